@@ -2,17 +2,13 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from edgesmith.report.quantisation import QuantisationReport
+from edgesmith.report.record import Basis as Basis
+from edgesmith.report.record import Record as Record
 
 FORMAT_VERSION = 1
-
-Basis = Literal["measured", "counted", "estimated"]
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
 
 
 class TensorInfo(Record):

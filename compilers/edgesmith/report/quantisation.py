@@ -2,14 +2,12 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from edgesmith.report.record import Record
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
-
-
-class LayerError(_Record):
+class LayerError(Record):
     name: str
     op: str
     sources: list[str] = Field(description="The source model's nodes that the layer stands for.")
@@ -22,12 +20,12 @@ class LayerError(_Record):
     zero_point: int
 
 
-class OutputError(_Record):
+class OutputError(Record):
     name: str
     snr_db: float | None = Field(description="Signal to noise against the float model. Null if exact.")
 
 
-class AccuracyComparison(_Record):
+class AccuracyComparison(Record):
     """Top-1, from 0 to 1, on the same samples."""
 
     float_accuracy: float
@@ -38,7 +36,7 @@ class AccuracyComparison(_Record):
     method: str
 
 
-class QuantisationReport(_Record):
+class QuantisationReport(Record):
     calibration_samples: int
     int8_macs: int
     float_macs: int
