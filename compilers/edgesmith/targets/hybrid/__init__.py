@@ -1,0 +1,1 @@
+"""Bundles in which an accelerator runs some partitions and cpu code the rest, in one arena."""

@@ -1,0 +1,127 @@
+"""What an accelerator supplies to a hybrid bundle. One `Accelerator` serves one compile.
+
+Its C files include NAME_device.h, which the bundle writes, and define:
+
+    int NAME_device_open(void *arena);                 once, with the context zeroed; 0 or an error code
+    int NAME_device_run(void *arena, int partition);   0 when the outputs are written, or an error code
+    void NAME_device_close(void *arena);               also after an open that failed
+
+The header gives `NAME_weights[]` and `NAME_DEVICE_CONTEXT(arena)`. A run must leave its inputs as they are.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from edgesmith.ir import Array, Graph, Node, Tensor
+from edgesmith.partition.refusal import Refusal
+from edgesmith.report.models import Report
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A partition on the accelerator. Its nodes need not be connected."""
+
+    number: int  # the `partition` of NAME_device_run
+    nodes: tuple[Node, ...]  # in an order in which they can run
+    inputs: tuple[Tensor, ...]  # none is constant
+    outputs: tuple[Tensor, ...]  # its own nodes may read them too
+
+
+@dataclass(frozen=True)
+class DeviceStep:
+    """A row of the reports: a layer, as the accelerator runs it."""
+
+    nodes: tuple[Node, ...]
+    kernel: str
+    reason: str = ""
+    estimated_cycles: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Program:
+    """A compiled partition that has no addresses yet. A target adds its own fields in a subclass."""
+
+    constants: Sequence[Array] = ()  # go into the bundle's weights, each aligned like the arena
+    scratch_bytes: int = 0  # of the arena, while it runs
+    steps: Sequence[DeviceStep] = ()  # by default, the partition is one step
+
+
+P = TypeVar("P", bound=Program)
+
+
+@dataclass(frozen=True)
+class Placed(Generic[P]):
+    """A program with its offsets. Tensors are row-major, and aligned only to their element size."""
+
+    part: Part
+    program: P
+    inputs: tuple[int, ...]  # in the arena
+    outputs: tuple[int, ...]  # in the arena; they overlap neither the inputs nor the scratch
+    scratch: int  # in the arena
+    constants: tuple[int, ...]  # in the weights
+
+
+@dataclass(frozen=True)
+class Layout(Generic[P]):
+    partitions: list[Placed[P]]  # by number; there may be none
+    arena_bytes: int
+    weights: bytes
+
+
+@dataclass(frozen=True)
+class DeviceFiles:
+    files: Mapping[str, bytes]  # plain names; one that the bundle also writes, such as README.md, replaces it
+    sources: Sequence[str]  # those of the files that are compiled into the library
+    test_sources: Sequence[str] = ()  # those that only the example and the runner need: a simulator
+    libraries: Sequence[str] = ()  # link flags for the Makefile and CMake
+    readme: str = ""  # Markdown, added to the bundle's README
+    notes: Sequence[str] = field(default_factory=list)
+
+
+class Accelerator(ABC, Generic[P]):
+    """Times are estimates in microseconds."""
+
+    about: str  # in words, for comments and the README
+    launch_us: float  # to start one partition and wait for it
+    falls_back = False  # the bundle also has host code for each partition, for when the device fails
+    tolerance = 0.0  # how far its quantised outputs may be from the interpreter's, as a share of their range
+    has_trace = False  # it defines `void NAME_device_trace(void *arena, void (*write)(const void *, size_t))`
+
+    def rewrite(self, graph: Graph) -> Graph:
+        """Before all else. The host must be able to run the result, since any node may stay there."""
+        return graph
+
+    @abstractmethod
+    def refusal(self, node: Node) -> Refusal | None: ...
+
+    @abstractmethod
+    def node_us(self, node: Node) -> float:
+        """For a node that it does not refuse."""
+
+    @abstractmethod
+    def transfer_us(self, tensor: Tensor) -> float:
+        """To bring a tensor into a partition, or out of one."""
+
+    def layout_us(self, tensor: Tensor) -> float:
+        """To change its layout or type on the way."""
+        return 0.0
+
+    def host_us(self, node: Node, modelled_us: float) -> float:
+        """A profile may correct the cpu target's cost model."""
+        return modelled_us
+
+    @abstractmethod
+    def program(self, part: Part) -> P: ...
+
+    def context_bytes(self, programs: Sequence[P]) -> int:
+        """Of the arena, kept from open to close: the place for what would be writable statics."""
+        return 0
+
+    @abstractmethod
+    def files(self, layout: Layout[P]) -> DeviceFiles: ...
+
+    def amend(self, report: Report, layout: Layout[P]) -> Report:
+        """Add the target's own sections, or buffers of other memory levels."""
+        return report
