@@ -1,0 +1,79 @@
+"""What the opencl target adds to the reports of a build and of a run."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from edgesmith.report.record import Basis, Record
+
+
+class LaunchInfo(Record):
+    """One launch of a kernel. The report's steps are these same launches, in the same order."""
+
+    kernel: str = Field(description="Its name in the bundle's .cl file.")
+    family: str
+    schedule: dict[str, int] = Field(description="Tile sizes and the like; empty for plain loops.")
+    tuned: bool = Field(description="The schedule was chosen by measurement, and not by the cost model.")
+    work_groups: int
+    work_items: int = Field(description="In each work-group.")
+    first_group: int = Field(description="Not 0 where a kernel's work-groups are launched in several parts.")
+    local_bytes: int
+    queue: int
+    after: list[int] = Field(description="The launches on other queues for which it waits.")
+
+
+class FeatureUse(Record):
+    """How an OpenCL 2.0 feature was provided."""
+
+    feature: Literal["svm", "pipes", "enqueue"]
+    mode: Literal["native", "lowered", "off"]
+    reason: str = ""
+
+
+class Dependence(Record):
+    """A producer and its consumer, and what the scheduler made of them."""
+
+    producer: str
+    consumer: str
+    pattern: Literal["element-wise", "windowed", "reducing", "independent"]
+    choice: str
+
+
+class CacheMisses(Record):
+    """Of activations, by replaying the launches in a simulated cache."""
+
+    basis: Basis = "counted"
+    cache_bytes: int
+    line_bytes: int
+    ways: int
+    accesses: int
+    misses: int
+    baseline_misses: int | None = Field(default=None, description="With a kernel per layer, in order.")
+
+
+class OpenClBuild(Record):
+    device: str = Field(description="The device for which schedules were chosen; empty for a generic one.")
+    kind: Literal["gpu", "cpu"]
+    precision: Literal["float32", "float16"]
+    launches: list[LaunchInfo]
+    dependences: list[Dependence] = []
+    cache: CacheMisses | None = None
+
+
+class KernelEvent(Record):
+    """A launch on the device's clock, from the start of the run's first. Medians over the timed runs."""
+
+    step: int
+    queue: int
+    start_us: float
+    duration_us: float
+
+
+class OpenClRun(Record):
+    platform: str
+    driver: str
+    kernel_ms: float = Field(description="The sum of the kernels' own times, from OpenCL events.")
+    cached_binary: bool = Field(description="The program was loaded from the cache, and not compiled.")
+    float16_arithmetic: bool = False
+    features: list[FeatureUse] = []
+    timeline: list[KernelEvent]

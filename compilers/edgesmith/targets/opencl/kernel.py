@@ -1,0 +1,114 @@
+"""A kernel is the text of one work-group's job, and a launch runs a range of its work-groups.
+
+The program writes a kernel's signature, and the kernel its body, which sees:
+
+    group    int, from 0 to `groups`; later groups write later rows of the output
+    item     int, from 0 to `items`
+    shared   `local uchar *`, to `local_bytes` bytes that are aligned to 64
+
+A body reaches its arrays only through views, calls no `get_*_id`, and returns early only if it `can_fail`.
+So a kernel can be made of others: it `inline`s their bodies with other groups, items and views.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from edgesmith.ir import Array, DType, Tensor
+from edgesmith.schedule.layer import Layer
+from edgesmith.targets.opencl.views import View
+
+Views = Mapping[str, View]
+# The view, one int, in which a kernel that can fail records a bad index.
+STATUS = "status"
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """An array among the weights. It is made only when a bundle is written, since trials need none."""
+
+    size: int
+    dtype: DType
+    make: Callable[[], Array]
+
+    @classmethod
+    def of(cls, data: Array) -> Self:
+        return cls(data.size, data.dtype, lambda: data)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+@dataclass(frozen=True, eq=False)
+class Touch:
+    """Runs of elements, [start, stop), of one of a kernel's arrays."""
+
+    name: str
+    writes: bool
+    starts: Array
+    stops: Array
+
+    @classmethod
+    def of(cls, name: str, writes: bool, starts: Array, length: Array | int = 1) -> Self:
+        """From runs that may repeat, overlap or adjoin; they are sorted and joined."""
+        low, high = (each.ravel() for each in np.broadcast_arrays(starts, starts + length))
+        order = np.argsort(low, kind="stable")
+        low, high = low[order].astype(np.int64), np.maximum.accumulate(high[order]).astype(np.int64)
+        apart = np.ones(len(low) + 1, bool)
+        apart[1:-1] = low[1:] > high[:-1]
+        return cls(name, writes, low[apart[:-1]], high[apart[1:]])
+
+
+class Kernel(ABC):
+    family: str  # for the report
+    groups: int
+    items: int
+    local_bytes = 0
+    has_barrier = False  # if not, its items may also be run one after another, by fewer work-items
+    can_fail = False
+    takes_half = False  # its float tensors may be stored as float16
+    tuned = False
+    macs = 0
+    reason = ""  # for the report
+
+    def __init__(self, *layers: Layer) -> None:
+        """A layer may take several kernels, with scratch tensors, which no graph holds, between them."""
+        self.layers = layers
+        self.schedule: dict[str, int] = {}
+        # By the names of their views. A tensor that is written and read back is among the outputs alone.
+        self.inputs: dict[str, Tensor] = {}
+        self.outputs: dict[str, Tensor] = {}
+        self.constants: dict[str, Constant] = {}
+
+    @abstractmethod
+    def body(self, views: Views) -> str: ...
+
+    @abstractmethod
+    def touches(self, group: int) -> list[Touch]:
+        """What a work-group reads, then what it writes. An index that comes from data may be anywhere."""
+
+    def inline(self, views: Views, group: str = "group", item: str = "item", shared: str = "shared") -> str:
+        """The body as a block, for use in another kernel."""
+        outer = f"const int es_group = {group}, es_item = {item};\n"
+        inner = "const int group = es_group, item = es_item;\n"
+        if self.local_bytes:
+            outer += f"local uchar *const es_shared = {shared};\n"
+            inner += "local uchar *const shared = es_shared;\n"
+        return f"{{\n{outer}{{\n{inner}{self.body(views)}\n}}\n}}"
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """Launches on one queue run in order. Across queues, the arena's planner finds who waits for whom."""
+
+    kernel: Kernel
+    groups: range  # with a step of 1
+    queue: int = 0
+
+    @classmethod
+    def whole(cls, kernel: Kernel) -> Self:
+        return cls(kernel, range(kernel.groups))

@@ -1,0 +1,67 @@
+"""How a kernel's text reads and writes an array. A subclass can change where the bytes are, or how they move."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgesmith.ir import DType
+from edgesmith.ir.tensor import FLOAT
+
+HALF: DType = np.dtype(np.float16)
+
+_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
+
+
+def cl_type(dtype: DType, width: int = 1) -> str:
+    if dtype.kind == "f":
+        scalar = "half" if dtype == HALF else "float"
+    else:
+        scalar = "u" * (dtype.kind != "i") + _INTEGERS[dtype.itemsize]
+    return scalar if width == 1 else f"{scalar}{width}"
+
+
+@dataclass(frozen=True)
+class View:
+    """Indices count elements. That of a vector is its first element's, and a multiple of its width."""
+
+    pointer: str
+    dtype: DType  # as stored: halves are loaded and stored as floats
+    alignment: int  # of element 0, in bytes
+    space: str = "global"
+    origin: str = ""  # the index of the element at the pointer, where only a part of the array is held
+
+    @property
+    def value_dtype(self) -> DType:
+        return FLOAT if self.dtype == HALF else self.dtype
+
+    def address(self, index: str) -> str:
+        return f"{self.pointer} + {self._place(index)}"
+
+    def load(self, index: str, width: int = 1) -> str:
+        if self.dtype == HALF:
+            return f"{self._half_routine('load', width)}(0, {self.address(index)})"
+        if width == 1:
+            return f"{self.pointer}[{self._place(index)}]"
+        if self._is_aligned(width):
+            return f"(*({self.space} const {cl_type(self.dtype, width)} *)({self.address(index)}))"
+        return f"vload{width}(0, {self.address(index)})"
+
+    def store(self, index: str, value: str, width: int = 1) -> str:
+        """A whole statement."""
+        if self.dtype == HALF:
+            return f"{self._half_routine('store', width)}({value}, 0, {self.address(index)});"
+        if width == 1:
+            return f"{self.pointer}[{self._place(index)}] = {value};"
+        if self._is_aligned(width):
+            return f"*({self.space} {cl_type(self.dtype, width)} *)({self.address(index)}) = {value};"
+        return f"vstore{width}({value}, 0, {self.address(index)});"
+
+    def _place(self, index: str) -> str:
+        return f"(({index}) - ({self.origin}))" if self.origin else f"({index})"
+
+    def _is_aligned(self, width: int) -> bool:
+        """GPU compilers split vloadn into scalar loads, since it promises no alignment."""
+        return self.alignment % (width * self.dtype.itemsize) == 0
+
+    def _half_routine(self, verb: str, width: int) -> str:
+        return f"v{verb}_half" if width == 1 else f"v{verb}{'a' * self._is_aligned(width)}_half{width}"
