@@ -1,0 +1,157 @@
+"""What the reports say of a transport-triggered machine: the build, a run, and a sweep of hardware."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from edgesmith.report.record import Basis, Record
+
+MemoryName = Literal["image", "weight", "bias", "config", "instruction"]
+
+
+class TtaBus(Record):
+    name: str
+    bits: int
+    writers: list[str] = Field(description="The units and register files that can put a value on it.")
+    readers: list[str] = Field(description="Those that can take a value from it.")
+
+
+class TtaUnit(Record):
+    name: str
+    kind: Literal["function", "registers", "immediate", "control"]
+    operations: dict[str, int] = Field(description="Each with its latency in cycles; 0 if it has no result.")
+    memory: str | None = Field(default=None, description="The memory that it reads or writes.")
+
+
+class TtaMachine(Record):
+    """The data of a diagram."""
+
+    buses: list[TtaBus]
+    units: list[TtaUnit]
+
+
+class TtaMemory(Record):
+    name: MemoryName
+    capacity_bytes: int
+    used_bytes: int = Field(description="The highest address that the program touches, plus one.")
+
+
+class TtaPage(Record):
+    """A place in the image memory, taken from one step to another, inclusive."""
+
+    tensor: str
+    role: Literal["resident", "input", "output"] = Field(
+        description="A whole feature map that stays on chip, or a buffer that DMA fills or empties."
+    )
+    address: int
+    bytes: int
+    first_step: int
+    last_step: int
+    transfers: int = Field(description="How many pages pass through it; 0 for a resident map.")
+
+
+class TtaSegment(Record):
+    """Some of one layer's weights or channel parameters, at one place in their memory."""
+
+    memory: Literal["weight", "bias"]
+    address: int
+    bytes: int
+    first_step: int = Field(description="The step during which its transfer is queued.")
+    last_step: int = Field(description="The step that reads it.")
+    loads: int
+    combined: bool = Field(description="It shares a transfer with another layer's segment.")
+
+
+class TtaLayer(Record):
+    """How a layer is laid on the lanes, and cut up."""
+
+    step: int
+    routine: str
+    pixels: int = Field(description="Output pixels that are computed at once.")
+    channels: int = Field(description="Output channels that are computed at once.")
+    pages: int
+    segments: int
+    transfer_bytes: int = Field(description="To and from external memory.")
+
+
+class TtaRoutine(Record):
+    name: str
+    instructions: int
+    moves: int
+    initiation_interval: int | None = Field(description="Cycles per turn of its first inner loop.")
+
+
+class TtaField(Record):
+    """A field of a configuration record. One of 0 bits has the same value in every record."""
+
+    record: str
+    name: str
+    bits: int
+    fixed_bits: int
+
+
+class TtaEncoding(Record):
+    """Sizes against one width per field that serves every preset and network."""
+
+    basis: Basis = "counted"
+    instructions: int
+    program_bits: int
+    fixed_program_bits: int
+    records: int
+    configuration_bits: int
+    fixed_configuration_bits: int
+    bits_saved: int
+    share_saved: float = Field(description="From 0 to 1.")
+    fields: list[TtaField]
+
+
+class TtaReport(Record):
+    """Steps are indices into the report's steps."""
+
+    machine: TtaMachine
+    memories: list[TtaMemory]
+    pages: list[TtaPage]
+    segments: list[TtaSegment]
+    layers: list[TtaLayer]
+    routines: list[TtaRoutine]
+    encoding: TtaEncoding
+
+
+class TtaUse(Record):
+    """Counts over some cycles. Divide by `cycles` for a share."""
+
+    cycles: int = Field(description="Stalls included.")
+    stalls: dict[str, int] = Field(description="Cycles for which the core was held, by cause.")
+    lane_use: float = Field(description="The model's MACs over lanes times cycles, from 0 to 1.")
+    buses: dict[str, int] = Field(description="Moves on each bus.")
+    units: dict[str, int] = Field(description="Operations started on each unit.")
+
+
+class TtaActivity(Record):
+    basis: Basis = "counted"
+    total: TtaUse
+    steps: list[TtaUse | None] = Field(description="In the order of the run's steps; absent for the host's.")
+
+
+class SweepPoint(Record):
+    """One machine. It has either `cycles` or an `error`."""
+
+    changes: dict[str, int] = Field(description="Its values of the parameters that were swept.")
+    lanes: int
+    memory_bytes: int = Field(description="All its data memories.")
+    cycles: int | None = None
+    stall_cycles: int | None = None
+    latency_ms: float | None = None
+    offloaded_share: float | None = Field(default=None, description="Of the MACs, from 0 to 1.")
+    error: str | None = Field(default=None, description="Why it cannot run the model, and what would.")
+    on_front: bool = False
+
+
+class SweepReport(Record):
+    """The front has the machines that no other matches in cycles, lanes and memory and beats in one."""
+
+    basis: Basis = "counted"
+    model: str
+    hardware: dict[str, Any] = Field(description="The description that each point changes.")
+    points: list[SweepPoint]
+    front: list[int] = Field(description="Indices into the points, fastest first.")

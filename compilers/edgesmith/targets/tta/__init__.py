@@ -1,0 +1,1 @@
+"""A transport-triggered neural processor: its description, compiler and simulator."""
