@@ -1,7 +1,7 @@
 from edgesmith.errors import ModelError
 from edgesmith_workers import child
+from edgesmith_workers.isolation import child_environment
 from edgesmith_workers.orders import JobFolder, ModelOrder
-from edgesmith_workers.runner import child_environment
 
 
 def error_of(tmp_path, monkeypatch, make_error):
@@ -25,10 +25,11 @@ def test_an_internal_fault_goes_to_the_log_and_not_to_the_user(tmp_path, monkeyp
     assert "inner detail" in capsys.readouterr().err
 
 
-def test_a_child_gets_the_shared_cache_but_no_credentials(tmp_path, monkeypatch):
+def test_a_child_gets_the_shared_cache_but_no_credentials(monkeypatch):
     for name in ("TOKEN", "DATABASE_URL", "BROKER_URL"):
         monkeypatch.setenv(f"EDGESMITH_{name}", "hush-hush")
+    monkeypatch.setenv("PGPASSWORD", "hush-hush")
     monkeypatch.setenv("EDGESMITH_CACHE", "cache")
-    environment = child_environment(JobFolder(tmp_path))
+    environment = child_environment()
     assert "hush-hush" not in environment.values()
     assert environment["EDGESMITH_CACHE"] == "cache"

@@ -3,8 +3,10 @@
 import signal
 import socket
 import subprocess
+from contextlib import suppress
 
 import numpy as np
+import psutil
 import pytest
 
 from tests.support.server import EDGESMITH, eventually, is_alive, running_server
@@ -12,14 +14,15 @@ from tests.workers.calls import CACHED_BYTECODE
 
 # Python imports this as it starts. While the gate's file exists, a job's process cannot end.
 GATE = """
-import atexit, os, subprocess, sys
+import os, subprocess, sys
 
-def wait_at_gate():
-    if os.path.exists({gate!r}):
+def wait_at_gate(status, leave=os._exit):
+    if os.getsid(0) == os.getpid() and os.path.exists({gate!r}):
         subprocess.run(["sleep", "120"])
+    leave(status)
 
 if "edgesmith_workers.child" in sys.orig_argv:
-    atexit.register(wait_at_gate)
+    os._exit = wait_at_gate
 """
 
 
@@ -36,9 +39,15 @@ class Gate:
         """A running job, its worker, its child and its child's child. Later attempts pass the gate."""
         self._file.touch()
         job = server.upload(self._arrays, "datasets")["id"]
-        eventually(lambda: len(server.descendants()) == 3, what="a job at the gate")
+
+        def sleepers():
+            with suppress(psutil.Error):
+                return [process for process in server.descendants() if process.name() == "sleep"]
+
+        (sleeper,) = eventually(sleepers, what="a job at the gate")
         self._file.unlink()
-        return job, *server.descendants()
+        child, _keeper, _nursery, worker = sleeper.parents()[:4]
+        return job, worker, child, sleeper
 
 
 def all_end(*processes):
@@ -119,7 +128,7 @@ def test_jobs_and_tokens_outlive_each_way_of_stopping(tmp_path, gate):
         assert first.url.startswith("http://127.0.0.1:")
         interrupted, *processes = gate.hold_a_job(first)
         assert first.stop(signal.SIGINT) == 0
-        assert not any(map(is_alive, processes[:2]))
+        assert not is_alive(processes[0])
         all_end(*processes)
         assert "Traceback" not in first.log
 
@@ -136,5 +145,5 @@ def test_jobs_and_tokens_outlive_each_way_of_stopping(tmp_path, gate):
         third.succeeded("datasets", orphaned)
         processes = third.descendants()
         assert third.stop(signal.SIGTERM) == 0
-        assert not any(map(is_alive, processes))
+        all_end(*processes)
         assert "my-own" not in third.log

@@ -9,6 +9,7 @@ from celery.worker import state
 from edgesmith_backend.broker import RUN_JOB
 from edgesmith_backend.services import Services
 from edgesmith_backend.settings import Settings
+from edgesmith_workers.isolation import job_nursery
 from edgesmith_workers.lifeline import when_parent_ends
 from edgesmith_workers.logs import configure_logging
 from edgesmith_workers.runner import JobRunner
@@ -23,7 +24,9 @@ def main() -> None:
     configure_logging()
     services = Services(Settings())
     stopping = threading.Event()
-    runner = JobRunner(services, stopping)
+    nursery = job_nursery()
+    nursery.start()
+    runner = JobRunner(services, nursery, stopping)
 
     @services.celery.task(name=RUN_JOB)  # type: ignore[untyped-decorator]
     def run_job(job_id: str) -> None:
@@ -48,6 +51,7 @@ def main() -> None:
         without_heartbeat=True,
         without_mingle=True,
     ).start()
+    nursery.close()
 
 
 if __name__ == "__main__":

@@ -1,14 +1,14 @@
-"""`python -m edgesmith_workers.child FOLDER` does the one job that the folder describes."""
+"""`python -m edgesmith_workers.child` is the nursery for jobs: each child does the one that a folder describes."""
 
 import os
-import signal
-import sys
+import tempfile
 import traceback
 from pathlib import Path
 
 from edgesmith.errors import EdgesmithError
-from edgesmith_workers.lifeline import when_parent_ends
+from edgesmith_workers.nursery import serve
 from edgesmith_workers.orders import ORDER, JobFolder, Result, describe_fault
+from edgesmith_workers.preload import preload
 from edgesmith_workers.work import perform
 
 
@@ -30,12 +30,13 @@ def attempt(folder: JobFolder) -> Result:
         return Result(error=describe_fault(error))
 
 
-def main() -> None:
-    # Group 0 is our own: this process and every compiler or emulator that it has started.
-    when_parent_ends(lambda: os.killpg(0, signal.SIGKILL))
-    folder = JobFolder(Path(sys.argv[1]))
+def do_job(root: str) -> None:
+    """Runs just after the fork, with one thread and no descriptor but the standard three."""
+    folder = JobFolder(Path(root))
+    os.environ["TMPDIR"] = tempfile.tempdir = str(folder.temporary)
     folder.result.write_text(attempt(folder).model_dump_json(), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main()
+    preload()
+    serve(do_job)

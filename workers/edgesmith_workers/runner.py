@@ -1,9 +1,7 @@
 """One attempt at one job, from the claim to the stored result."""
 
 import logging
-import os
 import shutil
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,11 +10,10 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from edgesmith_backend.jobs import Lease, Outcome
 from edgesmith_backend.services import Services
-from edgesmith_backend.settings import ENV_PREFIX, Settings
 from edgesmith_backend.tables import Job, Status
 from edgesmith_workers import staging
 from edgesmith_workers.orders import JobFolder, Result, describe_fault
-from edgesmith_workers.supervise import ChildError, Limits, StoppedError, supervise
+from edgesmith_workers.supervise import ChildError, Limits, Nursery, StoppedError
 
 log = logging.getLogger(__name__)
 
@@ -24,15 +21,9 @@ FOLDER_PREFIX = "job-"
 HEARTBEAT_SECONDS = 0.3
 
 
-def child_environment(folder: JobFolder) -> dict[str, str]:
-    """Ours, less the service's settings, which hold its credentials."""
-    settings = {f"{ENV_PREFIX}{name}".upper() for name in Settings.model_fields}
-    inherited = {name: value for name, value in os.environ.items() if name.upper() not in settings}
-    return inherited | {"TMPDIR": str(folder.temporary)}
-
-
 class JobRunner:
-    def __init__(self, services: Services, stopping: threading.Event) -> None:
+    def __init__(self, services: Services, nursery: Nursery, stopping: threading.Event) -> None:
+        self._nursery = nursery
         self._services = services
         self._stopping = stopping
         self._limits = Limits(services.settings.job_seconds, services.settings.job_memory_limit)
@@ -72,12 +63,8 @@ class JobRunner:
             order = staging.prepare(job, session, blobs, folder)
         folder.order.write_text(order.model_dump_json(), encoding="utf-8")
 
-        supervise(
-            # -P keeps the current folder off the import path.
-            [sys.executable, "-P", "-m", "edgesmith_workers.child", str(folder.root)],
-            child_environment(folder),
-            self._limits,
-            should_stop=lambda: unwanted.is_set() or self._stopping.is_set(),
+        self._nursery.supervise(
+            str(folder.root), self._limits, should_stop=lambda: unwanted.is_set() or self._stopping.is_set()
         )
 
         result = Result.model_validate_json(folder.result.read_bytes())

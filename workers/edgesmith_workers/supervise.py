@@ -1,15 +1,19 @@
-"""Runs a program in a process group of its own, under limits of time and memory."""
+"""Runs a child of the nursery in a process group of its own, under limits of time and memory."""
 
 import contextlib
 import os
 import signal
+import socket
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import psutil
 from pydantic import ByteSize
+
+from edgesmith_workers.nursery import kill_group
 
 POLL_SECONDS = 0.1
 
@@ -27,40 +31,94 @@ class StoppedError(Exception):
 class ChildError(Exception):
     """The program broke a limit or died. The message is for the user."""
 
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
 
-def supervise(
-    command: Sequence[str], environment: Mapping[str, str], limits: Limits, should_stop: Callable[[], bool]
-) -> None:
-    """Returns if the program ends well. However it ends, nothing that it started is left running."""
-    deadline = time.monotonic() + limits.seconds
-    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, start_new_session=True) as child:
-        try:
-            while not _ends_soon(child):
-                if should_stop():
-                    raise StoppedError
-                if time.monotonic() > deadline:
-                    raise ChildError(
-                        f"The job ran past its limit of {limits.seconds:g} s. EDGESMITH_JOB_SECONDS sets it."
+
+class Nursery:
+    """Our end of a program that calls `nursery.serve`. It starts on demand, and again if it has died."""
+
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+        self._command = command
+        self._environment = environment
+        self._lock = threading.Lock()
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def start(self) -> socket.socket:
+        with self._lock:
+            if self._running is None or self._running[0].poll() is not None:
+                self._stop()
+                ours, theirs = socket.socketpair()
+                with theirs:
+                    process = subprocess.Popen(
+                        self._command, env=self._environment, stdin=theirs, start_new_session=True
                     )
-                if _resident_bytes(child.pid) > limits.memory:
-                    size = limits.memory.human_readable(separator=" ")
-                    raise ChildError(
-                        f"The job ran past its limit of {size} of memory. EDGESMITH_JOB_MEMORY_LIMIT sets it."
-                    )
-        finally:
-            # macOS refuses to signal a group that holds only dead processes.
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
-    if child.returncode != 0:
-        raise ChildError(_describe_death(child.returncode))
+                self._running = process, ours
+            return self._running[1]
+
+    def close(self) -> None:
+        with self._lock:
+            self._stop()
+
+    def _stop(self) -> None:
+        if self._running is not None:
+            process, requests = self._running
+            requests.close()
+            process.kill()
+            process.wait()
+            self._running = None
+
+    def supervise(self, argument: str, limits: Limits, should_stop: Callable[[], bool]) -> None:
+        """Returns if the child ends well. However it ends, nothing that it started is left running."""
+        line, theirs = socket.socketpair()
+        with line:
+            with theirs:
+                line.sendall(f"{os.fsencode(argument).hex()}\n".encode())
+                # If the nursery has just died, the line reads as closed.
+                with contextlib.suppress(OSError):
+                    socket.send_fds(self.start(), [b"."], [theirs.fileno()])
+            status = _watch(line, limits, should_stop)
+        if status != 0:
+            raise ChildError(_describe_death(status), "crash")
 
 
-def _ends_soon(child: subprocess.Popen[bytes]) -> bool:
+def _watch(line: socket.socket, limits: Limits, should_stop: Callable[[], bool]) -> int:
+    line.settimeout(POLL_SECONDS)
+    received, child, started = b"", None, time.monotonic()
     try:
-        child.wait(POLL_SECONDS)
-    except subprocess.TimeoutExpired:
-        return False
-    return True
+        while received.count(b"\n") < 2:
+            try:
+                more = line.recv(64)
+            except TimeoutError:
+                if should_stop():
+                    raise StoppedError from None
+                if child is not None:
+                    _check(child, time.monotonic() - started, limits)
+                continue
+            except ConnectionError:
+                more = b""
+            if not more:
+                return -signal.SIGKILL
+            received += more
+            if child is None and b"\n" in received:
+                child, started = int(received.split()[0]), time.monotonic()
+        return int(received.split()[1])
+    finally:
+        # The keeper does this too, unless it was killed.
+        if child is not None and received.count(b"\n") < 2:
+            kill_group(child)
+
+
+def _check(child: int, seconds: float, limits: Limits) -> None:
+    if seconds > limits.seconds:
+        limit, setting = f"{limits.seconds:g} s", "EDGESMITH_JOB_SECONDS"
+    elif _resident_bytes(child) > limits.memory:
+        limit = f"{limits.memory.human_readable(separator=' ')} of memory"
+        setting = "EDGESMITH_JOB_MEMORY_LIMIT"
+    else:
+        return
+    raise ChildError(f"The job ran past its limit of {limit}. {setting} sets it.", "limit")
 
 
 def _resident_bytes(pid: int) -> int:
