@@ -39,6 +39,10 @@ def import_options(dims: Dims, shapes: Shapes, outputs: Outputs, states: States)
     }
 
 
+def pins_option(pins: list[str] | None) -> dict[str, str]:
+    return _pairs(pins, "--pin", "conv1=cpu", str.lower)
+
+
 def hardware_option(choice: str | None) -> str | dict[str, Any] | None:
     """A preset's name stays as it is; a JSON or TOML file becomes the description that it holds."""
     if choice is None:

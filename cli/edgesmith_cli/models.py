@@ -7,6 +7,7 @@ import typer
 
 import edgesmith
 from edgesmith.report.models import Report
+from edgesmith_cli import placement
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import (
     Dims,
@@ -17,6 +18,7 @@ from edgesmith_cli.arguments import (
     States,
     hardware_option,
     import_options,
+    pins_option,
 )
 from edgesmith_cli.output import print_json, print_notes, print_table, say, tensor_cells
 
@@ -98,6 +100,9 @@ def compile_model(
         int,
         typer.Option("-O", min=0, max=3, metavar="0", help="-O0: plain scalar loops.", show_default=False),
     ] = 2,
+    partitioner: placement.Partitioner = "mincut",
+    pin: placement.Pins = None,
+    allow_requantize: placement.AllowRequantize = False,
     quantize: flags.Quantize = None,
     calibration: flags.Calibration = None,
     validation: flags.Validation = None,
@@ -129,6 +134,9 @@ def compile_model(
         "tuning": edgesmith.Bundle.load(tuning).report.options.get("tuning", {}) if tuning else {},
         "loadable": loadable,
         "optimize": level > 0,
+        "partitioner": partitioner.lower(),
+        "pins": pins_option(pin),
+        "allow_requantize": allow_requantize,
     }
     data_options = flags.data_options(mean, scale, layout, resize, bgr, classes, label_column)
     options |= {
@@ -162,6 +170,8 @@ def _print_build(report: Report, folder: Path) -> None:
         right=1,
     )
     say(f"{report.macs:,} MACs in {len(report.steps)} steps")
+    if report.placement:
+        placement.print_placement(report.placement)
     if report.quantisation:
         flags.print_quantisation(report.quantisation)
     print_notes(report.notes)

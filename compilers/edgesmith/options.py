@@ -45,6 +45,7 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, int | float) else value
 
 
+Partitioner = Literal["mincut", "bfs", "greedy", "largest"]
 Layout = Literal["nhwc", "nchw"]
 # One value, or one per channel.
 Means = Annotated[list[FiniteFloat], BeforeValidator(_listed), Field(min_length=1)]
@@ -138,6 +139,14 @@ class CompileOptions(ImportOptions):
         default=False, description="Write the model as two files that a generic runtime loads; dsp only."
     )
     optimize: bool = Field(default=True, description="False gives the -O0 baseline: plain scalar loops.")
+
+    partitioner: Partitioner = Field(default="mincut", description="How an accelerator's nodes are chosen.")
+    pins: dict[str, str] = Field(
+        default={}, description="Source nodes, each with the device that must run it: cpu or the target."
+    )
+    allow_requantize: bool = Field(
+        default=False, description="Change int8 scales where the API level needs that; nnapi only."
+    )
 
     quantize: Literal["int8", "int16"] | None = Field(default=None, description="Needs calibration data.")
     ranges: Literal["mse", "minmax"] = Field(

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from edgesmith.report.placement import PlacementReport
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.report.record import Basis as Basis
 from edgesmith.report.record import Record as Record
@@ -143,6 +144,7 @@ class Report(Record):
     memory: MemoryInfo
     trade_off: list[TradeOffPoint] = Field(description="RAM against time, from the fastest plan on.")
     partitions: list[PartitionInfo]
+    placement: PlacementReport | None = Field(default=None, description="If there is an accelerator.")
     steps: list[StepInfo]
     graph: GraphInfo
     notes: list[str]

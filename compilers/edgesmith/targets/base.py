@@ -11,6 +11,7 @@ from edgesmith.errors import OptionError
 from edgesmith.ir import Array, Graph, Node
 from edgesmith.options import CompileOptions, describe
 from edgesmith.report.models import Report, RunReport, TargetStatus
+from edgesmith.report.placement import NodeSupport
 
 
 class Hardware(BaseModel):
@@ -82,6 +83,12 @@ class Target(ABC, Generic[H]):
     def takes(self, node: Node) -> bool:
         """Whether the device can run this node; if not, the host does."""
         return True
+
+    def survey(self, graph: Graph, options: CompileOptions) -> list[NodeSupport]:
+        """What `compile` would do with each of the graph's nodes, found without building anything."""
+        return [
+            NodeSupport(node=at, device=self.name, status="accelerated") for at in range(len(graph.nodes))
+        ]
 
     def hardware(self, choice: str | Mapping[str, Any] | None) -> H:
         """From a preset's name, or a description, which may start from a preset named by its key `base`."""
