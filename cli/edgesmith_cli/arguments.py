@@ -44,17 +44,19 @@ def pins_option(pins: list[str] | None) -> dict[str, str]:
 
 
 def hardware_option(choice: str | None) -> str | dict[str, Any] | None:
-    """A preset's name stays as it is; a JSON or TOML file becomes the description that it holds."""
+    """A preset's name stays as it is; a JSON, TOML or ADF file becomes the description that it holds."""
     if choice is None:
         return None
     path = Path(choice)
     suffix = path.suffix.lower()
-    if suffix not in (".json", ".toml"):
+    if suffix not in (".json", ".toml", ".adf"):
         if len(path.parts) > 1:
-            raise OptionError(f"{choice}: a hardware file's name must end in .json or .toml.")
+            raise OptionError(f"{choice}: a hardware file's name must end in .json, .toml or .adf.")
         return choice
     try:
         text = path.read_text("utf-8-sig")
+        if suffix == ".adf":
+            return {"name": path.stem[:80], "adf": text}
         description = json.loads(text) if suffix == ".json" else tomllib.loads(text)
     except OSError as error:
         raise OptionError(f"{choice} cannot be read: {error.strerror}.") from None

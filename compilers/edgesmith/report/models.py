@@ -8,6 +8,7 @@ from edgesmith.report.placement import PlacementReport
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.report.record import Basis as Basis
 from edgesmith.report.record import Record as Record
+from edgesmith.report.tta import TtaActivity, TtaReport
 
 FORMAT_VERSION = 1
 
@@ -150,6 +151,7 @@ class Report(Record):
     notes: list[str]
     files: list[str] = Field(description="The bundle's other files.")
     quantisation: QuantisationReport | None = Field(default=None, description="If Edgesmith quantised it.")
+    tta: TtaReport | None = Field(default=None, description="tta only.")
 
 
 class Roofline(Record):
@@ -186,6 +188,7 @@ class RunReport(Record):
     samples: int
     repeat: int
     steps: list[StepTime] = Field(description="In the order of the build report's steps.")
+    tta: TtaActivity | None = Field(default=None, description="tta only.")
 
 
 class EvaluationReport(Record):
