@@ -25,7 +25,9 @@ Bgr = Annotated[bool, typer.Option("--bgr", help="Data: the model takes blue, gr
 Classes = Annotated[str | None, _flag("--classes", "A,B", "Data: class names in the model's order.")]
 LabelColumn = Annotated[str | None, _flag("--label-column", "NAME|N", "Data: the CSV column of labels.")]
 
-Quantize = Annotated[str | None, _flag("--quantize", "int8", "Quantise a float model; needs --calibration.")]
+Quantize = Annotated[
+    str | None, _flag("--quantize", "int8|int16", "Quantise a float model; needs --calibration.")
+]
 Calibration = Annotated[
     Path | None, _flag("--calibration", "DATA", "Typical inputs: .npz, .npy, CSV, images.")
 ]
@@ -89,7 +91,7 @@ def print_quantisation(report: QuantisationReport) -> None:
         say("\nThe model has no float layer left to quantise.")
         return
     say(
-        f"\nQuantised on {report.calibration_samples:,} samples: {report.int8_macs:,} MACs in int8, "
+        f"\nQuantised on {report.calibration_samples:,} samples: {report.int8_macs:,} MACs in {report.dtype}, "
         f"{report.float_macs:,} in float. The noisiest of {len(report.layers)} layers ({report.basis}):"
     )
     rows = (
@@ -108,7 +110,7 @@ def print_quantisation(report: QuantisationReport) -> None:
         say("Kept float for accuracy: " + ", ".join(report.chosen_float))
     if accuracy := report.accuracy:
         say(
-            f"Accuracy: float {accuracy.float_accuracy:.2%}, int8 {accuracy.int8_accuracy:.2%}; they agree "
+            f"Accuracy: float {accuracy.float_accuracy:.2%}, {report.dtype} {accuracy.int8_accuracy:.2%}; they agree "
             f"on {accuracy.agreement:.2%} of {accuracy.samples:,} samples ({accuracy.basis}).\n"
             f"{accuracy.method}"
         )

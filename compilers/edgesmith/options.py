@@ -164,8 +164,6 @@ class CompileOptions(ImportOptions):
 
     @model_validator(mode="after")
     def _check_quantisation(self) -> Self:
-        if self.quantize == "int16":
-            raise ValueError("quantize: int16 is not available yet; use int8, and keep noisy layers float")
         for name in (
             "ranges",
             "bias_correction",

@@ -15,20 +15,23 @@ class Layers(Builder):
     def __init__(self, seed, dtype):
         super().__init__()
         self.random = np.random.default_rng(seed)
-        self.quantised = np.dtype(dtype) == np.int8
+        self.dtype = np.dtype(dtype)
+        self.quantised = self.dtype.kind == "i"
+        self.is_wide = self.dtype == np.int16
+        self.least, self.greatest = (-32768, 32767) if self.is_wide else (-128, 127)
 
     def pick(self, *choices):
         return choices[self.random.integers(len(choices))]
 
     def some_quant(self):
-        return Quant.of(
-            self.random.uniform(0.02, 0.1), self.pick(-128, 0, int(self.random.integers(-60, 60)))
-        )
+        scale = self.random.uniform(0.02, 0.1)
+        zero_point = self.pick(-128, 0, int(self.random.integers(-60, 60)))
+        return Quant.of(scale, 0 if self.is_wide else zero_point)
 
     def feed(self, *shape):
         name = f"in{len(self.inputs)}"
         if self.quantised:
-            return self.input(name, shape, np.int8, self.some_quant())
+            return self.input(name, shape, self.dtype, self.some_quant())
         return self.input(name, shape, np.float32)
 
     def window(self, shape, most=3):
@@ -51,9 +54,9 @@ class Layers(Builder):
     def sum(self, a, b):
         if not self.quantised:
             return self.binary("add", a, b)
-        quant = Quant.of(a.q.scale + b.q.scale, self.random.integers(-128, 0))
+        quant = Quant.of(a.q.scale + b.q.scale, 0 if self.is_wide else self.random.integers(-128, 0))
         op = ops.QuantAdd.of(
-            a, b, quant, self.pick(-128, quant.zero_point), 127, self.pick(False, False, True)
+            a, b, quant, self.pick(self.least, quant.zero_point), self.greatest, self.pick(False, False, True)
         )
         return self.add(op, a, b, quant=quant)
 
@@ -68,7 +71,7 @@ class Layers(Builder):
         factors = random.uniform(0.2, 1.2, count) / (100 * np.sqrt(depth))
         if self.pick(True, False, False):  # powers of two make ties; the extremes test the shifts
             factors = random.choice([2.0**-7, 2.0**-9, 2.0**-11, 2.0**-31, 0.0, 0.25, 0.5, 1.5], count)
-        low, high = self.pick(-128, quant.zero_point), self.pick(127, 127, 100)
+        low, high = self.pick(self.least, quant.zero_point), self.greatest - self.pick(0, 0, 27)
         requant = Requant.of(factors, rounding or self.pick(*Rounding), quant.zero_point, low, high)
         weight_quant = Quant.of(factors * quant.scale / x.q.scale + 1e-12, weight_zero_point, 0)
         weights = self.constant(random.integers(-128, 128, shape), np.int8, quant=weight_quant)

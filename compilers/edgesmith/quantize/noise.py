@@ -1,4 +1,4 @@
-"""Measures the error that each layer adds, by running the int8 graph beside the float one."""
+"""Measures the error that each layer adds, by running the integer graph beside the float one."""
 
 import math
 from collections import defaultdict
@@ -10,8 +10,8 @@ import numpy as np
 from edgesmith.datasets import Samples
 from edgesmith.ir import Array, Graph, Node, Tensor, ops
 from edgesmith.ir.interpreter import evaluate
-from edgesmith.ir.tensor import INT8
-from edgesmith.passes.integer.demand import Demand, selects
+from edgesmith.ir.tensor import limits
+from edgesmith.passes.integer.demand import selects
 from edgesmith.quantize.layers import names_of
 from edgesmith.quantize.residuals import floored, rectified_addends
 from edgesmith.quantize.running import Stream
@@ -37,13 +37,15 @@ class Ratio:
 
 
 class Comparison:
-    """`points` are the float graph's tensors that the int8 graph holds under the same names."""
+    """`points` are the float graph's tensors that the integer graph holds under the same names."""
 
     def __init__(self, floats: Graph, integers: Graph, points: Collection[Tensor], samples: Samples) -> None:
         self.floats, self.integers = floats, integers
         by_name = {x.name: x for x in points}
         made = (node.output for node in integers.nodes)
-        self.twins = {y: by_name[y.name] for y in made if y.dtype == INT8 and y.quant and y.name in by_name}
+        self.twins = {
+            y: by_name[y.name] for y in made if y.dtype.kind == "i" and y.quant and y.name in by_name
+        }
         self.alone: dict[Tensor, Ratio] = defaultdict(Ratio)
         self.cumulative: dict[Tensor, Ratio] = defaultdict(Ratio)
         self.at_output: dict[str, Ratio] = defaultdict(Ratio)
@@ -91,8 +93,9 @@ class Comparison:
                 wanted, actual = self._pair(y, values[y], expected)
                 self.alone[y].add(wanted, actual)
                 steps = wanted / y.q.scale + y.zero_point
-                self.saturation[y] += weight * float(np.mean((steps < -129) | (steps > 128)))
-                values[y] = Demand(y.q).stored(expected[self.twins[y]])
+                least, greatest = limits(y.dtype)
+                self.saturation[y] += weight * float(np.mean((steps < least - 1) | (steps > greatest + 1)))
+                values[y] = evaluate(Node(ops.Quantize(y.dtype), (), y), [expected[self.twins[y]]])
 
     def _add_cumulative(self, values: Mapping[Tensor, Array], expected: Mapping[Tensor, Array]) -> None:
         for y in self.twins:
@@ -102,7 +105,7 @@ class Comparison:
                 self.at_output[before.name].add(expected[before.tensor], values[after.tensor])
 
     def _pair(self, y: Tensor, stored: Array, expected: Mapping[Tensor, Array]) -> tuple[Array, Array]:
-        """The float and the int8 graph's values, alike where they differ to no effect."""
+        """The float and the integer graph's values, alike where they differ to no effect."""
         twin = self.twins[y]
         wanted, actual = expected[twin], _real(y, stored)
         if twin not in self.addends:

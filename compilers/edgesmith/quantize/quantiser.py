@@ -3,20 +3,19 @@
 import difflib
 import functools
 from collections.abc import Collection
-from dataclasses import replace
 
-import numpy as np
-
-from edgesmith.datasets import Data, Samples, fit
-from edgesmith.errors import DataError, OptionError
+from edgesmith.datasets import Data, fit
+from edgesmith.errors import OptionError
 from edgesmith.ir import Array, Graph, Node, Quant, Tensor, ops
 from edgesmith.ir.rewrite import Rewriter
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.options import CompileOptions
 from edgesmith.passes.integer import quantise_at_host
+from edgesmith.quantize.accuracy import Trial, loses_at_most
 from edgesmith.quantize.calibration import calibrate
 from edgesmith.quantize.camera import with_camera_input
 from edgesmith.quantize.classical import quantise_classical
+from edgesmith.quantize.int16 import to_int16
 from edgesmith.quantize.layers import choose_integer_nodes, final_tensors, names_of
 from edgesmith.quantize.noise import Comparison
 from edgesmith.quantize.points import choose_points
@@ -28,6 +27,8 @@ from edgesmith.report.quantisation import AccuracyComparison, QuantisationReport
 
 # The ranking of layers settles long before this many samples.
 COMPARED_SAMPLES = 16
+# One bit of sixteen goes to values beyond those that calibration saw.
+INT16_HEADROOM = 2
 
 
 def quantise(
@@ -41,42 +42,35 @@ def quantise(
     labelled = samples if validation is None else fit(validation, inputs, data_options, options.camera)
     if validation is not None or options.max_accuracy_drop is not None:
         labelled.required_labels()
+    trial = Trial(samples, labelled, options)
     if graph.is_classical and not options.camera:
-        return quantise_classical(graph, samples, labelled, options)
-    quantiser = _Quantiser(graph, samples, labelled, options)
+        return quantise_classical(graph, trial)
+    quantiser = _Quantiser(graph, trial)
     chosen = () if options.max_accuracy_drop is None else quantiser.search(options.max_accuracy_drop)
     comparison = quantiser.compare(chosen)
-    result = quantise_at_host(comparison.integers)
-    accuracy, notes = None, _notes(result)
-    try:
-        accuracy = None if labelled.labels is None else quantiser.accuracy(chosen)
-    except DataError as error:
-        if validation is not None:
-            raise
-        notes.append(f"The report gives no accuracy. {error}")
-    float_macs = sum(node.macs for node in result.nodes if node.output.dtype == FLOAT)
-    report = QuantisationReport(
-        calibration_samples=samples.count,
-        int8_macs=result.macs - float_macs,
-        float_macs=float_macs,
-        kept_float=options.keep_float,
-        chosen_float=list(chosen),
-        method="The int8 and the float graph ran side by side in the reference interpreter, on "
-        f"{min(len(samples), COMPARED_SAMPLES)} evenly spaced calibration samples.",
+    result = quantiser.with_integer_ports(comparison.integers)
+    return trial.reported(
+        result,
+        dtype=options.quantize or "int8",
+        accuracy=lambda: quantiser.accuracy(chosen),
+        compared=min(len(samples), COMPARED_SAMPLES),
         layers=[layer for _, layer in comparison.layers()],
         outputs=comparison.outputs(),
-        accuracy=accuracy,
+        chosen_float=chosen,
+        notes=_notes(result),
     )
-    return replace(result, notes=result.notes + notes), report
 
 
 class _Quantiser:
     """Calibrates once, then builds and tries the graph with different layers kept float."""
 
-    def __init__(self, source: Graph, samples: Samples, labelled: Samples, options: CompileOptions) -> None:
-        self.source, self.samples, self.labelled, self.options = source, samples, labelled, options
+    def __init__(self, source: Graph, trial: Trial) -> None:
+        samples, options = trial.samples, trial.options
+        self.source, self.trial, self.options = source, trial, options
+        self.is_wide = options.quantize == "int16"
         self.graph = _tidied(with_camera_input(source, options.camera, samples) if options.camera else source)
-        self.calibration = calibrate(self.graph, samples, options.ranges == "mse", options.bias_correction)
+        histograms = options.ranges == "mse" and not self.is_wide
+        self.calibration = calibrate(self.graph, samples, histograms, options.bias_correction)
         self.rounder = LayerRounder(self.calibration)
         # Clipping an end of the model would lose its largest inputs, or tie its best scores.
         final = final_tensors(self.graph)
@@ -85,19 +79,23 @@ class _Quantiser:
         self.range_of = functools.cache(self._range_of)
         self.classes = functools.cache(self._classes)
 
-    def build(self, chosen: Collection[str]) -> tuple[Graph, dict[Tensor, Quant]]:
+    def build(self, chosen: Collection[str]) -> tuple[Graph, Collection[Tensor]]:
         kept = {*self.options.keep_float, *chosen}
         integer = choose_integer_nodes(self.graph, self.calibration.spreads, kept)
+        if self.is_wide:
+            return to_int16(self.graph, integer, self.range_of, self.rounder)
         points = choose_points(self.graph, integer, self.range_of)
         return to_int8(self.graph, integer, points, self.rounder), points
 
+    def with_integer_ports(self, graph: Graph) -> Graph:
+        return quantise_at_host(graph, widest=2 if self.is_wide else 1)
+
     def compare(self, chosen: Collection[str]) -> Comparison:
-        return Comparison(self.graph, *self.build(chosen), self.samples.spread(COMPARED_SAMPLES))
+        return Comparison(self.graph, *self.build(chosen), self.trial.samples.spread(COMPARED_SAMPLES))
 
     def search(self, allowed_drop: float) -> tuple[str, ...]:
         def suffices(chosen: tuple[str, ...]) -> bool:
-            accuracy = self.accuracy(chosen)
-            return round(accuracy.float_accuracy - accuracy.int8_accuracy, 9) <= allowed_drop
+            return loses_at_most(self.accuracy(chosen), allowed_drop)
 
         if suffices(()):
             return ()
@@ -114,26 +112,17 @@ class _Quantiser:
         return chosen
 
     def accuracy(self, chosen: tuple[str, ...]) -> AccuracyComparison:
-        samples = self.labelled
-        before, after = self.classes(None), self.classes(chosen)
-        same = (np.concatenate(before) == np.concatenate(after))[: samples.count]
-        used = "calibrated the model" if samples is self.samples else "did not calibrate the model"
-        return AccuracyComparison(
-            float_accuracy=samples.correct(before) / samples.count,
-            int8_accuracy=samples.correct(after) / samples.count,
-            agreement=float(same.mean()),
-            samples=samples.count,
-            method=f"Both graphs ran in the reference interpreter on samples that {used}"
-            + (", and on which the float layers were chosen." if chosen else "."),
-        )
+        return self.trial.accuracy(self.classes(None), self.classes(chosen), searched=bool(chosen))
 
     def _classes(self, chosen: tuple[str, ...] | None) -> list[Array]:
         """Of the float model for None."""
-        graph = self.source if chosen is None else quantise_at_host(self.build(chosen)[0])
-        return classify(graph, self.labelled)
+        graph = self.source if chosen is None else self.with_integer_ports(self.build(chosen)[0])
+        return classify(graph, self.trial.labelled)
 
     def _range_of(self, x: Tensor) -> Quant:
         spread = self.calibration.spreads[x]
+        if self.is_wide:
+            return spread.wide(INT16_HEADROOM if self.options.ranges == "mse" else 1)
         return spread.whole() if x in self.unclipped else spread.least_error()
 
 

@@ -1,4 +1,4 @@
-"""Chooses the scale and zero point with which int8 holds a tensor."""
+"""Chooses the scale and zero point with which integers hold a tensor."""
 
 import heapq
 import math
@@ -73,6 +73,11 @@ class Spread:
     def whole(self) -> Quant:
         return covering(self.low, self.high)
 
+    def wide(self, headroom: float) -> Quant:
+        """For int16, reaching `headroom` times as far as was seen, where the tensor's limits allow."""
+        low, high = self.limits
+        return symmetric(min(headroom * max(-self.low, self.high), max(-low, high)))
+
     def least_error(self) -> Quant:
         """The range with the least squared error to be expected: a narrower one clips more, and rounds more
         finely. It may be wider than all that was seen, for a later sample may go further."""
@@ -99,6 +104,11 @@ def _clipping(end: float, limit: float, peaks: Peaks, centres: Array, counts: Ar
         short, spare = np.maximum(end - ends, 0), np.maximum(ends - end, 0)
         errors += 2 * overshoot**2 * np.exp(-spare / overshoot) + 2 * overshoot * short + short**2
     return ends, errors
+
+
+def symmetric(greatest: float) -> Quant:
+    """For int16."""
+    return Quant.of(max((greatest or 1) / (2**15 - 1), _LEAST_SCALE))
 
 
 def covering(low: float, high: float) -> Quant:

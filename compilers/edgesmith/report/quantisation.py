@@ -6,6 +6,8 @@ from pydantic import Field
 
 from edgesmith.report.record import Record
 
+IntegerType = Literal["int8", "int16"]
+
 
 class LayerError(Record):
     name: str
@@ -15,7 +17,9 @@ class LayerError(Record):
         description="Signal to noise of its output, given the float model's inputs to it. Null if exact."
     )
     cumulative_snr_db: float | None = Field(description="The same, with the errors of all earlier layers.")
-    saturation: float = Field(description="The share of its float values outside the 8-bit range, 0 to 1.")
+    saturation: float = Field(
+        description="The share of its float values outside the integers' range, 0 to 1."
+    )
     scale: float
     zero_point: int
 
@@ -29,7 +33,7 @@ class AccuracyComparison(Record):
     """Top-1, from 0 to 1, on the same samples."""
 
     float_accuracy: float
-    int8_accuracy: float
+    int8_accuracy: float = Field(description="Of the quantised model, in either width.")
     agreement: float = Field(description="The share of samples for which both give the same class.")
     samples: int
     basis: Literal["counted"] = "counted"
@@ -37,8 +41,9 @@ class AccuracyComparison(Record):
 
 
 class QuantisationReport(Record):
+    dtype: IntegerType = Field(default="int8", description="Of the activations.")
     calibration_samples: int
-    int8_macs: int
+    int8_macs: int = Field(description="In integers of either width.")
     float_macs: int
     kept_float: list[str] = Field(description="The layers that were asked to stay float.")
     chosen_float: list[str] = Field(description="The layers that stay float to meet the allowed drop.")

@@ -8,7 +8,7 @@ import pytest
 from edgesmith.errors import DataError, OptionError
 from edgesmith.ir import Builder, Port, State, Window, ops
 from edgesmith.ir.interpreter import evaluate, interpret
-from edgesmith.ir.tensor import FLOAT, INT8, UINT8
+from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT32, UINT8
 from edgesmith.options import Camera, CompileOptions
 from edgesmith.quantize import quantise
 from edgesmith.quantize.ranges import Spread
@@ -43,10 +43,10 @@ class Net(Builder):
             for p in self.inputs
         }
 
-    def quantised(self, *outputs, data=None, **options):
+    def quantised(self, *outputs, data=None, quantize="int8", **options):
         self.graph = self.finish([Port.of(f"y{at}", y) for at, y in enumerate(outputs)])
         data = self.data() if data is None else data
-        graph, report = quantise(self.graph, data, CompileOptions(quantize="int8", **options))
+        graph, report = quantise(self.graph, data, CompileOptions(quantize=quantize, **options))
         graph.check()
         return graph, report
 
@@ -89,21 +89,42 @@ STEPS = [
 ]
 
 
+@pytest.mark.parametrize(("quantize", "least_snr"), [("int8", 20), ("int16", 35)])
 @pytest.mark.parametrize("seed", range(60))
-def test_a_random_graph_becomes_wholly_int8_and_stays_near(seed):
+def test_a_random_graph_becomes_wholly_integer_and_stays_near(seed, quantize, least_snr):
     net = Net(seed)
     tensors = [net.image("a"), net.image("b")]
     tensors.append(net.binary("add", *tensors))
     for step in net.random.choice(len(STEPS), 5):
         tensors.append(STEPS[step](net, tensors[-1], tensors[net.random.integers(len(tensors))]))
     data = net.data(6)
-    graph, report = net.quantised(tensors[-1], data=data)
-    assert {node.output.dtype for node in graph.nodes} == {INT8}
+    graph, report = net.quantised(tensors[-1], data=data, quantize=quantize)
+    assert {node.output.dtype for node in graph.nodes} <= ({INT8} if quantize == "int8" else {INT16, INT32})
     assert all(port.coding for port in graph.inputs + graph.outputs)
     samples = [{name: array[at] for name, array in data.items()} for at in range(6)]
     expected, actual = (np.stack([run(each, sample) for sample in samples]) for each in (net.graph, graph))
     assert report.outputs[0].snr_db == pytest.approx(snr(expected, actual), abs=0.01)
-    assert report.outputs[0].snr_db > 20
+    assert report.outputs[0].snr_db > least_snr
+
+
+def test_no_input_overflows_a_long_int16_sum():
+    net = Net()
+    x = net.input("x", (1, 5000), FLOAT)
+    signs = net.random.choice([-1.0, 1.0], (2, 5000))
+    data = {"x": np.concatenate([signs, -signs]).astype(FLOAT)[:, None]}
+    graph, _ = net.quantised(net.dense(x, weights=signs), data=data, quantize="int16")
+    assert run(graph, {"x": data["x"][0]})[0, 0] == pytest.approx(5000, rel=1e-3)
+    assert run(graph, {"x": 1e6 * data["x"][0]})[0, 0] == pytest.approx(10000, rel=1e-3)
+
+
+@pytest.mark.parametrize("function", ["tanh", "sign", "exp", "floor"])
+def test_an_int16_table_follows_curves_and_jumps(function):
+    net = Net()
+    x = net.input("x", (1, 4000), FLOAT)
+    sample = {"x": np.arange(-1999.5, 2000, dtype=FLOAT)[None] / 500}
+    graph, _ = net.quantised(net.unary(function, x), data=sample, quantize="int16")
+    expected = run(net.graph, sample)
+    assert np.abs(run(graph, sample) - expected).max() < np.abs(expected).max() / 1000
 
 
 def test_a_classifier_is_one_node_a_layer():

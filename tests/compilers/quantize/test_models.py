@@ -7,6 +7,11 @@ import pytest
 
 import edgesmith
 from edgesmith.errors import OptionError
+from edgesmith.ir.interpreter import interpret
+from edgesmith.options import CompileOptions
+from edgesmith.passes import CANONICAL, run_passes
+from edgesmith.quantize import quantise
+from edgesmith.quantize.running import decode, encode
 from edgesmith_cli.main import main
 from tests.support.classifiers import CLASSIFIERS, classifier, quantised_by_onnx_runtime, scores, shifted, snr
 from tests.support.oracles import onnx_runtime
@@ -35,6 +40,23 @@ def test_int8_loses_at_most_a_point_and_is_nearer_to_float_than_onnx_runtimes(co
     assert snr(expected, ours) > snr(expected, peer)
     assert bundle.report.quantisation.float_macs == 0
     assert {port.held.dtype for port in bundle.report.inputs + bundle.report.outputs} == {"int8"}
+
+
+@pytest.mark.parametrize("name", ["mnist_cntk", "resnet8_float"])
+def test_int16_is_exact_against_the_interpreter_and_nearer_to_float_than_int8(corpus, name):
+    model, x, _ = classifier(corpus, name)
+    options = CompileOptions(quantize="int16")
+    graph, report = quantise(run_passes(model.graph, CANONICAL), x[:20], options)
+    (port,), (result,) = graph.inputs, graph.outputs
+    expected = [
+        decode(result, interpret(graph, {port.name: encode(port, each)})[result.name]) for each in x[20:24]
+    ]
+    bundle = edgesmith.compile(model, quantize="int16", calibration=x[:20])
+    assert np.array_equal(bundle.run({port.name: x[20:24]})[result.name], np.stack(expected))
+    assert {port.held.dtype for port in bundle.report.inputs + bundle.report.outputs} == {"int16"}
+    narrow = quantise(run_passes(model.graph, CANONICAL), x[:20], CompileOptions(quantize="int8"))[1]
+    assert (report.dtype, report.float_macs) == ("int16", 0)
+    assert report.outputs[0].snr_db > narrow.outputs[0].snr_db + 6
 
 
 def test_the_reports_accuracy_is_what_evaluate_counts(corpus, tmp_path, capsys):
@@ -66,7 +88,6 @@ def test_the_reports_accuracy_is_what_evaluate_counts(corpus, tmp_path, capsys):
     [
         ({"quantize": "int8"}, "add --calibration"),
         ({"calibration": "data.npz"}, "add --quantize int8"),
-        ({"quantize": "int16", "calibration": "data.npz"}, "int16 is not available"),
         ({"keep_float": ["conv"]}, "no effect without quantize"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Leaves the conversions at a quantised graph's ends to the host, so that the C interface is 8-bit."""
+"""Leaves the conversions at a quantised graph's ends to the host, so that the C interface takes integers."""
 
 from dataclasses import replace
 
@@ -10,18 +10,18 @@ from edgesmith.passes.integer.signed import make_signed
 _REARRANGING = (ops.Reshape, ops.Transpose, ops.Slice)
 
 
-def quantise_at_host(graph: Graph) -> Graph:
-    """The new ports are int8, since the host can give either type at no cost."""
-    return _code_outputs(_code_inputs(make_signed(graph)))
+def quantise_at_host(graph: Graph, widest: int = 1) -> Graph:
+    """The new ports have at most `widest` bytes, and are signed: the host can give either type at no cost."""
+    return _code_outputs(_code_inputs(make_signed(graph), widest), widest)
 
 
-def _code_inputs(graph: Graph) -> Graph:
+def _code_inputs(graph: Graph, widest: int) -> Graph:
     readers, results = graph.consumers(), set(graph.results)
     held: dict[Tensor, Tensor] = {}
     passed: set[Node] = set()
     ports = []
     for port in graph.inputs:
-        found = None if port.coding else _sole_quantisation(port.tensor, readers, results)
+        found = None if port.coding else _sole_quantisation(port.tensor, readers, results, widest)
         if found:
             (dtype, quant, rounding), nodes = found
             held[port.tensor] = Tensor(port.tensor.name, port.tensor.shape, dtype, quant)
@@ -42,7 +42,7 @@ def _code_inputs(graph: Graph) -> Graph:
 
 
 def _sole_quantisation(
-    tensor: Tensor, readers: dict[Tensor, list[Node]], results: set[Tensor]
+    tensor: Tensor, readers: dict[Tensor, list[Node]], results: set[Tensor], widest: int
 ) -> tuple[tuple[DType, Quant, Rounding], list[Node]] | None:
     """If the tensor is only ever read quantised, in one way: that way, and the nodes up to there."""
     ways, nodes, pending = set(), [], [tensor]
@@ -54,14 +54,14 @@ def _sole_quantisation(
             nodes.append(node)
             if isinstance(node.op, _REARRANGING):
                 pending.append(node.output)
-            elif isinstance(node.op, ops.Quantize) and _is_plain_byte(node.output):
+            elif isinstance(node.op, ops.Quantize) and _is_plain(node.output, widest):
                 ways.add((node.op.dtype, node.output.q, node.op.rounding))
             else:
                 return None
     return (ways.pop(), nodes) if len(ways) == 1 else None
 
 
-def _code_outputs(graph: Graph) -> Graph:
+def _code_outputs(graph: Graph, widest: int) -> Graph:
     producers, nodes = graph.producers(), list(graph.nodes)
 
     def coded(port: Port) -> Port:
@@ -73,7 +73,7 @@ def _code_outputs(graph: Graph) -> Graph:
         if port.coding or not node or not isinstance(node.op, ops.Dequantize):
             return port
         x = node.inputs[0]
-        if x.is_constant or not _is_plain_byte(x):
+        if x.is_constant or not _is_plain(x, widest):
             return port
         for move in reversed(moves):
             moved = Tensor(move.output.name, move.output.shape, x.dtype, x.quant)
@@ -85,8 +85,8 @@ def _code_outputs(graph: Graph) -> Graph:
     return without_dead_nodes(replace(graph, nodes=nodes, outputs=outputs))
 
 
-def _is_plain_byte(x: Tensor) -> bool:
-    return x.dtype.itemsize == 1 and x.q.axis is None
+def _is_plain(x: Tensor, widest: int) -> bool:
+    return x.dtype.itemsize <= widest and x.q.axis is None
 
 
 def _coding(quant: Quant, rounding: Rounding = Rounding.EVEN) -> Coding:

@@ -1,7 +1,6 @@
 """Chooses the layers, calibrates and rewrites them, and compares the result with the float model."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from edgesmith.errors import DataError
 from edgesmith.ir import Array, Graph, Node, Tensor, ops
 from edgesmith.ir.rewrite import Rewriter
 from edgesmith.ir.tensor import FLOAT
-from edgesmith.options import CompileOptions
+from edgesmith.quantize.accuracy import Trial, loses_at_most
 from edgesmith.quantize.classical.host import scale_at_host
 from edgesmith.quantize.classical.noise import compare
 from edgesmith.quantize.classical.products import FixedLayer, FixedProduct
@@ -23,43 +22,25 @@ COMPARED_SAMPLES = 64
 # Noise of a hundredth of the decisions changes up to about one label in a hundred, where classes overlap.
 LEAST_SNR_DB = 40
 
-_NOTE = (
-    "The products of support vector machines and linear models are 16-bit, since 8 bits change too many "
-    "labels. The report counts them among the int8 ones."
-)
+_NOTE = "The products of support vector machines and linear models are 16-bit, since 8 bits change too many labels."
 
 
-def quantise_classical(
-    graph: Graph, samples: Samples, labelled: Samples, options: CompileOptions
-) -> tuple[Graph, QuantisationReport]:
-    possible, compared = _layers(graph, samples, options.keep_float), samples.spread(COMPARED_SAMPLES)
-    layers, notes = _sound_layers(graph, possible, compared, labelled, options.max_accuracy_drop)
+def quantise_classical(graph: Graph, trial: Trial) -> tuple[Graph, QuantisationReport]:
+    possible = _layers(graph, trial.samples, trial.options.keep_float)
+    compared = trial.samples.spread(COMPARED_SAMPLES)
+    layers, notes = _sound_layers(graph, possible, compared, trial)
     result, outputs = _rewritten(graph, layers)
     layer_errors, output_errors = compare(graph, result, outputs, compared)
-    accuracy = None
-    try:
-        if labelled.labels is not None:
-            accuracy = _accuracy(graph, result, labelled, calibrated=labelled is samples)
-    except DataError as error:
-        if labelled is not samples:
-            raise
-        notes.append(f"The report gives no accuracy. {error}")
-    float_macs = sum(node.macs for node in result.nodes if node.output.dtype == FLOAT)
-    report = QuantisationReport(
-        calibration_samples=samples.count,
-        int8_macs=result.macs - float_macs,
-        float_macs=float_macs,
-        kept_float=options.keep_float,
-        chosen_float=list(dict.fromkeys(layer.node.name for layer in possible if layer not in layers)),
-        method="The 16-bit and the float graph ran side by side in the reference interpreter, on "
-        f"{len(compared)} evenly spaced calibration samples.",
-        layers=sorted(
-            layer_errors.values(), key=lambda layer: np.inf if layer.snr_db is None else layer.snr_db
-        ),
+    return trial.reported(
+        result,
+        dtype="int16",
+        accuracy=lambda: _accuracy(graph, result, trial),
+        compared=len(compared),
+        layers=layer_errors.values(),
         outputs=output_errors,
-        accuracy=accuracy,
+        chosen_float=list(dict.fromkeys(layer.node.name for layer in possible if layer not in layers)),
+        notes=[_NOTE] * bool(layers) + notes,
     )
-    return replace(result, notes=result.notes + [_NOTE] * bool(layers) + notes), report
 
 
 def _layers(graph: Graph, samples: Samples, kept: Collection[str]) -> list[FixedLayer]:
@@ -86,15 +67,12 @@ def _layers(graph: Graph, samples: Samples, kept: Collection[str]) -> list[Fixed
 
 
 def _sound_layers(
-    graph: Graph, layers: list[FixedLayer], compared: Samples, labelled: Samples, allowed_drop: float | None
+    graph: Graph, layers: list[FixedLayer], compared: Samples, trial: Trial
 ) -> tuple[list[FixedLayer], list[str]]:
     """The layers that go to fixed point, by the allowed drop or else by their noise; and notes on the rest."""
     fixed, outputs = _rewritten(graph, layers)
-    if allowed_drop is not None:
-        accuracy = _accuracy(graph, fixed, labelled)
-        return layers if round(
-            accuracy.float_accuracy - accuracy.int8_accuracy, 9
-        ) <= allowed_drop else [], []
+    if (allowed_drop := trial.options.max_accuracy_drop) is not None:
+        return layers if loses_at_most(_accuracy(graph, fixed, trial), allowed_drop) else [], []
     errors, _ = compare(graph, fixed, outputs, compared)
     noisy = {layer: e for layer, e in errors.items() if e.snr_db is not None and e.snr_db < LEAST_SNR_DB}
     notes = [
@@ -143,13 +121,5 @@ def _rewritten(graph: Graph, layers: Sequence[FixedLayer]) -> tuple[Graph, dict[
     return scale_at_host(rewriter.run(rule)), outputs
 
 
-def _accuracy(floats: Graph, fixed: Graph, samples: Samples, calibrated: bool = False) -> AccuracyComparison:
-    before, after = classify(floats, samples), classify(fixed, samples)
-    return AccuracyComparison(
-        float_accuracy=samples.correct(before) / samples.count,
-        int8_accuracy=samples.correct(after) / samples.count,
-        agreement=float((np.concatenate(before) == np.concatenate(after))[: samples.count].mean()),
-        samples=samples.count,
-        method="Both graphs ran in the reference interpreter on samples that "
-        f"{'calibrated' if calibrated else 'did not calibrate'} the model.",
-    )
+def _accuracy(floats: Graph, fixed: Graph, trial: Trial) -> AccuracyComparison:
+    return trial.accuracy(classify(floats, trial.labelled), classify(fixed, trial.labelled))

@@ -80,6 +80,41 @@ def test_winograd_attention_and_normalisation_match_the_interpreter(hardware, se
     assert any("winograd" in kernel for kernel in kernels) == (not kernels[0].startswith("portable"))
 
 
+def three_by_threes(b):
+    for side, channels in ((18, (32, 48)), (13, (64, 32)), (6, (64, 16))):
+        x = b.feed(1, side, side + 1, channels[0])
+        window = Window.of((3, 3), before=(b.pick(0, 1), 1), after=(1, b.pick(1, 2)))
+        y = b.conv(x, channels[1], window, weight_zero_point=b.pick(0, 0, 30))
+        yield b.sum(y, b.feed(*y.shape)) if side == 13 else y
+
+
+def test_int8_winograd_is_exact_with_either_tile():
+    model, labels = model_of(three_by_threes, "int8", 0), set()
+    for variant in (0, 3):
+        names = [node.name for node in model.graph.nodes]
+        steps = check(model, hardware="x86-64-v3", tuning=dict.fromkeys(names, variant)).report.steps
+        labels |= {step.kernel for step in steps}
+    assert {"avx2 int8 winograd 2x2", "avx2 int8 winograd 4x4"} <= labels
+
+
+@pytest.mark.parametrize(("depth", "tile"), [(96, "4x4"), (128, "2x2")])
+def test_int8_winograd_takes_no_tile_that_the_greatest_sum_would_overflow(depth, tile):
+    b = Layers(0, "int8")
+    x = b.input("x", (1, 24, 24, depth), np.int8, Quant.of(1, -128))
+    weights = b.constant(np.full((32, 3, 3, depth), 127), np.int8, quant=Quant.of(1))
+    op = ops.Conv(Window.of((3, 3)), requant=Requant.of(2.0**-19, Rounding.TWICE, 0, -128, 127))
+    model = b.model(b.add(op, x, weights, b.constant(np.zeros(32), np.int32), quant=Quant.of(1)))
+    bundle = check(model, {"x": np.full(x.shape, 127, np.int8)}, hardware="x86-64-v3")
+    assert bundle.report.steps[0].kernel.endswith(f"winograd {tile}")
+
+
+@pytest.mark.parametrize("hardware", ["portable", "native", "aarch64"])
+def test_int16_layers_match_the_interpreter(hardware):
+    b = Layers(4, "int16")
+    outputs = [*list(convolutions(b))[5:], *list(depthwise(b))[3:], b.sum(b.feed(3, 11), b.feed(3, 11))]
+    assert all("int16" in step.kernel for step in check(b.model(*outputs), hardware=hardware).report.steps)
+
+
 def model_of(family, dtype, seed):
     b = Layers(seed, dtype)
     return b.model(*family(b))

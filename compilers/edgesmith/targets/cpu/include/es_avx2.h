@@ -28,6 +28,8 @@ ES_INLINE avx2_i avx2_sub(avx2_i a, avx2_i b) { return _mm256_sub_epi32(a, b); }
 ES_INLINE avx2_i avx2_min(avx2_i a, avx2_i b) { return _mm256_min_epi32(a, b); }
 ES_INLINE avx2_i avx2_max(avx2_i a, avx2_i b) { return _mm256_max_epi32(a, b); }
 ES_INLINE avx2_i avx2_shl(avx2_i a, int bits) { return _mm256_sllv_epi32(a, avx2_splat(bits)); }
+ES_INLINE avx2_i avx2_shr(avx2_i a, int bits) { return _mm256_srav_epi32(a, avx2_splat(bits)); }
+ES_INLINE avx2_i avx2_plus(avx2_i a, int32_t factor, avx2_i b) { return avx2_add(a, _mm256_mullo_epi32(b, avx2_splat(factor))); }
 ES_INLINE avx2_i avx2_mask(avx2_i v, int32_t mask) { return _mm256_and_si256(v, avx2_splat(mask)); }
 
 ES_INLINE avx2_i avx2_widen(const int8_t *p) { return _mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)p)); }
@@ -37,6 +39,11 @@ ES_INLINE avx2_i avx2_interleave16(const int8_t *p, const int8_t *q) {
     return _mm256_cvtepi8_epi16(_mm_unpacklo_epi8(a, b));
 }
 ES_INLINE avx2_i avx2_sub16(avx2_i a, avx2_i b) { return _mm256_sub_epi16(a, b); }
+ES_INLINE avx2_i avx2_plus16(avx2_i a, short factor, avx2_i b) { return _mm256_add_epi16(a, _mm256_mullo_epi16(b, _mm256_set1_epi16(factor))); }
+ES_INLINE avx2_i avx2_widen_shorts(const int16_t *p) { return _mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i *)p)); }
+ES_INLINE avx2_i avx2_interleave_shorts(const int16_t *p, const int16_t *q) {
+    return _mm256_blend_epi16(avx2_widen_shorts(p), avx2_shl(avx2_widen_shorts(q), 16), 0xaa);
+}
 ES_INLINE avx2_i avx2_unsign(const int8_t *p) { return _mm256_xor_si256(avx2_load(p), _mm256_set1_epi8(-128)); }
 ES_INLINE avx2_i avx2_spread(const void *p) {
     int32_t word;
@@ -107,6 +114,10 @@ ES_INLINE avx2_i avx2_bytes(avx2_i a, avx2_i b, avx2_i c, avx2_i d, int zero_poi
 }
 ES_INLINE void avx2_narrow(int8_t *p, avx2_i v, int zero_point, int low, int high) {
     _mm_storel_epi64((__m128i *)p, _mm256_castsi256_si128(avx2_bytes(v, v, v, v, zero_point, low, high)));
+}
+ES_INLINE void avx2_narrow_shorts(int16_t *p, avx2_i v, int low, int high) {
+    const __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1));
+    _mm_storeu_si128((__m128i *)p, _mm_min_epi16(_mm_max_epi16(shorts, _mm_set1_epi16((short)low)), _mm_set1_epi16((short)high)));
 }
 ES_INLINE void avx2_store_halves(int8_t *p, int8_t *q, __m128i bytes) {
     _mm_storel_epi64((__m128i *)p, bytes);

@@ -27,6 +27,8 @@ ES_INLINE avx512_i avx512_sub(avx512_i a, avx512_i b) { return _mm512_sub_epi32(
 ES_INLINE avx512_i avx512_min(avx512_i a, avx512_i b) { return _mm512_min_epi32(a, b); }
 ES_INLINE avx512_i avx512_max(avx512_i a, avx512_i b) { return _mm512_max_epi32(a, b); }
 ES_INLINE avx512_i avx512_shl(avx512_i a, int bits) { return _mm512_sllv_epi32(a, avx512_splat(bits)); }
+ES_INLINE avx512_i avx512_shr(avx512_i a, unsigned bits) { return _mm512_srai_epi32(a, bits); }
+ES_INLINE avx512_i avx512_plus(avx512_i a, int32_t factor, avx512_i b) { return avx512_add(a, _mm512_mullo_epi32(b, avx512_splat(factor))); }
 ES_INLINE avx512_i avx512_mask(avx512_i v, int32_t mask) { return _mm512_and_si512(v, avx512_splat(mask)); }
 ES_INLINE avx512_f avx512_fmask(avx512_f v, int32_t mask) { return _mm512_castsi512_ps(avx512_mask(_mm512_castps_si512(v), mask)); }
 
@@ -36,6 +38,11 @@ ES_INLINE avx512_i avx512_interleave16(const int8_t *p, const int8_t *q) {
     return _mm512_mask_blend_epi16(0xaaaaaaaau, avx512_widen(p), avx512_shl(avx512_widen(q), 16));
 }
 ES_INLINE avx512_i avx512_sub16(avx512_i a, avx512_i b) { return _mm512_sub_epi16(a, b); }
+ES_INLINE avx512_i avx512_plus16(avx512_i a, short factor, avx512_i b) { return _mm512_add_epi16(a, _mm512_mullo_epi16(b, _mm512_set1_epi16(factor))); }
+ES_INLINE avx512_i avx512_widen_shorts(const int16_t *p) { return _mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i *)p)); }
+ES_INLINE avx512_i avx512_interleave_shorts(const int16_t *p, const int16_t *q) {
+    return _mm512_mask_blend_epi16(0xaaaaaaaau, avx512_widen_shorts(p), avx512_shl(avx512_widen_shorts(q), 16));
+}
 ES_INLINE avx512_i avx512_unsign(const int8_t *p) { return _mm512_xor_si512(avx512_load(p), _mm512_set1_epi8(-128)); }
 ES_INLINE avx512_i avx512_spread(const void *p) {
     int32_t word;
@@ -107,6 +114,9 @@ ES_INLINE avx512_i avx512_bytes(avx512_i a, avx512_i b, avx512_i c, avx512_i d, 
 }
 ES_INLINE void avx512_narrow(int8_t *p, avx512_i v, int zero_point, int low, int high) {
     _mm_storeu_si128((__m128i *)p, _mm512_castsi512_si128(avx512_bytes(v, v, v, v, zero_point, low, high)));
+}
+ES_INLINE void avx512_narrow_shorts(int16_t *p, avx512_i v, int low, int high) {
+    _mm256_storeu_si256((__m256i *)p, _mm512_cvtsepi32_epi16(avx512_min(avx512_max(v, avx512_splat(low)), avx512_splat(high))));
 }
 ES_INLINE void avx512_narrow4(int8_t *p, int8_t *q, int8_t *r, int8_t *s, avx512_i a, avx512_i b, avx512_i c, avx512_i d,
                               int zero_point, int low, int high) {

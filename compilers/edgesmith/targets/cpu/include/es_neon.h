@@ -40,6 +40,7 @@ ES_INLINE int32_t neon_word(const void *p) {
 ES_INLINE neon_i neon_widen(const int8_t *p) {
     return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(neon_word(p))))));
 }
+ES_INLINE neon_i neon_widen_shorts(const int16_t *p) { return vmovl_s16(vld1_s16(p)); }
 /* The factors fit 16 bits, where a multiply is twice as fast. */
 ES_INLINE neon_i neon_dot32(neon_i sum, neon_i a, neon_i b) { return vmlal_s16(sum, vmovn_s32(b), vmovn_s32(a)); }
 
@@ -112,6 +113,9 @@ ES_INLINE neon_i neon_bytes(neon_i a, neon_i b, neon_i c, neon_i d, int zero_poi
 ES_INLINE void neon_store_word(int8_t *p, int32_t word) { es_copy(p, &word, sizeof word); }
 ES_INLINE void neon_narrow(int8_t *p, neon_i v, int zero_point, int low, int high) {
     neon_store_word(p, vgetq_lane_s32(neon_bytes(v, v, v, v, zero_point, low, high), 0));
+}
+ES_INLINE void neon_narrow_shorts(int16_t *p, neon_i v, int low, int high) {
+    vst1_s16(p, vmovn_s32(neon_min(neon_max(v, neon_splat(low)), neon_splat(high))));
 }
 ES_INLINE void neon_narrow4(int8_t *p, int8_t *q, int8_t *r, int8_t *s, neon_i a, neon_i b, neon_i c, neon_i d,
                             int zero_point, int low, int high) {

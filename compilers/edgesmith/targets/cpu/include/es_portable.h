@@ -50,9 +50,10 @@ ES_INLINE portable_i portable_mask(portable_i v, int32_t mask) { ES_LANES(portab
 
 /* A byte into each lane. */
 ES_INLINE portable_i portable_widen(const int8_t *p) { ES_LANES(portable_i, p[i]); }
-/* sum + a * b, where a and b are widened bytes less their zero points. Only this layer multiplies singly;
- * the others take two int16 a lane (dot16: widen16, interleave16, sub16) or four bytes (dot8: unsign),
- * and `spread` puts one such word into every lane. */
+ES_INLINE portable_i portable_widen_shorts(const int16_t *p) { ES_LANES(portable_i, p[i]); }
+/* sum + a * b, where a and b fit 16 bits. The x86 layers take two int16 a lane (dot16: widen16, interleave16,
+ * interleave_shorts, sub16) or four bytes (dot8: unsign), and `spread` puts one such word into every lane.
+ * For Winograd they also have plus and plus16, a + factor * b that wraps, and an arithmetic shr. */
 ES_INLINE portable_i portable_dot32(portable_i sum, portable_i a, portable_i b) {
     ES_LANES(portable_i, (int32_t)((uint32_t)sum.lane[i] + (uint32_t)(a.lane[i] * b.lane[i])));
 }
@@ -82,6 +83,10 @@ ES_INLINE int8_t portable_byte(int32_t x, int zero_point, int low, int high) {
 ES_INLINE void portable_narrow(int8_t *p, portable_i v, int zero_point, int low, int high) {
     p[0] = portable_byte(v.lane[0], zero_point, low, high), p[1] = portable_byte(v.lane[1], zero_point, low, high);
     p[2] = portable_byte(v.lane[2], zero_point, low, high), p[3] = portable_byte(v.lane[3], zero_point, low, high);
+}
+ES_INLINE void portable_narrow_shorts(int16_t *p, portable_i v, int low, int high) {
+    v = portable_min(portable_max(v, portable_splat(low)), portable_splat(high));
+    p[0] = (int16_t)v.lane[0], p[1] = (int16_t)v.lane[1], p[2] = (int16_t)v.lane[2], p[3] = (int16_t)v.lane[3];
 }
 ES_INLINE void portable_narrow4(int8_t *p, int8_t *q, int8_t *r, int8_t *s, portable_i a, portable_i b, portable_i c,
                                 portable_i d, int zero_point, int low, int high) {

@@ -1,11 +1,11 @@
-"""The requantising sum of two int8 tensors, where no earlier kernel could take it as its epilogue."""
+"""The requantising sum of two integer tensors, where no earlier kernel could take it as its epilogue."""
 
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import ops
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.kernels.epilogue import Epilogue, Sum
-from edgesmith.targets.cpu.kernels.vectors import CpuKernel, float32_or_int8
+from edgesmith.targets.cpu.kernels.vectors import CpuKernel, float32_int8_or_int16
 
 
 def two_whole_tensors(layer: Layer) -> bool:
@@ -17,12 +17,12 @@ def two_whole_tensors(layer: Layer) -> bool:
 class AddKernel(CpuKernel):
     family = "add"
     heads = (ops.QuantAdd,)
-    rules = (float32_or_int8, two_whole_tensors)
+    rules = (float32_int8_or_int16, two_whole_tensors)
 
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
         super().__init__(layer, hardware)
         self.epilogue = Epilogue([], sum=Sum.of(layer, layer.head, own=0))
-        self.label = f"{self.vectors.name} int8 add"
+        self.label = f"{self.vectors.name} {layer.output.dtype} add"
 
     def cost(self, rows: int) -> float:
         y = self.layer.output

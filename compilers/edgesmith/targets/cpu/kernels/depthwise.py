@@ -1,6 +1,6 @@
 """Depthwise convolutions: a vector of channels slides along each output row, with its weights in registers.
 
-Each input column is loaded once for a tile of pixels. Int8 rows are taken in pairs, as the multiply
+Each input column is loaded once for a tile of pixels. Integer rows are taken in pairs, as the multiply
 instruction sums two products a lane. Padding is never stored: columns outside are left out of the code,
 and rows outside get zero weights.
 """
@@ -20,7 +20,7 @@ from edgesmith.targets.cpu.kernels.vectors import (
     CpuKernel,
     constant_weights,
     enough_channels,
-    float32_or_int8,
+    float32_int8_or_int16,
     in_vectors,
     padded,
 )
@@ -63,7 +63,7 @@ class DepthwiseKernel(CpuKernel):
     family = "depthwise"
     heads = (ops.Conv,)
     rules = (
-        float32_or_int8,
+        float32_int8_or_int16,
         constant_weights,
         at_most_two_axes,
         one_filter_per_channel,
@@ -82,7 +82,7 @@ class DepthwiseKernel(CpuKernel):
         epilogue = read_epilogue(layer)
         assert epilogue
         self.epilogue = epilogue
-        self.label = f"{self.vectors.name} {'float32' if self.is_float else 'int8'} depthwise"
+        self.label = f"{self.vectors.name} {layer.output.dtype} depthwise"
 
     def cost(self, rows: int) -> float:
         y, window = self.layer.output, self.window

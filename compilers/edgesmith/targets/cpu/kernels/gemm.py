@@ -22,7 +22,7 @@ from edgesmith.targets.cpu.kernels.vectors import (
     CpuKernel,
     Vectors,
     constant_weights,
-    float32_or_int8,
+    float32_int8_or_int16,
     padded,
 )
 
@@ -38,18 +38,17 @@ class Dot:
     offset: int = 0  # added to each activation
     instructions: int = 1
     spread: str = "spread"  # the routine that loads `depth` activations into every lane
-
-    @property
-    def converts(self) -> bool:
-        return self.element not in ("float", "int8_t")
+    converts: bool = False  # the strip's elements are not the input's
 
 
 FMA = Dot("fma", 1, "float", 4)
 SINGLE = Dot("dot32", 1, "int8_t", 1, instructions=2)
-PAIRS = Dot("dot16", 2, "int16_t", 2, instructions=2)
-QUADS = Dot("dot8", 4, "uint8_t", 1, offset=128)
+PAIRS = Dot("dot16", 2, "int16_t", 2, instructions=2, converts=True)
+QUADS = Dot("dot8", 4, "uint8_t", 1, offset=128, converts=True)
 SIGNED_PAIRS = Dot("sdot2", 2, "int8_t", 1, instructions=2, spread="sspread2")
 SIGNED_QUADS = Dot("sdot4", 4, "int8_t", 1, spread="sspread4")
+WIDE_SINGLE = Dot("dot32", 1, "int16_t", 2, instructions=2)
+WIDE_PAIRS = Dot("dot16", 2, "int16_t", 2, instructions=2)
 
 FETCHED_BYTES_PER_CYCLE = 8
 
@@ -69,7 +68,12 @@ def at_most_two_axes(layer: Layer) -> bool:
 class GemmKernel(CpuKernel):
     family = "convolution and dense"
     heads: ClassVar[tuple[type[Op], ...]] = (ops.Conv, ops.Dense)
-    rules: ClassVar[tuple[Rule, ...]] = (float32_or_int8, constant_weights, at_most_two_axes, simple_epilogue)
+    rules: ClassVar[tuple[Rule, ...]] = (
+        float32_int8_or_int16,
+        constant_weights,
+        at_most_two_axes,
+        simple_epilogue,
+    )
 
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
         super().__init__(layer, hardware)
@@ -103,12 +107,14 @@ class GemmKernel(CpuKernel):
         self.wraps = long_sums and not self.is_flat and 6 < self.columns < 36 and self.columns % 6 > 0
         self._tiles: dict[int, list[Tile]] = {}
         self.vectors = self._tile(layer.output.rows).vectors
-        self.label = f"{self.vectors.name} {'float32' if self.is_float else 'int8'} gemm"
+        self.label = f"{self.vectors.name} {layer.output.dtype} gemm"
         self.label += " (vnni)" * (self.dot is QUADS) + " (sdot)" * (self.dot is SIGNED_QUADS)
 
     def _dot(self) -> Dot:
         if self.is_float:
             return FMA
+        if self.is_wide:
+            return WIDE_PAIRS if self.vectors.has_dot16 else WIDE_SINGLE
         if self.vectors.is_portable:
             return SINGLE
         if not self.vectors.has_dot16:
@@ -146,7 +152,8 @@ class GemmKernel(CpuKernel):
         def panel(width: int) -> float:
             sums = tile.pixels * (width + self.totals)
             arithmetic = (
-                sums * max(dot.instructions * vectors.cycles, 0.5) + width * (dot is PAIRS) * vectors.cycles
+                sums * max(dot.instructions * vectors.cycles, 0.5)
+                + width * (dot.name == "dot16") * vectors.cycles
             )
             step = max(arithmetic, (tile.pixels + width) * 0.55, 4 if dot.instructions == 1 else 1) + 0.3
             if vectors.takes_turns:
@@ -205,7 +212,7 @@ class GemmKernel(CpuKernel):
     def code(self, rows: int, split: bool) -> Code:
         tile, window, lanes = self._tile(rows), self.window, self.vectors.lanes
         split_rows = rows < self.layer.output.rows
-        strip_rows, strip_columns = self._strip_shape(rows, split_rows)
+        _, strip_columns = self._strip_shape(rows, split_rows)
         chunk = self._chunk(rows, split_rows)
         whole, rest = divmod(self.channels, tile.width * lanes)
         return self.render(
@@ -222,7 +229,6 @@ class GemmKernel(CpuKernel):
                 (count, size) for count, size in ((whole, tile.width * lanes), (1, rest)) if count and size
             ],
             chunk=chunk,
-            strip_rows=strip_rows,
             strip_columns=strip_columns,
             passes=-(-chunk * (1 if self.is_flat else self.columns) // tile.pixels),
             prefetch=self.weights.nbytes > self.hardware.cache_bytes and not self.vectors.is_portable,
@@ -246,7 +252,7 @@ class GemmKernel(CpuKernel):
                 )
                 filters = np.concatenate([filters, filling.astype(filters.dtype)], axis=3)
                 paired = np.repeat(offsets.astype(INT16), 2).view(INT32)
-                columns = [(paired if dot is PAIRS else offsets.astype(INT32))[:, None]]
+                columns = [(paired if dot.name == "dot16" else offsets.astype(INT32))[:, None]]
         filters = padded(padded(filters, 3, dot.depth), 1, lanes).reshape(
             groups, -1, self.runs * self.steps, dot.depth
         )

@@ -9,7 +9,7 @@ import numpy as np
 from edgesmith.codegen.kernel import Code
 from edgesmith.codegen.templates import render_body
 from edgesmith.ir import Array
-from edgesmith.ir.tensor import FLOAT, INT8
+from edgesmith.ir.tensor import FLOAT, INT8, INT16
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.c.tuned import TunedKernel
 from edgesmith.targets.cpu.hardware import CpuHardware
@@ -49,6 +49,7 @@ class CpuKernel(TunedKernel[CpuHardware]):
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
         super().__init__(layer, hardware)
         self.is_float = layer.output.dtype == FLOAT
+        self.is_wide = layer.output.dtype == INT16
         self.available = [LAYERS[name] for name in hardware.instructions.vectors]
         if core := hardware.instructions.microcontroller:
             self.available = [
@@ -65,9 +66,8 @@ class CpuKernel(TunedKernel[CpuHardware]):
 
     def render(self, template: str, constants: list[Array], **values: Any) -> Code:
         vectors = self.vectors
-        body = render_body(
-            _HERE / template, v=vectors.name, L=vectors.lanes, is_float=self.is_float, FLOAT=FLOAT, **values
-        )
+        values |= {"is_float": self.is_float, "is_wide": self.is_wide, "FLOAT": FLOAT}
+        body = render_body(_HERE / template, v=vectors.name, L=vectors.lanes, **values)
         return Code(body, constants, (_HERE.parent / "include" / f"es_{vectors.name}.h",))
 
 
@@ -87,10 +87,17 @@ def float32_or_int8(layer: Layer) -> bool:
     return layer.output.dtype in (FLOAT, INT8) and layer.head.inputs[0].dtype == layer.output.dtype
 
 
+def float32_int8_or_int16(layer: Layer) -> bool:
+    """float32, int8, or int16 data with no zero point."""
+    data = [layer.head.inputs[0], *(node.output for node in layer.nodes)]
+    return float32_or_int8(layer) or all(x.dtype == INT16 and not x.zero_point for x in data)
+
+
 def constant_weights(layer: Layer) -> bool:
-    """constant weights and bias, the weights of the data's type."""
+    """constant weights and bias, the weights float32 or int8."""
     x, weights, bias = layer.head.inputs
-    return weights.is_constant and bias.is_constant and weights.dtype == x.dtype and weights.size > 0
+    fits = weights.dtype == (FLOAT if x.dtype == FLOAT else INT8) and weights.size > 0
+    return weights.is_constant and bias.is_constant and fits
 
 
 def enough_channels(layer: Layer) -> bool:

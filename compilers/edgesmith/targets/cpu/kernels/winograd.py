@@ -1,8 +1,12 @@
-"""Float 3 x 3 convolutions by Winograd's minimal filtering, F(2 x 2) or F(4 x 4), where the cost model favours it.
+"""3 x 3 convolutions by Winograd's minimal filtering, F(2 x 2) or F(4 x 4), where the cost model favours it.
 
 Input tiles are transformed, each of their 16 or 36 places is a small matrix product with transformed weights,
-and the sums are transformed back. That takes 2.25 or 4 times fewer multiplications, for 1.8 or 4 times the
+and the sums are transformed back. That takes 2.25 or 4 times fewer multiplications, for 1.8 or 4 times as many
 weights and a larger scratch. Calls of a few rows, as under a RAM budget, use the plain product.
+
+Int8 layers are exact. Their filter transforms are scaled to whole numbers, both factors are int16, and the sums
+wrap at 32 bits. What comes back is the true sum times the scale, which is 4 or 576 = 9 * 64. An odd factor
+is undone by its inverse modulo 2^32, and a power of two by a shift; so the true sum must be below 2^29 or 2^25.
 """
 
 import functools
@@ -12,14 +16,39 @@ import numpy as np
 
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, ops
-from edgesmith.ir.tensor import FLOAT
+from edgesmith.ir.tensor import FLOAT, INT8, INT16
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.kernels.gemm import GemmKernel
+from edgesmith.targets.cpu.kernels.vectors import in_vectors
 
-# Filter transforms for the points 0, ±1, ∞ and 0, ±1, ±2, ∞ (Lavin and Gray, 2016).
-_FILTER_TRANSFORMS = {
-    2: np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,
-    4: np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
+
+@dataclass(frozen=True)
+class Transform:
+    """The filter's transform along one axis is `rows / divisor`, but that the last row is also times `last`."""
+
+    rows: tuple[tuple[int, int, int], ...]
+    divisor: int
+    last: int = 1  # applied to the sums, so that int8 weights stay within int16
+
+    @property
+    def shift(self) -> int:
+        """The power of two in the scale of a sum."""
+        return 2 * ((self.divisor & -self.divisor).bit_length() - 1)
+
+    @property
+    def inverse(self) -> int:
+        """Of the scale's odd part, modulo 2^32."""
+        return int(np.uint32(pow(self.divisor**2 >> self.shift, -1, 2**32)).view(np.int32))
+
+    @property
+    def both_axes(self) -> Array:
+        return np.kron(self.rows, self.rows).astype(np.float64)
+
+
+# By the side of a tile, for the points 0, ±1, ∞ and 0, ±1, ±2, ∞ (Lavin and Gray, 2016).
+_TRANSFORMS = {
+    2: Transform(((2, 0, 0), (1, 1, 1), (1, -1, 1), (0, 0, 2)), 2),
+    4: Transform(((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 6)), 24, last=4),
 }
 CHANNEL_MULTIPLE = 16
 # It must be estimated this much faster to be worth its weights.
@@ -40,11 +69,11 @@ class Tiling:
 
 
 def dense_three_by_three(layer: Layer) -> bool:
-    """float 3 x 3 windows with stride 1, no dilation and no groups, on a batch of one."""
+    """float32 or int8 3 x 3 windows with stride 1, no dilation and no groups, on a batch of one."""
     op = layer.head.op
     assert isinstance(op, ops.Conv)
     plain = (op.window.size, op.window.strides, op.window.dilations, op.groups) == ((3, 3), (1, 1), (1, 1), 1)
-    return plain and layer.output.dtype == FLOAT and layer.output.rows > 1
+    return plain and layer.output.dtype in (FLOAT, INT8) and layer.output.rows > 1
 
 
 def whole_vectors(layer: Layer) -> bool:
@@ -60,7 +89,32 @@ class WinogradKernel(GemmKernel):
 
     def label_for(self, rows: int) -> str:
         tiling = self._tiling(rows)
-        return f"{self.vectors.name} float32 winograd {tiling.side}x{tiling.side}" if tiling else self.label
+        if not tiling:
+            return self.label
+        return f"{self.vectors.name} {self.layer.output.dtype} winograd {tiling.side}x{tiling.side}"
+
+    @property
+    def _packing(self) -> int:
+        """How many transformed values a lane holds."""
+        return 1 if self.is_float else 2
+
+    @functools.cached_property
+    def _sides(self) -> list[int]:
+        """The tiles for which these vectors have the instructions and, in int8, no input can go out of range."""
+        if self.is_float:
+            return [] if self.vectors.is_portable else list(_TRANSFORMS)
+        if not self.vectors.has_dot16 or self.depth % (2 * self.vectors.lanes):
+            return []
+        filters = self.weights.centred(self.weights.value).reshape(self.channels, -1)
+        above, below = np.maximum(filters, 0).sum(axis=1), np.maximum(-filters, 0).sum(axis=1)
+        highest, lowest = 127 - self.x.zero_point, 128 + self.x.zero_point
+        reach = np.maximum(above * highest + below * lowest, above * lowest + below * highest).max()
+        return [
+            side
+            for side, transform in _TRANSFORMS.items()
+            if reach < 2 ** (31 - transform.shift)
+            and np.abs(filters).max() * np.abs(transform.both_axes).sum(axis=1).max() < 2**15
+        ]
 
     @functools.cached_property
     def _tilings(self) -> dict[int, Tiling | None]:
@@ -71,13 +125,12 @@ class WinogradKernel(GemmKernel):
             vectors = self.vectors
             tilings = [
                 self._estimated(rows, side, together, width)
-                for side in _FILTER_TRANSFORMS
+                for side in self._sides
                 for width in (1, 2, 3, 4)
                 for together in range(2, 15)
-                if not vectors.is_portable
-                and rows >= min(self.layer.output.rows // 4, 17)
+                if rows >= min(self.layer.output.rows // 4, 17)
                 and self.channels % (width * vectors.lanes) == 0
-                and (together + 1) * width + 1 <= vectors.registers
+                and (together + 1) * width + self._packing <= vectors.registers
             ]
             # The variants are the best tiling for each side and width, and the plain product.
             tilings.sort(key=lambda tiling: -tiling.cycles)
@@ -90,16 +143,18 @@ class WinogradKernel(GemmKernel):
     def _estimated(self, rows: int, side: int, together: int, width: int) -> Tiling:
         places, lanes, cache = (side + 2) ** 2, self.vectors.lanes, self.hardware.cache_bytes
         groups = -(-(-(-rows // side) * -(-self.columns // side)) // together)
-        weights = places * self.depth * self.channels * 4
+        steps = self.depth // self._packing
+        weights = places * steps * self.channels * 4
         # Weights beyond the cache are fetched once a chunk, so chunks then grow, and are made equal.
-        wanted = 1 if weights <= cache // 8 else max(cache // (4 * places * self.depth * 4 * together), 2)
+        wanted = 1 if weights <= cache // 8 else max(cache // (4 * places * steps * 4 * together), 2)
         chunks = -(-groups // (max(wanted, 40 // together) if weights > 2 * cache else wanted))
-        step = max(together * width * 0.5, (together + width) * 0.55, 4) + 0.3
-        product = (
-            groups * places * self.channels // (width * lanes) * (self.depth * step + together * width + 8)
-        )
-        transforms = groups * together * places * (3.5 * self.depth + 2.5 * self.channels) / lanes
+        multiply = 0.5 if self.is_float else 2 * self.vectors.cycles
+        step = max(together * width * multiply, (together + width) * 0.55, 4) + 0.3
+        product = groups * places * self.channels // (width * lanes) * (steps * step + together * width + 8)
+        transforms = groups * together * places * (3.5 * steps + 2.5 * self.channels) / lanes
+        ending = 0 if self.is_float else self.epilogue.instructions * self.vectors.cycles
         cycles = product + transforms + self.fetch_cycles(weights, chunks)
+        cycles += ending * rows * self.columns * self.channels / lanes
         return Tiling(side, together, width, -(-groups // chunks) * together, cycles)
 
     def cost(self, rows: int) -> float:
@@ -112,23 +167,37 @@ class WinogradKernel(GemmKernel):
         if not tiling:
             return super().scratch(rows)
         lanes = self.vectors.lanes
-        return 4 * (tiling.places * (tiling.chunk * (self.depth + tiling.width * lanes) + 3 * lanes))
+        return 4 * (
+            tiling.places * (tiling.chunk * (self.depth // self._packing + tiling.width * lanes) + 3 * lanes)
+        )
 
     def code(self, rows: int, split: bool) -> Code:
         tiling = self._tiling(rows)
         if not tiling:
             return super().code(rows, split)
-        constants = [self._transformed(tiling), self.bias.value]
-        streamed = constants[0].nbytes > self.hardware.cache_bytes
+        table = self.epilogue.parameters(self.bias.value)
+        weights = self._transformed(tiling)
         return self.render(
-            "winograd.c.j2", constants, k=self, t=tiling, x=self.x, y=self.layer.output, prefetch=streamed
+            "winograd.c.j2",
+            [weights, in_vectors(table, self.vectors.lanes).swapaxes(1, 2)],
+            k=self,
+            t=tiling,
+            transform=_TRANSFORMS[tiling.side],
+            x=self.x,
+            y=self.layer.output,
+            packing=self._packing,
+            table_columns=table.shape[1],
+            prefetch=weights.nbytes > self.hardware.cache_bytes,
         )
 
     def _transformed(self, tiling: Tiling) -> Array:
-        """[panel][place][input channel][channel of the panel]."""
-        transform, panel = _FILTER_TRANSFORMS[tiling.side], tiling.width * self.vectors.lanes
-        both = np.kron(transform, transform)
-        packed = np.empty((self.channels // panel, tiling.places, self.depth, panel), FLOAT)
-        for at, filters in enumerate(self.weights.value.reshape(-1, panel, 9, self.depth)):
-            packed[at] = (both @ filters.transpose(1, 2, 0).reshape(9, -1)).reshape(packed.shape[1:])
+        """[panel][place][step][channel of the panel][input channel of the step]."""
+        transform, panel = _TRANSFORMS[tiling.side], tiling.width * self.vectors.lanes
+        both = transform.both_axes / (transform.divisor**2 if self.is_float else 1)
+        steps = (self.depth // self._packing, self._packing)
+        shape = (self.channels // panel, tiling.places, steps[0], panel, steps[1])
+        packed = np.empty(shape, FLOAT if self.is_float else INT16)
+        values = self.weights.value if self.is_float else self.weights.centred(self.weights.value)
+        for at, filters in enumerate(values.reshape(-1, panel, 9, *steps)):
+            packed[at] = (both @ filters.transpose(1, 2, 0, 3).reshape(9, -1)).reshape(shape[1:])
         return packed

@@ -1,0 +1,5 @@
+"""Quantisation with int16 activations and int8 weights."""
+
+from edgesmith.quantize.int16.rewrite import to_int16
+
+__all__ = ["to_int16"]

@@ -1,0 +1,70 @@
+"""Functions of int16 values, in integer operators alone, so that every target gives the same bits."""
+
+import math
+
+import numpy as np
+
+from edgesmith.ir import Array, Builder, Quant, Tensor, ops
+from edgesmith.ir.tensor import INT16, INT32
+
+GREATEST = 2**15 - 1
+EVERY_INT16 = np.arange(-(2**15), 2**15)
+# A table has an entry every 2^10 arguments, or as much closer as keeps it within this many steps.
+TOLERANCE = 8
+_WIDEST_GAP_BITS = 10
+
+
+def stored(values: Array, quant: Quant) -> Array:
+    with np.errstate(over="ignore"):
+        steps = np.nan_to_num(np.asarray(values, np.float64) / quant.scale)
+    return np.asarray(np.clip(np.rint(steps), -GREATEST, GREATEST), INT16)
+
+
+def function_of(builder: Builder, x: Tensor, results: Array, quant: Quant, name: str) -> Tensor:
+    """`results` are the function's real values for `EVERY_INT16`."""
+    index = builder.binary("add", builder.cast(x, INT32), 2**15)
+    y = _interpolated(builder, index, stored(results, quant))
+    return builder.add(ops.Cast(INT16), y, quant=quant, name=name)
+
+
+def softmax(builder: Builder, x: Tensor, name: str) -> Tensor:
+    """Along the last axis, of fewer than 2^16 elements. A step of the result is 1 / 32,767."""
+    quant = Quant.of(1 / GREATEST)
+    wide = builder.cast(x, INT32)
+    distance = builder.binary("sub", builder.reduce("max", wide, [-1]), wide)
+    vanishing = min(math.ceil(math.log(2 * GREATEST) / x.q.scale), 2**16 - 1)
+    curve = stored(np.exp(-x.q.scale * np.arange(vanishing + 1)), quant)
+    powers = _interpolated(builder, builder.clamp(distance, 0, vanishing), curve)
+    total = builder.reduce("sum", powers, [-1])
+    raised = builder.binary("add", builder.binary("mul", powers, GREATEST), builder.binary("shr", total, 1))
+    return builder.add(ops.Cast(INT16), builder.binary("div", raised, total), quant=quant, name=name)
+
+
+def _interpolated(builder: Builder, index: Tensor, curve: Array) -> Tensor:
+    """About `curve[index]` as int32, from the sparsest table that will do."""
+    bits = next(bits for bits in range(_WIDEST_GAP_BITS, -1, -1) if _error(curve, bits) <= TOLERANCE)
+    table = builder.constant(_knots(curve, bits))
+
+    def entry(place: Tensor) -> Tensor:
+        return builder.cast(builder.add(ops.Gather(0), table, place), INT32)
+
+    if not bits:
+        return entry(index)
+    place = builder.binary("shr", index, bits)
+    before, after = entry(place), entry(builder.binary("add", place, 1))
+    along = builder.binary("sub", index, builder.binary("shl", place, bits))
+    rise = builder.binary("mul", builder.binary("sub", after, before), along)
+    rounded = builder.binary("shr", builder.binary("add", rise, 1 << (bits - 1)), bits)
+    return builder.binary("add", before, rounded)
+
+
+def _knots(curve: Array, bits: int) -> Array:
+    """Every 2^bits-th value, up to one past the end."""
+    places = np.arange(((len(curve) - 1) >> bits) + 2) << bits
+    return np.asarray(curve[np.minimum(places, len(curve) - 1)])
+
+
+def _error(curve: Array, bits: int) -> float:
+    knots = _knots(curve, bits)
+    lines = np.interp(np.arange(len(curve)), np.arange(len(knots)) << bits, knots)
+    return float(np.abs(lines - curve).max())
