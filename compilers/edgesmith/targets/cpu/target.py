@@ -100,6 +100,9 @@ class CpuTarget(CTarget[CpuHardware]):
         return replace(execution, report=emulation.estimated_run(build.report, hardware, job.samples))
 
     def notes(self, graph: Graph, plan: Plan[Kernel], request: Request) -> list[str]:
+        return [*_winograd_notes(plan), *self._float_notes(graph, request)]
+
+    def _float_notes(self, graph: Graph, request: Request) -> list[str]:
         core = self.hardware(request.options.hardware).instructions.microcontroller
         if not core or core.has_fpu or not any(node.output.dtype == FLOAT for node in graph.nodes):
             return []
@@ -136,6 +139,16 @@ class CpuTarget(CTarget[CpuHardware]):
                 for step, taken in zip(report.steps, counts.steps, strict=True)
             ],
         )
+
+
+def _winograd_notes(plan: Plan[Kernel]) -> list[str]:
+    works = (work for block in plan.blocks for work in block.works)
+    count = sum("winograd" in work.label_for(work.layer.output.rows) for work in works)
+    note = (
+        f"Winograd's method speeds up {count} of the convolutions, and makes their weights 2 to 8 times as "
+        "large. A --flash budget gives it up."
+    )
+    return [note] if count else []
 
 
 def _slowdown(kernel: Kernel, isa: InstructionSet) -> float:

@@ -90,7 +90,7 @@ def three_by_threes(b):
 
 def test_int8_winograd_is_exact_with_either_tile():
     model, labels = model_of(three_by_threes, "int8", 0), set()
-    for variant in (0, 3):
+    for variant in (1, 3):
         names = [node.name for node in model.graph.nodes]
         steps = check(model, hardware="x86-64-v3", tuning=dict.fromkeys(names, variant)).report.steps
         labels |= {step.kernel for step in steps}
@@ -100,11 +100,12 @@ def test_int8_winograd_is_exact_with_either_tile():
 @pytest.mark.parametrize(("depth", "tile"), [(96, "4x4"), (128, "2x2")])
 def test_int8_winograd_takes_no_tile_that_the_greatest_sum_would_overflow(depth, tile):
     b = Layers(0, "int8")
-    x = b.input("x", (1, 24, 24, depth), np.int8, Quant.of(1, -128))
+    x = b.input("x", (1, 28, 28, depth), np.int8, Quant.of(1, -128))
     weights = b.constant(np.full((32, 3, 3, depth), 127), np.int8, quant=Quant.of(1))
     op = ops.Conv(Window.of((3, 3)), requant=Requant.of(2.0**-19, Rounding.TWICE, 0, -128, 127))
     model = b.model(b.add(op, x, weights, b.constant(np.zeros(32), np.int32), quant=Quant.of(1)))
     bundle = check(model, {"x": np.full(x.shape, 127, np.int8)}, hardware="x86-64-v3")
+    assert "Winograd" in bundle.report.notes[0]
     assert bundle.report.steps[0].kernel.endswith(f"winograd {tile}")
 
 

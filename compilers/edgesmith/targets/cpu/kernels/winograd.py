@@ -53,6 +53,8 @@ _TRANSFORMS = {
 CHANNEL_MULTIPLE = 16
 # It must be estimated this much faster to be worth its weights.
 WORTHWHILE = 0.85
+# A small int8 model is chosen for its size, so its layers take Winograd only when tuning finds it faster.
+LEAST_INT8_MACS = 2**24
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,8 @@ class WinogradKernel(GemmKernel):
             ]
             # The variants are the best tiling for each side and width, and the plain product.
             tilings.sort(key=lambda tiling: -tiling.cycles)
-            plain = WORTHWHILE * super().cost(rows)
+            is_small = not self.is_float and self.layer.head.macs < LEAST_INT8_MACS
+            plain = 0 if is_small else WORTHWHILE * super().cost(rows)
             variants = [None, *{(tiling.side, tiling.width): tiling for tiling in tilings}.values()]
             variants.sort(key=lambda tiling: tiling.cycles if tiling else plain)
             self._tilings[rows] = variants[self.variant % len(variants)]
