@@ -142,7 +142,7 @@ class CpuTarget(CTarget[CpuHardware]):
 
 
 def _winograd_notes(plan: Plan[Kernel]) -> list[str]:
-    works = (work for block in plan.blocks for work in block.works)
+    works = (work for step in plan.steps for work in step.block.works)
     count = sum("winograd" in work.label_for(work.layer.output.rows) for work in works)
     note = (
         f"Winograd's method speeds up {count} of the convolutions, and makes their weights 2 to 8 times as "
