@@ -91,6 +91,14 @@ class BufferInfo(Record):
     last_step: int
 
 
+class ConstantInfo(Record):
+    """A packed array among the weights."""
+
+    step: int = Field(description="The first step that reads it.")
+    offset: int
+    bytes: int
+
+
 class MemoryInfo(Record):
     basis: Basis = "counted"
     arena_bytes: int = Field(description="All the RAM that a run needs, but for the stack.")
@@ -101,6 +109,7 @@ class MemoryInfo(Record):
     stack_bytes: int = Field(description="The deepest call chain, as Edgesmith's own compiler builds it.")
     state_bytes: int = 0
     buffers: list[BufferInfo]
+    constants: list[ConstantInfo] = Field(default=[], description="The flash layout, where it is stated.")
 
 
 class TradeOffPoint(Record):

@@ -12,6 +12,7 @@ from edgesmith.ir.tensor import MAX_TENSOR_BYTES
 from edgesmith.memory.fit import Fitter
 from edgesmith.memory.plan import Plan
 from edgesmith.memory.verify import verify_plan
+from edgesmith.report.models import ConstantInfo
 from edgesmith.schedule.arrange import Arranger
 from edgesmith.schedule.block import Machine
 from edgesmith.schedule.layer import Layer
@@ -35,6 +36,7 @@ class Assembly:
     library: dict[str, bytes]
     code_bytes: int
     stack_bytes: int
+    constants: Sequence[ConstantInfo] = ()
 
     @property
     def weights_bytes(self) -> int:
@@ -68,7 +70,8 @@ class Assembler:
         library = sources.library()
         built = network_object(library, name, self.platform.elf_flags, options.optimize)
         sizes = footprint.read_footprint(built, name)
-        return Assembly(fitter, plan, sources, library, sizes.code_bytes, sizes.stack_bytes)
+        constants = sources.network.constants()
+        return Assembly(fitter, plan, sources, library, sizes.code_bytes, sizes.stack_bytes, constants)
 
 
 def network_object(

@@ -7,6 +7,7 @@ from edgesmith.codegen.kernel import HEADERS, Code, Kernel
 from edgesmith.codegen.text import c_type
 from edgesmith.memory.plan import Call, Move, Plan, Step
 from edgesmith.report.graph import operator_name
+from edgesmith.report.models import ConstantInfo
 from edgesmith.schedule.block import Block, Machine
 from edgesmith.targets.c.weights import Weights
 
@@ -63,6 +64,15 @@ class Network:
         self.prefetches = _prefetches(self.steps, prefetch.most_bytes) if prefetch else {}
         if prefetch and self.prefetches:
             self.headers[prefetch.header] = None
+
+    def constants(self) -> list[ConstantInfo]:
+        """In the order of their addresses. One that steps share is listed once."""
+        found: dict[int, ConstantInfo] = {}
+        for at, step in enumerate(self.steps):
+            for offset, size in (each for call in step.invocations for each in call.constants):
+                if size and offset not in found:
+                    found[offset] = ConstantInfo(step=at, offset=offset, bytes=size)
+        return [found[offset] for offset in sorted(found)]
 
     def _step(self, step: Step[Kernel]) -> StepSource:
         block = step.block

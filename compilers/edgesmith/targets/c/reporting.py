@@ -53,6 +53,7 @@ def memory_info(built: Assembly, machine: Machine) -> MemoryInfo:
             )
             for b in plan.buffers
         ],
+        constants=list(built.constants),
     )
 
 
