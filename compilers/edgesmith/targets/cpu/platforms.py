@@ -31,8 +31,9 @@ def _hosted(hardware: CpuHardware) -> Platform:
     architecture, cpu = isa.architecture or host.host_architecture(), f"-mcpu={isa.cpu}"
     is_foreign = bool(isa.system) or architecture != host.host_architecture()
     is_emulated = bool(isa.emulated_cpu) and not host.host_runs(hardware.level)
-    own = ["-target", host.host_triple(), cpu]
-    elf = ["-target", f"{architecture}-{isa.system or 'linux-gnu'}", cpu]
+    quick = f"-I{_INCLUDE / 'quick'}"
+    own = ["-target", host.host_triple(), cpu, quick]
+    elf = ["-target", f"{architecture}-{isa.system or 'linux-gnu'}", cpu, quick]
     if not is_foreign and sys.platform == "linux":
         elf = own
     crosses = is_foreign and is_emulated

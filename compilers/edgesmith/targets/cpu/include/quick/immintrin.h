@@ -1,0 +1,14 @@
+/* For Edgesmith's own builds, with its pinned Clang; no bundle holds this. The whole header takes longer to
+ * parse than a small network takes to compile, and nearly all of it is for AVX-512 and later. */
+#if defined(__AVX512F__)
+#include_next <immintrin.h>
+#elif !defined(__IMMINTRIN_H)
+#define __IMMINTRIN_H
+#include <smmintrin.h>
+
+#include <avxintrin.h>
+
+#include <avx2intrin.h>
+#include <avxvnniintrin.h>
+#include <fmaintrin.h>
+#endif
