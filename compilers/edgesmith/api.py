@@ -1,5 +1,6 @@
 """The functions of the Python API."""
 
+import logging
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -21,6 +22,8 @@ from edgesmith.report.graph import model_report
 from edgesmith.report.models import EvaluationReport, ModelReport, TargetStatus
 from edgesmith.targets import get_target, target_names
 from edgesmith.targets.base import Build, Request
+
+log = logging.getLogger(__name__)
 
 Source = Model | str | PathLike[str]
 
@@ -66,12 +69,15 @@ def compile(
         raise OptionError(f"Only dsp has a loadable form, not {chosen.name}. Leave out --loadable.")
     chosen.hardware(parsed.hardware)
     loaded = _loaded(model, parsed)
+    log.info("Simplifying %d nodes", len(loaded.graph.nodes))
     graph = run_passes(loaded.graph, CANONICAL)
     quantisation = None
     if calibration is not None:
+        log.info("Calibrating and quantising")
         graph, quantisation = quantise(graph, calibration, parsed, validation)
     name = parsed.name or identifier(Path(loaded.name).stem)
     graph = run_passes(graph, DEPLOY)
+    log.info("Compiling %d nodes for %s", len(graph.nodes), chosen.name)
 
     def built(**changes: Any) -> Build:
         return chosen.compile(graph, Request(name, loaded.name, parsed.model_copy(update=changes)))

@@ -6,9 +6,9 @@ class EdgesmithError(Exception):
 
     exit_status = 2
 
-    def __init__(self, message: str, **details: int) -> None:
+    def __init__(self, message: str, **details: object) -> None:
         super().__init__(message)
-        self.details = details  # figures from the message, for programs
+        self.details = details  # facts from the message, as JSON values, for programs
 
 
 class ModelError(EdgesmithError):

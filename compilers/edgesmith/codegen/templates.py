@@ -22,8 +22,12 @@ def _environment(folder: Path) -> jinja2.Environment:
     return environment
 
 
+def load(template: Path) -> jinja2.Template:
+    return _environment(template.parent).get_template(template.name)
+
+
 def render(template: Path, **values: Any) -> str:
-    return _environment(template.parent).get_template(template.name).render(**values)
+    return load(template).render(**values)
 
 
 def render_body(template: Path, **values: Any) -> str:

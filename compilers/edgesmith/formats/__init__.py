@@ -36,7 +36,7 @@ def load(path: str | PathLike[str], options: ImportOptions | None = None) -> Mod
         graph = pair_state(graph, options.state)
         return Model(name, format_name, replace(graph, notes=[*graph.notes, *check_weights(graph)]))
     except EdgesmithError as error:
-        raise type(error)(f"{name}: {error}") from None
+        raise type(error)(f"{name}: {error}", **error.details) from None
     except OSError as error:
         raise ModelError(f"{name}: it cannot be read: {error.strerror or error}.") from None
 

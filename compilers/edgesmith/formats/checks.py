@@ -37,7 +37,7 @@ def at_node(builder: Builder, name: str, kind: str) -> Iterator[None]:
         raise type(error)(f'node "{name}" ({kind}): {str(error).removesuffix(".")}.') from _Placed()
 
 
-def refuse_operators(nodes: Iterable[tuple[str, str]], advice: str = "") -> None:
+def refuse_operators(nodes: Iterable[tuple[str, str]], advice: str = "", cut: Iterable[str] = ()) -> None:
     """Raise one error for all unsupported nodes, given as (operator, node name), if there are any."""
     names: dict[str, list[str]] = defaultdict(list)
     for operator, name in nodes:
@@ -51,7 +51,7 @@ def refuse_operators(nodes: Iterable[tuple[str, str]], advice: str = "") -> None
         more = f" and {len(at) - _NODES_SHOWN} more" if len(at) > _NODES_SHOWN else ""
         lines.append(f"  {operator}, at node{'s' if len(at) > 1 else ''} {quoted(at[:_NODES_SHOWN])}{more}")
     lines.append(advice or "Export the model without them, or cut it before them with --outputs TENSOR.")
-    raise UnsupportedError("\n".join(lines))
+    raise UnsupportedError("\n".join(lines), outputs=list(cut))
 
 
 def require_numbers(name: str, values: Array) -> None:

@@ -39,18 +39,21 @@ def resolve_shapes(declared: Declared, options: ImportOptions) -> dict[str, Shap
 
     shapes: dict[str, Shape] = {}
     problems = []
+    unpinned: dict[str, list[Dimension] | None] = {}
     for name, shape in named.items():
         pinned = [sizes.get(size, size) if isinstance(size, str) else size for size in shape or ()]
         if name in options.shapes:
             shapes[name] = tuple(options.shapes[name])
         elif shape is None:
             problems.append(f'input "{name}" has no stated shape. Give it with --shape {name}=1x3x224x224.')
+            unpinned[name] = None
         elif all(isinstance(size, int) for size in pinned):
             shapes[name] = tuple(size for size in pinned if isinstance(size, int))
         else:
             problems.append(_how_to_pin(name, pinned))
+            unpinned[name] = pinned
     if problems:
-        raise OptionError("\n".join(problems))
+        raise OptionError("\n".join(problems), **_pins_needed(unpinned))
     return shapes
 
 
@@ -137,6 +140,18 @@ def _bind(name: str, shape: Sequence[Dimension] | None, given: Sequence[int], si
     for size, want in zip(shape, given, strict=True):
         if isinstance(size, str) and sizes.setdefault(size, want) != want:
             raise OptionError(f'{option} makes "{size}" {want}, but it is {sizes[size]} elsewhere.')
+
+
+def _pins_needed(unpinned: Declared) -> dict[str, object]:
+    """The dimensions to pin by name, and the inputs that need a whole shape, with the sizes that are known."""
+    dims: dict[str, None] = {}
+    shapes = {}
+    for name, shape in unpinned.items():
+        if shape is None or None in shape:
+            shapes[name] = [size if isinstance(size, int) else None for size in shape or ()]
+        else:
+            dims |= dict.fromkeys(size for size in shape if isinstance(size, str))
+    return {"dims": list(dims), "shapes": shapes}
 
 
 def _how_to_pin(name: str, shape: Sequence[Dimension]) -> str:

@@ -122,7 +122,7 @@ def _refuse(refusals: Sequence[Refusal], cut: Sequence[str]) -> None:
     listed = [
         (f"{item.title} ({item.reason})" if item.reason else item.title, item.node) for item in refusals
     ]
-    refuse_operators(dict.fromkeys(listed), advice)
+    refuse_operators(dict.fromkeys(listed), advice, cut)
 
 
 def _cut_before_refusals(

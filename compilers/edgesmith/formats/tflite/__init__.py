@@ -8,7 +8,7 @@ from edgesmith.errors import ModelError
 from edgesmith.formats.checks import refuse_operators
 from edgesmith.formats.ports import Dimension, require_known, resolve_shapes
 from edgesmith.formats.tflite.flatbuffer import parse
-from edgesmith.formats.tflite.needs import advice, needed_operators, unsupported
+from edgesmith.formats.tflite.needs import advice, needed_operators, suggested_cut, unsupported
 from edgesmith.formats.tflite.storage import dtype_of, quant_of
 from edgesmith.formats.tflite.stored import StoredTensor, Subgraph
 from edgesmith.formats.tflite.walker import Walker
@@ -23,7 +23,8 @@ def read(path: Path, options: ImportOptions) -> Graph:
     wanted = _outputs(main, options)
     operators = needed_operators(model, wanted)
     refused = unsupported(model, operators)
-    refuse_operators([(op.kind, op.name) for op in refused], advice(refused, operators, wanted))
+    cut = suggested_cut(refused, operators, wanted)
+    refuse_operators([(op.kind, op.name) for op in refused], advice(refused, cut), cut)
 
     read_by_some = {tensor for op in operators for tensor in op.inputs} | set(wanted)
     inputs = [tensor for tensor in main.inputs if tensor in read_by_some or not options.outputs]

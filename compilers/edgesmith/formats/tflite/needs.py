@@ -61,13 +61,22 @@ def unsupported(model: StoredModel, operators: list[Operator]) -> list[Operator]
     return [op for op in reached if op.kind not in HANDLERS]
 
 
-def advice(refused: list[Operator], operators: list[Operator], wanted: list[StoredTensor]) -> str:
+def suggested_cut(
+    refused: list[Operator], operators: list[Operator], wanted: list[StoredTensor]
+) -> list[str]:
+    """The tensors before a detector's post-processing, if that is among what was refused."""
+    if not any(op.kind.startswith(_POST_PROCESSING) for op in refused):
+        return []
+    return [tensor.name for tensor in _cut_before(refused, operators, wanted)]
+
+
+def advice(refused: list[Operator], cut: list[str]) -> str:
     """What to do about these operators, where there is more to say than for any other."""
     kinds = {op.kind for op in refused}
     if any(kind.startswith("edgetpu") for kind in kinds):
         return "It is compiled for the Edge TPU. Give the .tflite file that went into that compiler."
-    if any(kind.startswith(_POST_PROCESSING) for kind in kinds):
-        names = ",".join(tensor.name for tensor in _cut_before(refused, operators, wanted))
+    if cut:
+        names = ",".join(cut)
         return (
             "A detector's post-processing gives a varying number of boxes. "
             f"Cut the model before it, and decode the boxes in your own code: --outputs {shlex.quote(names)}"
