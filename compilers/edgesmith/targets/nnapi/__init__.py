@@ -1,0 +1,1 @@
+"""Android's Neural Networks API, levels 27 to 30."""

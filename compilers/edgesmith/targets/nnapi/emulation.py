@@ -1,0 +1,58 @@
+"""Builds the emulated libneuralnetworks.so, whose sources are in emulator/."""
+
+import os
+import sys
+from pathlib import Path
+
+from edgesmith.errors import UnavailableError
+from edgesmith.targets.c import toolchain
+from edgesmith.targets.cpu import hardware as host
+from edgesmith.targets.cpu.levels import INSTRUCTION_SETS
+
+LIBRARY = "libneuralnetworks.so"
+ABI_HEADER = Path(__file__).parent / "include" / "es_nnapi.h"
+_SOURCES = Path(__file__).parent / "emulator"
+NEEDS_LINUX = "The NNAPI emulator needs Linux. Use a container or WSL, or run the bundle on a phone."
+
+
+def is_available() -> bool:
+    return sys.platform == "linux"
+
+
+def host_flags() -> list[str]:
+    return ["-target", host.host_triple(), f"-mcpu={INSTRUCTION_SETS[host.host_level()].cpu}"]
+
+
+def build_library(target_flags: list[str]) -> Path:
+    files = {path.name: path.read_bytes() for path in [ABI_HEADER, *_SOURCES.glob("*.[ch]")]}
+    flags = [
+        "-std=gnu11",
+        "-O2",
+        "-fno-strict-aliasing",
+        "-fno-math-errno",
+        "-fvisibility=hidden",
+        "-g0",
+        "-s",
+    ]
+    sources = sorted(name for name in files if name.endswith(".c"))
+    linking = ["-fPIC", "-shared", f"-Wl,-soname,{LIBRARY}", "-lm"]
+    return toolchain.build(files, [*target_flags, *flags, *sources, *linking], ".so")
+
+
+def library() -> Path:
+    """The emulator for this machine, under its real name, in a folder of its own."""
+    if not is_available():
+        raise UnavailableError(NEEDS_LINUX)
+    built = build_library(host_flags())
+    named = toolchain.cache_folder() / "nnapi" / built.stem / LIBRARY
+    if not named.is_symlink():
+        named.parent.mkdir(parents=True, exist_ok=True)
+        arriving = named.with_name(f"{os.getpid()}.partial")
+        arriving.symlink_to(os.path.relpath(built, named.parent))
+        arriving.replace(named)
+    return named
+
+
+def environment(level: int) -> dict[str, str]:
+    """The variables under which a program finds the emulator, and the emulator acts as this API level."""
+    return {"LD_LIBRARY_PATH": str(library().parent), "EDGESMITH_NNAPI_LEVEL": str(level)}
