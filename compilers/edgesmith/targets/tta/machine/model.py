@@ -202,6 +202,7 @@ class Machine:
     immediate_slots: tuple[str, ...] = ()
     bridges: tuple[Bridge, ...] = ()
     little_endian: bool = True
+    spare_sockets: tuple[tuple[Socket, bool], ...] = ()  # without a port; True for one that drives its buses
 
     @cached_property
     def units(self) -> dict[str, FunctionUnit]:

@@ -54,6 +54,8 @@ void tta_stall(tta_unit *unit, uint64_t cycles);
 void tta_wake(tta_unit *unit);
 /* Adds to the unit's count of work (MACs, bytes moved) in the current region. */
 void tta_count(tta_unit *unit, uint64_t work);
+/* From the next cycle on, counts go to this one of Program.regions. */
+void tta_mark(tta_unit *unit, uint32_t region);
 /* Cycles so far, stalls included. */
 uint64_t tta_now(const tta_unit *unit);
 /* `count` addressable units of a space, by its index in Machine.address_spaces. Takes one of its ports for
