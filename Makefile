@@ -5,8 +5,8 @@ PYTHON ?= $(shell command -v python3.11 || echo python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-RUN_PACKAGES := qemu-user
-TEST_PACKAGES := $(RUN_PACKAGES) chromium clang cmake g++ gcc libsimde-dev
+RUN_PACKAGES := qemu-user pocl-opencl-icd ocl-icd-opencl-dev
+TEST_PACKAGES := oclgrind $(RUN_PACKAGES) chromium clang cmake g++ gcc libsimde-dev
 
 NODE_MODULES := frontend/node_modules/.package-lock.json
 UI := backend/edgesmith_backend/static/index.html

@@ -86,6 +86,12 @@ def compile_model(
         bool,
         typer.Option("--loadable", help="dsp: write the model as two files that a generic runtime loads."),
     ] = False,
+    device: Annotated[
+        str | None, typer.Option(metavar="N|NAME", help="opencl: a device that `edgesmith doctor` lists.")
+    ] = None,
+    float16: Annotated[
+        bool, typer.Option("--float16", help="opencl: hold weights and activations as float16.")
+    ] = False,
     tune: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="Choose kernels by measuring them on this machine."),
@@ -133,6 +139,8 @@ def compile_model(
         "tune": tune,
         "tuning": edgesmith.Bundle.load(tuning).report.options.get("tuning", {}) if tuning else {},
         "loadable": loadable,
+        "device": device,
+        "float16": float16,
         "optimize": level > 0,
         "partitioner": partitioner.lower(),
         "pins": pins_option(pin),

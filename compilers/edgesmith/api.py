@@ -67,6 +67,8 @@ def compile(
     chosen = get_target(target)
     if parsed.loadable and chosen.name != "dsp":
         raise OptionError(f"Only dsp has a loadable form, not {chosen.name}. Leave out --loadable.")
+    if (parsed.device or parsed.float16) and chosen.name != "opencl":
+        raise OptionError(f"--device and --float16 are for opencl, not {chosen.name}. Leave them out.")
     chosen.hardware(parsed.hardware)
     loaded = _loaded(model, parsed)
     log.info("Simplifying %d nodes", len(loaded.graph.nodes))
@@ -84,10 +86,11 @@ def compile(
 
     # Trials run each layer whole on one thread, so that each has a time of its own.
     free = {"tune": None, "ram": None, "flash": None, "threads": 1}
-    tuning = (
-        tune(lambda trial: Bundle(built(**free, tuning=trial)), parsed.tune) if parsed.tune else parsed.tuning
-    )
-    build = built(tune=None, tuning=tuning)
+    if parsed.tune and not chosen.tunes_itself:
+        tuning = tune(lambda trial: Bundle(built(**free, tuning=trial)), parsed.tune)
+        build = built(tune=None, tuning=tuning)
+    else:
+        build = built()
     return Bundle(replace(build, report=build.report.model_copy(update={"quantisation": quantisation})))
 
 

@@ -138,6 +138,12 @@ class CompileOptions(ImportOptions):
     loadable: bool = Field(
         default=False, description="Write the model as two files that a generic runtime loads; dsp only."
     )
+    device: str | None = Field(
+        default=None, max_length=200, description="opencl: the device's number, or a part of its name."
+    )
+    float16: bool = Field(
+        default=False, description="opencl: hold weights and activations as float16, which is less exact."
+    )
     optimize: bool = Field(default=True, description="False gives the -O0 baseline: plain scalar loops.")
 
     partitioner: Partitioner = Field(default="mincut", description="How an accelerator's nodes are chosen.")

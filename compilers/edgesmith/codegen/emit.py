@@ -6,6 +6,7 @@ from typing import Literal
 from edgesmith.codegen.expr import Apply, Expr, Load, Number, Variable
 from edgesmith.codegen.loops import Assign, Declare, Fail, For, If, Statement
 from edgesmith.codegen.text import c_type, literal
+from edgesmith.ir import DType
 from edgesmith.ir.tensor import BOOL, FLOAT
 
 _INFIX = {
@@ -21,84 +22,99 @@ Hint = Literal["independent", "rolled"] | None
 
 
 def emit(body: list[Statement], hint: Hint = None) -> str:
-    return "\n".join(_statements(body, "    ", hint))
+    return "\n".join(Emitter().statements(body, hint=hint))
 
 
-def _statements(body: list[Statement], indent: str, hint: Hint) -> Iterator[str]:
-    for statement in body:
-        match statement:
-            case Declare(variable, value, mutable):
-                yield f"{indent}{'' if mutable else 'const '}{c_type(value.dtype)} {variable.name} = {_bare(value)};"
-            case Assign(target, value):
-                yield f"{indent}{_text(target)} = {_bare(value)};"
-            case Fail():
-                yield f"{indent}return ES_BAD_INDEX;"
-            case If(condition, inner):
-                yield f"{indent}if ({_bare(condition)}) {{"
-                yield from _statements(inner, indent + "    ", hint)
-                yield f"{indent}}}"
-            case For(variable, start, stop, parallel, inner):
-                if hint == "rolled":
-                    yield f"{indent}ES_ROLLED"
-                elif hint and parallel and all(isinstance(s, Declare | Assign) for s in inner):
-                    yield f"{indent}ES_INDEPENDENT"
-                name = variable.name
-                yield f"{indent}for (int32_t {name} = {_bare(start)}; {name} < {_text(stop)}; {name}++) {{"
-                yield from _statements(inner, indent + "    ", hint)
-                yield f"{indent}}}"
+class Emitter:
+    """Prints C11. Another dialect of C overrides the first four methods."""
 
+    def load(self, array: str, index: str) -> str:
+        return f"{array}[{index}]"
 
-def _text(expr: Expr) -> str:
-    """As an operand."""
-    return f"({_bare(expr)})" if isinstance(expr, Apply) else _bare(expr)
+    def store(self, array: str, index: str, value: str) -> str:
+        return f"{array}[{index}] = {value};"
 
+    def literal(self, value: float, dtype: DType) -> str:
+        return literal(value, dtype)
 
-def _bare(expr: Expr) -> str:
-    if isinstance(expr, Number):
-        return literal(expr.value, expr.dtype)
-    if isinstance(expr, Variable):
-        return expr.name
-    if isinstance(expr, Load):
-        return f"{expr.array}[{_bare(expr.index)}]"
-    assert isinstance(expr, Apply)
-    function, operands = expr.function, expr.arguments
-    if function == "select":
-        return "{} ? {} : {}".format(*map(_text, operands))
-    if function == "cast":
-        return _cast(expr, operands[0])
-    if function == "not":
-        return (
-            f"!{_text(operands[0])}" if expr.dtype == BOOL else f"({c_type(expr.dtype)})~{_text(operands[0])}"
-        )
-    if operands[0].dtype.kind in "iu" and (text := _integer(expr)):
-        return text
-    if function == "neg":
-        return f"-{_text(operands[0])}"
-    if function in _INFIX and (function != "rem" or expr.dtype != FLOAT):
-        return f" {_INFIX[function]} ".join(map(_text, operands))
-    return f"es_{function}({', '.join(map(_bare, operands))})"
+    def failure(self) -> str:
+        return "return ES_BAD_INDEX;"
 
+    def statements(self, body: list[Statement], indent: str = "    ", hint: Hint = None) -> Iterator[str]:
+        for statement in body:
+            match statement:
+                case Declare(variable, value, mutable):
+                    kind = f"{'' if mutable else 'const '}{c_type(value.dtype)}"
+                    yield f"{indent}{kind} {variable.name} = {self.bare(value)};"
+                case Assign(Load() as target, value):
+                    yield indent + self.store(target.array, self.bare(target.index), self.bare(value))
+                case Assign(target, value):
+                    yield f"{indent}{self._text(target)} = {self.bare(value)};"
+                case Fail():
+                    yield indent + self.failure()
+                case If(condition, inner):
+                    yield f"{indent}if ({self.bare(condition)}) {{"
+                    yield from self.statements(inner, indent + "    ", hint)
+                    yield f"{indent}}}"
+                case For(variable, start, stop, parallel, inner):
+                    if hint == "rolled":
+                        yield f"{indent}ES_ROLLED"
+                    elif hint and parallel and all(isinstance(s, Declare | Assign) for s in inner):
+                        yield f"{indent}ES_INDEPENDENT"
+                    name = variable.name
+                    yield f"{indent}for (int32_t {name} = {self.bare(start)}; {name} < {self._text(stop)}; {name}++) {{"
+                    yield from self.statements(inner, indent + "    ", hint)
+                    yield f"{indent}}}"
 
-def _cast(expr: Expr, value: Expr) -> str:
-    if expr.dtype == BOOL:
-        return f"{_text(value)} != 0"
-    if value.dtype == FLOAT:
-        return f"({c_type(expr.dtype)})es_truncate({_bare(value)})"
-    return f"({c_type(expr.dtype)}){_text(value)}"
+    def _text(self, expr: Expr) -> str:
+        """As an operand."""
+        return f"({self.bare(expr)})" if isinstance(expr, Apply) else self.bare(expr)
 
+    def bare(self, expr: Expr) -> str:
+        if isinstance(expr, Number):
+            return self.literal(expr.value, expr.dtype)
+        if isinstance(expr, Variable):
+            return expr.name
+        if isinstance(expr, Load):
+            return self.load(expr.array, self.bare(expr.index))
+        assert isinstance(expr, Apply)
+        function, operands = expr.function, expr.arguments
+        if function == "select":
+            return "{} ? {} : {}".format(*map(self._text, operands))
+        if function == "cast":
+            return self._cast(expr, operands[0])
+        if function == "not":
+            return (
+                f"!{self._text(operands[0])}"
+                if expr.dtype == BOOL
+                else f"({c_type(expr.dtype)})~{self._text(operands[0])}"
+            )
+        if operands[0].dtype.kind in "iu" and (text := self._integer(expr)):
+            return text
+        if function == "neg":
+            return f"-{self._text(operands[0])}"
+        if function in _INFIX and (function != "rem" or expr.dtype != FLOAT):
+            return f" {_INFIX[function]} ".join(map(self._text, operands))
+        return f"es_{function}({', '.join(map(self.bare, operands))})"
 
-def _integer(expr: Apply) -> str | None:
-    """Integer arithmetic that plain C would leave undefined for some values."""
-    function, operands, name = expr.function, expr.arguments, c_type(expr.dtype)
-    bits = 64 if expr.dtype.itemsize == 8 else 32
-    if function == "neg":
-        return f"({name})(0u - (uint{bits}_t){_text(operands[0])})"
-    if function in _WRAPPING and not (expr.bounds and expr.dtype.itemsize >= 4):
-        a, b = (f"(uint{bits}_t){_text(operand)}" for operand in operands)
-        return f"({name})({a} {_INFIX[function]} {b})"
-    if function in _BY_WIDTH and not (function in _INFIX and expr.bounds):
-        routine = (
-            f"es_{function}_{'u' if expr.dtype.kind == 'u' else 'i'}{bits}({', '.join(map(_bare, operands))})"
-        )
-        return routine if expr.dtype.itemsize >= 4 else f"({name}){routine}"
-    return None
+    def _cast(self, expr: Expr, value: Expr) -> str:
+        if expr.dtype == BOOL:
+            return f"{self._text(value)} != 0"
+        if value.dtype == FLOAT:
+            return f"({c_type(expr.dtype)})es_truncate({self.bare(value)})"
+        return f"({c_type(expr.dtype)}){self._text(value)}"
+
+    def _integer(self, expr: Apply) -> str | None:
+        """Integer arithmetic that plain C would leave undefined for some values."""
+        function, operands, name = expr.function, expr.arguments, c_type(expr.dtype)
+        bits = 64 if expr.dtype.itemsize == 8 else 32
+        if function == "neg":
+            return f"({name})(0u - (uint{bits}_t){self._text(operands[0])})"
+        if function in _WRAPPING and not (expr.bounds and expr.dtype.itemsize >= 4):
+            a, b = (f"(uint{bits}_t){self._text(operand)}" for operand in operands)
+            return f"({name})({a} {_INFIX[function]} {b})"
+        if function in _BY_WIDTH and not (function in _INFIX and expr.bounds):
+            suffix = f"{'u' if expr.dtype.kind == 'u' else 'i'}{bits}"
+            routine = f"es_{function}_{suffix}({', '.join(map(self.bare, operands))})"
+            return routine if expr.dtype.itemsize >= 4 else f"({name}){routine}"
+        return None

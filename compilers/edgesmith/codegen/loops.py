@@ -120,8 +120,9 @@ class Loops:
 
     @contextmanager
     def nest(self, shape: Sequence[int]) -> Iterator[list[Expr]]:
+        """Parallel loops over a shape."""
         with ExitStack() as stack:
-            yield [stack.enter_context(self.loop(0, size)) for size in shape]
+            yield [stack.enter_context(self.loop(0, size, parallel=True)) for size in shape]
 
     @contextmanager
     def when(self, condition: Expr) -> Iterator[None]:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from edgesmith.report.opencl import OpenClBuild, OpenClRun
 from edgesmith.report.placement import PlacementReport
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.report.record import Basis as Basis
@@ -161,6 +162,7 @@ class Report(Record):
     files: list[str] = Field(description="The bundle's other files.")
     quantisation: QuantisationReport | None = Field(default=None, description="If Edgesmith quantised it.")
     tta: TtaReport | None = Field(default=None, description="tta only.")
+    opencl: OpenClBuild | None = None
 
 
 class Roofline(Record):
@@ -198,6 +200,7 @@ class RunReport(Record):
     repeat: int
     steps: list[StepTime] = Field(description="In the order of the build report's steps.")
     tta: TtaActivity | None = Field(default=None, description="tta only.")
+    opencl: OpenClRun | None = None
 
 
 class EvaluationReport(Record):

@@ -64,6 +64,7 @@ class Target(ABC, Generic[H]):
     summary: ClassVar[str]
     default_hardware: ClassVar[str]
     hardware_type: type[H]
+    tunes_itself: ClassVar[bool] = False  # `compile` is given the option `tune`, and not its result
 
     @abstractmethod
     def presets(self) -> Mapping[str, H]: ...

@@ -2,14 +2,16 @@
 #ifndef ES_SCALAR_H
 #define ES_SCALAR_H
 
+#ifndef __OPENCL_VERSION__
 #include <stddef.h>
 #include <stdint.h>
+#endif
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "The weights are packed for a little-endian processor."
 #endif
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) || defined(__OPENCL_VERSION__)
 #define ES_INLINE static inline __attribute__((always_inline, unused))
 #define ES_ROUTINE static inline __attribute__((unused))
 /* Never inlined, so that a run's stack is its deepest kernel and not the sum of all. */
@@ -120,10 +122,10 @@ ES_ROUTINE int32_t es_bit_length(int64_t x) {
 
 /* 2^(length - 1) / total in Q0.31, by three Newton steps from the line 48/17 - 32/17 d in Q2.29. */
 ES_ROUTINE int32_t es_softmax_reciprocal(int64_t total, int32_t length) {
-    const int32_t half = (int32_t)(length < 31 ? total << (31 - length) : total >> (length - 31));
-    int32_t guess = 1515870810 + es_multiply_high(half, -1010580540);
+    const int32_t scaled = (int32_t)(length < 31 ? total << (31 - length) : total >> (length - 31));
+    int32_t guess = 1515870810 + es_multiply_high(scaled, -1010580540);
     for (int step = 0; step < 3; step++)
-        guess += 4 * es_multiply_high(guess, (1 << 29) - es_multiply_high(half, guess));
+        guess += 4 * es_multiply_high(guess, (1 << 29) - es_multiply_high(scaled, guess));
     return es_saturate(2 * (int64_t)guess);
 }
 

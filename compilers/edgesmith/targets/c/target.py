@@ -66,7 +66,7 @@ class CTarget(Target[H]):
         if options.threads > 1 and not platform.threads:
             raise OptionError(f"Code for {platform.about} runs on one thread. Leave out --threads.")
         ported = graph
-        built = self.assemble(isolate_results(_without_empty_ports(graph)), hardware, machine, request)
+        built = self.assemble(isolate_results(without_empty_ports(graph)), hardware, machine, request)
         plan, graph = built.plan, built.plan.graph
         files = built.library | built.sources.rest()
         notes = [*graph.notes, *built.fitter.scheduler.notes, *self.notes(graph, plan, request)]
@@ -139,7 +139,7 @@ class CTarget(Target[H]):
         return Execution(outputs, state, timing)
 
 
-def _without_empty_ports(graph: Graph) -> Graph:
+def without_empty_ports(graph: Graph) -> Graph:
     """An array with no elements needs no place in the arena."""
     inputs, outputs = ([port for port in side if port.tensor.size] for side in (graph.inputs, graph.outputs))
     return without_dead_nodes(replace(graph, inputs=inputs, outputs=outputs))

@@ -1,6 +1,7 @@
 """Builds C with Zig's clang and lld, and keeps the results in a cache named by content."""
 
 import contextlib
+import functools
 import hashlib
 import importlib.metadata
 import os
@@ -44,9 +45,20 @@ def zig_cc(arguments: Sequence[str], folder: Path) -> str:
     return done.stdout
 
 
-def build(files: Mapping[str, bytes], arguments: Sequence[str], suffix: str) -> Path:
-    """The output of `cc ARGUMENTS -o OUT<suffix>` in a folder that holds these files."""
-    digest = hashlib.sha256(repr((version(), list(arguments))).encode())
+def system_cc(compiler: str, arguments: Sequence[str], folder: Path) -> None:
+    try:
+        done = subprocess.run(
+            [compiler, *arguments], cwd=folder, capture_output=True, text=True, errors="replace", check=False
+        )
+    except OSError as error:
+        raise ToolchainError(f'The C compiler "{compiler}" cannot start: {error.strerror}.') from None
+    if done.returncode:
+        raise ToolchainError(f"The C compiler failed:\n{done.stderr[-2000:].strip()}")
+
+
+def build(files: Mapping[str, bytes], arguments: Sequence[str], suffix: str, compiler: str = "") -> Path:
+    """The output of `cc ARGUMENTS -o OUT<suffix>` in a folder that holds these files; by Zig, or `compiler`."""
+    digest = hashlib.sha256(repr((compiler or version(), list(arguments))).encode())
     for name, content in sorted(files.items()):
         digest.update(f"{name}:{len(content)}:".encode())
         digest.update(content)
@@ -61,7 +73,8 @@ def build(files: Mapping[str, bytes], arguments: Sequence[str], suffix: str) -> 
             folder = Path(scratch)
             for name, content in files.items():
                 (folder / name).write_bytes(content)
-            zig_cc([*arguments, "-o", f"output{suffix}"], folder)
+            run = functools.partial(system_cc, compiler) if compiler else zig_cc
+            run([*arguments, "-o", f"output{suffix}"], folder)
             _prune(results)
             arriving = results / f"{folder.name}.partial"
             shutil.move(folder / f"output{suffix}", arriving)
