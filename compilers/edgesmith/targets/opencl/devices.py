@@ -1,0 +1,123 @@
+"""Builds host programs, and asks one of them for this machine's OpenCL devices."""
+
+import functools
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from edgesmith.errors import ToolchainError, UnavailableError
+from edgesmith.targets.c import toolchain
+from edgesmith.targets.opencl.hardware import PRESETS, OpenClHardware
+from edgesmith.targets.opencl.sources import HOST, LIBRARY
+
+INSTALL = (
+    "Install your GPU's OpenCL driver, or PoCL: sudo apt-get install pocl-opencl-icd ocl-icd-opencl-dev."
+)
+_FLAGS = ("-std=c11", "-O1", "-g0", "-I.")
+_LINK = ("-framework", "OpenCL") if sys.platform == "darwin" else ("-lOpenCL",)
+_PROBE_SECONDS = 60
+
+
+class Device(BaseModel):
+    """The fields are in the order in which host/devices.c prints them."""
+
+    name: str
+    platform: str
+    driver: str
+    compute_units: int
+    max_work_items: int
+    local_bytes: int
+    vector_width: int
+    cache_bytes: int
+    cache_line_bytes: int
+    is_cpu: bool
+    has_float16: bool
+    is_chosen: bool
+
+    def hardware(self) -> OpenClHardware:
+        if known := next((preset for preset in PRESETS.values() if preset.device == self.name), None):
+            return known.model_copy(update={"name": "native"})
+        usual = PRESETS["cpu" if self.is_cpu else "mobile"]
+        return OpenClHardware.model_validate(
+            usual.model_dump()
+            | {
+                "name": "native",
+                "summary": f"{self.name}, by {self.platform}"[:200],
+                "device": self.name[:200],
+                "compute_units": min(self.compute_units, 4096),
+                "max_work_items": min(self.max_work_items, 1024),
+                "local_bytes": min(self.local_bytes, 48 * 1024),
+                "vector_width": min(max(self.vector_width, 4), 16) if self.is_cpu else 4,
+            }
+            # A processor's runtime names the cache that all its cores share, of which little is ours.
+            | (
+                {"cache_bytes": min(self.cache_bytes, 2**30)}
+                if self.cache_bytes >= 2**16 and not self.is_cpu
+                else {}
+            )
+        )
+
+
+def host_program(files: Mapping[str, bytes], arguments: Sequence[str]) -> Path:
+    """Links with es_opencl.c, which is among the files. EDGESMITH_OPENCL_CC names a compiler other than Zig."""
+    compiler = os.environ.get("EDGESMITH_OPENCL_CC", "")
+    library = toolchain.build(
+        {name: files[name] for name in LIBRARY}, [*_FLAGS, "-c", "es_opencl.c"], ".o", compiler
+    )
+    inputs = {**files, "es_opencl.o": library.read_bytes()}
+    return toolchain.build(inputs, [*_FLAGS, *arguments, "es_opencl.o", *_LINK], ".exe", compiler)
+
+
+def device_choice(compiled_for: str | None) -> str:
+    """The environment has the last word, so that a bundle can run on another machine."""
+    return (os.environ.get("EDGESMITH_OPENCL_DEVICE") or compiled_for or "").strip().replace("\0", "")
+
+
+def list_devices(choice: str = "") -> list[Device]:
+    """Raises UnavailableError if there is none."""
+    # Runtimes are chosen by environment variables.
+    return _listed(choice, tuple(sorted(os.environ.items())))
+
+
+def chosen_device(choice: str) -> Device:
+    devices = list_devices(choice)
+    for device in devices:
+        if device.is_chosen:
+            return device
+    raise UnavailableError(f'There is no OpenCL device "{choice}". Choose from: {numbered(devices)}.')
+
+
+def numbered(devices: Sequence[Device]) -> str:
+    return "; ".join(f"{at}: {device.name} ({device.platform})" for at, device in enumerate(devices))
+
+
+@functools.lru_cache(8)
+def _listed(choice: str, environment: tuple[tuple[str, str], ...]) -> list[Device]:
+    try:
+        program = host_program(
+            {name: (HOST / name).read_bytes() for name in (*LIBRARY, "devices.c")}, ["devices.c"]
+        )
+        done = subprocess.run(
+            [program, choice],
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_PROBE_SECONDS,
+            check=False,
+        )
+    except ToolchainError as error:
+        cause = str(error).splitlines()[:2][-1]
+        raise UnavailableError(f"No OpenCL program can be built here ({cause}). {INSTALL}") from None
+    except (OSError, subprocess.TimeoutExpired):
+        raise UnavailableError(f"The OpenCL runtime does not answer. {INSTALL}") from None
+    rows = [line.split("\t")[1:] for line in done.stdout.split("\n") if line.startswith("device\t")]
+    if done.returncode or not rows:
+        raise UnavailableError(f"This machine has no OpenCL device. {INSTALL}")
+    return [
+        Device.model_validate(dict(zip(Device.model_fields, map(str.strip, row), strict=True)))
+        for row in rows
+    ]

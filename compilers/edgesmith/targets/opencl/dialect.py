@@ -1,0 +1,27 @@
+"""Prints the loop IR as OpenCL C."""
+
+from edgesmith.codegen.emit import Emitter
+from edgesmith.codegen.loops import Statement
+from edgesmith.ir import DType
+from edgesmith.targets.opencl.kernel import STATUS, Views
+
+
+class OpenClEmitter(Emitter):
+    def __init__(self, views: Views) -> None:
+        self.views = views
+
+    def text(self, body: list[Statement]) -> str:
+        return "\n".join(self.statements(body))
+
+    def load(self, array: str, index: str) -> str:
+        return self.views[array].load(index)
+
+    def store(self, array: str, index: str, value: str) -> str:
+        return self.views[array].store(index, value)
+
+    def literal(self, value: float, dtype: DType) -> str:
+        """OpenCL's long has 64 bits, and it has no long long."""
+        return super().literal(value, dtype).replace("ll", "l")
+
+    def failure(self) -> str:
+        return f"{self.views[STATUS].store('0', 'ES_BAD_INDEX')} return;"

@@ -1,0 +1,330 @@
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+#include "es_opencl.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { MAX_PLATFORMS = 16, MAX_PATH = 4096, MAX_NAME = 256 };
+
+static int fail(struct es_session *session, int status, const char *what, const char *detail) {
+    snprintf(session->error, sizeof session->error, "%.200s%.1800s", what, detail);
+    return status;
+}
+
+static int fail_call(struct es_session *session, const char *what, cl_int code) {
+    snprintf(session->error, sizeof session->error, "OpenCL error %d in %.200s", code, what);
+    return ES_FAILED;
+}
+
+#define CHECK(what, call)                                                    \
+    do {                                                                     \
+        const cl_int result = (call);                                        \
+        if (result != CL_SUCCESS) return fail_call(session, (what), result); \
+    } while (0)
+
+int es_devices(cl_device_id devices[ES_MAX_DEVICES]) {
+    cl_platform_id platforms[MAX_PLATFORMS];
+    cl_uint platform_count = 0, total = 0;
+    if (clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS) return 0;
+    for (cl_uint at = 0; at < platform_count && at < MAX_PLATFORMS && total < ES_MAX_DEVICES; at++) {
+        cl_uint count = 0;
+        if (!clGetDeviceIDs(platforms[at], CL_DEVICE_TYPE_ALL, ES_MAX_DEVICES - total, devices + total, &count))
+            total += count;
+    }
+    return total < ES_MAX_DEVICES ? (int)total : ES_MAX_DEVICES;
+}
+
+static int contains(const char *text, const char *part) {
+    for (; *text; text++) {
+        size_t at = 0;
+        while (part[at] && tolower((unsigned char)text[at]) == tolower((unsigned char)part[at])) at++;
+        if (!part[at]) return 1;
+    }
+    return 0;
+}
+
+cl_device_id es_find_device(const char *choice) {
+    cl_device_id devices[ES_MAX_DEVICES];
+    const int count = es_devices(devices), is_any = !choice || !*choice;
+    /* A longer number is part of a name, such as 4090. */
+    if (!is_any && strlen(choice) <= 2 && !choice[strspn(choice, "0123456789")])
+        return atoi(choice) < count ? devices[atoi(choice)] : NULL;
+    for (int at = 0; at < count; at++) {
+        char name[MAX_NAME] = "";
+        cl_device_type type = 0;
+        clGetDeviceInfo(devices[at], CL_DEVICE_NAME, sizeof name, name, NULL);
+        clGetDeviceInfo(devices[at], CL_DEVICE_TYPE, sizeof type, &type, NULL);
+        if (is_any ? (type & CL_DEVICE_TYPE_GPU) != 0 : contains(name, choice)) return devices[at];
+    }
+    return is_any && count ? devices[0] : NULL;
+}
+
+/* The whole file and a closing zero, or NULL. */
+static char *read_file(const char *folder, const char *name, size_t *size) {
+    char path[MAX_PATH], *content = NULL;
+    snprintf(path, sizeof path, "%s/%s", folder ? folder : ".", name);
+    FILE *file = fopen(path, "rb");
+    if (!file) return NULL;
+    const long length = fseek(file, 0, SEEK_END) ? -1 : ftell(file);
+    rewind(file);
+    if (length >= 0 && (content = malloc((size_t)length + 1))) {
+        *size = fread(content, 1, (size_t)length, file);
+        content[*size] = 0;
+    }
+    fclose(file);
+    return content;
+}
+
+/* FNV-1a. */
+static cl_ulong hash(cl_ulong state, const void *data, size_t size) {
+    for (size_t at = 0; at < size; at++) state = (state ^ ((const unsigned char *)data)[at]) * 0x100000001b3u;
+    return state;
+}
+
+static cl_ulong program_key(cl_device_id device, const char *source) {
+    const cl_device_info facts[] = {CL_DEVICE_NAME, CL_DEVICE_VERSION, CL_DRIVER_VERSION};
+    cl_ulong key = hash(0xcbf29ce484222325u, source, strlen(source));
+    for (size_t at = 0; at < sizeof facts / sizeof *facts; at++) {
+        char text[MAX_NAME] = "";
+        clGetDeviceInfo(device, facts[at], sizeof text, text, NULL);
+        key = hash(key, text, strlen(text) + 1);
+    }
+    return key;
+}
+
+/* A cached file is a binary and then its hash, since drivers may crash on a damaged one. */
+static cl_program load_binary(struct es_session *session, const char *cache, const char *name, cl_ulong key) {
+    size_t size = 0;
+    char *content = read_file(cache, name, &size);
+    cl_program program = NULL;
+    if (content && size > sizeof key) {
+        size -= sizeof key;
+        const cl_ulong sum = hash(key, content, size);
+        const unsigned char *binary = (const unsigned char *)content;
+        if (!memcmp(content + size, &sum, sizeof sum))
+            program = clCreateProgramWithBinary(session->context, 1, &session->device, &size, &binary, NULL, NULL);
+    }
+    free(content);
+    return program;
+}
+
+/* A cache that cannot be written only costs time. */
+static void save_binary(struct es_session *session, const char *cache, const char *name, cl_ulong key) {
+    char path[MAX_PATH], partial[MAX_PATH + 64];
+    size_t size = 0;
+    if (clGetProgramInfo(session->program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL) || !size) return;
+    unsigned char *binary = malloc(size);
+    snprintf(path, sizeof path, "%s/%s", cache, name);
+    snprintf(partial, sizeof partial, "%s.%lx-%p", path, (unsigned long)clock(), (void *)binary);
+    const int has_binary =
+        binary && !clGetProgramInfo(session->program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL);
+    FILE *file = has_binary ? fopen(partial, "wb") : NULL;
+    if (file) {
+        const cl_ulong sum = hash(key, binary, size);
+        const int is_whole = fwrite(binary, size, 1, file) && fwrite(&sum, sizeof sum, 1, file);
+        if (fclose(file) || !is_whole || rename(partial, path)) remove(partial);
+    }
+    free(binary);
+}
+
+static int fail_build(struct es_session *session) {
+    size_t size = 0;
+    clGetProgramBuildInfo(session->program, session->device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    char *log = calloc(size + 1, 1);
+    if (log) clGetProgramBuildInfo(session->program, session->device, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    fail(session, ES_FAILED, "The device's compiler refused the kernels: ", log ? log : "");
+    free(log);
+    return ES_FAILED;
+}
+
+static int build_program(struct es_session *session, const char *source, const char *cache) {
+    cl_device_fp_config floats = 0;
+    clGetDeviceInfo(session->device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof floats, &floats, NULL);
+    /* Quantising divides by a scale, and must round as the model's own runtime does. */
+    const char *flags = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
+                            ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
+                            : "-cl-std=CL1.2 -w";
+    const cl_ulong key = program_key(session->device, source);
+    char name[32];
+    snprintf(name, sizeof name, "%016llx.bin", (unsigned long long)key);
+    if (cache && (session->program = load_binary(session, cache, name, key))) {
+        session->used_cache = !clBuildProgram(session->program, 1, &session->device, flags, NULL, NULL);
+        if (session->used_cache) return ES_OK;
+        clReleaseProgram(session->program);
+    }
+    cl_int code;
+    session->program = clCreateProgramWithSource(session->context, 1, &source, NULL, &code);
+    CHECK("clCreateProgramWithSource", code);
+    if (clBuildProgram(session->program, 1, &session->device, flags, NULL, NULL)) return fail_build(session);
+    if (cache) save_binary(session, cache, name, key);
+    return ES_OK;
+}
+
+static int make_buffers(struct es_session *session, const char *folder) {
+    const struct es_model *model = session->model;
+    size_t size = 0;
+    cl_int code = CL_SUCCESS;
+    char *weights = read_file(folder, model->weights_file, &size);
+    if (weights && size == model->weights_bytes)
+        session->weights =
+            clCreateBuffer(session->context, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, size, weights, &code);
+    free(weights);
+    CHECK("allocating the weights", code);
+    if (!session->weights) return fail(session, ES_BAD_FILE, "Missing or of the wrong size: ", model->weights_file);
+    session->arena = clCreateBuffer(session->context, CL_MEM_READ_WRITE, model->arena_bytes, NULL, &code);
+    CHECK("allocating the arena", code);
+    return ES_OK;
+}
+
+static int make_kernel(struct es_session *session, int at) {
+    const struct es_launch *launch = &session->model->launches[at];
+    size_t most_items = 0;
+    cl_ulong local_bytes = 0, most_local_bytes = 0;
+    cl_int code;
+    const cl_kernel kernel = session->kernels[at] = clCreateKernel(session->program, launch->kernel, &code);
+    CHECK(launch->kernel, code);
+    clGetDeviceInfo(session->device, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof most_items, &most_items, NULL);
+    clGetDeviceInfo(session->device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof most_local_bytes, &most_local_bytes, NULL);
+    clGetKernelWorkGroupInfo(kernel, session->device, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local_bytes, &local_bytes, NULL);
+    if ((size_t)launch->work_items > most_items || local_bytes > most_local_bytes)
+        return fail(session, ES_NO_DEVICE, "The device has too few work-items or too little local memory for ",
+                    launch->kernel);
+    CHECK(launch->kernel, clSetKernelArg(kernel, 0, sizeof(cl_mem), &session->arena));
+    CHECK(launch->kernel, clSetKernelArg(kernel, 1, sizeof(cl_mem), &session->weights));
+    CHECK(launch->kernel, clSetKernelArg(kernel, 2, sizeof(cl_int), &launch->first_group));
+    const cl_int *offsets = session->model->offsets + launch->first_offset;
+    for (int next = 0; next < launch->offset_count; next++)
+        CHECK(launch->kernel, clSetKernelArg(kernel, 3 + next, sizeof(cl_int), offsets + next));
+    return ES_OK;
+}
+
+static int make_queues(struct es_session *session, cl_command_queue *queues, cl_command_queue_properties kind) {
+    for (int at = 0; at < session->model->queue_count; at++) {
+        cl_int code = CL_SUCCESS;
+        if (!queues[at]) queues[at] = clCreateCommandQueue(session->context, session->device, kind, &code);
+        CHECK("clCreateCommandQueue", code);
+    }
+    return ES_OK;
+}
+
+int es_open(struct es_session *session, const struct es_model *model, const struct es_options *options) {
+    const struct es_options usual = {NULL, NULL, NULL};
+    options = options ? options : &usual;
+    memset(session, 0, sizeof *session);
+    session->model = model;
+    if (!(session->device = es_find_device(options->device)))
+        return fail(session, ES_NO_DEVICE, "There is no OpenCL device ", options->device ? options->device : "");
+    cl_int code;
+    session->context = clCreateContext(NULL, 1, &session->device, NULL, NULL, &code);
+    CHECK("clCreateContext", code);
+    session->kernels = calloc(model->launch_count + 1, sizeof(cl_kernel));
+    session->events = calloc(model->launch_count + 1, sizeof(cl_event));
+    if (!session->kernels || !session->events) return fail(session, ES_FAILED, "Out of memory", "");
+    size_t size;
+    char *source = read_file(options->folder, model->kernels_file, &size);
+    if (!source) return fail(session, ES_BAD_FILE, "Missing: ", model->kernels_file);
+    int status = model->launch_count ? build_program(session, source, options->cache) : ES_OK;
+    free(source);
+    if (!status) status = make_queues(session, session->queues, 0);
+    if (!status) status = make_buffers(session, options->folder);
+    for (int at = 0; at < model->launch_count && !status; at++) status = make_kernel(session, at);
+    return status ? status : es_reset(session);
+}
+
+void es_close(struct es_session *session) {
+    for (int at = 0; session->kernels && at < session->model->launch_count; at++)
+        if (session->kernels[at]) clReleaseKernel(session->kernels[at]);
+    for (int at = 0; at < ES_MAX_QUEUES; at++) {
+        if (session->queues[at]) clReleaseCommandQueue(session->queues[at]);
+        if (session->timed_queues[at]) clReleaseCommandQueue(session->timed_queues[at]);
+    }
+    if (session->arena) clReleaseMemObject(session->arena);
+    if (session->weights) clReleaseMemObject(session->weights);
+    if (session->program) clReleaseProgram(session->program);
+    if (session->context) clReleaseContext(session->context);
+    free(session->kernels);
+    free(session->events);
+    memset(session, 0, sizeof *session);
+}
+
+int es_write(struct es_session *session, struct es_span span, const void *data) {
+    if (!span.bytes) return ES_OK;
+    CHECK("es_write", clEnqueueWriteBuffer(session->queues[0], session->arena, CL_TRUE, span.offset, span.bytes,
+                                           data, 0, NULL, NULL));
+    /* A blocking write only frees `data`; the other queues must also see its result. */
+    CHECK("es_write", clFinish(session->queues[0]));
+    return ES_OK;
+}
+
+int es_read(struct es_session *session, struct es_span span, void *data) {
+    if (!span.bytes) return ES_OK;
+    CHECK("es_read", clEnqueueReadBuffer(session->queues[0], session->arena, CL_TRUE, span.offset, span.bytes, data,
+                                         0, NULL, NULL));
+    return ES_OK;
+}
+
+static int clear_status(struct es_session *session) {
+    const cl_int zero = 0;
+    const struct es_span span = {(size_t)session->model->status, sizeof zero};
+    return session->model->status < 0 ? ES_OK : es_write(session, span, &zero);
+}
+
+int es_reset(struct es_session *session) {
+    const struct es_model *model = session->model;
+    if (model->state_bytes) {
+        CHECK("es_reset", clEnqueueCopyBuffer(session->queues[0], session->weights, session->arena,
+                                              model->initial_state, 0, model->state_bytes, 0, NULL, NULL));
+        CHECK("es_reset", clFinish(session->queues[0]));
+    }
+    return clear_status(session);
+}
+
+static int enqueue(struct es_session *session, cl_command_queue *queues, int at, int is_timed) {
+    const struct es_launch *launch = &session->model->launches[at];
+    const size_t items = launch->work_items, all_items = items * launch->groups;
+    cl_event waits[ES_MAX_QUEUES];
+    cl_uint count = 0;
+    for (; count < ES_MAX_QUEUES && launch->after[count] >= 0; count++)
+        waits[count] = session->events[launch->after[count]];
+    cl_event *event = is_timed || launch->is_awaited ? &session->events[at] : NULL;
+    CHECK(launch->kernel, clEnqueueNDRangeKernel(queues[launch->queue], session->kernels[at], 1, NULL, &all_items,
+                                                 &items, count, count ? waits : NULL, event));
+    if (launch->is_awaited) CHECK("clFlush", clFlush(queues[launch->queue]));
+    return ES_OK;
+}
+
+static int run(struct es_session *session, cl_command_queue *queues, cl_ulong (*times)[2]) {
+    const struct es_model *model = session->model;
+    int status = ES_OK;
+    for (int at = 0; at < model->launch_count && !status; at++) status = enqueue(session, queues, at, times != NULL);
+    for (int at = 0; at < model->queue_count; at++) {
+        const cl_int code = clFinish(queues[at]);
+        if (code && !status) status = fail_call(session, "a run", code);
+    }
+    for (int at = 0; at < model->launch_count; at++) {
+        const cl_event event = session->events[at];
+        if (!event) continue;
+        for (int end = 0; times && !status && end < 2; end++) {
+            const cl_profiling_info moment = end ? CL_PROFILING_COMMAND_END : CL_PROFILING_COMMAND_START;
+            const cl_int code = clGetEventProfilingInfo(event, moment, sizeof(cl_ulong), &times[at][end], NULL);
+            if (code) status = fail_call(session, "clGetEventProfilingInfo", code);
+        }
+        clReleaseEvent(event);
+        session->events[at] = NULL;
+    }
+    if (status || model->status < 0) return status;
+    cl_int word = 0;
+    const struct es_span span = {(size_t)model->status, sizeof word};
+    if ((status = es_read(session, span, &word)) || !word || (status = clear_status(session))) return status;
+    return fail(session, ES_BAD_INDEX, "The input led to an index outside a tensor", "");
+}
+
+int es_run(struct es_session *session) { return run(session, session->queues, NULL); }
+
+int es_run_timed(struct es_session *session, cl_ulong (*times)[2]) {
+    const int status = make_queues(session, session->timed_queues, CL_QUEUE_PROFILING_ENABLE);
+    return status ? status : run(session, session->timed_queues, times);
+}

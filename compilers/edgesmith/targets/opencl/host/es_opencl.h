@@ -1,0 +1,95 @@
+/* Runs a model that Edgesmith compiled for OpenCL. It is the same for every model, whose tables drive it. */
+#ifndef ES_OPENCL_H
+#define ES_OPENCL_H
+
+#ifndef CL_TARGET_OPENCL_VERSION
+#define CL_TARGET_OPENCL_VERSION 120
+#endif
+#ifdef __APPLE__
+#include <OpenCL/cl.h>
+#else
+#include <CL/cl.h>
+#endif
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum es_status {
+    ES_OK = 0,
+    ES_BAD_INDEX = 2, /* the input led to an index outside a tensor */
+    ES_NO_DEVICE = 4, /* none matches, or it is too small for these kernels */
+    ES_BAD_FILE = 5,
+    ES_FAILED = 6 /* an OpenCL call did */
+};
+
+enum { ES_MAX_QUEUES = 4, ES_MAX_DEVICES = 64 };
+
+/* Bytes of the arena. */
+struct es_span {
+    size_t offset, bytes;
+};
+
+struct es_launch {
+    const char *kernel;
+    int first_group, groups, work_items, queue;
+    int first_offset, offset_count; /* its arguments, in the model's `offsets` */
+    int after[ES_MAX_QUEUES];       /* the launches on other queues that it waits for, up to a -1 */
+    int is_awaited;
+};
+
+struct es_model {
+    const char *kernels_file, *weights_file;
+    size_t arena_bytes, weights_bytes;
+    size_t state_bytes, initial_state; /* the state starts the arena, and its first value is in the weights */
+    long status;                       /* the offset of the word that records a bad index, or -1 */
+    int input_count, output_count, launch_count, queue_count;
+    const struct es_span *inputs, *outputs;
+    const struct es_launch *launches;
+    const cl_int *offsets;
+};
+
+struct es_options {
+    const char *folder; /* that holds the model's two files; NULL for the working directory */
+    const char *device; /* its number or a part of its name; NULL for the first GPU, or else the first device */
+    const char *cache;  /* an existing folder for compiled programs, or NULL */
+};
+
+struct es_session {
+    const struct es_model *model;
+    cl_device_id device;
+    cl_context context;
+    cl_command_queue queues[ES_MAX_QUEUES], timed_queues[ES_MAX_QUEUES];
+    cl_program program;
+    cl_mem arena, weights;
+    cl_kernel *kernels; /* for each launch, with its arguments set */
+    cl_event *events;
+    int used_cache;
+    char error[2048]; /* why the last call failed */
+};
+
+/* All devices of all platforms, in the order of their numbers. Returns how many. */
+int es_devices(cl_device_id devices[ES_MAX_DEVICES]);
+cl_device_id es_find_device(const char *choice);
+
+/* These return an es_status. Close a session even if opening it failed. */
+int es_open(struct es_session *session, const struct es_model *model, const struct es_options *options);
+void es_close(struct es_session *session);
+
+/* A run may overwrite its inputs, and writing the inputs may overwrite the last run's outputs. */
+int es_write(struct es_session *session, struct es_span span, const void *data);
+int es_read(struct es_session *session, struct es_span span, void *data);
+int es_run(struct es_session *session);
+
+/* A run that also gives each launch's start and end on the device's clock, in nanoseconds. */
+int es_run_timed(struct es_session *session, cl_ulong (*times)[2]);
+
+/* Sets the state to its initial value, as opening does. */
+int es_reset(struct es_session *session);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

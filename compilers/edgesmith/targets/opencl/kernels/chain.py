@@ -1,0 +1,133 @@
+"""Runs a row of tiny kernels as one work-group, since on a GPU each launch would cost more than its work."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from edgesmith.ir import Tensor
+from edgesmith.schedule.storage import Storage
+from edgesmith.targets.opencl.context import Context
+from edgesmith.targets.opencl.kernel import Kernel, Touch, Views
+from edgesmith.targets.opencl.views import View, cl_type
+
+MAX_STAGES = 16
+# The most multiply-accumulates, and elements read or written, of a layer that one compute unit does sooner.
+MAX_MACS = 2**15
+MAX_ELEMENTS = 2**11
+ITEMS = 512
+_ALIGNMENT = 64
+
+
+def chain_items(context: Context) -> int:
+    """The work-items of a chain, or 0 where there are to be none."""
+    hardware = context.hardware
+    return min(ITEMS, hardware.max_work_items) if context.options.optimize and hardware.kind == "gpu" else 0
+
+
+def chained(kernels: Sequence[Kernel], context: Context) -> list[Kernel]:
+    items = chain_items(context)
+    runs: list[list[Kernel]] = []
+    for kernel in kernels:
+        joins = runs and len(runs[-1]) < MAX_STAGES and _fits(runs[-1][-1], items) and _fits(kernel, items)
+        runs += [] if joins else [[]]
+        runs[-1].append(kernel)
+    uses = Counter(storage for kernel in kernels for storage in _storages(kernel, context))
+    return [run[0] if len(run) == 1 else ChainKernel(run, uses, context) for run in runs]
+
+
+def is_tiny(macs: int, tensors: Sequence[Tensor]) -> bool:
+    return macs <= MAX_MACS and all(tensor.size <= MAX_ELEMENTS for tensor in tensors)
+
+
+def _fits(kernel: Kernel, items: int) -> bool:
+    """All items must reach each barrier, so a kernel that has any must fill the chain's group exactly."""
+    if (
+        not items
+        or kernel.can_fail
+        or not is_tiny(kernel.macs, [*kernel.inputs.values(), *kernel.outputs.values()])
+    ):
+        return False
+    return not kernel.has_barrier or (kernel.items == items and kernel.groups == 1)
+
+
+def _storages(kernel: Kernel, context: Context) -> list[Storage]:
+    return context.buffers.of([*kernel.inputs.values(), *kernel.outputs.values()])
+
+
+class ChainKernel(Kernel):
+    """Tensors that no other kernel uses stay in local memory, as far as it reaches."""
+
+    family = "chain"
+    groups = 1
+    has_barrier = True
+
+    def __init__(self, stages: list[Kernel], uses: Counter[Storage], context: Context) -> None:
+        super().__init__(*dict.fromkeys(layer for stage in stages for layer in stage.layers))
+        self.stages, self._context = stages, context
+        self.items, self.macs = chain_items(context), sum(stage.macs for stage in stages)
+        self.reason = f"{len(self.layers)} small layers share one launch."
+        self.local_bytes = _aligned(max(stage.local_bytes for stage in stages))
+        self._local: dict[Storage, int] = {}
+        outer = context.buffers.outer()
+        for storage, count in Counter(x for stage in stages for x in _storages(stage, context)).items():
+            fits = self.local_bytes + _aligned(storage.size) < context.hardware.local_bytes
+            if fits and count == uses[storage] and storage not in outer:
+                self._local[storage] = self.local_bytes
+                self.local_bytes += _aligned(storage.size)
+        for at, stage in enumerate(stages):
+            self.constants |= {f"s{at}_{name}": data for name, data in stage.constants.items()}
+            for own, theirs in ((self.inputs, stage.inputs), (self.outputs, stage.outputs)):
+                own.update({f"s{at}_{name}": x for name, x in theirs.items() if not self._local_view(x)})
+
+    def _local_view(self, tensor: Tensor) -> View | None:
+        storage, offset = self._context.buffers.locate(tensor)
+        if storage not in self._local:
+            return None
+        start = self._local[storage] + offset
+        pointer = f"((local {cl_type(tensor.dtype)} *)(es_chain + {start}))"
+        return View(pointer, tensor.dtype, math.gcd(start, _ALIGNMENT), "local")
+
+    def body(self, views: Views) -> str:
+        lines = ["local uchar *const es_chain = shared;"]
+        written: set[Storage] = set()
+        seen: set[Storage] = set()
+        pools = False
+        for at, stage in enumerate(self.stages):
+            own = {name: views[f"s{at}_{name}"] for name in stage.constants}
+            own |= {
+                name: self._local_view(x) or views[f"s{at}_{name}"]
+                for name, x in (stage.inputs | stage.outputs).items()
+            }
+            touched, made = (
+                set(_storages(stage, self._context)),
+                set(self._context.buffers.of(stage.outputs.values())),
+            )
+            if touched & written or made & seen or (pools and stage.has_barrier):
+                lines.append("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);")
+                written, seen, pools = set(), set(), False
+            written, seen, pools = written | made, seen | touched, pools or stage.has_barrier
+            lines.append(self._stage(stage, own))
+        return "\n".join(lines)
+
+    def _stage(self, stage: Kernel, views: Views) -> str:
+        if stage.has_barrier:
+            return stage.inline(views, "0")
+        block = stage.inline(views, f"es_job / {stage.items}", f"es_job % {stage.items}")
+        return (
+            f"for (uint es_job = item; es_job < {stage.groups * stage.items}; es_job += {self.items}) {block}"
+        )
+
+    def touches(self, group: int) -> list[Touch]:
+        arrays = {*self.inputs, *self.outputs, *self.constants}
+        return [
+            replace(touch, name=f"s{at}_{touch.name}")
+            for at, stage in enumerate(self.stages)
+            for own in range(stage.groups)
+            for touch in stage.touches(own)
+            if f"s{at}_{touch.name}" in arrays
+        ]
+
+
+def _aligned(size: int) -> int:
+    return -(-size // _ALIGNMENT) * _ALIGNMENT

@@ -1,0 +1,181 @@
+"""The kernels of a tiled matrix product: the product itself, and the sum of its parts."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from edgesmith.codegen.templates import render
+from edgesmith.ir import Array, DType, Tensor
+from edgesmith.ir.tensor import FLOAT, INT32
+from edgesmith.schedule.layer import Layer
+from edgesmith.targets.opencl.context import Context
+from edgesmith.targets.opencl.kernel import Constant, Kernel, Touch, Views
+from edgesmith.targets.opencl.kernels.epilogue import Epilogue
+from edgesmith.targets.opencl.kernels.family import widest
+from edgesmith.targets.opencl.kernels.tiles import ROW_PAD, Product, Tiles
+from edgesmith.targets.opencl.views import cl_type
+
+FOLDER = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Matrices:
+    """Centred weights, made on demand as [batches, depth, columns]."""
+
+    make: Callable[[], Array]
+    dtype: DType
+
+
+class ProductKernel(Kernel):
+    """`result` is an epilogue, or a scratch tensor for the bare sums: [rows, parts, channels]."""
+
+    family = "product"
+    takes_half = True
+
+    def __init__(
+        self,
+        layer: Layer,
+        product: Product,
+        tiles: Tiles,
+        factors: tuple[Tensor, Tensor | Matrices],
+        result: Epilogue | Tensor,
+        context: Context,
+    ) -> None:
+        super().__init__(layer)
+        self.product, self.tiles, self.result, self.context = product, tiles, result, context
+        self.left, self.right = factors
+        self.groups, self.items = math.prod(tiles.grid(product)), tiles.items
+        self.local_bytes, self.has_barrier = tiles.local_bytes, tiles.local_bytes > 0
+        self.macs = layer.head.macs
+        self.part_depth = tiles.part_depth(product)
+        # Of the whole output's rows.
+        self.channels = product.columns * (product.batches if product.grouped else 1)
+        if isinstance(result, Epilogue):
+            result.bind(self)
+        else:
+            self.outputs["y"] = result
+        for name, factor in (("left", self.left), ("right", self.right)):
+            if isinstance(factor, Matrices):
+                self.constants[name] = self._packed(factor)
+            elif factor.is_constant:
+                self.constants[name] = Constant.of(factor.value)
+            else:
+                self.inputs[name] = factor
+
+    def _packed(self, weights: Matrices) -> Constant:
+        """[batches, column tiles, depth, breadth], padded with zeros, so that a group reads one run."""
+        product, breadth = self.product, self.tiles.breadth
+        shape = (product.batches, self.tiles.parts * self.part_depth, self.tiles.grid(product)[3], breadth)
+
+        def make() -> Array:
+            padded = np.zeros((*shape[:2], shape[2] * breadth), weights.dtype)
+            padded[:, : product.depth, : product.columns] = weights.make()
+            return padded.reshape(shape).swapaxes(1, 2)
+
+        return Constant(math.prod(shape), weights.dtype, make)
+
+    def body(self, views: Views) -> str:
+        tiles, product = self.tiles, self.product
+        is_cpu, is_float = self.context.hardware.kind == "cpu", self.left.dtype == FLOAT
+        return render(
+            FOLDER / ("gemm_staged.cl.j2" if tiles.stage else "gemm_direct.cl.j2"),
+            kernel=self,
+            views=views,
+            p=product,
+            t=tiles,
+            image=product.image,
+            grid=tiles.grid(product),
+            is_cpu=is_cpu,
+            is_float=is_float,
+            in_halves=is_float and self.context.options.float16,
+            kind="float" if is_float else "int",
+            right_zero_point=self.right.zero_point if isinstance(self.right, Tensor) else 0,
+            store_width=widest(product.columns, tiles.width),
+            ROW_PAD=ROW_PAD,
+        )
+
+    def store(self, views: Views, totals: str, width: int) -> str:
+        """Of sums at `row` and `column` of this group's batch."""
+        product = self.product
+        row = "row" if product.grouped else f"(batch * {product.rows} + row)"
+        channel = f"batch * {product.columns} + column" if product.grouped else "column"
+        if isinstance(self.result, Epilogue):
+            return self.result.store(views, totals, row, channel, width)
+        return views["y"].store(
+            f"({row} * {self.tiles.parts} + part) * {self.channels} + {channel}", totals, width
+        )
+
+    def touches(self, group: int) -> list[Touch]:
+        product, tiles = self.product, self.tiles
+        row_tile, batch, part, column_tile = map(int, np.unravel_index(group, tiles.grid(product)))
+        rows = np.arange(row_tile * tiles.height, min((row_tile + 1) * tiles.height, product.rows))[:, None]
+        columns = np.arange(
+            column_tile * tiles.breadth, min((column_tile + 1) * tiles.breadth, product.columns)
+        )
+        low, high = part * self.part_depth, min((part + 1) * self.part_depth, product.depth)
+        if product.right_step is None:
+            panel = (batch * tiles.grid(product)[3] + column_tile) * tiles.parts + part
+            depth = self.part_depth if tiles.stage else high - low
+            right = Touch.of(
+                "right", False, np.array(panel * self.part_depth * tiles.breadth), depth * tiles.breadth
+            )
+        else:
+            starts = batch * product.right_step + np.arange(low, high) * product.columns + columns[0]
+            right = Touch.of("right", False, starts, len(columns))
+        reads = [self._left_touch(rows, batch, low, high), right]
+        if product.grouped:
+            columns = columns + batch * product.columns
+        else:
+            rows = rows + batch * product.rows
+        if isinstance(self.result, Epilogue):
+            return reads + self.result.touches(self, rows, columns)
+        return [
+            *reads,
+            Touch.of("y", True, (rows * tiles.parts + part) * self.channels + columns[0], len(columns)),
+        ]
+
+    def _left_touch(self, rows: Array, batch: int, low: int, high: int) -> Touch:
+        product, channels = self.product, self.product.channels
+        taps = np.arange(low // channels, (high - 1) // channels + 1)
+        first, stop = np.maximum(low - taps * channels, 0), np.minimum(high - taps * channels, channels)
+        pixels, inside = product.image.pixels(rows, taps) if product.image else (rows, rows >= 0)
+        starts = pixels * product.pitch + batch * product.left_step + first
+        return Touch.of("left", False, starts[inside], np.broadcast_to(stop - first, starts.shape)[inside])
+
+
+class SumKernel(Kernel):
+    """Adds up the parts of a split reduction, [rows, parts, channels], and finishes them."""
+
+    family = "sum of parts"
+    takes_half = True
+
+    def __init__(self, layer: Layer, parts: Tensor, context: Context) -> None:
+        super().__init__(layer)
+        self.parts, self.epilogue = parts, Epilogue(layer)
+        self.epilogue.bind(self)
+        self.inputs["parts"] = parts
+        self.width = widest(parts.shape[2], 4)
+        self.count = layer.output.size // self.width
+        self.items = min(128, context.hardware.max_work_items)
+        self.groups = -(-self.count // self.items)
+
+    def body(self, views: Views) -> str:
+        kind = cl_type(self.parts.dtype, self.width)
+        return render(FOLDER / "gemm_sum.cl.j2", kernel=self, views=views, kind=kind)
+
+    def touches(self, group: int) -> list[Touch]:
+        _, parts, channels = self.parts.shape
+        size = self.items * self.width
+        rows, columns = np.divmod(
+            np.arange(group * size, min((group + 1) * size, self.count * self.width)), channels
+        )
+        starts = (rows * parts + np.arange(parts)[:, None]) * channels + columns
+        return [Touch.of("parts", False, starts), *self.epilogue.touches(self, rows, columns)]
+
+
+def scratch(layer: Layer, role: str, shape: tuple[int, ...]) -> Tensor:
+    dtype = FLOAT if layer.head.output.dtype == FLOAT else INT32
+    return replace(layer.output, name=f"{role} of {layer.output.name}", shape=shape, dtype=dtype, quant=None)

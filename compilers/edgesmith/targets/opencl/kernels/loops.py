@@ -1,0 +1,219 @@
+"""Any layer, from its loop IR: parallel loops become work-items, and long reductions are shared by a team."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgesmith.codegen.expr import Apply, Expr, Load, Number, Variable, apply, number
+from edgesmith.codegen.loops import Assign, Declare, Fail, For, If, Statement
+from edgesmith.codegen.lower import lower
+from edgesmith.codegen.lower.program import Program
+from edgesmith.codegen.text import c_type
+from edgesmith.ir import ops
+from edgesmith.ir.tensor import INT32
+from edgesmith.schedule.layer import Layer
+from edgesmith.targets.opencl.context import Context
+from edgesmith.targets.opencl.dialect import OpenClEmitter
+from edgesmith.targets.opencl.kernel import Constant, Kernel, Touch, Views
+from edgesmith.targets.opencl.kernels.chain import is_tiny
+from edgesmith.targets.opencl.kernels.footprint import footprint
+
+GPU_ITEMS = 128
+# On a CPU, an innermost loop of such a length stays in its work-item, where it is vectorised.
+_CPU_INNER_TRIPS = range(4, 4097)
+# Their sequential loops do nothing but fold into an accumulator that starts neutral, or takes a maximum.
+_TEAM_HEADS = (ops.Reduce, ops.AveragePool, ops.Softmax, ops.QuantSoftmax, ops.Normalise)
+_LEAST_TEAM_TERMS = 32
+_BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
+
+
+def loop_kernels(layer: Layer, context: Context) -> list[Kernel]:
+    program, hardware = lower(layer, split=False), context.hardware
+    spread = _Spread(isinstance(layer.head.op, ops.Concat), hardware.kind == "cpu")
+    kernels: list[Kernel] = []
+    for phase in _phases(program):
+        count = spread.count(phase)
+        body = spread.statements(phase, Variable(INT32, (0, count - 1), "job"))
+        if hardware.kind == "cpu":
+            items = min(max(count // (8 * hardware.compute_units), 1), 1024)
+        else:
+            items = min(GPU_ITEMS, hardware.max_work_items, count)
+        team = _team(layer, body, count, context)
+        kernels.append(
+            TeamKernel(program, body, count, team) if team > 1 else LoopKernel(program, body, count, items)
+        )
+    kernels[0].macs = sum(node.macs for node in layer.nodes)
+    return kernels
+
+
+class LoopKernel(Kernel):
+    """A job is one iteration of all the parallel loops."""
+
+    family = "loops"
+
+    def __init__(self, program: Program, statements: list[Statement], count: int, jobs: int) -> None:
+        super().__init__(program.layer)
+        self.statements, self.count, self.jobs = statements, count, jobs
+        self.items, self.groups = jobs, -(-count // jobs)
+        self.can_fail = program.can_fail
+        self.outputs = {"y": program.layer.output}
+        self.inputs = {f"x{at}": operand.tensor for at, operand in enumerate(program.layer.operands)}
+        self.constants = {f"c{at}": Constant.of(data) for at, data in enumerate(program.constants)}
+
+    def body(self, views: Views) -> str:
+        text = OpenClEmitter(views).text(self.statements)
+        if self.count % self.jobs:
+            text = f"if (job < {self.count}) {{\n{text}\n}}"
+        return f"const int job = group * {self.jobs} + item;\n{text}"
+
+    def touches(self, group: int) -> list[Touch]:
+        jobs = np.arange(group * self.jobs, min((group + 1) * self.jobs, self.count))
+        return footprint(self, self.statements, {"job": jobs})
+
+
+class TeamKernel(LoopKernel):
+    """Each of a job's loops is dealt out to `team` work-items, which pool their accumulators after it."""
+
+    family = "reduce"
+    has_barrier = True
+
+    def __init__(self, program: Program, statements: list[Statement], count: int, team: int) -> None:
+        # A group holds whole jobs only, since all its items must reach each barrier.
+        jobs = max(n for n in range(1, GPU_ITEMS // team + 1) if count % n == 0)
+        super().__init__(program, statements, count, jobs)
+        self.team, self.items, self.schedule = team, jobs * team, {"team": team}
+        self.local_bytes = 8 * self.items
+        head = program.layer.head
+        # Neighbouring items read neighbouring elements: a team's along the last axis, and otherwise a group's.
+        across = isinstance(head.op, ops.AveragePool) or (
+            isinstance(head.op, ops.Reduce) and head.inputs[0].rank - 1 not in head.op.axes
+        )
+        self._member_step, self._job_step = (jobs, 1) if across else (1, team)
+
+    def body(self, views: Views) -> str:
+        emitter = OpenClEmitter(views)
+        lines = [
+            f"const int member = item / {self._member_step} % {self.team};",
+            f"const int job = group * {self.jobs} + item / {self._job_step} % {self.jobs};",
+        ]
+        member = Variable(INT32, (0, self.team - 1), "member")
+        for statement in self.statements:
+            if isinstance(statement, For):
+                lines.append(emitter.text([self._dealt(statement, member)]))
+                lines += [] if statement.parallel else self._pooled(statement, emitter)
+            elif isinstance(statement, Assign) and isinstance(statement.target, Load):
+                lines.append(emitter.text([If(apply("eq", member, 0), [statement])]))
+            else:
+                lines.append(emitter.text([statement]))
+        return "\n".join(lines)
+
+    def _dealt(self, loop: For, member: Expr) -> For:
+        """Equal loops are dealt alike, so an item reads back only what it wrote itself."""
+        turns = -(-_trips(loop) // self.team)
+        turn = Variable(INT32, (0, turns - 1), f"{loop.variable.name}_turn")
+        place = Declare(loop.variable, turn * self.team + member + loop.start, mutable=False)
+        return For(turn, number(0), number(turns), False, [place, If(loop.variable < loop.stop, loop.body)])
+
+    def _pooled(self, loop: For, emitter: OpenClEmitter) -> list[str]:
+        inner = {s.variable.name for s in _all_statements(loop.body) if isinstance(s, Declare)}
+        (fold,) = (
+            s
+            for s in _all_statements(loop.body)
+            if isinstance(s, Assign) and isinstance(s.target, Variable) and s.target.name not in inner
+        )
+        assert isinstance(fold.value, Apply)
+        total, kind = emitter.bare(fold.target), c_type(fold.target.dtype)
+        joined = apply(fold.value.function, fold.target, Variable(fold.target.dtype, None, "other"))
+        return [
+            f"{{\nlocal {kind} *const pool = (local {kind} *)shared + item - member * {self._member_step};",
+            f"pool[member * {self._member_step}] = {total};\n{_BARRIER}\n{total} = pool[0];",
+            f"for (int at = 1; at < {self.team}; at++) {{\nconst {kind} other = pool[at * {self._member_step}];",
+            f"{total} = {emitter.bare(joined)};\n}}\n{_BARRIER}\n}}",
+        ]
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """Numbers the iterations of the outer parallel loops as jobs."""
+
+    independent: bool  # statements that stand side by side do not depend on each other
+    keeps_innermost: bool
+
+    def count(self, body: list[Statement]) -> int:
+        work = [statement for statement in body if not _is_repeatable(statement)]
+        return sum(map(self._count, work)) if len(work) == 1 or (work and self.independent) else 1
+
+    def statements(self, body: list[Statement], job: Expr) -> list[Statement]:
+        """What that one job does."""
+        count = self.count(body)
+        if count == 1:
+            return body
+        result: list[Statement] = []
+        start = 0
+        for statement in body:
+            if _is_repeatable(statement):
+                result.append(statement)
+                continue
+            own = self._count(statement)
+            place = replace(job - start, bounds=(0, own - 1)) if own > 1 else number(0)
+            inner = [statement]
+            if isinstance(statement, For) and own > 1:
+                each = self.count(statement.body)
+                counter = Declare(statement.variable, place / each + statement.start, mutable=False)
+                inner = [counter, *self.statements(statement.body, apply("rem", place, each))]
+            result += inner if own == count else [If((job >= start) & (job < start + own), inner)]
+            start += own
+        return result
+
+    def _count(self, statement: Statement) -> int:
+        if not isinstance(statement, For) or not statement.parallel:
+            return 1
+        is_innermost = not any(isinstance(inner, For) and inner.parallel for inner in statement.body)
+        if self.keeps_innermost and is_innermost and _trips(statement) in _CPU_INNER_TRIPS:
+            return 1
+        return max(_trips(statement) * self.count(statement.body), 1)
+
+
+def _is_repeatable(statement: Statement) -> bool:
+    """Every job may do it: it names a value, or checks an index."""
+    if isinstance(statement, If):
+        return all(isinstance(inner, Fail) for inner in statement.body)
+    return isinstance(statement, Declare) and not statement.mutable
+
+
+def _trips(loop: For) -> int:
+    assert isinstance(loop.start, Number) and isinstance(loop.stop, Number)
+    return int(loop.stop.value - loop.start.value)
+
+
+def _all_statements(body: list[Statement]) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        if isinstance(statement, For | If):
+            yield from _all_statements(statement.body)
+
+
+def _phases(program: Program) -> list[list[Statement]]:
+    """These write their output in several nests, of which a later may overwrite an earlier: a kernel each."""
+    if not isinstance(program.layer.head.op, ops.Scatter | ops.Custom):
+        return [program.body]
+    runs = itertools.groupby(program.body, lambda s: id(s) if isinstance(s, For) and s.parallel else 0)
+    return [list(run) for _, run in runs] or [[]]
+
+
+def _team(layer: Layer, body: list[Statement], count: int, context: Context) -> int:
+    """How many work-items share a job."""
+    hardware, loops = context.hardware, [statement for statement in body if isinstance(statement, For)]
+    if not (context.options.optimize and hardware.kind == "gpu" and isinstance(layer.head.op, _TEAM_HEADS)):
+        return 1
+    terms = layer.head.inputs[0].size // count
+    if not loops or terms < _LEAST_TEAM_TERMS or count >= 1024 * hardware.compute_units:
+        return 1
+    if terms <= GPU_ITEMS and is_tiny(0, [layer.head.inputs[0]]):
+        return 1  # it may then join a chain
+    # Pooling takes a step for each member, so a team of the root of the terms is the quickest.
+    team = min(_trips(loops[0]), 2 ** math.ceil(math.log2(terms) / 2), GPU_ITEMS)
+    return team if hardware.max_work_items >= GPU_ITEMS else 1

@@ -1,0 +1,156 @@
+"""Convolutions, dense layers and matrix products, as implicit matrix products."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgesmith.ir import Array, Tensor, ops
+from edgesmith.ir.tensor import FLOAT, MAX_TENSOR_BYTES
+from edgesmith.schedule.layer import Layer
+from edgesmith.targets.opencl.hardware import OpenClHardware
+from edgesmith.targets.opencl.kernel import Kernel
+from edgesmith.targets.opencl.kernels.chain import chain_items, is_tiny
+from edgesmith.targets.opencl.kernels.epilogue import Epilogue
+from edgesmith.targets.opencl.kernels.family import Family, Schedule, has_narrow_inputs, is_planar
+from edgesmith.targets.opencl.kernels.gemm import Matrices, ProductKernel, SumKernel, scratch
+from edgesmith.targets.opencl.kernels.image import Image
+from edgesmith.targets.opencl.kernels.tiles import Product, Tiles, chain_tiles, ranked_tiles
+from edgesmith.targets.opencl.kernels.weights import centred, stored_dtype
+from edgesmith.targets.opencl.kernels.winograd import POINTS, InputTransform, OutputTransform, Winograd
+
+# With fewer channels, Winograd's transforms cost more than they save.
+_LEAST_WINOGRAD_CHANNELS = 32
+# Estimated cycles of the two transforms: to launch them, and for each element of their scratch on a compute unit.
+_TRANSFORM_CYCLES = {"gpu": (14000, 0.4), "cpu": (30000, 1.5)}
+
+
+def has_constant_weights(layer: Layer) -> bool:
+    """constant weights and bias, but for MatMul, and an input that is not constant."""
+    head = layer.head
+    if isinstance(head.op, ops.MatMul):
+        return True
+    return not head.inputs[0].is_constant and all(x.is_constant for x in head.inputs[1:])
+
+
+def has_whole_batches(layer: Layer) -> bool:
+    """factors that each have all of the result's leading axes, or none."""
+    head = layer.head
+    batches = math.prod(head.output.shape[:-2])
+    return not isinstance(head.op, ops.MatMul) or all(
+        math.prod(x.shape[:-2]) in (1, batches) for x in head.inputs
+    )
+
+
+class ProductFamily(Family):
+    """A schedule is `Tiles`, and `winograd`: the size of its output tiles, or 0 for none."""
+
+    name = "product"
+    heads = (ops.Conv, ops.Dense, ops.MatMul)
+    rules = (has_narrow_inputs, is_planar, has_constant_weights, has_whole_batches)
+
+    @functools.cached_property
+    def product(self) -> Product:
+        head = self.layer.head
+        left, right = head.inputs[:2]
+        columns, depth = head.output.shape[-1], left.shape[-1]
+        rows = head.output.size // columns
+        if isinstance(head.op, ops.Conv):
+            image, groups = Image.of(head), head.op.groups
+            window = None if image.is_pointwise else image
+            return Product(
+                rows, columns // groups, right.size // columns, depth, groups, depth // groups, image=window
+            )
+        if isinstance(head.op, ops.Dense) or right.size == depth * columns:
+            return Product(rows, columns, depth, depth, right_step=None if right.is_constant else 0)
+        height = left.shape[-2]
+        left_step = height * depth if left.size > height * depth else 0
+        return Product(
+            height, columns, depth, depth, rows // height, left_step, depth * columns, grouped=False
+        )
+
+    def candidates(self) -> Sequence[Schedule]:
+        context, layer = self.context, self.layer
+        if chain_items(context) and is_tiny(
+            layer.head.macs, [layer.output, *(x.tensor for x in layer.operands)]
+        ):
+            return [
+                {**chain_tiles(self.product, chain_items(context), context.hardware)._asdict(), "winograd": 0}
+            ]
+        return _ranked(self.product, self._winograd_sizes(), context.hardware, not context.lean)
+
+    def kernels(self, schedule: Schedule) -> list[Kernel]:
+        layer, product, context = self.layer, self.product, self.context
+        tiles = Tiles(*(schedule[name] for name in Tiles._fields))
+        if product.image and schedule["winograd"]:
+            return self._winograd_kernels(Winograd(product.image, schedule["winograd"]), tiles)
+        left, right = layer.head.inputs[:2]
+        factor: Tensor | Matrices = right
+        if product.right_step is None:
+            factor = Matrices(self._matrices, stored_dtype(right, context.options.float16))
+        if tiles.parts == 1:
+            return [ProductKernel(layer, product, tiles, (left, factor), Epilogue(layer), context)]
+        channels = layer.output.shape[-1]
+        parts = scratch(layer, "parts", (layer.output.size // channels, tiles.parts, channels))
+        return [
+            ProductKernel(layer, product, tiles, (left, factor), parts, context),
+            SumKernel(layer, parts, context),
+        ]
+
+    def _matrices(self) -> Array:
+        product, weights = self.product, centred(self.layer.head.inputs[1])
+        if isinstance(self.layer.head.op, ops.MatMul):
+            return weights.reshape(1, product.depth, product.columns)
+        return weights.reshape(product.batches, product.columns, product.depth).swapaxes(1, 2)
+
+    def _winograd_sizes(self) -> tuple[int, ...]:
+        product, image, weights = self.product, self.product.image, self.layer.head.inputs[1]
+        if self.context.lean or not image or weights.dtype != FLOAT or product.batches > 1:
+            return ()
+        window = image.window
+        if window.size not in ((3, 3), (5, 5)) or set(window.strides + window.dilations) != {1}:
+            return ()
+        if (
+            min(product.channels, product.columns) < _LEAST_WINOGRAD_CHANNELS
+            or not np.isfinite(weights.value).all()
+        ):
+            return ()
+        # The scratch must be within reach of 32-bit offsets, and wide tiles magnify float16's rounding.
+        if 16 * 9 * product.rows * max(product.channels, product.columns) > MAX_TENSOR_BYTES:
+            return ()
+        widest_span = 4 if self.context.options.float16 else len(POINTS) + 1
+        return tuple(size for size in (2, 4) if size + window.size[0] - 1 <= widest_span)
+
+    def _winograd_kernels(self, winograd: Winograd, tiles: Tiles) -> list[Kernel]:
+        layer, context, weights = self.layer, self.context, self.layer.head.inputs[1]
+        product = winograd.product(self.product.channels, self.product.columns)
+        given = scratch(layer, "transformed input", (product.rows, product.batches, product.depth))
+        made = scratch(layer, "transformed output", (product.rows, product.batches, product.columns))
+        filters = Matrices(
+            lambda: winograd.filters(weights.value), stored_dtype(weights, context.options.float16)
+        )
+        middle = ProductKernel(layer, product, tiles, (given, filters), made, context)
+        middle.family = "winograd product"
+        return [
+            InputTransform(layer, winograd, given, context),
+            middle,
+            OutputTransform(layer, winograd, made, context),
+        ]
+
+
+@functools.lru_cache(256)
+def _ranked(
+    product: Product, sizes: tuple[int, ...], hardware: OpenClHardware, may_split: bool
+) -> list[Schedule]:
+    found = [(cycles, 0, tiles) for cycles, tiles in ranked_tiles(product, hardware, may_split)]
+    launches, per_element = _TRANSFORM_CYCLES[hardware.kind]
+    for size in sizes:
+        assert product.image
+        middle = Winograd(product.image, size).product(product.channels, product.columns)
+        elements = middle.rows * middle.batches * (middle.depth + middle.columns)
+        transforms = launches + per_element * elements / hardware.compute_units
+        found += [
+            (cycles + transforms, size, tiles) for cycles, tiles in ranked_tiles(middle, hardware, False)
+        ]
+    return [{**tiles._asdict(), "winograd": size} for _, size, tiles in sorted(found)]

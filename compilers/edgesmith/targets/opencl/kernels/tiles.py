@@ -1,0 +1,227 @@
+"""The shape of a matrix product, the ways to tile it, and what each is estimated to cost."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from edgesmith.targets.opencl.hardware import OpenClHardware
+from edgesmith.targets.opencl.kernels.family import widest
+from edgesmith.targets.opencl.kernels.image import Image
+
+WARP = 32
+# Elements after each row of a staged tile, so that neighbouring rows start in different banks.
+ROW_PAD = 4
+
+
+@dataclass(frozen=True)
+class Product:
+    """`batches` products of [rows, depth] by [depth, columns]. With an image, a row is a pixel's window."""
+
+    rows: int
+    columns: int
+    depth: int
+    pitch: int  # elements from one row, or pixel, of the left factor to the next
+    batches: int = 1
+    left_step: int = 0  # elements from one batch of the left factor to the next
+    right_step: int | None = None  # likewise; None for weights, which are packed by tiles
+    grouped: bool = True  # the batches lie side by side in the output's rows, and not one after another
+    image: Image | None = None
+
+    @property
+    def channels(self) -> int:
+        """The depth that is contiguous."""
+        return self.depth // self.image.window.taps if self.image else self.depth
+
+    @property
+    def load_width(self) -> int:
+        return 4 if self.channels % 4 == 0 else 1
+
+
+class Tiles(NamedTuple):
+    """An item sums `rows` by `vectors` vectors. A group is `row_items` by `column_items` by `slices` items."""
+
+    rows: int
+    vectors: int
+    width: int
+    row_items: int
+    column_items: int
+    slices: int = 1  # share the depth within a group
+    stage: int = 0  # the depth that passes through local memory at a time; 0 for none
+    parts: int = 1  # share the depth between groups; another kernel adds them up
+
+    @property
+    def height(self) -> int:
+        return self.rows * self.row_items
+
+    @property
+    def breadth(self) -> int:
+        return self.vectors * self.width * self.column_items
+
+    @property
+    def items(self) -> int:
+        return self.row_items * self.column_items * self.slices
+
+    @property
+    def local_bytes(self) -> int:
+        staged = 2 * (self.height * (self.stage + ROW_PAD) + self.stage * self.breadth) if self.stage else 0
+        return 4 * max(staged, self.slices * self.height * self.breadth if self.slices > 1 else 0)
+
+    def grid(self, product: Product) -> tuple[int, int, int, int]:
+        """Groups are numbered along these axes: row tiles, batches, parts, column tiles."""
+        return (
+            -(-product.rows // self.height),
+            product.batches,
+            self.parts,
+            -(-product.columns // self.breadth),
+        )
+
+    def part_depth(self, product: Product) -> int:
+        unit = self.stage or product.load_width
+        return -(-product.depth // (self.parts * unit)) * unit
+
+
+@functools.lru_cache(256)
+def ranked_tiles(product: Product, hardware: OpenClHardware, may_split: bool) -> list[tuple[float, Tiles]]:
+    """With estimated cycles, from the fastest."""
+    if hardware.kind == "cpu":
+        return sorted((_cpu_cycles(product, t, hardware), t) for t in _cpu_tiles(product, hardware))
+    return sorted((gpu_cycles(product, t, hardware), t) for t in _gpu_tiles(product, hardware, may_split))
+
+
+def chain_tiles(product: Product, items: int, hardware: OpenClHardware) -> Tiles:
+    """For a tiny product, which may join a chain: one group of just that many items, or no barrier at all."""
+    width = _width(product, 4)
+    columns = min(2 ** math.ceil(math.log2(-(-product.columns // width))), items)
+    sliced = Tiles(1, 1, width, 1, columns, items // columns)
+    fits = sliced.items == items and sliced.local_bytes < hardware.local_bytes // 2
+    if fits and math.prod(sliced.grid(product)) == 1 and product.depth >= WARP:
+        return sliced
+    return Tiles(1, 1, width, min(product.rows, max(min(items, 64) // columns, 1)), columns)
+
+
+def _width(product: Product, most: int) -> int:
+    return most if product.right_step is None else widest(product.columns, most)
+
+
+def _cpu_tiles(product: Product, hardware: OpenClHardware) -> Iterator[Tiles]:
+    width = _width(product, hardware.vector_width)
+    for rows, vectors, row_items in itertools.product((1, 2, 3, 4, 5, 6, 7), (1, 2, 3, 4, 8), (1, 4, 8, 16)):
+        needed = (vectors - 1) * width < product.columns and rows * (row_items // 2 + 1) <= product.rows
+        if needed and (rows + (rows > 1)) * vectors < 16:
+            yield Tiles(rows, vectors, width, row_items, 1)
+
+
+def _cpu_cycles(product: Product, tiles: Tiles, hardware: OpenClHardware) -> float:
+    """Two multiply-adds and two loads a cycle, and a wait of four for each sum."""
+    sums, groups = tiles.rows * tiles.vectors, math.prod(tiles.grid(product))
+    step = max(sums / 2, (tiles.rows + tiles.vectors) / 2 + 1, 4)
+    items = math.prod(tiles.grid(product)[1:]) * -(-product.rows // tiles.rows)
+    # A group's weights come from a far cache once, and a tile that starts costs a call.
+    fetch = groups * (product.depth * tiles.breadth / 8 + 200)
+    busy = groups / (-(-groups // hardware.compute_units) * hardware.compute_units)
+    return (items * (product.depth * step + 4 * sums + 30) + fetch) / busy / hardware.compute_units
+
+
+def _gpu_tiles(product: Product, hardware: OpenClHardware, may_split: bool) -> Iterator[Tiles]:
+    width = _width(product, 4)
+    yield Tiles(1, 1, width, 1, 1)
+    for rows, vectors, row_items, column_items in itertools.product(
+        (1, 2, 4, 7, 8), (1, 2), (1, 2, 4, 7, 8, 16, 32), (1, 2, 4, 8, 16, 32)
+    ):
+        base = Tiles(rows, vectors, width, row_items, column_items)
+        row_tiles, _, _, column_tiles = base.grid(product)
+        padded_rows, padded_columns = row_tiles * base.height, column_tiles * base.breadth
+        if padded_rows > 1.4 * product.rows or padded_columns > 1.4 * product.columns + width:
+            continue
+        if column_items < 4 and (vectors > 1 or product.columns > 64):
+            continue
+        groups = math.prod(base.grid(product))
+        parts = [
+            n
+            for n in (1, 2, 3, 4, 6, 9, 12, 18)
+            if n == 1 or (may_split and groups * n <= 4 * hardware.compute_units)
+        ]
+        for tiles in _depth_splits(product, base, parts):
+            if tiles.items <= hardware.max_work_items and tiles.local_bytes <= hardware.local_bytes - 64:
+                yield tiles
+
+
+def _depth_splits(product: Product, base: Tiles, parts: list[int]) -> Iterator[Tiles]:
+    sums = base.rows * base.vectors
+    for slices in (1, 2, 4, 8, 16, 32, 64, 128):
+        items = base.items * slices
+        if not WARP <= items <= min(1024, 4096 // sums) or (slices > 1 and 4 * slices > product.depth):
+            continue
+        stages = [0] if sums <= 8 else []
+        if base.width == 4 and base.height >= 8 and items >= 2 * WARP:
+            for stage in (16, 32, 64):
+                # Each item fetches a few vectors of a stage, all at one depth.
+                fetched = (base.height / product.load_width + base.breadth / 4) * stage / items
+                if stage >= 4 * slices and items % (stage // product.load_width) == 0 and fetched <= 12:
+                    stages.append(stage)
+        for stage, count in itertools.product(stages, parts):
+            tiles = Tiles(*base[:5], slices, stage, count)
+            depth = tiles.part_depth(product)
+            if (count == 1 or depth >= 64) and (count - 1) * depth < product.depth > 0.6 * count * depth:
+                yield tiles
+
+
+def gpu_terms(product: Product, tiles: Tiles, hardware: OpenClHardware) -> list[float]:
+    """Counts of what a compute unit does, each with its price in `_PRICES`."""
+    groups = math.prod(tiles.grid(product))
+    each = -(-groups // hardware.compute_units)
+    warps, sums = -(-tiles.items // WARP), 4 * tiles.rows * tiles.vectors
+    registers = min(40 + 1.7 * sums + 4 * tiles.rows, 255)
+    resident = max(
+        min(
+            each,
+            64 // warps,
+            2048 // (registers * warps),
+            4 * hardware.local_bytes // (tiles.local_bytes + 1024),
+        ),
+        1,
+    )
+    waves, depth = math.ceil(each / resident), tiles.part_depth(product)
+    steps = -(-depth // (4 * tiles.slices))  # of four along the depth
+    left_loads, right_loads = tiles.rows * steps, 4 * tiles.vectors * steps
+    fetches = depth * (tiles.height / product.load_width + tiles.breadth / 4) / tiles.items
+    scalar = 4 // product.load_width
+    issue = each * warps / min(4, resident * warps)
+    staged, direct = bool(tiles.stage), not tiles.stage
+    lines = max(WARP // tiles.column_items, 1)  # that a warp's load of the left factor meets
+    return [
+        1,
+        issue * sums * 4 * steps,
+        issue * (left_loads + right_loads) * staged,
+        issue * fetches * staged,
+        issue * (left_loads * scalar + right_loads) * direct,
+        issue * left_loads * scalar * min(lines, tiles.row_items) * direct,
+        issue * (fetches * staged + left_loads * scalar * direct) * (product.image is not None),
+        issue * sums * (1 + (tiles.slices > 1)),
+        issue,
+        each * depth * (tiles.height + tiles.breadth),
+        waves * (depth // tiles.stage if staged else 0),
+        waves * steps * scalar * direct,
+        waves * sums * 4 * steps,
+        waves * tiles.slices * -(-tiles.height * tiles.breadth // (4 * tiles.items)) * (tiles.slices > 1),
+        waves,
+        product.batches * product.depth * product.columns / min(groups, hardware.compute_units),
+        tiles.parts > 1,
+        (tiles.parts > 1)
+        * tiles.parts
+        * product.rows
+        * product.batches
+        * product.columns
+        / hardware.compute_units,
+    ]
+
+
+# Cycles.
+_PRICES = (6000, 1.0, 4, 10, 8, 3, 6, 3, 40, 0.03, 250, 60, 0.3, 8, 600, 0.2, 6000, 0.3)
+
+
+def gpu_cycles(product: Product, tiles: Tiles, hardware: OpenClHardware) -> float:
+    return sum(price * term for price, term in zip(_PRICES, gpu_terms(product, tiles, hardware), strict=True))

@@ -1,0 +1,28 @@
+"""The forms in which tuned kernels hold weights."""
+
+import numpy as np
+
+from edgesmith.ir import Array, DType, Tensor
+from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT32
+from edgesmith.targets.opencl.views import HALF
+
+# Leaves room for Winograd's transform to grow a weight.
+_LARGEST_HALF = 2.0**14
+
+
+def centred(weights: Tensor) -> Array:
+    """Integers less their zero points."""
+    return weights.value if weights.dtype == FLOAT else weights.centred(weights.value)
+
+
+def stored_dtype(weights: Tensor, float16: bool) -> DType:
+    """The narrowest type that holds the centred weights."""
+    if weights.dtype == FLOAT:
+        return HALF if float16 and np.abs(weights.value).max() < _LARGEST_HALF else FLOAT
+    if not (weights.quant and any(weights.quant.zero_points)) and weights.dtype.kind == "i":
+        return weights.dtype
+    values = centred(weights)
+    low, high = values.min(), values.max()
+    return next(
+        dtype for dtype in (INT8, INT16, INT32) if np.iinfo(dtype).min <= low <= high <= np.iinfo(dtype).max
+    )

@@ -1,0 +1,110 @@
+"""Depthwise convolutions and max pools: each item slides a window over a few pixels of a vector of channels."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from edgesmith.codegen.templates import render
+from edgesmith.ir import ops
+from edgesmith.ir.tensor import FLOAT
+from edgesmith.schedule.layer import Layer
+from edgesmith.targets.opencl.context import Context
+from edgesmith.targets.opencl.kernel import Constant, Kernel, Touch, Views
+from edgesmith.targets.opencl.kernels.epilogue import Epilogue
+from edgesmith.targets.opencl.kernels.family import Family, Schedule, has_narrow_inputs, is_planar, widest
+from edgesmith.targets.opencl.kernels.image import Image
+from edgesmith.targets.opencl.kernels.product import has_constant_weights
+from edgesmith.targets.opencl.kernels.weights import centred, stored_dtype
+
+TEMPLATE = Path(__file__).with_name("window.cl.j2")
+
+
+def is_depthwise(layer: Layer) -> bool:
+    """one filter for each channel."""
+    head = layer.head
+    return (
+        not isinstance(head.op, ops.Conv)
+        or head.op.groups == head.inputs[0].shape[-1] == head.output.shape[-1]
+    )
+
+
+def is_small(layer: Layer) -> bool:
+    """windows of at most 15 columns."""
+    return Image.of(layer.head).window.size[1] <= 15
+
+
+class WindowFamily(Family):
+    name = "window"
+    heads = (ops.Conv, ops.MaxPool)
+    rules = (has_narrow_inputs, is_planar, has_constant_weights, is_depthwise, is_small)
+
+    def candidates(self) -> Sequence[Schedule]:
+        hardware, output = self.context.hardware, self.layer.output
+        width, columns = widest(output.shape[-1], hardware.vector_width), Image.of(self.layer.head).out_width
+        # Longer runs of pixels save loads, while there are still enough items to hide the wait for them.
+        best = 4 if hardware.kind == "cpu" else 1 + (output.size >= width * 1024 * hardware.compute_units)
+        pixels = sorted((n for n in (1, 2, 4, 7) if n <= columns), key=lambda n: abs(n - best))
+        items = dict.fromkeys(min(n, hardware.max_work_items) for n in (128, 64, 256))
+        return [
+            {"pixels": n, "width": width, "items": count} for count, n in itertools.product(items, pixels)
+        ]
+
+    def kernels(self, schedule: Schedule) -> list[Kernel]:
+        return [WindowKernel(self.layer, schedule, self.context)]
+
+
+class WindowKernel(Kernel):
+    family = "window"
+    takes_half = True
+
+    def __init__(self, layer: Layer, schedule: Schedule, context: Context) -> None:
+        super().__init__(layer)
+        head = layer.head
+        self.image, self.epilogue, self.channels = Image.of(head), Epilogue(layer), layer.output.shape[-1]
+        self.pixels, self.width, self.items = schedule["pixels"], schedule["width"], schedule["items"]
+        self.runs = -(-self.image.out_width // self.pixels)  # in a row
+        self.count = self.image.count * self.image.out_height * self.runs * self.channels // self.width
+        self.groups, self.macs = -(-self.count // self.items), head.macs
+        self._is_cpu = context.hardware.kind == "cpu"
+        self.epilogue.bind(self)
+        self.inputs["x"] = head.inputs[0]
+        if isinstance(head.op, ops.Conv):
+            weights = head.inputs[1]
+            dtype = stored_dtype(weights, context.options.float16)
+            self.constants["filters"] = Constant(
+                weights.size, dtype, lambda: centred(weights).reshape(self.channels, -1).T.astype(dtype)
+            )
+
+    def body(self, views: Views) -> str:
+        x, window = self.inputs["x"], self.image.window
+        # The input columns of a run, each with the pixels and taps that meet it.
+        columns: dict[int, list[tuple[int, int]]] = {}
+        for pixel, tap in itertools.product(range(self.pixels), range(window.size[1])):
+            columns.setdefault(pixel * window.strides[1] + tap * window.dilations[1], []).append((pixel, tap))
+        return render(
+            TEMPLATE,
+            kernel=self,
+            views=views,
+            columns=sorted(columns.items()),
+            is_float=x.dtype == FLOAT,
+            is_pool="filters" not in self.constants,
+            least="-INFINITY" if x.dtype == FLOAT else np.iinfo(x.dtype).min,
+            zero_point=x.zero_point if "filters" in self.constants else 0,
+            unrolls=not self._is_cpu and window.size[0] <= 7,
+        )
+
+    def touches(self, group: int) -> list[Touch]:
+        image, taps = self.image, np.arange(self.image.window.taps)
+        jobs = np.arange(group * self.items, min((group + 1) * self.items, self.count))[:, None]
+        runs, channels = np.divmod(jobs * self.width, self.channels)
+        columns = runs % self.runs * self.pixels + np.arange(self.pixels)
+        stored = columns < image.out_width
+        places = (runs // self.runs * image.out_width + columns)[stored][:, None]
+        channels = np.broadcast_to(channels, stored.shape)[stored][:, None]
+        pixels, inside = image.pixels(places, taps)
+        reads = [Touch.of("x", False, (pixels * self.channels + channels)[inside], self.width)]
+        if "filters" in self.constants:
+            reads.append(Touch.of("filters", False, taps * self.channels + channels, self.width))
+        return reads + self.epilogue.touches(self, places, channels + np.arange(self.width))

@@ -1,0 +1,63 @@
+/* The names that Edgesmith's loops use, in terms of OpenCL C. */
+
+/* Only an explicit fma() fuses, so that a float which is then quantised rounds as the model means it to. */
+#pragma OPENCL FP_CONTRACT OFF
+
+typedef char int8_t;
+typedef uchar uint8_t;
+typedef short int16_t;
+typedef ushort uint16_t;
+typedef int int32_t;
+typedef uint uint32_t;
+typedef long int64_t;
+typedef ulong uint64_t;
+#define INT32_MIN INT_MIN
+#define INT32_MAX INT_MAX
+
+/* With --float16, the type of short runs of products. */
+#ifdef cl_khr_fp16
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+typedef half es_real;
+typedef half4 es_real4;
+#define convert_es_real4 convert_half4
+#else
+typedef float es_real;
+typedef float4 es_real4;
+#define convert_es_real4 convert_float4
+#endif
+
+#include "es_scalar.h"
+
+#define ES_INFINITY INFINITY
+#define ES_NAN NAN
+
+#define es_abs fabs
+#define es_atan atan
+#define es_ceil ceil
+#define es_cos cos
+#define es_erf erf
+#define es_exp exp
+#define es_expm1 expm1
+#define es_floor floor
+#define es_log log
+#define es_log1p log1p
+#define es_pow pow
+#define es_rem fmod
+#define es_round rint
+#define es_sin sin
+#define es_sqrt sqrt
+#define es_tanh tanh
+
+ES_INLINE float es_sigmoid(float x) { return 1.0f / (1.0f + exp(-x)); }
+ES_INLINE float es_sign(float x) { return x > 0 ? 1.0f : x < 0 ? -1.0f : x; }
+
+/* A NaN on either side is the result. */
+ES_INLINE float es_min(float a, float b) { return ((a < b) | (a != a)) ? a : b; }
+ES_INLINE float es_max(float a, float b) { return ((a > b) | (a != a)) ? a : b; }
+
+ES_INLINE long es_truncate(float x) { return fabs(x) < 0x1p63f ? (long)x : 0; }
+
+/* The nearest integer, limited to 2^22 either way; 0 for NaN. */
+ES_INLINE float es_limited(float x) { return x == x ? clamp(x, -0x1p22f, 0x1p22f) : 0.0f; }
+ES_INLINE int es_steps_even(float x) { return (int)rint(es_limited(x)); }
+ES_INLINE int es_steps_away(float x) { return (int)round(es_limited(x)); }

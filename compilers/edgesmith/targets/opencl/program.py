@@ -1,0 +1,108 @@
+"""Turns launches into one OpenCL program, and into the rows of the host's table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgesmith.codegen.kernel import INCLUDE
+from edgesmith.codegen.templates import render, render_body
+from edgesmith.ir.tensor import INT32
+from edgesmith.report.graph import operator_name
+from edgesmith.targets.opencl.arena import Arena, Place
+from edgesmith.targets.opencl.context import Context
+from edgesmith.targets.opencl.kernel import STATUS, Constant, Kernel, Launch
+from edgesmith.targets.opencl.views import View, cl_type
+
+FOLDER = Path(__file__).parent
+# A device need take only 1,024 bytes of arguments. A kernel with more arrays has their offsets in its text.
+MAX_OFFSET_ARGUMENTS = 64
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: str
+    buffer: str
+    restrict: bool
+    fixed_offset: int | None
+
+
+@dataclass(frozen=True)
+class Function:
+    """Layers that differ only in their weights and addresses share one."""
+
+    parameters: tuple[Parameter, ...]
+    body: str
+    items: int
+    work_items: int  # 1 where a single work-item runs all the items in turn
+    local_bytes: int
+
+
+@dataclass(frozen=True)
+class Call:
+    launch: Launch
+    name: str
+    function: Function
+    offsets: list[int]
+    after: list[int]
+
+
+class Program:
+    def __init__(
+        self, launches: Sequence[Launch], arena: Arena, weights: Mapping[Constant, int], context: Context
+    ) -> None:
+        self._arena, self._weights, self._context = arena, weights, context
+        self.names: dict[Function, str] = {}
+        self._about: dict[Function, str] = {}
+        made = {kernel: self._function(kernel) for kernel in dict.fromkeys(x.kernel for x in launches)}
+        self.calls = [
+            Call(launch, self.names[function], function, offsets, after)
+            for launch, after in zip(launches, arena.after, strict=True)
+            for function, offsets in [made[launch.kernel]]
+        ]
+
+    def source(self, title: str) -> str:
+        """It stands alone, since OpenCL compilers find included files by the working directory."""
+        integers = (INCLUDE / "es_scalar.h").read_text()
+        prelude = (FOLDER / "prelude.cl").read_text().replace('#include "es_scalar.h"\n', integers)
+        return render(
+            FOLDER / "program.cl.j2", title=title, prelude=prelude, names=self.names, about=self._about
+        )
+
+    def _function(self, kernel: Kernel) -> tuple[Function, list[int]]:
+        buffers = self._context.buffers
+        places = {name: self._arena.place(x) for name, x in (kernel.outputs | kernel.inputs).items()}
+        places |= {name: Place(self._weights[x], x.dtype) for name, x in kernel.constants.items()}
+        if kernel.can_fail and self._arena.status is not None:
+            places[STATUS] = Place(self._arena.status, INT32)
+        written = buffers.of(kernel.outputs.values())
+        fixed = len(places) > MAX_OFFSET_ARGUMENTS
+        parameters = []
+        for name, place in places.items():
+            is_constant = name in kernel.constants
+            is_read = is_constant or name in kernel.inputs
+            parameter = Parameter(
+                name,
+                type=f"global {'const ' * is_read}{cl_type(place.dtype)} *",
+                buffer="weights" if is_constant else "arena",
+                restrict=is_constant or (is_read and buffers.locate(kernel.inputs[name])[0] not in written),
+                fixed_offset=place.offset if fixed else None,
+            )
+            parameters.append(parameter)
+        views = {name: View(name, place.dtype, place.alignment) for name, place in places.items()}
+        # A CPU runtime runs work-items in turn anyway, and compiles a plain loop sooner and better.
+        in_turn = self._context.hardware.kind == "cpu" and not kernel.has_barrier
+        function = Function(
+            tuple(parameters),
+            render_body(FOLDER / "body.cl.j2", body=kernel.body(views)),
+            kernel.items,
+            1 if in_turn else kernel.items,
+            kernel.local_bytes,
+        )
+        self.names.setdefault(function, f"es_k{len(self.names)}")
+        self._about.setdefault(function, f"{kernel.family}: {operators(kernel)}")
+        return function, [] if fixed else [place.offset for place in places.values()]
+
+
+def operators(kernel: Kernel) -> str:
+    return " + ".join(operator_name(node) for layer in kernel.layers for node in layer.nodes)

@@ -1,0 +1,97 @@
+"""Writes the files of an opencl bundle."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edgesmith.codegen.templates import render
+from edgesmith.codegen.text import byte_string
+from edgesmith.ir.tensor import FLOAT
+from edgesmith.schedule.block import Machine
+from edgesmith.targets.c import sources as c_sources
+from edgesmith.targets.c.vectors import FLOAT_TOLERANCE, MIXED_TOLERANCE, Vectors, make_vectors
+from edgesmith.targets.c.weights import Weights
+from edgesmith.targets.opencl.arena import ALIGNMENT, Arena
+from edgesmith.targets.opencl.context import Context
+from edgesmith.targets.opencl.kernel import Constant, Launch
+from edgesmith.targets.opencl.program import Program
+
+HOST = Path(__file__).parent / "host"
+TEMPLATES = Path(__file__).parent / "templates"
+# The same in every bundle.
+LIBRARY = ("es_opencl.h", "es_opencl.c")
+
+
+@dataclass(frozen=True)
+class WeightsFile:
+    content: bytes
+    offsets: Mapping[Constant, int]
+    initial_state: int = 0  # the offset of the arena's first bytes, as they are before the first run
+
+
+def pack_weights(launches: Sequence[Launch], arena: Arena, context: Context) -> WeightsFile:
+    # The slack also keeps the file from being empty, which no OpenCL buffer may be.
+    weights = Weights(Machine(ALIGNMENT, copy_bytes_per_cycle=1, call_cycles=0, slack=ALIGNMENT))
+    constants = dict.fromkeys(x for launch in launches for x in launch.kernel.constants.values())
+    offsets = {constant: weights.add(constant.make()) for constant in constants}
+    initial = np.zeros(arena.state_bytes, np.uint8)
+    for state in context.graph.states:
+        start, data = arena.place(state.current).offset, state.initial.astype(state.current.dtype).tobytes()
+        initial[start : start + len(data)] = np.frombuffer(data, np.uint8)
+    initial_state = weights.add(initial)
+    return WeightsFile(weights.finish(), offsets, initial_state)
+
+
+class Sources:
+    def __init__(
+        self,
+        name: str,
+        model: str,
+        launches: Sequence[Launch],
+        arena: Arena,
+        weights: WeightsFile,
+        context: Context,
+    ) -> None:
+        self.name, self.arena, self.weights, self.context = name, arena, weights, context
+        self.program = Program(launches, arena, weights.offsets, context)
+        self.kernels = self.program.source(model).encode()
+        self._values = {
+            "name": name,
+            "NAME": name.upper(),
+            "model": model,
+            "graph": context.graph,
+            "arena": arena,
+            "weights": weights,
+            "program": self.program,
+            "awaited": {at for waits in arena.after for at in waits},
+            "queue_count": 1 + max((launch.queue for launch in launches), default=0),
+            "FLOAT": FLOAT,
+            "byte_string": byte_string,
+        }
+
+    def runnable(self) -> dict[str, bytes]:
+        """What the runner needs."""
+        name = self.name
+        return {
+            f"{name}_kernels.cl": self.kernels,
+            f"{name}_weights.bin": self.weights.content,
+            f"{name}_net.h": self._render(TEMPLATES / "net.h.j2"),
+            f"{name}_net.c": self._render(TEMPLATES / "net.c.j2"),
+        } | {file: (HOST / file).read_bytes() for file in (*LIBRARY, "runner.c")}
+
+    def rest(self) -> dict[str, bytes]:
+        files = {
+            file: self._render(TEMPLATES / f"{file}.j2") for file in ("example.c", "Makefile", "README.md")
+        }
+        vectors = self._render(c_sources.TEMPLATES / "example_vectors.h.j2", vectors=self._vectors())
+        return files | {"example_vectors.h": vectors}
+
+    def _vectors(self) -> Vectors:
+        vectors = make_vectors(self.context.graph)
+        scale = MIXED_TOLERANCE / FLOAT_TOLERANCE if self.context.options.float16 else 1
+        return Vectors(vectors.inputs, vectors.outputs, [scale * each for each in vectors.tolerances])
+
+    def _render(self, template: Path, **more: object) -> bytes:
+        return render(template, **self._values, **more).encode()

@@ -1,0 +1,173 @@
+"""The steps from a graph to an opencl bundle, and from the bundle to a run."""
+
+import importlib.metadata
+from collections.abc import Mapping
+from dataclasses import replace
+
+from edgesmith.errors import BudgetError, OptionError, UnavailableError, UnsupportedError
+from edgesmith.ir import Graph
+from edgesmith.ir.tensor import MAX_TENSOR_BYTES
+from edgesmith.options import CompileOptions
+from edgesmith.passes.results import isolate_results
+from edgesmith.report.graph import graph_info, port_info
+from edgesmith.report.models import PartitionInfo, Report
+from edgesmith.schedule.storage import Storages
+from edgesmith.targets.base import Build, Execution, Job, Request, Target
+from edgesmith.targets.c.target import without_empty_ports
+from edgesmith.targets.opencl import devices, reporting, runner, tuning
+from edgesmith.targets.opencl.arena import Arena
+from edgesmith.targets.opencl.context import Buffers, Context
+from edgesmith.targets.opencl.hardware import PRESETS, OpenClHardware
+from edgesmith.targets.opencl.kernel import Launch
+from edgesmith.targets.opencl.kernels.chain import chained
+from edgesmith.targets.opencl.kernels.choose import kernels_of, layers_of
+from edgesmith.targets.opencl.sources import Sources, pack_weights
+
+# Unless told otherwise, timing goes on for about this many multiply-accumulates.
+_TIMED_MACS = {"gpu": 2 * 10**11, "cpu": 5 * 10**9}
+_MACS_PER_LAUNCH = 10**6
+
+
+class OpenClTarget(Target[OpenClHardware]):
+    name = "opencl"
+    summary = "OpenCL C 1.2 kernels for GPUs and CPU runtimes, with a plain C host program"
+    default_hardware = "native"
+    hardware_type = OpenClHardware
+    tunes_itself = True
+
+    def presets(self) -> Mapping[str, OpenClHardware]:
+        try:
+            native = devices.chosen_device(devices.device_choice(None)).hardware()
+        except UnavailableError:
+            summary = "This machine has no OpenCL device: as for a mobile GPU"
+            native = PRESETS["mobile"].model_copy(update={"name": "native", "summary": summary})
+        return {"native": native, **PRESETS}
+
+    def runner(self) -> tuple[bool, str]:
+        try:
+            return True, f"Devices, for --device: {devices.numbered(devices.list_devices())}."
+        except UnavailableError as error:
+            return False, str(error)
+
+    def compile(self, graph: Graph, request: Request) -> Build:
+        options, ported = request.options, graph
+        _check_options(options)
+        graph = isolate_results(without_empty_ports(graph))
+        context = Context(graph, self._hardware_for(options), options, Buffers(Storages(graph)))
+        notes = [*graph.notes]
+        if options.tune:
+            notes.append(_tuned(context, options.tune))
+        if graph.directives:
+            notes.append("The model's directives were not followed: opencl chooses its own fusion and tiles.")
+        sources = _fitted(context, request)
+        if sources.context.lean:
+            notes.append(
+                "To fit the budget, no layer uses Winograd's method or splits its sums over work-groups."
+            )
+        files = sources.runnable() | sources.rest()
+        offsets = [
+            {port.name: sources.arena.place(port.tensor).offset for port in side}
+            for side in (graph.inputs, graph.outputs)
+        ]
+        report = Report(
+            edgesmith_version=importlib.metadata.version("edgesmith"),
+            name=request.name,
+            model=request.model,
+            target=self.name,
+            hardware=context.hardware.model_dump(mode="json"),
+            options=options.model_dump(mode="json"),
+            inputs=[port_info(port, offsets[0].get(port.name, 0)) for port in ported.inputs],
+            outputs=[port_info(port, offsets[1].get(port.name, 0)) for port in ported.outputs],
+            macs=graph.macs,
+            memory=reporting.memory_info(sources),
+            trade_off=[],
+            partitions=[
+                PartitionInfo(device=self.name, macs=graph.macs, nodes=list(range(len(graph.nodes))))
+            ],
+            steps=reporting.step_infos(sources),
+            graph=graph_info(graph),
+            notes=notes,
+            files=sorted(files),
+            opencl=reporting.build_info(sources),
+        )
+        return Build(files, report)
+
+    def run(self, build: Build, job: Job) -> Execution:
+        report = build.report
+        choice = devices.device_choice(report.options.get("device"))
+        device = devices.chosen_device(choice)
+        work = report.macs * (1 if report.options.get("optimize", True) else 20) + _MACS_PER_LAUNCH * len(
+            report.steps
+        )
+        usual = min(max(_TIMED_MACS["cpu" if device.is_cpu else "gpu"] // max(work, 1), 3), 200)
+        outputs, state, times = runner.execute(
+            build, job, usual if job.repeat is None else job.repeat, choice
+        )
+        return Execution(
+            outputs, state, reporting.run_report(report, device, times, job.samples) if times else None
+        )
+
+    def _hardware_for(self, options: CompileOptions) -> OpenClHardware:
+        hardware = self.hardware(options.hardware)
+        if options.device and hardware.name == "native":
+            return devices.chosen_device(devices.device_choice(options.device)).hardware()
+        return hardware
+
+
+def plan_launches(context: Context) -> list[Launch]:
+    tuned = tuning.saved_schedules(context.hardware.device)
+    kernels = [kernel for layer in layers_of(context) for kernel in kernels_of(layer, context, tuned)]
+    return [Launch.whole(kernel) for kernel in chained(kernels, context)]
+
+
+def _check_options(options: CompileOptions) -> None:
+    if options.threads > 1:
+        raise OptionError("An OpenCL device uses all its cores. Leave out --threads.")
+    if options.tuning:
+        raise OptionError(
+            "opencl keeps what --tune finds for each device, and uses it again. Leave out --tuning."
+        )
+    if options.float16 and not options.optimize:
+        raise OptionError("Only tuned kernels take float16, so it cannot be combined with -O0.")
+
+
+def _tuned(context: Context, seconds: float) -> str:
+    choice = devices.device_choice(context.options.device)
+    device = devices.chosen_device(choice)
+    if context.hardware.device != device.hardware().device:
+        raise OptionError(
+            f'Tuning measures on "{device.name}", which the hardware "{context.hardware.name}" does not describe. '
+            "Leave out --hardware, or --tune."
+        )
+    return tuning.tune(context, choice, seconds)
+
+
+def _fitted(context: Context, request: Request) -> Sources:
+    """The fastest form within the budgets: with scratch and transformed weights, or else without."""
+    options = context.options
+    ram, flash = options.ram or MAX_TENSOR_BYTES, options.flash or 2 * MAX_TENSOR_BYTES
+    arenas, sizes = [], []
+    for form in (context, replace(context, lean=True)):
+        launches = plan_launches(form)
+        arenas.append(arena := Arena(launches, form))
+        if arena.size <= min(ram, MAX_TENSOR_BYTES):
+            sources = Sources(
+                request.name, request.model, launches, arena, pack_weights(launches, arena, form), form
+            )
+            sizes.append(len(sources.weights.content) + len(sources.kernels))
+            if sizes[-1] <= flash:
+                return sources
+    if sizes:
+        raise BudgetError(
+            f"Nothing fits in {flash:,} bytes of flash. The smallest build needs {min(sizes):,} for its weights and "
+            f"the source of its kernels: use --flash {min(sizes)}.",
+            smallest_flash_bytes=min(sizes),
+        )
+    least = min(arena.size for arena in arenas)
+    if least > MAX_TENSOR_BYTES:
+        raise UnsupportedError(f"A run needs {least:,} bytes of device memory; the limit is 2 GiB.")
+    raise BudgetError(
+        f"No plan fits in {ram:,} bytes of RAM. The smallest needs {least:,}: use --ram {least}. "
+        "opencl holds whole tensors; the cpu and dsp targets can also split them into rows.",
+        smallest_ram_bytes=least,
+    )
