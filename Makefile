@@ -20,6 +20,8 @@ run: $(VENV)/.installed $(UI)
 
 test: lint $(UI)
 	@sh scripts/apt-install.sh $(TEST_PACKAGES)
+	@# Many tests start a process, which must not compile the sources again where Python writes no bytecode.
+	@$(BIN)/python -m compileall -q backend cli compilers migrations workers
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: $(VENV)/.installed-test $(NODE_MODULES)

@@ -2,7 +2,7 @@
 
     python -m benchmarks.svm
 
-Every build's labels are checked against scikit-learn's. It rewrites the tables in docs/svm.md.
+Every build's labels are checked against scikit-learn's. It needs Valgrind, and rewrites the tables in docs/svm.md.
 """
 
 import ctypes
@@ -36,6 +36,8 @@ WAYS = {
     "ours from C, theirs from Python": ("c", "single"),
     "ours from C, theirs in a batch": ("c", "batch"),
 }
+CACHEGRIND = ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=yes", "--branch-sim=yes", "--D1=32768,8,64"]
+EVENTS = {"{} classes, accesses": ("Dr", "Dw"), "Cache misses": ("D1mr", "D1mw"), "Branches": ("Bc", "Bi")}
 TUNED_FLAGS, SCALAR_FLAGS = sources.compile_flags(True), sources.compile_flags(False)
 ROLLED_FLAGS = [*TUNED_FLAGS, "-fno-unroll-loops"]
 
@@ -73,6 +75,25 @@ class Variant:
         agreement = float(np.mean(labels == model.estimator.predict(model.x)))
         assert agreement >= (0.99 if self.fixed_point else 1), (self.title, agreement)
         return bundle, agreement
+
+    def events(self, bundle: edgesmith.Bundle, model: Fitted) -> str:
+        """One prediction's counts by Cachegrind: a run of many samples, less one of half as many."""
+        target, totals = get_target(self.target), []
+        with self.applied(), tempfile.NamedTemporaryFile("r") as log:
+            launcher = [*CACHEGRIND, f"--cachegrind-out-file={log.name}"]
+            with mock.patch.object(type(target), "launcher", return_value=launcher):
+                for count in (BATCH, 2 * BATCH):
+                    bundle.run({"X": model.x[:count]})
+                    lines = dict(
+                        line.split(":", 1) for line in Path(log.name).read_text().splitlines() if ":" in line
+                    )
+                    totals.append(
+                        dict(zip(lines["events"].split(), map(int, lines["summary"].split()), strict=True))
+                    )
+        counts = (
+            sum(totals[1][name] - totals[0][name] for name in names) / BATCH for names in EVENTS.values()
+        )
+        return " | ".join(f"{count:,.0f}" for count in counts)
 
     def timer(self, bundle: edgesmith.Bundle, model: Fitted) -> timing.Timer:
         def timer(repeat: int) -> float:
@@ -178,6 +199,7 @@ def ladder(values: dict[Variant, float], tuned: Variant, unit: str) -> list[str]
 class Study:
     model: list[str]
     cpu: list[str]
+    events: list[str]
     dsp: list[str]
     peer: list[str]
     conditions: str
@@ -214,6 +236,7 @@ def study(classes: int, folder: Path) -> Study:
             f"{1e3 * runs[DSP[0]].latency_ms:.1f}, {1e3 * runs[TUNED_DSP].latency_ms:.1f}",
         ],
         cpu=ladder({variant: times[variant.title] for variant in CPU}, TUNED_CPU, ".2f"),
+        events=[variant.events(bundles[variant], model) for variant in CPU],
         dsp=ladder({variant: run.counters["packets"] for variant, run in runs.items()}, TUNED_DSP, ","),
         peer=peer,
         conditions=timing.conditions(bundles[TUNED_CPU]),
@@ -246,6 +269,7 @@ def main() -> None:
     sections = {
         "models": table(facts, ["{} classes"], [each.model for each in studies]),
         "cpu": table([v.title for v in CPU], ["{} classes, µs", *steps], [each.cpu for each in studies]),
+        "events": table([v.title for v in CPU], list(EVENTS), [each.events for each in studies]),
         "dsp": table([v.title for v in DSP], ["{} classes, packets", *steps], [each.dsp for each in studies]),
         "peer": table(ways, ["{} classes, our µs", "Their µs", "Ratio"], [each.peer for each in studies])
         + f"\n\n{studies[0].conditions} Models from {versions}.",

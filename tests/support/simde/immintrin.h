@@ -28,11 +28,13 @@ typedef union {
 static simde__m512 to_float(lanes a) { EACH(f32, (float)a.i32[i], floats); }
 static simde__m512i to_int(lanes a) { EACH(i32, (int32_t)a.f32[i], vector); }
 static simde__m512i from_bytes(lanes a) { EACH(i32, a.i8[i], vector); }
+static simde__m512i from_shorts(lanes a) { EACH(i32, a.i16[i], vector); }
 static simde__m512i shift_right(lanes a, lanes b) { EACH(i32, a.i32[i] >> ((uint32_t)b.i32[i] > 31 ? 31 : b.i32[i]), vector); }
 
 #define _mm512_cvtepi32_ps(a) to_float((lanes){.vector = a})
 #define _mm512_cvttps_epi32(a) to_int((lanes){.floats = a})
 #define _mm512_cvtepi8_epi32(a) from_bytes((lanes){.quarter = a})
+#define _mm512_cvtepi16_epi32(a) from_shorts((lanes){.half = a})
 #define _mm512_srav_epi32(a, b) shift_right((lanes){.vector = a}, (lanes){.vector = b})
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
 #define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32

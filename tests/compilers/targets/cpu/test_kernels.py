@@ -145,11 +145,25 @@ DEFINES = {"x86-64-v4-vnni": ["-DTEST_AVX512_VNNI"], "x86-64-v3-vnni": ["-DTEST_
     [("x86-64-v4", "int8"), ("x86-64-v4", "float32"), ("x86-64-v4-vnni", "int8"), ("x86-64-v3-vnni", "int8")],
 )
 def test_wider_instruction_sets_match_the_interpreter(family, hardware, dtype, tmp_path):
-    model = model_of(family, dtype, seed=3)
+    check_on_any_processor(model_of(family, dtype, seed=3), hardware, tmp_path)
+
+
+def test_avx512_takes_int16_and_int8_winograd(tmp_path):
+    b = Layers(4, "int16")
+    model = b.model(*list(convolutions(b))[8:], *list(depthwise(b))[5:])
+    check_on_any_processor(model, "x86-64-v4", tmp_path / "int16")
+    b = Layers(0, "int8")
+    model = b.model(b.conv(b.feed(1, 10, 10, 32), 32, Window.of((3, 3))))
+    tuning = {model.graph.nodes[0].name: 1}
+    bundle = check_on_any_processor(model, "x86-64-v4", tmp_path / "int8", tuning=tuning)
+    assert bundle.report.steps[0].kernel.startswith("avx512 int8 winograd")
+
+
+def check_on_any_processor(model, hardware, tmp_path, **options):
     if host_runs(hardware):
-        check(model, hardware=hardware)
-        return
-    edgesmith.compile(model, hardware=hardware).save(tmp_path)
+        return check(model, hardware=hardware, **options)
+    bundle = edgesmith.compile(model, hardware=hardware, **options)
+    bundle.save(tmp_path)
     run = functools.partial(subprocess.run, cwd=tmp_path, capture_output=True, text=True)
     built = run(
         [
@@ -168,3 +182,4 @@ def test_wider_instruction_sets_match_the_interpreter(family, hardware, dtype, t
     assert built.returncode == 0, built.stderr[:3000]
     result = run(["./a.out"])
     assert result.returncode == 0, result.stdout
+    return bundle
