@@ -12,13 +12,13 @@ class OpenClHardware(Hardware):
     device: str = Field(
         default="", max_length=200, description="Its OpenCL name, under which tuned schedules are saved."
     )
-    compute_units: int = Field(default=8, ge=1, le=4096)
+    compute_units: int = Field(default=8, ge=1, le=4096, description="Cores, each running whole work-groups.")
     max_work_items: int = Field(default=256, ge=1, le=1024, description="In one work-group.")
     local_bytes: int = Field(default=32 * 1024, ge=1024, le=2**20, description="For one work-group.")
     vector_width: Literal[4, 8, 16] = Field(default=4, description="The floats in a register or a load.")
     cache_bytes: int = Field(default=2 * 2**20, ge=1024, le=2**30, description="The last level of cache.")
-    cache_line_bytes: Literal[16, 32, 64, 128, 256] = 128
-    cache_ways: int = Field(default=16, ge=1, le=64)
+    cache_line_bytes: Literal[16, 32, 64, 128, 256] = Field(default=128, description="Of that cache.")
+    cache_ways: int = Field(default=16, ge=1, le=64, description="Its associativity.")
 
     @model_validator(mode="after")
     def _check_cache(self) -> Self:

@@ -14,6 +14,13 @@ typedef ulong uint64_t;
 #define INT32_MIN INT_MIN
 #define INT32_MAX INT_MAX
 
+/* Oclgrind, which runs SPIR, cannot execute what the inlining of a restricted pointer leaves behind. */
+#ifdef __SPIR__
+#define ES_RESTRICT
+#else
+#define ES_RESTRICT restrict
+#endif
+
 /* With --float16, the type of short runs of products. */
 #ifdef cl_khr_fp16
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable

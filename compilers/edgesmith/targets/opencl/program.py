@@ -53,7 +53,7 @@ class Program:
     ) -> None:
         self._arena, self._weights, self._context = arena, weights, context
         self.names: dict[Function, str] = {}
-        self._about: dict[Function, str] = {}
+        self._about: dict[Function, list[str]] = {}  # its operators, and then the layers that use it
         made = {kernel: self._function(kernel) for kernel in dict.fromkeys(x.kernel for x in launches)}
         self.calls = [
             Call(launch, self.names[function], function, offsets, after)
@@ -100,7 +100,8 @@ class Program:
             kernel.local_bytes,
         )
         self.names.setdefault(function, f"es_k{len(self.names)}")
-        self._about.setdefault(function, f"{kernel.family}: {operators(kernel)}")
+        about = self._about.setdefault(function, [f"{kernel.family}: {operators(kernel)}"])
+        about += [layer.head.name for layer in kernel.layers if layer.head.name not in about]
         return function, [] if fixed else [place.offset for place in places.values()]
 
 

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgesmith.ir.rewrite import joined_sources
-from edgesmith.report.models import BufferInfo, MemoryInfo, Report, RunReport, StepInfo, StepTime
+from edgesmith.report.models import (
+    BufferInfo,
+    ConstantInfo,
+    MemoryInfo,
+    Report,
+    RunReport,
+    StepInfo,
+    StepTime,
+)
 from edgesmith.report.opencl import KernelEvent, LaunchInfo, OpenClBuild, OpenClRun
 from edgesmith.targets.opencl.arena import ALIGNMENT
 from edgesmith.targets.opencl.devices import Device
@@ -39,7 +47,17 @@ def memory_info(sources: Sources) -> MemoryInfo:
         stack_bytes=0,
         state_bytes=arena.state_bytes,
         buffers=buffers,
+        constants=_constants(sources),
     )
+
+
+def _constants(sources: Sources) -> list[ConstantInfo]:
+    found: dict[int, ConstantInfo] = {}
+    for step, call in enumerate(sources.program.calls):
+        for constant in call.launch.kernel.constants.values():
+            offset = sources.weights.offsets[constant]
+            found.setdefault(offset, ConstantInfo(step=step, offset=offset, bytes=constant.nbytes))
+    return list(found.values())
 
 
 def step_infos(sources: Sources) -> list[StepInfo]:

@@ -1,0 +1,57 @@
+"""The kernels against the interpreter. Oclgrind, which also finds races, compiles far sooner than PoCL."""
+
+import numpy as np
+import pytest
+
+import edgesmith
+from edgesmith.errors import DataError
+from edgesmith.ir import Window, ops
+from tests.support import opencl_models
+from tests.support.layers import Layers, check
+from tests.support.opencl_models import oclgrind, random_schedules
+
+
+@pytest.mark.parametrize(
+    ("seed", "dtype", "hardware"), [(0, "float32", "h100"), (1, "int8", "mobile"), (2, "float32", "cpu")]
+)
+def test_products_and_windows_are_right_under_any_schedule(seed, dtype, hardware):
+    with oclgrind(), random_schedules(seed):
+        bundle = check(
+            opencl_models.products(seed, dtype), target="opencl", tolerance=2e-5, hardware=hardware
+        )
+    assert not any(step.reason.startswith("The ") for step in bundle.report.steps)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_teams_share_long_reductions(dtype):
+    with oclgrind():
+        bundle = check(opencl_models.reductions(dtype), target="opencl", hardware="mobile")
+    assert sum("team" in launch.schedule for launch in bundle.report.opencl.launches) >= 2
+
+
+@pytest.mark.parametrize(("hardware", "optimize"), [("mobile", True), ("mobile", False), ("cpu", True)])
+def test_every_other_operator_runs_from_its_loops(hardware, optimize):
+    with oclgrind():
+        check(opencl_models.rearrangements(), target="opencl", hardware=hardware, optimize=optimize)
+
+
+def test_an_index_from_data_is_checked():
+    b = Layers(0, "float32")
+    model = b.model(b.add(ops.Gather(0), b.constant([10.0, 20.0, 30.0]), b.input("at", (2,), np.int64)))
+    with oclgrind():
+        bundle = edgesmith.compile(model, "opencl")
+        assert bundle.run({"at": [-3, 2]})["out0"].tolist() == [10, 30]
+        with pytest.raises(DataError, match="outside"):
+            bundle.run({"at": [0, 2**32]})
+
+
+def test_float16_halves_weights_and_activations():
+    b = Layers(0, "float32")
+    x = b.conv(b.feed(1, 12, 12, 4), 64, Window.of((1, 1)))
+    model = b.model(b.conv(b.conv(x, 64, Window.of((3, 3)), groups=64), 16, Window.of((2, 2))))
+    with random_schedules(3):  # on PoCL, since Oclgrind has no half arithmetic
+        half = check(model, target="opencl", tolerance=3e-3, hardware="mobile", float16=True).report
+    with random_schedules(3):
+        full = edgesmith.compile(model, "opencl", hardware="mobile").report
+    assert half.memory.weights_bytes < 0.6 * full.memory.weights_bytes
+    assert half.memory.arena_bytes < 0.7 * full.memory.arena_bytes
