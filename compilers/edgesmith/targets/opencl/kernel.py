@@ -63,6 +63,16 @@ class Touch:
         return cls(name, writes, low[apart[:-1]], high[apart[1:]])
 
 
+@dataclass(frozen=True)
+class PipeEnd:
+    """A kernel that has one also sees `es_pipe`, of uint4 packets."""
+
+    PACKET_BYTES = 16
+
+    writes: bool
+    packets: int  # that pass in one run
+
+
 class Kernel(ABC):
     family: str  # for the report
     groups: int
@@ -71,6 +81,7 @@ class Kernel(ABC):
     has_barrier = False  # if not, its items may also be run one after another, by fewer work-items
     can_fail = False
     takes_half = False  # its float tensors may be stored as float16
+    pipe: PipeEnd | None = None
     tuned = False
     macs = 0
     reason = ""  # for the report
@@ -99,6 +110,18 @@ class Kernel(ABC):
             outer += f"local uchar *const es_shared = {shared};\n"
             inner += "local uchar *const shared = es_shared;\n"
         return f"{{\n{outer}{{\n{inner}{self.body(views)}\n}}\n}}"
+
+
+class JobKernel(Kernel):
+    """Each item does job `group * items + item`, so a kernel that inlines it may give it any job as its item."""
+
+    count: int  # of jobs
+
+    @abstractmethod
+    def job_touches(self, jobs: Array) -> list[Touch]: ...
+
+    def touches(self, group: int) -> list[Touch]:
+        return self.job_touches(np.arange(group * self.items, min((group + 1) * self.items, self.count)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,6 +36,7 @@ class Function:
     items: int
     work_items: int  # 1 where a single work-item runs all the items in turn
     local_bytes: int
+    pipe: str  # the declaration of its pipe, if it has one
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,10 @@ class Program:
             for function, offsets in [made[launch.kernel]]
         ]
 
-    def source(self, title: str) -> str:
+    def source(self, title: str, headers: str = "") -> str:
         """It stands alone, since OpenCL compilers find included files by the working directory."""
         integers = (INCLUDE / "es_scalar.h").read_text()
-        prelude = (FOLDER / "prelude.cl").read_text().replace('#include "es_scalar.h"\n', integers)
+        prelude = (FOLDER / "prelude.cl").read_text().replace('#include "es_scalar.h"\n', integers) + headers
         return render(
             FOLDER / "program.cl.j2", title=title, prelude=prelude, names=self.names, about=self._about
         )
@@ -98,6 +99,7 @@ class Program:
             kernel.items,
             1 if in_turn else kernel.items,
             kernel.local_bytes,
+            f"ES_PIPE_{'OUT' if kernel.pipe.writes else 'IN'}(uint4, es_pipe)" if kernel.pipe else "",
         )
         self.names.setdefault(function, f"es_k{len(self.names)}")
         about = self._about.setdefault(function, [f"{kernel.family}: {operators(kernel)}"])

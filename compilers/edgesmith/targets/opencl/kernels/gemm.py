@@ -12,7 +12,7 @@ from edgesmith.ir import Array, DType, Tensor
 from edgesmith.ir.tensor import FLOAT, INT32
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
-from edgesmith.targets.opencl.kernel import Constant, Kernel, Touch, Views
+from edgesmith.targets.opencl.kernel import Constant, JobKernel, Kernel, Touch, Views
 from edgesmith.targets.opencl.kernels.epilogue import Epilogue
 from edgesmith.targets.opencl.kernels.family import widest
 from edgesmith.targets.opencl.kernels.tiles import ROW_PAD, Product, Tiles
@@ -33,6 +33,7 @@ class ProductKernel(Kernel):
     """`result` is an epilogue, or a scratch tensor for the bare sums: [rows, parts, channels]."""
 
     family = "product"
+    first_row = ""  # an expression, where a kernel that inlines this one places the tile itself
     takes_half = True
 
     def __init__(
@@ -108,10 +109,11 @@ class ProductKernel(Kernel):
             f"({row} * {self.tiles.parts} + part) * {self.channels} + {channel}", totals, width
         )
 
-    def touches(self, group: int) -> list[Touch]:
+    def touches(self, group: int, first_row: int | None = None) -> list[Touch]:
         product, tiles = self.product, self.tiles
         row_tile, batch, part, column_tile = map(int, np.unravel_index(group, tiles.grid(product)))
-        rows = np.arange(row_tile * tiles.height, min((row_tile + 1) * tiles.height, product.rows))[:, None]
+        first_row = row_tile * tiles.height if first_row is None else first_row
+        rows = np.arange(first_row, min(first_row + tiles.height, product.rows))[:, None]
         columns = np.arange(
             column_tile * tiles.breadth, min((column_tile + 1) * tiles.breadth, product.columns)
         )
@@ -146,7 +148,7 @@ class ProductKernel(Kernel):
         return Touch.of("left", False, starts[inside], np.broadcast_to(stop - first, starts.shape)[inside])
 
 
-class SumKernel(Kernel):
+class SumKernel(JobKernel):
     """Adds up the parts of a split reduction, [rows, parts, channels], and finishes them."""
 
     family = "sum of parts"
@@ -166,12 +168,9 @@ class SumKernel(Kernel):
         kind = cl_type(self.parts.dtype, self.width)
         return render(FOLDER / "gemm_sum.cl.j2", kernel=self, views=views, kind=kind)
 
-    def touches(self, group: int) -> list[Touch]:
+    def job_touches(self, jobs: Array) -> list[Touch]:
         _, parts, channels = self.parts.shape
-        size = self.items * self.width
-        rows, columns = np.divmod(
-            np.arange(group * size, min((group + 1) * size, self.count * self.width)), channels
-        )
+        rows, columns = np.divmod(np.ravel(jobs[:, None] * self.width + np.arange(self.width)), channels)
         starts = (rows * parts + np.arange(parts)[:, None]) * channels + columns
         return [Touch.of("parts", False, starts), *self.epilogue.touches(self, rows, columns)]
 

@@ -12,7 +12,7 @@ from edgesmith.codegen.loops import Assign, Declare, Fail, For, If, Statement
 from edgesmith.codegen.lower import lower
 from edgesmith.codegen.lower.program import Program
 from edgesmith.codegen.text import c_type
-from edgesmith.ir import ops
+from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT32
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
@@ -70,7 +70,9 @@ class LoopKernel(Kernel):
         return f"const int job = group * {self.jobs} + item;\n{text}"
 
     def touches(self, group: int) -> list[Touch]:
-        jobs = np.arange(group * self.jobs, min((group + 1) * self.jobs, self.count))
+        return self.job_touches(np.arange(group * self.jobs, min((group + 1) * self.jobs, self.count)))
+
+    def job_touches(self, jobs: Array) -> list[Touch]:
         return footprint(self, self.statements, {"job": jobs})
 
 

@@ -87,7 +87,7 @@ class Tiles(NamedTuple):
 def ranked_tiles(product: Product, hardware: OpenClHardware, may_split: bool) -> list[tuple[float, Tiles]]:
     """With estimated cycles, from the fastest."""
     if hardware.kind == "cpu":
-        return sorted((_cpu_cycles(product, t, hardware), t) for t in _cpu_tiles(product, hardware))
+        return sorted((cpu_cycles(product, t, hardware), t) for t in _cpu_tiles(product, hardware))
     return sorted((gpu_cycles(product, t, hardware), t) for t in _gpu_tiles(product, hardware, may_split))
 
 
@@ -114,7 +114,7 @@ def _cpu_tiles(product: Product, hardware: OpenClHardware) -> Iterator[Tiles]:
             yield Tiles(rows, vectors, width, row_items, 1)
 
 
-def _cpu_cycles(product: Product, tiles: Tiles, hardware: OpenClHardware) -> float:
+def cpu_cycles(product: Product, tiles: Tiles, hardware: OpenClHardware) -> float:
     """Two multiply-adds and two loads a cycle, and a wait of four for each sum."""
     sums, groups = tiles.rows * tiles.vectors, math.prod(tiles.grid(product))
     step = max(sums / 2, (tiles.rows + tiles.vectors) / 2 + 1, 4)
@@ -144,12 +144,12 @@ def _gpu_tiles(product: Product, hardware: OpenClHardware, may_split: bool) -> I
             for n in (1, 2, 3, 4, 6, 9, 12, 18)
             if n == 1 or (may_split and groups * n <= 4 * hardware.compute_units)
         ]
-        for tiles in _depth_splits(product, base, parts):
+        for tiles in depth_splits(product, base, parts):
             if tiles.items <= hardware.max_work_items and tiles.local_bytes <= hardware.local_bytes - 64:
                 yield tiles
 
 
-def _depth_splits(product: Product, base: Tiles, parts: list[int]) -> Iterator[Tiles]:
+def depth_splits(product: Product, base: Tiles, parts: list[int]) -> Iterator[Tiles]:
     sums = base.rows * base.vectors
     for slices in (1, 2, 4, 8, 16, 32, 64, 128):
         items = base.items * slices

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from edgesmith.codegen.templates import render
-from edgesmith.ir import ops
+from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
-from edgesmith.targets.opencl.kernel import Constant, Kernel, Touch, Views
+from edgesmith.targets.opencl.kernel import Constant, JobKernel, Kernel, Touch, Views
 from edgesmith.targets.opencl.kernels.epilogue import Epilogue
 from edgesmith.targets.opencl.kernels.family import Family, Schedule, has_narrow_inputs, is_planar, widest
 from edgesmith.targets.opencl.kernels.image import Image
@@ -55,7 +55,7 @@ class WindowFamily(Family):
         return [WindowKernel(self.layer, schedule, self.context)]
 
 
-class WindowKernel(Kernel):
+class WindowKernel(JobKernel):
     family = "window"
     takes_half = True
 
@@ -95,10 +95,9 @@ class WindowKernel(Kernel):
             unrolls=not self._is_cpu and window.size[0] <= 7,
         )
 
-    def touches(self, group: int) -> list[Touch]:
+    def job_touches(self, jobs: Array) -> list[Touch]:
         image, taps = self.image, np.arange(self.image.window.taps)
-        jobs = np.arange(group * self.items, min((group + 1) * self.items, self.count))[:, None]
-        runs, channels = np.divmod(jobs * self.width, self.channels)
+        runs, channels = np.divmod(jobs[:, None] * self.width, self.channels)
         columns = runs % self.runs * self.pixels + np.arange(self.pixels)
         stored = columns < image.out_width
         places = (runs // self.runs * image.out_width + columns)[stored][:, None]

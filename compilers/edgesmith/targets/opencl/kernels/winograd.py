@@ -16,7 +16,7 @@ from edgesmith.ir import Array, Tensor, Window
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
-from edgesmith.targets.opencl.kernel import Kernel, Touch, Views
+from edgesmith.targets.opencl.kernel import JobKernel, Touch, Views
 from edgesmith.targets.opencl.kernels.epilogue import Epilogue
 from edgesmith.targets.opencl.kernels.family import widest
 from edgesmith.targets.opencl.kernels.image import Image
@@ -83,7 +83,7 @@ class Winograd:
         return np.asarray(both @ by_tap.reshape(both.shape[1], -1)).reshape(-1, *by_tap.shape[2:])
 
 
-class _Transform(Kernel):
+class _Transform(JobKernel):
     """A job is a vector of channels of one tile."""
 
     takes_half = True
@@ -113,10 +113,9 @@ class _Transform(Kernel):
             TEMPLATE, kernel=self, views=views, matrix=matrix, epilogue=epilogue, kind=kind, combined=combined
         )
 
-    def _jobs(self, group: int) -> tuple[Array, Array, Array]:
+    def _jobs(self, jobs: Array) -> tuple[Array, Array, Array]:
         """Tiles and first channels, as columns; and the starts of their vectors in the scratch."""
-        jobs = np.arange(group * self.items, min((group + 1) * self.items, self.count))[:, None]
-        tiles, channels = np.divmod(jobs * self.width, self.channels)
+        tiles, channels = np.divmod(jobs[:, None] * self.width, self.channels)
         places = self.winograd.span**2
         return tiles, channels, (tiles * places + np.arange(places)) * self.channels + channels
 
@@ -131,8 +130,8 @@ class InputTransform(_Transform):
     def body(self, views: Views) -> str:
         return self._render(views, self.winograd.matrices[0], None)
 
-    def touches(self, group: int) -> list[Touch]:
-        tiles, channels, starts = self._jobs(group)
+    def job_touches(self, jobs: Array) -> list[Touch]:
+        tiles, channels, starts = self._jobs(jobs)
         pixels, inside = self.winograd.tiling.pixels(tiles, np.arange(self.winograd.span**2))
         read = (pixels * self.channels + channels)[inside]
         return [Touch.of("x", False, read, self.width), Touch.of("y", True, starts, self.width)]
@@ -149,9 +148,9 @@ class OutputTransform(_Transform):
     def body(self, views: Views) -> str:
         return self._render(views, self.winograd.matrices[2], self.epilogue)
 
-    def touches(self, group: int) -> list[Touch]:
+    def job_touches(self, jobs: Array) -> list[Touch]:
         image, tiling, size = self.winograd.image, self.winograd.tiling, self.winograd.size
-        tiles, channels, starts = self._jobs(group)
+        tiles, channels, starts = self._jobs(jobs)
         window = Window.of((size, size), (size, size))
         outputs = Image(
             image.count, image.out_height, image.out_width, tiling.out_height, tiling.out_width, window
