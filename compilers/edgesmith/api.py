@@ -15,11 +15,13 @@ from edgesmith.datasets import Data, DataOptions, Samples, fit
 from edgesmith.errors import OptionError
 from edgesmith.formats import Model
 from edgesmith.formats.save import save
+from edgesmith.ir import Graph
 from edgesmith.options import Camera, CompileOptions, ImportOptions
 from edgesmith.passes import CANONICAL, DEPLOY, run_passes
 from edgesmith.quantize import quantise
 from edgesmith.report.graph import model_report
 from edgesmith.report.models import EvaluationReport, ModelReport, TargetStatus
+from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.targets import get_target, target_names
 from edgesmith.targets.base import Build, Request
 
@@ -60,29 +62,17 @@ def compile(
     `quantize="int8"` needs `calibration` data. Accuracy is counted on `validation` data, if there is any.
     """
     parsed = CompileOptions.parse(options)
-    if parsed.quantize and calibration is None:
-        raise OptionError("Quantising needs samples of the model's input: add --calibration DATA.")
-    if not parsed.quantize and (calibration is not None or validation is not None):
-        raise OptionError("Calibration and validation data are for quantising: add --quantize int8.")
     chosen = get_target(target)
     if parsed.loadable and chosen.name != "dsp":
         raise OptionError(f"Only dsp has a loadable form, not {chosen.name}. Leave out --loadable.")
     if (parsed.device or parsed.float16) and chosen.name != "opencl":
         raise OptionError(f"--device and --float16 are for opencl, not {chosen.name}. Leave them out.")
     chosen.hardware(parsed.hardware)
-    loaded = _loaded(model, parsed)
-    log.info("Simplifying %d nodes", len(loaded.graph.nodes))
-    graph = run_passes(loaded.graph, CANONICAL)
-    quantisation = None
-    if calibration is not None:
-        log.info("Calibrating and quantising")
-        graph, quantisation = quantise(graph, calibration, parsed, validation)
-    name = parsed.name or identifier(Path(loaded.name).stem)
-    graph = run_passes(graph, DEPLOY)
+    graph, request, quantisation = prepared(model, parsed, calibration, validation)
     log.info("Compiling %d nodes for %s", len(graph.nodes), chosen.name)
 
     def built(**changes: Any) -> Build:
-        return chosen.compile(graph, Request(name, loaded.name, parsed.model_copy(update=changes)))
+        return chosen.compile(graph, replace(request, options=parsed.model_copy(update=changes)))
 
     # Trials run each layer whole on one thread, so that each has a time of its own.
     free = {"tune": None, "ram": None, "flash": None, "threads": 1}
@@ -92,6 +82,25 @@ def compile(
     else:
         build = built()
     return Bundle(replace(build, report=build.report.model_copy(update={"quantisation": quantisation})))
+
+
+def prepared(
+    model: Source, parsed: CompileOptions, calibration: Data | None = None, validation: Data | None = None
+) -> tuple[Graph, Request, QuantisationReport | None]:
+    """All of a compile that no target has a say in."""
+    if parsed.quantize and calibration is None:
+        raise OptionError("Quantising needs samples of the model's input: add --calibration DATA.")
+    if not parsed.quantize and (calibration is not None or validation is not None):
+        raise OptionError("Calibration and validation data are for quantising: add --quantize int8.")
+    loaded = _loaded(model, parsed)
+    log.info("Simplifying %d nodes", len(loaded.graph.nodes))
+    graph = run_passes(loaded.graph, CANONICAL)
+    quantisation = None
+    if calibration is not None:
+        log.info("Calibrating and quantising")
+        graph, quantisation = quantise(graph, calibration, parsed, validation)
+    name = parsed.name or identifier(Path(loaded.name).stem)
+    return run_passes(graph, DEPLOY), Request(name, loaded.name, parsed), quantisation
 
 
 def evaluate(bundle: Bundle, data: Data, options: DataOptions | None = None) -> EvaluationReport:
