@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from edgesmith.errors import ToolchainError, UnavailableError
 from edgesmith.targets.c import toolchain
 from edgesmith.targets.opencl.hardware import PRESETS, OpenClHardware
-from edgesmith.targets.opencl.sources import HOST, LIBRARY
+from edgesmith.targets.opencl.sources import HOST, LIBRARY, read_files
 
 INSTALL = (
     "Install your GPU's OpenCL driver, or PoCL: sudo apt-get install pocl-opencl-icd ocl-icd-opencl-dev."
@@ -63,13 +63,15 @@ class Device(BaseModel):
 
 
 def host_program(files: Mapping[str, bytes], arguments: Sequence[str]) -> Path:
-    """Links with es_opencl.c, which is among the files. EDGESMITH_OPENCL_CC names a compiler other than Zig."""
+    """Links with the host's library, which is among the files. EDGESMITH_OPENCL_CC names a compiler other than Zig."""
     compiler = os.environ.get("EDGESMITH_OPENCL_CC", "")
-    library = toolchain.build(
-        {name: files[name] for name in LIBRARY}, [*_FLAGS, "-c", "es_opencl.c"], ".o", compiler
-    )
-    inputs = {**files, "es_opencl.o": library.read_bytes()}
-    return toolchain.build(inputs, [*_FLAGS, *arguments, "es_opencl.o", *_LINK], ".exe", compiler)
+    library = {path.name: files[path.name] for path in LIBRARY}
+    objects = {
+        f"{path.stem}.o": toolchain.build(library, [*_FLAGS, "-c", path.name], ".o", compiler).read_bytes()
+        for path in LIBRARY
+        if path.suffix == ".c"
+    }
+    return toolchain.build({**files, **objects}, [*_FLAGS, *arguments, *objects, *_LINK], ".exe", compiler)
 
 
 def device_choice(compiled_for: str | None) -> str:
@@ -98,9 +100,7 @@ def numbered(devices: Sequence[Device]) -> str:
 @functools.lru_cache(8)
 def _listed(choice: str, environment: tuple[tuple[str, str], ...]) -> list[Device]:
     try:
-        program = host_program(
-            {name: (HOST / name).read_bytes() for name in (*LIBRARY, "devices.c")}, ["devices.c"]
-        )
+        program = host_program(read_files(*LIBRARY, HOST / "devices.c"), ["devices.c"])
         done = subprocess.run(
             [program, choice],
             capture_output=True,

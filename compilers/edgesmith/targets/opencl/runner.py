@@ -25,6 +25,8 @@ class Times:
     cached: bool
     whole_seconds: Array  # [runs], by the host's clock
     events: Array  # [runs, launches, 2]: each start and end on the device's, in nanoseconds
+    transfer_seconds: Array  # to hand over the inputs and get the outputs
+    native: int  # the bits of the features that the device ran itself
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,13 @@ class Installed:
     def times(self) -> Times:
         values = json.loads((self.folder / "times.json").read_text())
         events = np.array(values["events"], np.int64).reshape(len(values["events"]), -1, 2)
-        return Times(bool(values["cached"]), np.array(values["seconds"]), events)
+        return Times(
+            bool(values["cached"]),
+            np.array(values["seconds"]),
+            events,
+            np.array(values["transfers"]),
+            values["native"],
+        )
 
 
 def binary_cache() -> Path:

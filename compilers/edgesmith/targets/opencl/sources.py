@@ -13,6 +13,7 @@ from edgesmith.schedule.block import Machine
 from edgesmith.targets.c import sources as c_sources
 from edgesmith.targets.c.vectors import FLOAT_TOLERANCE, MIXED_TOLERANCE, Vectors, make_vectors
 from edgesmith.targets.c.weights import Weights
+from edgesmith.targets.opencl import layer
 from edgesmith.targets.opencl.arena import ALIGNMENT, Arena
 from edgesmith.targets.opencl.context import Context
 from edgesmith.targets.opencl.kernel import Constant, Launch
@@ -21,7 +22,11 @@ from edgesmith.targets.opencl.program import Program
 HOST = Path(__file__).parent / "host"
 TEMPLATES = Path(__file__).parent / "templates"
 # The same in every bundle.
-LIBRARY = ("es_opencl.h", "es_opencl.c")
+LIBRARY = (HOST / "es_opencl.h", HOST / "es_opencl.c", layer.HEADER, layer.SOURCE)
+
+
+def read_files(*paths: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in paths}
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ class Sources:
             f"{name}_weights.bin": self.weights.content,
             f"{name}_net.h": self._render(TEMPLATES / "net.h.j2"),
             f"{name}_net.c": self._render(TEMPLATES / "net.c.j2"),
-        } | {file: (HOST / file).read_bytes() for file in (*LIBRARY, "runner.c")}
+        } | read_files(*LIBRARY, HOST / "runner.c")
 
     def rest(self) -> dict[str, bytes]:
         files = {

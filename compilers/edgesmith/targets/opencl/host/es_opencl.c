@@ -25,6 +25,10 @@ static int fail_call(struct es_session *session, const char *what, cl_int code) 
         if (result != CL_SUCCESS) return fail_call(session, (what), result); \
     } while (0)
 
+static int layer_status(struct es_session *session) {
+    return session->layer.error ? fail_call(session, session->layer.failed, session->layer.error) : ES_OK;
+}
+
 int es_devices(cl_device_id devices[ES_MAX_DEVICES]) {
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0, total = 0;
@@ -144,10 +148,10 @@ static int build_program(struct es_session *session, const char *source, const c
     cl_device_fp_config floats = 0;
     clGetDeviceInfo(session->device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof floats, &floats, NULL);
     /* Quantising divides by a scale, and must round as the model's own runtime does. */
-    const char *flags = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
-                            ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
-                            : "-cl-std=CL1.2 -w";
-    const cl_ulong key = program_key(session->device, source);
+    char flags[MAX_NAME];
+    snprintf(flags, sizeof flags, "%s -w%s", session->layer.options,
+             floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+    const cl_ulong key = hash(program_key(session->device, source), flags, strlen(flags));
     char name[32];
     snprintf(name, sizeof name, "%016llx.bin", (unsigned long long)key);
     if (cache && (session->program = load_binary(session, cache, name, key))) {
@@ -174,9 +178,32 @@ static int make_buffers(struct es_session *session, const char *folder) {
     free(weights);
     CHECK("allocating the weights", code);
     if (!session->weights) return fail(session, ES_BAD_FILE, "Missing or of the wrong size: ", model->weights_file);
-    session->arena = clCreateBuffer(session->context, CL_MEM_READ_WRITE, model->arena_bytes, NULL, &code);
-    CHECK("allocating the arena", code);
-    return ES_OK;
+    if (model->features & ES_SVM) {
+        es_svm_create(&session->layer, &session->shared, model->arena_bytes);
+        es_svm_to_device(&session->layer, &session->shared);
+    } else {
+        session->arena = clCreateBuffer(session->context, CL_MEM_READ_WRITE, model->arena_bytes, NULL, &code);
+        CHECK("allocating the arena", code);
+    }
+    if (model->pipe_packets) session->pipe = es_pipe_create(&session->layer, sizeof(cl_uint4), model->pipe_packets);
+    return layer_status(session);
+}
+
+/* The arena, and then the weights. */
+static int pass_buffers(struct es_session *session, cl_kernel kernel, cl_uint index) {
+    if (session->arena) CHECK("passing the arena", clSetKernelArg(kernel, index, sizeof(cl_mem), &session->arena));
+    else es_svm_pointer_argument(&session->layer, kernel, index, &session->shared);
+    CHECK("passing the weights", clSetKernelArg(kernel, index + 1, sizeof(cl_mem), &session->weights));
+    return layer_status(session);
+}
+
+static int make_root(struct es_session *session) {
+    const cl_uint count = (cl_uint)session->model->launch_count;
+    cl_int code;
+    session->kernels[0] = clCreateKernel(session->program, "es_root", &code);
+    CHECK("es_root", code);
+    es_family_create(&session->layer, &session->family, session->kernels, 1 + count, 1, count);
+    return pass_buffers(session, session->kernels[0], 2);
 }
 
 static int make_kernel(struct es_session *session, int at) {
@@ -184,7 +211,7 @@ static int make_kernel(struct es_session *session, int at) {
     size_t most_items = 0;
     cl_ulong local_bytes = 0, most_local_bytes = 0;
     cl_int code;
-    const cl_kernel kernel = session->kernels[at] = clCreateKernel(session->program, launch->kernel, &code);
+    const cl_kernel kernel = session->kernels[1 + at] = clCreateKernel(session->program, launch->kernel, &code);
     CHECK(launch->kernel, code);
     clGetDeviceInfo(session->device, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof most_items, &most_items, NULL);
     clGetDeviceInfo(session->device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof most_local_bytes, &most_local_bytes, NULL);
@@ -192,13 +219,13 @@ static int make_kernel(struct es_session *session, int at) {
     if ((size_t)launch->work_items > most_items || local_bytes > most_local_bytes)
         return fail(session, ES_NO_DEVICE, "The device has too few work-items or too little local memory for ",
                     launch->kernel);
-    CHECK(launch->kernel, clSetKernelArg(kernel, 0, sizeof(cl_mem), &session->arena));
-    CHECK(launch->kernel, clSetKernelArg(kernel, 1, sizeof(cl_mem), &session->weights));
     CHECK(launch->kernel, clSetKernelArg(kernel, 2, sizeof(cl_int), &launch->first_group));
     const cl_int *offsets = session->model->offsets + launch->first_offset;
     for (int next = 0; next < launch->offset_count; next++)
         CHECK(launch->kernel, clSetKernelArg(kernel, 3 + next, sizeof(cl_int), offsets + next));
-    return ES_OK;
+    if (launch->has_pipe)
+        CHECK(launch->kernel, clSetKernelArg(kernel, 3 + launch->offset_count, sizeof(cl_mem), &session->pipe));
+    return pass_buffers(session, kernel, 0);
 }
 
 static int make_queues(struct es_session *session, cl_command_queue *queues, cl_command_queue_properties kind) {
@@ -223,25 +250,32 @@ int es_open(struct es_session *session, const struct es_model *model, const stru
     session->kernels = calloc(model->launch_count + 1, sizeof(cl_kernel));
     session->events = calloc(model->launch_count + 1, sizeof(cl_event));
     if (!session->kernels || !session->events) return fail(session, ES_FAILED, "Out of memory", "");
+    int status = make_queues(session, session->queues, 0);
+    if (status) return status;
+    es_layer_open(&session->layer, session->context, session->device, session->queues[0], model->features);
     size_t size;
     char *source = read_file(options->folder, model->kernels_file, &size);
     if (!source) return fail(session, ES_BAD_FILE, "Missing: ", model->kernels_file);
-    int status = model->launch_count ? build_program(session, source, options->cache) : ES_OK;
+    status = model->launch_count ? build_program(session, source, options->cache) : ES_OK;
     free(source);
-    if (!status) status = make_queues(session, session->queues, 0);
     if (!status) status = make_buffers(session, options->folder);
     for (int at = 0; at < model->launch_count && !status; at++) status = make_kernel(session, at);
+    if (!status && model->features & ES_ENQUEUE) status = make_root(session);
     return status ? status : es_reset(session);
 }
 
 void es_close(struct es_session *session) {
-    for (int at = 0; session->kernels && at < session->model->launch_count; at++)
+    es_svm_release(&session->layer, &session->shared);
+    es_family_release(&session->family);
+    es_layer_close(&session->layer);
+    for (int at = 0; session->kernels && at <= session->model->launch_count; at++)
         if (session->kernels[at]) clReleaseKernel(session->kernels[at]);
     for (int at = 0; at < ES_MAX_QUEUES; at++) {
         if (session->queues[at]) clReleaseCommandQueue(session->queues[at]);
         if (session->timed_queues[at]) clReleaseCommandQueue(session->timed_queues[at]);
     }
     if (session->arena) clReleaseMemObject(session->arena);
+    if (session->pipe) clReleaseMemObject(session->pipe);
     if (session->weights) clReleaseMemObject(session->weights);
     if (session->program) clReleaseProgram(session->program);
     if (session->context) clReleaseContext(session->context);
@@ -250,8 +284,47 @@ void es_close(struct es_session *session) {
     memset(session, 0, sizeof *session);
 }
 
+int es_map(struct es_session *session, struct es_span span, void **data) {
+    *data = NULL;
+    if (!span.bytes) return ES_OK;
+    if (session->arena) {
+        cl_int code;
+        *data = clEnqueueMapBuffer(session->queues[0], session->arena, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE,
+                                   span.offset, span.bytes, 0, NULL, NULL, &code);
+        CHECK("es_map", code);
+        return ES_OK;
+    }
+    es_svm part = es_svm_part(&session->shared, span.offset, span.bytes);
+    es_svm_to_host(&session->layer, &part);
+    *data = part.host;
+    return layer_status(session);
+}
+
+int es_unmap(struct es_session *session, struct es_span span, void *data) {
+    if (!span.bytes) return ES_OK;
+    if (session->arena) {
+        CHECK("es_unmap", clEnqueueUnmapMemObject(session->queues[0], session->arena, data, 0, NULL, NULL));
+    } else {
+        es_svm part = es_svm_part(&session->shared, span.offset, span.bytes);
+        part.mapped = 1;
+        es_svm_to_device(&session->layer, &part);
+    }
+    CHECK("es_unmap", clFinish(session->queues[0]));
+    return layer_status(session);
+}
+
+/* Copies into the span from `from`, or else out of it to `to`. */
+static int copy_mapped(struct es_session *session, struct es_span span, const void *from, void *to) {
+    void *place;
+    const int status = es_map(session, span, &place);
+    if (status) return status;
+    memcpy(from ? place : to, from ? from : place, span.bytes);
+    return es_unmap(session, span, place);
+}
+
 int es_write(struct es_session *session, struct es_span span, const void *data) {
     if (!span.bytes) return ES_OK;
+    if (!session->arena) return copy_mapped(session, span, data, NULL);
     CHECK("es_write", clEnqueueWriteBuffer(session->queues[0], session->arena, CL_TRUE, span.offset, span.bytes,
                                            data, 0, NULL, NULL));
     /* A blocking write only frees `data`; the other queues must also see its result. */
@@ -261,6 +334,7 @@ int es_write(struct es_session *session, struct es_span span, const void *data) 
 
 int es_read(struct es_session *session, struct es_span span, void *data) {
     if (!span.bytes) return ES_OK;
+    if (!session->arena) return copy_mapped(session, span, NULL, data);
     CHECK("es_read", clEnqueueReadBuffer(session->queues[0], session->arena, CL_TRUE, span.offset, span.bytes, data,
                                          0, NULL, NULL));
     return ES_OK;
@@ -275,9 +349,13 @@ static int clear_status(struct es_session *session) {
 int es_reset(struct es_session *session) {
     const struct es_model *model = session->model;
     if (model->state_bytes) {
-        CHECK("es_reset", clEnqueueCopyBuffer(session->queues[0], session->weights, session->arena,
-                                              model->initial_state, 0, model->state_bytes, 0, NULL, NULL));
-        CHECK("es_reset", clFinish(session->queues[0]));
+        const struct es_span span = {0, model->state_bytes};
+        void *state;
+        int status = es_map(session, span, &state);
+        if (status) return status;
+        CHECK("es_reset", clEnqueueReadBuffer(session->queues[0], session->weights, CL_TRUE, model->initial_state,
+                                              span.bytes, state, 0, NULL, NULL));
+        if ((status = es_unmap(session, span, state))) return status;
     }
     return clear_status(session);
 }
@@ -290,8 +368,8 @@ static int enqueue(struct es_session *session, cl_command_queue *queues, int at,
     for (; count < ES_MAX_QUEUES && launch->after[count] >= 0; count++)
         waits[count] = session->events[launch->after[count]];
     cl_event *event = is_timed || launch->is_awaited ? &session->events[at] : NULL;
-    CHECK(launch->kernel, clEnqueueNDRangeKernel(queues[launch->queue], session->kernels[at], 1, NULL, &all_items,
-                                                 &items, count, count ? waits : NULL, event));
+    CHECK(launch->kernel, clEnqueueNDRangeKernel(queues[launch->queue], session->kernels[1 + at], 1, NULL,
+                                                 &all_items, &items, count, count ? waits : NULL, event));
     if (launch->is_awaited) CHECK("clFlush", clFlush(queues[launch->queue]));
     return ES_OK;
 }
@@ -299,7 +377,13 @@ static int enqueue(struct es_session *session, cl_command_queue *queues, int at,
 static int run(struct es_session *session, cl_command_queue *queues, cl_ulong (*times)[2]) {
     const struct es_model *model = session->model;
     int status = ES_OK;
-    for (int at = 0; at < model->launch_count && !status; at++) status = enqueue(session, queues, at, times != NULL);
+    if (model->features & ES_ENQUEUE && !times) {
+        const cl_int no_values[4] = {0};
+        es_family_run(&session->layer, &session->family, 1, 1, no_values);
+        status = layer_status(session);
+    } else {
+        for (int at = 0; at < model->launch_count && !status; at++) status = enqueue(session, queues, at, !!times);
+    }
     for (int at = 0; at < model->queue_count; at++) {
         const cl_int code = clFinish(queues[at]);
         if (code && !status) status = fail_call(session, "a run", code);

@@ -2,15 +2,9 @@
 #ifndef ES_OPENCL_H
 #define ES_OPENCL_H
 
-#ifndef CL_TARGET_OPENCL_VERSION
-#define CL_TARGET_OPENCL_VERSION 120
-#endif
-#ifdef __APPLE__
-#include <OpenCL/cl.h>
-#else
-#include <CL/cl.h>
-#endif
 #include <stddef.h>
+
+#include "es_layer.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -37,6 +31,7 @@ struct es_launch {
     int first_offset, offset_count; /* its arguments, in the model's `offsets` */
     int after[ES_MAX_QUEUES];       /* the launches on other queues that it waits for, up to a -1 */
     int is_awaited;
+    int has_pipe; /* as its last argument */
 };
 
 struct es_model {
@@ -48,6 +43,8 @@ struct es_model {
     const struct es_span *inputs, *outputs;
     const struct es_launch *launches;
     const cl_int *offsets;
+    unsigned features;    /* any of ES_SVM, ES_PIPES and ES_ENQUEUE */
+    cl_uint pipe_packets; /* of 16 bytes */
 };
 
 struct es_options {
@@ -62,8 +59,11 @@ struct es_session {
     cl_context context;
     cl_command_queue queues[ES_MAX_QUEUES], timed_queues[ES_MAX_QUEUES];
     cl_program program;
-    cl_mem arena, weights;
-    cl_kernel *kernels; /* for each launch, with its arguments set */
+    es_layer layer;       /* its `native` says which of the model's features the device runs itself */
+    cl_mem arena, weights, pipe;
+    es_svm shared;        /* with ES_SVM, in place of `arena` */
+    es_family family;     /* with ES_ENQUEUE */
+    cl_kernel *kernels;   /* the root that ES_ENQUEUE needs, then one for each launch, with its arguments set */
     cl_event *events;
     int used_cache;
     char error[2048]; /* why the last call failed */
@@ -82,7 +82,12 @@ int es_write(struct es_session *session, struct es_span span, const void *data);
 int es_read(struct es_session *session, struct es_span span, void *data);
 int es_run(struct es_session *session);
 
-/* A run that also gives each launch's start and end on the device's clock, in nanoseconds. */
+/* Lends the host an input or output, to use in place until es_unmap, which must come before the next run.
+ * With ES_SVM nothing is copied, and a span's address never changes. */
+int es_map(struct es_session *session, struct es_span span, void **data);
+int es_unmap(struct es_session *session, struct es_span span, void *data);
+
+/* A run, launched by the host, that also gives each launch's start and end on the device's clock, in nanoseconds. */
 int es_run_timed(struct es_session *session, cl_ulong (*times)[2]);
 
 /* Sets the state to its initial value, as opening does. */

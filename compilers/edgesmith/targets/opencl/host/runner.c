@@ -61,6 +61,27 @@ static void load(void) {
         check(es_write(&session, ES_MODEL.inputs[at], next));
 }
 
+/* What it takes to hand over the inputs and get the outputs: copies, or with SVM only turns at using them. */
+static double transfer_seconds(unsigned char *outputs) {
+    const double start = seconds();
+    const unsigned char *next = sample;
+    for (int at = 0; at < ES_MODEL.input_count + ES_MODEL.output_count; at++) {
+        const int output = at - ES_MODEL.input_count;
+        const struct es_span span = output < 0 ? ES_MODEL.inputs[at] : ES_MODEL.outputs[output];
+        if (ES_MODEL.features & ES_SVM) {
+            void *place;
+            check(es_map(&session, span, &place));
+            check(es_unmap(&session, span, place));
+        } else if (output < 0) {
+            check(es_write(&session, span, next));
+            next += span.bytes;
+        } else {
+            check(es_read(&session, span, outputs));
+        }
+    }
+    return seconds() - start;
+}
+
 static void time_sample(const char *folder, int runs) {
     char path[4096];
     snprintf(path, sizeof path, "%s/times.json", folder);
@@ -72,25 +93,31 @@ static void time_sample(const char *folder, int runs) {
         load();
         check(es_run(&session));
     }
-    fprintf(file, "{\"cached\": %d, \"seconds\": [", session.used_cache);
+    fprintf(file, "{\"cached\": %d, \"native\": %u, \"seconds\": [", session.used_cache, session.layer.native);
     for (int run = 0; run < runs; run++) {
         load();
         const double start = seconds();
         check(es_run(&session));
         fprintf(file, "%s%.9f", run ? "," : "", seconds() - start);
     }
+    unsigned char *outputs = allocate(ES_MODEL.arena_bytes);
+    double transfers[MAX_EVENT_RUNS];
     cl_ulong(*times)[2] = allocate(ES_MODEL.launch_count * sizeof *times);
     fputs("], \"events\": [", file);
     for (int run = 0; run < runs && run < MAX_EVENT_RUNS; run++) {
         load();
         check(es_run_timed(&session, times));
+        transfers[run] = transfer_seconds(outputs);
         fputs(run ? ",\n[" : "\n[", file);
         for (int at = 0; at < ES_MODEL.launch_count; at++)
             fprintf(file, "%s[%lld,%lld]", at ? "," : "", (long long)(times[at][0] - times[0][0]),
                     (long long)(times[at][1] - times[0][0]));
         fputs("]", file);
     }
+    fputs("], \"transfers\": [", file);
+    for (int run = 0; run < runs && run < MAX_EVENT_RUNS; run++) fprintf(file, "%s%.9f", run ? "," : "", transfers[run]);
     fputs("]}\n", file);
+    free(outputs);
     fclose(file);
     free(times);
 }

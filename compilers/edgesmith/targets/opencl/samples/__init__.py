@@ -1,0 +1,88 @@
+"""Thirteen programs that each try one feature of OpenCL 2.0 and check their own result: a device's self-test."""
+
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+from edgesmith.report.record import Record
+from edgesmith.targets.opencl import devices, layer
+from edgesmith.targets.opencl.sources import LIBRARY, read_files
+
+PROGRAMS = Path(__file__).with_name("programs")
+TIME_LIMIT_SECONDS = 120
+
+_LOWERABLE = {
+    "ES_SVM": "coarse-grained SVM",
+    "ES_FINE_SVM": "fine-grained SVM",
+    "ES_PIPES": "pipes",
+    "ES_ENQUEUE": "device-side enqueue",
+}
+_FEATURES = _LOWERABLE | {
+    "ES_GROUP_FUNCTIONS": "work-group functions",
+    "ES_ATOMICS": "C11 atomics",
+    "ES_GENERIC_POINTERS": "generic address space",
+    "ES_PROGRAM_VARIABLES": "program-scope variables",
+    "ES_READ_WRITE_IMAGES": "read-write images",
+}
+
+Outcome = Literal["passed", "failed", "missing"]
+
+
+class SampleResult(Record):
+    """`missing` means that the device, or for `lowered` the layer, does not have the feature."""
+
+    name: str
+    feature: str
+    native: Outcome
+    lowered: Outcome
+    errors: list[str]
+
+
+class SelfTest(Record):
+    device: str
+    platform: str
+    driver: str
+    passed: bool
+    samples: list[SampleResult]
+
+
+def self_test(device: str | None = None) -> SelfTest:
+    """Runs each sample natively and through the layer, each time in a process of its own."""
+    choice = device or devices.device_choice(None)
+    chosen = devices.chosen_device(choice)
+    sources = sorted(PROGRAMS.glob("*.c"))
+    files = read_files(*LIBRARY, *sources, PROGRAMS / "sample.h", PROGRAMS / "samples.def")
+    program = devices.host_program(files, [path.name for path in sources])
+    listed = re.findall(r"SAMPLE\((\w+), (\w+)\)", files["samples.def"].decode())
+    results = [_try_sample(program, name, feature, choice) for name, feature in listed]
+    passed = not any(result.errors for result in results)
+    return SelfTest(
+        device=chosen.name, platform=chosen.platform, driver=chosen.driver, passed=passed, samples=results
+    )
+
+
+def _try_sample(program: Path, name: str, feature: str, device: str) -> SampleResult:
+    errors = []
+    with tempfile.TemporaryDirectory(prefix="edgesmith-") as folder:
+        kernels = Path(folder) / f"{name}.cl"
+        kernels.write_bytes(layer.KERNEL_HEADER.read_bytes() + (PROGRAMS / kernels.name).read_bytes())
+
+        def attempt(mode: str) -> Outcome:
+            try:
+                done = subprocess.run(
+                    [program, name, device, mode, kernels], capture_output=True, text=True, errors="replace",
+                    timeout=TIME_LIMIT_SECONDS, check=False,
+                )  # fmt: skip
+            except subprocess.TimeoutExpired:
+                errors.append(f"{mode}: no result in {TIME_LIMIT_SECONDS} seconds")
+                return "failed"
+            said = done.stdout.strip()
+            if done.returncode:
+                errors.append(f"{mode}: {said[-500:] or f'ended with status {done.returncode}'}")
+                return "failed"
+            return "missing" if said.endswith("missing") else "passed"
+
+        native, lowered = attempt("native"), attempt("lowered") if feature in _LOWERABLE else "missing"
+    return SampleResult(name=name, feature=_FEATURES[feature], native=native, lowered=lowered, errors=errors)
