@@ -11,13 +11,19 @@ from edgesmith.arrays import write_arrays
 from edgesmith.datasets import DataOptions, read_dataset
 from edgesmith.ir import Array
 from edgesmith.report.models import RunReport
+from edgesmith_cli import opencl
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import BundlePath, Json
 from edgesmith_cli.output import print_json, print_table, say
 
 
-def doctor(as_json: Json = False) -> None:
+def doctor(
+    self_test: opencl.SelfTest = False, device: opencl.TestedDevice = None, as_json: Json = False
+) -> None:
     """Say which targets can run here, and how to get the rest."""
+    if self_test or device:
+        opencl.run_self_test(device, as_json)
+        return
     statuses = edgesmith.doctor()
     if as_json:
         print_json(targets=[status.model_dump(mode="json") for status in statuses])
@@ -90,6 +96,8 @@ def _print_run(report: RunReport) -> None:
             ", ".join(f"{count:,} {name}" for name, count in report.counters.items())
             + f" ({report.counters_basis})"
         )
+    if report.opencl:
+        opencl.print_run(report.opencl)
     say(report.method)
 
 

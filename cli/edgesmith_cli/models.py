@@ -7,7 +7,7 @@ import typer
 
 import edgesmith
 from edgesmith.report.models import Report
-from edgesmith_cli import placement
+from edgesmith_cli import opencl, placement
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import (
     Dims,
@@ -92,6 +92,9 @@ def compile_model(
     float16: Annotated[
         bool, typer.Option("--float16", help="opencl: hold weights and activations as float16.")
     ] = False,
+    scheduling: opencl.Scheduling = True,
+    simulate_cache: opencl.SimulateCache = False,
+    opencl_features: opencl.Features = None,
     tune: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="Choose kernels by measuring them on this machine."),
@@ -141,6 +144,9 @@ def compile_model(
         "loadable": loadable,
         "device": device,
         "float16": float16,
+        "scheduling": scheduling,
+        "simulate_cache": simulate_cache,
+        "opencl_features": opencl.features_option(opencl_features),
         "optimize": level > 0,
         "partitioner": partitioner.lower(),
         "pins": pins_option(pin),
@@ -178,6 +184,8 @@ def _print_build(report: Report, folder: Path) -> None:
         right=1,
     )
     say(f"{report.macs:,} MACs in {len(report.steps)} steps")
+    if report.opencl:
+        opencl.print_build(report.opencl)
     if report.placement:
         placement.print_placement(report.placement)
     if report.quantisation:

@@ -65,8 +65,15 @@ def compile(
     chosen = get_target(target)
     if parsed.loadable and chosen.name != "dsp":
         raise OptionError(f"Only dsp has a loadable form, not {chosen.name}. Leave out --loadable.")
-    if (parsed.device or parsed.float16) and chosen.name != "opencl":
-        raise OptionError(f"--device and --float16 are for opencl, not {chosen.name}. Leave them out.")
+    for_opencl = {
+        "--device": parsed.device,
+        "--float16": parsed.float16,
+        "--no-scheduling": not parsed.scheduling,
+        "--simulate-cache": parsed.simulate_cache,
+        "--opencl-features": parsed.opencl_features,
+    }
+    if chosen.name != "opencl" and (flag := next(filter(for_opencl.get, for_opencl), None)):
+        raise OptionError(f"{flag} is for opencl, not {chosen.name}. Leave it out.")
     chosen.hardware(parsed.hardware)
     graph, request, quantisation = prepared(model, parsed, calibration, validation)
     log.info("Compiling %d nodes for %s", len(graph.nodes), chosen.name)

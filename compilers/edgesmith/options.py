@@ -47,6 +47,7 @@ def _listed(value: Any) -> Any:
 
 Partitioner = Literal["mincut", "bfs", "greedy", "largest"]
 Layout = Literal["nhwc", "nchw"]
+OpenClFeature = Literal["svm", "pipes", "enqueue"]
 # One value, or one per channel.
 Means = Annotated[list[FiniteFloat], BeforeValidator(_listed), Field(min_length=1)]
 Scales = Annotated[list[Annotated[FiniteFloat, Field(gt=0)]], BeforeValidator(_listed), Field(min_length=1)]
@@ -143,6 +144,16 @@ class CompileOptions(ImportOptions):
     )
     float16: bool = Field(
         default=False, description="opencl: hold weights and activations as float16, which is less exact."
+    )
+    scheduling: bool = Field(
+        default=True, description="opencl: fuse, interleave and order kernels that depend on each other."
+    )
+    simulate_cache: bool = Field(
+        default=False, description="opencl: count the cache misses of a run, with and without scheduling."
+    )
+    opencl_features: list[OpenClFeature] | None = Field(
+        default=None,
+        description="The OpenCL 2.0 features to use. By default, those that tuning found faster.",
     )
     optimize: bool = Field(default=True, description="False gives the -O0 baseline: plain scalar loops.")
 
