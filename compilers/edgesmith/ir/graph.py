@@ -116,6 +116,7 @@ class Graph:
     states: list[State] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what the user should know of the import or a pass
     directives: list[Directive] = field(default_factory=list)
+    pins: dict[str, str] = field(default_factory=dict)  # the device that the user wants for a source node
     is_classical: bool = False  # a support vector machine or a linear model, for which 8 bits are too few
 
     @property

@@ -80,7 +80,8 @@ def _planned(scheduler: Scheduler[W], choices: list[Choice[W]]) -> Plan[W]:
 
 def _descent(scheduler: Scheduler[W], ram: int) -> Iterator[Plan[W]]:
     """Plans whose peak is within the budget: the fastest, then ever tighter ones."""
-    budget = ram - scheduler.candidates.machine.slack
+    machine = scheduler.candidates.machine
+    budget = ram - machine.slack - machine.reserved
     for attempt in range(ATTEMPTS):
         choices = scheduler.within(budget)
         if not choices:

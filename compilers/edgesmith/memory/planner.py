@@ -55,7 +55,7 @@ class _Planner(Generic[W]):
         for group, offset in zip(groups, offsets, strict=True):
             for buffer in group:
                 buffer.offset = state_bytes + offset
-        graph = self.graph
+        graph, machine = self.graph, self.machine
         return Plan(
             graph=graph,
             steps=[Step(block, self._actions(block)) for block in self.blocks],
@@ -67,7 +67,7 @@ class _Planner(Generic[W]):
             buffers=[
                 b for b in (*self.buffers.values(), *self.lines.values(), *self.scratch.values()) if b.size
             ],
-            arena_bytes=max(state_bytes + total + self.machine.slack, self.machine.alignment),
+            arena_bytes=max(state_bytes + total + machine.slack + machine.reserved, machine.alignment),
             alive=[state_bytes + size for size in alive_bytes(items, len(self.blocks))],
             state_bytes=state_bytes,
             cycles=sum(block.cycles(self.machine) for block in self.blocks),

@@ -10,6 +10,7 @@ import numpy as np
 
 from edgesmith.ir import Array, Graph, Node, Tensor, ops
 from edgesmith.memory.plan import Call, Move, Plan
+from edgesmith.schedule.offload import Unpack
 
 LOST = -1
 
@@ -170,6 +171,8 @@ def _parts(node: Node) -> list[tuple[Tensor, int]]:
     op, x = node.op, node.inputs[0]
     if isinstance(op, ops.Reshape):
         return [(x, 0)]
+    if isinstance(op, Unpack):
+        return [(x, -op.start)]
     if isinstance(op, ops.Concat) and set(x.shape[: op.axis]) <= {1}:
         starts = np.cumsum([0, *(part.nbytes for part in node.inputs)]).tolist()
         return list(zip(node.inputs, starts, strict=False))

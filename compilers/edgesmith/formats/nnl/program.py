@@ -65,6 +65,7 @@ class Program(Statements):
         for directive in self.directives:
             if sources := tuple(filter(alive.__contains__, directive.sources)):
                 graph.directives.append(replace(directive, sources=sources))
+        graph.pins = {source: device for source, device in self.pins.items() if source in alive}
         return graph
 
     def _define(self, definition: Part) -> None:

@@ -25,6 +25,7 @@ class Statements(Expressions):
     def __init__(self, allowance: int) -> None:
         super().__init__(allowance)
         self.directives: list[Directive] = []
+        self.pins: dict[str, str] = {}
         self.inside = ""  # "block" or "operator", or nothing at the top
         self.loops: Loops | None = None
 
@@ -132,8 +133,10 @@ class Statements(Expressions):
         return chosen and self.evaluate(chosen)
 
     def _directive(self, name: Token, arguments: Part, body: Part) -> Value:
+        if name == "on":
+            return self._pin(arguments, body)
         if name not in _DIRECTIVES:
-            advice = suggest(name, _DIRECTIVES, "Use @fuse, @split or @apart.")
+            advice = suggest(name, [*_DIRECTIVES, "on"], "Use @fuse, @split, @apart or @on.")
             raise Fault(f"there is no directive @{name}", advice)
         fuse, parameters, required = _DIRECTIVES[name]
         rows = bind(f"@{name}", parameters, required, *self.arguments(arguments), []).get("rows")
@@ -143,6 +146,18 @@ class Statements(Expressions):
         returned = self.evaluate(body)
         if sources := dict.fromkeys(source for node in self.network.nodes[first:] for source in node.sources):
             self.directives.append(Directive(tuple(sources), rows, fuse))
+        return returned
+
+    def _pin(self, arguments: Part, body: Part) -> Value:
+        device = bind("@on", ["device"], ["device"], *self.arguments(arguments), [])["device"]
+        if not isinstance(device, str) or not device.isidentifier():
+            raise Fault(
+                f'"device" cannot be {describe(device)}', 'Give "cpu" or a target\'s name, in quotes.'
+            )
+        first = len(self.network.nodes)
+        returned = self.evaluate(body)
+        for source in (source for node in self.network.nodes[first:] for source in node.sources):
+            self.pins.setdefault(source, device.lower())  # the innermost has been here first
         return returned
 
     def declare_output(self, name: Token, alias: Part, stated: Part, value: Part) -> None:

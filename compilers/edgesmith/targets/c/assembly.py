@@ -1,6 +1,6 @@
 """One pass from a graph to the network's compiled object: schedule, plan, verify, emit, and measure."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,6 +18,7 @@ from edgesmith.schedule.block import Machine
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.base import Request
 from edgesmith.targets.c import footprint, toolchain
+from edgesmith.targets.c.flash import fit_flash
 from edgesmith.targets.c.sources import Platform, Sources, compile_flags
 from edgesmith.targets.c.tuned import KernelLibrary, thrifty
 
@@ -50,6 +51,11 @@ class Assembler:
     machine: Machine
     platform: Platform
     request: Request
+    write: Callable[[Plan[Kernel], Machine, Platform, Request], Sources] = Sources
+
+    def within_flash(self) -> Assembly:
+        flash = self.request.options.flash
+        return fit_flash(flash, self.assemble) if flash else self.assemble()
 
     def assemble(self, plain: Collection[str] | None = None) -> Assembly:
         """With `plain`, no kernel may grow its weights, and the layers that make those tensors are plain loops."""
@@ -60,13 +66,13 @@ class Assembler:
                 return SmallLoopKernel(layer, "Plain loops, which are smaller, to fit the flash.")
             return self.kernels.kernel(layer, plain is not None, options.tuning.get(layer.head.name, 0))
 
-        fuses = self.kernels.fuses if options.optimize else lambda layer: False
-        fitter = Fitter(self.graph, Arranger(self.machine, kernel, fuses, options.optimize, thrifty))
+        arranger = Arranger(self.machine, kernel, self.kernels.fuses, options.optimize, thrifty)
+        fitter = Fitter(self.graph, arranger)
         plan = fitter.within(options.ram) if options.ram else fitter.fastest()
         verify_plan(plan.graph, plan)
         if plan.arena_bytes > MAX_TENSOR_BYTES:
             raise UnsupportedError(f"A run needs {plan.arena_bytes:,} bytes of RAM; the limit is 2 GiB.")
-        sources = Sources(plan, self.machine, self.platform, self.request)
+        sources = self.write(plan, self.machine, self.platform, self.request)
         library = sources.library()
         built = network_object(library, name, self.platform.elf_flags, options.optimize)
         sizes = footprint.read_footprint(built, name)

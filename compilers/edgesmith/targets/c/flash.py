@@ -8,6 +8,7 @@ from edgesmith.codegen.kernel import Kernel, LoopKernel
 from edgesmith.errors import BudgetError
 from edgesmith.ir import Tensor
 from edgesmith.memory.plan import Plan
+from edgesmith.schedule.offload import Offload
 
 # Roughly, bytes of machine code for a character of a kernel's source. It only orders the layers.
 _BYTES_PER_CHARACTER = 0.4
@@ -32,6 +33,7 @@ def fit_flash(flash: int, build: Callable[[Collection[str] | None], B]) -> B:
         if _size(tuned) <= flash:
             return tuned
     kernels = [work for step in tuned.plan.steps for work in step.block.works]
+    kernels = [kernel for kernel in kernels if not isinstance(kernel.layer.head.op, Offload)]
     order = [tensor.name for tensor in _cheapest_first(kernels)]
     best = build(order)
     if _size(best) > flash:

@@ -28,10 +28,11 @@ class Footprint:
 
 
 def read_footprint(path: Path, name: str) -> Footprint:
-    """Calls go run, step, part, block, kernel, helper, so the deepest frame at each level bounds the stack."""
+    """Calls go down these levels, then to a helper, so the deepest frame at each level bounds the stack."""
     elf = ELFFile(io.BytesIO(path.read_bytes()))
     sections = list(elf.iter_sections())
-    levels = (f"{name}_run", f"{name}_step", f"{name}_part", "es_block", "es_kernel", "")
+    levels: tuple[str, ...] = (f"{name}_run", f"{name}_step", f"{name}_part", "es_partition", f"{name}_host")
+    levels += ("es_host", "es_block", "es_kernel", "")
     deepest: dict[str, int] = {}
     for section in sections:
         if section.name == ".stack_sizes":

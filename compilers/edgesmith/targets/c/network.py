@@ -49,6 +49,8 @@ class StepSource:
     about: str
     invocations: list[Invocation]
     table: list[list[int]]
+    expression: str = ""  # in place of both: C that does the step and gives its status
+    block: int = 0  # with a table, the number of its function
 
     @property
     def table_type(self) -> str:
@@ -60,7 +62,9 @@ class Network:
         self.weights = Weights(machine)
         self.headers: dict[Path, None] = dict.fromkeys(HEADERS)
         self.functions: dict[tuple[object, ...], Function] = {}
-        self.steps = [self._step(step) for step in plan.steps]
+        self.blocks: list[StepSource] = []
+        self.routines: dict[str, list[StepSource]] = {}  # further functions of an arena, by name
+        self.steps = [self.step_source(step) for step in plan.steps]
         self.prefetches = _prefetches(self.steps, prefetch.most_bytes) if prefetch else {}
         if prefetch and self.prefetches:
             self.headers[prefetch.header] = None
@@ -74,7 +78,7 @@ class Network:
                     found[offset] = ConstantInfo(step=at, offset=offset, bytes=size)
         return [found[offset] for offset in sorted(found)]
 
-    def _step(self, step: Step[Kernel]) -> StepSource:
+    def step_source(self, step: Step[Kernel]) -> StepSource:
         block = step.block
         calls = {action.work: action for action in step.actions if isinstance(action, Call)}
         about = ", ".join(layer.head.name for layer in block.layers)
@@ -94,7 +98,9 @@ class Network:
             for action in step.actions
         ]
         width = max(map(len, table))
-        return StepSource(about, invocations, [row + [0] * (width - len(row)) for row in table])
+        table = [row + [0] * (width - len(row)) for row in table]
+        self.blocks.append(StepSource(about, invocations, table, block=len(self.blocks)))
+        return self.blocks[-1]
 
     def _direct(self, block: Block[Kernel], call: Call[Kernel]) -> Invocation:
         places = [str(address) for address in (call.output, *call.operands)]

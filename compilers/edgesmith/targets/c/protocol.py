@@ -2,9 +2,10 @@
 
 import io
 import math
+import os
 import struct
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +30,12 @@ class Counts:
 
 
 def execute(
-    command: Sequence[str], report: Report, job: Job, repeat: int, preamble: bytes = b""
+    command: Sequence[str],
+    report: Report,
+    job: Job,
+    repeat: int,
+    preamble: bytes = b"",
+    environment: Mapping[str, str] | None = None,
 ) -> tuple[list[Array], bytes, Counts | None]:
     step_repeat = min(repeat, MAX_STEP_REPEAT)
     header = struct.pack("<5I", job.samples, repeat, step_repeat, job.consecutive, job.state is not None)
@@ -40,7 +46,13 @@ def execute(
     ]
     request = header + (job.state or b"") + (np.concatenate(rows, axis=1).tobytes() if rows else b"")
     try:
-        done = subprocess.run(command, input=preamble + request, capture_output=True, check=False)
+        done = subprocess.run(
+            command,
+            input=preamble + request,
+            capture_output=True,
+            env={**os.environ, **(environment or {})},
+            check=False,
+        )
     except OSError as error:
         raise ToolchainError(f"The compiled model cannot start: {error.strerror}: {command[0]}") from None
     if done.returncode == _BAD_INDEX:

@@ -1,21 +1,60 @@
 """Fills a build report from a plan."""
 
+import importlib.metadata
 from collections.abc import Callable, Sequence
 
-from edgesmith.codegen.kernel import Kernel
+from edgesmith.codegen.kernel import Kernel, LoopKernel
 from edgesmith.ir import Graph, Node
 from edgesmith.ir.rewrite import joined_sources
 from edgesmith.memory.plan import Plan
 from edgesmith.options import CompileOptions
-from edgesmith.partition import Partition
-from edgesmith.report.graph import operator_name
-from edgesmith.report.models import BufferInfo, MemoryInfo, PartitionInfo, StepInfo, TradeOffPoint
+from edgesmith.report.graph import graph_info, operator_name, port_info
+from edgesmith.report.models import BufferInfo, MemoryInfo, PartitionInfo, Report, StepInfo, TradeOffPoint
+from edgesmith.report.placement import NodeSupport
 from edgesmith.schedule.block import Block, Machine
 from edgesmith.schedule.channels import is_part
+from edgesmith.targets.base import Build, Hardware, Request
 from edgesmith.targets.c.assembly import Assembly
 from edgesmith.targets.c.tuned import THRIFTY_REASON
 
 STACK_LIMIT = 4096
+
+
+def bundle_of(
+    built: Assembly,
+    ported: Graph,
+    target: str,
+    hardware: Hardware,
+    machine: Machine,
+    request: Request,
+    notes: Sequence[str],
+    cycles: Callable[[Block[Kernel]], int | None],
+) -> Build:
+    """`ported` is the graph that still has its empty ports, and `notes` are the target's own."""
+    plan, graph, options = built.plan, built.plan.graph, request.options
+    files = built.library | built.sources.rest()
+    offsets = [
+        {port.name: plan.addresses[port.tensor] for port in side} for side in (graph.inputs, graph.outputs)
+    ]
+    report = Report(
+        edgesmith_version=importlib.metadata.version("edgesmith"),
+        name=request.name,
+        model=request.model,
+        target=target,
+        hardware=hardware.model_dump(mode="json"),
+        options=options.model_dump(mode="json"),
+        inputs=[port_info(port, offsets[0].get(port.name, 0)) for port in ported.inputs],
+        outputs=[port_info(port, offsets[1].get(port.name, 0)) for port in ported.outputs],
+        macs=graph.macs,
+        memory=memory_info(built, machine),
+        trade_off=trade_off(built) if options.optimize else [],
+        partitions=[PartitionInfo(device=target, macs=graph.macs, nodes=list(range(len(graph.nodes))))],
+        steps=step_infos(plan, options, cycles),
+        graph=graph_info(graph),
+        notes=[*graph.notes, *built.fitter.scheduler.notes, *notes, *memory_notes(built)],
+        files=sorted(files),
+    )
+    return Build(files, report)
 
 
 def memory_notes(built: Assembly) -> list[str]:
@@ -70,11 +109,20 @@ def trade_off(built: Assembly) -> list[TradeOffPoint]:
     ]
 
 
-def partition_infos(graph: Graph, partitions: Sequence[Partition]) -> list[PartitionInfo]:
-    ids = _node_ids(graph)
-    return [
-        PartitionInfo(device=p.device, macs=p.macs, nodes=[ids[node] for node in p.nodes]) for p in partitions
-    ]
+def node_support(node: int, target: str, kernel: Kernel | None) -> NodeSupport:
+    """A view has no kernel."""
+    if kernel is None:
+        return NodeSupport(node=node, device=target, status="free")
+    if not isinstance(kernel, LoopKernel):
+        return NodeSupport(node=node, device=target, status="accelerated", kernel=kernel.label)
+    return NodeSupport(
+        node=node,
+        device=target,
+        status="plain",
+        kernel=kernel.label,
+        kind="constraint" if kernel.reason else "operator",
+        reason=kernel.reason or f"No tuned kernel is for {operator_name(kernel.layer.head)}.",
+    )
 
 
 def step_infos(

@@ -12,7 +12,7 @@ from edgesmith.memory.plan import Plan
 from edgesmith.schedule.block import Machine
 from edgesmith.targets.base import Request
 from edgesmith.targets.c.network import Network, Prefetch
-from edgesmith.targets.c.vectors import make_vectors
+from edgesmith.targets.c.vectors import Vectors, make_vectors
 
 TEMPLATES = Path(__file__).parent / "templates"
 # Beyond this, compilers need gigabytes for a string literal, so the assembler includes a binary file.
@@ -37,12 +37,37 @@ class Platform:
     prefetch: Prefetch | None = None
 
 
+@dataclass(frozen=True)
+class Extension:
+    """What a bundle with an accelerator adds to the templates."""
+
+    declarations: str = ""  # in the header
+    definitions: str = ""  # in the network's C file, after its routines
+    opening: str = ""  # statements at the start of the example and of the runner
+    example_closing: str = ""
+    runner_closing: str = ""
+    sources: Sequence[str] = ()  # of the library
+    test_sources: Sequence[str] = ()  # of the example and the runner
+    libraries: Sequence[str] = ()
+    readme: str = ""
+
+
 class Sources:
-    def __init__(self, plan: Plan[Kernel], machine: Machine, platform: Platform, request: Request) -> None:
+    def __init__(
+        self,
+        plan: Plan[Kernel],
+        machine: Machine,
+        platform: Platform,
+        request: Request,
+        network: Network | None = None,
+    ) -> None:
+        self.extension = Extension()
         graph = self.graph = plan.graph
         self.platform, self.name = platform, request.name
         self.threads = platform.threads if machine.cores > 1 else None
-        self.network = Network(plan, machine, platform.prefetch if request.options.optimize else None)
+        self.network = network or Network(
+            plan, machine, platform.prefetch if request.options.optimize else None
+        )
         initial = [
             (
                 plan.addresses[state.current],
@@ -86,7 +111,7 @@ class Sources:
         return files | {
             f"{self.name}_weights.c": self._render("weights.c.j2", weights=self.weights if literal else None),
             "example.c": self._render("example.c.j2"),
-            "example_vectors.h": self._render("example_vectors.h.j2", vectors=make_vectors(self.graph)),
+            "example_vectors.h": self._render("example_vectors.h.j2", vectors=self.vectors()),
             "runner.c": self._render("runner.c.j2"),
             "es_platform.h": self.platform.header.read_bytes(),
             "Makefile": self._render("Makefile.j2"),
@@ -94,8 +119,11 @@ class Sources:
             "README.md": self._render("README.md.j2", literal=literal),
         }
 
+    def vectors(self) -> Vectors:
+        return make_vectors(self.graph)
+
     def _render(self, template: str, **more: object) -> bytes:
-        return render(TEMPLATES / template, **self._values, **more).encode()
+        return render(TEMPLATES / template, extension=self.extension, **self._values, **more).encode()
 
 
 def compile_flags(optimize: bool) -> list[str]:
@@ -111,6 +139,6 @@ def library_files(files: Mapping[str, bytes], name: str) -> dict[str, bytes]:
     return {
         path: content
         for path, content in files.items()
-        if path in (f"{name}_net.c", f"{name}_net.h")
+        if path in (f"{name}_net.c", f"{name}_net.h", f"{name}_device.h")
         or (path.startswith("es_") and path.endswith(".h") and path not in ("es_platform.h", "es_threads.h"))
     }

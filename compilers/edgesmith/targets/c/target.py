@@ -1,24 +1,27 @@
 """The steps from a graph to a C bundle, and from the bundle to a run."""
 
-import importlib.metadata
+import functools
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from edgesmith.codegen.kernel import Kernel
 from edgesmith.errors import OptionError
 from edgesmith.ir import Array, Graph
 from edgesmith.ir.rewrite import without_dead_nodes
 from edgesmith.memory.plan import Plan
-from edgesmith.partition import partition
+from edgesmith.options import CompileOptions
+from edgesmith.partition.pins import resolve_pins
 from edgesmith.passes.results import isolate_results
-from edgesmith.report.graph import graph_info, port_info
 from edgesmith.report.models import Report, RunReport
+from edgesmith.report.placement import NodeSupport
 from edgesmith.schedule.block import Block, Machine
+from edgesmith.schedule.fuse import fuse_layers
+from edgesmith.schedule.storage import Storages
 from edgesmith.targets.base import Build, Execution, H, Job, Request, Target
 from edgesmith.targets.c import reporting, toolchain
 from edgesmith.targets.c.assembly import Assembler, Assembly, network_object
-from edgesmith.targets.c.flash import fit_flash
 from edgesmith.targets.c.protocol import Counts, execute
 from edgesmith.targets.c.sources import Platform, compile_flags, library_files
 from edgesmith.targets.c.tuned import KernelLibrary, TunedKernel
@@ -53,11 +56,12 @@ class CTarget(Target[H]):
         """The estimate for one step, if the target reports one."""
         return None
 
+    def kernels(self, hardware: H, options: CompileOptions) -> KernelLibrary[H]:
+        return KernelLibrary(self.families if options.optimize else (), hardware, options.optimize)
+
     def assemble(self, graph: Graph, hardware: H, machine: Machine, request: Request) -> Assembly:
-        options = request.options
-        kernels = KernelLibrary(self.families if options.optimize else (), hardware)
-        assembler = Assembler(graph, kernels, machine, self.platform(hardware), request)
-        return fit_flash(options.flash, assembler.assemble) if options.flash else assembler.assemble()
+        kernels = self.kernels(hardware, request.options)
+        return Assembler(graph, kernels, machine, self.platform(hardware), request).within_flash()
 
     def compile(self, graph: Graph, request: Request) -> Build:
         options = request.options
@@ -65,35 +69,19 @@ class CTarget(Target[H]):
         machine, platform = replace(self.machine(hardware), cores=options.threads), self.platform(hardware)
         if options.threads > 1 and not platform.threads:
             raise OptionError(f"Code for {platform.about} runs on one thread. Leave out --threads.")
-        ported = graph
-        built = self.assemble(isolate_results(without_empty_ports(graph)), hardware, machine, request)
-        plan, graph = built.plan, built.plan.graph
-        files = built.library | built.sources.rest()
-        notes = [*graph.notes, *built.fitter.scheduler.notes, *self.notes(graph, plan, request)]
-        notes += reporting.memory_notes(built)
-        offsets = [
-            {port.name: plan.addresses[port.tensor] for port in side}
-            for side in (graph.inputs, graph.outputs)
+        notes = resolve_pins(graph, options.pins, (self.name,), {}).notes
+        built = self.assemble(runnable(graph), hardware, machine, request)
+        notes += self.notes(built.plan.graph, built.plan, request)
+        cycles = functools.partial(self.cycles, machine=machine, hardware=hardware)
+        return reporting.bundle_of(built, graph, self.name, hardware, machine, request, notes, cycles)
+
+    def survey(self, graph: Graph, options: CompileOptions) -> list[NodeSupport]:
+        library = self.kernels(self.hardware(options.hardware), options)
+        layers = fuse_layers(graph, Storages(graph).views, library.fuses)
+        kernels = {node: kernel for kernel in map(library.kernel, layers) for node in kernel.layer.nodes}
+        return [
+            reporting.node_support(at, self.name, kernels.get(node)) for at, node in enumerate(graph.nodes)
         ]
-        report = Report(
-            edgesmith_version=importlib.metadata.version("edgesmith"),
-            name=request.name,
-            model=request.model,
-            target=self.name,
-            hardware=hardware.model_dump(mode="json"),
-            options=options.model_dump(mode="json"),
-            inputs=[port_info(port, offsets[0].get(port.name, 0)) for port in ported.inputs],
-            outputs=[port_info(port, offsets[1].get(port.name, 0)) for port in ported.outputs],
-            macs=graph.macs,
-            memory=reporting.memory_info(built, machine),
-            trade_off=reporting.trade_off(built) if options.optimize else [],
-            partitions=reporting.partition_infos(graph, partition(graph, self.name, self.takes)),
-            steps=reporting.step_infos(plan, options, lambda block: self.cycles(block, machine, hardware)),
-            graph=graph_info(graph),
-            notes=notes,
-            files=sorted(files),
-        )
-        return Build(files, report)
 
     def program(self, report: Report, hardware: H) -> tuple[Sequence[str], dict[str, bytes]]:
         """For the runner around the network's object: its target and libraries, and files to use instead."""
@@ -102,30 +90,10 @@ class CTarget(Target[H]):
 
     def command(self, build: Build) -> list[str]:
         """Builds the bundle's runner program, and gives the command that starts it."""
-        report = build.report
-        hardware = self.hardware(report.hardware)
-        launcher, platform, name = self.launcher(hardware), self.platform(hardware), report.name
-        optimize = bool(report.options.get("optimize", True))
-        network = network_object(library_files(build.files, name), name, platform.zig_flags, optimize)
-        needed = {
-            "runner.c",
-            "es_platform.h",
-            "es_scalar.h",
-            "es_threads.h",
-            f"{name}_net.h",
-            f"{name}_weights.c",
-            f"{name}_weights.bin",
-        }
-        files = {path: build.files[path] for path in needed & build.files.keys()}
-        target_flags, replacements = self.program(report, hardware)
-        files |= replacements
-        arguments = [*compile_flags(optimize), "-g0", "-s", "-I."]
-        arguments += ["runner.c", f"{name}_weights.c", "network.o", *target_flags]
-        arguments += list(platform.thread_flags) * ("es_threads.h" in files)
-        return [
-            *launcher,
-            str(toolchain.build(files | {"network.o": network.read_bytes()}, arguments, ".exe")),
-        ]
+        hardware = self.hardware(build.report.hardware)
+        launcher = self.launcher(hardware)
+        target_flags, replacements = self.program(build.report, hardware)
+        return [*launcher, str(runner_program(build, self.platform(hardware), target_flags, replacements))]
 
     def execute(self, build: Build, job: Job, repeat: int) -> tuple[list[Array], bytes, Counts | None]:
         return execute(self.command(build), build.report, job, repeat)
@@ -139,7 +107,22 @@ class CTarget(Target[H]):
         return Execution(outputs, state, timing)
 
 
-def without_empty_ports(graph: Graph) -> Graph:
-    """An array with no elements needs no place in the arena."""
+def runnable(graph: Graph) -> Graph:
+    """An array with no elements needs no place in the arena, and each result needs one of its own."""
     inputs, outputs = ([port for port in side if port.tensor.size] for side in (graph.inputs, graph.outputs))
-    return without_dead_nodes(replace(graph, inputs=inputs, outputs=outputs))
+    return isolate_results(without_dead_nodes(replace(graph, inputs=inputs, outputs=outputs)))
+
+
+def runner_program(
+    build: Build, platform: Platform, linked: Sequence[str], more: Mapping[str, bytes]
+) -> Path:
+    """`linked` are the last arguments of the C compiler, and `more` files are added or used instead."""
+    name, optimize = build.report.name, bool(build.report.options.get("optimize", True))
+    network = network_object(library_files(build.files, name), name, platform.zig_flags, optimize)
+    needed = {"runner.c", "es_platform.h", "es_scalar.h", "es_threads.h"}
+    needed |= {f"{name}_net.h", f"{name}_weights.c", f"{name}_weights.bin"}
+    files = {path: build.files[path] for path in needed & build.files.keys()} | dict(more)
+    arguments = [*compile_flags(optimize), "-g0", "-s", "-I."]
+    arguments += ["runner.c", f"{name}_weights.c", "network.o", *linked]
+    arguments += list(platform.thread_flags) * ("es_threads.h" in files)
+    return toolchain.build(files | {"network.o": network.read_bytes()}, arguments, ".exe")

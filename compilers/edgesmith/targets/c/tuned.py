@@ -42,8 +42,8 @@ def wording(rule: Rule) -> str:
 class KernelLibrary(Generic[H]):
     """The first family that takes a layer runs it; plain loops run the rest."""
 
-    def __init__(self, families: Sequence[type[TunedKernel[H]]], hardware: H) -> None:
-        self.families, self.hardware = families, hardware
+    def __init__(self, families: Sequence[type[TunedKernel[H]]], hardware: H, fusing: bool = True) -> None:
+        self.families, self.hardware, self.fusing = families, hardware, fusing
 
     def kernel(self, layer: Layer, compact: bool = False, variant: int = 0) -> Kernel:
         if family := self._family(layer, compact):
@@ -57,6 +57,8 @@ class KernelLibrary(Generic[H]):
 
     def fuses(self, layer: Layer) -> bool:
         """Fusing must not cost any of the nodes its tuned kernel."""
+        if not self.fusing:
+            return False
         if self._family(layer):
             return True
         return LoopKernel.takes(layer) and not any(self._family(Layer((node,))) for node in layer.nodes)
@@ -72,6 +74,8 @@ class KernelLibrary(Generic[H]):
 
 def thrifty(kernel: Kernel) -> Kernel:
     """Plain loops, where they need less RAM than this kernel."""
+    if not isinstance(kernel, TunedKernel):
+        return kernel
     layer = kernel.layer
     plain = LoopKernel(layer, THRIFTY_REASON)
     in_place = any(plain.overwrites(at) and not kernel.overwrites(at) for at in range(len(layer.operands)))

@@ -22,17 +22,22 @@ class Vectors:
     tolerances: list[float]
 
 
-def make_vectors(graph: Graph) -> Vectors:
+def make_vectors(graph: Graph, least_tolerance: float = 0.0) -> Vectors:
+    """`least_tolerance` is for a device that rounds quantised values in its own way."""
     generator = np.random.default_rng(0)
     inputs = {port.name: seeded_array(port.tensor, generator) for port in graph.inputs}
     results = interpret(graph, inputs)
     made = graph.producers()
     mixed = any(isinstance(node.op, ops.Quantize) and node.inputs[0] in made for node in graph.nodes)
+    is_quantised = any(node.output.quant for node in graph.nodes)
     tolerances = []
     for port in graph.outputs:
         values = results[port.name].astype(np.float64)
         finite = values[np.isfinite(values)]
         extent = max(np.ptp(finite), np.abs(finite).max()) if finite.size else 0.0
         inexact = port.tensor.dtype == FLOAT or (mixed and port.tensor.quant is not None)
-        tolerances.append(float(extent) * (MIXED_TOLERANCE if mixed else FLOAT_TOLERANCE) if inexact else 0.0)
+        share = (MIXED_TOLERANCE if mixed else FLOAT_TOLERANCE) if inexact else 0.0
+        if is_quantised and (port.tensor.dtype == FLOAT or port.tensor.quant):
+            share = max(share, least_tolerance)
+        tolerances.append(float(extent) * share)
     return Vectors(list(inputs.values()), [results[port.name] for port in graph.outputs], tolerances)

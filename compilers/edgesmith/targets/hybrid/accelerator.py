@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from edgesmith.ir import Array, Graph, Node, Tensor
+from edgesmith.ir import Array, Graph, Node, Port, Tensor
 from edgesmith.partition.refusal import Refusal
 from edgesmith.report.models import Report
 
@@ -27,6 +27,13 @@ class Part:
     nodes: tuple[Node, ...]  # in an order in which they can run
     inputs: tuple[Tensor, ...]  # none is constant
     outputs: tuple[Tensor, ...]  # its own nodes may read them too
+
+    @property
+    def graph(self) -> Graph:
+        """The partition as a model of its own. Its ports are named by their places."""
+        inputs = [Port.of(f"input{at}", tensor) for at, tensor in enumerate(self.inputs)]
+        outputs = [Port.of(f"output{at}", tensor) for at, tensor in enumerate(self.outputs)]
+        return Graph(list(self.nodes), inputs, outputs)
 
 
 @dataclass(frozen=True)
@@ -80,11 +87,23 @@ class DeviceFiles:
     notes: Sequence[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class OpenParameter:
+    """A second parameter of NAME_open, which goes on to NAME_device_open."""
+
+    declaration: str  # "const char *weights_path"
+    name: str
+    about: str
+    test_value: str  # the C expression that the example and the runner pass
+
+
 class Accelerator(ABC, Generic[P]):
     """Times are estimates in microseconds."""
 
     about: str  # in words, for comments and the README
     launch_us: float  # to start one partition and wait for it
+    alignment = 8  # the least for the arena, the scratch, the context and each constant
+    open_parameter: OpenParameter | None = None
     falls_back = False  # the bundle also has host code for each partition, for when the device fails
     tolerance = 0.0  # how far its quantised outputs may be from the interpreter's, as a share of their range
     has_trace = False  # it defines `void NAME_device_trace(void *arena, void (*write)(const void *, size_t))`

@@ -57,7 +57,7 @@ def write(graph: Graph, name: str, path: Path) -> list[str]:
         notes.append(f"The weights are in {weights.name}. Keep the two files together.")
     if graph.is_classical:
         notes.append("NNL does not record that this is a classical model: quantise the original instead.")
-    if graph.directives:
+    if graph.directives or graph.pins:
         notes.append("The directives are not printed. They change no answer.")
     path.write_text("\n".join([*header, "", *out.lines, ""]), encoding="utf-8", newline="\n")
     return notes

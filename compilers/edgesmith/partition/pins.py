@@ -1,0 +1,61 @@
+"""The user's choices of device. An option that cannot be followed is an error; a directive, a note."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from edgesmith.errors import OptionError
+from edgesmith.ir import Graph, Node
+from edgesmith.partition.refusal import Refusal
+
+HOST = "cpu"
+
+
+@dataclass
+class Pins:
+    devices: dict[Node, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def resolve_pins(
+    graph: Graph, wanted: Mapping[str, str], devices: tuple[str, ...], refusals: Mapping[Node, Refusal]
+) -> Pins:
+    """The options' pins win over the model's own."""
+    named: dict[str, list[Node]] = {}
+    for node in graph.nodes:
+        # TFLite joins the names of all that it fused with semicolons.
+        names = (node.name, *node.sources)
+        for name in dict.fromkeys((*names, *";".join(names).split(";"))):
+            named.setdefault(name, []).append(node)
+
+    def obstacle(name: str, device: str, earlier: Mapping[Node, str]) -> str:
+        if device not in devices:
+            return f"this target runs nodes on {' and '.join(devices)}, not on {device}."
+        for node in named[name]:
+            if device != HOST and (refusal := refusals.get(node)):
+                advice = f" It needs --hardware {refusal.level}." if refusal.level else ""
+                return f"{device} cannot take {node}. {refusal.reason}{advice}"
+            if earlier.get(node, device) != device:
+                return f"it is folded into {node}, which is pinned to {earlier[node]}."
+        return ""
+
+    options: dict[Node, str] = {}
+    for name, device in wanted.items():
+        if name not in named:
+            close = difflib.get_close_matches(name, named, n=1)
+            advice = f'Did you mean "{close[0]}"?' if close else "`edgesmith inspect --json` lists the names."
+            raise OptionError(f'The model computes no node "{name}" to pin. {advice}')
+        if cause := obstacle(name, device.lower(), options):
+            raise OptionError(f'"{name}" cannot be pinned to {device}: {cause}')
+        options.update(dict.fromkeys(named[name], device.lower()))
+    directed: dict[Node, str] = {}
+    ignored: dict[str, str] = {}
+    for name, device in graph.pins.items():
+        if name not in named:
+            continue
+        if cause := obstacle(name, device, directed):
+            ignored.setdefault(cause, name)
+        else:
+            directed.update(dict.fromkeys(named[name], device))
+    notes = [f'The directive on "{name}" was not followed: {cause}' for cause, name in ignored.items()]
+    return Pins(directed | options, notes)

@@ -1,0 +1,104 @@
+"""The host's side: what each node costs there, and its kernels, of which one kind starts the accelerator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edgesmith.codegen.kernel import Code, Kernel
+from edgesmith.errors import BudgetError
+from edgesmith.ir import Graph
+from edgesmith.memory.fit import Fitter
+from edgesmith.memory.plan import Plan
+from edgesmith.memory.verify import verify_plan
+from edgesmith.options import CompileOptions
+from edgesmith.schedule.arrange import Arranger
+from edgesmith.schedule.block import Block, Machine
+from edgesmith.schedule.fuse import fuse_layers
+from edgesmith.schedule.layer import Layer
+from edgesmith.schedule.offload import Offload
+from edgesmith.schedule.storage import Storages
+from edgesmith.targets.c.tuned import KernelLibrary
+from edgesmith.targets.cpu import CpuTarget
+from edgesmith.targets.cpu.hardware import CpuHardware
+from edgesmith.targets.hybrid.accelerator import Part, Program
+
+# Under a RAM budget, what a fallback leaves for the context, whose size is not known yet.
+_CONTEXT_ALLOWANCE = 1024
+
+
+class Host:
+    def __init__(self, hardware: CpuHardware, machine: Machine, options: CompileOptions) -> None:
+        self.hardware, self.machine, self.options = hardware, machine, options
+        self.kernels = CpuTarget().kernels(hardware, options)
+
+    def node_us(self, graph: Graph) -> list[float]:
+        """A view is free, and fused nodes share what they add to their layer."""
+        costs = {}
+        for layer in fuse_layers(graph, Storages(graph).views, self.kernels.fuses):
+            head, *fused = layer.nodes
+            costs[head] = self._layer_us(Layer((head,)))
+            if fused:
+                costs.update(dict.fromkeys(fused, max(self._layer_us(layer) - costs[head], 0) / len(fused)))
+        return [costs.get(node, 0.0) for node in graph.nodes]
+
+    def fallback(self, part: Part) -> Plan[Kernel]:
+        """A plan of its own, for an arena in the partition's scratch. No kernel grows its weights."""
+        kernels, options = self.kernels, self.options
+        arranger = Arranger(self.machine, lambda layer: kernels.kernel(layer, compact=True), kernels.fuses)
+        fitter = Fitter(part.graph, arranger)
+        plan = fitter.fastest()
+        if options.ram:
+            outside = sum(self.machine.aligned(tensor.nbytes) for tensor in (*part.inputs, *part.outputs))
+            try:
+                plan = fitter.within(max(options.ram - outside - _CONTEXT_ALLOWANCE, 1))
+            except BudgetError as error:
+                plan = fitter.within(error.details["smallest_ram_bytes"])
+        verify_plan(plan.graph, plan)
+        return plan
+
+    def _layer_us(self, layer: Layer) -> float:
+        block = Block((self.kernels.kernel(layer),), layer.output.rows)
+        return CpuTarget().cycles(block, self.machine, self.hardware) / self.hardware.clock_mhz
+
+
+@dataclass(frozen=True)
+class Handover:
+    """All that is known of a partition before it has addresses."""
+
+    part: Part
+    program: Program
+    fallback: Plan[Kernel] | None
+    cycles: float  # estimated, by the host's clock
+
+
+class OffloadKernel(Kernel):
+    label = "accelerator"
+
+    def __init__(self, layer: Layer, handover: Handover) -> None:
+        super().__init__(layer)
+        self.handover = handover
+
+    def cost(self, rows: int) -> float:
+        return self.handover.cycles
+
+    def scratch(self, rows: int) -> int:
+        """The host only starts when the device has given up, so the two share these bytes."""
+        fallback = self.handover.fallback
+        return max(self.handover.program.scratch_bytes, fallback.arena_bytes if fallback else 0)
+
+    def code(self, rows: int, split: bool) -> Code:
+        """It has no function of its own: its step calls the accelerator's."""
+        return Code("", list(self.handover.program.constants))
+
+
+class HybridKernels(KernelLibrary[CpuHardware]):
+    def __init__(self, host: KernelLibrary[CpuHardware], handovers: Sequence[Handover]) -> None:
+        super().__init__(host.families, host.hardware, host.fusing)
+        self.handovers = handovers
+
+    def kernel(self, layer: Layer, compact: bool = False, variant: int = 0) -> Kernel:
+        if isinstance(op := layer.head.op, Offload):
+            return OffloadKernel(layer, self.handovers[op.number])
+        return super().kernel(layer, compact, variant)
+
+    def fuses(self, layer: Layer) -> bool:
+        return not isinstance(layer.head.op, Offload) and super().fuses(layer)

@@ -1,0 +1,137 @@
+"""Writes the files of a hybrid bundle: those of a cpu bundle, the hand-over in between, and the device's."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from edgesmith.codegen.kernel import Kernel
+from edgesmith.codegen.templates import render
+from edgesmith.ir import Graph
+from edgesmith.memory.plan import Call, Move, Plan, Step
+from edgesmith.schedule.block import Machine
+from edgesmith.schedule.offload import Offload
+from edgesmith.targets.base import Request
+from edgesmith.targets.c.network import Network, StepSource
+from edgesmith.targets.c.sources import Extension, Platform, Sources
+from edgesmith.targets.c.vectors import Vectors, make_vectors
+from edgesmith.targets.hybrid.accelerator import Accelerator, DeviceFiles, Layout, Placed
+from edgesmith.targets.hybrid.host import OffloadKernel
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+def record_bytes(partitions: int, machine: Machine) -> int:
+    """The bundle's own part of the context: a mark that it is open, and each partition's status."""
+    return machine.aligned(4 * (1 + partitions))
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """The copies around a partition's host routine, whose arena is the partition's scratch."""
+
+    scratch: int
+    inputs: list[Move]
+    outputs: list[Move]
+
+
+class HybridNetwork(Network):
+    def __init__(self, plan: Plan[Kernel], machine: Machine) -> None:
+        self.placed: dict[int, Placed[Any]] = {}
+        self.fallbacks: dict[int, Fallback] = {}
+        super().__init__(plan, machine)
+
+    def step_source(self, step: Step[Kernel]) -> StepSource:
+        call = step.actions[0]
+        if not isinstance(call, Call) or not isinstance(call.work, OffloadKernel):
+            return super().step_source(step)
+        handover, op = call.work.handover, call.work.layer.head.op
+        assert isinstance(op, Offload)
+        part, layer = handover.part, call.work.layer
+        placed = self.placed[op.number] = Placed(
+            part,
+            handover.program,
+            inputs=tuple(
+                call.operands[layer.operand_index(layer.head, at)] for at in range(len(part.inputs))
+            ),
+            outputs=tuple(call.output + start for start in op.starts),
+            scratch=call.scratch,
+            constants=tuple(map(self.weights.add, handover.program.constants)),
+        )
+        if handover.fallback:
+            self._add_fallback(placed, handover.fallback)
+        about = ", ".join(dict.fromkeys(node.name for node in part.nodes))
+        return StepSource(about, [], [], f"es_partition(arena, {op.number})")
+
+    def _add_fallback(self, placed: Placed[Any], plan: Plan[Kernel]) -> None:
+        number, scratch = placed.part.number, placed.scratch
+        self.routines[f"es_host{number}"] = [self.step_source(step) for step in plan.steps]
+        inputs = [
+            Move(scratch + plan.addresses[port.tensor], address, port.tensor.nbytes)
+            for port, address in zip(plan.graph.inputs, placed.inputs, strict=True)
+        ]
+        outputs = [
+            Move(address, scratch + plan.addresses[port.tensor], port.tensor.nbytes)
+            for port, address in zip(plan.graph.outputs, placed.outputs, strict=True)
+        ]
+        self.fallbacks[number] = Fallback(scratch, inputs, outputs)
+
+
+class HybridSources(Sources):
+    def __init__(
+        self,
+        accelerator: Accelerator[Any],
+        whole: Graph,
+        plan: Plan[Kernel],
+        machine: Machine,
+        platform: Platform,
+        request: Request,
+    ) -> None:
+        """`whole` is the graph before its partitions were drawn together."""
+        network = HybridNetwork(plan, machine)
+        super().__init__(plan, machine, platform, request, network)
+        self.accelerator, self.whole = accelerator, whole
+        partitions = [placed for _, placed in sorted(network.placed.items())]
+        self.layout = Layout(partitions, plan.arena_bytes, self.weights)
+        self._handover = {
+            "name": request.name,
+            "NAME": request.name.upper(),
+            "accelerator": accelerator,
+            "parameter": accelerator.open_parameter,
+            "partitions": len(partitions),
+            "fallbacks": sorted(network.fallbacks.items()),
+            "context": plan.arena_bytes - machine.reserved,
+            "context_bytes": machine.reserved,
+            "record_bytes": record_bytes(len(partitions), machine),
+        }
+        self.extension = Extension(
+            declarations=self._fragment("declarations.h"),
+            definitions=self._fragment("definitions.c"),
+            opening=self._fragment("opening.c"),
+            example_closing=self._fragment("example_closing.c"),
+            runner_closing=self._fragment("runner_closing.c"),
+        )
+
+    @cached_property
+    def device(self) -> DeviceFiles:
+        return self.accelerator.files(self.layout)
+
+    def library(self) -> dict[str, bytes]:
+        return super().library() | {f"{self.name}_device.h": self._fragment("device.h").encode()}
+
+    def rest(self) -> dict[str, bytes]:
+        device = self.device
+        self.extension = replace(
+            self.extension,
+            sources=device.sources,
+            test_sources=device.test_sources,
+            libraries=device.libraries,
+            readme=render(TEMPLATES / "README.md.j2", device=device, **self._handover),
+        )
+        return super().rest() | dict(device.files)
+
+    def vectors(self) -> Vectors:
+        return make_vectors(self.whole, self.accelerator.tolerance if self.layout.partitions else 0.0)
+
+    def _fragment(self, template: str) -> str:
+        return render(TEMPLATES / f"{template}.j2", **self._handover).rstrip("\n")

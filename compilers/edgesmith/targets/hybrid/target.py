@@ -1,0 +1,166 @@
+"""The steps from a graph to a hybrid bundle, and from the bundle to a run."""
+
+import functools
+import struct
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+from edgesmith.errors import OptionError, UnavailableError
+from edgesmith.ir import Graph
+from edgesmith.options import CompileOptions
+from edgesmith.partition.names import counterparts
+from edgesmith.partition.pins import HOST
+from edgesmith.partition.placement import Placement
+from edgesmith.partition.reasons import reasons
+from edgesmith.report.models import Report, RunReport
+from edgesmith.report.placement import NodeSupport
+from edgesmith.targets.base import Build, Execution, H, Job, Request, Target
+from edgesmith.targets.c import protocol
+from edgesmith.targets.c.assembly import Assembler
+from edgesmith.targets.c.reporting import bundle_of
+from edgesmith.targets.c.target import runnable, runner_program
+from edgesmith.targets.cpu import CpuTarget
+from edgesmith.targets.cpu.hardware import CpuHardware, host_runs
+from edgesmith.targets.hybrid.accelerator import Accelerator
+from edgesmith.targets.hybrid.contraction import contract, parts_of
+from edgesmith.targets.hybrid.host import Handover, Host, HybridKernels
+from edgesmith.targets.hybrid.reporting import whole_report
+from edgesmith.targets.hybrid.sources import HybridSources, record_bytes
+from edgesmith.targets.hybrid.timing import HybridRun, estimated_run, placement_of, with_fallbacks
+
+
+@dataclass(frozen=True)
+class RunnerInputs:
+    """The runner is built in a folder with these files and the bundle's own .c and .h files."""
+
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    arguments: Sequence[str] = ()  # for the C compiler: the device's sources, objects and libraries
+    environment: Mapping[str, str] = field(default_factory=dict)  # added to the runner's
+
+
+class HybridTarget(Target[H]):
+    # Whether `timing` wants the host's steps timed on this machine, which takes three more runs.
+    times_host: ClassVar[bool] = False
+
+    @abstractmethod
+    def accelerator(self, hardware: H, request: Request) -> Accelerator[Any]: ...
+
+    @abstractmethod
+    def runner_inputs(self, build: Build, hardware: H) -> RunnerInputs: ...
+
+    def host(self, hardware: H) -> CpuHardware:
+        return CpuTarget().hardware(None)
+
+    def timing(self, report: Report, hardware: H, run: HybridRun) -> RunReport:
+        return estimated_run(report, run, f"{self.name} ({hardware.name}), emulated")
+
+    def compile(self, graph: Graph, request: Request) -> Build:
+        options = request.options
+        if options.threads > 1:
+            raise OptionError(
+                f"The host code of a {self.name} bundle runs on one thread. Leave out --threads."
+            )
+        hardware = self.hardware(options.hardware)
+        accelerator = self.accelerator(hardware, request)
+        graph = accelerator.rewrite(graph)
+        host, placement = self._place(graph, hardware, accelerator, options)
+        parts = parts_of(placement)
+        handovers = [
+            Handover(
+                part,
+                accelerator.program(part),
+                host.fallback(part) if accelerator.falls_back else None,
+                placement.problem.device_cost(group) * host.hardware.clock_mhz,
+            )
+            for part, group in zip(parts, placement.groups, strict=True)
+        ]
+        context = accelerator.context_bytes([handover.program for handover in handovers])
+        reserved = record_bytes(len(parts), host.machine) + host.machine.aligned(context)
+        machine = replace(host.machine, reserved=reserved)
+        platform = CpuTarget().platform(host.hardware)
+        built = Assembler(
+            contract(placement, parts, machine),
+            HybridKernels(host.kernels, handovers),
+            machine,
+            replace(platform, about=f"{accelerator.about} and {platform.about}"),
+            request,
+            functools.partial(HybridSources, accelerator, placement.graph),
+        ).within_flash()
+        sources = built.sources
+        assert isinstance(sources, HybridSources)
+        cycles = functools.partial(CpuTarget().cycles, machine=machine, hardware=host.hardware)
+        build = bundle_of(built, graph, self.name, hardware, machine, request, sources.device.notes, cycles)
+        report = whole_report(build.report, built.plan, placement, accelerator.falls_back)
+        return Build(build.files, accelerator.amend(report, sources.layout))
+
+    def survey(self, graph: Graph, options: CompileOptions) -> list[NodeSupport]:
+        hardware = self.hardware(options.hardware)
+        accelerator = self.accelerator(hardware, Request("model", "model", options))
+        _, placement = self._place(accelerator.rewrite(graph), hardware, accelerator, options)
+        why, found = reasons(placement), []
+        for node, at in enumerate(counterparts(graph.nodes, placement.graph.nodes)):
+            if at is None:
+                found.append(NodeSupport(node=node, device=self.name, status="free"))
+                continue
+            offloaded = at in placement.offloaded
+            found.append(
+                NodeSupport(
+                    node=node,
+                    device=self.name if offloaded else HOST,
+                    status="accelerated" if offloaded else "host",
+                    kind=why[at].kind,
+                    reason=why[at].text,
+                    level=why[at].level,
+                )
+            )
+        return found
+
+    def command(self, build: Build) -> tuple[list[str], Mapping[str, str]]:
+        """Builds the bundle's runner program, and gives the command that starts it and its environment."""
+        hardware = self.hardware(build.report.hardware)
+        host = self.host(hardware)
+        if not host_runs(host.level):
+            raise UnavailableError(
+                f"The bundle's host code is for {host.level}, which this processor cannot run. "
+                "To run it here, compile it for a hardware description with another host."
+            )
+        platform, inputs = CpuTarget().platform(host), self.runner_inputs(build, hardware)
+        sources = {path: content for path, content in build.files.items() if path.endswith((".c", ".h"))}
+        arguments = [*inputs.arguments, *platform.zig_flags, *platform.libraries]
+        return [
+            str(runner_program(build, platform, arguments, sources | dict(inputs.files)))
+        ], inputs.environment
+
+    def run(self, build: Build, job: Job) -> Execution:
+        report, offloads = build.report, placement_of(build.report).offloads
+        repeat = 1 if job.repeat is None else job.repeat
+        # To the runner, a partition is one step.
+        inner = {step for offload in offloads for step in offload.steps[1:]}
+        own = [at for at in range(len(report.steps)) if at not in inner]
+        seen = report.model_copy(update={"steps": [report.steps[at] for at in own]})
+        command, environment = self.command(build)
+        outputs, rest, counts = protocol.execute(
+            command, seen, job, repeat if self.times_host else 0, environment=environment
+        )
+        layout = struct.Struct(f"<{report.memory.state_bytes}s{len(offloads)}i")
+        state, *statuses = layout.unpack_from(rest)
+        if not repeat:
+            return Execution(outputs, state, None)
+        timed = dict(zip(own, (counts.steps[:, 0] / 1e6).tolist(), strict=True)) if counts else {}
+        on_device = {step for offload in offloads for step in offload.steps}
+        step_ms = [None if at in on_device else timed.get(at) for at in range(len(report.steps))]
+        run = HybridRun(job.samples, repeat, statuses, rest[layout.size :], step_ms)
+        timing = self.timing(report, self.hardware(report.hardware), run)
+        return Execution(outputs, state, with_fallbacks(timing, report, run))
+
+    def _place(
+        self, graph: Graph, hardware: H, accelerator: Accelerator[Any], options: CompileOptions
+    ) -> tuple[Host, Placement]:
+        processor = self.host(hardware)
+        machine = CpuTarget().machine(processor)
+        machine = replace(machine, alignment=max(machine.alignment, accelerator.alignment))
+        host, graph = Host(processor, machine, options), runnable(graph)
+        host_us = list(map(accelerator.host_us, graph.nodes, host.node_us(graph)))
+        return host, Placement(graph, self.name, accelerator, host_us, options)

@@ -1,0 +1,59 @@
+"""What a run of a hybrid bundle gives, and its time by the partitioner's estimates."""
+
+from dataclasses import dataclass
+
+from edgesmith.report.models import Report, RunReport, StepTime
+from edgesmith.report.placement import PlacementReport
+
+
+@dataclass(frozen=True)
+class HybridRun:
+    samples: int
+    repeat: int
+    statuses: list[int]  # for each partition: 0, or the device's error code, after which the host ran it
+    trace: bytes  # what NAME_device_trace wrote after the last sample
+    step_ms: list[
+        float | None
+    ]  # for each step of the report: this machine's time, if it is a timed host step
+
+
+def placement_of(report: Report) -> PlacementReport:
+    assert report.placement, "a hybrid bundle's report has a placement"
+    return report.placement
+
+
+def estimated_run(report: Report, run: HybridRun, device: str) -> RunReport:
+    """`device` says what executed the code. A partition that fell back takes its time on the host."""
+    placement = placement_of(report)
+    times = list(placement.step_ms)
+    for offload, status in zip(placement.offloads, run.statuses, strict=True):
+        for step in offload.steps if status else ():
+            times[step] = sum(placement.nodes[node].host_ms for node in report.steps[step].nodes)
+    return RunReport(
+        target=report.target,
+        device=device,
+        latency_ms=sum(times),
+        basis="estimated",
+        method="The outputs are from the bundle's own code. Time is the partitioner's estimate from the "
+        "hardware description: compute, launches and cuts. No clock was read.",
+        counters={},
+        samples=run.samples,
+        repeat=1,
+        steps=[
+            StepTime(name=step.name, op=step.op, latency_ms=taken, counters={})
+            for step, taken in zip(report.steps, times, strict=True)
+        ],
+    )
+
+
+def with_fallbacks(timing: RunReport, report: Report, run: HybridRun) -> RunReport:
+    """Says which partitions the host had to run."""
+    if not placement_of(report).falls_back:
+        return timing
+    failed = [f"{number} (code {status})" for number, status in enumerate(run.statuses) if status]
+    method = timing.method
+    if failed:
+        method += f" The host ran the partitions that {report.target} refused: {', '.join(failed)}."
+    return timing.model_copy(
+        update={"method": method, "counters": timing.counters | {"fallbacks": len(failed)}}
+    )

@@ -1,0 +1,26 @@
+"""What a target would do with each node of a model, found without compiling it."""
+
+from edgesmith.ir import Graph
+from edgesmith.options import CompileOptions
+from edgesmith.partition.names import counterparts
+from edgesmith.passes import DEPLOY, run_passes
+from edgesmith.report.placement import NodeSupport, SupportReport
+from edgesmith.targets import get_target
+
+
+def survey(graph: Graph, target: str, options: CompileOptions | None = None) -> SupportReport:
+    """The graph has been through `passes.CANONICAL`, like the one that `inspect` describes."""
+    chosen, options = get_target(target), options or CompileOptions()
+    hardware = chosen.hardware(options.hardware)
+    deployed = run_passes(graph, DEPLOY)
+    found = chosen.survey(deployed, options)
+    nodes = [
+        NodeSupport(node=node, device=target, status="free")
+        if at is None
+        else found[at].model_copy(update={"node": node})
+        for node, at in enumerate(counterparts(graph.nodes, deployed.nodes))
+    ]
+    macs = sum(graph.nodes[each.node].macs for each in nodes if each.status == "accelerated")
+    return SupportReport(
+        target=target, hardware=hardware.name, accelerated_share=macs / max(graph.macs, 1), nodes=nodes
+    )
