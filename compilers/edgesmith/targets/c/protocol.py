@@ -15,7 +15,7 @@ from edgesmith.ir import Array
 from edgesmith.report.models import Report
 from edgesmith.targets.base import Job
 
-_BAD_INDEX = 2
+_BAD_INDEX, _DEVICE_FAILED = 2, 5
 # Steps are timed in runs of their own, since reading a clock between them slows the whole.
 MAX_STEP_REPEAT = 200
 
@@ -59,6 +59,7 @@ def execute(
         raise DataError("The input holds, or leads to, an index that is outside the tensor it looks into.")
     if done.returncode:
         ending = f"signal {-done.returncode}" if done.returncode < 0 else f"status {done.returncode}"
+        ending += ": its accelerator failed" * (done.returncode == _DEVICE_FAILED)
         raise ToolchainError(
             f"The compiled model ended with {ending}. {done.stderr[-500:].decode(errors='replace')}",
             program_status=done.returncode,

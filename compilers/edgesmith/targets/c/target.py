@@ -108,9 +108,13 @@ class CTarget(Target[H]):
 
 
 def runnable(graph: Graph) -> Graph:
-    """An array with no elements needs no place in the arena, and each result needs one of its own."""
+    return isolate_results(without_empty_ports(graph))
+
+
+def without_empty_ports(graph: Graph) -> Graph:
+    """An array with no elements needs no place in the arena."""
     inputs, outputs = ([port for port in side if port.tensor.size] for side in (graph.inputs, graph.outputs))
-    return isolate_results(without_dead_nodes(replace(graph, inputs=inputs, outputs=outputs)))
+    return without_dead_nodes(replace(graph, inputs=inputs, outputs=outputs))
 
 
 def runner_program(
