@@ -8,10 +8,35 @@ from fastapi.routing import APIRoute
 from pydantic.alias_generators import to_camel
 
 from edgesmith_backend import problems, ui
-from edgesmith_backend.routers import builds, catalog, conversions, datasets, health, models, runs
+from edgesmith_backend.access.headers import SafeHeaders
+from edgesmith_backend.routers import (
+    builds,
+    bundles,
+    catalog,
+    comparisons,
+    conversions,
+    datasets,
+    design,
+    events,
+    health,
+    jobs,
+    models,
+    projects,
+    reports,
+    runs,
+    search,
+    sessions,
+    studies,
+    trials,
+    users,
+)
 from edgesmith_backend.services import Services
 
 PREFIX = "/api/v1"
+ROUTERS = (
+    health, sessions, users, projects, catalog, search, design, models, conversions, datasets, builds, bundles,
+    reports, runs, trials, comparisons, studies, jobs, events,
+)  # fmt: skip
 
 
 def _operation_id(route: APIRoute) -> str:
@@ -31,14 +56,18 @@ def create_api() -> FastAPI:
         responses=problems.RESPONSES,
     )
     problems.install(app)
-    for module in (health, catalog, models, conversions, datasets, builds, runs):
+    app.add_middleware(SafeHeaders)
+    app.include_router(sessions.open_router, prefix=PREFIX)
+    for module in ROUTERS:
         app.include_router(module.router, prefix=PREFIX)
     return app
 
 
-def create_app(services: Services, static: Path = ui.STATIC) -> FastAPI:
+def create_app(services: Services, checker: design.Checker, static: Path = ui.STATIC) -> FastAPI:
+    """`checker` must do its work in another process."""
     app = create_api()
     app.state.services = services
+    app.state.checker = checker
     # As the default, and not a mount, so that a known path with the wrong method still gets its 405.
     app.router.default = ui.SinglePage(static)
     return app

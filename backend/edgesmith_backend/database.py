@@ -20,3 +20,5 @@ def _prepare_sqlite(connection: Any, _record: object) -> None:
     # With a write-ahead log, the API's reads never wait for a worker's writes.
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA foreign_keys = ON")
+    # SQLite's own knows only ASCII, and searches need more.
+    connection.create_function("lower", 1, lambda text: text and text.lower(), deterministic=True)

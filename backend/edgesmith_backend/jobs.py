@@ -2,13 +2,14 @@
 
     queued -> running -> succeeded | failed | cancelled
       ^---------'  its worker stopped or fell silent
+      ^------------------------------'  a user asked for it again
 
 Each change is one UPDATE whose WHERE names the state that it leaves. Whoever loses a race changes
 nothing, so messages may be lost, late or doubled.
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -16,7 +17,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, exists, select, update
 from sqlalchemy.orm import Session, aliased, sessionmaker
 
-from edgesmith_backend.tables import UNFINISHED, Job, Model, Status, dependencies, new_id, now
+from edgesmith_backend.tables import UNFINISHED, Job, LogLine, Model, Status, dependencies, new_id, now
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,12 @@ class Outcome:
     error: str | None = None
     report: dict[str, Any] | None = None
     summary: dict[str, Any] | None = None
-    blobs: dict[str, str] = field(default_factory=dict)  # digests, by the column that takes each
+    columns: dict[str, str | None] = field(default_factory=dict)  # of the job's own table, such as digests
+    error_details: dict[str, Any] | None = None
+
+    @classmethod
+    def failure(cls, error: str, code: str, **details: Any) -> "Outcome":
+        return cls(Status.failed, error, error_details={"code": code, **details})
 
 
 def _ready() -> ColumnElement[bool]:
@@ -63,7 +69,24 @@ def _queued(stage: str) -> dict[str, Any]:
 
 
 def _change(session: Session, condition: ColumnElement[bool], **values: Any) -> bool:
+    if values.keys() & {"status", "stage", "cancel_requested"}:
+        values["changed_at"] = now()
     return session.connection().execute(update(Job).where(condition).values(values)).rowcount > 0
+
+
+def _again(session: Session, condition: ColumnElement[bool]) -> bool:
+    cleared = dict.fromkeys(["error", "error_details", "report", "summary", "finished_at"])
+    return _change(session, condition, **_queued(WAITING), **cleared, attempts=0, cancel_requested=False)
+
+
+def _log(session: Session, job_id: str, lines: Sequence[str]) -> None:
+    session.add_all(LogLine(job_id=job_id, text=line) for line in lines)
+
+
+def first_stage(needs: Sequence[Job]) -> str:
+    # A job that is not yet stored has no status.
+    awaited = dict.fromkeys(needed.noun for needed in needs if needed.status in (*UNFINISHED, None))
+    return f"Waiting for the {' and the '.join(awaited)}" if awaited else WAITING
 
 
 class JobQueue:
@@ -72,20 +95,36 @@ class JobQueue:
         self._send = send
 
     def submit(self, session: Session, job: Job) -> None:
-        awaited = dict.fromkeys(needed.noun for needed in job.needs if needed.status in UNFINISHED)
-        job.stage = f"Waiting for the {' and the '.join(awaited)}" if awaited else WAITING
+        job.stage = first_stage(job.needs)
         session.add(job)
         session.commit()
         self.dispatch()
 
     def inspect_again(self, model_id: str, options: dict[str, Any]) -> bool:
         """False if the model's last inspection has not ended."""
-        cleared = dict.fromkeys(["error", "report", "summary", "finished_at"])
         with self._sessions.begin() as session:
             ended = (Job.id == model_id) & Job.status.not_in(UNFINISHED)
-            if not _change(session, ended, **_queued(WAITING), **cleared, attempts=0, cancel_requested=False):
+            if not _again(session, ended):
                 return False
             session.get_one(Model, model_id).options = options
+        self.dispatch()
+        return True
+
+    def retry(self, job_id: str) -> bool:
+        """Queues a failed or cancelled job again, with its unmet needs and the jobs that failed for lack of it."""
+        unmet = Job.status.in_([Status.failed, Status.cancelled])
+        with self._sessions.begin() as session:
+            if not _again(session, (Job.id == job_id) & unmet):
+                return False
+            _log(session, job_id, ["Asked for again"])
+            needs = [job_id]
+            while needs:
+                needs = list(
+                    session.scalars(select(dependencies.c.needs_id).where(dependencies.c.job_id.in_(needs)))
+                )
+                _again(session, Job.id.in_(needs) & unmet)
+            users = select(dependencies.c.job_id).where(dependencies.c.needs_id == job_id)
+            _again(session, Job.id.in_(users) & (Job.status == Status.failed))
         self.dispatch()
         return True
 
@@ -134,18 +173,26 @@ class JobQueue:
             )
         return lease if claimed else None
 
-    def heartbeat(self, lease: Lease, stage: str) -> bool:
-        """False means stop: the job was cancelled, deleted or given to another worker."""
-        with self._sessions.begin() as session:
-            return _change(session, _held(lease) & ~Job.cancel_requested, heartbeat_at=now(), stage=stage)
+    def heartbeat(self, lease: Lease, lines: Sequence[str] = ()) -> bool:
+        """Adds to the log, whose last line is the stage.
 
-    def finish(self, lease: Lease, outcome: Outcome) -> None:
+        False means stop: the job was cancelled, deleted or given to another worker.
+        """
+        stage = {"stage": lines[-1]} if lines else {}
         with self._sessions.begin() as session:
-            values = _ended(outcome.status, outcome.error)
+            wanted = _change(session, _held(lease) & ~Job.cancel_requested, heartbeat_at=now(), **stage)
+            if wanted:
+                _log(session, lease.job_id, lines)
+            return wanted
+
+    def finish(self, lease: Lease, outcome: Outcome, lines: Sequence[str] = ()) -> None:
+        with self._sessions.begin() as session:
+            values = _ended(outcome.status, outcome.error) | {"error_details": outcome.error_details}
             if _change(session, _held(lease), **values, report=outcome.report, summary=outcome.summary):
                 job = session.get_one(Job, lease.job_id)
-                for column, digest in outcome.blobs.items():
-                    setattr(job, column, digest)
+                for column, value in outcome.columns.items():
+                    setattr(job, column, value)
+                _log(session, job.id, [*lines, f"Failed: {outcome.error}" if outcome.error else "Succeeded"])
         self.dispatch()
 
     def release(self, lease: Lease) -> None:
@@ -164,7 +211,8 @@ class JobQueue:
         )
         with self._sessions.begin() as session:
             _change(session, lost & Job.cancel_requested, **_ended(Status.cancelled))
-            _change(session, lost & (Job.attempts >= max_attempts), **_ended(Status.failed, message))
+            spent = lost & (Job.attempts >= max_attempts)
+            _change(session, spent, **_ended(Status.failed, message), error_details={"code": "lost"})
             _change(session, lost, **_queued(WAITING))
         self.dispatch()
         self.resend(older_than=silence)

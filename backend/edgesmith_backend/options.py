@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from edgesmith.errors import OptionError
 from edgesmith.options import DataOptions, ImportOptions, Options, describe
+from edgesmith_backend.schemas.common import require_storable
 from edgesmith_backend.tables import Dataset, Model
 
 Kind = TypeVar("Kind", bound=Options)
@@ -16,7 +17,12 @@ _CHANGE_VALUES = ("mean", "scale", "layout", "bgr")
 
 
 def stored(options: Options) -> dict[str, Any]:
-    return options.model_dump(mode="json", exclude_defaults=True)
+    values = options.model_dump(mode="json", exclude_defaults=True)
+    try:
+        require_storable(values)
+    except ValueError as error:
+        raise OptionError(f"Bad options: {error}.") from None
+    return values
 
 
 def from_form(kind: type[Kind], text: str) -> Kind:

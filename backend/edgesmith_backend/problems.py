@@ -1,7 +1,7 @@
 """Turns every error into one shape: a `Problem`."""
 
 import errno
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -11,16 +11,18 @@ from sqlalchemy.exc import IntegrityError
 from starlette.exceptions import HTTPException
 
 from edgesmith.errors import EdgesmithError
-from edgesmith_backend.schemas import Problem
+from edgesmith_backend.schemas.common import FieldFault, Problem
 
 CODES = {
     400: "bad_request",
     401: "unauthorized",
+    403: "forbidden",
     404: "not_found",
     405: "method_not_allowed",
     409: "conflict",
     413: "too_large",
     422: "invalid",
+    429: "too_many_requests",
     500: "internal",
     503: "unavailable",
     507: "disk_full",
@@ -34,9 +36,14 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    printable = detail.encode(errors="replace").decode()
-    body = Problem(code=CODES.get(status, "error"), detail=printable)
+def _printable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def problem(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, fields: Sequence[FieldFault] = ()
+) -> JSONResponse:
+    body = Problem(code=CODES.get(status, "error"), detail=_printable(detail), fields=list(fields))
     return JSONResponse(body.model_dump(), status, headers)
 
 
@@ -44,13 +51,17 @@ def is_disk_full(error: BaseException | None) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def _finding(item: dict[str, Any]) -> str:
+def field_fault(place: Sequence[object], message: str) -> FieldFault:
+    path = ".".join(map(str, place))
+    return FieldFault(path=_printable(path), message=_printable(message.removeprefix("Value error, ")))
+
+
+def _finding(item: dict[str, Any]) -> FieldFault:
     if item["type"] == "json_invalid":
-        return f"the body is not JSON ({item['ctx']['error']})"
+        return field_fault((), f"the body is not JSON ({item['ctx']['error']})")
     if isinstance(item.get("input"), bytes):
-        return 'the body must be JSON, sent with the header "Content-Type: application/json"'
-    place = ".".join(map(str, item["loc"][1:] or item["loc"]))
-    return f"{place}: {item['msg'].removeprefix('Value error, ')}"
+        return field_fault((), 'the body must be JSON, sent with the header "Content-Type: application/json"')
+    return field_fault(item["loc"][1:] or item["loc"], item["msg"])
 
 
 def install(app: FastAPI) -> None:
@@ -65,7 +76,9 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     def invalid(_request: Request, error: RequestValidationError) -> JSONResponse:
-        return problem(422, f"Bad request: {'; '.join(map(_finding, error.errors()[:MAX_FINDINGS]))}.")
+        fields = [_finding(item) for item in error.errors()[:MAX_FINDINGS]]
+        findings = (f"{field.path}: {field.message}".removeprefix(": ") for field in fields)
+        return problem(422, f"Bad request: {'; '.join(findings)}.", fields=fields)
 
     @app.exception_handler(EdgesmithError)
     def unusable(_request: Request, error: EdgesmithError) -> JSONResponse:

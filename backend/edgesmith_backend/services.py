@@ -1,5 +1,7 @@
 """What the API and a worker both connect to."""
 
+import threading
+
 from sqlalchemy.orm import sessionmaker
 
 from edgesmith_backend.blobs import BlobStore
@@ -19,6 +21,8 @@ class Services:
         self.blobs = BlobStore(settings.data / "blobs", settings.scratch)
         self.celery = make_celery(settings.broker)
         self.jobs = JobQueue(self.sessions, self._send)
+        # Set when the server is about to stop, so that event streams end first.
+        self.closing = threading.Event()
 
     def _send(self, job_id: str) -> None:
         self.celery.send_task(RUN_JOB, args=[job_id])

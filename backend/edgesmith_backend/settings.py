@@ -22,6 +22,11 @@ class Settings(BaseSettings):
     database_url: str | None = None
     broker_url: str | None = None
 
+    secure_cookies: bool = Field(
+        default=False, description="Also where the server cannot tell that TLS is used."
+    )
+    session_days: float = Field(default=14, gt=0, le=3650)
+
     upload_limit: ByteSize = Field(default=ByteSize(2 << 30), gt=0)
     job_memory_limit: ByteSize = Field(default=ByteSize(8 << 30), gt=0)
     job_seconds: PositiveFloat = 1800

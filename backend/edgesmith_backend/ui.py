@@ -36,5 +36,4 @@ class SinglePage(StaticFiles):
         response.headers["Cache-Control"] = (
             "max-age=31536000, immutable" if top == ("assets",) else "no-cache"
         )
-        response.headers["X-Content-Type-Options"] = "nosniff"
         return response

@@ -1,7 +1,7 @@
 import pytest
 from fastapi.testclient import TestClient
 
-from edgesmith_backend import tokens
+from edgesmith_backend.access import tokens
 from edgesmith_backend.app import create_api, create_app
 from tests.support.server import TOKEN
 from tests.support.service import open_services
@@ -24,7 +24,7 @@ def routes():
 @pytest.fixture
 def app(routes, services, tmp_path, monkeypatch):
     monkeypatch.setattr("edgesmith_backend.app.create_api", lambda: routes)
-    return create_app(services, static=tmp_path / "static")
+    return create_app(services, lambda _order: {}, static=tmp_path / "static")
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ def created(response):
 
 def refused(response, status):
     assert response.status_code == status, response.text
-    assert set(response.json()) == {"code", "detail"}
+    assert set(response.json()) == {"code", "detail", "fields"}
     return response.json()["detail"]
 
 

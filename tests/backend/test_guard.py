@@ -23,7 +23,11 @@ def test_every_call_but_health_needs_the_token(app, api, header):
             assert operation["security"]
         else:
             open_calls.append((method, path, response.status_code))
-    assert open_calls == [("get", "/health", 200)]
+    assert sorted(open_calls) == [
+        ("get", "/health", 200),
+        ("get", "/session", 200),
+        ("post", "/session", 422),
+    ]
 
 
 def post_endless_upload(app, token, length=None):

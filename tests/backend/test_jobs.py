@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import pytest
 
+from edgesmith_backend.access.tokens import FIRST_USER
 from edgesmith_backend.jobs import JobQueue, Outcome
 from edgesmith_backend.tables import Dataset, Job, Status
 
@@ -27,7 +28,8 @@ class Queue(JobQueue):
 
     def add(self, *needs):
         with self.sessions() as session:
-            job = Dataset(name="d", size_bytes=0, sha256="0", needs=[session.get(Job, id) for id in needs])
+            needed = [session.get(Job, id) for id in needs]
+            job = Dataset(project_id=FIRST_USER, name="d", title="d", size_bytes=0, sha256="0", needs=needed)
             self.submit(session, job)
             return job.id
 
@@ -65,7 +67,7 @@ def test_a_worker_given_up_for_lost_can_no_longer_write(queue):
     lost = queue.claim(job)
     queue.sweep(AT_ONCE, max_attempts=3)
     current = queue.claim(job)
-    assert not queue.heartbeat(lost, "late")
+    assert not queue.heartbeat(lost, ["late"])
     queue.finish(lost, Outcome(Status.failed, "late"))
     queue.release(lost)
     assert queue.row(job).status == Status.running
@@ -75,7 +77,7 @@ def test_a_worker_given_up_for_lost_can_no_longer_write(queue):
 
 def test_a_job_with_a_heartbeat_is_left_alone(queue):
     job = queue.add()
-    assert queue.heartbeat(queue.claim(job), "Compiling")
+    assert queue.heartbeat(queue.claim(job), ["Reading", "Compiling"])
     queue.sweep(AN_HOUR, max_attempts=1)
     assert (queue.row(job).status, queue.row(job).stage) == (Status.running, "Compiling")
     assert queue.sent == [job]
@@ -105,7 +107,7 @@ def test_a_cancelled_job_is_never_retried(queue, worker_lives):
     job = queue.add()
     lease = queue.claim(job)
     queue.cancel(job)
-    assert not queue.heartbeat(lease, "Compiling")
+    assert not queue.heartbeat(lease)
     if worker_lives:
         queue.release(lease)
     else:

@@ -12,6 +12,8 @@ from edgesmith.datasets import DataOptions, Dataset, Samples, read_dataset
 from edgesmith.datasets.fitting import LABEL_ARRAYS
 from edgesmith.errors import DataError
 from edgesmith.ir import Array
+from edgesmith.report.classes import confusion
+from edgesmith.report.limits import what_limits
 from edgesmith.report.models import TensorInfo
 from edgesmith_workers.orders import DatasetOrder, JobFolder, Result, RunOrder
 
@@ -57,6 +59,7 @@ def run(order: RunOrder, folder: JobFolder) -> Result:
     write_arrays(folder.outputs, result.outputs)
     report = result.report.model_dump(mode="json") | _score(inputs, result.outputs)
     summary = {name: report[name] for name in ("latency_ms", "basis", "counters", "accuracy")}
+    summary["limit"] = what_limits(bundle.report, result.report)
     return Result(report=report, summary=summary)
 
 
@@ -84,11 +87,15 @@ def _score(inputs: _Inputs, outputs: Mapping[str, Array]) -> dict[str, Any]:
     samples, fault = inputs.labelled, inputs.label_fault
     if samples is not None:
         try:
-            correct = samples.correct([samples.predictions(outputs, len(samples))])
+            predictions = samples.predictions(outputs, len(samples))
+            correct = samples.correct([predictions])
         except DataError as error:
             fault = error
         else:
+            names = samples.stated_classes or samples.sorted_classes
+            confused = confusion(samples.required_labels(), predictions[: samples.count], names)
             return {
+                "confusion": confused.model_dump(mode="json"),
                 "accuracy": correct / samples.count,
                 "correct": correct,
                 "labelled": samples.count,

@@ -7,6 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+MAX_LINE = 500
+MAX_LOG_BYTES = 256 * 1024
+
 
 class ModelOrder(BaseModel):
     kind: Literal["model"] = "model"
@@ -44,21 +47,76 @@ class RunOrder(BaseModel):
     repeat: int | None
 
 
-Order = ModelOrder | ConversionOrder | DatasetOrder | BuildOrder | RunOrder
+class TrialOrder(BaseModel):
+    kind: Literal["trial"] = "trial"
+    bundle: Path
+    model: Path
+    import_options: dict[str, Any]
+    sample: Path
+    data_options: dict[str, Any]
+
+
+class SupportOrder(BaseModel):
+    kind: Literal["support"] = "support"
+    model: Path
+    candidates: list[dict[str, Any]]
+    options: dict[str, Any]
+
+
+class SweepOrder(BaseModel):
+    kind: Literal["sweep"] = "sweep"
+    model: Path
+    vary: dict[str, Any]
+    options: dict[str, Any]
+    calibration: Path | None
+
+
+class NnlOrder(BaseModel):
+    kind: Literal["nnl"] = "nnl"
+    source: str
+    options: dict[str, Any]
+
+
+class HardwareOrder(BaseModel):
+    kind: Literal["hardware"] = "hardware"
+    target: str
+    description: dict[str, Any]
+
+
+Order = (
+    ModelOrder
+    | ConversionOrder
+    | DatasetOrder
+    | BuildOrder
+    | RunOrder
+    | TrialOrder
+    | SupportOrder
+    | SweepOrder
+    | NnlOrder
+    | HardwareOrder
+)
 ORDER: TypeAdapter[Order] = TypeAdapter(Annotated[Order, Field(discriminator="kind")])
 
 
 class Result(BaseModel):
     error: str | None = None
+    error_details: dict[str, Any] | None = None
     report: dict[str, Any] | None = None
     summary: dict[str, Any] | None = None
 
 
-def describe_fault(error: Exception) -> str:
+def failure(message: str, code: str, **details: object) -> Result:
+    return Result(error=message, error_details={"code": code, **details})
+
+
+def describe_fault(error: Exception) -> Result:
     """What a user is told of an error that is not theirs to mend."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return "The server's disk is full. Free some space in its data folder, then try again."
-    return f"Edgesmith had an internal fault ({type(error).__name__}). The server's log has the details."
+        return failure(
+            "The server's disk is full. Free some space in its data folder, then try again.", "disk_full"
+        )
+    message = f"Edgesmith had an internal fault ({type(error).__name__}). The server's log has the details."
+    return failure(message, "internal")
 
 
 @dataclass(frozen=True)
@@ -74,8 +132,16 @@ class JobFolder:
         return self.root / "result.json"
 
     @property
-    def stages(self) -> Path:
-        return self.root / "stages.txt"
+    def log(self) -> Path:
+        return self.root / "log.txt"
+
+    @property
+    def graphs(self) -> Path:
+        return self.root / "graphs.json"
+
+    @property
+    def source_map(self) -> Path:
+        return self.root / "source_map.json"
 
     @property
     def temporary(self) -> Path:
@@ -103,12 +169,15 @@ class JobFolder:
         return self.root / "uploads"
 
     def announce(self, stage: str) -> None:
-        with self.stages.open("a", encoding="utf-8") as file:
-            file.write(f"{stage}\n")
+        """Adds a line to the job's log. The last one is shown as its stage."""
+        line = "".join(letter if letter.isprintable() else " " for letter in stage[:MAX_LINE])
+        with self.log.open("a", encoding="utf-8") as file:
+            file.write(f"{line}\n")
 
-    def stage(self) -> str:
+    def log_lines(self) -> list[str]:
+        """The whole lines within the log's limit."""
         try:
-            whole_lines = self.stages.read_text(encoding="utf-8").split("\n")[:-1]
+            with self.log.open("rb") as file:
+                return file.read(MAX_LOG_BYTES).decode(errors="replace").replace("\0", "").split("\n")[:-1]
         except FileNotFoundError:
-            whole_lines = []
-        return whole_lines[-1] if whole_lines else "Starting"
+            return []

@@ -4,27 +4,40 @@ import fcntl
 import signal
 import socket
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from types import FrameType
 
 import uvicorn
 from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 
 from edgesmith.errors import OptionError
-from edgesmith_backend import tokens
+from edgesmith_backend.access import tokens
 from edgesmith_backend.app import create_app
 from edgesmith_backend.services import Services
 from edgesmith_backend.settings import ENV_PREFIX, Settings
 from edgesmith_migrations import NewerDatabaseError, upgrade
+from edgesmith_workers.checker import Checker
 from edgesmith_workers.embedded import embedded_worker
 from edgesmith_workers.logs import configure_logging
 
 # A worker whose server was killed holds the lock for a moment longer, while it gives back its jobs.
 LOCK_WAIT_SECONDS = 4
 REQUEST_GRACE_SECONDS = 3
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, closing: threading.Event) -> None:
+        super().__init__(config)
+        self._closing = closing
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._closing.set()
+        super().handle_exit(sig, frame)
 
 
 def run_studio(host: str, port: int, data: Path | None, say: Callable[[str], None]) -> None:
@@ -47,10 +60,11 @@ def run_studio(host: str, port: int, data: Path | None, say: Callable[[str], Non
         # Uploads are spooled to temporary files, and the system's folder for those may be in memory.
         tempfile.tempdir = str(settings.scratch)
 
+        checker = stack.enter_context(closing(Checker(settings.scratch)))
         config = uvicorn.Config(
-            create_app(services), log_config=None, timeout_graceful_shutdown=REQUEST_GRACE_SECONDS
+            create_app(services, checker), log_config=None, timeout_graceful_shutdown=REQUEST_GRACE_SECONDS
         )
-        server = uvicorn.Server(config)
+        server = _Server(config, services.closing)
         # Uvicorn raises a signal again once it has stopped; by default that would skip our clean-up.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)

@@ -7,16 +7,17 @@ import threading
 import time
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from edgesmith_backend.services import Services
-from edgesmith_backend.tables import Job, Status
+from edgesmith_backend.tables import Job, Receipt, Status, now
 from edgesmith_workers.runner import FOLDER_PREFIX
 
 log = logging.getLogger(__name__)
 
 SWEEPS_PER_LEASE = 4
 ABANDONED_SECONDS = 24 * 3600
+KEY_LIFETIME = timedelta(days=7)
 
 
 def sweep_until(stopping: threading.Event, services: Services) -> None:
@@ -30,6 +31,8 @@ def sweep_until(stopping: threading.Event, services: Services) -> None:
                 starting = False
             services.jobs.sweep(timedelta(seconds=settings.lease_seconds), settings.job_attempts)
             clear_scratch(services)
+            with services.sessions.begin() as session:
+                session.execute(delete(Receipt).where(Receipt.created_at < now() - KEY_LIFETIME))
         except Exception:
             log.exception("A sweep failed; the next will try again.")
         stopping.wait(settings.lease_seconds / SWEEPS_PER_LEASE)

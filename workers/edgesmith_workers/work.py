@@ -1,20 +1,37 @@
 """What each kind of job does. This runs only in a child process."""
 
+import zipfile
 from typing import assert_never
 
+from pydantic import TypeAdapter
+
 import edgesmith
+from edgesmith.codegen.source_map import SourceSpan, is_source, source_map
+from edgesmith.passes import CANONICAL, run_passes
+from edgesmith.report.graph import model_report
+from edgesmith.report.histograms import ModelGraphs, graph_view
+from edgesmith.report.limits import flash_bytes, offloaded_share, what_limits
+from edgesmith_workers import designing, studying
 from edgesmith_workers.converting import convert
 from edgesmith_workers.data import describe_dataset, run
 from edgesmith_workers.orders import (
     BuildOrder,
     ConversionOrder,
     DatasetOrder,
+    HardwareOrder,
     JobFolder,
     ModelOrder,
+    NnlOrder,
     Order,
     Result,
     RunOrder,
+    SupportOrder,
+    SweepOrder,
+    TrialOrder,
 )
+from edgesmith_workers.trying import try_sample
+
+_SPANS = TypeAdapter(list[SourceSpan])
 
 
 def perform(order: Order, folder: JobFolder) -> Result:
@@ -29,18 +46,34 @@ def perform(order: Order, folder: JobFolder) -> Result:
             return _build(order, folder)
         case RunOrder():
             return run(order, folder)
+        case TrialOrder():
+            return try_sample(order, folder)
+        case SupportOrder():
+            return studying.support(order, folder)
+        case SweepOrder():
+            return studying.sweep(order, folder)
+        case NnlOrder():
+            return designing.check_nnl(order, folder)
+        case HardwareOrder():
+            return designing.check_hardware(order)
     assert_never(order)
 
 
 def _inspect(order: ModelOrder, folder: JobFolder) -> Result:
     folder.announce("Reading the model")
-    report = edgesmith.inspect(edgesmith.load(order.model, **order.options))
+    model = edgesmith.load(order.model, **order.options)
+    imported = graph_view(model.graph)
+    folder.announce(f"Simplifying {len(model.graph.nodes):,} nodes")
+    graph = run_passes(model.graph, CANONICAL)
+    graphs = ModelGraphs(imported=imported, optimised=graph_view(graph))
+    folder.graphs.write_text(graphs.model_dump_json(), encoding="utf-8")
+    report = model_report(model.name, model.format, graph)
     summary = report.model_dump(include={"format", "macs", "parameters", "weights_bytes"})
     return Result(report=report.model_dump(mode="json"), summary=summary)
 
 
 def _build(order: BuildOrder, folder: JobFolder) -> Result:
-    folder.announce(f"{'Quantising and compiling' if order.calibration else 'Compiling'} for {order.target}")
+    folder.announce("Reading the model")
     bundle = edgesmith.compile(
         order.model,
         target=order.target,
@@ -51,5 +84,16 @@ def _build(order: BuildOrder, folder: JobFolder) -> Result:
     folder.announce("Packing the bundle")
     folder.bundle.write_bytes(bundle.to_zip())
     report = bundle.report
-    sizes = report.memory.model_dump(include={"arena_bytes", "weights_bytes", "code_bytes"})
-    return Result(report=report.model_dump(mode="json"), summary={"macs": report.macs, **sizes})
+    with zipfile.ZipFile(folder.bundle) as archive:
+        files = {name: archive.read(name) for name in report.files if is_source(name)}
+    folder.source_map.write_bytes(_SPANS.dump_json(source_map(files, report)))
+    compared = report.quantisation.accuracy if report.quantisation else None
+    summary = report.memory.model_dump(include={"arena_bytes", "weights_bytes", "code_bytes"}) | {
+        "macs": report.macs,
+        "flash_bytes": flash_bytes(report),
+        "hardware": report.hardware.get("name"),
+        "offloaded": offloaded_share(report),
+        "accuracy": compared.int8_accuracy if compared else None,
+        "limit": what_limits(report),
+    }
+    return Result(report=report.model_dump(mode="json"), summary=summary)

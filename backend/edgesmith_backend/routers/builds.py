@@ -1,34 +1,39 @@
 """Builds: a model compiled for one target."""
 
-from pathlib import PurePath
-
-from fastapi.responses import FileResponse
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from edgesmith.errors import OptionError
 from edgesmith.targets import get_target
-from edgesmith_backend.guard import guarded_router
+from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.options import over_datasets, over_model
+from edgesmith_backend.removal import remove_builds
 from edgesmith_backend.routers.common import (
-    ZIP_RESPONSE,
-    PagingDep,
+    ListingDep,
     ServicesDep,
     SessionDep,
+    Text,
     cancel,
-    download,
+    equal,
     find,
     find_dataset,
-    remove,
 )
-from edgesmith_backend.schemas import BuildDetail, BuildItem, BuildPage, BuildRequest
-from edgesmith_backend.tables import Build, Dataset, Model, Run
+from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.schemas.resources import (
+    BuildChange,
+    BuildDetail,
+    BuildItem,
+    BuildPage,
+    BuildRequest,
+    Compilation,
+)
+from edgesmith_backend.tables import Build, Dataset, Model
 
 router = guarded_router("builds")
 
 
-def _datasets(session: Session, body: BuildRequest) -> list[Dataset]:
-    """Those for calibration and validation, each once."""
+def _datasets(session: Session, body: Compilation, project_id: str) -> dict[str, Dataset]:
+    """Those for calibration and validation, by the field that names each."""
     named = body.model_dump(include={"calibration_id", "validation_id"}, exclude_none=True)
     if body.options.quantize and body.calibration_id is None:
         raise OptionError(
@@ -40,35 +45,56 @@ def _datasets(session: Session, body: BuildRequest) -> list[Dataset]:
             f"options.quantize is missing: {' and '.join(named)} can only serve quantising. "
             'Add "quantize": "int8" to the options.'
         )
-    return list(dict.fromkeys(find_dataset(session, field, value) for field, value in named.items()))
+    return {field: find_dataset(session, field, value, project_id) for field, value in named.items()}
 
 
-@router.post("/models/{model_id}/builds", status_code=201)
-def create_build(services: ServicesDep, session: SessionDep, model_id: str, body: BuildRequest) -> BuildItem:
-    """Queues a build. It waits for its data sets, but reads the model's file itself."""
-    model = find(session, Model, model_id)
+def new_build(session: Session, model: Model, target: str, body: Compilation) -> Build:
     # An unknown target or bad hardware is refused now, and not by a failed job.
-    get_target(body.target).hardware(body.options.hardware)
-    datasets = _datasets(session, body)
+    get_target(target).hardware(body.options.hardware)
+    named = _datasets(session, body, model.project_id)
+    datasets = list(dict.fromkeys(named.values()))
     options = over_model(model, body.options)
     if data_options := over_datasets(datasets, body.options.data_options):
         options["data_options"] = data_options
-    build = Build(
+    names = {field: dataset.name for field, dataset in named.items()}
+    return Build(
+        project_id=model.project_id,
         model_id=model.id,
-        target=body.target,
+        target=target,
         options=options,
         calibration_id=body.calibration_id,
+        calibration_name=names.get("calibration_id"),
         validation_id=body.validation_id,
+        validation_name=names.get("validation_id"),
         needs=datasets,
     )
-    services.jobs.submit(session, build)
-    return BuildItem.model_validate(build)
+
+
+@router.post("/models/{model_id}/builds", status_code=201)
+def create_build(session: SessionDep, maker: MakerDep, model_id: str, body: BuildRequest) -> BuildItem:
+    """Queues a build. It waits for its data sets, but reads the model's file itself."""
+    build = new_build(session, find(session, Model, model_id), body.target, body)
+    build.label, build.fresh = body.label, body.fresh
+    return BuildItem.model_validate(maker.store(build, body))
 
 
 @router.get("/builds")
-def list_builds(session: SessionDep, paging: PagingDep, model_id: str | None = None) -> BuildPage:
-    filters = [] if model_id is None else [Build.model_id == find(session, Model, model_id).id]
-    return BuildPage.model_validate(paging.of(Build, *filters))
+def list_builds(
+    listing: ListingDep,
+    model_id: Text = None,
+    model_name: Text = None,
+    target: Text = None,
+    label: Text = None,
+) -> BuildPage:
+    """`model_name` is that of the uploaded file."""
+    filters = [
+        *listing.naming(Build.model_id, Model, model_id),
+        *equal((Build.target, target), (Build.label, label)),
+    ]
+    if model_name is not None:
+        models = Model.__table__.c
+        filters.append(Build.model_id.in_(select(models.id).where(models.name == model_name)))
+    return BuildPage.model_validate(listing.jobs(Build, *filters))
 
 
 @router.get("/builds/{build_id}")
@@ -76,12 +102,12 @@ def get_build(session: SessionDep, build_id: str) -> BuildDetail:
     return BuildDetail.model_validate(find(session, Build, build_id, with_report=True))
 
 
-@router.get("/builds/{build_id}/bundle", response_class=FileResponse, responses=ZIP_RESPONSE)
-def download_bundle(services: ServicesDep, session: SessionDep, build_id: str) -> FileResponse:
-    """The bundle as a zip, with its files at the root."""
+@router.patch("/builds/{build_id}")
+def change_build(session: SessionDep, build_id: str, body: BuildChange) -> BuildItem:
     build = find(session, Build, build_id)
-    stem = PurePath(find(session, Model, build.model_id).name).stem
-    return download(services, build, build.bundle_blob, f"{stem}-{build.target}.zip")
+    build.label = body.label
+    session.commit()
+    return BuildItem.model_validate(build)
 
 
 @router.post("/builds/{build_id}/cancel")
@@ -93,5 +119,5 @@ def cancel_build(services: ServicesDep, session: SessionDep, build_id: str) -> B
 @router.delete("/builds/{build_id}", status_code=204)
 def delete_build(session: SessionDep, build_id: str) -> None:
     """Deletes the build with its runs, and stops any that are under way."""
-    build = find(session, Build, build_id)
-    remove(session, select(Run.id).where(Run.build_id == build.id), [build.id])
+    remove_builds(session, [build_id])
+    session.commit()

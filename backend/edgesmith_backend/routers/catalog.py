@@ -6,10 +6,11 @@ import edgesmith
 from edgesmith import examples as shipped
 from edgesmith.options import ImportOptions
 from edgesmith.report.models import TargetStatus
-from edgesmith_backend.guard import guarded_router
-from edgesmith_backend.routers.common import ServicesDep, SessionDep
-from edgesmith_backend.routers.models import add_model
-from edgesmith_backend.schemas import ExampleItem, ModelItem
+from edgesmith_backend.access.guard import guarded_router
+from edgesmith_backend.routers.common import Text
+from edgesmith_backend.routers.models import UploaderDep
+from edgesmith_backend.schemas.resources import ModelItem
+from edgesmith_backend.schemas.studio import ExampleItem
 
 router = guarded_router("catalog")
 
@@ -26,10 +27,10 @@ def list_examples() -> list[ExampleItem]:
 
 
 @router.post("/examples/{name}", status_code=201)
-def add_example(services: ServicesDep, session: SessionDep, name: str) -> ModelItem:
+def add_example(uploader: UploaderDep, name: str, project_id: Text = None) -> ModelItem:
     """Makes a model from an example, as if it had been uploaded."""
     examples = {example.name: example.path for example in shipped.list_examples()}
     if name not in examples:
         raise HTTPException(404, f'There is no example "{name}". There are: {", ".join(examples)}.')
     with examples[name].open("rb") as content:
-        return add_model(services, session, examples[name].name, content, ImportOptions())
+        return uploader.add(examples[name].name, content, ImportOptions(), project_id)

@@ -1,20 +1,26 @@
-"""Dependencies and steps that the routers share."""
+"""Dependencies and steps that the routers share. The guard has checked the ids in a path, but no others."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, HTTPException, Query, Request
 from fastapi.responses import FileResponse
-from sqlalchemy import ColumnElement, Select, delete, func, select
+from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session, undefer
 
+from edgesmith_backend.access.caller import Caller, is_id, missing
+from edgesmith_backend.schemas.common import ONE_LINE
 from edgesmith_backend.services import Services
-from edgesmith_backend.tables import UNFINISHED, Dataset, Job, Status
+from edgesmith_backend.tables import UNFINISHED, Dataset, Entity, Job, Member, Project, Role, Status
 
+E = TypeVar("E", bound=Entity)
 J = TypeVar("J", bound=Job)
 
 ZIP = "application/zip"
 BYTES = "application/octet-stream"
+JSON = "application/json"
+
+Text = Annotated[str | None, Query(max_length=200, pattern=ONE_LINE)]
 
 
 def file_response(*media_types: str) -> dict[int | str, dict[str, Any]]:
@@ -42,6 +48,14 @@ def _session(services: ServicesDep) -> Iterator[Session]:
 SessionDep = Annotated[Session, Depends(_session, scope="function")]
 
 
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+CallerDep = Annotated[Caller, Depends(_caller)]
+
+
 class Paging:
     def __init__(
         self,
@@ -53,11 +67,13 @@ class Paging:
         self._limit = limit
         self._offset = offset
 
-    def of(self, table: type[Job], *filters: ColumnElement[bool]) -> dict[str, Any]:
+    def of(
+        self, table: type[Entity], *filters: ColumnElement[bool], counted: type[Entity] | None = None
+    ) -> dict[str, Any]:
         newest_first = select(table).where(*filters).order_by(table.created_at.desc(), table.id)
         return {
             "items": self._session.scalars(newest_first.limit(self._limit).offset(self._offset)).all(),
-            "total": self._session.scalar(select(func.count()).select_from(table).where(*filters)),
+            "total": self._session.scalar(select(func.count()).select_from(counted or table).where(*filters)),
             "limit": self._limit,
             "offset": self._offset,
         }
@@ -66,43 +82,110 @@ class Paging:
 PagingDep = Annotated[Paging, Depends()]
 
 
-def find(session: Session, table: type[J], job_id: str, *, with_report: bool = False) -> J:
-    """The row as it is now. Its report comes in the same query, so that it agrees with the status."""
-    query = select(table).where(table.id == job_id).execution_options(populate_existing=True)
-    if with_report:
+class Listing(Paging):
+    """A page of the jobs that the caller may see."""
+
+    def __init__(
+        self,
+        session: SessionDep,
+        caller: CallerDep,
+        project_id: Text = None,
+        status: Status | None = None,
+        limit: Annotated[int, Query(ge=1, le=200)] = 50,
+        offset: Annotated[int, Query(ge=0, lt=1 << 31)] = 0,
+    ) -> None:
+        super().__init__(session, limit, offset)
+        self._caller = caller
+        self._project_id = project_id
+        self._status = status
+
+    def jobs(self, table: type[Job], *own: ColumnElement[bool]) -> dict[str, Any]:
+        filters = [self._caller.sees(Job.project_id), *self.naming(Job.project_id, Project, self._project_id)]
+        if table is not Job:
+            filters.append(Job.kind == table.__mapper__.polymorphic_identity)
+        if self._status is not None:
+            filters.append(Job.status == self._status)
+        # Without filters on the kind's own table, an index of the jobs gives the count.
+        return self.of(table, *filters, *own, counted=table if own else Job)
+
+    def naming(self, column: Any, table: type[Entity], row_id: str | None) -> list[ColumnElement[bool]]:
+        """The filter for a parameter that holds an id, if it is given."""
+        if row_id is None:
+            return []
+        self._caller.require(self._session, table, row_id, Role.viewer)
+        return [column == row_id]
+
+
+ListingDep = Annotated[Listing, Depends()]
+
+
+def equal(*pairs: tuple[Any, str | None]) -> list[ColumnElement[bool]]:
+    return [column == value for column, value in pairs if value is not None]
+
+
+def containing(text: str | None, *columns: Any) -> list[ColumnElement[bool]]:
+    """Each word must be in one of the columns, in any letter case."""
+    joined = func.coalesce(columns[0], "")
+    for column in columns[1:]:
+        joined = joined.concat(" ").concat(func.coalesce(column, ""))  # type: ignore[assignment]
+    return [func.lower(joined).contains(word.lower(), autoescape=True) for word in (text or "").split()]
+
+
+def find(session: Session, table: type[E], row_id: str, *, with_report: bool = False) -> E:
+    """The row as it is now. A job's report comes in the same query, so that it agrees with the status."""
+    query: Select[Any] = select(table).where(table.id == row_id).execution_options(populate_existing=True)
+    if with_report and issubclass(table, Job):
         query = query.options(undefer(table.report))
-    job = session.scalar(query) if job_id.isalnum() else None
-    if job is None:
-        raise HTTPException(404, f'There is no {table.noun} with the id "{job_id}".')
-    return job
+    row: E | None = session.scalar(query) if is_id(row_id) else None
+    if row is None:
+        raise missing(table, row_id)
+    return row
 
 
-def find_dataset(session: Session, field: str, dataset_id: str) -> Dataset:
+def find_dataset(session: Session, field: str, dataset_id: str, project_id: str) -> Dataset:
     """The data set that a field of the request's body names."""
-    try:
-        return find(session, Dataset, dataset_id)
-    except HTTPException as error:
-        raise HTTPException(404, f"{field}: {error.detail} POST /datasets gives one.") from None
+    dataset = session.get(Dataset, dataset_id) if is_id(dataset_id) else None
+    if dataset is None or dataset.project_id != project_id:
+        absent = f'There is no data set with the id "{dataset_id}" in the model\'s project.'
+        raise HTTPException(404, f"{field}: {absent} POST /datasets gives one.")
+    return dataset
+
+
+def destination(session: Session, caller: Caller, project_id: str | None) -> str:
+    """The project that takes an upload: the one named, or else the caller's own, which is made on first use."""
+    if project_id is None and session.get(Project, caller.user_id) is None:
+        add_own_project(session, caller.user_id, caller.name)
+        session.commit()
+    caller.require(session, Project, project_id or caller.user_id, Role.editor)
+    return project_id or caller.user_id
+
+
+def add_own_project(session: Session, user_id: str, name: str) -> None:
+    members = [Member(user_id=user_id, role=Role.editor)]
+    session.add(Project(id=user_id, name=f"{name}'s models", members=members))
 
 
 def cancel(services: Services, session: Session, table: type[J], job_id: str) -> J:
-    services.jobs.cancel(find(session, table, job_id).id)
+    services.jobs.cancel(job_id)
     return find(session, table, job_id)
 
 
-def remove(session: Session, *groups: Select[Any] | list[str]) -> None:
-    """Deletes groups of jobs by id, dependants first. A worker that has one stops at its next heartbeat."""
-    for ids in groups:
-        session.connection().execute(delete(Job).where(Job.id.in_(ids)))
-    session.commit()
+def require_success(job: Job) -> None:
+    if job.status in UNFINISHED:
+        raise HTTPException(409, f"The {job.noun} is still {job.status}. Ask again when it has succeeded.")
+    if job.status != Status.succeeded:
+        reason = "was cancelled." if job.status == Status.cancelled else f"failed: {job.error}"
+        raise HTTPException(409, f"There is nothing to give, because the {job.noun} {reason}")
+
+
+def product(job: Job, digest: str | None) -> str:
+    require_success(job)
+    if digest is None:
+        raise HTTPException(409, f"An earlier Edgesmith did not store this. Make the {job.noun} again.")
+    return digest
 
 
 def download(
-    services: Services, job: Job, digest: str | None, filename: str, media_type: str = ZIP
+    services: Services, job: Job, digest: str | None, filename: str | None, media_type: str = ZIP
 ) -> FileResponse:
-    if job.status in UNFINISHED:
-        raise HTTPException(409, f"The {job.noun} is still {job.status}. Ask again when it has succeeded.")
-    if digest is None:
-        reason = "was cancelled." if job.status == Status.cancelled else f"failed: {job.error}"
-        raise HTTPException(409, f"There is nothing to download, because the {job.noun} {reason}")
-    return FileResponse(services.blobs.path(digest), media_type=media_type, filename=filename)
+    return FileResponse(services.blobs.path(product(job, digest)), media_type=media_type, filename=filename)

@@ -2,21 +2,28 @@
 
 from fastapi.responses import FileResponse
 
-from edgesmith_backend.guard import guarded_router
+from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.options import over_model
+from edgesmith_backend.removal import remove_jobs
 from edgesmith_backend.routers.common import (
     BYTES,
     ZIP,
-    PagingDep,
+    ListingDep,
     ServicesDep,
     SessionDep,
+    Text,
     cancel,
     download,
     file_response,
     find,
-    remove,
 )
-from edgesmith_backend.schemas import ConversionDetail, ConversionItem, ConversionPage, ConversionRequest
+from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.schemas.resources import (
+    ConversionDetail,
+    ConversionItem,
+    ConversionPage,
+    ConversionRequest,
+)
 from edgesmith_backend.tables import Conversion, Model
 
 router = guarded_router("conversions")
@@ -24,19 +31,21 @@ router = guarded_router("conversions")
 
 @router.post("/models/{model_id}/conversions", status_code=201)
 def create_conversion(
-    services: ServicesDep, session: SessionDep, model_id: str, body: ConversionRequest
+    maker: MakerDep, session: SessionDep, model_id: str, body: ConversionRequest
 ) -> ConversionItem:
     """Queues a conversion. It reads the model's file itself, so it does not wait for the inspection."""
     model = find(session, Model, model_id)
-    conversion = Conversion(model_id=model.id, format=body.format, options=over_model(model, body.options))
-    services.jobs.submit(session, conversion)
-    return ConversionItem.model_validate(conversion)
+    options = over_model(model, body.options)
+    conversion = Conversion(
+        project_id=model.project_id, model_id=model.id, format=body.format, options=options
+    )
+    return ConversionItem.model_validate(maker.store(conversion, body))
 
 
 @router.get("/conversions")
-def list_conversions(session: SessionDep, paging: PagingDep, model_id: str | None = None) -> ConversionPage:
-    filters = [] if model_id is None else [Conversion.model_id == find(session, Model, model_id).id]
-    return ConversionPage.model_validate(paging.of(Conversion, *filters))
+def list_conversions(listing: ListingDep, model_id: Text = None) -> ConversionPage:
+    filters = listing.naming(Conversion.model_id, Model, model_id)
+    return ConversionPage.model_validate(listing.jobs(Conversion, *filters))
 
 
 @router.get("/conversions/{conversion_id}")
@@ -64,4 +73,5 @@ def cancel_conversion(services: ServicesDep, session: SessionDep, conversion_id:
 
 @router.delete("/conversions/{conversion_id}", status_code=204)
 def delete_conversion(session: SessionDep, conversion_id: str) -> None:
-    remove(session, [find(session, Conversion, conversion_id).id])
+    remove_jobs(session, [conversion_id])
+    session.commit()

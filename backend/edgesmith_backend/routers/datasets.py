@@ -3,16 +3,27 @@
 from typing import Annotated
 
 from fastapi import Form, HTTPException, UploadFile
-from sqlalchemy import delete, exists
-from sqlalchemy.orm import aliased
 
 from edgesmith.options import DataOptions
-from edgesmith_backend.guard import guarded_router
+from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.names import safe_name
 from edgesmith_backend.options import from_form, stored
-from edgesmith_backend.routers.common import PagingDep, ServicesDep, SessionDep, cancel, find
-from edgesmith_backend.schemas import DatasetDetail, DatasetItem, DatasetPage
-from edgesmith_backend.tables import UNFINISHED, Dataset, Job, dependencies
+from edgesmith_backend.removal import remove_dataset
+from edgesmith_backend.routers.common import (
+    CallerDep,
+    ListingDep,
+    ServicesDep,
+    SessionDep,
+    Text,
+    cancel,
+    containing,
+    destination,
+    find,
+)
+from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.routers.models import ProjectField
+from edgesmith_backend.schemas.resources import DatasetChange, DatasetDetail, DatasetItem, DatasetPage
+from edgesmith_backend.tables import Dataset
 
 router = guarded_router("datasets")
 
@@ -21,24 +32,35 @@ router = guarded_router("datasets")
 def upload_dataset(
     services: ServicesDep,
     session: SessionDep,
+    caller: CallerDep,
+    maker: MakerDep,
     file: UploadFile,
     options: Annotated[
         str, Form(description='Data options as JSON: `{"mean": 127.5, "scale": 0.5}`.')
     ] = "{}",
+    project_id: ProjectField = None,
 ) -> DatasetItem:
     """Stores an `.npz`, an `.npy`, a CSV file or a zip of images, and queues its reading."""
     stated = stored(from_form(DataOptions, options))
-    blob = services.blobs.put(file.file)
+    owner = destination(session, caller, project_id)
+    blob, name = services.blobs.put(file.file), safe_name(file.filename, "data")
     dataset = Dataset(
-        name=safe_name(file.filename, "data"), size_bytes=blob.size, sha256=blob.digest, options=stated
+        project_id=owner, name=name, title=name, size_bytes=blob.size, sha256=blob.digest, options=stated
     )
-    services.jobs.submit(session, dataset)
-    return DatasetItem.model_validate(dataset)
+    return DatasetItem.model_validate(maker.store(dataset, name, blob.digest, stated, owner))
 
 
 @router.get("/datasets")
-def list_datasets(paging: PagingDep) -> DatasetPage:
-    return DatasetPage.model_validate(paging.of(Dataset))
+def list_datasets(listing: ListingDep, q: Text = None) -> DatasetPage:
+    return DatasetPage.model_validate(listing.jobs(Dataset, *containing(q, Dataset.title, Dataset.name)))
+
+
+@router.patch("/datasets/{dataset_id}")
+def change_dataset(session: SessionDep, dataset_id: str, body: DatasetChange) -> DatasetItem:
+    dataset = find(session, Dataset, dataset_id)
+    dataset.title = body.title
+    session.commit()
+    return DatasetItem.model_validate(dataset)
 
 
 @router.get("/datasets/{dataset_id}")
@@ -55,12 +77,6 @@ def cancel_dataset(services: ServicesDep, session: SessionDep, dataset_id: str) 
 @router.delete("/datasets/{dataset_id}", status_code=204)
 def delete_dataset(session: SessionDep, dataset_id: str) -> None:
     """Deletes a data set that no unfinished job needs. Builds and runs that have ended keep their results."""
-    dataset = find(session, Dataset, dataset_id)
-    user = aliased(Job)
-    needed = exists().where(
-        dependencies.c.needs_id == dataset.id, dependencies.c.job_id == user.id, user.status.in_(UNFINISHED)
-    )
-    # One statement, so that a job that is submitted meanwhile cannot lose its data.
-    if not session.connection().execute(delete(Job).where(Job.id == dataset.id, ~needed)).rowcount:
+    if not remove_dataset(session, dataset_id):
         raise HTTPException(409, "Builds or runs still need this data set. Wait for them, or cancel them.")
     session.commit()

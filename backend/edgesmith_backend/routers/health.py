@@ -1,4 +1,4 @@
-"""The one call that needs no token."""
+"""Whether the server is ready. It needs no token."""
 
 from importlib.metadata import version
 
@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
 from edgesmith_backend.routers.common import SessionDep
-from edgesmith_backend.schemas import Health
+from edgesmith_backend.schemas.common import Health
 from edgesmith_backend.tables import Job
 
 router = APIRouter(tags=["health"])

@@ -1,56 +1,171 @@
-"""Uploaded models. A model's job is its inspection."""
+"""Uploaded models and their versions. A model's job is its inspection."""
 
 from typing import Annotated, BinaryIO
 
-from fastapi import Form, HTTPException, UploadFile
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from fastapi import Depends, Form, HTTPException, UploadFile
+from fastapi.responses import FileResponse
+from sqlalchemy import ColumnElement, exists, select, update
 
 from edgesmith.options import ImportOptions
-from edgesmith_backend.guard import guarded_router
+from edgesmith.report.histograms import ModelGraphs
+from edgesmith_backend.access.guard import guarded_router
+from edgesmith_backend.figures import figures, leading_runs
 from edgesmith_backend.names import safe_name
 from edgesmith_backend.options import from_form, stored
-from edgesmith_backend.routers.common import PagingDep, ServicesDep, SessionDep, cancel, find, remove
-from edgesmith_backend.schemas import ModelDetail, ModelItem, ModelPage
-from edgesmith_backend.services import Services
-from edgesmith_backend.tables import Build, Conversion, Model, Run
+from edgesmith_backend.removal import remove_models
+from edgesmith_backend.routers.common import (
+    BYTES,
+    JSON,
+    CallerDep,
+    ListingDep,
+    ServicesDep,
+    SessionDep,
+    Text,
+    cancel,
+    containing,
+    destination,
+    download,
+    equal,
+    file_response,
+    find,
+)
+from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.schemas.resources import ModelChange, ModelDetail, ModelItem, ModelPage
+from edgesmith_backend.schemas.studio import VersionFigures
+from edgesmith_backend.tables import Build, Model, Role, Status, new_id
+
+HISTORY_VERSIONS = 50
+HISTORY_BUILDS = 2000
 
 router = guarded_router("models")
 
+ProjectField = Annotated[str | None, Form(description="By default, the caller's own project.")]
 
-def add_model(
-    services: Services, session: Session, name: str | None, content: BinaryIO, options: ImportOptions
-) -> ModelItem:
-    blob = services.blobs.put(content)
-    model = Model(
-        name=safe_name(name, "model"),
-        size_bytes=blob.size,
-        sha256=blob.digest,
-        options=stored(options),
-    )
-    services.jobs.submit(session, model)
-    return ModelItem.model_validate(model)
+
+def is_latest() -> ColumnElement[bool]:
+    later = Model.__table__.alias()
+    return ~exists().where(later.c.series_id == Model.series_id, later.c.version > Model.version)
+
+
+class Uploader:
+    def __init__(
+        self, services: ServicesDep, session: SessionDep, caller: CallerDep, maker: MakerDep
+    ) -> None:
+        self._services, self._session, self._caller, self._maker = services, session, caller, maker
+
+    def add(
+        self,
+        name: str | None,
+        content: BinaryIO,
+        options: ImportOptions,
+        project_id: str | None,
+        version_of: str | None = None,
+    ) -> ModelItem:
+        if version_of is None:
+            owner = destination(self._session, self._caller, project_id)
+        else:
+            self._caller.require(self._session, Model, version_of, Role.editor)
+            owner = find(self._session, Model, version_of).project_id
+            if project_id not in (None, owner):
+                raise HTTPException(422, "A new version goes to its model's project. Leave out project_id.")
+        blob, name = self._services.blobs.put(content), safe_name(name, "model")
+        model = Model(
+            id=new_id(),
+            project_id=owner,
+            name=name,
+            size_bytes=blob.size,
+            sha256=blob.digest,
+            options=stored(options),
+        )
+        model.title, model.series_id, model.version = name, model.id, 1
+        if version_of is not None:
+            series = Model.series_id == find(self._session, Model, version_of).series_id
+            last = self._session.scalars(
+                select(Model).where(series).order_by(Model.version.desc()).limit(1)
+            ).one()
+            model.title, model.series_id, model.version = last.title, last.series_id, last.version + 1
+        return ModelItem.model_validate(
+            self._maker.store(model, name, blob.digest, options, owner, version_of)
+        )
+
+
+UploaderDep = Annotated[Uploader, Depends()]
 
 
 @router.post("/models", status_code=201)
 def upload_model(
-    services: ServicesDep,
-    session: SessionDep,
+    uploader: UploaderDep,
     file: UploadFile,
     options: Annotated[str, Form(description='Import options as JSON: `{"dims": {"height": 224}}`.')] = "{}",
+    project_id: ProjectField = None,
+    version_of: Annotated[str | None, Form(description="A model that this is a new version of.")] = None,
 ) -> ModelItem:
     """Stores a model and queues its inspection."""
-    return add_model(services, session, file.filename, file.file, from_form(ImportOptions, options))
+    return uploader.add(file.filename, file.file, from_form(ImportOptions, options), project_id, version_of)
 
 
 @router.get("/models")
-def list_models(paging: PagingDep) -> ModelPage:
-    return ModelPage.model_validate(paging.of(Model))
+def list_models(
+    listing: ListingDep, q: Text = None, series_id: Text = None, latest: bool = False
+) -> ModelPage:
+    """`q` holds words to find in titles, file names and notes. `latest` leaves out earlier versions."""
+    filters = [*containing(q, Model.title, Model.name, Model.note), *equal((Model.series_id, series_id))]
+    return ModelPage.model_validate(listing.jobs(Model, *filters, *([is_latest()] if latest else [])))
 
 
 @router.get("/models/{model_id}")
 def get_model(session: SessionDep, model_id: str) -> ModelDetail:
     return ModelDetail.model_validate(find(session, Model, model_id, with_report=True))
+
+
+@router.patch("/models/{model_id}")
+def change_model(session: SessionDep, model_id: str, body: ModelChange) -> ModelItem:
+    model = find(session, Model, model_id)
+    if body.title is not None:
+        session.connection().execute(
+            update(Model).where(Model.series_id == model.series_id).values(title=body.title)
+        )
+    if body.note is not None:
+        model.note = body.note
+    session.commit()
+    return ModelItem.model_validate(find(session, Model, model_id))
+
+
+@router.get("/models/{model_id}/file", response_class=FileResponse, responses=file_response(BYTES))
+def download_model(services: ServicesDep, session: SessionDep, model_id: str) -> FileResponse:
+    """The file as it was uploaded."""
+    model = find(session, Model, model_id)
+    return FileResponse(services.blobs.path(model.sha256), media_type=BYTES, filename=model.name)
+
+
+@router.get("/models/{model_id}/graphs", response_model=ModelGraphs)
+def get_model_graphs(services: ServicesDep, session: SessionDep, model_id: str) -> FileResponse:
+    """The graph before and after optimisation, with histograms of the weights."""
+    model = find(session, Model, model_id)
+    return download(services, model, model.graphs_blob, None, JSON)
+
+
+@router.get("/models/{model_id}/history")
+def get_model_history(session: SessionDep, model_id: str) -> list[VersionFigures]:
+    """The model's last 50 versions, oldest first, with the figures of their builds."""
+    series = select(Model).where(Model.series_id == find(session, Model, model_id).series_id)
+    versions = session.scalars(series.order_by(Model.version.desc()).limit(HISTORY_VERSIONS)).all()
+    good = select(Build).where(
+        Build.model_id.in_([model.id for model in versions]), Build.status == Status.succeeded
+    )
+    newest: dict[tuple[str, ...], Build] = {}
+    for build in session.scalars(good.order_by(Build.created_at.desc()).limit(HISTORY_BUILDS)):
+        hardware = (build.summary or {}).get("hardware", "")
+        newest.setdefault((build.model_id, build.target, hardware, build.options.get("quantize", "")), build)
+    builds = [newest[key] for key in sorted(newest)]
+    runs = leading_runs(session, builds)
+    return [
+        VersionFigures(
+            model=ModelItem.model_validate(model),
+            figures=[figures(build, runs.get(build.id)) for build in builds if build.model_id == model.id],
+        )
+        for model in reversed(versions)
+    ]
 
 
 @router.post("/models/{model_id}/inspect")
@@ -72,9 +187,8 @@ def cancel_model(services: ServicesDep, session: SessionDep, model_id: str) -> M
 
 
 @router.delete("/models/{model_id}", status_code=204)
-def delete_model(session: SessionDep, model_id: str) -> None:
-    """Deletes the model with its conversions, its builds and their runs, and stops any that are under way."""
-    model = find(session, Model, model_id)
-    builds = select(Build.id).where(Build.model_id == model.id)
-    conversions = select(Conversion.id).where(Conversion.model_id == model.id)
-    remove(session, conversions, select(Run.id).where(Run.build_id.in_(builds)), builds, [model.id])
+def delete_model(session: SessionDep, model_id: str, all_versions: bool = False) -> None:
+    """Deletes the model with all that was made from it, and stops any of that which is under way."""
+    series = select(Model.id).where(Model.series_id == find(session, Model, model_id).series_id)
+    remove_models(session, list(session.scalars(series)) if all_versions else [model_id])
+    session.commit()

@@ -2,57 +2,58 @@
 
 from fastapi.responses import FileResponse
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from edgesmith.errors import OptionError
-from edgesmith_backend.guard import guarded_router
+from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.options import over_datasets, stored
+from edgesmith_backend.removal import remove_jobs
 from edgesmith_backend.routers.common import (
     ZIP_RESPONSE,
-    PagingDep,
+    ListingDep,
     ServicesDep,
     SessionDep,
+    Text,
     cancel,
     download,
     find,
     find_dataset,
-    remove,
 )
-from edgesmith_backend.schemas import RunDetail, RunItem, RunPage, RunRequest
+from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.schemas.resources import RunDetail, RunItem, RunPage, RunRequest
 from edgesmith_backend.tables import Build, Model, Run
 
 router = guarded_router("runs")
 
 
-@router.post("/builds/{build_id}/runs", status_code=201)
-def create_run(
-    services: ServicesDep, session: SessionDep, build_id: str, body: RunRequest | None = None
-) -> RunItem:
-    """Queues a run, which waits for its build and its data set, and fails if either does."""
-    body = body or RunRequest()
-    build = find(session, Build, build_id)
-    run = Run(build_id=build.id, repeat=body.repeat, data_options={}, needs=[build])
+def new_run(session: Session, build: Build, body: RunRequest) -> Run:
+    run = Run(project_id=build.project_id, build=build, repeat=body.repeat, data_options={}, needs=[build])
     if body.dataset_id is not None:
-        dataset = find_dataset(session, "dataset_id", body.dataset_id)
+        dataset = find_dataset(session, "dataset_id", body.dataset_id, build.project_id)
         run.needs.append(dataset)
         run.dataset_id, run.dataset_name = dataset.id, dataset.name
         run.data_options = over_datasets([dataset], body.data_options)
     elif stored(body.data_options):
         raise OptionError("dataset_id is missing: data_options say how to read a data set.")
-    services.jobs.submit(session, run)
-    return RunItem.model_validate(run)
+    return run
+
+
+@router.post("/builds/{build_id}/runs", status_code=201)
+def create_run(
+    session: SessionDep, maker: MakerDep, build_id: str, body: RunRequest | None = None
+) -> RunItem:
+    """Queues a run, which waits for its build and its data set, and fails if either does."""
+    run = new_run(session, find(session, Build, build_id), body or RunRequest())
+    return RunItem.model_validate(maker.store(run, body))
 
 
 @router.get("/runs")
-def list_runs(
-    session: SessionDep, paging: PagingDep, build_id: str | None = None, model_id: str | None = None
-) -> RunPage:
-    filters = []
-    if build_id is not None:
-        filters.append(Run.build_id == find(session, Build, build_id).id)
-    if model_id is not None:
-        builds = select(Build.id).where(Build.model_id == find(session, Model, model_id).id)
-        filters.append(Run.build_id.in_(builds.correlate(None)))
-    return RunPage.model_validate(paging.of(Run, *filters))
+def list_runs(listing: ListingDep, build_id: Text = None, model_id: Text = None) -> RunPage:
+    filters = listing.naming(Run.build_id, Build, build_id)
+    builds = Build.__table__.c
+    for of_model in listing.naming(builds.model_id, Model, model_id):
+        filters.append(Run.build_id.in_(select(builds.id).where(of_model)))
+    return RunPage.model_validate(listing.jobs(Run, *filters))
 
 
 @router.get("/runs/{run_id}")
@@ -82,4 +83,5 @@ def cancel_run(services: ServicesDep, session: SessionDep, run_id: str) -> RunIt
 
 @router.delete("/runs/{run_id}", status_code=204)
 def delete_run(session: SessionDep, run_id: str) -> None:
-    remove(session, [find(session, Run, run_id).id])
+    remove_jobs(session, [run_id])
+    session.commit()

@@ -1,62 +1,21 @@
-"""What the API takes and gives."""
+"""Models, conversions, data sets, builds, runs and trials."""
 
-from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from edgesmith.bundle.bundle import MAX_REPEAT
 from edgesmith.options import CompileOptions, DataOptions, ImportOptions
+from edgesmith.report.classes import Confusion, TrialReport
 from edgesmith.report.models import Basis, ModelReport, Report, RunReport, TensorInfo
-from edgesmith_backend.tables import Status
-
-Item = TypeVar("Item")
+from edgesmith_backend.schemas.common import JobItem, Note, Page, Reply, Request, Title
 
 Format = Literal["onnx", "nnef", "nnl"]
 
 
-class Reply(BaseModel):
-    model_config = ConfigDict(from_attributes=True, json_schema_serialization_defaults_required=True)
-
-
-class Problem(Reply):
-    """The body of every 4xx and 5xx answer."""
-
-    code: str = Field(description="A stable name for the kind of error, such as `not_found`.")
-    detail: str = Field(description="The cause and what to do next, fit to show to a person.")
-
-
-class Page(Reply, Generic[Item]):
-    items: list[Item] = Field(description="Newest first.")
-    total: int
-    limit: int
-    offset: int
-
-
-class Health(Reply):
-    status: str = "ok"
-    version: str
-
-
-class ExampleItem(Reply):
-    name: str
-    title: str
-    description: str
-
-
-class JobItem(Reply):
-    id: str
-    status: Status
-    stage: str = Field(description="What the job is doing or waiting for. Empty once it has ended.")
-    error: str | None = Field(description="Why the job failed.")
-    cancel_requested: bool
-    created_at: datetime
-    started_at: datetime | None
-    finished_at: datetime | None
-
-
 class UploadItem(JobItem):
     name: str = Field(description="The uploaded file's name.")
+    title: str = Field(description="The name to show: the file's, until it is renamed.")
     size_bytes: int
     sha256: str
 
@@ -70,16 +29,22 @@ class ModelSummary(Reply):
 
 class ModelItem(UploadItem):
     options: dict[str, Any] = Field(description="The import options, which its builds inherit.")
+    series_id: str = Field(description="What the versions of one model share.")
+    version: int
+    note: str = Field(description="What is particular to this version.")
     summary: ModelSummary | None
+
+
+class ModelChange(Request):
+    title: Title | None = Field(default=None, description="It renames every version.")
+    note: Note | None = None
 
 
 class ModelDetail(ModelItem):
     report: ModelReport | None
 
 
-class ConversionRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class ConversionRequest(Request):
     format: Format
     options: ImportOptions = Field(default_factory=ImportOptions)
 
@@ -117,14 +82,15 @@ class DatasetItem(UploadItem):
     summary: DatasetSummary | None
 
 
+class DatasetChange(Request):
+    title: Title
+
+
 class DatasetDetail(DatasetItem):
     report: DatasetReport | None
 
 
-class BuildRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    target: str = Field(description="A name from `GET /targets`.")
+class Compilation(Request):
     options: CompileOptions = Field(default_factory=CompileOptions)
     calibration_id: str | None = Field(default=None, description="A data set. `options.quantize` needs it.")
     validation_id: str | None = Field(
@@ -132,11 +98,28 @@ class BuildRequest(BaseModel):
     )
 
 
+class BuildRequest(Compilation):
+    target: str = Field(description="A name from `GET /targets`.")
+    label: Title | None = Field(default=None, description="`GET /builds?label=` finds the build by it.")
+    fresh: bool = Field(default=False, description="Compile even if an equal build is stored.")
+
+
+class BuildChange(Request):
+    label: Title | None
+
+
 class BuildSummary(Reply):
     macs: int
     arena_bytes: int
     weights_bytes: int
     code_bytes: int
+    flash_bytes: int | None = Field(default=None, description="Code plus weights.")
+    hardware: str | None = None
+    offloaded: float | None = Field(default=None, description="The share of MACs off the CPU. Null on cpu.")
+    accuracy: float | None = Field(
+        default=None, description="Of the quantised graph, on the validation data."
+    )
+    limit: str | None = Field(default=None, description="What limits it, as far as is known without a run.")
 
 
 class BuildItem(JobItem):
@@ -145,6 +128,10 @@ class BuildItem(JobItem):
     options: dict[str, Any] = Field(description="The options asked for, over those of the model.")
     calibration_id: str | None = Field(description="Null also once the data set is deleted.")
     validation_id: str | None
+    calibration_name: str | None
+    validation_name: str | None
+    label: str | None
+    reused_from: str | None = Field(description="The equal build whose bundle this one took.")
     summary: BuildSummary | None
 
 
@@ -152,9 +139,7 @@ class BuildDetail(BuildItem):
     report: Report | None
 
 
-class RunRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class RunRequest(Request):
     dataset_id: str | None = Field(default=None, description="Without it, the run takes seeded inputs.")
     data_options: DataOptions = Field(default_factory=DataOptions, description="Over the data set's own.")
     repeat: int | None = Field(default=None, ge=1, le=MAX_REPEAT, description="By default, the target's own.")
@@ -165,6 +150,7 @@ class RunSummary(Reply):
     basis: Basis
     counters: dict[str, int]
     accuracy: float | None
+    limit: str | None = Field(default=None, description="What limits it, in a sentence.")
 
 
 class ScoredRunReport(RunReport):
@@ -174,6 +160,7 @@ class ScoredRunReport(RunReport):
     accuracy_basis: Basis = "counted"
     correct: int | None
     labelled: int | None
+    confusion: Confusion | None = None
     notes: list[str] = Field(description="Why labels gave no accuracy.")
 
 
@@ -188,6 +175,19 @@ class RunItem(JobItem):
 
 class RunDetail(RunItem):
     report: ScoredRunReport | None
+
+
+class TrialItem(UploadItem):
+    build_id: str
+    options: dict[str, Any] = Field(description="The data options asked for, over those of the build.")
+
+
+class TrialDetail(TrialItem):
+    report: TrialReport | None
+
+
+class TrialPage(Page[TrialItem]):
+    pass
 
 
 class ModelPage(Page[ModelItem]):

@@ -1,0 +1,66 @@
+"""The user behind a request, and their rights in projects."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import HTTPException
+from sqlalchemy import ColumnElement, SQLColumnExpression, select, true
+from sqlalchemy.orm import Session
+
+from edgesmith_backend.tables import Comparison, Entity, Job, Member, Project, Role
+
+
+def missing(table: type[Entity], row_id: str) -> HTTPException:
+    return HTTPException(404, f'There is no {table.noun} with the id "{row_id}".')
+
+
+def is_id(text: str) -> bool:
+    return text.isascii() and text.isalnum()
+
+
+@dataclass(frozen=True)
+class Caller:
+    user_id: str
+    name: str
+    admin: bool
+    token_id: str
+
+    def role(self, session: Session, project_id: str) -> Role | None:
+        if self.admin:
+            return Role.editor
+        own = (Member.project_id == project_id) & (Member.user_id == self.user_id)
+        return session.scalar(select(Member.role).where(own))
+
+    def sees(self, project_id: SQLColumnExpression[str]) -> ColumnElement[bool]:
+        if self.admin:
+            return true()
+        return project_id.in_(select(Member.project_id).where(Member.user_id == self.user_id))
+
+    def require(self, session: Session, table: type[Entity], row_id: str, needed: Role) -> None:
+        """What lies in a project that the caller is not in looks as if it did not exist."""
+        project_id = _project_of(session, table, row_id) if is_id(row_id) else None
+        role = self.role(session, project_id) if project_id else None
+        if role is None:
+            raise missing(table, row_id)
+        if needed == Role.editor and role != Role.editor:
+            raise HTTPException(
+                403, "You are a viewer in this project. Ask one of its editors for that role."
+            )
+
+    def require_admin(self) -> None:
+        if not self.admin:
+            raise HTTPException(403, "Only an administrator may do this.")
+
+
+def _project_of(session: Session, table: type[Entity], row_id: str) -> str | None:
+    query: Any
+    if table is Project:
+        query = select(Project.id).where(Project.id == row_id)
+    elif table is Comparison:
+        query = select(Comparison.project_id).where(Comparison.id == row_id)
+    else:
+        query = select(Job.project_id).where(Job.id == row_id)
+        if table is not Job:
+            query = query.where(Job.kind == table.__mapper__.polymorphic_identity)
+    project_id: str | None = session.scalar(query)
+    return project_id

@@ -1,0 +1,62 @@
+"""A stored build as the shell commands that make it again."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from edgesmith_backend.tables import Build, Model
+
+HARDWARE_FILE = "hardware.json"
+
+# Options that are maps: a flag for each entry.
+_PAIRS = {"dims": "--dim", "shapes": "--shape", "state": "--state", "pins": "--pin"}
+_WHEN_FALSE = {"optimize": "-O0", "bias_correction": "--no-bias-correction"}
+
+
+def cli_command(build: Build, model: Model) -> str:
+    """For a folder that holds the uploads under their own names."""
+    options, lines = dict(build.options), []
+    if isinstance(options.get("hardware"), dict):
+        lines.append(f"printf %s {shlex.quote(json.dumps(options['hardware']))} > {HARDWARE_FILE}")
+        options["hardware"] = HARDWARE_FILE
+    if options.pop("tuning", None):
+        lines.append("# EARLIER is the folder of this build's bundle, which holds its choice of kernels.")
+        options["tuning"] = "EARLIER"
+    options |= {"calibration": build.calibration_name, "validation": build.validation_name}
+    words = ["edgesmith", "compile", model.name, "--target", build.target, *_flags(options), "-o", "bundle"]
+    return "\n".join([*lines, shlex.join(words)])
+
+
+def _flags(options: dict[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        if name in _PAIRS:
+            for key, item in value.items():
+                yield from (_PAIRS[name], f"{key}={_text(item, 'x')}")
+        elif name == "data_options":
+            yield from _flags(value)
+        elif name == "camera":
+            # On the command line, the camera's mean and scale default to those of the data.
+            camera = {"layout": "nhwc", "mean": [0], "scale": [1]} | value
+            yield from (flag, camera["layout"])
+            yield from _flags({"camera_mean": camera["mean"], "camera_scale": camera["scale"]})
+        elif name == "keep_float":
+            for node in value:
+                yield from (flag, node)
+        elif isinstance(value, bool):
+            yield flag if value else _WHEN_FALSE[name]
+        elif value is not None:
+            yield from (flag, _text(value, ","))
+
+
+def _text(value: object, separator: str) -> str:
+    return separator.join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def curl_command(build: Build, url: str) -> str:
+    """`url` is that of the model's builds."""
+    body = {"target": build.target, "options": build.options}
+    body |= {name: value for name in ("calibration_id", "validation_id") if (value := getattr(build, name))}
+    rest = shlex.join(["-H", "Content-Type: application/json", "-d", json.dumps(body), url])
+    return f'curl --fail-with-body -H "Authorization: Bearer $EDGESMITH_TOKEN" {rest}'

@@ -1,0 +1,135 @@
+"""Comparisons: one call that builds and runs a model on many targets."""
+
+from pathlib import PurePath
+
+from fastapi import Response
+from sqlalchemy import delete
+
+from edgesmith.errors import OptionError
+from edgesmith.options import CompileOptions
+from edgesmith.report.export import Document, Table
+from edgesmith.targets import get_target, target_names
+from edgesmith_backend.access.guard import guarded_router
+from edgesmith_backend.figures import figures
+from edgesmith_backend.jobs import first_stage
+from edgesmith_backend.routers.builds import new_build
+from edgesmith_backend.routers.common import CallerDep, PagingDep, ServicesDep, SessionDep, Text, equal, find
+from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.routers.reports import EXPORT_RESPONSE, ExportFormat, exported
+from edgesmith_backend.routers.runs import new_run
+from edgesmith_backend.schemas.resources import RunRequest
+from edgesmith_backend.schemas.studio import (
+    Candidate,
+    Candidates,
+    ComparisonItem,
+    ComparisonPage,
+    ComparisonRequest,
+)
+from edgesmith_backend.tables import UNFINISHED, Comparison, ComparisonEntry, Model
+
+COLUMNS = {
+    "target": "Target",
+    "hardware": "Hardware",
+    "status": "Status",
+    "latency_ms": "Latency (ms)",
+    "basis": "Basis",
+    "ram_bytes": "RAM (bytes)",
+    "flash_bytes": "Flash (bytes)",
+    "accuracy": "Accuracy",
+    "offloaded": "Offloaded",
+    "limit": "What limits it",
+    "error": "Error",
+}
+
+router = guarded_router("comparisons")
+
+
+def candidates_of(body: Candidates, options: CompileOptions) -> list[Candidate]:
+    if options.hardware is not None:
+        raise OptionError('options.hardware suits one target only. Give each of the "candidates" its own.')
+    candidates = body.candidates or [Candidate(target=name) for name in target_names()]
+    for candidate in candidates:
+        get_target(candidate.target).hardware(candidate.hardware)
+    return candidates
+
+
+def _item(comparison: Comparison) -> ComparisonItem:
+    rows = [figures(entry.build, entry.run) for entry in comparison.entries]
+    return ComparisonItem(
+        id=comparison.id,
+        project_id=comparison.project_id,
+        model_id=comparison.model_id,
+        created_at=comparison.created_at,
+        finished=all(row.status not in UNFINISHED for row in rows),
+        rows=rows,
+    )
+
+
+@router.post("/models/{model_id}/comparisons", status_code=201)
+def create_comparison(
+    session: SessionDep, maker: MakerDep, model_id: str, body: ComparisonRequest | None = None
+) -> ComparisonItem:
+    """Queues a build and a run for each candidate. One that fails leaves the others alone."""
+    body = body or ComparisonRequest()
+    model = find(session, Model, model_id)
+    comparison = Comparison(project_id=model.project_id, model_id=model.id)
+    for position, candidate in enumerate(candidates_of(body, body.options)):
+        options = body.options.model_copy(update={"hardware": candidate.hardware})
+        build = new_build(session, model, candidate.target, body.model_copy(update={"options": options}))
+        if body.dataset_id is None and body.validation_id is not None:
+            # It is read as the build reads it.
+            data = RunRequest(
+                dataset_id=body.validation_id, data_options=build.options.get("data_options", {})
+            )
+        else:
+            data = RunRequest(dataset_id=body.dataset_id)
+        run = new_run(session, build, data)
+        build.stage, run.stage = first_stage(build.needs), first_stage(run.needs)
+        comparison.entries.append(ComparisonEntry(position=position, build=build, run=run))
+    return _item(maker.store(comparison, body))
+
+
+@router.get("/comparisons")
+def list_comparisons(
+    paging: PagingDep, caller: CallerDep, model_id: Text = None, project_id: Text = None
+) -> ComparisonPage:
+    named = equal((Comparison.model_id, model_id), (Comparison.project_id, project_id))
+    page = paging.of(Comparison, caller.sees(Comparison.project_id), *named)
+    return ComparisonPage.model_validate(page | {"items": list(map(_item, page["items"]))})
+
+
+@router.get("/comparisons/{comparison_id}")
+def get_comparison(session: SessionDep, comparison_id: str) -> ComparisonItem:
+    return _item(find(session, Comparison, comparison_id))
+
+
+@router.get("/comparisons/{comparison_id}/export", response_class=Response, responses=EXPORT_RESPONSE)
+def export_comparison(session: SessionDep, comparison_id: str, format: ExportFormat) -> Response:
+    comparison = get_comparison(session, comparison_id)
+    model = find(session, Model, comparison.model_id)
+    rows = [list(map(row.model_dump(mode="json").get, COLUMNS)) for row in comparison.rows]
+    document = Document(
+        f"{model.title}, version {model.version}, on each target",
+        Table("Targets", list(COLUMNS.values()), rows),
+        notes=["Latencies of different bases cannot be ranked. Accuracy and offloaded work are shares of 1."],
+    )
+    return exported(format, f"{PurePath(model.name).stem}-comparison", document, comparison)
+
+
+@router.post("/comparisons/{comparison_id}/cancel")
+def cancel_comparison(services: ServicesDep, session: SessionDep, comparison_id: str) -> ComparisonItem:
+    """Stops its builds and runs that have not ended."""
+    entries = find(session, Comparison, comparison_id).entries
+    # Runs first, or they would fail for lack of their builds.
+    for job_id in [*(entry.run_id for entry in entries), *(entry.build_id for entry in entries)]:
+        if job_id is not None:
+            services.jobs.cancel(job_id)
+    session.expire_all()
+    return get_comparison(session, comparison_id)
+
+
+@router.delete("/comparisons/{comparison_id}", status_code=204)
+def delete_comparison(session: SessionDep, comparison_id: str) -> None:
+    """Its builds and runs stay."""
+    session.execute(delete(Comparison).where(Comparison.id == comparison_id))
+    session.commit()

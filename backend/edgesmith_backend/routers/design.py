@@ -1,0 +1,66 @@
+"""What the editors ask as a user types. Another process answers, since it must parse what was typed."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import Body, Depends, HTTPException, Request
+
+from edgesmith.errors import OptionError
+from edgesmith.targets import get_target
+from edgesmith.targets.base import Target
+from edgesmith_backend.access.guard import guarded_router
+from edgesmith_backend.options import stored
+from edgesmith_backend.schemas.common import require_storable
+from edgesmith_backend.schemas.studio import HardwareCatalog, HardwareCheck, NnlCheck, NnlRequest
+
+# Takes an order for a job's child, and gives its report.
+Checker = Callable[[dict[str, Any]], dict[str, Any]]
+
+router = guarded_router("design")
+
+
+async def _checker(request: Request) -> Checker:
+    checker: Checker = request.app.state.checker
+    return checker
+
+
+CheckerDep = Annotated[Checker, Depends(_checker)]
+
+
+def _target(name: str) -> Target[Any]:
+    try:
+        return get_target(name)
+    except OptionError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+@router.post("/nnl/check")
+def check_nnl(checker: CheckerDep, body: NnlRequest) -> NnlCheck:
+    """Stores nothing. Bad source is no HTTP error: the answer has its errors."""
+    return NnlCheck.model_validate(
+        checker({"kind": "nnl", "source": body.source, "options": stored(body.options)})
+    )
+
+
+@router.get("/targets/{name}/hardware")
+def get_hardware(name: str) -> HardwareCatalog:
+    """The schema of the target's hardware descriptions, and its presets."""
+    target = _target(name)
+    return HardwareCatalog(
+        json_schema=target.hardware_type.model_json_schema(),
+        default=target.default_hardware,
+        presets={preset: values.model_dump(mode="json") for preset, values in target.presets().items()},
+    )
+
+
+@router.post("/targets/{name}/hardware/check")
+def check_hardware(
+    checker: CheckerDep, name: str, description: Annotated[dict[str, Any], Body()]
+) -> HardwareCheck:
+    """Completes a description, which may start from the preset that its key `base` names."""
+    try:
+        require_storable(description)
+    except ValueError as error:
+        raise OptionError(f"Bad hardware description: {error}.") from None
+    order = {"kind": "hardware", "target": _target(name).name, "description": description}
+    return HardwareCheck.model_validate(checker(order))

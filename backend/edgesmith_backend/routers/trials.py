@@ -1,0 +1,53 @@
+"""Trials: one sample given to a bundle and to the model that it came from."""
+
+from typing import Annotated
+
+from fastapi import Form, UploadFile
+
+from edgesmith.options import DataOptions
+from edgesmith_backend.access.guard import guarded_router
+from edgesmith_backend.names import safe_name
+from edgesmith_backend.options import from_form, stored
+from edgesmith_backend.routers.common import ListingDep, ServicesDep, SessionDep, Text, find
+from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.schemas.resources import TrialDetail, TrialItem, TrialPage
+from edgesmith_backend.tables import Build, Trial
+
+router = guarded_router("trials")
+
+
+@router.post("/builds/{build_id}/trials", status_code=201)
+def create_trial(
+    services: ServicesDep,
+    session: SessionDep,
+    maker: MakerDep,
+    build_id: str,
+    file: UploadFile,
+    options: Annotated[str, Form(description="Data options as JSON, over the build's.")] = "{}",
+) -> TrialItem:
+    """Takes an image, or the first sample of any kind of data set."""
+    build = find(session, Build, build_id)
+    asked = from_form(DataOptions, options).model_dump(mode="json", exclude_unset=True)
+    merged = stored(DataOptions.parse(build.options.get("data_options", {}) | asked))
+    blob, name = services.blobs.put(file.file), safe_name(file.filename, "sample")
+    trial = Trial(
+        project_id=build.project_id,
+        build_id=build.id,
+        name=name,
+        title=name,
+        size_bytes=blob.size,
+        sha256=blob.digest,
+        options=merged,
+        needs=[build],
+    )
+    return TrialItem.model_validate(maker.store(trial, name, blob.digest, asked))
+
+
+@router.get("/trials")
+def list_trials(listing: ListingDep, build_id: Text = None) -> TrialPage:
+    return TrialPage.model_validate(listing.jobs(Trial, *listing.naming(Trial.build_id, Build, build_id)))
+
+
+@router.get("/trials/{trial_id}")
+def get_trial(session: SessionDep, trial_id: str) -> TrialDetail:
+    return TrialDetail.model_validate(find(session, Trial, trial_id, with_report=True))

@@ -1,0 +1,113 @@
+"""Errors, pages and jobs."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from edgesmith_backend.tables import Status
+
+Item = TypeVar("Item")
+
+ONE_LINE = r"^[^\x00-\x1f\x7f]*$"
+Title = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=ONE_LINE)
+]
+Note = Annotated[str, StringConstraints(max_length=2000, pattern=r"^[^\x00]*$")]
+JobKind = Literal["model", "conversion", "dataset", "build", "run", "trial", "support", "sweep"]
+
+
+def require_storable(value: Any) -> None:
+    """Python's JSON parser lets in more than a database, or an answer, can hold."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=str).encode()
+    except (ValueError, RecursionError):
+        raise ValueError("it holds a number that is not finite, broken Unicode or too deep a nest") from None
+    if rb"\u0000" in text.replace(rb"\\", b""):
+        raise ValueError("it holds a NUL character")
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _storable(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            require_storable(value)
+        return value
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(from_attributes=True, json_schema_serialization_defaults_required=True)
+
+
+class FieldFault(Reply):
+    path: str = Field(description="With dots, such as `options.ram`. Empty for the whole.")
+    message: str
+
+
+class Problem(Reply):
+    """The body of every 4xx and 5xx answer."""
+
+    code: str = Field(description="A stable name for the kind of error, such as `not_found`.")
+    detail: str = Field(description="The cause and what to do next, fit to show to a person.")
+    fields: list[FieldFault] = Field(description="The request's bad fields, where that is the cause.")
+
+
+class Page(Reply, Generic[Item]):
+    items: list[Item] = Field(description="Newest first.")
+    total: int
+    limit: int
+    offset: int
+
+
+class Health(Reply):
+    status: str = "ok"
+    version: str
+
+
+class ErrorDetails(Reply):
+    """The facts in a failed job's message."""
+
+    code: str = Field(
+        description="model, unsupported, option, data, bundle, unavailable, toolchain or budget, as the compiler "
+        "says; or needs, limit, crash, lost, disk_full or internal."
+    )
+    line: int | None = Field(default=None, description="In NNL source, from 1.")
+    column: int | None = None
+    smallest_ram_bytes: int | None = None
+    smallest_tuned_ram_bytes: int | None = Field(default=None, description="That keeps the tuned kernels.")
+    smallest_flash_bytes: int | None = None
+    dims: list[str] = Field(default=[], description="Free dimensions to pin.")
+    shapes: dict[str, list[int | None]] = Field(
+        default={}, description="Inputs that need a whole shape, with the sizes that are known."
+    )
+    outputs: list[str] | None = Field(
+        default=None, description="Where to cut the model. Empty if a cut may help but none is suggested."
+    )
+
+
+class JobItem(Reply):
+    id: str
+    kind: JobKind
+    project_id: str
+    status: Status
+    stage: str = Field(description="What the job is doing or waiting for. Empty once it has ended.")
+    error: str | None = Field(description="Why the job failed.")
+    error_details: ErrorDetails | None
+    cancel_requested: bool
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class JobPage(Page[JobItem]):
+    pass
+
+
+class LogItem(Reply):
+    number: int = Field(description="It rises, with gaps.")
+    at: datetime
+    text: str

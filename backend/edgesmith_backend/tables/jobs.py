@@ -1,0 +1,232 @@
+"""Jobs: rows that a worker completes. Models, data sets, builds and runs are all jobs."""
+
+import enum
+from datetime import datetime
+from typing import Any, ClassVar
+
+from sqlalchemy import BigInteger, Column, Enum, ForeignKey, Index, Integer, String, Table, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from edgesmith_backend.tables.base import DIGEST, ID, Base, Entity, now
+
+
+class Status(enum.StrEnum):
+    queued = "queued"
+    running = "running"
+    succeeded = "succeeded"
+    failed = "failed"
+    cancelled = "cancelled"
+
+
+UNFINISHED = (Status.queued, Status.running)
+
+
+dependencies = Table(
+    "dependencies",
+    Base.metadata,
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("needs_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True, index=True),
+)
+
+
+class Job(Entity):
+    """Only `edgesmith_backend.jobs` changes a job's state, and only by conditional updates."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (Index(None, "kind", "created_at"), Index(None, "project_id", "kind", "created_at"))
+    __mapper_args__: ClassVar = {"polymorphic_on": "kind"}  # type: ignore[misc]
+
+    noun = "job"
+
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"))
+    kind: Mapped[str] = mapped_column(String(16))
+    status: Mapped[Status] = mapped_column(
+        Enum(Status, native_enum=False, length=16), default=Status.queued, index=True
+    )
+    stage: Mapped[str] = mapped_column(default="")
+    error: Mapped[str | None]
+    error_details: Mapped[dict[str, Any] | None]
+    summary: Mapped[dict[str, Any] | None]
+    report: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+
+    cancel_requested: Mapped[bool] = mapped_column(default=False)
+    attempts: Mapped[int] = mapped_column(default=0)
+    # New at each claim, so that a worker that was given up for lost can no longer write.
+    lease: Mapped[str | None] = mapped_column(ID)
+
+    # When anything that a user sees last changed. Event streams follow it.
+    changed_at: Mapped[datetime] = mapped_column(default=now, index=True)
+    sent_at: Mapped[datetime | None]
+    started_at: Mapped[datetime | None]
+    heartbeat_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+    needs: Mapped[list["Job"]] = relationship(
+        secondary=dependencies,
+        primaryjoin=lambda: Job.id == dependencies.c.job_id,
+        secondaryjoin=lambda: Job.id == dependencies.c.needs_id,
+    )
+
+
+class LogLine(Base):
+    __tablename__ = "log_lines"
+
+    number: Mapped[int] = mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
+    at: Mapped[datetime] = mapped_column(default=now)
+    text: Mapped[str]
+
+
+def _job_id() -> Mapped[str]:
+    return mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+
+
+def _dataset_id() -> Mapped[str | None]:
+    """A job that has ended outlives its data set."""
+    return mapped_column(ForeignKey("datasets.id", ondelete="SET NULL"), index=True)
+
+
+class Upload:
+    """The columns of a file that a user gave us, and how they said to read it."""
+
+    name: Mapped[str]
+    title: Mapped[str]
+    size_bytes: Mapped[int] = mapped_column(BigInteger)
+    sha256: Mapped[str] = mapped_column(DIGEST)
+    options: Mapped[dict[str, Any]] = mapped_column(default=dict)
+
+
+class Model(Upload, Job):
+    __tablename__ = "models"
+    __mapper_args__: ClassVar = {"polymorphic_identity": "model"}  # type: ignore[misc]
+    __table_args__ = (UniqueConstraint("series_id", "version"),)
+    noun = "model"
+
+    id: Mapped[str] = _job_id()
+    # The versions of a model share it, and their title.
+    series_id: Mapped[str] = mapped_column(ID)
+    version: Mapped[int]
+    note: Mapped[str] = mapped_column(default="")
+    graphs_blob: Mapped[str | None] = mapped_column(DIGEST)
+
+
+class Conversion(Job):
+    __tablename__ = "conversions"
+    __mapper_args__: ClassVar = {"polymorphic_identity": "conversion"}  # type: ignore[misc]
+    noun = "conversion"
+
+    id: Mapped[str] = _job_id()
+    model_id: Mapped[str] = mapped_column(ForeignKey("models.id"), index=True)
+    format: Mapped[str]
+    options: Mapped[dict[str, Any]]
+    file_blob: Mapped[str | None] = mapped_column(DIGEST)
+
+
+class Dataset(Upload, Job):
+    __tablename__ = "datasets"
+    __mapper_args__: ClassVar = {"polymorphic_identity": "dataset"}  # type: ignore[misc]
+    noun = "data set"
+
+    id: Mapped[str] = _job_id()
+
+
+class Build(Job):
+    __tablename__ = "builds"
+    noun = "build"
+
+    id: Mapped[str] = _job_id()
+    model_id: Mapped[str] = mapped_column(ForeignKey("models.id"), index=True)
+    target: Mapped[str]
+    options: Mapped[dict[str, Any]]
+    calibration_id: Mapped[str | None] = _dataset_id()
+    validation_id: Mapped[str | None] = _dataset_id()
+    calibration_name: Mapped[str | None]
+    validation_name: Mapped[str | None]
+    label: Mapped[str | None] = mapped_column(index=True)
+    fresh: Mapped[bool] = mapped_column(default=False)
+    # Of all that decides the bundle. The worker sets it, since it alone knows its processor and toolchain.
+    fingerprint: Mapped[str | None] = mapped_column(DIGEST, index=True)
+    reused_from: Mapped[str | None] = mapped_column(ID)
+    bundle_blob: Mapped[str | None] = mapped_column(DIGEST)
+    source_map_blob: Mapped[str | None] = mapped_column(DIGEST)
+
+    __mapper_args__: ClassVar = {"polymorphic_identity": "build"}  # type: ignore[misc]
+
+
+class Run(Job):
+    __tablename__ = "runs"
+    __mapper_args__: ClassVar = {"polymorphic_identity": "run"}  # type: ignore[misc]
+    noun = "run"
+
+    id: Mapped[str] = _job_id()
+    build_id: Mapped[str] = mapped_column(ForeignKey("builds.id"), index=True)
+    build: Mapped[Build] = relationship(foreign_keys=[build_id])
+    dataset_id: Mapped[str | None] = _dataset_id()
+    dataset_name: Mapped[str | None]
+    data_options: Mapped[dict[str, Any]]
+    repeat: Mapped[int | None]
+    inputs_blob: Mapped[str | None] = mapped_column(DIGEST)
+    outputs_blob: Mapped[str | None] = mapped_column(DIGEST)
+
+
+class Trial(Upload, Job):
+    """One uploaded sample, given to a bundle and to the model that it came from."""
+
+    __tablename__ = "trials"
+    __mapper_args__: ClassVar = {"polymorphic_identity": "trial"}  # type: ignore[misc]
+    noun = "trial"
+
+    id: Mapped[str] = _job_id()
+    build_id: Mapped[str] = mapped_column(ForeignKey("builds.id"), index=True)
+
+
+class Study(Job):
+    """A question about a model whose whole answer is a report."""
+
+    __tablename__ = "studies"
+    __mapper_args__: ClassVar = {"polymorphic_abstract": True}  # type: ignore[misc]
+
+    id: Mapped[str] = _job_id()
+    model_id: Mapped[str] = mapped_column(ForeignKey("models.id"), index=True)
+    request: Mapped[dict[str, Any]]
+    options: Mapped[dict[str, Any]]
+    fingerprint: Mapped[str | None] = mapped_column(DIGEST)
+
+
+class Support(Study):
+    __mapper_args__: ClassVar = {"polymorphic_identity": "support"}  # type: ignore[misc]
+    noun = "support table"
+
+
+class Sweep(Study):
+    __mapper_args__: ClassVar = {"polymorphic_identity": "sweep"}  # type: ignore[misc]
+    noun = "sweep"
+
+
+class Comparison(Entity):
+    """Builds and runs of one model that were asked for together. It is no job itself."""
+
+    __tablename__ = "comparisons"
+    noun = "comparison"
+
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"), index=True)
+    model_id: Mapped[str] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"), index=True)
+    entries: Mapped[list["ComparisonEntry"]] = relationship(
+        order_by="ComparisonEntry.position",
+        cascade="all, delete-orphan",
+        passive_deletes=True,
+        lazy="selectin",
+    )
+
+
+class ComparisonEntry(Base):
+    __tablename__ = "comparison_entries"
+
+    comparison_id: Mapped[str] = mapped_column(
+        ForeignKey("comparisons.id", ondelete="CASCADE"), primary_key=True
+    )
+    position: Mapped[int] = mapped_column(primary_key=True)
+    build_id: Mapped[str] = mapped_column(ForeignKey("builds.id", ondelete="CASCADE"), index=True)
+    run_id: Mapped[str | None] = mapped_column(ForeignKey("runs.id", ondelete="SET NULL"), index=True)
+    build: Mapped[Build] = relationship(foreign_keys=[build_id], lazy="selectin")
+    run: Mapped[Run | None] = relationship(foreign_keys=[run_id], lazy="selectin")

@@ -1,0 +1,68 @@
+"""What a classifier said: its best classes for one sample, and its confusion over many."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from edgesmith.ir import Array
+from edgesmith.report.record import Record
+
+TOP = 5
+
+
+class Score(Record):
+    index: int = Field(description="In the flattened output.")
+    label: str
+    score: float | None = Field(description="As a real number. Null if it is text, or not finite.")
+
+
+class TrialReport(Record):
+    """One sample through a bundle, and through the model that it was compiled from."""
+
+    output: str = Field(description="The first output, which all of this is about.")
+    compiled: list[Score] = Field(description="The greatest first.")
+    reference: list[Score]
+    reference_name: str = Field(description="What the reference is, and what ran it.")
+    agrees: bool = Field(description="Both give the same class.")
+    largest_difference: float | None = Field(description="Over the whole output.")
+    notes: list[str]
+
+
+class ConfusionCell(Record):
+    actual: int = Field(description="An index into the classes.")
+    predicted: int
+    count: int
+
+
+class Confusion(Record):
+    classes: list[str] = Field(description="Those that occur, as a label or as an answer.")
+    cells: list[ConfusionCell] = Field(description="Those that are not 0.")
+
+
+def _label(index: int, names: Sequence[str]) -> str:
+    return names[index] if 0 <= index < len(names) else str(index)
+
+
+def top_scores(values: Array, names: Sequence[str]) -> list[Score]:
+    flat = values.ravel()
+    if flat.dtype.kind == "U":
+        return [Score(index=at, label=str(text), score=None) for at, text in enumerate(flat[:TOP])]
+    names = names if len(names) == flat.size else ()
+    best = np.argsort(-flat.astype(np.float64), kind="stable")[:TOP].tolist()
+    return [
+        Score(index=at, label=_label(at, names), score=float(flat[at]) if np.isfinite(flat[at]) else None)
+        for at in best
+    ]
+
+
+def confusion(actual: Array, predicted: Array, names: Sequence[str]) -> Confusion:
+    pairs = Counter(zip(actual.tolist(), predicted.tolist(), strict=True))
+    present = sorted({number for pair in pairs for number in pair})
+    place = {number: at for at, number in enumerate(present)}
+    cells = [
+        ConfusionCell(actual=place[label], predicted=place[answer], count=count)
+        for (label, answer), count in sorted(pairs.items())
+    ]
+    return Confusion(classes=[_label(number, names) for number in present], cells=cells)

@@ -1,0 +1,81 @@
+"""A build's headline figures, and a sentence on what limits it."""
+
+from collections import Counter
+
+from edgesmith.report.models import Report, RunReport
+
+HOST = "cpu"
+# Below this share of the time or the work, a cause is not called the limit.
+_LARGE = 0.4
+
+
+def flash_bytes(report: Report) -> int:
+    return report.memory.code_bytes + report.memory.weights_bytes
+
+
+def offloaded_share(report: Report) -> float | None:
+    """Of the multiply-accumulates; of the nodes, in a model that has none."""
+    if report.target == HOST:
+        return None
+    weights = [part.macs if report.macs else len(part.nodes) for part in report.partitions]
+    taken = sum(
+        weight for part, weight in zip(report.partitions, weights, strict=True) if part.device != HOST
+    )
+    return taken / (sum(weights) or 1)
+
+
+def what_limits(report: Report, run: RunReport | None = None) -> str:
+    """From the run's times, if there is one; else from multiply-accumulates."""
+    if run and len(run.steps) == len(report.steps) and any(step.latency_ms for step in run.steps):
+        costs, measure = [step.latency_ms for step in run.steps], "time"
+    else:
+        costs, measure = [float(step.macs) for step in report.steps], "multiply-accumulates"
+    if not sum(costs):
+        return "It does no multiply-accumulates; a run will show where the time goes."
+    shares = [cost / sum(costs) for cost in costs]
+    return (
+        _host_work(report, shares, measure) or _memory_bound(run, shares) or _largest(report, shares, measure)
+    )
+
+
+def _host_work(report: Report, shares: list[float], measure: str) -> str | None:
+    if report.target == HOST:
+        return None
+    hosted = {node for part in report.partitions if part.device == HOST for node in part.nodes}
+    steps = [at for at, step in enumerate(report.steps) if hosted.intersection(step.nodes)]
+    share = sum(shares[at] for at in steps)
+    if share < _LARGE:
+        return None
+    step = report.steps[max(steps, key=shares.__getitem__)]
+    placed = report.placement.nodes if report.placement else []
+    reason = next((node.reason for node in placed if node.node in step.nodes), step.reason)
+    because = f": {reason.rstrip('.')}" if reason else ""
+    return f'{share:.0%} of the {measure} stays on the CPU, most of all {step.op} "{step.name}"{because}.'
+
+
+def _memory_bound(run: RunReport | None, shares: list[float]) -> str | None:
+    if run is None or len(run.steps) != len(shares):
+        return None
+    bound = [at for at, step in enumerate(run.steps) if step.roofline and step.roofline.bound == "memory"]
+    share = sum(shares[at] for at in bound)
+    if share < _LARGE:
+        return None
+    step = run.steps[max(bound, key=shares.__getitem__)]
+    return f'Memory traffic bounds {share:.0%} of the time, most of all in {step.op} "{step.name}".'
+
+
+def _largest(report: Report, shares: list[float], measure: str) -> str:
+    top = max(range(len(shares)), key=shares.__getitem__)
+    step = report.steps[top]
+    if shares[top] >= _LARGE:
+        because = f" ({step.reason.rstrip('.')})" if step.reason else ""
+        return f'{step.op} "{step.name}" takes {shares[top]:.0%} of the {measure}{because}.'
+    by_operator: Counter[str] = Counter()
+    for each, share in zip(report.steps, shares, strict=True):
+        by_operator[each.op] += share  # type: ignore[assignment]
+    op, total = by_operator.most_common(1)[0]
+    count = sum(each.op == op for each in report.steps)
+    return (
+        f"{count} {op} {'steps take' if count > 1 else 'step takes'} {total:.0%} of the {measure}; "
+        f'the largest single step is "{step.name}", with {shares[top]:.0%}.'
+    )
