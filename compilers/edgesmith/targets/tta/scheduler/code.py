@@ -14,7 +14,18 @@ class Variable:
     bits: int | None = None
 
 
-Operand = Variable | int
+@dataclass(frozen=True)
+class Symbol:
+    """Some bits of an address, or of the distance between two, which only the final layout gives."""
+
+    label: str
+    bits: int
+    since: str | None = None
+    shift: int = 0
+
+
+Constant = int | Symbol
+Operand = Variable | Constant
 
 
 @dataclass(eq=False)
@@ -35,7 +46,7 @@ class Assign:
 
 @dataclass(eq=False)
 class Loop:
-    count: Operand
+    count: Variable | int
     at_least: int
     name: str = ""
     body: list["Statement"] = field(default_factory=list)
@@ -115,7 +126,7 @@ class Code:
         self._open[-1].append(Call(procedure))
 
     @contextmanager
-    def loop(self, count: Operand, at_least: int = 1, name: str = "") -> Iterator[None]:
+    def loop(self, count: Variable | int, at_least: int = 1, name: str = "") -> Iterator[None]:
         """Runs `count` times. For a variable count, promise `at_least` (1 or more): so many iterations can overlap."""
         loop = Loop(count, count if isinstance(count, int) else at_least, name)
         yield from self._inside(loop)

@@ -1,0 +1,296 @@
+"""Lowers structured code to blocks. An innermost loop stays inside its block, to overlap with the code around it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import count
+
+from edgesmith.targets.tta.assembly import ProgramError
+from edgesmith.targets.tta.machine import MachineError
+from edgesmith.targets.tta.scheduler.code import (
+    WORD,
+    Apply,
+    Assign,
+    Call,
+    Code,
+    Loop,
+    Operand,
+    Region,
+    Repeat,
+    Statement,
+    Symbol,
+    Variable,
+    When,
+)
+from edgesmith.targets.tta.scheduler.fabric import Fabric
+
+MAIN, END = "", "end"
+# Every variable of a block's loops has a register throughout the block.
+LOOPS_PER_BLOCK = 3
+
+
+@dataclass(eq=False)
+class Transfer(Apply):
+    """A jump, call or hardware loop: the last thing in its block."""
+
+    condition: Variable | None = None
+    inverted: bool = False
+
+
+@dataclass(eq=False)
+class Kernel:
+    """A loop to be modulo scheduled. Without a hardware loop it has a counter, and its body ends in a jump."""
+
+    loop: Loop
+    label: str
+    body: list[Apply | Assign]
+    counter: Variable | None = None
+    kept: list[Variable] = field(default_factory=list)  # what each iteration must leave in its register
+
+
+Step = Apply | Assign | Kernel
+
+
+@dataclass(eq=False)
+class Block:
+    label: str
+    procedure: str
+    region: int | None
+    steps: list[Step] = field(default_factory=list)
+    successors: list[str] = field(default_factory=list)
+    calls: str | None = None
+    never_empty: bool = False
+    live_out: list[Variable] = field(default_factory=list)
+
+
+@dataclass
+class Choices:
+    """How boldly to lower. The driver retreats from what did not fit."""
+
+    address_bits: int
+    unpipelined: set[Loop] = field(default_factory=set)
+    frugal: bool = False  # as few registers as may be
+
+
+def walk(statements: list[Statement]) -> Iterator[Statement]:
+    for statement in statements:
+        yield statement
+        if isinstance(statement, Loop | When | Repeat | Region):
+            yield from walk(statement.body)
+
+
+def callees_first(code: Code) -> list[str]:
+    """The procedures that can be reached, ending with the main one."""
+    calls: dict[str, list[str]] = {}
+    waiting = [MAIN]
+    while waiting:
+        if (name := waiting.pop()) in calls:
+            continue
+        if name != MAIN and name not in code.procedures:
+            raise ProgramError(f"The procedure {name} is called, but not defined.")
+        body = code.main if name == MAIN else code.procedures[name]
+        calls[name] = [statement.procedure for statement in walk(body) if isinstance(statement, Call)]
+        waiting += calls[name]
+    try:
+        return list(TopologicalSorter(calls).static_order())
+    except CycleError as error:
+        raise ProgramError(f"Procedures cannot be recursive: {' calls '.join(error.args[1])}.") from None
+
+
+class Lowering:
+    def __init__(self, fabric: Fabric, code: Code, choices: Choices) -> None:
+        self.fabric, self.choices = fabric, choices
+        self.blocks: list[Block] = []
+        self.regions = ["program"]
+        self.procedures = callees_first(code)
+        self.entries = {name: f"procedure{at}" for at, name in enumerate(self.procedures)}
+        self.return_address = Variable(WORD)  # lives in the control unit's port
+        self._links = {name: Variable(WORD) for name in self.procedures}
+        self._labels = (f"L{number}" for number in count())
+        self._has_call = bool(fabric.bindings.get("call") and fabric.machine.control.return_address)
+        bodies = [code.main, *code.procedures.values()]
+        marked = any(isinstance(statement, Region) for body in bodies for statement in walk(body))
+        for name in reversed(self.procedures):
+            self._procedure, self._region = name, 0 if marked and name == MAIN else None
+            self._lower_procedure(name, code.main if name == MAIN else code.procedures[name])
+
+    def _lower_procedure(self, name: str, body: list[Statement]) -> None:
+        self._open(self.entries[name], falls_in=False)
+        link = self._links[name]
+        if name != MAIN and self._has_call:
+            if any(isinstance(statement, Call) for statement in walk(body)):
+                self._add(Assign(link, self.return_address))
+            else:
+                link = self.return_address
+        self._lower(body)
+        if len(self.procedures) > 1:
+            self._add(Transfer("jump", (self._address(END) if name == MAIN else link,), ()))
+
+    def _add(self, *steps: Step) -> None:
+        self.blocks[-1].steps += steps
+
+    def _open(self, label: str | None = None, falls_in: bool = True) -> Block:
+        block = Block(label or next(self._labels), self._procedure, self._region)
+        if falls_in:
+            self.blocks[-1].successors.append(block.label)
+        self.blocks.append(block)
+        return block
+
+    def _address(self, label: str, since: str | None = None) -> Symbol:
+        return Symbol(label, self.choices.address_bits, since)
+
+    def _lower(self, statements: list[Statement]) -> None:
+        for statement in statements:
+            match statement:
+                case Apply() | Assign():
+                    self._add(statement)
+                case Loop():
+                    self._loop(statement)
+                case When(condition, body):
+                    end = next(self._labels)
+                    self._branch(condition, True, end)
+                    self._lower(body)
+                    self._open(end)
+                case Repeat(condition, body):
+                    start = self._open().label
+                    self._lower(body)
+                    self._branch(condition, False, start)
+                case Region(name, body):
+                    self._in_region(name, body)
+                case Call(procedure):
+                    self._call(procedure)
+
+    def _in_region(self, name: str, body: list[Statement]) -> None:
+        if name not in self.regions:
+            self.regions.append(name)
+        outer, self._region = self._region, self.regions.index(name)
+        self._open()
+        self._lower(body)
+        self._region = outer
+        self._open()
+
+    def _call(self, procedure: str) -> None:
+        back = next(self._labels)
+        if not self._has_call:
+            self._add(Assign(self._links[procedure], self._address(back)))
+        self._add(
+            Transfer("call" if self._has_call else "jump", (self._address(self.entries[procedure]),), ())
+        )
+        self.blocks[-1].calls = procedure
+        self._open(back)
+
+    def _can_guard(self, inverted: bool) -> bool:
+        return any(option.guard.inverted == inverted for option in self.fabric.guards)
+
+    def _branch(self, condition: Variable, inverted: bool, target: str) -> None:
+        if self._can_guard(inverted):
+            self._add(Transfer("jump", (self._address(target),), (), condition=condition, inverted=inverted))
+            self.blocks[-1].successors.append(target)
+            self._open()
+        elif self._can_guard(not inverted):
+            past = next(self._labels)
+            self._branch(condition, not inverted, past)
+            self._add(Transfer("jump", (self._address(target),), ()))
+            self.blocks[-1].successors.append(target)
+            self._open(past, falls_in=False)
+        else:
+            raise MachineError(
+                f"The program branches, but no bus to a jump of {self.fabric.machine.control.name} has a guard. "
+                "Give one of them a guard on a register."
+            )
+
+    def _count_down(self, counter: Variable) -> tuple[list[Apply], Variable, bool]:
+        """The steps, and the condition under which the loop goes on: a variable, and whether it is inverted."""
+        tests = [(name, name == "eq") for name in ("ne", "gtu", "gt", "eq") if self.fabric.bindings.get(name)]
+        if not tests:
+            raise MachineError(
+                "A loop needs the operation hwloop, or one of eq, ne, gtu and gt. The machine has none."
+            )
+        name, inverted = max(tests, key=lambda test: self._can_guard(test[1]))
+        condition = Variable()
+        return (
+            [Apply(name, (counter, 1), (condition,)), decrement(self.fabric, counter, 1, counter)],
+            condition,
+            inverted,
+        )
+
+    def _hardware_depth(self, statements: list[Statement]) -> int:
+        """How many hardware loops they may have open at once. With a call, they may have all."""
+        depth = 0
+        for statement in statements:
+            if isinstance(statement, Call):
+                return self.fabric.machine.control.loop_depth
+            if not isinstance(statement, Apply | Assign):
+                repeats = isinstance(statement, Loop) and statement.count != 1
+                depth = max(depth, self._hardware_depth(statement.body) + repeats)
+        return depth
+
+    def _in_hardware(self, loop: Loop) -> bool:
+        found = [each for each in self.fabric.bindings.get("hwloop", ()) if len(each.inputs) == 2]
+        if not found or self._hardware_depth(loop.body) >= self.fabric.machine.control.loop_depth:
+            return False
+        bits = loop.count.bit_length() if isinstance(loop.count, int) else loop.count.bits or WORD
+        return bits <= found[0].inputs[0].place.width
+
+    def _loop(self, loop: Loop) -> None:
+        if not loop.body or (isinstance(loop.count, int) and loop.count <= 1):
+            self._lower(loop.body if loop.count == 1 else [])
+            return
+        if self._pipeline(loop):
+            return
+        start = next(self._labels)
+        if self._in_hardware(loop):
+            end = next(self._labels)
+            self._add(Transfer("hwloop", (loop.count, self._address(end, since=start)), ()))
+            self._open(start).never_empty = True
+            self._lower(loop.body)
+            self.blocks[-1].successors.append(start)
+            self._open(end)
+            return
+        counter = Variable(WORD)
+        self._add(Assign(counter, loop.count))
+        self._open(start)
+        self._lower(loop.body)
+        steps, condition, inverted = self._count_down(counter)
+        self._add(*steps)
+        self._branch(condition, inverted, start)
+
+    def _pipeline(self, loop: Loop) -> bool:
+        body = [statement for statement in loop.body if isinstance(statement, Apply | Assign)]
+        if len(body) < len(loop.body) or self.choices.frugal or loop in self.choices.unpipelined:
+            return False
+        kernel = Kernel(loop, next(self._labels), body)
+        if not self._in_hardware(loop):
+            kernel.counter = Variable(WORD)
+            steps, condition, inverted = self._count_down(kernel.counter)
+            if not self._can_guard(inverted):
+                return False
+            jump = Transfer(
+                "jump", (self._address(kernel.label),), (), condition=condition, inverted=inverted
+            )
+            kernel.body += [*steps, jump]
+        if sum(isinstance(step, Kernel) for step in self.blocks[-1].steps) == LOOPS_PER_BLOCK:
+            self._open()
+        self._hoist_constants(kernel)
+        self._add(kernel)
+        return True
+
+    def _hoist_constants(self, kernel: Kernel) -> None:
+        """Those that no short immediate holds are made once, before the loop."""
+        made: dict[Operand, Variable] = {}
+
+        def cheap(operand: Operand) -> Operand:
+            if isinstance(operand, Variable) or self.fabric.is_short(operand):
+                return operand
+            return made.setdefault(operand, Variable())
+
+        for at, step in enumerate(kernel.body):
+            if isinstance(step, Apply):
+                kernel.body[at] = replace(step, operands=tuple(map(cheap, step.operands)))
+        self._add(*(Assign(variable, constant) for constant, variable in made.items()))
+
+
+def decrement(fabric: Fabric, value: Operand, amount: int, result: Variable) -> Apply:
+    if fabric.bindings.get("sub"):
+        return Apply("sub", (value, amount), (result,))
+    return Apply("add", (value, -amount), (result,))

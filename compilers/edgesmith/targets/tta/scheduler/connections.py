@@ -1,0 +1,99 @@
+"""Drops the units that an operation's values could not reach or leave, and names the connection if none is left."""
+
+from edgesmith.targets.tta.machine import MachineError
+from edgesmith.targets.tta.scheduler import operations
+from edgesmith.targets.tta.scheduler.code import Constant
+from edgesmith.targets.tta.scheduler.fabric import Binding, Place
+from edgesmith.targets.tta.scheduler.graph import Graph, Keep, Node, Run, Start
+from edgesmith.targets.tta.scheduler.table import Datum
+
+
+def operand_orders(node: Start) -> list[list[Datum]]:
+    operands = node.inputs[: len(node.inputs) - node.guarded]
+    swaps = node.apply.name in operations.COMMUTATIVE and len(operands) == 2
+    return [operands, operands[::-1]] if swaps else [operands]
+
+
+def sinks(graph: Graph, datum: Datum) -> list[tuple[list[Place], int]]:
+    """For each use: the places of which it must reach one, and the bits that it needs there."""
+    found = []
+    for node in dict.fromkeys(graph.consumers[datum]):
+        found += _sinks_in(graph, node, datum)
+    return found
+
+
+def _sinks_in(graph: Graph, node: Node, datum: Datum) -> list[tuple[list[Place], int]]:
+    if isinstance(node, Keep):
+        return [([node.home.place], datum.bits)]
+    if isinstance(node, Run):
+        ports = [cell for cell, _, _ in node.pattern.pins]
+        if not node.kernel.counter:
+            ports += graph.fabric.bindings["hwloop"][0].inputs
+        return [
+            ([port.place], datum.bits) for port, each in zip(ports, node.inputs, strict=True) if each is datum
+        ]
+    if not isinstance(node, Start):
+        return []
+    orders = operand_orders(node)
+    found = []
+    for at in (at for at, each in enumerate(orders[0]) if each is datum):
+        positions = range(2) if len(orders) == 2 else [at]
+        found.append(([binding.inputs[n].place for binding in node.bindings for n in positions], datum.bits))
+    if node.guarded and node.inputs[-1] is datum:
+        found.append(([option.cell.place for option in graph.fabric.guards], 1))
+    return found
+
+
+def _origins(graph: Graph, datum: Datum) -> list[Place | Constant]:
+    if datum.constant is not None:
+        return [datum.constant]
+    node, _ = graph.producers.get(datum, (None, 0))
+    if isinstance(node, Start):
+        return [binding.outputs[node.outputs.index(datum)][0].place for binding in node.bindings]
+    homes = node.written if isinstance(node, Run) else graph.entering
+    return [home.place for home, each in homes.items() if each is datum] or list(graph.fabric.files)
+
+
+def _gap(graph: Graph, origins: list[Place | Constant], places: list[Place], bits: int) -> str | None:
+    if any(
+        origin is place or graph.fabric.connects(origin, place, bits)
+        for origin in origins
+        for place in places
+    ):
+        return None
+    origin, bits = origins[0], min(bits, places[0].width)
+    if isinstance(origin, Place):
+        return f"No bus of {bits} bits or more joins {origin} to {places[0]}, directly or through a register file."
+    return f"No bus brings an immediate of {bits} bits to {places[0]}, directly or through a register file."
+
+
+def _obstacle(graph: Graph, node: Start, binding: Binding) -> str | None:
+    gaps = []
+    for operands in operand_orders(node):
+        pairs = list(zip(operands, binding.inputs, strict=False))
+        if all(port is not binding.trigger for _, port in pairs):
+            pairs.append((Datum(1, 0), binding.trigger))
+        found = (_gap(graph, _origins(graph, datum), [port.place], datum.bits) for datum, port in pairs)
+        gaps.append(next(filter(None, found), None))
+    if all(gaps):
+        return gaps[0]
+    for datum, (port, _) in zip(node.outputs, binding.outputs, strict=False):
+        for places, bits in sinks(graph, datum):
+            if gap := _gap(graph, [port.place], places, min(bits, port.place.width)):
+                return gap
+    return None
+
+
+def keep_connected(graph: Graph) -> None:
+    for node in reversed(graph.nodes):
+        gap = None
+        if isinstance(node, Start):
+            obstacles = [_obstacle(graph, node, binding) for binding in node.bindings]
+            node.bindings = [
+                binding for binding, found in zip(node.bindings, obstacles, strict=True) if not found
+            ]
+            gap = None if node.bindings else f"{obstacles[0]} The operation {node.apply.name} needs that."
+        elif isinstance(node, Keep):
+            gap = _gap(graph, _origins(graph, node.inputs[0]), [node.home.place], node.inputs[0].bits)
+        if gap:
+            raise MachineError(gap)

@@ -1,0 +1,233 @@
+"""Brings a datum to where it is wanted: straight from a result port if it can, and else through registers.
+
+A register is written only when a reader turns out to need it, at a time in the past when the datum was still
+there. So bypassing and dead result elimination need no passes of their own.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from edgesmith.targets.tta.machine import ALWAYS, Guard, Register
+from edgesmith.targets.tta.scheduler.fabric import UNREACHABLE, Cell, Fabric, Link, Place
+from edgesmith.targets.tta.scheduler.table import FOREVER, Datum, Stay, Table, Transport
+
+MAX_HOPS = 12
+# Cycles tried for one move.
+MAX_TRIES = 24
+
+
+class Target(NamedTuple):
+    cell: Cell
+    bits: int
+    operation: str | None = None
+    guard: Guard = ALWAYS
+    buses: int | None = None  # those that offer the guard
+
+
+class Router:
+    """A method that fails may leave changes in the table, for its caller to undo."""
+
+    def __init__(self, fabric: Fabric, table: Table, registers: dict[Place, list[Cell]]) -> None:
+        self.fabric, self.table, self.registers = fabric, table, registers
+        self.stuck: Datum | None = None  # the last one that found no way
+
+    def move(self, datum: Datum, target: Target, first: int, last: int) -> int | None:
+        """Writes the target at the latest cycle that it can in a range, and returns that."""
+        for _ in range(MAX_HOPS):
+            time, possible = self._direct(datum, target, first, last)
+            if time is not None:
+                return time
+            if possible or not self._hop(datum, target, last):
+                break
+        self.stuck = datum
+        return None
+
+    def provide(self, datum: Datum, target: Target, since: int, until: int) -> bool:
+        """Has the datum in an operand port or a register over these cycles. One that is there already is shared."""
+        table, cell = self.table, target.cell
+        for stay in table.stays.get(datum, ()):
+            if (
+                stay.cell is cell
+                and stay.start <= since
+                and stay.bits >= target.bits
+                and table.limit(stay) >= until
+            ):
+                table.extend(datum, stay, until)
+                return True
+        lag = int(cell.place.is_file)  # a trigger sees its ports' writes of the same cycle
+        if since < lag or not table.is_free(cell, since, until):
+            return False
+        # The port is taken first, since a detour through registers must not use this one.
+        mark = table.mark()
+        first = max(table.free_since(cell, until) - lag, 0)
+        table.take(cell, since, until)
+        time = self.move(datum, target, first, since - lag)
+        if time is None or not table.take(cell, time + lag, since - 1):
+            table.undo(mark)
+            return False
+        stay = Stay(cell, time + lag, until, target.bits, readable=cell.place.is_file)
+        table.put(table.stays, datum, (*table.stays.get(datum, ()), stay))
+        return True
+
+    def save(self, datum: Datum, name: Datum, files: Iterable[Place], time: int) -> bool:
+        """Writes the datum to a register at this time, and holds it there under a name."""
+        for file in files:
+            cell = next(
+                (each for each in self.registers[file] if self.table.is_free(each, time + 1, FOREVER)), None
+            )
+            mark = self.table.mark()
+            if cell and self.move(datum, Target(cell, datum.bits), time, time) is not None:
+                if self.table.settle(name, Stay(cell, time + 1, time + 1, datum.bits, held=True)):
+                    return True
+            self.table.undo(mark)
+        return False
+
+    def _sources(self, datum: Datum, bits: int) -> list[Stay]:
+        return [stay for stay in self.table.stays.get(datum, ()) if stay.readable and stay.bits >= bits]
+
+    def _direct(self, datum: Datum, target: Target, first: int, last: int) -> tuple[int | None, bool]:
+        """The cycle of the move, and whether only buses and sockets stood in its way."""
+        place, possible = target.cell.place, False
+        allowed = self.fabric.unguarded if target.buses is None else target.buses
+        ways: list[tuple[int, int, Stay | None, list[Link]]] = []
+        if datum.constant is not None:
+            ways.append((first, last, None, self.fabric.links(datum.constant, place, target.bits)))
+        for stay in self._sources(datum, target.bits):
+            if links := self.fabric.links(stay.cell.place, place, target.bits):
+                ways.append((max(first, stay.start), min(last, self.table.limit(stay)), stay, links))
+        for low, high, source, links in sorted(ways, key=lambda way: (-way[1], -way[0])):
+            if not any(link.buses & allowed for link in links):
+                continue
+            possible |= low <= high == last
+            for time in self._open_cycles(range(high, low - 1, -1)):
+                if self._transport(datum, source, target, links, time):
+                    return time, True
+        return None, possible
+
+    def _open_cycles(self, times: Iterable[int]) -> Iterator[int]:
+        return islice(
+            (time for time in islice(times, 8 * MAX_TRIES) if not self.table.is_full(time)), MAX_TRIES
+        )
+
+    def _transport(
+        self, datum: Datum, stay: Stay | None, target: Target, links: list[Link], time: int
+    ) -> bool:
+        allowed = self.fabric.unguarded if target.buses is None else target.buses
+        for source, destination, buses in links:
+            assert destination.input
+            claims: tuple[tuple[str, Cell | None], ...] = ((destination.input.name, None),)
+            if stay and source and source.output:
+                claims += ((source.output.name, stay.cell),)
+            origin = stay.cell.terminal(source) if stay and source else datum.constant
+            assert origin is not None
+            terminal = target.cell.terminal(destination, target.operation)
+            read = stay.cell if stay else None
+            transport = Transport(
+                origin, terminal, (buses & allowed,), claims, target.guard, None, read, target.cell
+            )
+            if self.table.add(time, transport):
+                if stay:
+                    self.table.extend(datum, stay, time)
+                    self.table.note_read(stay.cell, time)
+                return True
+        return False
+
+    def _hop(self, datum: Datum, target: Target, time: int) -> bool:
+        """Copies the datum to a register that is nearer to the target, or as near and lasts longer."""
+        fabric, table, bits = self.fabric, self.table, target.bits
+        place = target.cell.place
+        # Where it is: the moves still needed, the cycles in which it can be read, and the stay.
+        origins: list[tuple[int, int, int, Stay | None]] = [
+            (
+                fabric.distance(stay.cell.place, place, bits),
+                max(stay.start, 0),
+                min(table.limit(stay), time),
+                stay,
+            )
+            for stay in self._sources(datum, bits)
+            if stay.start < time
+        ]
+        if datum.constant is not None:
+            if not any(
+                moves < UNREACHABLE and last == time for moves, _, last, _ in origins
+            ) and self._long_immediate(datum, target, time):
+                return True
+            origins.append((fabric.distance(datum.constant, place, bits), 0, time, None))
+        reached = [
+            (fabric.distance(each.cell.place, place, bits), table.limit(each))
+            for each in self._sources(datum, bits)
+        ]
+        for _, first, last, stay in sorted(origins, key=lambda origin: (origin[0], -origin[2])):
+            origin = stay.cell.place if stay else datum.constant
+            assert origin is not None
+            files = [
+                (fabric.distance(file, place, bits), file) for file in fabric.files if file.width >= bits
+            ]
+            for moves, file in sorted(files, key=lambda pair: pair[0]):
+                if moves == UNREACHABLE or not fabric.links(origin, file, bits):
+                    continue
+                to_beat = max((limit for far, limit in reached if far <= moves), default=-1)
+                if to_beat < time and self._copy(
+                    datum, stay, file, bits, (first, min(last, time - moves)), time, to_beat
+                ):
+                    return True
+        return False
+
+    def _copy(
+        self,
+        datum: Datum,
+        stay: Stay | None,
+        file: Place,
+        bits: int,
+        window: tuple[int, int],
+        wanted: int,
+        to_beat: int,
+    ) -> bool:
+        """Into a register that is free until the wanted cycle or, failing that, beyond the one to beat."""
+        table, (first, last) = self.table, window
+        origin = stay.cell.place if stay else datum.constant
+        assert origin is not None
+        # A result leaves its port early, to free it. Anything else is copied late, to spare the register.
+        early = stay is not None and not stay.cell.place.is_file
+        if early and table.interval:
+            first = max(first, min(wanted - table.interval, last - 1))
+        orders = [range(first, last + 1), range(last, first - 1, -1)]
+        if stay and self.fabric.links(origin, file, stay.bits):
+            bits = stay.bits  # so that it serves other readers too
+        for times, until in ((orders[not early], wanted), (orders[1], to_beat + 1)):
+            for time in self._open_cycles(times):
+                lasting = [
+                    (min(table.free_until(cell, time + 1), wanted), cell) for cell in self.registers[file]
+                ]
+                limit, cell = max(lasting, key=lambda pair: pair[0], default=(-1, None))
+                if cell is None or limit < max(until, time + 1):
+                    continue
+                if self._transport(
+                    datum, stay, Target(cell, bits), self.fabric.links(origin, file, bits), time
+                ):
+                    return table.settle(datum, Stay(cell, time + 1, time + 1, bits))
+        return False
+
+    def _long_immediate(self, datum: Datum, target: Target, time: int) -> bool:
+        assert datum.constant is not None
+        fabric, table = self.fabric, self.table
+        short = fabric.distance(datum.constant, target.cell.place, target.bits)
+        for unit, form in fabric.long_ways(datum.constant):
+            moves = fabric.distance(unit, target.cell.place, target.bits)
+            if moves >= short:
+                continue
+            buses = tuple(fabric.bus_bit[slot] for slot, _ in form.slots if slot in fabric.bus_bit)
+            # The further it has to go, the earlier it starts, since buses on the way may be taken.
+            latest = time - 2 * moves + 1
+            for cycle in range(latest, max(latest - MAX_TRIES, -1), -1):
+                cell = next((each for each in unit.cells if table.is_free(each, cycle + 1, latest + 1)), None)
+                if cell is None:
+                    break
+                register = Register(unit.owner, cell.index or 0)
+                transport = Transport(
+                    datum.constant, register, buses, (("", None),), template=form.name, written=cell
+                )
+                if table.add(cycle, transport):
+                    return table.settle(datum, Stay(cell, cycle + 1, cycle + 1, datum.bits))
+        return False

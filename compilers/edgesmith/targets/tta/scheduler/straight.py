@@ -1,0 +1,53 @@
+"""List scheduling of one block."""
+
+from edgesmith.targets.tta.scheduler.allocation import Shortage
+from edgesmith.targets.tta.scheduler.fabric import Cell, Place
+from edgesmith.targets.tta.scheduler.graph import Graph, Node
+from edgesmith.targets.tta.scheduler.ordering import aims, depth_first, longest_first, sinks_of
+from edgesmith.targets.tta.scheduler.placing import Placer
+
+# Larger blocks are scheduled in one order only.
+MOST_NODES_TO_COMPARE = 300
+
+
+def length_of(placer: Placer) -> int:
+    """A transfer's delay slots end the block."""
+    transfer = placer.graph.transfer
+    return (
+        placer.times[transfer] + placer.fabric.machine.control.delay_slots + 1
+        if transfer
+        else placer.table.length
+    )
+
+
+def schedule_block(graph: Graph, registers: dict[Place, list[Cell]]) -> Placer:
+    def attempt(order: list[Node], release: dict[Node, int]) -> list[tuple[Placer, list[Node]]]:
+        placer = Placer(graph, registers)
+        return [] if placer.place_all(order, release) else [(placer, order)]
+
+    def merit(found: tuple[Placer, list[Node]]) -> tuple[int, int]:
+        return length_of(found[0]), len(found[0].table.transports)
+
+    first_order = depth_first(sinks_of(graph))
+    found = attempt(first_order, {})
+    if not found or len(graph.nodes) <= MOST_NODES_TO_COMPARE:
+        second_order = longest_first(graph)
+        found += attempt(second_order, {}) if second_order != first_order else []
+    if found:
+        placer, order = min(found, key=merit)
+        # Producers that ran early may have needed registers: try them again, just in time.
+        release = aims(graph, placer.times) or {}
+        if len(graph.nodes) <= MOST_NODES_TO_COMPARE and release != placer.times:
+            found += attempt(order, release)
+        return min(found, key=merit)[0]
+    for order in (graph.nodes, first_order):
+        placer = Placer(graph, registers)
+        if not (failed := placer.place_all(order, {}, one_by_one=True)):
+            return placer
+    stuck = placer.router.stuck
+    held = [
+        datum
+        for datum, stays in placer.table.stays.items()
+        if any(s.held and not s.cell.place.is_file for s in stays)
+    ]
+    raise Shortage(max((datum.bits for datum in held or ([stuck] if stuck else failed.inputs)), default=1))
