@@ -3,12 +3,16 @@
 import ctypes
 import gzip
 import json
+import os
 import re
 import tempfile
-from contextlib import ExitStack
+from collections import defaultdict
+from contextlib import ExitStack, contextmanager
 from mmap import PROT_READ
 
 import numpy as np
+
+from edgesmith.targets.nnapi import emulation
 
 DTYPES = {
     "FLOAT32": np.float32, "FLOAT16": np.float16, "INT32": np.int32, "BOOL": np.uint8, "BOOL8": np.uint8,
@@ -30,6 +34,15 @@ class ChannelScales(ctypes.Structure):
 
 class RefusedError(Exception):
     """Its arguments are the function, without its prefix, and the name of its result."""
+
+
+@contextmanager
+def api_level(level):
+    os.putenv("EDGESMITH_NNAPI_LEVEL", str(level))
+    try:
+        yield
+    finally:
+        os.unsetenv("EDGESMITH_NNAPI_LEVEL")
 
 
 def read_vectors(folder):
@@ -139,3 +152,28 @@ def mismatch(case, outputs):
         if not operand["ignored"] and not np.allclose(actual.astype(np.float64), expected, rtol, atol):
             return f"output {index} is off by {np.abs(actual - expected).max():.3g}"
     return None
+
+
+def offered_operations():
+    return set(
+        re.findall(r"^ +KIND\((\w+),", emulation.sources()["emulator_operations.c"].decode(), re.MULTILINE)
+    )
+
+
+def conformance(client, cases):
+    """The cases that pass; the names of the others, with the fault; and names by the operation that is lacking."""
+    offered, passed, failed, unsupported = offered_operations(), [], {}, defaultdict(list)
+    for case in cases:
+        if lacking := [step["type"] for step in case["operations"] if step["type"] not in offered]:
+            unsupported[lacking[0]].append(case["name"])
+            continue
+        try:
+            with api_level(case["api"]):
+                fault = mismatch(case, client.run(case))
+        except RefusedError as error:
+            fault = ": ".join(error.args)
+        if fault:
+            failed[case["name"]] = fault
+        else:
+            passed.append(case)
+    return passed, failed, unsupported

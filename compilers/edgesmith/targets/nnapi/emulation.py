@@ -12,6 +12,7 @@ from edgesmith.targets.cpu.levels import INSTRUCTION_SETS
 LIBRARY = "libneuralnetworks.so"
 ABI_HEADER = Path(__file__).parent / "include" / "es_nnapi.h"
 _SOURCES = Path(__file__).parent / "emulator"
+FLAGS = ("-std=gnu11", "-O2", "-fno-strict-aliasing", "-fno-math-errno", "-fvisibility=hidden")
 NEEDS_LINUX = "The NNAPI emulator needs Linux. Use a container or WSL, or run the bundle on a phone."
 
 
@@ -19,31 +20,26 @@ def is_available() -> bool:
     return sys.platform == "linux"
 
 
-def host_flags() -> list[str]:
-    return ["-target", host.host_triple(), f"-mcpu={INSTRUCTION_SETS[host.host_level()].cpu}"]
+def sources() -> dict[str, bytes]:
+    """By the names that they have in a bundle."""
+    files = {path.name: path.read_bytes() for path in (ABI_HEADER, _SOURCES / "emulator.h")}
+    return files | {f"emulator_{path.name}": path.read_bytes() for path in sorted(_SOURCES.glob("*.c"))}
 
 
-def build_library(target_flags: list[str]) -> Path:
-    files = {path.name: path.read_bytes() for path in [ABI_HEADER, *_SOURCES.glob("*.[ch]")]}
-    flags = [
-        "-std=gnu11",
-        "-O2",
-        "-fno-strict-aliasing",
-        "-fno-math-errno",
-        "-fvisibility=hidden",
-        "-g0",
-        "-s",
-    ]
-    sources = sorted(name for name in files if name.endswith(".c"))
-    linking = ["-fPIC", "-shared", f"-Wl,-soname,{LIBRARY}", "-lm"]
-    return toolchain.build(files, [*target_flags, *flags, *sources, *linking], ".so")
+def _build() -> Path:
+    files = sources()
+    target = ["-target", host.host_triple(), f"-mcpu={INSTRUCTION_SETS[host.host_level()].cpu}"]
+    linking = ["-fPIC", "-shared", "-g0", "-s", f"-Wl,-soname,{LIBRARY}", "-lm"]
+    return toolchain.build(
+        files, [*target, *FLAGS, *(name for name in files if name.endswith(".c")), *linking], ".so"
+    )
 
 
 def library() -> Path:
     """The emulator for this machine, under its real name, in a folder of its own."""
     if not is_available():
         raise UnavailableError(NEEDS_LINUX)
-    built = build_library(host_flags())
+    built = _build()
     named = toolchain.cache_folder() / "nnapi" / built.stem / LIBRARY
     if not named.is_symlink():
         named.parent.mkdir(parents=True, exist_ok=True)

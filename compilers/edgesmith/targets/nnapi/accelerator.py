@@ -1,0 +1,160 @@
+"""NNAPI as the partitioner sees it: what it takes, what that costs, and the files that drive it."""
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from edgesmith.ir import Graph, Node, Tensor
+from edgesmith.ir.tensor import FLOAT, INT64
+from edgesmith.partition.refusal import Refusal
+from edgesmith.report.models import Report
+from edgesmith.report.nnapi import NnapiReport, OutputLoss, RequantisedLayer
+from edgesmith.targets.base import Request
+from edgesmith.targets.hybrid.accelerator import Accelerator, DeviceFiles, DeviceStep, Layout, Part, Program
+from edgesmith.targets.nnapi import sources, support
+from edgesmith.targets.nnapi.hardware import NnapiHardware
+from edgesmith.targets.nnapi.lowering import is_fusable, lower
+from edgesmith.targets.nnapi.model import Fuse, Operation, byte_type, is_quantised
+from edgesmith.targets.nnapi.requantise import losses, requantised
+from edgesmith.targets.nnapi.rewrites import leaky_as_relus
+from edgesmith.targets.nnapi.tables import Tables
+
+# NNAPI promises each quantised operation only to within a step, and steps grow from layer to layer.
+_DRIFT = 0.1
+_PRODUCTS = ("CONV_2D", "GROUPED_CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NnapiProgram(Program):
+    tables: Tables
+
+
+class NnapiAccelerator(Accelerator[NnapiProgram]):
+    falls_back = True
+
+    def __init__(self, hardware: NnapiHardware, request: Request) -> None:
+        self.hardware, self.request, self.level = hardware, request, hardware.api_level
+        self.about, self.launch_us = f"NNAPI (API {self.level})", hardware.launch_us
+        self._requantised = functools.cache(requantised)
+        self._operations = functools.cache(self._operations_alone)
+        self._modelled_us: dict[Node, float] = {}
+        # Later passes copy nodes, but keep their constants and names.
+        self._changed: set[tuple[Tensor, str]] = set()
+
+    def rewrite(self, graph: Graph) -> Graph:
+        self._graph = graph if self.level >= 29 else leaky_as_relus(graph)
+        return self._graph
+
+    def refusal(self, node: Node) -> Refusal | None:
+        found = support.refusal(node, self.level, self.request.options.allow_requantize)
+        return found or support.refusal(self._offloaded(node), self.level, allow_requantize=False)
+
+    def host_us(self, node: Node, modelled_us: float) -> float:
+        self._modelled_us[node] = modelled_us
+        return modelled_us * self.hardware.host_slowdown
+
+    def node_us(self, node: Node) -> float:
+        """An activation that the operation before it applies costs nothing."""
+        earlier = self._sole_producers.get(node.inputs[0]) if is_fusable(node) else None
+        if (
+            earlier
+            and not self.refusal(earlier)
+            and any(Fuse() in o.inputs for o in self._operations(earlier)[-1:])
+        ):
+            return 0.0
+        return sum(map(self._operation_us, self._operations(node)))
+
+    def transfer_us(self, tensor: Tensor) -> float:
+        return tensor.nbytes / (1e3 * self.hardware.transfer_gb_per_s)
+
+    def layout_us(self, tensor: Tensor) -> float:
+        converts = tensor.dtype == INT64 or (is_quantised(tensor) and tensor.dtype != byte_type(self.level))
+        return converts * tensor.nbytes / (1e3 * self.hardware.convert_gb_per_s)
+
+    def program(self, part: Part) -> NnapiProgram:
+        offloaded = {node: self._offloaded(node) for node in part.nodes}
+        lowered = lower(list(offloaded.values()), part.inputs, part.outputs, self.level)
+        steps: list[DeviceStep] = []
+        for node, new in offloaded.items():
+            kinds = " + ".join(dict.fromkeys(lowered.kinds[new]))
+            if new is not node:
+                self._changed.add((node.inputs[1], node.output.name))
+            if not kinds and steps and steps[-1].nodes[-1].output in node.inputs:
+                steps[-1] = replace(steps[-1], nodes=(*steps[-1].nodes, node))
+            else:
+                reason = "" if new is node else "Its weights were rounded again, to one scale."
+                steps.append(DeviceStep((node,), f"NNAPI {kinds or 'operand'}", reason))
+        tables = Tables(lowered, part.inputs, part.outputs)
+        return NnapiProgram(
+            constants=tables.constants, scratch_bytes=tables.scratch_bytes, steps=steps, tables=tables
+        )
+
+    def context_bytes(self, programs: Sequence[NnapiProgram]) -> int:
+        return len(programs) * sources.SLOT_BYTES
+
+    def files(self, layout: Layout[NnapiProgram]) -> DeviceFiles:
+        layers, outputs = self._losses
+        loss = max((output.share_of_range for output in outputs), default=0.0)
+        if any(is_quantised(node.output) for placed in layout.partitions for node in placed.part.nodes):
+            self.tolerance = _DRIFT + 2 * loss
+        timed = [node for placed in layout.partitions for node in placed.part.nodes] or self._modelled_us
+        modelled_us = sum(self._modelled_us[node] for node in timed)
+        files = sources.device_files(self._graph, layout.partitions, self.hardware, self.request, modelled_us)
+        return replace(files, notes=[_loss_note(layers, loss)] if layers else [])
+
+    def amend(self, report: Report, layout: Layout[NnapiProgram]) -> Report:
+        tables = [placed.program.tables for placed in layout.partitions]
+        section = NnapiReport(
+            api_level=self.level,
+            operations=Counter(row.kind for each in tables for row in each.operations),
+            shared_bytes=sum(each.shared_bytes for each in tables),
+            requantised=self._losses[0],
+            output_losses=self._losses[1],
+        )
+        return report.model_copy(update={"nnapi": section})
+
+    @functools.cached_property
+    def _losses(self) -> tuple[list[RequantisedLayer], list[OutputLoss]]:
+        """Once every partition has its program."""
+        changed = {
+            node: requantised(node)
+            for node in self._graph.nodes
+            if node.macs and (node.inputs[1], node.output.name) in self._changed
+        }
+        return losses(self._graph, changed) if changed else ([], [])
+
+    @functools.cached_property
+    def _sole_producers(self) -> dict[Tensor, Node]:
+        readers = Counter(x for node in self._modelled_us for x in node.inputs)
+        return {node.output: node for node in self._modelled_us if readers[node.output] == 1}
+
+    def _offloaded(self, node: Node) -> Node:
+        return self._requantised(node) if support.needs_requantising(node, self.level) else node
+
+    def _operations_alone(self, node: Node) -> list[Operation]:
+        """Without reshapes, most of which only arise at the edge of a partition."""
+        inputs = [x for x in dict.fromkeys(node.inputs) if not x.is_constant]
+        lowered = lower([self._offloaded(node)], inputs, [node.output], self.level)
+        return [operation for operation in lowered.operations if operation.kind != "RESHAPE"]
+
+    def _operation_us(self, operation: Operation) -> float:
+        """The slowest of starting, computing and moving operands. Zeros filled into a filter count."""
+        phone, y = self.hardware, operation.output
+        operands = [x for x in operation.inputs if isinstance(x, Tensor)]
+        times = [phone.operation_us, sum(x.nbytes for x in (*operands, y)) / (1e3 * phone.memory_gb_per_s)]
+        if operation.kind in _PRODUCTS:
+            rates = phone.float_gmacs, phone.int8_gmacs
+            if operation.kind == "DEPTHWISE_CONV_2D":
+                rates = phone.float_depthwise_gmacs, phone.int8_depthwise_gmacs
+            times.append(y.size * operands[1].size / y.shape[-1] / (1e3 * rates[y.dtype != FLOAT]))
+        return max(times)
+
+
+def _loss_note(layers: list[RequantisedLayer], loss: float) -> str:
+    worst = max(layers, key=lambda layer: layer.mean_steps)
+    return (
+        f"--allow-requantize rounded the weights of {len(layers)} layer{'s' * (len(layers) > 1)} again. On a seeded "
+        f'input, "{worst.name}" changes most, by {worst.mean_steps:.2g} steps on average, and the outputs by up to '
+        f"{loss:.1%} of their range. Count the accuracy on real data with `edgesmith evaluate`."
+    )

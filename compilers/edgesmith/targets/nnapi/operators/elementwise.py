@@ -1,0 +1,183 @@
+"""Element-wise operators on floats and booleans, and clamps."""
+
+import numpy as np
+
+from edgesmith.ir import Node, Tensor, ops
+from edgesmith.ir.tensor import BOOL, FLOAT, INT32
+from edgesmith.targets.nnapi.model import MAX_RANK, Argument, Fuse, Model, floats
+from edgesmith.targets.nnapi.operators import shapes
+from edgesmith.targets.nnapi.operators.bounds import activation_of, bounded, bounds_of, fused_bounds
+from edgesmith.targets.nnapi.operators.movement import few_axes, tiled
+from edgesmith.targets.nnapi.operators.pooling import natural_rank
+from edgesmith.targets.nnapi.rules import Family, float_data, keeps_scale, of_type, plain_data, rule, titled
+
+_RELU, _RELU1, _RELU6 = 1, 2, 3
+_KINDS = {
+    "Sigmoid": "LOGISTIC", "Not": "LOGICAL_NOT", "Min": "MINIMUM", "Max": "MAXIMUM", "Eq": "EQUAL", "Lt": "LESS",
+    "Le": "LESS_EQUAL", "And": "LOGICAL_AND", "Or": "LOGICAL_OR", "Xor": "NOT_EQUAL",
+}  # fmt: skip
+
+
+def _kind(node: Node) -> str:
+    return _KINDS.get(node.op.title, node.op.title.upper())
+
+
+def _scaled(model: Model, x: Tensor, factor: float, activation: int = 0) -> Tensor:
+    return model.add("MUL", x, floats(factor), Fuse(activation))
+
+
+def _unary(model: Model, node: Node) -> Tensor:
+    x = model.held(node.inputs[0])
+    match node.op.title:
+        case "Copy":
+            return x
+        case "Neg":
+            return _scaled(model, x, -1)
+        case "Ceil":
+            return _scaled(model, model.add("FLOOR", _scaled(model, x, -1)), -1)
+        case "Abs" if model.level < 29:
+            return model.add("ADD", model.add("RELU", x), _scaled(model, x, -1, _RELU), Fuse())
+    return model.add(_kind(node), x)
+
+
+def _aligned(node: Node) -> list[tuple[int, ...]]:
+    return shapes.aligned([x.shape for x in node.inputs], node.output.shape)
+
+
+def pairwise(model: Model, node: Node, kind: str, *rest: Argument) -> Tensor:
+    *sides, shape = _aligned(node)
+    return model.add(kind, *map(model.operand, node.inputs, sides), *rest, like=node.output, shape=shape)
+
+
+@rule(until=28)
+def constant_divisor(node: Node) -> bool:
+    """a constant divisor, of a size from 1e-30 to 1e30."""
+    divisor = node.inputs[1]
+    return divisor.is_constant and bool(np.all((abs(divisor.value) > 1e-30) & (abs(divisor.value) < 1e30)))
+
+
+@rule(until=29)
+def squares(node: Node) -> bool:
+    """the exponent 2."""
+    base, exponent = node.inputs
+    return exponent.is_constant and base.size == node.output.size and bool(np.all(exponent.value == 2))
+
+
+def _arithmetic(model: Model, node: Node) -> Tensor:
+    """API 27 has neither SUB nor DIV."""
+    kind = _kind(node)
+    if kind in ("ADD", "MUL") or model.level >= 28:
+        return pairwise(model, node, kind, Fuse())
+    *sides, shape = _aligned(node)
+    a, b = map(model.operand, node.inputs, sides)
+    if kind == "DIV":
+        return model.add("MUL", a, floats(1 / b.value), Fuse(), shape=shape)
+    return model.add(
+        "ADD", a, floats(-b.value) if b.is_constant else _scaled(model, b, -1), Fuse(), shape=shape
+    )
+
+
+def _power(model: Model, node: Node) -> Tensor:
+    if squares.holds(node):
+        base = model.held(node.inputs[0])
+        return model.add("MUL", base, base, Fuse())
+    return pairwise(model, node, "POW")
+
+
+def _plain_pair(model: Model, node: Node) -> Tensor:
+    return pairwise(model, node, _kind(node))
+
+
+@rule()
+def boolean_data(node: Node) -> bool:
+    """booleans."""
+    return node.inputs[0].dtype == BOOL
+
+
+@rule()
+def comparable_data(node: Node) -> bool:
+    """float32, int32 or boolean data."""
+    return node.inputs[0].dtype in (FLOAT, INT32, BOOL)
+
+
+@rule()
+def whole_condition(node: Node) -> bool:
+    """float32 values, and a condition that is constant or has the output's shape."""
+    condition = node.inputs[0]
+    return node.output.dtype == FLOAT and (condition.is_constant or condition.shape == node.output.shape)
+
+
+@rule()
+def low_rank(node: Node) -> bool:
+    """an output of rank 1 to 4."""
+    return 1 <= node.output.rank <= MAX_RANK
+
+
+def _select(model: Model, node: Node) -> Tensor:
+    """SELECT does not broadcast."""
+    (condition, *choices), shape = node.inputs, node.output.shape
+    chooser = model.held(condition)
+    if condition.is_constant:
+        chooser = model.constant(np.broadcast_to(condition.value, shape), condition)
+    return model.add("SELECT", chooser, *(tiled(model, x, shape) for x in choices), like=node.output)
+
+
+@rule()
+def to_float(node: Node) -> bool:
+    """casts from int32 or boolean to float32."""
+    return node.inputs[0].dtype in (INT32, BOOL) and node.output.dtype == FLOAT
+
+
+def _cast(model: Model, node: Node) -> Tensor:
+    x, y = model.held(node.inputs[0]), node.output
+    if x.dtype == INT32:
+        return model.add("CAST", x, like=y)
+    return model.add("SELECT", x, *(tiled(model, floats(value), y.shape) for value in (1, 0)), like=y)
+
+
+def _stretch(node: Node) -> tuple[int, float] | None:
+    """An activation, and the factor by which its bounds become the node's."""
+    low, high = bounds_of(node)
+    if 1e-6 < high < 1e6 and low in (0, -high):
+        return (_RELU6, high / 6) if low == 0 else (_RELU1, high)
+    return None
+
+
+@rule(until=29)
+def relu_bounds(node: Node) -> bool:
+    """float32 bounds of the form 0 to infinity, 0 to h or -h to h."""
+    return node.output.dtype != FLOAT or activation_of(node) is not None or _stretch(node) is not None
+
+
+def _clamp(model: Model, node: Node) -> Tensor:
+    x, code = model.held(node.inputs[0]), activation_of(node)
+    if code:
+        return model.add(("RELU", "RELU1", "RELU6")[code - 1], x)
+    if code is None and model.level < 29 and (stretch := _stretch(node)):
+        activation, factor = stretch
+        return _scaled(model, _scaled(model, x, 1 / factor, activation), factor)
+    return bounded(model, node, x)
+
+
+_FLOAT_PAIR = (float_data, few_axes)
+
+FAMILIES = (
+    Family("Clamp", of_type(ops.Clamp), "a fused activation, RELU, RELU1, RELU6, MAXIMUM, MINIMUM", _clamp,
+           (plain_data, keeps_scale, fused_bounds, relu_bounds)),
+    Family("Add, Sub, Mul", titled("Add", "Sub", "Mul"), "ADD, SUB, MUL", _arithmetic, _FLOAT_PAIR),
+    Family("Div", titled("Div"), "DIV, MUL", _arithmetic, (*_FLOAT_PAIR, constant_divisor)),
+    Family("Pow", titled("Pow"), "POW, MUL", _power, (*_FLOAT_PAIR, squares)),
+    Family("Min, Max", titled("Min", "Max"), "MINIMUM, MAXIMUM", _plain_pair, _FLOAT_PAIR, since=29),
+    Family("Eq, Lt, Le", titled("Eq", "Lt", "Le"), "EQUAL, LESS, LESS_EQUAL", _plain_pair,
+           (comparable_data, natural_rank), since=29),
+    Family("And, Or, Xor", titled("And", "Or", "Xor"), "LOGICAL_AND, LOGICAL_OR, NOT_EQUAL", _plain_pair,
+           (boolean_data, natural_rank), since=29),
+    Family("Not", titled("Not"), "LOGICAL_NOT", _unary, (boolean_data, natural_rank), since=29),
+    Family("Select", of_type(ops.Select), "SELECT, TILE", _select, (whole_condition, low_rank), since=29),
+    Family("Cast", of_type(ops.Cast), "CAST, SELECT", _cast, (to_float, natural_rank), since=29),
+    Family("Copy", titled("Copy"), "nothing", _unary, (plain_data, keeps_scale)),
+    Family("Sigmoid, Tanh, Floor, Ceil, Neg, Abs", titled("Sigmoid", "Tanh", "Floor", "Ceil", "Neg", "Abs"),
+           "LOGISTIC, TANH, FLOOR, MUL, ABS", _unary, (float_data,)),
+    Family("Exp, Log, Sqrt, Sin", titled("Exp", "Log", "Sqrt", "Sin"), "EXP, LOG, SQRT, SIN", _unary, (float_data,),
+           since=29),
+)  # fmt: skip

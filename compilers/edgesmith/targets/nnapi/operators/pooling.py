@@ -1,0 +1,215 @@
+"""Pools, reductions and normalisations."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from edgesmith.ir import Node, Shape, Tensor, Window, ops
+from edgesmith.ir.tensor import BOOL, FLOAT, INT32
+from edgesmith.passes.integer.forms import SOFTMAX_QUANT
+from edgesmith.targets.nnapi.model import MAX_RANK, Fuse, Model, floats, integers, is_quantised
+from edgesmith.targets.nnapi.operators import shapes
+from edgesmith.targets.nnapi.operators.bounds import RESULT_RULES, agrees, bounded, fuse, requant_of
+from edgesmith.targets.nnapi.operators.linear import (
+    MAX_EARLY_FACTOR,
+    factors_of,
+    flat_window,
+    weighted_operands,
+)
+from edgesmith.targets.nnapi.rules import (
+    Check,
+    Family,
+    float_data,
+    keeps_scale,
+    of_type,
+    plain_data,
+    rule,
+    titled,
+)
+
+# A sum is a depthwise convolution with this for every weight, so that its factor is below 1.
+_SUM_WEIGHT = 64
+_MAX_TERMS = 2**16
+
+
+def _window(node: Node) -> Window:
+    assert isinstance(node.op, ops.MaxPool | ops.AveragePool)
+    return shapes.planar(node.op.window)
+
+
+@rule()
+def dense_window(node: Node) -> bool:
+    """windows without dilation, and pads shorter than the window."""
+    window = _window(node)
+    return window.extents == window.size and shapes.has_short_pads(window)
+
+
+@rule()
+def modest_sum(node: Node) -> bool:
+    """sums of up to 65,536 terms, rescaled by less than 64."""
+    terms = node.inputs[0].size // node.output.size if isinstance(node.op, ops.Reduce) else _window(node).taps
+    return terms <= _MAX_TERMS and bool(factors_of(node)[0] < _SUM_WEIGHT * MAX_EARLY_FACTOR)
+
+
+def _pooled(model: Model, kind: str, x: Tensor, window: Window, activation: Fuse) -> Tensor:
+    shape = (x.shape[0], *window.output(x.shape), x.shape[3])
+    size = map(int, reversed(window.size))
+    return model.add(kind, x, *shapes.window_arguments(window, x), *size, activation, shape=shape)
+
+
+def _pool(model: Model, node: Node) -> Tensor:
+    """NNAPI's divisor never counts padding, so padding that should count is added first."""
+    x = model.operand(node.inputs[0], shapes.image(node.inputs[0].shape))
+    op, window = node.op, replace(_window(node), dilations=(1, 1))
+    if isinstance(op, ops.AveragePool) and op.counted:
+        lead, tail = (
+            np.minimum((0, *counted)[-2:], pads)
+            for counted, pads in zip(op.counted, (window.before, window.after), strict=True)
+        )
+        x = shapes.padded(model, x, (0, *lead.tolist(), 0), (0, *tail.tolist(), 0), 0)
+        rest = (window.before - lead).tolist(), (window.after - tail).tolist()
+        window = Window.of(window.size, window.strides, None, *rest)
+    return _pooled(
+        model, "MAX_POOL_2D" if isinstance(op, ops.MaxPool) else "AVERAGE_POOL_2D", x, window, Fuse()
+    )
+
+
+def _summed(model: Model, node: Node, x: Tensor, window: Window) -> Tensor:
+    """NNAPI's pools keep their input's scale. Rescaling after one would round twice."""
+    y, (factor,) = node.output, factors_of(node)
+    if y.quant == node.inputs[0].quant and not window.is_padded and agrees(factor, 1 / window.taps):
+        return bounded(model, node, _pooled(model, "AVERAGE_POOL_2D", x, window, fuse(node)))
+    channels, scale = x.shape[3], factor * y.q.scale / x.q.scale / _SUM_WEIGHT
+    ones = np.full((1, *window.size, channels), _SUM_WEIGHT)
+    weights = weighted_operands(model, x, ones, 0, np.zeros(channels, INT32), np.array([scale]))
+    shape = (x.shape[0], *window.output(x.shape), channels)
+    rest = [*weights, *shapes.window_arguments(window, x), 1, fuse(node)]
+    return bounded(model, node, model.add("DEPTHWISE_CONV_2D", x, *rest, like=y, shape=shape))
+
+
+def _rescaling_pool(model: Model, node: Node) -> Tensor:
+    x = model.operand(node.inputs[0], shapes.image(node.inputs[0].shape))
+    return _summed(model, node, x, replace(_window(node), dilations=(1, 1)))
+
+
+def _reduction(node: Node) -> tuple[Shape, list[int]]:
+    """The input's shape with like neighbours merged, and the axes of that which are reduced."""
+    assert isinstance(node.op, ops.Reduce)
+    shape, axes = node.inputs[0].shape, node.op.axes
+    groups = shapes.runs(shape, [axis in axes for axis in range(len(shape))])
+    return shapes.merged(shape, groups), [at for at, group in enumerate(groups) if group[0] in axes]
+
+
+@rule()
+def few_runs(node: Node) -> bool:
+    """up to four runs of reduced and kept axes."""
+    return len(_reduction(node)[0]) <= MAX_RANK
+
+
+def _has_one_run(node: Node) -> bool:
+    """reduced axes that are neighbours."""
+    return len(_reduction(node)[1]) <= 1
+
+
+def _column(model: Model, node: Node) -> tuple[Tensor, Window]:
+    """The input as an image that is reduced along its height."""
+    shape, axes = _reduction(node)
+    outer, length, inner = shapes.around(shape, axes[0]) if axes else (1, 1, math.prod(shape))
+    return model.operand(node.inputs[0], (outer, length, 1, inner)), Window.of((length, 1))
+
+
+def _rescaling_sum(model: Model, node: Node) -> Tensor:
+    return _summed(model, node, *_column(model, node))
+
+
+def _reduce(model: Model, node: Node) -> Tensor:
+    assert isinstance(node.op, ops.Reduce)
+    (shape, axes), kind = _reduction(node), node.op.kind
+    if not axes:
+        return model.held(node.inputs[0])
+    kept = [1 if axis in axes else size for axis, size in enumerate(shape)]
+    if kind != "mean" and model.level >= 29:
+        x = model.operand(node.inputs[0], shape)
+        return model.add(f"REDUCE_{kind.upper()}", x, integers(axes), True, shape=kept)
+    if kind == "max" or model.level == 27:
+        pool = "MAX_POOL_2D" if kind == "max" else "AVERAGE_POOL_2D"
+        y = _pooled(model, pool, *_column(model, node), Fuse())
+    else:
+        y = model.add("MEAN", model.operand(node.inputs[0], shape), integers(axes), 1, shape=kept)
+    return model.add("MUL", y, floats(node.inputs[0].size // y.size), Fuse()) if kind == "sum" else y
+
+
+@rule()
+def natural_rank(node: Node) -> bool:
+    """boolean and int32 tensors of rank 1 to 4."""
+    return all(1 <= x.rank <= MAX_RANK for x in (*node.inputs, node.output) if x.dtype in (BOOL, INT32))
+
+
+def _reduce_truth(model: Model, node: Node) -> Tensor:
+    assert isinstance(node.op, ops.Reduce)
+    kind = "REDUCE_ALL" if node.op.kind == "min" else "REDUCE_ANY"
+    return model.add(kind, model.operand(node.inputs[0]), integers(node.op.axes), True, like=node.output)
+
+
+@rule()
+def first_of_equals(node: Node) -> bool:
+    """a search for the first of equals, in float32 or in 8-bit data with one scale."""
+    assert isinstance(node.op, ops.ArgReduce)
+    x = node.inputs[0]
+    return not node.op.last and (x.dtype == FLOAT or is_quantised(x))
+
+
+def _find_extreme(model: Model, node: Node) -> Tensor:
+    assert isinstance(node.op, ops.ArgReduce)
+    outer, length, inner = shapes.around(node.inputs[0].shape, node.op.axis)
+    x = model.operand(node.inputs[0], (outer, length, inner))
+    return model.add(f"ARG{node.op.kind.upper()}", x, 1, like=Tensor(node.output.name, (outer, inner), INT32))
+
+
+@rule()
+def softmax_scale(node: Node) -> bool:
+    """an 8-bit output of scale 1/256 and zero point -128."""
+    return node.output.dtype == FLOAT or node.output.quant == SOFTMAX_QUANT
+
+
+def _softmax(model: Model, node: Node) -> Tensor:
+    (x,), beta = node.inputs, node.op.beta if isinstance(node.op, ops.QuantSoftmax) else 1
+    shape = x.shape if x.rank == 4 else (x.size // x.shape[-1], x.shape[-1])
+    return model.add("SOFTMAX", model.operand(x, shape), float(beta), like=node.output, shape=shape)
+
+
+def _normalise(model: Model, node: Node) -> Tensor:
+    assert isinstance(node.op, ops.Normalise)
+    (x,) = node.inputs
+    planes = model.operand(x, (x.size // x.shape[-1], 1, x.shape[-1], 1))
+    return model.add("INSTANCE_NORMALIZATION", planes, 1.0, 0.0, float(node.op.epsilon), False)
+
+
+def _rescales(*types: type) -> Check:
+    return lambda node: isinstance(node.op, types) and requant_of(node) is not None
+
+
+_SUMS = "AVERAGE_POOL_2D, DEPTHWISE_CONV_2D"
+_KEPT = (plain_data, keeps_scale)
+
+FAMILIES = (
+    Family("AveragePool that rescales", _rescales(ops.AveragePool), _SUMS, _rescaling_pool,
+           (plain_data, flat_window, dense_window, modest_sum, *RESULT_RULES)),
+    Family("AveragePool, MaxPool", of_type(ops.AveragePool, ops.MaxPool), "AVERAGE_POOL_2D, MAX_POOL_2D", _pool,
+           (*_KEPT, flat_window, dense_window)),
+    Family("ReduceSum that rescales", _rescales(ops.Reduce), _SUMS, _rescaling_sum,
+           (plain_data, rule()(_has_one_run), modest_sum, *RESULT_RULES)),
+    Family("ReduceMin, ReduceMax of booleans", lambda node: of_type(ops.Reduce)(node) and node.output.dtype == BOOL,
+           "REDUCE_ALL, REDUCE_ANY", _reduce_truth, (natural_rank,), since=29),
+    Family("ReduceMean, ReduceSum", titled("ReduceMean", "ReduceSum"), "MEAN, REDUCE_SUM, AVERAGE_POOL_2D", _reduce,
+           (float_data, few_runs, rule(until=28)(_has_one_run))),
+    Family("ReduceMax", titled("ReduceMax"), "REDUCE_MAX, MAX_POOL_2D", _reduce,
+           (*_KEPT, few_runs, rule(until=29)(_has_one_run))),
+    Family("ReduceMin", titled("ReduceMin"), "REDUCE_MIN", _reduce, (*_KEPT, few_runs), since=29),
+    Family("ReduceProd", titled("ReduceProd"), "REDUCE_PROD", _reduce, (float_data, few_runs), since=29),
+    Family("ArgMax, ArgMin", of_type(ops.ArgReduce), "ARGMAX, ARGMIN", _find_extreme, (first_of_equals,), since=29),
+    Family("Softmax, QuantSoftmax", of_type(ops.Softmax, ops.QuantSoftmax), "SOFTMAX", _softmax,
+           (plain_data, softmax_scale)),
+    Family("Normalise", of_type(ops.Normalise), "INSTANCE_NORMALIZATION", _normalise, (), since=29),
+)  # fmt: skip

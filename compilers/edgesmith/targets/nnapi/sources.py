@@ -1,0 +1,72 @@
+"""Writes the NNAPI side of a bundle."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from edgesmith.codegen.templates import render
+from edgesmith.ir import Graph
+from edgesmith.ir.tensor import FLOAT
+from edgesmith.targets.base import Request
+from edgesmith.targets.c.sources import compile_flags
+from edgesmith.targets.c.target import runnable
+from edgesmith.targets.cpu.levels import INSTRUCTION_SETS
+from edgesmith.targets.hybrid.accelerator import DeviceFiles, Placed
+from edgesmith.targets.nnapi import emulation, probes
+from edgesmith.targets.nnapi.hardware import LEAST_RATE, NnapiHardware
+
+_FOLDER = Path(__file__).parent
+# Of the context, for a partition's three handles and its result.
+SLOT_BYTES = 32
+
+
+def device_files(
+    graph: Graph,
+    partitions: Sequence[Placed[Any]],
+    hardware: NnapiHardware,
+    request: Request,
+    modelled_us: float,
+) -> DeviceFiles:
+    """`modelled_us` is the cost model's time for the host code that the benchmark program runs."""
+    name, ported, emulator = request.name, runnable(graph), emulation.sources()
+    # JNI would need an escape for an underscore.
+    class_name = "".join(word.capitalize() for word in name.split("_")) + "Net"
+    values = {
+        "name": name,
+        "NAME": name.upper(),
+        "class_name": class_name,
+        "model": request.model,
+        "hardware": hardware,
+        "level": hardware.api_level,
+        "partitions": partitions,
+        "input_count": len(ported.inputs),
+        "output_count": len(ported.outputs),
+        "slot_bytes": SLOT_BYTES,
+        "flags": [
+            *compile_flags(request.options.optimize),
+            *INSTRUCTION_SETS[hardware.host].user_flags.split(),
+        ],
+        "emulator_sources": [path for path in emulator if path.endswith(".c")],
+        "emulator_flags": emulation.FLAGS,
+        "probes": probes.probes(),
+        "offsets": probes.offsets,
+        "chain": probes.CHAIN,
+        "least_rate": LEAST_RATE,
+        "modelled_us": max(modelled_us, 1e-3),
+        "FLOAT": FLOAT,
+    }
+
+    def rendered(template: str) -> str:
+        return render(_FOLDER / "templates" / f"{template}.j2", **values)
+
+    templates = {
+        f"{name}_nnapi.c": "nnapi.c",
+        f"{name}_jni.c": "jni.c",
+        f"{class_name}.kt": "Net.kt",
+        "benchmark.c": "benchmark.c",
+        "CMakeLists.txt": "CMakeLists.txt",
+        "Makefile": "Makefile",
+    }
+    files = {path: rendered(template).encode() for path, template in templates.items()}
+    files["es_nnapi_model.h"] = (_FOLDER / "include" / "es_nnapi_model.h").read_bytes()
+    return DeviceFiles(files | emulator, [f"{name}_nnapi.c"], readme=rendered("README.md"))

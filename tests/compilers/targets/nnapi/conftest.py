@@ -1,0 +1,18 @@
+import pytest
+
+from edgesmith.targets.nnapi import emulation
+from tests.support.nnapi_client import Client, read_codes
+
+
+@pytest.fixture(scope="session")
+def android(corpus):
+    """The folder of Android's conformance vectors."""
+    folder = corpus.parent / "nnapi"
+    if not folder.is_dir():
+        pytest.skip(f"no NNAPI vectors in {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def client(android):
+    return Client(emulation.library(), read_codes(android))
