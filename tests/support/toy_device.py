@@ -34,7 +34,7 @@ int {name}_device_run(void *arena, int partition) {{
 
 
 class ToyHardware(Hardware):
-    lacks: list[str] = []  # names of operators or nodes
+    lacks: tuple[str, ...] = ()  # names of operators or nodes
     launch_us: float = 1
     bytes_per_us: float = 1e4
     macs_per_us: float = 1e6

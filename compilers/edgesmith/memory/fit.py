@@ -53,6 +53,10 @@ class Fitter(Generic[W]):
             smallest_tuned_ram_bytes=tuned,
         )
 
+    def nearest(self, ram: int) -> Plan[W]:
+        """The fastest plan of the graph as it is that fits, or else its smallest."""
+        return self.fastest() if self.fastest().arena_bytes <= ram else _nearest(self.scheduler, ram)
+
     def curve(self, chosen: Plan[W]) -> list[Plan[W]]:
         """From the fastest plan to the smallest, with the chosen one; each is smaller and slower than the last."""
         scheduler, fastest = self.scheduler, self.fastest()

@@ -12,7 +12,7 @@ from edgesmith.partition.problem import Group, Problem
 from edgesmith.partition.segments import best_segments
 
 # Rounds times nodes, so that small graphs are searched longer and large ones stay quick.
-EFFORT = 8000
+EFFORT = 4000
 MAX_ROUNDS = 16
 
 
@@ -21,14 +21,12 @@ def mincut(problem: Problem) -> list[Group]:
         return []
     # But for launches, one cut through the whole graph is the best choice of nodes.
     chosen = set(cheapest_set(problem, range(problem.size)))
-    starts = [
-        bfs(problem),
-        greedy(problem),
-        *(fewest_groups(problem, chosen, late) for late in (False, True)),
-    ]
+    proposals = [bfs(problem), greedy(problem)]
+    proposals += [fewest_groups(problem, chosen, late) for late in (False, True)]
+    starts = sorted((_paying(problem, groups) for groups in proposals), key=problem.cost)
     generator = random.Random(0)
     rounds = min(max(EFFORT // problem.size, 1), MAX_ROUNDS)
-    best = min((_refined(problem, groups, None) for groups in starts), key=problem.cost)
+    best = min((_refined(problem, groups, None) for groups in starts[:rounds]), key=problem.cost)
     for _ in range(rounds):
         best = min(best, _refined(problem, best, generator), key=problem.cost)
     return best
@@ -60,8 +58,11 @@ def _move_ends(problem: Problem, groups: list[Group], end: Literal["first", "las
         if 0 <= turns[node] < len(ordered):
             regions[turns[node]].append(node)
     needs = problem.before if end == "last" else problem.after
-    moved = (sorted(cheapest_set(problem, region, needs)) for region in regions)
-    return [group for group in moved if problem.gain(group) > 0]
+    return _paying(problem, (sorted(cheapest_set(problem, region, needs)) for region in regions))
+
+
+def _paying(problem: Problem, groups: Iterable[Group]) -> list[Group]:
+    return [group for group in groups if problem.gain(group) > 0]
 
 
 def cheapest_set(problem: Problem, region: Iterable[int], needs: Sequence[Sequence[int]] = ()) -> list[int]:

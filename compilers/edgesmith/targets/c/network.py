@@ -1,5 +1,6 @@
 """Turns a plan into the parts of the network's C file: kernel functions, and the calls of each step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,6 +51,7 @@ class StepSource:
     invocations: list[Invocation]
     table: list[list[int]]
     expression: str = ""  # in place of both: C that does the step and gives its status
+    spans: Sequence[tuple[int, int]] = ()  # the offset and size of each constant that the expression reads
     block: int = 0  # with a table, the number of its function
 
     @property
@@ -73,7 +75,10 @@ class Network:
         """In the order of their addresses. One that steps share is listed once."""
         found: dict[int, ConstantInfo] = {}
         for at, step in enumerate(self.steps):
-            for offset, size in (each for call in step.invocations for each in call.constants):
+            for offset, size in (
+                *step.spans,
+                *(each for call in step.invocations for each in call.constants),
+            ):
                 if size and offset not in found:
                     found[offset] = ConstantInfo(step=at, offset=offset, bytes=size)
         return [found[offset] for offset in sorted(found)]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgesmith.codegen.kernel import Code, Kernel
-from edgesmith.errors import BudgetError
 from edgesmith.ir import Graph
 from edgesmith.memory.fit import Fitter
 from edgesmith.memory.plan import Plan
@@ -48,10 +47,7 @@ class Host:
         plan = fitter.fastest()
         if options.ram:
             outside = sum(self.machine.aligned(tensor.nbytes) for tensor in (*part.inputs, *part.outputs))
-            try:
-                plan = fitter.within(max(options.ram - outside - _CONTEXT_ALLOWANCE, 1))
-            except BudgetError as error:
-                plan = fitter.within(error.details["smallest_ram_bytes"])
+            plan = fitter.nearest(options.ram - outside - _CONTEXT_ALLOWANCE)
         verify_plan(plan.graph, plan)
         return plan
 

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from edgesmith.codegen.kernel import Kernel
+from edgesmith.ir import Tensor
 from edgesmith.ir.rewrite import joined_sources
 from edgesmith.memory.plan import Plan
 from edgesmith.partition.names import counterparts
@@ -42,6 +43,7 @@ def whole_report(report: Report, plan: Plan[Kernel], placement: Placement, falls
         b.model_copy(update={"first_step": spans[b.first_step][0], "last_step": spans[b.last_step][-1]})
         for b in report.memory.buffers
     ]
+    constants = [c.model_copy(update={"step": spans[c.step][0]}) for c in report.memory.constants]
     described, partitions = graph_info(graph), _partitions(placement)
     offloads = [offload_steps[number] for number in sorted(offload_steps)]
     return report.model_copy(
@@ -49,7 +51,7 @@ def whole_report(report: Report, plan: Plan[Kernel], placement: Placement, falls
             "graph": described,
             "steps": steps,
             "partitions": partitions,
-            "memory": report.memory.model_copy(update={"buffers": buffers}),
+            "memory": report.memory.model_copy(update={"buffers": buffers, "constants": constants}),
             "placement": _placement_report(placement, described, partitions, steps, offloads, falls_back),
         }
     )
@@ -156,7 +158,7 @@ def _nodes(placement: Placement, graph: GraphInfo, partitions: list[PartitionInf
 
 
 def _cuts(placement: Placement, graph: GraphInfo, group: Group, partition: int) -> list[Cut]:
-    numbers = {}
+    numbers: dict[Tensor, int] = {}
     for node, info in ((placement.graph.nodes[at], graph.nodes[at]) for at in group):
         numbers.update(zip((*node.inputs, node.output), (*info.inputs, info.output), strict=True))
     inputs, outputs = placement.boundary(group)

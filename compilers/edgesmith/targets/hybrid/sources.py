@@ -58,23 +58,29 @@ class HybridNetwork(Network):
             scratch=call.scratch,
             constants=tuple(map(self.weights.add, handover.program.constants)),
         )
+        spans = [
+            (at, data.nbytes) for at, data in zip(placed.constants, placed.program.constants, strict=True)
+        ]
         if handover.fallback:
-            self._add_fallback(placed, handover.fallback)
+            routine = [self.step_source(inner) for inner in handover.fallback.steps]
+            self.routines[f"es_host{op.number}"] = routine
+            self.fallbacks[op.number] = _fallback(placed, handover.fallback)
+            spans += [span for inner in routine for each in inner.invocations for span in each.constants]
         about = ", ".join(dict.fromkeys(node.name for node in part.nodes))
-        return StepSource(about, [], [], f"es_partition(arena, {op.number})")
+        return StepSource(about, [], [], f"es_partition(arena, {op.number})", spans)
 
-    def _add_fallback(self, placed: Placed[Any], plan: Plan[Kernel]) -> None:
-        number, scratch = placed.part.number, placed.scratch
-        self.routines[f"es_host{number}"] = [self.step_source(step) for step in plan.steps]
-        inputs = [
-            Move(scratch + plan.addresses[port.tensor], address, port.tensor.nbytes)
-            for port, address in zip(plan.graph.inputs, placed.inputs, strict=True)
-        ]
-        outputs = [
-            Move(address, scratch + plan.addresses[port.tensor], port.tensor.nbytes)
-            for port, address in zip(plan.graph.outputs, placed.outputs, strict=True)
-        ]
-        self.fallbacks[number] = Fallback(scratch, inputs, outputs)
+
+def _fallback(placed: Placed[Any], plan: Plan[Kernel]) -> Fallback:
+    scratch = placed.scratch
+    inputs = [
+        Move(scratch + plan.addresses[port.tensor], address, port.tensor.nbytes)
+        for port, address in zip(plan.graph.inputs, placed.inputs, strict=True)
+    ]
+    outputs = [
+        Move(address, scratch + plan.addresses[port.tensor], port.tensor.nbytes)
+        for port, address in zip(plan.graph.outputs, placed.outputs, strict=True)
+    ]
+    return Fallback(scratch, inputs, outputs)
 
 
 class HybridSources(Sources):
