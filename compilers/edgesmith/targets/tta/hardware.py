@@ -45,11 +45,11 @@ class TtaHardware(Hardware):
     )
     immediate_bits: int = Field(default=8, ge=6, le=32, description="The width of a short immediate.")
     register_files: int = Field(default=1, ge=1, le=4, description="Files of 32-bit registers.")
-    registers: int = Field(default=16, ge=1, le=128, description="In each file.")
+    registers: int = Field(default=32, ge=1, le=128, description="In each file.")
     read_ports: int = Field(default=2, ge=1, le=8, description="Of each file.")
     write_ports: int = Field(default=1, ge=1, le=8, description="Of each file.")
     hardware_loops: bool = Field(default=True, description="Inner loops need no counter and no jump.")
-    delay_slots: int = Field(default=2, ge=0, le=4, description="Instructions that still run after a jump.")
+    delay_slots: int = Field(default=1, ge=0, le=4, description="Instructions that still run after a jump.")
 
     alu_latency: int = _latency(1, "the scalar unit; its multiplies take two more")
     load_latency: int = _latency(2, "a load from any memory")
@@ -125,7 +125,6 @@ PRESETS = {
         summary="256 lanes, 1 MB of data memory, 32 bytes a cycle",
         lanes=256,
         requant_lanes=64,
-        registers=32,
         image_bytes=576 * KIB,
         weight_bytes=384 * KIB,
         bias_bytes=62 * KIB,

@@ -1,0 +1,1 @@
+"""The neural function units, and the machine that a description or an ADF makes of them."""

@@ -1,0 +1,219 @@
+/* The units that compute: the scalar unit's own operations, MAC, pool, requantiser and table. */
+#include "tta_units.h"
+
+static int64_t multiply_high(int32_t a, int32_t b) { return ((int64_t)a * b + (1 << 30)) >> 31; }
+
+static int64_t shift_away(int64_t x, int shift) {
+    int64_t magnitude = ((x < 0 ? -x : x) + ((INT64_C(1) << shift) >> 1)) >> shift;
+    return x < 0 ? -magnitude : magnitude;
+}
+
+static int32_t word_at(const uint8_t *vector, int lane) {
+    int32_t value;
+    memcpy(&value, vector + 4 * lane, 4);
+    return value;
+}
+
+/* Sign- or zero-extends the first `count` elements of a vector. */
+static void unpack(int16_t *restrict to, const uint8_t *restrict from, int type, int count) {
+    if (type == TYPE_INT16) memcpy(to, from, 2 * (size_t)count);
+    else if (type == TYPE_UINT8) for (int lane = 0; lane < count; lane++) to[lane] = from[lane];
+    else for (int lane = 0; lane < count; lane++) to[lane] = (int8_t)from[lane];
+}
+
+/* ---- alu ---- */
+
+static void clz(tta_unit *unit, const tta_operands *operands) {
+    uint32_t zeros = 32;
+    (void)unit;
+    for (uint32_t value = tta_in32(operands, 0); value; value >>= 1) zeros--;
+    tta_out32(operands, 0, zeros);
+}
+
+static void mulq(tta_unit *unit, const tta_operands *operands) {
+    (void)unit;
+    tta_out32(operands, 0, (uint32_t)multiply_high((int32_t)tta_in32(operands, 0), (int32_t)tta_in32(operands, 1)));
+}
+
+const tta_kind tta_alu = {"alu", (const tta_operation[]){{"clz", clz, 0}, {"mulq", mulq, 0}, {0}}, 0, 0};
+
+/* ---- mac and pool: accumulators that empty into a shift register after every `taps` steps ---- */
+
+typedef struct {
+    int32_t r[MAC_REGISTERS]; /* the pool's are the first of these */
+    int32_t tap, piece;       /* `piece` leaves the shift register next, from 1; 0 for none */
+    uint32_t sums[TTA_MOST_LANES], held[TTA_MOST_LANES];
+} accumulators;
+TTA_STATE_BYTES(accumulators)
+
+static void accumulators_start(tta_unit *unit, const tta_operands *operands) {
+    accumulators *s = unit->state;
+    (void)operands;
+    s->tap = s->piece = 0;
+}
+
+static void end_step(tta_unit *unit, const tta_operands *operands) {
+    accumulators *s = unit->state;
+    int lanes = tta_parameter(unit, P_LANES), width = tta_parameter(unit, P_REQUANT_LANES);
+    if (++s->tap >= s->r[MAC_TAPS]) {
+        if (s->piece) tta_fault(unit, "new sums are ready before piece %d of the last has left", s->piece);
+        memcpy(s->held, s->sums, 4 * (size_t)lanes);
+        s->tap = 0, s->piece = 1;
+    }
+    if (!s->piece) return;
+    if (s->piece * width > lanes) tta_fault(unit, "its lanes have no piece %d", s->piece);
+    memcpy(operands->out[0], s->held + (s->piece - 1) * width, 4 * (size_t)width);
+    tta_out32(operands, 1, (uint32_t)s->piece);
+    s->piece = s->piece < s->r[MAC_PIECES] ? s->piece + 1 : 0;
+}
+
+/* Takes a step's elements, and gives how many lanes there are. */
+static int begin_step(tta_unit *unit, const tta_operands *operands, int16_t *x) {
+    accumulators *s = unit->state;
+    int lanes = tta_parameter(unit, P_LANES) / tta_element_bytes(unit, s->r[MAC_TYPE]);
+    unpack(x, operands->in[0], s->r[MAC_TYPE], lanes);
+    if (!s->tap) memset(s->sums, 0, 4 * (size_t)lanes);
+    return lanes;
+}
+
+static void mac_step(tta_unit *unit, const tta_operands *operands) {
+    accumulators *s = unit->state;
+    int16_t x[TTA_MOST_LANES], zero = (int16_t)s->r[MAC_WEIGHT_ZERO];
+    const int8_t *restrict w = (const int8_t *)operands->in[1];
+    uint32_t *restrict sums = s->sums;
+    int lanes = begin_step(unit, operands, x);
+    for (int lane = 0; lane < lanes; lane++) sums[lane] += (uint32_t)(x[lane] * (int16_t)(w[lane] - zero));
+    end_step(unit, operands);
+}
+
+const tta_kind tta_mac = {"mac", (const tta_operation[]){
+    {"mac_set", tta_set, MAC_REGISTERS}, {"mac_start", accumulators_start, 0}, {"mac_step", mac_step, 0}, {0}},
+    accumulators_bytes, 0};
+
+enum { SUM, MAX, ADD, SUBTRACT, MULTIPLY };
+
+static void pool_step(tta_unit *unit, const tta_operands *operands) {
+    accumulators *s = unit->state;
+    int16_t x[TTA_MOST_LANES];
+    int lanes = begin_step(unit, operands, x);
+    for (int lane = 0; lane < lanes; lane++) {
+        if (operands->variant == SUM) s->sums[lane] += (uint32_t)x[lane];
+        else if (!s->tap || x[lane] > (int32_t)s->sums[lane]) s->sums[lane] = (uint32_t)x[lane];
+    }
+    end_step(unit, operands);
+}
+
+static void pool_pair(tta_unit *unit, const tta_operands *operands) {
+    for (int lane = 0; lane < tta_parameter(unit, P_REQUANT_LANES); lane++) {
+        uint32_t a = (uint32_t)word_at(operands->in[0], lane), b = (uint32_t)word_at(operands->in[1], lane);
+        uint32_t y = operands->variant == ADD ? a + b : operands->variant == SUBTRACT ? a - b : a * b;
+        memcpy(operands->out[0] + 4 * lane, &y, 4);
+    }
+}
+
+const tta_kind tta_pool = {"pool", (const tta_operation[]){
+    {"pool_set", tta_set, POOL_REGISTERS}, {"pool_start", accumulators_start, 0},
+    {"pool_sum", pool_step, SUM}, {"pool_max", pool_step, MAX}, {"pool_add", pool_pair, ADD},
+    {"pool_subtract", pool_pair, SUBTRACT}, {"pool_multiply", pool_pair, MULTIPLY}, {0}}, accumulators_bytes, 0};
+
+/* ---- requant ---- */
+
+enum { TWICE, AWAY, EVEN };
+
+typedef struct {
+    int32_t r[REQUANT_REGISTERS];
+    int32_t loaded; /* vectors */
+    int32_t table[TTA_ROW_VECTORS * TTA_MOST_LANES];
+} requant;
+TTA_STATE_BYTES(requant)
+
+static void requant_start(tta_unit *unit, const tta_operands *operands) {
+    (void)operands;
+    ((requant *)unit->state)->loaded = 0;
+}
+
+static void requant_load(tta_unit *unit, const tta_operands *operands) {
+    requant *s = unit->state;
+    int width = tta_parameter(unit, P_REQUANT_LANES), rows = tta_parameter(unit, P_LANES) / width;
+    if (s->loaded >= TTA_ROW_VECTORS * (rows > 3 ? rows : 3)) tta_fault(unit, "its table is full");
+    memcpy(s->table + s->loaded++ * width, operands->in[0], 4 * (size_t)width);
+}
+
+static const int32_t *row_of(tta_unit *unit, uint32_t row) {
+    requant *s = unit->state;
+    if (!row || row > (uint32_t)s->loaded / TTA_ROW_VECTORS) tta_fault(unit, "row %u was not loaded", row);
+    return s->table + (row - 1) * TTA_ROW_VECTORS * (uint32_t)tta_parameter(unit, P_REQUANT_LANES);
+}
+
+/* `entry` points at a lane's bias; its multiplier and its shifts follow, `width` words apart. */
+static int64_t scale(int32_t x, const int32_t *entry, int width) {
+    int32_t multiplier = entry[width], shifts = entry[2 * width];
+    int left = shifts & 63, right = shifts >> 8 & 63, rounding = shifts >> 16 & 3;
+    int32_t value = (int32_t)((uint64_t)((uint32_t)x + (uint32_t)entry[0]) << left);
+    if (rounding == TWICE) return shift_away(multiply_high(value, multiplier), right);
+    int64_t product = (int64_t)value * multiplier;
+    if (rounding == AWAY || !right) return shift_away(product, right);
+    return (product + (INT64_C(1) << (right - 1)) - 1 + (product >> right & 1)) >> right;
+}
+
+static int32_t clamp(int64_t x, int32_t low, int32_t high) {
+    x = x < low ? low : x;
+    return x > high ? high : (int32_t)x;
+}
+
+static void requant_widen(tta_unit *unit, const tta_operands *operands) {
+    requant *s = unit->state;
+    int width = tta_parameter(unit, P_REQUANT_LANES);
+    const int32_t *row = row_of(unit, tta_in32(operands, 1));
+    int16_t x[TTA_MOST_LANES];
+    unpack(x, operands->in[0], s->r[REQUANT_TYPE], width);
+    for (int lane = 0; lane < width; lane++) {
+        int32_t y = clamp(scale(x[lane], row + lane, width), INT32_MIN, INT32_MAX);
+        memcpy(operands->out[0] + 4 * lane, &y, 4);
+    }
+}
+
+static void requant_narrow(tta_unit *unit, const tta_operands *operands) {
+    uint32_t piece = tta_in32(operands, 1);
+    if (!piece) return;
+    const int32_t *r = ((requant *)unit->state)->r, *row = row_of(unit, piece);
+    int width = tta_parameter(unit, P_REQUANT_LANES);
+    for (int lane = 0; lane < width; lane++) {
+        int64_t scaled = scale(word_at(operands->in[0], lane), row + lane, width) + r[REQUANT_ZERO];
+        int32_t y = clamp(scaled, r[REQUANT_LOW], r[REQUANT_HIGH]);
+        if (r[REQUANT_WIDE]) memcpy(operands->out[0] + 2 * lane, &y, 2);
+        else operands->out[0][lane] = (uint8_t)y;
+    }
+    tta_out32(operands, 1, piece);
+}
+
+const tta_kind tta_requant = {"requant", (const tta_operation[]){
+    {"requant_set", tta_set, REQUANT_REGISTERS}, {"requant_start", requant_start, 0},
+    {"requant_load", requant_load, 0}, {"requant_widen", requant_widen, 0},
+    {"requant_narrow", requant_narrow, 0}, {0}}, requant_bytes, 0};
+
+/* ---- table ---- */
+
+typedef struct { int32_t loaded; uint8_t entries[256]; } table;
+TTA_STATE_BYTES(table)
+
+static void table_start(tta_unit *unit, const tta_operands *operands) {
+    (void)operands;
+    ((table *)unit->state)->loaded = 0;
+}
+
+static void table_load(tta_unit *unit, const tta_operands *operands) {
+    table *s = unit->state;
+    for (int at = 0; at < 4 * tta_parameter(unit, P_REQUANT_LANES) && s->loaded < 256; at++)
+        s->entries[s->loaded++] = operands->in[0][at];
+}
+
+static void table_map(tta_unit *unit, const tta_operands *operands) {
+    const table *s = unit->state;
+    for (int lane = 0; lane < tta_parameter(unit, P_REQUANT_LANES); lane++)
+        operands->out[0][lane] = s->entries[operands->in[0][lane]];
+}
+
+const tta_kind tta_table = {"table", (const tta_operation[]){
+    {"table_start", table_start, 0}, {"table_load", table_load, 0}, {"table_map", table_map, 0}, {0}},
+    table_bytes, 0};

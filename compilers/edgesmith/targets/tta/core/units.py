@@ -1,0 +1,146 @@
+"""The function units: their ports, operations and registers. `c/` has their behaviour."""
+
+from dataclasses import dataclass
+
+from edgesmith.targets.tta.hardware import WORD_BITS, TtaHardware, UnitName
+
+TRIGGER = "t"
+# The simulator knows a memory by its place in this list.
+MEMORIES = ("image", "weight", "bias", "config", "mailbox")
+MAILBOX_BYTES = 64
+# The image memory gives this many vectors of consecutive bytes in a cycle.
+WINDOW_VECTORS = 2
+# The image unit keeps the last line that it read for this many pixels.
+HELD_LINES = 8
+# A row of the requantiser's table is three vectors: biases, multipliers and shifts.
+ROW_VECTORS = 3
+TABLE_BYTES = 256
+
+# What `UNIT_set` can write, by index.
+REGISTERS: dict[UnitName, tuple[str, ...]] = {
+    "image": (
+        "type", "group", "pixels", "fan", "depth", "kernel_height", "kernel_width", "stride_y", "stride_x",
+        "dilation_y", "dilation_x", "fill", "height", "width", "top", "left", "blocks", "channels",
+        "row_pitch", "address", "pixel_pitch", "other_address", "other_pixel_pitch",
+    ),
+    "weights": ("group", "taps", "address"),
+    "mac": ("type", "taps", "pieces", "weight_zero"),
+    "pool": ("type", "taps", "pieces"),
+    "requant": ("type", "wide", "zero", "low", "high"),
+    "store": (
+        "wide", "group", "pixels", "height", "width", "blocks", "channels", "address", "row_pitch",
+        "pixel_pitch",
+    ),
+    "dma": ("region", "offset", "address", "bytes", "runs", "run_pitch", "rows", "row_pitch"),
+}  # fmt: skip
+
+# The state that orders every access to a memory against the starts of transfers and the waits for them.
+_TRANSFERS = "transfers"
+# These operations only read their unit's state, so they may pass each other.
+_CHANGE_NOTHING = ("widen", "narrow", "map", "add", "subtract", "multiply")
+
+
+@dataclass(frozen=True)
+class Signature:
+    """An operation, by the names of its ports."""
+
+    name: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...] = ()
+    latency: int = 1
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: UnitName
+    widths: dict[str, int]  # of the ports that carry vectors; the others have 32 bits
+    operations: tuple[Signature, ...]
+    memory: str | None = None
+
+
+def _stateful(
+    unit: UnitName,
+    widths: dict[str, int],
+    latency: int,
+    operations: dict[str, str],
+    memory: str | None = None,
+    plain: tuple[Signature, ...] = (),
+) -> Unit:
+    """`operations` gives each one's ports as "inputs > outputs". They keep their order on the unit."""
+    if unit in REGISTERS:
+        operations = {"set": "t value"} | operations
+    reads, state = (_TRANSFERS,) if memory else (), _TRANSFERS if unit == "dma" else unit
+    signatures = []
+    for name, ports in operations.items():
+        inputs, _, outputs = ports.partition(">")
+        touched = ((*reads, state), ()) if name in _CHANGE_NOTHING else (reads, (state,))
+        signatures.append(
+            Signature(f"{unit}_{name}", tuple(inputs.split()), tuple(outputs.split()), latency, *touched)
+        )
+    return Unit(unit, widths, (*signatures, *plain), memory)
+
+
+def _alu(latency: int) -> Unit:
+    quick = ("add", "sub", "and", "ior", "shl", "shru", "eq", "ne", "gt", "max", "min", "minu")
+    operations = [Signature(name, ("t", "b"), ("y",), latency) for name in quick]
+    operations += [
+        Signature("clz", ("t",), ("y",), latency),
+        Signature("mulq", ("t", "b"), ("y",), latency + 2),
+    ]
+    return Unit("alu", {}, tuple(operations))
+
+
+def units(hardware: TtaHardware) -> list[Unit]:
+    lanes, sums = 8 * hardware.lanes, WORD_BITS * hardware.requant_lanes
+    elements, load = 16 * hardware.requant_lanes, hardware.load_latency
+
+    def scalar_load(name: str) -> tuple[Signature]:
+        return (Signature(name, ("t",), ("word",), load, (_TRANSFERS,)),)
+
+    image = {"start": "t value", "next": "t > x", "other": "t > x"}
+    pool = {"start": "t", "sum": "t > sums piece", "max": "t > sums piece"}
+    pool |= dict.fromkeys(("add", "subtract", "multiply"), "left t > sums")
+    requant = {"start": "t", "load": "t", "widen": "t row > scaled", "narrow": "t row > y piece"}
+    config = {"seek": "t", "field": "t > value", "signed": "t > value", "mark": "t"}
+    store_byte = Signature("st8", ("value", "t"), reads=(_TRANSFERS,))
+    widest = hardware.vector_bits
+    return [
+        _alu(hardware.alu_latency),
+        _stateful("image", {"x": lanes}, load, image, "image", scalar_load("ld8")),
+        _stateful("weights", {"w": lanes}, load, {"start": "t", "next": "t > w"}, "weight"),
+        _stateful("bias", {"v": sums}, load, {"seek": "t", "next": "t > v"}, "bias", scalar_load("ld32")),
+        _stateful(
+            "mac",
+            {"t": lanes, "x": lanes, "sums": sums},
+            hardware.mac_latency,
+            {"start": "t", "step": "x t > sums piece"},
+        ),
+        _stateful("pool", {"t": widest, "left": sums, "sums": sums}, hardware.pool_latency, pool),
+        _stateful("requant", {"t": widest, "scaled": sums, "y": elements}, hardware.requant_latency, requant),
+        _stateful(
+            "table",
+            {"t": widest, "y": elements},
+            hardware.table_latency,
+            {"start": "t", "load": "t", "map": "t > y"},
+        ),
+        _stateful("store", {"y": elements}, 1, {"start": "t", "put": "y t"}, "image", (store_byte,)),
+        _stateful("dma", {}, 1, {"start": "t", "wait": "t"}),
+        _stateful("config", {}, 1, config, "config"),
+    ]
+
+
+def parameters(hardware: TtaHardware, spaces: list[str]) -> tuple[int, ...]:
+    """What every unit's behaviour is told, in the order of `c/tta_units.h`."""
+    sizes = (hardware.image_bytes, hardware.weight_bytes, hardware.bias_bytes, hardware.config_bytes)
+    return (
+        hardware.lanes,
+        hardware.requant_lanes,
+        hardware.data_bits,
+        hardware.external_bytes_per_cycle,
+        hardware.external_latency,
+        hardware.dma_queue,
+        *(spaces.index(name) for name in MEMORIES),
+        *sizes,
+    )
