@@ -1,0 +1,169 @@
+"""Cuts a pass into pages and segments that fit the memories."""
+
+import bisect
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from edgesmith.targets.tta.plan.lanes import Lanes, divided
+from edgesmith.targets.tta.plan.work import View
+
+# An estimate: the cycles to read a page's records.
+TASK_CYCLES = 150
+
+Box = tuple[range, range, range]  # rows, columns and channels of the output
+
+
+def _cuts(span: range, size: int) -> list[range]:
+    return [range(start, min(start + size, span.stop)) for start in range(span.start, span.stop, size)]
+
+
+def _halvings(count: int) -> list[int]:
+    return list(dict.fromkeys(divided(count, 2**power) for power in range(count.bit_length() + 1)))
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A page has `rows` by `columns` output pixels, and a segment has `groups` groups of channels."""
+
+    lanes: Lanes
+    paged: tuple[bool, ...]  # whether each input, then the output, is in external memory
+    rows: int = 1
+    columns: int = 1
+    groups: int = 1
+    buffers: int = 1  # for each paged operand
+    pages_first: bool = True  # all segments for one page, then the next page; or the other way round
+
+    @property
+    def channels(self) -> int:
+        return min(self.groups * self.lanes.group, self.lanes.stretch)
+
+    @property
+    def page_count(self) -> int:
+        y = self.lanes.work.output
+        return divided(y.height, self.rows) * divided(y.width, self.columns)
+
+    @property
+    def segment_count(self) -> int:
+        stretch = self.lanes.stretch
+        return self.lanes.work.output.channels // stretch * divided(stretch, self.channels)
+
+    def boxes(self) -> Iterator[Box]:
+        y = self.lanes.work.output
+        pages = list(
+            itertools.product(_cuts(range(y.height), self.rows), _cuts(range(y.width), self.columns))
+        )
+        stretches = _cuts(range(y.channels), self.lanes.stretch)
+        segments = [cut for stretch in stretches for cut in _cuts(stretch, self.channels)]
+        if self.pages_first:
+            return ((*page, segment) for page in pages for segment in segments)
+        return ((*page, segment) for segment in segments for page in pages)
+
+    def largest_pages(self) -> list[View]:
+        """Of each input, with its halo, and of the output."""
+        work = self.lanes.work
+        read = work.input_channels(range(self.channels))
+        inputs = [
+            x.cut(
+                range(min(work.y.extent(self.rows), x.height)),
+                range(min(work.x.extent(self.columns), x.width)),
+                read,
+            )
+            for x in work.inputs
+        ]
+        return [*inputs, work.output.cut(range(self.rows), range(self.columns), range(self.channels))]
+
+    def page_bytes(self) -> list[int]:
+        return [page.nbytes * paged for page, paged in zip(self.largest_pages(), self.paged, strict=True)]
+
+    @property
+    def image_bytes(self) -> int:
+        return self.buffers * sum(self.page_bytes())
+
+    def cycles(self) -> float:
+        """An estimate. Transfers overlap computing where there are two buffers, but for the first and last."""
+        lanes, work, hardware = self.lanes, self.lanes.work, self.lanes.hardware
+        pages, segments = self.page_count, self.segment_count
+        tasks = pages * segments
+        computing = tasks * TASK_CYCLES + lanes.groups * pages * lanes.cycles(self.rows, self.columns)
+        each = [
+            hardware.transfer_cycles(runs[0], runs[1] * runs[3]) * paged
+            for runs, paged in zip(map(runs_of, self.largest_pages()), self.paged, strict=True)
+        ]
+        shares_input = work.fan == work.output.channels and (self.pages_first or pages == 1)
+        paging = sum(each[:-1]) * (pages if shares_input else tasks) + each[-1] * tasks
+        weights, biases = (
+            lanes.groups * lanes.weight_bytes,
+            lanes.groups * lanes.bias_bytes * work.per_channel,
+        )
+        stay = not self.pages_first or (weights <= hardware.weight_bytes and biases <= hardware.bias_bytes)
+        loading = (1 if stay else pages) * (
+            hardware.transfer_cycles(weights + biases) + segments * hardware.external_latency
+        )
+        if self.buffers == 1:
+            return max(computing, loading) + paging
+        return max(computing, loading + paging) + sum(each)
+
+
+def runs_of(view: View) -> tuple[int, int, int, int, int]:
+    """A view as a transfer, in bytes: a run's length; runs in a row and their pitch; rows and their pitch."""
+    (rows, runs), length = view.stored, view.channels
+    run_pitch, row_pitch = view.pixel_pitch, view.row_pitch
+    for _ in range(2):
+        if runs == 1 or run_pitch == length:
+            length, runs, run_pitch, rows = length * runs, rows, row_pitch, 1
+    if rows > 1 and row_pitch == runs * run_pitch:
+        runs, rows = runs * rows, 1
+    size = view.itemsize
+    return length * size, runs, run_pitch * size * (runs > 1), rows, row_pitch * size * (rows > 1)
+
+
+def _most_groups(lanes: Lanes) -> int:
+    """A segment takes at most half of each memory, so that the next can arrive meanwhile."""
+    most = divided(lanes.stretch, lanes.group)
+    limits = [most]
+    if lanes.weight_bytes:
+        limits.append(lanes.hardware.weight_bytes // 2 // lanes.weight_bytes)
+    if lanes.work.per_channel:
+        limits.append(lanes.hardware.bias_bytes // 2 // lanes.bias_bytes)
+    return divided(most, divided(most, max(min(limits), 1)))
+
+
+def _tallest(tiling: Tiling, room: int) -> int:
+    heights = range(1, tiling.lanes.work.output.height + 1)
+    return bisect.bisect_right(heights, room, key=lambda rows: replace(tiling, rows=rows).image_bytes)
+
+
+def _candidates(lanes: Lanes, paged: tuple[bool, ...], room: int) -> Iterator[Tiling]:
+    y, most = lanes.work.output, _most_groups(lanes)
+    if not any(paged):
+        yield Tiling(lanes, paged, y.height, y.width, most)
+        return
+    widths = [min(blocks * lanes.pixels, y.width) for blocks in _halvings(divided(y.width, lanes.pixels))]
+    for groups, buffers in itertools.product(_halvings(most), (2, 1)):
+        fitted = 0
+        for columns in dict.fromkeys(widths + _halvings(lanes.pixels)):
+            tiling = Tiling(lanes, paged, 1, columns, groups, buffers)
+            tallest = _tallest(tiling, room)
+            for rows in _halvings(tallest)[:4] if tallest else ():
+                even = replace(tiling, rows=divided(y.height, divided(y.height, rows)))
+                yield even
+                if even.segment_count > 1 and even.page_count > 1:
+                    yield replace(even, pages_first=False)
+            fitted += tallest > 0
+            if fitted == 4:
+                break
+
+
+def choose_tiling(options: list[Lanes], paged: tuple[bool, ...], room: int) -> Tiling:
+    """`room` is the image memory for pages. It must hold one pixel of the narrowest of the options."""
+    fitting = (lanes for lanes in options if Tiling(lanes, paged).image_bytes <= room)
+    first = next(fitting)
+    best = min(_candidates(first, paged, room), key=Tiling.cycles)
+    if best.columns >= first.pixels:
+        return best
+    # The pages are too narrow for these lanes, so lanes with fewer pixels may be faster.
+    fewer = itertools.islice((lanes for lanes in fitting if lanes.pixels < first.pixels), 3)
+    return min(
+        [best, *(tiling for lanes in fewer for tiling in _candidates(lanes, paged, room))], key=Tiling.cycles
+    )
