@@ -75,10 +75,12 @@ class TtaLayer(Record):
 
 
 class TtaRoutine(Record):
+    """A routine's inner loop, as the modulo scheduler left it."""
+
     name: str
-    instructions: int
-    moves: int
-    initiation_interval: int | None = Field(description="Cycles per turn of its first inner loop.")
+    moves: int = Field(description="In one turn.")
+    initiation_interval: int = Field(description="Cycles from the start of one turn to that of the next.")
+    stages: int = Field(description="The turns that overlap.")
 
 
 class TtaField(Record):

@@ -51,8 +51,13 @@ def changed(base: TtaHardware, changes: dict[str, int]) -> dict[str, Any]:
 
 
 def pareto_front(points: Sequence[SweepPoint]) -> list[int]:
-    """Indices, fastest first."""
-    costs = {at: (p.cycles, p.lanes, p.memory_bytes) for at, p in enumerate(points) if p.cycles is not None}
+    """Indices, fastest first. A machine that leaves more to the host has fewer cycles, but is no better."""
+    most = max((point.offloaded_share or 0 for point in points), default=0)
+    costs = {
+        at: (point.cycles, point.lanes, point.memory_bytes)
+        for at, point in enumerate(points)
+        if point.cycles and point.offloaded_share == most
+    }
 
     def beaten(own: tuple[int, ...]) -> bool:
         return any(

@@ -1,0 +1,91 @@
+"""MLPerf Tiny and MobileNetV2 on the three TTA presets: checks each against LiteRT, and rewrites docs/tta.md."""
+
+import resource
+from collections import defaultdict
+
+import numpy as np
+
+import edgesmith
+from benchmarks.timing import CORPUS, publish
+from edgesmith.ir import Window
+from edgesmith.targets.tta.hardware import PRESETS
+from edgesmith.targets.tta.program.configuration import FIXED_BITS
+from tests.support.layers import Layers, check
+from tests.support.oracles import assert_matches, litert
+
+# Each with its budget on tta64, and Vela's estimate for an Ethos-U55 of 64 lanes.
+MODELS = {
+    "Keyword spotting": ("kws_int8", 75_000, 137_709),
+    "Visual wake words": ("vww_int8", 210_000, 355_816),
+    "ResNet-8": ("resnet8_int8", 260_000, 356_303),
+    "Anomaly detection": ("anomaly_int8", None, 41_090),
+    "MobileNetV2": ("mobilenet_v2_224_int8", None, None),
+}
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def models() -> None:
+    cycles, sizes, widest = [], [], defaultdict(dict)
+    for title, (name, budget, vela) in MODELS.items():
+        path = CORPUS / "models/tflite" / f"{name}.tflite"
+        model, counts, bits, expected = edgesmith.load(path), [], [], None
+        for preset in PRESETS:
+            bundle = edgesmith.compile(model, "tta", hardware=preset)
+            result = bundle.measure(bundle.seeded_inputs(), 1)
+            expected = expected or litert(path, bundle.seeded_inputs())
+            assert_matches(result.outputs, expected)
+            total, encoding = result.report.tta.total, bundle.report.tta.encoding
+            print(
+                f"{title} on {preset}: {total.cycles:,} cycles, {total.stalls}, {encoding.share_saved:.0%} saved"
+            )
+            assert [partition.device for partition in bundle.report.partitions] == ["tta"]
+            assert preset != "tta64" or total.cycles <= (budget or total.cycles)
+            assert encoding.share_saved >= 0.3
+            counts.append(f"{total.cycles:,} ({total.lane_use:.0%})")
+            program, records = encoding.program_bits // 8, encoding.configuration_bits // 8
+            bits.append(f"{program:,} + {records:,} (−{encoding.share_saved:.0%})")
+            for field in encoding.fields:
+                widest[field.record][field.name] = max(widest[field.record].get(field.name, 0), field.bits)
+        cycles.append([title, *counts, f"{vela:,}" if vela else ""])
+        sizes.append([title, *bits])
+    publish("tta.md", "cycles", table(["Cycles (lanes busy)", *PRESETS, "Ethos-U55-64, estimated"], cycles))
+    publish("tta.md", "bits", table(["Program + records, bytes (saved)", *PRESETS], sizes))
+    needed = {kind: {name: bits for name, bits in fields.items() if bits} for kind, fields in widest.items()}
+    assert needed == FIXED_BITS, f"FIXED_BITS should be {needed}"
+
+
+def lone_layers() -> None:
+    rows = []
+    for title, size, shape in (("Pointwise", 1, (1, 24, 24, 64)), ("3 × 3", 3, (1, 16, 16, 64))):
+        b, same = Layers(0, "int8"), Window.of([size] * 2).padded_same(shape[1:3])
+        x = b.conv(b.feed(*shape), 64, same)
+        bundle = check(b.model(b.conv(b.conv(x, 64, same), 64, same)), target="tta")
+        use = bundle.measure(bundle.seeded_inputs(), 1).report.tta.steps[1]
+        assert use.lane_use >= 0.98, use
+        rows.append(
+            [f"{title}, {' × '.join(map(str, shape[1:]))} to 64", f"{use.cycles:,}", f"{use.lane_use:.1%}"]
+        )
+    publish("tta.md", "lanes", table(["Layer on tta64", "Cycles", "Lanes busy"], rows))
+
+
+def simulator_speed() -> None:
+    bundle = edgesmith.compile(CORPUS / "models/tflite/resnet8_int8.tflite", "tta")
+    inputs = bundle.seeded_inputs()
+    cycles = bundle.measure(inputs, 1).report.counters["cycles"]
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    bundle.run({name: np.stack([array] * 20) for name, array in inputs.items()})
+    rate = 20 * cycles / (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+    print(f"{rate:,.0f} cycles a second")
+    assert rate >= 2e6
+    text = f"The simulator runs {rate / 1e6:.1f} million cycles per CPU-second (measured: ResNet-8 on tta64)."
+    publish("tta.md", "speed", text)
+
+
+if __name__ == "__main__":
+    simulator_speed()
+    lone_layers()
+    models()

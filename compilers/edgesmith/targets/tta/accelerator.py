@@ -1,0 +1,147 @@
+"""The TTA as the accelerator of a hybrid bundle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgesmith.ir import Graph, Node, Tensor, ops
+from edgesmith.partition.refusal import Refusal
+from edgesmith.report.models import Report
+from edgesmith.targets.base import Request
+from edgesmith.targets.hybrid.accelerator import (
+    Accelerator,
+    DeviceFiles,
+    DeviceStep,
+    Layout,
+    Part,
+    Placed,
+    Program,
+)
+from edgesmith.targets.tta import files, reporting
+from edgesmith.targets.tta.core.adopt import machine_of
+from edgesmith.targets.tta.hardware import TtaHardware
+from edgesmith.targets.tta.machine import MachineError
+from edgesmith.targets.tta.plan import rules
+from edgesmith.targets.tta.plan.lanes import choices
+from edgesmith.targets.tta.plan.lowering import lower
+from edgesmith.targets.tta.plan.partition import Plan, check_memories, plan_partition
+from edgesmith.targets.tta.plan.tiling import TASK_CYCLES, Tiling
+from edgesmith.targets.tta.program.linking import Linked, link
+from edgesmith.targets.tta.program.records import ARENA, CONSTANTS, Homes
+
+# The host is taken for a scalar microcontroller at the TTA's clock. Its cycles for a MAC, an element and a node:
+HOST_MAC, HOST_ELEMENT, HOST_NODE = 3, 40, 1000
+_LAUNCH_CYCLES = 200
+_POINTER_BYTES = 8
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TtaProgram(Program):
+    """Its constants are the weight segments, the bias segments, then the plan's."""
+
+    plan: Plan
+
+
+def _homes(placed: Placed[TtaProgram]) -> Homes:
+    part, plan = placed.part, placed.program.plan
+    weights, biases, *constants = placed.constants
+    ports = zip((*part.inputs, *part.outputs), (*placed.inputs, *placed.outputs), strict=True)
+    tensors = {tensor: (ARENA, offset) for tensor, offset in ports}
+    tensors |= {tensor: (ARENA, placed.scratch + offset) for tensor, offset in plan.residency.scratch.items()}
+    tensors |= {tensor: (CONSTANTS, offset) for tensor, offset in zip(plan.constants, constants, strict=True)}
+    return Homes(tensors, {"weight": weights, "bias": biases})
+
+
+def _step(node: Node, tilings: list[Tiling]) -> DeviceStep:
+    if not tilings:
+        return DeviceStep((node,), "tta view", "It shares its input's bytes.", 0)
+    lanes = tilings[0].lanes
+    pages, segments = (
+        sum(tiling.page_count for tiling in tilings),
+        max(tiling.segment_count for tiling in tilings),
+    )
+    reason = (
+        f"Pixels x channels at once: {lanes.pixels} x {lanes.group}. Pages: {pages}. Segments: {segments}."
+    )
+    if lanes.work.routine == "softmax":
+        reason = "On the scalar unit."
+    return DeviceStep(
+        (node,), f"tta {lanes.work.routine}", reason, round(sum(tiling.cycles() for tiling in tilings))
+    )
+
+
+class TtaAccelerator(Accelerator[TtaProgram]):
+    has_trace = True
+
+    def __init__(self, hardware: TtaHardware, request: Request) -> None:
+        self.hardware, self.name = hardware, request.name
+        self.machine = machine_of(hardware)
+        self.about = f"a transport-triggered processor of {hardware.lanes} lanes"
+        self.launch_us = _LAUNCH_CYCLES / hardware.clock_mhz
+        self._taken: list[Node] = []
+        self._linked: tuple[Layout[TtaProgram], Linked] | None = None
+
+    def rewrite(self, graph: Graph) -> Graph:
+        self._taken = [node for node in graph.nodes if not self.refusal(node)]
+        return graph
+
+    def refusal(self, node: Node) -> Refusal | None:
+        return rules.refusal(node, self.hardware)
+
+    def node_us(self, node: Node) -> float:
+        """As if its feature maps were resident."""
+        cycles = 0.0
+        for work in () if isinstance(node.op, ops.Reshape) else lower(node.op, node):
+            lanes = choices(work, self.hardware)[0]
+            computing = lanes.cycles(work.output.height, work.output.width)
+            cycles += TASK_CYCLES + lanes.groups * max(
+                computing, self.hardware.transfer_cycles(lanes.weight_bytes)
+            )
+        return cycles / self.hardware.clock_mhz
+
+    def transfer_us(self, tensor: Tensor) -> float:
+        return self.hardware.transfer_cycles(tensor.nbytes) / self.hardware.clock_mhz
+
+    def host_us(self, node: Node, modelled_us: float) -> float:
+        elements = (
+            0 if isinstance(node.op, ops.Reshape) else max(x.size for x in (*node.inputs[:1], node.output))
+        )
+        cycles = HOST_MAC * node.macs + HOST_ELEMENT * elements + HOST_NODE
+        return max(modelled_us, cycles / self.hardware.clock_mhz)
+
+    def program(self, part: Part) -> TtaProgram:
+        try:
+            check_memories(part.nodes, self.hardware)
+        except MachineError:
+            # The sizes that the message gives must do for the other partitions too.
+            check_memories([*part.nodes, *self._taken], self.hardware)
+            raise
+        plan = plan_partition(part.nodes, (*part.inputs, *part.outputs), self.hardware)
+        segments = [np.frombuffer(image, np.uint8) for image in (plan.weights, plan.biases)]
+        return TtaProgram(
+            constants=[*segments, *(tensor.value for tensor in plan.constants)],
+            scratch_bytes=plan.residency.scratch_bytes,
+            steps=[_step(node, plan.tilings(step)) for step, node in enumerate(part.nodes)],
+            plan=plan,
+        )
+
+    def context_bytes(self, programs: Sequence[TtaProgram]) -> int:
+        return _POINTER_BYTES
+
+    def linked(self, layout: Layout[TtaProgram]) -> Linked:
+        if not self._linked or self._linked[0] is not layout:
+            plans = [(placed.program.plan, _homes(placed)) for placed in layout.partitions]
+            steps = max((len(placed.part.nodes) for placed in layout.partitions), default=0)
+            self._linked = layout, link(plans, steps, self.machine, self.hardware)
+        return self._linked[1]
+
+    def files(self, layout: Layout[TtaProgram]) -> DeviceFiles:
+        partitions = [(placed.part, placed.program.plan) for placed in layout.partitions]
+        return files.device_files(self.name, partitions, self.linked(layout), self.hardware)
+
+    def amend(self, report: Report, layout: Layout[TtaProgram]) -> Report:
+        plans = [placed.program.plan for placed in layout.partitions]
+        return report.model_copy(
+            update={"tta": reporting.tta_report(report, plans, self.linked(layout), self.hardware)}
+        )

@@ -1,0 +1,1 @@
+"""The configuration records, and the routines that they drive."""

@@ -1,0 +1,51 @@
+"""One program and one configuration for all the partitions of a bundle, once their addresses are known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from edgesmith.targets.tta.assembly import Program
+from edgesmith.targets.tta.encoding import Binary, Encoding, encode, fitted_encoding
+from edgesmith.targets.tta.hardware import TtaHardware
+from edgesmith.targets.tta.machine import Machine, MachineError
+from edgesmith.targets.tta.plan.partition import Plan
+from edgesmith.targets.tta.plan.work import Routine
+from edgesmith.targets.tta.program.configuration import Configuration, configure
+from edgesmith.targets.tta.program.records import ROUTINES, Homes, records_of
+from edgesmith.targets.tta.program.routines import least_turns, write_program
+from edgesmith.targets.tta.scheduler import schedule
+
+
+@dataclass(frozen=True)
+class Linked:
+    machine: Machine
+    routines: list[Routine]
+    configuration: Configuration
+    program: Program
+    encoding: Encoding
+    binary: Binary
+
+
+def regions(steps: int) -> tuple[str, ...]:
+    """The simulator counts apart the start, and each step of a partition."""
+    return ("start", *(f"step{step}" for step in range(steps)))
+
+
+def link(
+    partitions: Sequence[tuple[Plan, Homes]], steps: int, machine: Machine, hardware: TtaHardware
+) -> Linked:
+    """`steps` is the most that a partition has."""
+    used = {tiling.lanes.work.routine for plan, _ in partitions for _, tiling in plan.passes}
+    routines = [routine for routine in ROUTINES if routine in used]
+    records = [list(records_of(plan, homes, routines, least_turns(hardware))) for plan, homes in partitions]
+    configuration = configure(records, hardware)
+    code = write_program(configuration.format, configuration.block_bytes, routines, hardware)
+    program = replace(schedule(machine, code), regions=regions(steps))
+    encoding = fitted_encoding(machine, program)
+    binary = encode(encoding, program)
+    if (size := len(binary.data)) > hardware.instruction_bytes:
+        raise MachineError(
+            f"The instruction memory of {hardware.instruction_bytes:,} bytes is too small for the program: "
+            f"instruction_bytes = {size} is the least that would do.",
+            instruction_bytes=size,
+        )
+    return Linked(machine, routines, configuration, program, encoding, binary)

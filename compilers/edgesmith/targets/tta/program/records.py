@@ -1,0 +1,137 @@
+"""A partition's commands as configuration records, whose fields do not have widths yet."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from edgesmith.ir import Tensor
+from edgesmith.targets.tta.core.units import MEMORIES
+from edgesmith.targets.tta.plan.lanes import Lanes, divided
+from edgesmith.targets.tta.plan.partition import Plan
+from edgesmith.targets.tta.plan.rules import TYPES
+from edgesmith.targets.tta.plan.tasks import Memory, Task, Transfer
+from edgesmith.targets.tta.plan.transfers import Start
+from edgesmith.targets.tta.plan.work import ACCUMULATING, Routine
+
+Kind = Literal["page", "load", "copy", "layer", "next", "end"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+ROUTINES: tuple[Routine, ...] = get_args(Routine)
+
+# The DMA's regions of external memory, and its routes. A route that leads into a memory is that memory's number.
+ARENA, CONSTANTS, RECORDS = range(3)
+ROUTE_OUT = 4
+
+Values = dict[str, int | None]  # None where the value does not matter
+
+
+@dataclass(frozen=True)
+class Record:
+    kind: Kind
+    values: Values
+    step: int | None = None  # of a layer record
+    after: int | None = (
+        None  # the transfers, counting loads and copies, that must have ended before it goes on
+    )
+
+
+@dataclass(frozen=True)
+class Homes:
+    """Where things are in external memory."""
+
+    tensors: Mapping[Tensor, tuple[int, int]]  # region and offset
+    segments: Mapping[Memory, int]  # offsets among the constants
+
+
+def _layer(step: int, lanes: Lanes, routines: list[Routine]) -> Record:
+    work, x = lanes.work, lanes.work.inputs[0]
+    values: Values = {"step": step + 1, "routine": routines.index(work.routine), "group": lanes.group}
+    zero, low, high = work.bounds or (None, None, None)
+    whole_fans = 0 if lanes.group % work.fan else lanes.group // work.fan
+    accumulates = work.routine in ACCUMULATING
+    walk: Values = {
+        "pixels": lanes.pixels,
+        "type": TYPES.index(x.tensor.dtype),
+        "wide": work.output.itemsize - 1,
+        "fan": min(work.fan, lanes.group),
+        "depth": work.depth,
+        "kernel_height": work.y.size,
+        "kernel_width": work.x.size,
+        "stride_y": work.y.stride if work.output.height > 1 else 1,
+        "stride_x": work.x.stride if work.output.width > 1 else 1,
+        "dilation_y": work.y.dilation,
+        "dilation_x": work.x.dilation,
+        "fill": work.fill,
+        "taps": work.taps if accumulates else None,
+        "pieces": lanes.pieces if accumulates else None,
+        "weight_zero": work.weight_zero if work.routine == "mac" else None,
+        "zero": zero,
+        "low": low,
+        "high": high,
+        "vectors": lanes.vectors,
+        "input_step": whole_fans * work.depth * x.itemsize if lanes.groups > 1 else 0,
+        "bias_step": lanes.bias_bytes * work.per_channel,
+    }
+    return Record("layer", values | (dict.fromkeys(walk) if work.routine == "softmax" else walk), step)
+
+
+def _page(task: Task, after: int, least_turns: int) -> Record:
+    lanes, (rows, columns, channels) = task.tiling.lanes, task.box
+    x, *others, y = task.operands
+    # The turns after the last sum bring its pieces out. Further ones store nothing.
+    turns = max(lanes.steps(len(rows), len(columns)) + lanes.pieces - 1, least_turns)
+    softmax = lanes.work.routine == "softmax"
+    values: Values = {
+        "address": x.address,
+        "out_address": y.address,
+        "bias_address": task.constants["bias"].address,
+        "turns": len(columns) if softmax else turns,
+    }
+    walk: Values = dict(zip(("height", "width", "top", "left"), task.window, strict=True))
+    walk |= {
+        "row_pitch": x.row_pitch if task.window[0] > 1 else None,
+        "pixel_pitch": x.pixel_pitch,
+        "other_address": others[0].address if others else None,
+        "other_pixel_pitch": others[0].pixel_pitch if others else None,
+        "out_height": len(rows),
+        "out_width": len(columns),
+        "out_row_pitch": y.row_pitch if len(rows) > 1 else None,
+        "out_pixel_pitch": y.pixel_pitch,
+        "blocks": divided(len(columns), lanes.pixels),
+        "channels": len(channels),
+        "groups": task.groups,
+        "weight_address": task.constants["weight"].address if "weight" in task.constants else None,
+    }
+    return Record("page", values | (dict.fromkeys(walk) if softmax else walk), after=after)
+
+
+def _transfer(transfer: Transfer, homes: Homes) -> Record:
+    span = transfer.span
+    route = ROUTE_OUT if transfer.outward else MEMORIES.index(span.memory)
+    region, base = (
+        homes.tensors[transfer.tensor] if transfer.tensor else (CONSTANTS, homes.segments[span.memory])
+    )
+    length, runs, run_pitch, rows, row_pitch = transfer.runs
+    values: Values = {
+        "region": region,
+        "offset": base + transfer.offset,
+        "address": span.address,
+        "bytes": length,
+    }
+    if transfer.tensor:
+        values |= {"runs": runs, "run_pitch": run_pitch, "rows": rows, "row_pitch": row_pitch}
+    return Record("copy" if transfer.tensor else "load", values | {"route": route})
+
+
+def records_of(plan: Plan, homes: Homes, routines: list[Routine], least_turns: int) -> Iterator[Record]:
+    """`least_turns` is what an inner loop needs to fill its pipeline."""
+    current = None
+    for command in plan.commands:
+        if isinstance(command, Start):
+            yield _transfer(command.transfer, homes)
+            continue
+        task = command.task
+        if task.tiling is not current:
+            current = task.tiling
+            yield _layer(task.step, current.lanes, routines)
+        yield _page(task, command.after, least_turns)
+    yield Record("end", {})

@@ -1,0 +1,60 @@
+"""The tta target: a hybrid bundle whose partitions run on the simulator."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from edgesmith.errors import OptionError
+from edgesmith.report.models import Report, RunReport
+from edgesmith.targets.base import Build, Request
+from edgesmith.targets.c import toolchain
+from edgesmith.targets.cpu import CpuTarget
+from edgesmith.targets.cpu.hardware import CpuHardware
+from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
+from edgesmith.targets.hybrid.timing import HybridRun
+from edgesmith.targets.tta.accelerator import TtaAccelerator
+from edgesmith.targets.tta.core.adopt import described_by
+from edgesmith.targets.tta.files import simulator_sources
+from edgesmith.targets.tta.hardware import PRESETS, TtaHardware
+from edgesmith.targets.tta.timing import run_report
+
+
+class TtaTarget(HybridTarget[TtaHardware]):
+    name = "tta"
+    summary = "A transport-triggered neural processor of your own design, simulated cycle by cycle"
+    default_hardware = "tta64"
+    hardware_type = TtaHardware
+
+    def presets(self) -> Mapping[str, TtaHardware]:
+        return PRESETS
+
+    def runner(self) -> tuple[bool, str]:
+        return True, "Edgesmith's cycle-accurate simulator"
+
+    def hardware(self, choice: str | Mapping[str, Any] | None) -> TtaHardware:
+        described = super().hardware(choice)
+        if described.adf is None:
+            return described
+        return super().hardware(described.model_dump() | described_by(described.adf))
+
+    def host(self, hardware: TtaHardware) -> CpuHardware:
+        return CpuHardware(level="portable", clock_mhz=hardware.clock_mhz)
+
+    def accelerator(self, hardware: TtaHardware, request: Request) -> TtaAccelerator:
+        if not request.options.optimize:
+            raise OptionError("tta has no -O0 form. For the baseline, compile for cpu with -O0.")
+        return TtaAccelerator(hardware, request)
+
+    def runner_inputs(self, build: Build, hardware: TtaHardware) -> RunnerInputs:
+        """The simulator's objects are built apart, so that all bundles share them in the cache."""
+        sources = {path: build.files[path] for path in simulator_sources() if path in build.files}
+        flags = ["-std=c11", "-O2", "-g0", *CpuTarget().platform(self.host(hardware)).zig_flags, "-c"]
+        objects = {
+            f"{path}.o": toolchain.build(sources, [*flags, path], ".o").read_bytes()
+            for path in sources
+            if path.endswith(".c")
+        }
+        name = build.report.name
+        return RunnerInputs(objects, [f"{name}_tta.c", f"{name}_tta_simulated.c", *objects])
+
+    def timing(self, report: Report, hardware: TtaHardware, run: HybridRun) -> RunReport:
+        return run_report(report, hardware, run)

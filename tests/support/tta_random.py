@@ -1,0 +1,163 @@
+"""Seeded networks of all that the TTA takes, and seeded machines to run them on."""
+
+import numpy as np
+
+from edgesmith.ir import Quant, Requant, Rounding, Window, ops
+from edgesmith.targets.tta.hardware import UNIT_NAMES, TtaHardware
+from edgesmith.targets.tta.machine import MachineError
+from edgesmith.targets.tta.plan.partition import check_memories
+from tests.support.layers import Layers
+
+
+def _conv(b, x):
+    zero = b.pick(0, 0, int(b.random.integers(-100, 100)))
+    return b.conv(x, b.pick(1, 5, 8, 19, 32), b.window(x.shape, most=b.pick(1, 3, 5)), weight_zero_point=zero)
+
+
+def _grouped(b, x):
+    groups = b.pick(*(n for n in range(1, x.shape[-1] + 1) if x.shape[-1] % n == 0))
+    return b.conv(x, groups * b.pick(1, 2, 3, 7 if groups < 5 else 1), b.window(x.shape), groups)
+
+
+def _depthwise(b, x):
+    return b.conv(x, x.shape[-1], b.window(x.shape), x.shape[-1])
+
+
+def _line(b, x):
+    line = b.reshape(x, (x.shape[0], -1, x.shape[-1]))
+    y = b.conv(line, 6, Window.of([3], [b.pick(1, 2)], [b.pick(1, 2)], [2], [2]))
+    return b.reshape(y, (y.shape[0], 1, -1, 6))
+
+
+def _dense(b, x):
+    return b.dense(x, b.pick(3, 16, 21))
+
+
+def _requant(b, factor, quant):
+    return Requant.of(factor, b.pick(*Rounding), quant.zero_point, b.least, b.greatest)
+
+
+def _pool(b, x):
+    window, quant = b.window(x.shape), b.some_quant()
+    rescaled = ops.AveragePool(window, requant=_requant(b, 1 / window.taps, quant))
+    average = ops.AveragePool(window, offset=0 if b.is_wide else b.pick(0, 128))
+    op = b.pick(ops.MaxPool(window), average, rescaled)
+    return b.add(op, x, quant=quant if op is rescaled else None)
+
+
+def _reduce(b, x):
+    axes = b.pick((1,), (2,), (3,))
+    if b.pick(True, False):
+        return b.add(ops.Reduce("max", axes), x)
+    return b.add(ops.Reduce("sum", axes, _requant(b, 1 / x.shape[axes[0]], x.q)), x)
+
+
+def _other(b, x):
+    shape = b.pick((1,), x.shape[-1:], x.shape[-2:])
+    constant = b.constant(b.random.integers(b.least, b.greatest, shape), b.dtype, quant=b.some_quant())
+    return b.pick(lambda: constant, lambda: b.conv(x, x.shape[-1], Window.of([1, 1])))()
+
+
+def _residual(b, x):
+    other = _other(b, x)
+    return b.sum(*b.pick((x, other), (other, x)))
+
+
+def _product(b, x):
+    quant = b.some_quant()
+    return b.add(ops.QuantMul(_requant(b, 1 / b.greatest, quant)), x, _other(b, x), quant=quant)
+
+
+def _concat(b, x):
+    return b.concat([x, b.clamp(x, -20, 90)], b.pick(1, 2, 3, 3))
+
+
+def _activation(b, x):
+    if b.is_wide:
+        return b.clamp(x, -9000, 20000)
+    return b.add(ops.Lookup(), x, b.constant(b.random.permutation(256) - 128, np.int8), quant=b.some_quant())
+
+
+def _rescale(b, x):
+    quant = b.some_quant()
+    factors = b.random.uniform(0.4, 1.6, b.pick(1, x.shape[-1]))
+    return b.add(ops.Rescale(_requant(b, factors, quant), b.dtype), x, quant=quant)
+
+
+def _pad(b, x):
+    return b.add(ops.Pad((0, 1, 3, 0), (0, 2, 0, 0), 7), x)
+
+
+def _slice(b, x):
+    cuts = {1: slice(x.shape[1] // 4, None), 2: slice(0, None, b.pick(1, 2)), 3: slice(x.shape[3] // 3, None)}
+    return b.slice(x, cuts) if x.shape[0] == 1 else _rescale(b, x)
+
+
+def _softmax(b, x):
+    return _dense(b, x) if b.is_wide else b.add(ops.QuantSoftmax(), x, quant=Quant.of(1 / 256, -128))
+
+
+LAYERS = (
+    _conv, _grouped, _depthwise, _line, _dense, _pool, _reduce, _residual, _product, _concat, _activation,
+    _rescale, _pad, _slice, _softmax,
+)  # fmt: skip
+
+
+def random_network(seed, dtype="int8", layers=None):
+    """Every layer's result is an output or leads to one. By default it has eight layers."""
+    b = Layers(seed, dtype)
+    made = [b.feed(b.pick(1, 1, 1, 2), b.pick(5, 9, 14), b.pick(4, 7, 13), b.pick(1, 3, 6, 12))]
+    for at, layer in enumerate(layers or [b.pick(_conv, _pool, *LAYERS) for _ in range(8)]):
+        x = b.pick(*(tensor for tensor in made[-3:] if tensor.size < 6000), made[0])
+        with b.source(f"{layer.__name__[1:]}{at}"):
+            made.append(layer(b, x))
+    read = {tensor for node in b.nodes for tensor in node.inputs}
+    return b.model(*dict.fromkeys([b.pick(*made[1:]), *(tensor for tensor in made if tensor not in read)]))
+
+
+def least_memories(model, hardware):
+    """The sizes that the compiler's message gives for a machine with next to no memory."""
+    tiny = dict.fromkeys(("image_bytes", "weight_bytes", "bias_bytes"), 1)
+    try:
+        check_memories(model.graph.nodes, TtaHardware.model_validate(hardware | tiny))
+    except MachineError as error:
+        return tiny | error.details
+    return tiny
+
+
+def random_machine(seed, model, slack=None):
+    """Each memory is `slack` times the least that the model needs: 1 pages everything."""
+    random = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[random.integers(len(choices))]
+
+    requant, buses = pick(1, 2, 3, 4, 8, 16), pick(1, 2, 3, 4, 6, 8, 10)
+    shared = int(random.integers(vector_buses := min(pick(1, 2, 4), buses)))
+    hardware = {
+        "lanes": requant * pick(2, 4, 6),
+        "requant_lanes": requant,
+        "buses": buses,
+        "vector_buses": vector_buses,
+        "connections": {
+            unit: [bus for bus in range(buses) if bus == shared or pick(True, False)]
+            for unit in UNIT_NAMES
+            if pick(True, False, False)
+        },
+        "immediate_bits": pick(6, 8, 12),
+        "register_files": pick(1, 2),
+        "registers": pick(24, 32),
+        "read_ports": pick(1, 2),
+        "write_ports": pick(1, 2),
+        "hardware_loops": pick(True, True, False),
+        "delay_slots": pick(0, 1, 3),
+        "config_bytes": pick(256, 333, 1024),
+        "external_bytes_per_cycle": pick(1, 8, 64),
+        "external_latency": pick(0, 32, 300),
+        "dma_queue": pick(1, 4, 15),
+    }
+    hardware |= {
+        f"{unit}_latency": pick(1, 2, 4) for unit in ("alu", "load", "mac", "pool", "requant", "table")
+    }
+    least = least_memories(model, hardware)
+    return hardware | {name: size * (slack or pick(1, 3, 10, 100)) for name, size in least.items()}
