@@ -7,6 +7,7 @@ from edgesmith.codegen.kernel import LoopKernel
 from edgesmith.codegen.text import c_type
 from edgesmith.partition.refusal import Refusal
 from edgesmith.schedule.layer import Layer
+from edgesmith.schedule.stream import row_bytes
 from edgesmith.targets.base import Hardware
 from edgesmith.targets.hybrid.accelerator import Accelerator, DeviceFiles, DeviceStep, Program
 from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
@@ -92,7 +93,8 @@ class Toy(Accelerator[ToyProgram]):
             yield f"{{ enum {{ first = 0, stop = {node.output.rows} }};"
             yield f"{c_type(node.output.dtype)} *y = AT({places[node.output]});"
             for at, x in enumerate(Layer((node,)).operands):
-                yield f"const {c_type(x.tensor.dtype)} *x{at} = AT({places[x.tensor]});"
+                start = places[x.tensor] + x.reads(0, node.output.rows)[0] * row_bytes(x.tensor)
+                yield f"const {c_type(x.tensor.dtype)} *x{at} = AT({start});"
             for at, data in enumerate(code.constants):
                 yield f"const {c_type(data.dtype)} *c{at} = (const void *)({self.name}_weights + {next(constants)});"
             yield f"{code.body}\n}}"
