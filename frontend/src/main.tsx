@@ -1,7 +1,12 @@
 import "@fontsource-variable/inter/wght.css";
+import "@fontsource-variable/jetbrains-mono/wght.css";
 import "./styles/base.css";
 import "./styles/controls.css";
 import "./styles/content.css";
+import "./styles/tables.css";
+import "./styles/charts.css";
+import "./styles/code.css";
+import "./styles/graph.css";
 import "./styles/forms.css";
 import "./styles/pages.css";
 
@@ -11,11 +16,16 @@ import { createRoot } from "react-dom/client";
 import { createBrowserRouter } from "react-router";
 import { RouterProvider } from "react-router/dom";
 import { connect } from "./api/connect";
-import { takeTokenFromAddress } from "./api/session";
+import { openSession } from "./api/session";
+import { startLayoutWorker } from "./graph/useLayout";
 import { routes } from "./routes";
+import { followAppearance } from "./ui/theme";
 
-takeTokenFromAddress();
-addEventListener("hashchange", takeTokenFromAddress);
+const cache = connect();
+followAppearance();
+openSession();
+addEventListener("hashchange", openSession);
+if (location.pathname.endsWith("/graph")) startLayoutWorker();
 
 // A file that misses the drop zone must not take the studio's place in the tab.
 addEventListener("dragover", (event) => event.preventDefault());
@@ -23,7 +33,7 @@ addEventListener("drop", (event) => event.preventDefault());
 
 createRoot(document.getElementById("root")!).render(
   <StrictMode>
-    <QueryClientProvider client={connect()}>
+    <QueryClientProvider client={cache}>
       <RouterProvider router={createBrowserRouter(routes)} />
     </QueryClientProvider>
   </StrictMode>,

@@ -1,42 +1,83 @@
 import type { RouteObject } from "react-router";
+import { AccountPage } from "./access/AccountPage";
+import { UsersPage } from "./access/UsersPage";
+import { BuildDifference } from "./benchmarks/BuildDifference";
+import { BuildLayers } from "./benchmarks/BuildLayers";
 import { BuildGraph } from "./builds/BuildGraph";
+import { BuildList } from "./builds/BuildList";
 import { BuildOverview } from "./builds/BuildOverview";
 import { BuildPage } from "./builds/BuildPage";
-import { BuildQuantisation } from "./builds/BuildQuantisation";
 import { BuildRuns } from "./builds/BuildRuns";
+import { ModelCompare } from "./compare/ModelCompare";
+import { ModelSupport } from "./compare/ModelSupport";
+import { DataPage } from "./data/DataPage";
+import { DesignPage } from "./design/DesignPage";
+import { HardwarePage } from "./hardware/HardwarePage";
+import { BuildMemory } from "./memory/BuildMemory";
+import { ModelGraph } from "./models/ModelGraph";
 import { ModelOverview } from "./models/ModelOverview";
-import { ModelGraph, ModelPage } from "./models/ModelPage";
+import { ModelPage } from "./models/ModelPage";
 import { ModelsPage } from "./models/ModelsPage";
+import { ModelVersions } from "./models/ModelVersions";
+import { Home, InProject } from "./projects/Home";
+import { SettingsPage } from "./projects/SettingsPage";
 import { Crash, NotFound } from "./shell/Lost";
 import { Shell } from "./shell/Shell";
-import { Loading } from "./ui/Messages";
+import { BuildSource } from "./source/BuildSource";
+import { BuildKernels } from "./targets/BuildKernels";
+import { BuildPlacement } from "./targets/BuildPlacement";
+import { BuildProcessor } from "./targets/BuildProcessor";
+import { BuildQuantisation } from "./trying/BuildQuantisation";
+import { BuildTrial } from "./trying/BuildTrial";
 
 const pages: RouteObject[] = [
-  { index: true, Component: ModelsPage },
+  { index: true, Component: Home },
+  { path: "account", Component: AccountPage },
+  { path: "users", Component: UsersPage },
   {
-    path: "models/:id",
-    Component: ModelPage,
+    path: "projects/:projectId",
+    Component: InProject,
     children: [
-      { index: true, Component: ModelOverview },
-      { path: "graph", Component: ModelGraph },
+      { index: true, Component: ModelsPage },
+      { path: "data", Component: DataPage },
+      { path: "design", Component: DesignPage },
+      { path: "hardware/:target?", Component: HardwarePage },
+      { path: "settings", Component: SettingsPage },
     ],
   },
   {
-    path: "builds/:id",
+    path: "models/:modelId",
+    Component: ModelPage,
+    children: [
+      { index: true, Component: ModelOverview },
+      { path: "compare", Component: ModelCompare },
+      { path: "graph", Component: ModelGraph },
+      { path: "support", Component: ModelSupport },
+      { path: "builds", Component: BuildList },
+      { path: "versions", Component: ModelVersions },
+    ],
+  },
+  {
+    path: "builds/:buildId",
     Component: BuildPage,
     children: [
       { index: true, Component: BuildOverview },
       { path: "graph", Component: BuildGraph },
-      // These two bring ECharts with them, which is larger than all the rest.
-      { path: "memory", lazy: { Component: async () => (await import("./builds/BuildMemory")).BuildMemory } },
-      { path: "layers", lazy: { Component: async () => (await import("./builds/BuildLayers")).BuildLayers } },
+      { path: "memory", Component: BuildMemory },
+      { path: "benchmarks", Component: BuildLayers },
+      { path: "placement", Component: BuildPlacement },
+      { path: "kernels", Component: BuildKernels },
+      { path: "processor", Component: BuildProcessor },
       { path: "quantisation", Component: BuildQuantisation },
+      { path: "source", Component: BuildSource },
+      { path: "try", Component: BuildTrial },
       { path: "runs", Component: BuildRuns },
+      { path: "difference", Component: BuildDifference },
     ],
   },
   { path: "*", Component: NotFound },
 ];
 
 export const routes: RouteObject[] = [
-  { Component: Shell, children: [{ ErrorBoundary: Crash, HydrateFallback: Loading, children: pages }] },
+  { Component: Shell, children: [{ ErrorBoundary: Crash, children: pages }] },
 ];

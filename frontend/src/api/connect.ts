@@ -1,7 +1,9 @@
 import { MutationCache, QueryClient } from "@tanstack/react-query";
+import { followEvents } from "./events";
 import type { Problem } from "./generated";
 import { client } from "./generated/client.gen";
-import { currentToken, onSessionChange, signOut } from "./session";
+import { refresh } from "./queries";
+import { currentSession, endSession, onSessionChange } from "./session";
 
 const UNREACHABLE = 'The server does not answer. Check that "edgesmith serve" is still running.';
 
@@ -20,14 +22,19 @@ function toError(body: unknown, response: Response | undefined, request: Request
   if (!response) return new ApiError(UNREACHABLE);
   // A proxy in front of the server answers in a form of its own.
   const message = (body as Partial<Problem>).detail ?? `The server answered with status ${response.status}.`;
-  const sentCurrentToken = request.headers.get("Authorization") === `Bearer ${currentToken()}`;
-  if (response.status === 401 && sentCurrentToken) signOut(message);
+  if (response.status === 401 && currentSession()) endSession("Your session has ended. Sign in again.");
   return new ApiError(message, response.status);
 }
 
-/** Gives the generated client the session's token, and makes the cache of the server's answers. */
+function withProof(request: Request): Request {
+  const session = currentSession();
+  if (session) request.headers.set("X-CSRF-Token", session.csrf_token);
+  return request;
+}
+
+/** Sets up the generated client, and makes the cache of the server's answers. */
 export function connect(): QueryClient {
-  client.setConfig({ auth: () => currentToken() ?? undefined });
+  client.interceptors.request.use(withProof);
   client.interceptors.error.use(toError);
 
   const cache: QueryClient = new QueryClient({
@@ -39,10 +46,15 @@ export function connect(): QueryClient {
       },
       mutations: { networkMode: "always" },
     },
-    mutationCache: new MutationCache({ onSettled: () => cache.invalidateQueries() }),
+    mutationCache: new MutationCache({
+      onSettled: (answer) => refresh(cache, new Set([(answer as { data?: { id?: string } })?.data?.id])),
+    }),
   });
+  let user = currentSession()?.user.id;
   onSessionChange(() => {
-    if (currentToken() === null) cache.clear();
+    if (user !== currentSession()?.user.id) cache.clear();
+    user = currentSession()?.user.id;
   });
+  followEvents(cache);
   return cache;
 }

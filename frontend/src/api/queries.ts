@@ -1,88 +1,151 @@
-import { keepPreviousData, queryOptions } from "@tanstack/react-query";
+import { keepPreviousData, type QueryClient, queryOptions } from "@tanstack/react-query";
 import * as api from "./generated";
 
 export const PAGE_SIZE = 20;
-const MOST_LISTED = 200;
-const POLL_MS = 400;
+const ALL = { limit: 200 };
+// The event stream brings changes sooner. This is for a proxy that holds it back.
+const POLL_MS = 2500;
+export const MOST_SOURCE_BYTES = 2 * 2 ** 20;
 
-export type Job = Pick<api.ModelItem, "id" | "status" | "stage" | "error" | "cancel_requested">;
+export type Job = Pick<api.JobItem, "status" | "stage"> & { cancel_requested?: boolean };
 
 export const isActive = (job: Job) => job.status === "queued" || job.status === "running";
 
-/** A query is asked again and again while any job in its answer has not ended. */
-const whileActive = (jobs: (Job | undefined)[] = []) => jobs.some((job) => job && isActive(job)) && POLL_MS;
-
-/** For a job that never changes once it has ended, and whose report may be megabytes long. */
-const untilEnded = (job?: Job) => (job && !isActive(job) ? "static" : 0);
+/** Where a link downloads from. The session's cookie goes with it. */
+export const download = (path: string) => `/api/v1${path}`;
 
 const paging = (page: number) => ({ limit: PAGE_SIZE, offset: (page - 1) * PAGE_SIZE });
 
-export const targetsQuery = queryOptions({
-  queryKey: ["targets"],
-  queryFn: async () => (await api.listTargets()).data,
-  staleTime: "static",
-});
+/** `jobsIn` gives the jobs in an answer: while one is under way, the answer is asked for again and again. */
+function ask<Data>(key: unknown[], call: () => Promise<{ data: Data }>, jobsIn?: (data: Data) => Job[]) {
+  return queryOptions({
+    queryKey: key,
+    queryFn: async () => (await call()).data,
+    refetchInterval: ({ state }) => Boolean(state.data && jobsIn?.(state.data).some(isActive)) && POLL_MS,
+  });
+}
 
-export const examplesQuery = queryOptions({
-  queryKey: ["examples"],
-  queryFn: async () => (await api.listExamples()).data,
-  staleTime: "static",
-});
+const list = <Item extends Job>(
+  key: unknown[],
+  call: () => Promise<{ data: { items: Item[]; total: number } }>,
+) => ask(key, call, (page) => page.items);
 
-export const modelsQuery = (page: number) =>
+/** An answer that may be megabytes long, and changes only with the job whose id is second in its key. */
+function lasting<Data>(key: unknown[], call: () => Promise<{ data: Data }>, jobsIn?: (data: Data) => Job[]) {
+  return queryOptions({ ...ask(key, call, jobsIn), staleTime: Infinity, meta: { lasting: true } });
+}
+
+const job = <Item extends Job>(key: unknown[], call: () => Promise<{ data: Item }>) =>
+  lasting(key, call, (item) => [item]);
+
+const asText = async (answer: Promise<{ data: Blob }>) => ({ data: await (await answer).data.text() });
+
+/** Asks again for all that may have changed along with some jobs. */
+export function refresh(cache: QueryClient, changed: Set<unknown>) {
+  return cache.invalidateQueries({
+    predicate: ({ meta, queryKey, state }) => {
+      const status = (state.data as Partial<Job> | undefined)?.status ?? "succeeded";
+      return !meta?.lasting || changed.has(queryKey[1]) || status !== "succeeded";
+    },
+  });
+}
+
+export const targetsQuery = lasting(["targets", null], () => api.listTargets());
+export const examplesQuery = lasting(["examples", null], () => api.listExamples());
+export const hardwareQuery = (name: string) =>
+  lasting(["hardware", name], () => api.getHardware({ path: { name } }));
+
+export const usersQuery = ask(["users"], () => api.listUsers({ query: ALL }));
+export const tokensQuery = ask(["tokens"], () => api.listTokens({ query: ALL }));
+export const projectsQuery = ask(["projects"], () => api.listProjects({ query: ALL }));
+export const projectQuery = (project_id: string) =>
+  ask(["project", project_id], () => api.getProject({ path: { project_id } }));
+export const membersQuery = (project_id: string) =>
+  ask(["members", project_id], () => api.listMembers({ path: { project_id } }));
+export const searchQuery = (q: string) =>
   queryOptions({
-    queryKey: ["models", page],
-    queryFn: async () => (await api.listModels({ query: paging(page) })).data,
-    refetchInterval: ({ state }) => whileActive(state.data?.items),
+    ...ask(["search", q], () => api.search({ query: { q } })),
     placeholderData: keepPreviousData,
   });
 
-export const modelQuery = (id: string) =>
+export const modelsQuery = (project_id: string, q = "", page = 1) =>
   queryOptions({
-    queryKey: ["model", id],
-    queryFn: async () => (await api.getModel({ path: { model_id: id } })).data,
-    refetchInterval: ({ state }) => whileActive([state.data]),
+    ...list(["models", project_id, q, page], () =>
+      api.listModels({ query: { project_id, q: q || undefined, latest: true, ...paging(page) } }),
+    ),
+    placeholderData: keepPreviousData,
   });
+export const modelQuery = (model_id: string) =>
+  job(["model", model_id], () => api.getModel({ path: { model_id } }));
+export const graphsQuery = (model_id: string) =>
+  lasting(["graphs", model_id], () => api.getModelGraphs({ path: { model_id } }));
+export const historyQuery = (model_id: string) =>
+  ask(["history", model_id], () => api.getModelHistory({ path: { model_id } }));
+export const conversionsQuery = (model_id: string) =>
+  list(["conversions", model_id], () => api.listConversions({ query: { model_id, ...ALL } }));
+export const datasetsQuery = (project_id: string) =>
+  list(["datasets", project_id], () => api.listDatasets({ query: { project_id, ...ALL } }));
 
-export const buildsQuery = (modelId: string, page: number) =>
+export const comparisonsQuery = (model_id: string) =>
+  ask(
+    ["comparisons", model_id],
+    () => api.listComparisons({ query: { model_id, ...paging(1) } }),
+    (page) => page.items.flatMap((comparison) => comparison.rows),
+  );
+export const supportQuery = (support_id: string) =>
+  job(["support", support_id], () => api.getSupport({ path: { support_id } }));
+export const sweepsQuery = (model_id: string) =>
+  list(["sweeps", model_id], () => api.listSweeps({ query: { model_id, ...paging(1) } }));
+export const sweepQuery = (sweep_id: string) =>
+  job(["sweep", sweep_id], () => api.getSweep({ path: { sweep_id } }));
+
+export const buildsQuery = (model_id: string, page = 1) =>
+  list(["builds", model_id, page], () => api.listBuilds({ query: { model_id, ...paging(page) } }));
+export const buildQuery = (build_id: string) =>
+  job(["build", build_id], () => api.getBuild({ path: { build_id } }));
+export const figuresQuery = (build_id: string) =>
+  ask(
+    ["figures", build_id],
+    () => api.getBuildFigures({ path: { build_id } }),
+    (figures) => [figures],
+  );
+export const commandsQuery = (build_id: string) =>
+  ask(["commands", build_id], () => api.getBuildCommands({ path: { build_id } }));
+export const differenceQuery = (build_id: string, other_build_id: string) =>
+  ask(["difference", build_id, other_build_id], () =>
+    api.getDifference({ path: { build_id, other_build_id } }),
+  );
+export const filesQuery = (build_id: string) =>
+  lasting(["files", build_id], () => api.listBundleFiles({ path: { build_id } }));
+export const sourceMapQuery = (build_id: string) =>
+  lasting(["source map", build_id], () => api.getSourceMap({ path: { build_id } }));
+export const fileQuery = (build_id: string, name: string) =>
+  lasting(["file", build_id, name], () =>
+    asText(
+      api.getBundleFile({ path: { build_id, name }, query: { limit: MOST_SOURCE_BYTES }, parseAs: "blob" }),
+    ),
+  );
+
+export const runsQuery = (build_id: string, page = 1) =>
+  list(["runs", build_id, page], () => api.listRuns({ query: { build_id, ...paging(page) } }));
+export const runQuery = (run_id: string) => job(["run", run_id], () => api.getRun({ path: { run_id } }));
+export const trialQuery = (trial_id: string) =>
+  job(["trial", trial_id], () => api.getTrial({ path: { trial_id } }));
+export const logQuery = (job_id: string) => ask(["log", job_id], () => api.getJobLog({ path: { job_id } }));
+
+export const modelTextQuery = (model_id: string) =>
+  lasting(["model text", model_id], () => asText(api.downloadModel({ path: { model_id }, parseAs: "blob" })));
+
+/** These two change nothing on the server. The last answer shows while the next is on its way. */
+export const nnlQuery = (source: string) =>
   queryOptions({
-    queryKey: ["builds", modelId, page],
-    queryFn: async () => (await api.listBuilds({ query: { model_id: modelId, ...paging(page) } })).data,
-    refetchInterval: ({ state }) => whileActive(state.data?.items),
+    ...lasting(["nnl", source], () => api.checkNnl({ body: { source } })),
+    placeholderData: keepPreviousData,
+    gcTime: 0,
   });
-
-export const buildQuery = (id: string) =>
+export const hardwareCheckQuery = (name: string, body: Record<string, unknown>) =>
   queryOptions({
-    queryKey: ["build", id],
-    queryFn: async () => (await api.getBuild({ path: { build_id: id } })).data,
-    refetchInterval: ({ state }) => whileActive([state.data]),
-    staleTime: ({ state }) => untilEnded(state.data),
-  });
-
-export const runsQuery = (buildId: string, page = 1) =>
-  queryOptions({
-    queryKey: ["runs", buildId, page],
-    queryFn: async () => (await api.listRuns({ query: { build_id: buildId, ...paging(page) } })).data,
-    refetchInterval: ({ state }) => whileActive(state.data?.items),
-  });
-
-export const runQuery = (id: string) =>
-  queryOptions({
-    queryKey: ["run", id],
-    queryFn: async () => (await api.getRun({ path: { run_id: id } })).data,
-    staleTime: ({ state }) => untilEnded(state.data),
-  });
-
-export const datasetsQuery = queryOptions({
-  queryKey: ["datasets"],
-  queryFn: async () => (await api.listDatasets({ query: { limit: MOST_LISTED } })).data,
-  refetchInterval: ({ state }) => whileActive(state.data?.items),
-});
-
-export const conversionsQuery = (modelId: string) =>
-  queryOptions({
-    queryKey: ["conversions", modelId],
-    queryFn: async () =>
-      (await api.listConversions({ query: { model_id: modelId, limit: MOST_LISTED } })).data,
-    refetchInterval: ({ state }) => whileActive(state.data?.items),
+    ...lasting(["hardware check", name, body], () => api.checkHardware({ path: { name }, body })),
+    placeholderData: keepPreviousData,
+    gcTime: 0,
   });

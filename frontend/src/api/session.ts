@@ -1,30 +1,35 @@
 import { useSyncExternalStore } from "react";
-
-const STORAGE_KEY = "edgesmith.token";
+import * as api from "./generated";
 
 interface Session {
-  token: string | null;
-  /** Why the server refused the last token. */
+  /** Null while nobody is signed in, and absent until the server has said. */
+  info?: api.SessionInfo | null;
+  /** Why the server refused the link, or ended the session. */
   refusal?: string;
 }
 
-let session: Session = { token: localStorage.getItem(STORAGE_KEY) };
+let session: Session = {};
 const listeners = new Set<() => void>();
 
 function change(next: Session) {
   session = next;
-  if (next.token === null) localStorage.removeItem(STORAGE_KEY);
-  else localStorage.setItem(STORAGE_KEY, next.token);
   listeners.forEach((listener) => listener());
 }
 
-export const currentToken = () => session.token;
-export const signOut = (refusal?: string) => change({ token: null, refusal });
+export const currentSession = () => session.info;
+export const endSession = (refusal?: string) => change({ info: null, refusal });
 
-export function signIn(token: string) {
-  // Anything else cannot be sent in a header, so the server would never get to refuse it.
-  if (/^[!-~]+$/.test(token)) change({ token });
-  else signOut("A token is printable ASCII without spaces. Copy it again.");
+export async function signIn(body: api.SignIn) {
+  change({ info: (await api.signIn({ body })).data });
+}
+
+export async function signOut() {
+  await api.signOut();
+  endSession();
+}
+
+export async function renewSession() {
+  change({ info: (await api.getSession()).data });
 }
 
 export function onSessionChange(listener: () => void) {
@@ -34,15 +39,18 @@ export function onSessionChange(listener: () => void) {
 
 export const useSession = () => useSyncExternalStore(onSessionChange, () => session);
 
+/** For pages that only show once somebody is signed in. */
+export const useUser = () => useSession().info!.user;
+
 /** The token in a sign-in link, which ends in `#token=...`. */
 export function tokenIn(link: string): string | null {
   return new URLSearchParams(link.split("#")[1]).get("token");
 }
 
-/** Signs in with the token in the address, and takes it out of the address bar and the tab's history. */
-export function takeTokenFromAddress() {
+/** Signs in with a token in the address, which leaves the address and the tab's history, or else by cookie. */
+export function openSession() {
   const token = tokenIn(location.hash);
-  if (token === null) return;
-  history.replaceState(history.state, "", location.pathname + location.search);
-  signIn(token);
+  if (token !== null) history.replaceState(history.state, "", location.pathname + location.search);
+  else if (session.info !== undefined) return;
+  (token === null ? renewSession() : signIn({ token })).catch((error: Error) => endSession(error.message));
 }

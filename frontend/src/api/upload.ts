@@ -8,16 +8,21 @@ export interface Transfer {
  * Options that make a generated upload call report its progress. `fetch` cannot, so the request goes
  * out through XMLHttpRequest.
  */
-export function sending({ file, signal, onProgress }: Transfer, options: object = {}) {
+export function sending(
+  { file, signal, onProgress }: Transfer,
+  options: object = {},
+  fields: Record<string, string> = {},
+) {
   function send(input: RequestInfo | URL): Promise<Response> {
     const { method, url, headers } = input as Request;
     const form = new FormData();
     form.append("options", JSON.stringify(options));
+    for (const [name, value] of Object.entries(fields)) form.append(name, value);
     form.append("file", file);
     return new Promise((resolve, reject) => {
       const request = new XMLHttpRequest();
       request.open(method, url);
-      request.setRequestHeader("Authorization", headers.get("Authorization") ?? "");
+      request.setRequestHeader("X-CSRF-Token", headers.get("X-CSRF-Token") ?? "");
       request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
       request.onload = () => {
         const answer = { status: request.status, headers: { "Content-Type": "application/json" } };

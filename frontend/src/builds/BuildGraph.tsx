@@ -1,34 +1,62 @@
+import { useMemo } from "react";
+import { Link } from "react-router";
 import type { NodeInfo } from "../api/generated";
-import { GraphView } from "../graph/GraphView";
+import { StagedGraph } from "../graph/StagedGraph";
 import { Basis } from "../ui/Basis";
 import type { Fact } from "../ui/Facts";
-import { duration } from "../ui/format";
+import { decibels, duration, sum } from "../ui/format";
+import { useSelectionSearch } from "../ui/selection";
+import { buildColourings, devicesByNode, errorsByNode, stepsByNode } from "./colourings";
 import { useBuild, useMeasurement } from "./context";
 
 export function BuildGraph() {
-  const { report } = useBuild();
+  const { build, report } = useBuild();
   const { measurement } = useMeasurement();
+  const search = useSelectionSearch();
+  const colourings = useMemo(() => buildColourings(report, measurement), [report, measurement]);
+  const [stepsOf, devices, errors] = useMemo(
+    () => [stepsByNode(report), devicesByNode(report), errorsByNode(report)] as const,
+    [report],
+  );
 
   function factsOf(node: NodeInfo): Fact[] {
-    const index = report.steps.findIndex((step) => step.nodes.includes(node.id));
-    const step = report.steps[index];
-    if (!step) return [];
+    const indices = stepsOf.get(node.id) ?? [];
+    const step = report.steps[indices[0] ?? -1];
+    const error = errors.get(node);
+    const placed = report.placement?.nodes[node.id];
+    const time = step && measurement && (
+      <>
+        {duration(sum(indices.map((index) => measurement.steps[index]?.latency_ms ?? 0)))}{" "}
+        <Basis of={measurement.basis} />
+      </>
+    );
+    const links = step && (
+      <span className="row">
+        <Link to={`../source${search}`}>Source</Link>
+        <Link to={`../memory${search}`}>Memory</Link>
+        <Link to={`../benchmarks${search}`}>Benchmarks</Link>
+      </span>
+    );
     const facts: Fact[] = [
-      ["Step", index],
-      ["Kernel", step.kernel],
+      ["Device", devices.get(node.id)],
+      ["Why", placed?.kind !== "offloaded" && placed?.reason],
+      ["Step", indices.join(", ")],
+      ["Kernel", step?.kernel],
+      ["Step time", time],
+      ["Signal to noise", error && decibels(error.snr_db)],
+      ["Note", step?.reason],
+      ["See in", links],
     ];
-    const time = measurement?.steps[index];
-    if (time) {
-      const value = (
-        <>
-          {duration(time.latency_ms)} <Basis of={measurement.basis} />
-        </>
-      );
-      facts.push(["Step time", value]);
-    }
-    if (step.reason) facts.push(["Note", step.reason]);
-    return facts;
+    return facts.filter(([, value]) => Boolean(value));
   }
 
-  return <GraphView graph={report.graph} factsOf={factsOf} />;
+  return (
+    <StagedGraph
+      modelId={build.model_id}
+      graph={report.graph}
+      title="As compiled"
+      colourings={colourings}
+      factsOf={factsOf}
+    />
+  );
 }

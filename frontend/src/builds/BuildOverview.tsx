@@ -1,27 +1,40 @@
+import { useQuery } from "@tanstack/react-query";
+import { Gauge } from "lucide-react";
+import { Link } from "react-router";
 import type { PortInfo, Report, ScoredRunReport } from "../api/generated";
+import { figuresQuery } from "../api/queries";
 import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { type Fact, Facts } from "../ui/Facts";
 import { Figure, Figures } from "../ui/Figures";
 import { bytes, count, date, duration, exact, label, percent, plural } from "../ui/format";
+import { Log } from "../ui/Jobs";
 import { Notes } from "../ui/Messages";
 import { Ports } from "../ui/Ports";
 import { useBuild, useMeasurement } from "./context";
 import { leadingCounter } from "./describe";
 import { NotMeasured } from "./NotMeasured";
 
+const LONGEST_VALUE = 400;
+
 export function BuildOverview() {
   const { build, report } = useBuild();
   const { measurement } = useMeasurement();
+  const limit = useQuery(figuresQuery(build.id)).data?.limit;
   const held = (ports: PortInfo[]) => ports.map((port) => ({ ...port.held, name: port.source.name }));
   const hardware = Object.entries(report.hardware).map(([key, value]): Fact => [
     label(key),
-    showValue(value),
+    showValue(value, key),
   ]);
 
   return (
     <>
       <Headline report={report} measurement={measurement} />
+      {limit && (
+        <section className="callout" aria-label="What limits it">
+          <Gauge aria-hidden /> <p>{limit}</p>
+        </section>
+      )}
       <Notes notes={report.notes} />
       {!measurement && <NotMeasured />}
       <div className="columns ragged">
@@ -44,11 +57,6 @@ export function BuildOverview() {
           <Card title="C interface" aside="As the arena holds them" flush>
             <Ports inputs={held(report.inputs)} outputs={held(report.outputs)} />
           </Card>
-        </div>
-        <div className="stack">
-          <Card title="Hardware">
-            <Facts facts={hardware} />
-          </Card>
           <Card title="Bundle">
             <Facts
               facts={[
@@ -58,11 +66,17 @@ export function BuildOverview() {
                   `${plural(report.memory.arena_bytes, "byte")}, aligned to ${report.memory.arena_alignment}`,
                 ],
                 ["Schedule", plural(report.steps.length, "step")],
-                ["Files", <code>{report.files.join(", ")}</code>],
+                ["Files", <Link to="source">{plural(report.files.length + 1, "file")}</Link>],
                 ["Built", `${date(build.created_at)}, by Edgesmith ${report.edgesmith_version}`],
               ]}
             />
           </Card>
+        </div>
+        <div className="stack">
+          <Card title="Hardware">
+            <Facts facts={hardware} />
+          </Card>
+          <Log job={build} title="Build log" />
         </div>
       </div>
     </>
@@ -78,11 +92,13 @@ function counterFacts({ counters, counters_basis }: ScoredRunReport): Fact[] {
   ]);
 }
 
-function showValue(value: unknown): string {
-  if (typeof value === "string") return value;
-  if (typeof value === "number") return exact(value);
+function showValue(value: unknown, key = ""): string {
+  // A description may hold a whole file, such as an OpenASIP machine.
+  if (typeof value === "string")
+    return value.length > LONGEST_VALUE ? `${bytes(value.length)} of text` : value || "none";
+  if (typeof value === "number") return key.endsWith("bytes") ? bytes(value) : exact(value);
   if (typeof value === "boolean") return value ? "yes" : "no";
-  if (Array.isArray(value)) return value.map(showValue).join(", ") || "none";
+  if (Array.isArray(value)) return value.map((item) => showValue(item)).join(", ") || "none";
   return value === null ? "none" : JSON.stringify(value);
 }
 

@@ -1,74 +1,108 @@
 import { useQuery } from "@tanstack/react-query";
+import { Terminal } from "lucide-react";
+import { use } from "react";
 import { Outlet, useParams } from "react-router";
-import { type BuildDetail, cancelBuild, downloadBundle } from "../api/generated";
-import { buildQuery, modelQuery, targetsQuery } from "../api/queries";
-import { PageHeader, type Place } from "../shell/PageHeader";
-import { Save } from "../ui/Actions";
+import { type BuildDetail, changeBuild, type Report } from "../api/generated";
+import { buildQuery, commandsQuery, modelQuery } from "../api/queries";
+import { CurrentProject, ForEditors } from "../projects/current";
+import { PageHeader } from "../shell/PageHeader";
+import { Export, Save } from "../ui/Actions";
+import { Copyable } from "../ui/Copy";
+import { Dialog } from "../ui/Dialog";
 import { Unfinished } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
+import { Rename } from "../ui/Manage";
+import { Opener } from "../ui/Opener";
 import type { BuildContext } from "./context";
 import { optionTags } from "./describe";
-import { Rebuild, RebuildToFit } from "./Rebuild";
-import { advisedBudget } from "./start";
+import { RebuildToFit } from "./Rebuild";
 
-const VIEWS: Place[] = [
+/** A view with a third entry is there only if the report has that part. */
+const VIEWS: [label: string, path: string, part?: keyof Report][] = [
   ["Overview", ""],
   ["Graph", "/graph"],
   ["Memory", "/memory"],
-  ["Layers", "/layers"],
-  ["Quantisation", "/quantisation"],
+  ["Benchmarks", "/benchmarks"],
+  ["Placement", "/placement", "placement"],
+  ["Kernels", "/kernels", "opencl"],
+  ["Processor", "/processor", "tta"],
+  ["Quantisation", "/quantisation", "quantisation"],
+  ["Source", "/source"],
+  ["Try it", "/try"],
   ["Runs", "/runs"],
+  ["Difference", "/difference"],
 ];
 
 export function BuildPage() {
-  const query = useQuery(buildQuery(useParams().id!));
+  const query = useQuery(buildQuery(useParams().buildId!));
+  const project = use(CurrentProject);
   return (
     <Loaded query={query} what="build">
-      {(build) => <Build build={build} />}
+      {(build) => project && <Build key={build.id} build={build} />}
     </Loaded>
   );
 }
 
 function Build({ build }: { build: BuildDetail }) {
-  // Only the model's name is needed, and that never changes.
-  const model = useQuery({ ...modelQuery(build.model_id), staleTime: "static" }).data;
-  const targets = useQuery(targetsQuery).data;
-  const { report } = build;
-  const views = VIEWS.filter(([, view]) => view !== "/quantisation" || report?.quantisation);
-  const path = { build_id: build.id };
+  const model = useQuery(modelQuery(build.model_id)).data;
+  const { id, report } = build;
+  const views = VIEWS.filter(([, , part]) => report && (!part || report[part]));
+  const version = model && model.version > 1 ? `, version ${model.version}` : "";
+  const rename = (label: string) => changeBuild({ path: { build_id: id }, body: { label: label || null } });
 
   return (
     <>
       <PageHeader
         trail={[
-          ["Models", "/"],
-          [model?.name ?? "Model", `/models/${build.model_id}`],
+          ["Models", `/projects/${build.project_id}`],
+          [(model?.title ?? "Model") + version, `/models/${build.model_id}`],
         ]}
-        title={`${build.target} build`}
-        tags={optionTags(build, targets)}
-        tabs={report ? views.map(([label, view]) => [label, `/builds/${build.id}${view}`]) : []}
+        title={build.label ?? `${build.target} build`}
+        tags={[...(build.label ? [build.target] : []), ...optionTags(build)]}
+        tabs={views.map(([label, view]) => [label, `/builds/${id}${view}`])}
       >
+        <ForEditors>
+          <Rename name="the build" current={build.label ?? ""} optional rename={rename} />
+        </ForEditors>
+        <Opener dialog={(close) => <Commands buildId={id} onClose={close} />}>
+          <Terminal aria-hidden /> Copy as CLI or curl
+        </Opener>
         {report && (
-          <Save
-            className="primary"
-            filename={`${report.name}-${build.target}.zip`}
-            fetchFile={() => downloadBundle({ path })}
-          >
-            Download bundle
-          </Save>
+          <>
+            <Export path={`/builds/${id}`} />
+            <Save className="button primary" path={`/builds/${id}/bundle`}>
+              Download bundle
+            </Save>
+          </>
         )}
       </PageHeader>
       {report ? (
         <Outlet context={{ build, report } satisfies BuildContext} />
       ) : (
-        <Unfinished job={build} noun="build" cancel={() => cancelBuild({ path })}>
-          {advisedBudget(build) ? (
-            <RebuildToFit build={build} />
-          ) : (
-            <Rebuild build={build}>Build again</Rebuild>
-          )}
+        <Unfinished job={build} noun="build">
+          <RebuildToFit buildId={id} details={build.error_details} className="small primary" />
         </Unfinished>
       )}
     </>
+  );
+}
+
+function Commands({ buildId, onClose }: { buildId: string; onClose: () => void }) {
+  return (
+    <Dialog title="Make this build again" onClose={onClose} wide>
+      <Loaded query={useQuery(commandsQuery(buildId))} what="commands">
+        {({ cli, curl }) => (
+          <div className="stack">
+            <h3>On your machine</h3>
+            <Copyable label="CLI" text={cli} />
+            <h3>On this server, with an API token</h3>
+            <Copyable label="curl" text={curl} />
+          </div>
+        )}
+      </Loaded>
+      <footer>
+        <button onClick={onClose}>Close</button>
+      </footer>
+    </Dialog>
   );
 }

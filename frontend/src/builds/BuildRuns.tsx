@@ -1,25 +1,21 @@
 import { useQuery } from "@tanstack/react-query";
 import { Play } from "lucide-react";
 import { useState } from "react";
-import {
-  cancelRun,
-  createRun,
-  downloadRunInputs,
-  downloadRunOutputs,
-  type RunItem,
-  uploadDataset,
-} from "../api/generated";
-import { isActive, runQuery, runsQuery } from "../api/queries";
+import { createRun, type RunItem, uploadDataset } from "../api/generated";
+import { datasetsQuery, runQuery, runsQuery } from "../api/queries";
 import { sending, type Transfer } from "../api/upload";
 import { DATA_KINDS, DataPicker } from "../data/DataPicker";
-import { NO_DATA, toDataOptions } from "../data/reading";
+import { readingOf, toDataOptions } from "../data/reading";
+import { ReadingFields } from "../data/ReadingFields";
+import { ForEditors } from "../projects/current";
+import { ConfusionCard } from "../trying/Confusion";
 import { Action, Save } from "../ui/Actions";
 import { usePage } from "../ui/address";
 import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { DropZone } from "../ui/DropZone";
 import { date, percent } from "../ui/format";
-import { Cancel, JobStatus } from "../ui/Jobs";
+import { JobControl, JobStatus } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
 import { Pager } from "../ui/Pager";
 import { Ports } from "../ui/Ports";
@@ -40,37 +36,44 @@ function Accuracy({ run }: { run: RunItem }) {
   );
 }
 
-function RunStored({ buildId }: { buildId: string }) {
-  const [data, setData] = useState(NO_DATA);
+function RunStored() {
+  const { build } = useBuild();
+  const datasets = useQuery(datasetsQuery(build.project_id)).data?.items;
+  const [id, setId] = useState("");
+  const [reading, setReading] = useState(readingOf);
   const run = async () =>
     createRun({
-      path: { build_id: buildId },
-      body: { dataset_id: data.id, data_options: toDataOptions(data.reading) },
+      path: { build_id: build.id },
+      body: { dataset_id: id, data_options: toDataOptions(reading) },
     });
   const start = (
-    <Action className="small" icon={<Play aria-hidden />} action={run} disabled={!data.id}>
+    <Action className="small" icon={<Play aria-hidden />} action={run} disabled={!id}>
       Run on it
     </Action>
   );
   return (
     <Card title="Or run a stored data set" aside={start}>
-      <DataPicker label="Data set" choice={data} onChange={setData} />
+      <div className="stack">
+        <DataPicker
+          label="Data set"
+          id={id}
+          onChange={(chosen, options = datasets?.find((each) => each.id === chosen)?.options) => {
+            setId(chosen);
+            setReading(readingOf(options));
+          }}
+        />
+        <ReadingFields reading={reading} onChange={setReading} />
+      </div>
     </Card>
   );
 }
 
 function Actions({ run }: { run: RunItem }) {
-  const path = { run_id: run.id };
-  if (isActive(run)) return <Cancel job={run} cancel={() => cancelRun({ path })} />;
-  if (run.status !== "succeeded") return null;
+  if (run.status !== "succeeded") return <JobControl id={run.id} job={run} />;
   return (
     <span className="row">
-      <Save className="small" filename="inputs.npz" fetchFile={() => downloadRunInputs({ path })}>
-        Inputs
-      </Save>
-      <Save className="small" filename="outputs.npz" fetchFile={() => downloadRunOutputs({ path })}>
-        Outputs
-      </Save>
+      <Save path={`/runs/${run.id}/inputs`}>Inputs</Save>
+      <Save path={`/runs/${run.id}/outputs`}>Outputs</Save>
     </span>
   );
 }
@@ -97,28 +100,24 @@ export function BuildRuns() {
   const runs = useQuery(runsQuery(build.id, usePage()));
 
   async function runOn(transfer: Transfer) {
-    const { data: dataset } = await uploadDataset(sending(transfer));
+    const { data: dataset } = await uploadDataset(sending(transfer, {}, { project_id: build.project_id }));
     await createRun({ path: { build_id: build.id }, body: { dataset_id: dataset.id } });
   }
 
   return (
     <>
-      <div className="columns">
-        <div className="stack">
-          <DropZone
-            title="Drop inputs here to run them"
-            hint={`${DATA_KINDS} One extra leading axis holds many samples. Labels give the accuracy.`}
-            upload={runOn}
-          />
+      <ForEditors>
+        <div className="columns">
+          <div className="stack">
+            <DropZone
+              title="Drop inputs here to run them"
+              hint={`${DATA_KINDS} One extra leading axis holds many samples. Labels give the accuracy.`}
+              upload={runOn}
+            />
+          </div>
+          <RunStored />
         </div>
-        <Card title="Arrays" aside="As the source model has them" flush>
-          <Ports
-            inputs={report.inputs.map((port) => port.source)}
-            outputs={report.outputs.map((port) => port.source)}
-          />
-        </Card>
-      </div>
-      <RunStored buildId={build.id} />
+      </ForEditors>
       <Card title="Runs" aside={<RunSeeded />} flush>
         <Loaded query={runs} what="runs">
           {({ items, total }) => (
@@ -138,6 +137,13 @@ export function BuildRuns() {
             </>
           )}
         </Loaded>
+      </Card>
+      <ConfusionCard />
+      <Card title="Arrays" aside="As the source model has them" flush>
+        <Ports
+          inputs={report.inputs.map((port) => port.source)}
+          outputs={report.outputs.map((port) => port.source)}
+        />
       </Card>
     </>
   );

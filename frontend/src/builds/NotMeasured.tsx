@@ -1,5 +1,6 @@
 import { Play, Timer } from "lucide-react";
-import { cancelRun, createRun } from "../api/generated";
+import { createRun } from "../api/generated";
+import { ForEditors } from "../projects/current";
 import { Action } from "../ui/Actions";
 import { Unfinished } from "../ui/Jobs";
 import { Empty, Failure, Loading } from "../ui/Messages";
@@ -8,9 +9,15 @@ import { useBuild, useMeasurement } from "./context";
 export function RunSeeded() {
   const { build } = useBuild();
   return (
-    <Action icon={<Play aria-hidden />} action={() => createRun({ path: { build_id: build.id } })}>
-      Run on seeded inputs
-    </Action>
+    <ForEditors>
+      <Action
+        className="small"
+        icon={<Play aria-hidden />}
+        action={() => createRun({ path: { build_id: build.id } })}
+      >
+        Run on seeded inputs
+      </Action>
+    </ForEditors>
   );
 }
 
@@ -28,9 +35,5 @@ export function NotMeasured() {
       </div>
     );
   }
-  return (
-    <Unfinished job={newest} noun="run" cancel={() => cancelRun({ path: { run_id: newest.id } })}>
-      <RunSeeded />
-    </Unfinished>
-  );
+  return <Unfinished job={newest} noun="run" />;
 }

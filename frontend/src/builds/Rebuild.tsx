@@ -1,38 +1,49 @@
-import { useQuery } from "@tanstack/react-query";
+import { useQueryClient } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { useNavigate } from "react-router";
-import type { BuildItem, CompileOptions } from "../api/generated";
-import { targetsQuery } from "../api/queries";
+import type { CompileOptions, ErrorDetails } from "../api/generated";
+import { buildQuery, targetsQuery } from "../api/queries";
+import { ForEditors } from "../projects/current";
 import { Action } from "../ui/Actions";
 import { plural } from "../ui/format";
 import { advisedBudget, buildAgain } from "./start";
 
-interface RebuildProps {
-  build: BuildItem;
-  changes?: CompileOptions;
-  className?: string;
-  children: ReactNode;
+/** Starts a build like this one, and opens it. */
+export function useRebuild(buildId: string) {
+  const cache = useQueryClient();
+  const navigate = useNavigate();
+  return async (changes: CompileOptions) => {
+    const build = await cache.ensureQueryData(buildQuery(buildId));
+    const targets = await cache.ensureQueryData(targetsQuery);
+    const runnable = targets.some(({ name, can_run }) => name === build.target && can_run);
+    await navigate(`/builds/${(await buildAgain(build, changes, runnable)).id}`);
+  };
 }
 
-/** Starts a build like this one, and opens it. */
-export function Rebuild({ build, changes, className, children }: RebuildProps) {
-  const target = useQuery(targetsQuery).data?.find(({ name }) => name === build.target);
-  const navigate = useNavigate();
-  if (!target) return null;
-  const start = () => buildAgain(build, target, changes).then(({ id }) => navigate(`/builds/${id}`));
+interface RebuildProps {
+  buildId: string;
+  className?: string;
+}
+
+export function Rebuild({
+  buildId,
+  changes,
+  ...button
+}: RebuildProps & { changes: CompileOptions; children: ReactNode }) {
+  const rebuild = useRebuild(buildId);
   return (
-    <Action className={className} action={start}>
-      {children}
-    </Action>
+    <ForEditors>
+      <Action {...button} action={() => rebuild(changes)} />
+    </ForEditors>
   );
 }
 
 /** For a build that missed its budget, and nothing for any other. */
-export function RebuildToFit({ build, className }: Pick<RebuildProps, "build" | "className">) {
-  const advice = advisedBudget(build);
+export function RebuildToFit({ details, ...rebuild }: RebuildProps & { details: ErrorDetails | null }) {
+  const advice = advisedBudget(details);
   return (
     advice && (
-      <Rebuild build={build} changes={advice.changes} className={className}>
+      <Rebuild {...rebuild} changes={advice.changes}>
         Build in {plural(advice.size, "byte")}
       </Rebuild>
     )

@@ -1,14 +1,14 @@
-import type { BuildItem, CompileOptions, RunItem, TargetStatus } from "../api/generated";
+import type { BuildItem, CompileOptions, RunItem } from "../api/generated";
 import { describePins } from "../models/pins";
 import { bytes, plural } from "../ui/format";
 
 /** What sets a build apart from others for the same target. */
-export function optionTags(build: BuildItem, targets: TargetStatus[] = []): string[] {
+export function optionTags(build: BuildItem): string[] {
   const options: CompileOptions = build.options;
-  const hardware =
-    options.hardware ?? targets.find((target) => target.name === build.target)?.default_hardware;
+  const named = typeof options.hardware === "string" ? options.hardware : undefined;
+  const hardware = build.summary?.hardware ?? named;
   return [
-    ...(hardware ? [typeof hardware === "string" ? hardware : "custom hardware"] : []),
+    ...(hardware ? [hardware] : []),
     ...(options.optimize === false ? ["-O0"] : []),
     ...(options.quantize ? [options.quantize] : []),
     ...(options.ram ? [`RAM ≤ ${bytes(Number(options.ram))}`] : []),

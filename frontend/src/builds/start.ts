@@ -1,38 +1,25 @@
 import {
   type BuildItem,
-  type BuildRequest,
   type CompileOptions,
   createBuild,
   createRun,
-  type TargetStatus,
+  type ErrorDetails,
 } from "../api/generated";
 
-/** Queues a build and, if the server can run the target, a run that waits for it. */
-export async function buildAndRun(
-  modelId: string,
-  target: TargetStatus,
-  request: Omit<BuildRequest, "target">,
-) {
-  const { data: build } = await createBuild({
-    path: { model_id: modelId },
-    body: { target: target.name, ...request },
+/** Queues the same build with some options changed, and if the server can run it, a run that waits for it. */
+export async function buildAgain(build: BuildItem, changes: CompileOptions, runnable: boolean) {
+  const { model_id, target, options, calibration_id, validation_id } = build;
+  const { data: again } = await createBuild({
+    path: { model_id },
+    body: { target, options: { ...options, ...changes }, calibration_id, validation_id },
   });
-  if (target.can_run) await createRun({ path: { build_id: build.id } });
-  return build;
+  if (runnable) await createRun({ path: { build_id: again.id } });
+  return again;
 }
 
-/** The same build, with some options changed. */
-export function buildAgain(build: BuildItem, target: TargetStatus, changes: CompileOptions = {}) {
-  const { model_id, options, calibration_id, validation_id } = build;
-  return buildAndRun(model_id, target, {
-    options: { ...options, ...changes },
-    calibration_id,
-    validation_id,
-  });
-}
-
-/** A missed budget's message names the smallest that works: `use --ram 9876`. */
-export function advisedBudget({ error }: BuildItem) {
-  const [, option, size] = /use --(ram|flash) (\d+)/.exec(error ?? "") ?? [];
-  return option ? { size: Number(size), changes: { [option]: Number(size) } as CompileOptions } : undefined;
+/** The smallest budget that would work, where one was missed. */
+export function advisedBudget(details: ErrorDetails | null) {
+  const { smallest_ram_bytes: ram, smallest_flash_bytes: flash } = details ?? {};
+  if (ram) return { size: ram, changes: { ram } };
+  return flash ? { size: flash, changes: { flash } } : undefined;
 }

@@ -1,50 +1,26 @@
-import { BarChart, CustomChart, LineChart } from "echarts/charts";
-import {
-  DataZoomSliderComponent,
-  GridComponent,
-  LegendPlainComponent,
-  MarkLineComponent,
-  TooltipComponent,
-} from "echarts/components";
-import { type EChartsType, init, use as register } from "echarts/core";
-import { CanvasRenderer } from "echarts/renderers";
 import type { EChartsOption } from "echarts";
-import { useEffect, useRef } from "react";
+import { lazy, Suspense } from "react";
 
-register([
-  BarChart,
-  CanvasRenderer,
-  CustomChart,
-  DataZoomSliderComponent,
-  GridComponent,
-  LegendPlainComponent,
-  LineChart,
-  MarkLineComponent,
-  TooltipComponent,
-]);
-
-interface ChartProps {
-  /** Keep it the same object between renders: a new one resets the chart's zoom and legend. */
+export interface ChartProps {
+  /** Keep it the same object between renders that change nothing: a new one draws the chart again. */
   option: EChartsOption;
   label: string;
   height: number;
+  /** A click on a mark. The table beside each chart does the same by keyboard. */
+  onPick?: (dataIndex: number, seriesIndex: number) => void;
+  /** A click anywhere else in the plot, at this value of the horizontal axis. */
+  onPickColumn?: (x: number) => void;
 }
 
-export function Chart({ option, label, height }: ChartProps) {
-  const element = useRef<HTMLDivElement>(null);
-  const chart = useRef<EChartsType>(null);
+// ECharts is larger than all the rest of the page, so it loads with the first chart.
+const Plot = lazy(() => import("./Plot"));
 
-  useEffect(() => {
-    const created = init(element.current);
-    const observer = new ResizeObserver(() => created.resize());
-    observer.observe(element.current!);
-    chart.current = created;
-    return () => {
-      observer.disconnect();
-      created.dispose();
-    };
-  }, []);
-  useEffect(() => chart.current?.setOption(option, { notMerge: true }), [option]);
-
-  return <div ref={element} className="chart" role="img" aria-label={label} style={{ height }} />;
+export function Chart(props: ChartProps) {
+  return (
+    <div className="chart" role="img" aria-label={props.label} style={{ height: props.height }}>
+      <Suspense>
+        <Plot {...props} />
+      </Suspense>
+    </div>
+  );
 }

@@ -9,7 +9,12 @@ export interface StepBar extends TooltipContent {
 }
 
 /** One bar for each step of the schedule, coloured by its operator. */
-export function stepBars(bars: StepBar[], show: (value: number) => string, theme: Theme): EChartsOption {
+export function stepBars(
+  bars: StepBar[],
+  show: (value: number) => string,
+  selected: number | undefined,
+  theme: Theme,
+): EChartsOption {
   const ops = [...new Set(bars.map((bar) => bar.op))];
   const stepsOf = ops.map((op) => [...bars.keys()].filter((step) => bars[step]!.op === op));
   return {
@@ -38,7 +43,10 @@ export function stepBars(bars: StepBar[], show: (value: number) => string, theme
       barMaxWidth: 48,
       barMinHeight: 2,
       itemStyle: { borderRadius: [2, 2, 0, 0] },
-      data: stepsOf[series]!.map((step) => [step, bars[step]!.value]),
+      data: stepsOf[series]!.map((step) => ({
+        value: [step, bars[step]!.value],
+        itemStyle: { opacity: selected === undefined || step === selected ? 1 : 0.4 },
+      })),
     })),
   };
 }

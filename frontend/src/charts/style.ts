@@ -4,13 +4,12 @@ import type { Theme } from "../ui/theme";
 // With more steps than this, a slider under the chart zooms into a range of them.
 const MOST_STEPS_WITHOUT_SLIDER = 80;
 
-/** What every chart over a schedule's steps shares. */
-export function stepChart(theme: Theme, steps: number): EChartsOption {
-  const slider = steps > MOST_STEPS_WITHOUT_SLIDER;
+/** What every chart shares. */
+export function frame(theme: Theme) {
   return {
     animation: false,
     textStyle: { fontFamily: theme.font },
-    grid: { left: 76, right: 12, top: 44, bottom: slider ? 76 : 44, outerBoundsMode: "none" },
+    grid: { left: 76, right: 28, top: 40, bottom: 46, outerBoundsMode: "none" },
     legend: {
       top: 0,
       right: 8,
@@ -21,6 +20,16 @@ export function stepChart(theme: Theme, steps: number): EChartsOption {
       inactiveColor: theme["border-strong"],
       textStyle: { color: theme.text },
     },
+  } satisfies EChartsOption;
+}
+
+/** What every chart over a schedule's steps shares. */
+export function stepChart(theme: Theme, steps: number): EChartsOption {
+  const slider = steps > MOST_STEPS_WITHOUT_SLIDER;
+  const shared = frame(theme);
+  return {
+    ...shared,
+    grid: { ...shared.grid, right: 16, bottom: slider ? 76 : 46 },
     dataZoom: slider
       ? {
           type: "slider",
@@ -43,6 +52,36 @@ export function axis(theme: Theme) {
     splitLine: { lineStyle: { color: theme.border } },
     nameTextStyle: { color: theme.muted },
     nameMoveOverlap: false,
+  };
+}
+
+type Show = (value: number) => string;
+
+/** An axis of figures, with its title along it. */
+export function figureAxis(theme: Theme, along: "x" | "y", name: string, formatter: Show) {
+  return {
+    ...axis(theme),
+    type: "value" as const,
+    name,
+    nameLocation: "middle" as const,
+    nameGap: along === "x" ? 30 : 62,
+    axisLabel: { color: theme.muted, formatter, hideOverlap: true },
+  };
+}
+
+/** Ticks at a power of two are round numbers of KiB. */
+export function byteTicks(highest: number) {
+  const interval = 2 ** Math.ceil(Math.log2(Math.max(8, highest) / 6));
+  return { min: 0, interval, max: interval * Math.ceil((1.04 * highest) / interval) };
+}
+
+/** A logarithmic axis over the whole decades that hold some values. */
+export function decades(values: number[]) {
+  const powers = values.map(Math.log10).sort((a, b) => a - b);
+  return {
+    type: "log" as const,
+    min: 10 ** Math.floor(powers[0]! - 0.05),
+    max: 10 ** Math.ceil(powers.at(-1)! + 0.05),
   };
 }
 

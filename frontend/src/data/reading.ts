@@ -1,7 +1,7 @@
 import type { DataOptions } from "../api/generated";
 
 /** How to read a data set, as typed. */
-export type Reading = Record<"mean" | "scale" | "layout" | "resize", string>;
+export type Reading = Record<"mean" | "scale" | "layout" | "resize", string> & { classes: string[] };
 
 /** A scale is mostly typed as a fraction, and 1/255 is easier to know again than its 17 digits. */
 function shortest(value: number): string {
@@ -10,9 +10,9 @@ function shortest(value: number): string {
   return 1 / divisor === value && fraction.length < String(value).length ? fraction : String(value);
 }
 
-export function readingOf({ mean, scale, layout, resize }: DataOptions = {}): Reading {
+export function readingOf({ mean, scale, layout, resize, classes = [] }: DataOptions = {}): Reading {
   const text = (values?: number[] | null) => values?.map(shortest).join(", ") ?? "";
-  return { mean: text(mean), scale: text(scale), layout: layout ?? "", resize: resize ?? "" };
+  return { mean: text(mean), scale: text(scale), layout: layout ?? "", resize: resize ?? "", classes };
 }
 
 /** One value or one per channel, each a number or a fraction, as on the command line. */
@@ -32,19 +32,12 @@ function numbers(name: string, text: string): number[] | null {
 }
 
 /** An empty field gives null, which also clears what the data set states. */
-export function toDataOptions({ mean, scale, layout, resize }: Reading): DataOptions {
+export function toDataOptions({ mean, scale, layout, resize, classes }: Reading): DataOptions {
   return {
     mean: numbers("mean", mean),
     scale: numbers("scale", scale),
     layout: (layout || null) as DataOptions["layout"],
     resize: (resize || null) as DataOptions["resize"],
+    ...(classes.length > 0 && { classes }),
   };
 }
-
-export interface DataChoice {
-  /** Empty while no data set is chosen. */
-  id: string;
-  reading: Reading;
-}
-
-export const NO_DATA: DataChoice = { id: "", reading: readingOf() };

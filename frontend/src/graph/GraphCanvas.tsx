@@ -1,39 +1,47 @@
 import { Maximize, ZoomIn, ZoomOut } from "lucide-react";
-import { type KeyboardEvent, useEffect, useRef } from "react";
-import { useTheme } from "../ui/theme";
-import type { Diagram } from "./diagram";
-import type { Layout } from "./layout";
+import { type KeyboardEvent, type MouseEvent, useEffect, useRef } from "react";
+import { type Scene, tabAt, vertexAt } from "./scene";
 import { Viewport } from "./Viewport";
 
 const ZOOM_STEP = 1.4;
 const PAN_STEP = 80;
 
 interface GraphCanvasProps {
-  diagram: Diagram;
-  layout: Layout;
-  /** A place in the diagram. */
-  selected: number | undefined;
+  scene: Scene;
+  busy: boolean;
+  /** Takes a place in the diagram. */
   onSelect: (vertex: number | undefined) => void;
+  /** Folds a block, or opens it. */
+  onToggle: (block: number) => void;
 }
 
-export function GraphCanvas({ diagram, layout, selected, onSelect }: GraphCanvasProps) {
+export function GraphCanvas({ scene, busy, onSelect, onToggle }: GraphCanvasProps) {
   const canvas = useRef<HTMLCanvasElement>(null);
+  const minimap = useRef<HTMLCanvasElement>(null);
   const viewport = useRef<Viewport>(null);
-  const theme = useTheme();
+  const { selected, diagram } = scene;
 
   useEffect(() => {
-    const created = new Viewport(canvas.current!);
+    const created = new Viewport(canvas.current!, minimap.current!);
     viewport.current = created;
     return () => created.dispose();
   }, []);
-  useEffect(
-    () => viewport.current?.show({ diagram, layout, theme, selected }),
-    [diagram, layout, theme, selected],
-  );
+  useEffect(() => viewport.current?.show(scene), [scene]);
 
   const zoomIn = () => viewport.current?.zoomBy(ZOOM_STEP);
   const zoomOut = () => viewport.current?.zoomBy(1 / ZOOM_STEP);
   const fit = () => viewport.current?.fit();
+
+  function toggleAround(place: number | undefined) {
+    const block = diagram.vertices[place ?? -1]?.block;
+    if (block !== undefined) onToggle(block);
+  }
+
+  function under(event: MouseEvent) {
+    const point = viewport.current!.locate(event.nativeEvent);
+    const vertex = vertexAt(scene, point);
+    return { vertex, tab: vertex === undefined ? tabAt(scene, point) : undefined };
+  }
 
   function onKeyDown(event: KeyboardEvent) {
     const last = diagram.vertices.length - 1;
@@ -45,6 +53,7 @@ export function GraphCanvas({ diagram, layout, selected, onSelect }: GraphCanvas
       Home: () => onSelect(0),
       End: () => onSelect(last),
       Escape: () => onSelect(undefined),
+      Enter: () => toggleAround(selected),
       "+": zoomIn,
       "=": zoomIn,
       "-": zoomOut,
@@ -60,20 +69,25 @@ export function GraphCanvas({ diagram, layout, selected, onSelect }: GraphCanvas
     <>
       <canvas
         ref={canvas}
+        className="graph-canvas"
         tabIndex={0}
         role="application"
         aria-label="Graph. The up and down arrows step through its nodes."
-        aria-busy={!layout.complete}
+        aria-busy={busy}
         onKeyDown={onKeyDown}
         onClick={(event) => {
+          const { vertex, tab } = under(event);
           event.currentTarget.focus();
-          onSelect(viewport.current?.vertexAt(event.nativeEvent));
+          if (tab === undefined) onSelect(vertex);
+          else onToggle(tab);
         }}
+        onDoubleClick={(event) => toggleAround(under(event).vertex)}
         onMouseMove={(event) => {
-          const overVertex = viewport.current?.vertexAt(event.nativeEvent) !== undefined;
-          event.currentTarget.style.cursor = overVertex ? "pointer" : "";
+          const { vertex, tab } = under(event);
+          event.currentTarget.style.cursor = (vertex ?? tab) === undefined ? "" : "pointer";
         }}
       />
+      <canvas ref={minimap} className="minimap" role="img" aria-label="Minimap" />
       <div className="graph-tools">
         <button className="icon" aria-label="Zoom in" title="Zoom in (+)" onClick={zoomIn}>
           <ZoomIn aria-hidden />

@@ -1,74 +1,126 @@
+import { ChevronsDownUp, ChevronsUpDown } from "lucide-react";
+import { type ReactNode, useMemo, useState } from "react";
 import type { GraphInfo, NodeInfo } from "../api/generated";
-import { useParameter } from "../ui/address";
-import { type Fact, Facts } from "../ui/Facts";
-import { exact, plural } from "../ui/format";
+import { useChoice } from "../ui/address";
+import { SearchField, SelectField } from "../ui/Fields";
+import { exact } from "../ui/format";
 import { Failure, Loading, Spinner } from "../ui/Messages";
-import { type Diagram, toDiagram } from "./diagram";
+import { useTheme } from "../ui/theme";
+import { type Colouring, graphColourings, paint } from "./colouring";
 import { GraphCanvas } from "./GraphCanvas";
+import { Found, GraphSummary, Legend } from "./Panels";
+import { framesOf, type Scene } from "./scene";
+import { useDiagram } from "./useDiagram";
 import { useLayout } from "./useLayout";
-import { VertexDetails } from "./VertexDetails";
+import { type Knowledge, VertexDetails } from "./VertexDetails";
 
-const CONTROLS: Fact[] = [
-  ["Pan", "Drag or scroll"],
-  ["Zoom", "Ctrl + scroll, pinch, + or −"],
-  ["Fit", "0"],
-  ["Step", "↑ ↓ Home End"],
-];
+const NONE: Colouring[] = [];
 
-// Outlives the view, so that coming back to a tab does not lay its graph out again.
-const diagrams = new WeakMap<GraphInfo, Diagram>();
-
-function diagramOf(graph: GraphInfo): Diagram {
-  if (!diagrams.has(graph)) diagrams.set(graph, toDiagram(graph));
-  return diagrams.get(graph)!;
-}
-
-interface GraphViewProps {
+interface GraphViewProps extends Knowledge {
   graph: GraphInfo;
-  /** What else the page knows of a node, such as its kernel. */
-  factsOf?: (node: NodeInfo) => Fact[];
+  /** Beside those that any graph has. Keep it the same list between renders. */
+  colourings?: Colouring[];
+  /** Puts the details over the graph, and only while something is selected. */
+  compact?: boolean;
+  /** More controls for the toolbar. */
+  children?: ReactNode;
 }
 
-export function GraphView({ graph, factsOf }: GraphViewProps) {
-  const diagram = diagramOf(graph);
-  const { vertices } = diagram;
+function search({ nodes, tensors }: GraphInfo, query: string): NodeInfo[] | undefined {
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  if (words.length === 0) return undefined;
+  return nodes.filter(({ name, op, sources, output }) => {
+    const text = [name, op, tensors[output]!.name, ...sources].join(" ").toLowerCase();
+    return words.every((word) => text.includes(word));
+  });
+}
+
+export function GraphView({ graph, colourings = NONE, compact, children, ...knowledge }: GraphViewProps) {
+  const { diagram, blocks, folded, placeIn, select, reveal, toggle, toggleAll } = useDiagram(graph);
   const { layout, error } = useLayout(diagram);
-  const [key, select] = useParameter("node");
-  const place = vertices.findIndex((vertex) => vertex.key === key);
-  const vertex = vertices[place];
+  const theme = useTheme();
+  const offered = useMemo(() => [...graphColourings(graph), ...colourings], [graph, colourings]);
+  const [colouring, chooseColouring] = useChoice("colour", offered);
+  const [query, setQuery] = useState("");
+  const matches = useMemo(() => search(graph, query), [graph, query]);
+
+  // While another diagram is laid out, the canvas still shows the last one.
+  const shown = layout?.diagram ?? diagram;
+  const place = placeIn(shown);
+  const paints = useMemo(() => paint(shown.vertices, colouring), [shown, colouring]);
+  const frames = useMemo(() => (layout ? framesOf(shown, layout) : []), [shown, layout]);
+  const scene = useMemo((): Scene | undefined => {
+    const wanted = new Set(matches);
+    const hit = (index: number) => shown.vertices[index]!.nodes.some((node) => wanted.has(node));
+    const found = matches && new Set([...shown.vertices.keys()].filter(hit));
+    const selected = place < 0 ? undefined : place;
+    return layout && { diagram: shown, layout, frames, paints, theme, selected, found };
+  }, [shown, layout, frames, paints, theme, place, matches]);
+
+  const vertex = diagram.vertices[placeIn(diagram)];
+  const busy = !layout?.complete || shown !== diagram;
+
+  function revealNextMatch() {
+    const next = matches?.[(matches.indexOf(vertex?.nodes[0] as NodeInfo) + 1) % matches.length];
+    if (next) reveal(next);
+  }
 
   if (error) return <Failure title="The graph could not be laid out" message={error} />;
   return (
-    <div className="card graph">
+    <div className={compact ? "card graph compact" : "card graph"}>
+      <div className="toolbar">
+        <SearchField
+          label="Find a node"
+          value={query}
+          onChange={({ target }) => setQuery(target.value)}
+          onKeyDown={({ key }) => key === "Enter" && revealNextMatch()}
+        />
+        <SelectField
+          inline
+          label="Colour by"
+          value={colouring.key}
+          choices={offered.map(({ key, title }) => [key, title])}
+          onChange={chooseColouring}
+        />
+        {blocks.length > 0 && (
+          <button className="small" onClick={toggleAll}>
+            {folded.size > 0 ? <ChevronsUpDown aria-hidden /> : <ChevronsDownUp aria-hidden />}
+            {folded.size > 0 ? "Open blocks" : "Fold blocks"}
+          </button>
+        )}
+        <div className="row push-right">{children}</div>
+      </div>
       <div className="graph-stage">
-        {layout ? (
+        {scene ? (
           <GraphCanvas
-            diagram={diagram}
-            layout={layout}
-            selected={vertex && place}
-            onSelect={(index) => select(index === undefined ? null : vertices[index]!.key)}
+            scene={scene}
+            busy={busy}
+            onSelect={(index) => select(shown.vertices[index ?? -1])}
+            onToggle={toggle}
           />
         ) : (
           <Loading />
         )}
-        {layout && !layout.complete && (
-          <div className="graph-progress row" role="status">
-            <Spinner /> Placed {exact(layout.corners.length)} of {exact(vertices.length)}
-          </div>
-        )}
+        <div className="graph-foot">
+          {layout && busy && (
+            <div className="row muted loading" role="status">
+              <Spinner /> Placing {exact(diagram.vertices.length)} boxes
+            </div>
+          )}
+          <Legend colouring={colouring} vertices={shown.vertices} />
+        </div>
       </div>
-      <aside className="graph-details" aria-label="Details" aria-live="polite" tabIndex={0}>
-        {vertex ? (
-          <VertexDetails graph={graph} vertex={vertex} factsOf={factsOf} />
-        ) : (
-          <>
-            <h2>{plural(graph.nodes.length, "node")}</h2>
-            <p className="muted">Select a node to see its attributes, shapes and scales.</p>
-            <h3>Controls</h3>
-            <Facts facts={CONTROLS} />
-          </>
-        )}
-      </aside>
+      {(vertex || matches || !compact) && (
+        <aside className="graph-details" aria-label="Details" tabIndex={0}>
+          {matches && <Found nodes={matches} selected={vertex?.nodes[0]} onPick={reveal} />}
+          <div aria-live="polite">
+            {vertex && (
+              <VertexDetails graph={graph} vertex={vertex} onPick={reveal} onToggle={toggle} {...knowledge} />
+            )}
+            {!vertex && !matches && <GraphSummary graph={graph} colouring={colouring} onPick={reveal} />}
+          </div>
+        </aside>
+      )}
     </div>
   );
 }

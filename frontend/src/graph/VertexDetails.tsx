@@ -1,41 +1,77 @@
+import type { ReactNode } from "react";
 import type { GraphInfo, NodeInfo, TensorInfo } from "../api/generated";
 import { Basis } from "../ui/Basis";
 import { type Fact, Facts } from "../ui/Facts";
-import { exact, shape } from "../ui/format";
+import { exact, label, shape, sum } from "../ui/format";
 import { Operator } from "../ui/Swatch";
+import { Name } from "../ui/Table";
 import { quantisation } from "../ui/tensors";
 import type { Vertex } from "./diagram";
+import { NodeList } from "./Panels";
 
-interface VertexDetailsProps {
-  graph: GraphInfo;
-  vertex: Vertex;
+/** What the page knows beyond the graph itself. */
+export interface Knowledge {
+  /** Such as a node's kernel. */
   factsOf?: (node: NodeInfo) => Fact[];
+  /** The spread of a constant's values, by its index. */
+  histogramOf?: (tensor: number) => ReactNode;
 }
 
-export function VertexDetails({ graph, vertex, factsOf }: VertexDetailsProps) {
-  const { node, tensor } = vertex;
-  if (!node) {
+interface VertexDetailsProps extends Knowledge {
+  graph: GraphInfo;
+  vertex: Vertex;
+  onPick: (node: NodeInfo) => void;
+  onToggle: (block: number) => void;
+}
+
+const macsFact = (nodes: NodeInfo[]): Fact => [
+  "MACs",
+  <>
+    {exact(sum(nodes.map((node) => node.macs)))} <Basis of="counted" />
+  </>,
+];
+
+export function VertexDetails({ vertex, onPick, onToggle, ...known }: VertexDetailsProps) {
+  const { kind, nodes, tensor, title, subtitle, block } = vertex;
+  if (kind === "node") return <NodeDetails node={nodes[0]!} {...known} />;
+  if (kind !== "block") {
     return (
       <>
-        <h2>{vertex.key.startsWith("input") ? "Input" : "Output"}</h2>
+        <h2>{label(kind)}</h2>
         <Tensor tensor={tensor} />
       </>
     );
   }
-  const attributes = Object.entries(node.attributes);
-  const sources = node.sources.filter((source) => source !== node.name);
-  const macs = (
+  return (
     <>
-      {exact(node.macs)} <Basis of="counted" />
+      <div className="row node-name">
+        <h2>{title}</h2>
+        <button className="small push-right" onClick={() => onToggle(block!)}>
+          Open
+        </button>
+      </div>
+      <Facts facts={[macsFact(nodes), ["Output", `${shape(tensor.shape)} ${tensor.dtype}`]]} />
+      <h3>{subtitle}</h3>
+      <NodeList label="Nodes of the block" nodes={nodes} onPick={onPick} />
     </>
   );
+}
+
+function NodeDetails({
+  graph,
+  node,
+  factsOf,
+  histogramOf,
+}: Knowledge & { graph: GraphInfo; node: NodeInfo }) {
+  const attributes = Object.entries(node.attributes);
+  const sources = node.sources.filter((source) => source !== node.name);
   return (
     <>
       <h2>
         <Operator op={node.op} />
       </h2>
-      <p className="tensor-name">{node.name}</p>
-      <Facts facts={[["MACs", macs], ...(factsOf?.(node) ?? [])]} />
+      <p className="tensor-name node-name">{node.name}</p>
+      <Facts facts={[macsFact([node]), ...(factsOf?.(node) ?? [])]} />
       {attributes.length > 0 && (
         <>
           <h3>Attributes</h3>
@@ -44,10 +80,12 @@ export function VertexDetails({ graph, vertex, factsOf }: VertexDetailsProps) {
       )}
       <h3>Inputs</h3>
       {node.inputs.map((index, place) => (
-        <Tensor key={place} tensor={graph.tensors[index]!} />
+        <Tensor key={place} tensor={graph.tensors[index]!}>
+          {graph.tensors[index]!.constant && histogramOf?.(index)}
+        </Tensor>
       ))}
       <h3>Output</h3>
-      <Tensor tensor={tensor} />
+      <Tensor tensor={graph.tensors[node.output]!} />
       {sources.length > 0 && <h3>Stands for</h3>}
       {sources.map((source, place) => (
         <p key={place} className="tensor-name">
@@ -58,7 +96,7 @@ export function VertexDetails({ graph, vertex, factsOf }: VertexDetailsProps) {
   );
 }
 
-function Tensor({ tensor }: { tensor: TensorInfo }) {
+function Tensor({ tensor, children }: { tensor: TensorInfo; children?: ReactNode }) {
   return (
     <div className="tensor">
       <div className="row">
@@ -66,7 +104,10 @@ function Tensor({ tensor }: { tensor: TensorInfo }) {
         {tensor.constant && <span className="tag">constant</span>}
       </div>
       <div>{quantisation(tensor)}</div>
-      <div className="tensor-name">{tensor.name}</div>
+      <div className="tensor-name">
+        <Name>{tensor.name}</Name>
+      </div>
+      {children}
     </div>
   );
 }

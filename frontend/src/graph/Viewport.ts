@@ -1,7 +1,9 @@
 import { pointer, select } from "d3-selection";
 import { zoom, zoomIdentity, zoomTransform } from "d3-zoom";
-import { draw, type Scene } from "./draw";
-import { BOX } from "./layout";
+import { draw, freshContext } from "./draw";
+import { BOX, type Point } from "./layout";
+import { Minimap } from "./Minimap";
+import type { Scene } from "./scene";
 
 const MARGIN = 32;
 const MOST_ZOOM = 2.5;
@@ -11,6 +13,7 @@ const LEAST_OPENING_ZOOM = 0.6;
 /** A canvas that shows a scene, and pans and zooms it. It lives outside React: a drag renders nothing. */
 export class Viewport {
   private readonly canvas: HTMLCanvasElement;
+  private readonly minimap: Minimap;
   private readonly behaviour = zoom<HTMLCanvasElement, unknown>();
   private readonly observer = new ResizeObserver(() => this.resize());
   private scene: Scene | undefined;
@@ -18,8 +21,9 @@ export class Viewport {
   private height: number;
   private frame = 0;
 
-  constructor(canvas: HTMLCanvasElement) {
+  constructor(canvas: HTMLCanvasElement, minimap: HTMLCanvasElement) {
     this.canvas = canvas;
+    this.minimap = new Minimap(minimap, ({ x, y }) => this.centre(x, y, zoomTransform(canvas).k));
     this.width = canvas.clientWidth;
     this.height = canvas.clientHeight;
     this.behaviour
@@ -32,6 +36,7 @@ export class Viewport {
       .on("zoom", () => this.repaint());
     this.selection
       .call(this.behaviour)
+      .on("dblclick.zoom", null)
       .on("wheel.pan", (event: WheelEvent) => this.scroll(event), { passive: false });
     this.observer.observe(canvas);
     void document.fonts.ready.then(() => this.repaint());
@@ -40,6 +45,7 @@ export class Viewport {
   dispose() {
     this.selection.on(".zoom .pan", null);
     this.observer.disconnect();
+    this.minimap.dispose();
     this.scene = undefined;
   }
 
@@ -47,11 +53,13 @@ export class Viewport {
     const before = this.scene;
     this.scene = scene;
     this.behaviour.scaleExtent([Math.min(0.1, this.fittingZoom(scene)), MOST_ZOOM]);
-    if (before?.diagram !== scene.diagram) this.open(scene);
+    if (!before) this.open(scene);
+    else if (before.diagram !== scene.diagram) this.follow(before, scene);
 
     const { selected, layout } = scene;
     if (selected !== undefined && selected < layout.corners.length) {
-      const alreadyShown = before?.selected === selected && selected < before.layout.corners.length;
+      const sameBox = before?.diagram === scene.diagram && before.selected === selected;
+      const alreadyShown = sameBox && selected < before.layout.corners.length;
       if (!alreadyShown) this.reveal(scene, selected);
     }
     this.repaint();
@@ -73,13 +81,14 @@ export class Viewport {
     this.behaviour.translateBy(this.selection, -right / k, -down / k);
   }
 
-  /** The place in the diagram of the vertex under the pointer. */
-  vertexAt(event: MouseEvent): number | undefined {
-    const [x, y] = zoomTransform(this.canvas).invert(pointer(event, this.canvas));
-    const index = this.scene?.layout.corners.findIndex(
-      (corner) => x >= corner.x && x <= corner.x + BOX.width && y >= corner.y && y <= corner.y + BOX.height,
-    );
-    return index === -1 ? undefined : index;
+  /** Where the pointer is, in the layout's coordinates. */
+  locate(event: MouseEvent): Point {
+    return this.unproject(...pointer(event, this.canvas));
+  }
+
+  private unproject(screenX: number, screenY: number): Point {
+    const [x, y] = zoomTransform(this.canvas).invert([screenX, screenY]);
+    return { x, y };
   }
 
   private get selection() {
@@ -97,6 +106,20 @@ export class Viewport {
     const first = corners[0]!;
     const x = right - left < this.width ? (left + right) / 2 : first.x + BOX.width / 2;
     this.centre(x, first.y + this.height / 2 - MARGIN, 1);
+  }
+
+  /** After a block folds or opens, the first box in view stays where it is. Another graph opens anew. */
+  private follow(before: Scene, scene: Scene) {
+    const top = this.unproject(0, 0).y;
+    const first = before.layout.corners.findIndex(({ y }) => y >= top);
+    const { key, nodes } = before.diagram.vertices[first] ?? {};
+    const place = scene.diagram.vertices.findIndex((vertex) =>
+      nodes?.[0] ? vertex.nodes.includes(nodes[0]) : vertex.key === key,
+    );
+    const [was, now] = [before.layout.corners[first], scene.layout.corners[place]];
+    const small = this.fittingZoom(scene) >= LEAST_OPENING_ZOOM;
+    if (!was || !now || small || before.diagram.graph !== scene.diagram.graph) return this.open(scene);
+    this.behaviour.translateBy(this.selection, was.x - now.x, was.y - now.y);
   }
 
   private reveal(scene: Scene, index: number) {
@@ -132,12 +155,9 @@ export class Viewport {
     cancelAnimationFrame(this.frame);
     this.frame = requestAnimationFrame(() => {
       if (!this.scene) return;
-      // Setting the size also clears the canvas and its transform.
-      this.canvas.width = Math.round(this.width * devicePixelRatio);
-      this.canvas.height = Math.round(this.height * devicePixelRatio);
-      const context = this.canvas.getContext("2d")!;
-      context.scale(devicePixelRatio, devicePixelRatio);
-      draw(context, this.scene, zoomTransform(this.canvas), this.width, this.height);
+      const { canvas, width, height } = this;
+      draw(freshContext(canvas, width, height), this.scene, zoomTransform(canvas), width, height);
+      this.minimap.draw(this.scene, this.unproject(0, 0), this.unproject(width, height));
     });
   }
 }

@@ -1,51 +1,66 @@
 import type { ZoomTransform } from "d3-zoom";
 import { shape } from "../ui/format";
-import { operatorHue } from "../ui/operators";
 import type { Theme } from "../ui/theme";
-import type { Diagram, Vertex } from "./diagram";
-import { BOX, type Layout, type Point, type Route } from "./layout";
+import { BOX, type Point, type Route } from "./layout";
+import { type Frame, type Scene, TAB } from "./scene";
 
 // Below this zoom text cannot be read, and a box is drawn as a patch of colour.
 const READABLE_ZOOM = 0.35;
 const LEAST_PATCH_PIXELS = 6;
 const TEXT_INSET = 14;
 const LONGEST_LABEL = 48;
-
-export interface Scene {
-  diagram: Diagram;
-  layout: Layout;
-  theme: Theme;
-  selected: number | undefined;
-}
+// The strongest tint under which a box's text can still be read.
+const MOST_TINT = 0.55;
+const DIMMED = 0.3;
 
 type Context = CanvasRenderingContext2D;
 
+/** Sizes a canvas for the screen's density, which also clears it, and gives a context in CSS pixels. */
+export function freshContext(canvas: HTMLCanvasElement, width: number, height: number): Context {
+  canvas.width = Math.round(width * devicePixelRatio);
+  canvas.height = Math.round(height * devicePixelRatio);
+  const context = canvas.getContext("2d")!;
+  context.scale(devicePixelRatio, devicePixelRatio);
+  return context;
+}
+
 /** Draws the part of a scene that a canvas of the given size, in CSS pixels, shows. */
 export function draw(context: Context, scene: Scene, view: ZoomTransform, width: number, height: number) {
-  const { diagram, layout, theme, selected } = scene;
+  const { layout, theme, selected } = scene;
   const [left, top] = view.invert([0, 0]);
   const [right, bottom] = view.invert([width, height]);
   const readable = view.k >= READABLE_ZOOM;
   context.translate(view.x, view.y);
   context.scale(view.k, view.k);
 
-  // A route only ever runs downwards, so its two ends bound it.
-  const routes = layout.routes.filter(({ points }) => points[0]!.y <= bottom && points.at(-1)!.y >= top);
+  for (const frame of readable ? scene.frames : []) {
+    if (frame.y <= bottom && frame.y + frame.height >= top) drawFrame(context, frame, theme);
+  }
+  // A route only ever runs downwards, so its two ends bound it. One shorter than a pixel does not show.
+  const routes = layout.routes.filter(({ points }) => {
+    const [first, last] = [points[0]!.y, points.at(-1)!.y];
+    return first <= bottom && last >= top && (last - first) * view.k >= 1;
+  });
   const marked = routes.filter(({ from, to }) => selected !== undefined && [from, to].includes(selected));
   drawRoutes(context, routes, theme["border-strong"], Math.max(1.25, 0.6 / view.k), readable);
   drawRoutes(context, marked, theme.accent, Math.max(1.75, 1 / view.k), readable);
 
-  layout.corners.forEach((corner, index) => {
+  layout.corners.forEach((corner, place) => {
     const { x, y } = corner;
     if (x > right || x + BOX.width < left || y > bottom || y + 2 * BOX.height < top) return;
-    const vertex = diagram.vertices[index]!;
-    if (readable) drawBox(context, vertex, corner, theme, index === selected);
-    else drawPatch(context, corner, index === selected ? theme.text : colourOf(vertex, theme), view.k);
+    if (readable) return drawBox(context, scene, place);
+    const patch = Math.max(BOX.width, LEAST_PATCH_PIXELS / view.k);
+    setPatchFill(context, scene, place);
+    context.fillRect(x + (BOX.width - patch) / 2, y, patch, BOX.height);
   });
 }
 
-function colourOf(vertex: Vertex, theme: Theme): string {
-  return vertex.node ? theme[operatorHue(vertex.node.op)] : theme["border-strong"];
+/** Sets the fill of a box that is too small to hold text. */
+export function setPatchFill(context: Context, { paints, theme, selected, found }: Scene, place: number) {
+  const { colour, strength } = paints[place]!;
+  const opacity = colour === "heat" ? 0.2 + 0.8 * strength : 1;
+  context.fillStyle = place === selected ? theme.text : theme[colour];
+  context.globalAlpha = found && !found.has(place) ? 0.12 : opacity;
 }
 
 function drawRoutes(context: Context, routes: Route[], colour: string, width: number, detailed: boolean) {
@@ -73,46 +88,85 @@ function drawRoutes(context: Context, routes: Route[], colour: string, width: nu
 
 const distance = (a: Point, b: Point) => Math.hypot(a.x - b.x, a.y - b.y);
 
-function drawPatch(context: Context, { x, y }: Point, colour: string, zoom: number) {
-  const width = Math.max(BOX.width, LEAST_PATCH_PIXELS / zoom);
-  context.fillStyle = colour;
-  context.fillRect(x + (BOX.width - width) / 2, y, width, BOX.height);
-}
-
-function drawBox(context: Context, vertex: Vertex, { x, y }: Point, theme: Theme, selected: boolean) {
+function drawFrame(context: Context, { x, y, width, height, title }: Frame, theme: Theme) {
   const outline = new Path2D();
-  outline.roundRect(x, y, BOX.width, BOX.height, vertex.node ? 7 : BOX.height / 2);
-  context.fillStyle = theme.surface;
+  outline.roundRect(x, y, width, height, 12);
+  context.fillStyle = theme.slate;
+  context.globalAlpha = 0.06;
   context.fill(outline);
-  if (vertex.node) {
-    context.save();
-    context.clip(outline);
-    context.fillStyle = colourOf(vertex, theme);
-    context.fillRect(x, y, 5, BOX.height);
-    context.globalAlpha = 0.08;
-    context.fill(outline);
-    context.restore();
-  }
-  context.strokeStyle = selected ? theme.accent : theme["border-strong"];
-  context.lineWidth = selected ? 2.5 : 1;
+  context.globalAlpha = 1;
+  context.strokeStyle = theme.border;
+  context.lineWidth = 1.25;
   context.stroke(outline);
 
-  const textX = vertex.node ? x + TEXT_INSET : x + BOX.width / 2;
-  context.textAlign = vertex.node ? "left" : "center";
-  context.font = `600 13px ${theme.font}`;
-  context.fillStyle = theme.text;
-  context.fillText(shorten(context, vertex.title), textX, y + 20);
-  context.font = `11px ${theme.font}`;
-  context.fillStyle = theme.muted;
-  context.fillText(shorten(context, vertex.subtitle), textX, y + 36);
-  if (vertex.node) context.fillText(shape(vertex.tensor.shape), x + BOX.width / 2 + 7, y + BOX.height + 16);
+  context.strokeStyle = context.fillStyle = theme.muted;
+  context.beginPath();
+  context.moveTo(x - 16, y + 9);
+  context.lineTo(x - 12, y + 13);
+  context.lineTo(x - 8, y + 9);
+  context.stroke();
+  context.textAlign = "right";
+  context.font = `500 11.5px ${theme.font}`;
+  context.fillText(shorten(context, title, TAB.width - 22), x - 22, y + 15);
 }
 
-/** Cuts text to a box's width. It keeps the end, where exporters put what differs between names. */
-function shorten(context: Context, text: string): string {
+function drawBox(context: Context, scene: Scene, place: number) {
+  const { theme, found } = scene;
+  const { kind, title, subtitle, tensor, nodes } = scene.diagram.vertices[place]!;
+  const { x, y } = scene.layout.corners[place]!;
+  const { colour, strength, note } = scene.paints[place]!;
+  const port = nodes.length === 0;
+  const opacity = found && !found.has(place) ? DIMMED : 1;
+  const selected = place === scene.selected;
+
+  function plate(offset: number): Path2D {
+    const outline = new Path2D();
+    outline.roundRect(x + offset, y + offset, BOX.width, BOX.height, port ? BOX.height / 2 : 7);
+    context.fillStyle = theme.surface;
+    context.fill(outline);
+    return outline;
+  }
+
+  context.globalAlpha = opacity;
+  context.strokeStyle = theme["border-strong"];
+  context.lineWidth = 1;
+  // A folded block looks like a pile of boxes.
+  if (kind === "block") context.stroke(plate(4));
+  const outline = plate(0);
+  if (!port) {
+    context.save();
+    context.clip(outline);
+    context.fillStyle = theme[colour];
+    context.globalAlpha = opacity * Math.max(0.04, MOST_TINT * strength);
+    context.fill(outline);
+    context.globalAlpha = opacity * (colour === "heat" ? 0.25 + 0.75 * strength : 1);
+    context.fillRect(x, y, 5, BOX.height);
+    context.restore();
+  }
+  if (selected) [context.strokeStyle, context.lineWidth] = [theme.accent, 2.5];
+  context.stroke(outline);
+
+  context.fillStyle = theme.text;
+  context.textAlign = "right";
+  context.font = `500 11.5px ${theme.font}`;
+  context.fillText(note, x + BOX.width - 9, y + 20);
   const room = BOX.width - 2 * TEXT_INSET;
+  const titleRoom = room - context.measureText(note).width;
+  const textX = port ? x + BOX.width / 2 : x + TEXT_INSET;
+  context.textAlign = port ? "center" : "left";
+  context.font = `600 13px ${theme.font}`;
+  context.fillText(shorten(context, title, titleRoom), textX, y + 20);
+  context.font = `11px ${theme.font}`;
+  context.fillStyle = strength > 0.4 ? theme.text : theme.muted;
+  context.fillText(shorten(context, subtitle, room), textX, y + 36);
+  context.fillStyle = theme.muted;
+  if (!port) context.fillText(shape(tensor.shape), x + BOX.width / 2 + 7, y + BOX.height + 16);
+}
+
+/** Cuts text to a width. It keeps the end, where exporters put what differs between names. */
+function shorten(context: Context, text: string, room: number): string {
   if (text.length <= LONGEST_LABEL && context.measureText(text).width <= room) return text;
   let tail = text.slice(-LONGEST_LABEL);
-  while (context.measureText(`…${tail}`).width > room) tail = tail.slice(1);
+  while (tail && context.measureText(`…${tail}`).width > room) tail = tail.slice(1);
   return `…${tail}`;
 }

@@ -2,8 +2,8 @@ import type { ELK, ElkExtendedEdge, ElkNode } from "elkjs/lib/elk-api";
 import type { Diagram } from "./diagram";
 import { type Section, toSections } from "./sections";
 
-export const BOX = { width: 188, height: 46 };
-const LAYER_GAP = 34;
+export const BOX = { width: 204, height: 46 };
+const LAYER_GAP = 38;
 const SECTION_GAP = 16;
 // Links that pass whole sections run down the right side, in this many lanes.
 const LANES = 24;
@@ -37,6 +37,7 @@ export interface Route {
 }
 
 export interface Layout {
+  diagram: Diagram;
   /** The top left corner of each vertex that has been placed. */
   corners: Point[];
   routes: Route[];
@@ -124,7 +125,7 @@ export async function* layOut(diagram: Diagram, elk: ELK): AsyncGenerator<Layout
 
     const bottom = top + placed.height!;
     const complete = section.end === diagram.vertices.length;
-    yield { corners: [...corners], routes: [...routes], left, right, bottom, complete };
+    yield { diagram, corners: [...corners], routes: [...routes], left, right, bottom, complete };
     top = bottom + SECTION_GAP;
   }
 }

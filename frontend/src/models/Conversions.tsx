@@ -1,18 +1,12 @@
 import { useQuery } from "@tanstack/react-query";
-import {
-  cancelConversion,
-  type ConversionItem,
-  createConversion,
-  deleteConversion,
-  downloadConversion,
-  type ModelItem,
-} from "../api/generated";
+import { type ConversionItem, createConversion, deleteConversion, type ModelItem } from "../api/generated";
 import { conversionsQuery, isActive } from "../api/queries";
+import { ForEditors } from "../projects/current";
 import { Action, Save } from "../ui/Actions";
 import { Card } from "../ui/Card";
-import { Delete } from "../ui/Delete";
+import { Delete } from "../ui/Manage";
 import { bytes } from "../ui/format";
-import { Cancel, JobStatus } from "../ui/Jobs";
+import { JobControl, JobStatus } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
 import { type Column, Table } from "../ui/Table";
 import { describePins } from "./pins";
@@ -21,23 +15,17 @@ const FORMATS: ConversionItem["format"][] = ["onnx", "nnef", "nnl"];
 
 function Actions({ conversion }: { conversion: ConversionItem }) {
   const path = { conversion_id: conversion.id };
-  if (isActive(conversion)) return <Cancel job={conversion} cancel={() => cancelConversion({ path })} />;
+  if (isActive(conversion)) return <JobControl id={conversion.id} job={conversion} />;
   return (
     <span className="row">
-      {conversion.summary && (
-        <Save
-          className="small"
-          filename={conversion.summary.filename}
-          fetchFile={() => downloadConversion({ path })}
-        >
-          Download
-        </Save>
-      )}
-      <Delete
-        name={`this ${conversion.format.toUpperCase()} copy`}
-        warning="The model itself stays."
-        remove={() => deleteConversion({ path })}
-      />
+      {conversion.summary && <Save path={`/conversions/${conversion.id}/file`}>Download</Save>}
+      <ForEditors>
+        <Delete
+          name={`this ${conversion.format.toUpperCase()} copy`}
+          warning="The model itself stays."
+          remove={() => deleteConversion({ path })}
+        />
+      </ForEditors>
     </span>
   );
 }
@@ -55,8 +43,11 @@ const COLUMNS: Column<ConversionItem>[] = [
       </>
     ),
   },
-  { title: "Status", cell: (conversion) => <JobStatus job={conversion} /> },
-  { title: "Size", kind: "number", cell: ({ summary }) => summary && bytes(summary.size_bytes) },
+  {
+    title: "Size",
+    cell: (conversion) =>
+      conversion.summary ? bytes(conversion.summary.size_bytes) : <JobStatus job={conversion} />,
+  },
   { title: "Actions", kind: "actions", cell: (conversion) => <Actions conversion={conversion} /> },
 ];
 
@@ -72,7 +63,7 @@ export function Conversions({ model }: { model: ModelItem }) {
     </Action>
   ));
   return (
-    <Card title="Convert to" aside={buttons} flush>
+    <Card title="Convert to" aside={<ForEditors>{buttons}</ForEditors>} flush>
       <Loaded query={query} what="conversions">
         {({ items }) =>
           items.length > 0 ? (

@@ -1,7 +1,8 @@
-import { useOutletContext } from "react-router";
+import { useQuery } from "@tanstack/react-query";
+import { Link } from "react-router";
 import type { ModelReport } from "../api/generated";
-import { BuildForm } from "../builds/BuildForm";
-import { BuildList } from "../builds/BuildList";
+import { comparisonsQuery } from "../api/queries";
+import { ComparisonTable, FirstComparison } from "../compare/ModelCompare";
 import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { Figure, Figures } from "../ui/Figures";
@@ -11,11 +12,11 @@ import { Operator } from "../ui/Swatch";
 import { Ports } from "../ui/Ports";
 import { Share } from "../ui/Share";
 import { type Column, Table } from "../ui/Table";
-import type { ModelContext } from "./context";
+import { useModel } from "./context";
 import { Conversions } from "./Conversions";
 
 export function ModelOverview() {
-  const { model, report } = useOutletContext<ModelContext>();
+  const { model, report } = useModel();
   const { macs, parameters, weights_bytes, operators, graph } = report;
   return (
     <>
@@ -41,18 +42,30 @@ export function ModelOverview() {
         />
       </Figures>
       <Notes notes={report.notes} />
-      <BuildForm model={model} />
-      <BuildList model={model} />
-      <Conversions model={model} />
+      <LatestComparison modelId={model.id} />
       <div className="columns ragged">
-        <Card title="Inputs and outputs" flush>
-          <Ports inputs={report.inputs} outputs={report.outputs} />
-        </Card>
+        <div className="stack">
+          <Card title="Inputs and outputs" flush>
+            <Ports inputs={report.inputs} outputs={report.outputs} />
+          </Card>
+          <Conversions model={model} />
+        </div>
         <Card title="Operators" aside={<Basis of="counted" />} flush>
           <Operators report={report} />
         </Card>
       </div>
     </>
+  );
+}
+
+function LatestComparison({ modelId }: { modelId: string }) {
+  const comparisons = useQuery(comparisonsQuery(modelId)).data?.items;
+  if (!comparisons) return null;
+  if (!comparisons[0]) return <FirstComparison />;
+  return (
+    <Card title="Latest builds" aside={<Link to="compare">Set a budget and see the plot</Link>} flush>
+      <ComparisonTable rows={comparisons[0].rows} />
+    </Card>
   );
 }
 

@@ -1,85 +1,101 @@
 import { useQuery } from "@tanstack/react-query";
-import { Ruler } from "lucide-react";
-import { useState } from "react";
-import { Outlet, useOutletContext, useParams } from "react-router";
-import { cancelModel, inspectModel, type ModelDetail } from "../api/generated";
+import { Code, Ruler } from "lucide-react";
+import { use } from "react";
+import { Link, Outlet, useParams } from "react-router";
+import { changeModel, type ModelDetail } from "../api/generated";
 import { isActive, modelQuery } from "../api/queries";
-import { BuildList } from "../builds/BuildList";
-import { GraphView } from "../graph/GraphView";
+import { BuildButton } from "../compare/BuildDialog";
+import { CurrentProject, ForEditors } from "../projects/current";
 import { PageHeader, type Place } from "../shell/PageHeader";
-import { Action } from "../ui/Actions";
 import { Card } from "../ui/Card";
 import { Dialog } from "../ui/Dialog";
 import { bytes } from "../ui/format";
 import { Unfinished } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
+import { Rename } from "../ui/Manage";
+import { Opener } from "../ui/Opener";
 import type { ModelContext } from "./context";
+import { formatName } from "./formats";
+import { Versions } from "./ModelVersions";
 import { PinForm } from "./PinForm";
 import { describePins, isMendable } from "./pins";
 
-const FORMAT_NAMES: Record<string, string> = { tflite: "TFLite" };
+const VIEWS: Place[] = [
+  ["Overview", ""],
+  ["Which hardware?", "/compare"],
+  ["Graph", "/graph"],
+  ["Support", "/support"],
+  ["Builds", "/builds"],
+  ["Versions", "/versions"],
+];
 
 export function ModelPage() {
-  const query = useQuery(modelQuery(useParams().id!));
+  const query = useQuery(modelQuery(useParams().modelId!));
+  const project = use(CurrentProject);
   return (
     <Loaded query={query} what="model">
-      {(model) => <Model model={model} />}
+      {(model) => project && <Model key={model.id} model={model} />}
     </Loaded>
   );
 }
 
 function Model({ model }: { model: ModelDetail }) {
-  const [pinning, setPinning] = useState(false);
   const report = model.status === "succeeded" ? model.report : null;
-  const format = report ? [FORMAT_NAMES[report.format] ?? report.format.toUpperCase()] : [];
-  const tabs: Place[] = [
-    ["Overview", `/models/${model.id}`],
-    ["Graph", `/models/${model.id}/graph`],
-  ];
+  const format = report ? [formatName(report.format)] : [];
+  const rename = (title: string) => changeModel({ path: { model_id: model.id }, body: { title } });
+  const pin = (close: () => void) => (
+    <Dialog title="Shapes and outputs" onClose={close} wide>
+      <PinForm model={model} onClose={close} />
+    </Dialog>
+  );
 
   return (
     <>
       <PageHeader
-        trail={[["Models", "/"]]}
-        title={model.name}
-        tags={[...format, bytes(model.size_bytes), ...describePins(model.options)]}
-        tabs={report ? tabs : []}
+        trail={[["Models", `/projects/${model.project_id}`]]}
+        title={model.title}
+        tags={[
+          `version ${model.version}`,
+          ...format,
+          bytes(model.size_bytes),
+          ...describePins(model.options),
+        ]}
+        tabs={report ? VIEWS.map(([label, view]) => [label, `/models/${model.id}${view}`]) : []}
       >
-        {report && (
-          <button onClick={() => setPinning(true)}>
-            <Ruler aria-hidden /> Shapes and outputs
-          </button>
-        )}
+        <ForEditors>
+          <Rename name="the model" current={model.title} rename={rename} />
+          {model.name.endsWith(".nnl") && (
+            <Link className="button" to={`/projects/${model.project_id}/design?model=${model.id}`}>
+              <Code aria-hidden /> Edit
+            </Link>
+          )}
+          {report && (
+            <>
+              <Opener dialog={pin}>
+                <Ruler aria-hidden /> Shapes and outputs
+              </Opener>
+              <BuildButton model={model} className="primary" />
+            </>
+          )}
+        </ForEditors>
       </PageHeader>
       {report ? <Outlet context={{ model, report } satisfies ModelContext} /> : <NotImported model={model} />}
-      {pinning && (
-        <Dialog title="Shapes and outputs" onClose={() => setPinning(false)}>
-          <PinForm model={model} onClose={() => setPinning(false)} />
-        </Dialog>
-      )}
     </>
   );
 }
 
 function NotImported({ model }: { model: ModelDetail }) {
-  const path = { model_id: model.id };
-  const pinnable = !isActive(model) && isMendable(model);
   return (
     <>
-      <Unfinished job={model} noun="import" cancel={() => cancelModel({ path })}>
-        {!pinnable && <Action action={() => inspectModel({ path })}>Import again</Action>}
-      </Unfinished>
-      {pinnable && (
-        <Card title="Shapes and outputs">
-          <PinForm key={model.finished_at} model={model} />
-        </Card>
+      <Unfinished job={model} noun="import" />
+      {!isActive(model) && isMendable(model) && (
+        <ForEditors>
+          <Card title="Shapes and outputs">
+            <PinForm key={model.finished_at} model={model} />
+          </Card>
+        </ForEditors>
       )}
-      <BuildList model={model} />
+      {!isActive(model) && <Versions model={model} />}
     </>
   );
-}
-
-export function ModelGraph() {
-  const { report } = useOutletContext<ModelContext>();
-  return <GraphView graph={report.graph} />;
 }

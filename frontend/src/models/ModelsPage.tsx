@@ -1,114 +1,161 @@
 import { useQuery } from "@tanstack/react-query";
-import { ArrowRight } from "lucide-react";
+import { ArrowRight, Box, SearchX } from "lucide-react";
+import { useState } from "react";
 import { Link, useNavigate } from "react-router";
-import { addExample, deleteModel, type ModelItem, uploadModel } from "../api/generated";
+import { addExample, changeModel, deleteModel, type ModelItem, uploadModel } from "../api/generated";
 import { examplesQuery, modelsQuery } from "../api/queries";
 import { sending } from "../api/upload";
+import { ForEditors, useProject } from "../projects/current";
+import { PageTitle } from "../shell/PageHeader";
 import { Action } from "../ui/Actions";
-import { usePage } from "../ui/address";
-import { Basis } from "../ui/Basis";
+import { useChangeAddress, usePage, useParameter } from "../ui/address";
 import { Card } from "../ui/Card";
-import { Delete } from "../ui/Delete";
 import { DropZone } from "../ui/DropZone";
-import { bytes, count, date, exact } from "../ui/format";
-import { JobStatus } from "../ui/Jobs";
+import { SearchField } from "../ui/Fields";
+import { bytes, plural } from "../ui/format";
 import { Loaded } from "../ui/Loaded";
+import { Delete, Rename } from "../ui/Manage";
+import { Empty } from "../ui/Messages";
 import { Pager } from "../ui/Pager";
 import { type Column, Table } from "../ui/Table";
+import { useSettled } from "../ui/useSettled";
+import { MODEL_COLUMNS, MODEL_KINDS } from "./columns";
+import { formatName } from "./formats";
 
 const COLUMNS: Column<ModelItem>[] = [
   {
     title: "Name",
     kind: "name",
-    cell: (model) => (
-      <Link to={`/models/${model.id}`} title={model.name}>
-        {model.name}
-      </Link>
+    cell: ({ id, title, summary, version, size_bytes }) => (
+      <>
+        <Link className="title-link" to={`/models/${id}`} title={title}>
+          {title}
+        </Link>
+        <small>
+          {[summary && formatName(summary.format), bytes(size_bytes), version > 1 && `version ${version}`]
+            .filter(Boolean)
+            .join(" · ")}
+        </small>
+      </>
     ),
   },
-  {
-    title: "Status",
-    cell: (model) => <JobStatus job={model} text={model.status === "succeeded" ? "Ready" : undefined} />,
-  },
-  { title: "File", kind: "number", cell: (model) => bytes(model.size_bytes) },
-  {
-    title: "MACs",
-    kind: "number",
-    badge: <Basis of="counted" />,
-    cell: ({ summary }) => summary && count(summary.macs),
-  },
-  {
-    title: "Parameters",
-    kind: "number",
-    badge: <Basis of="counted" />,
-    cell: ({ summary }) => summary && count(summary.parameters),
-  },
-  { title: "Added", cell: (model) => <span className="muted">{date(model.created_at)}</span> },
+  ...MODEL_COLUMNS,
   {
     title: "Actions",
     kind: "actions",
-    cell: (model) => (
-      <Delete
-        name={model.name}
-        warning="Its builds and their runs are deleted with it."
-        remove={() => deleteModel({ path: { model_id: model.id } })}
-      />
+    cell: ({ id: model_id, title }) => (
+      <ForEditors>
+        <span className="row">
+          <Rename
+            name={title}
+            current={title}
+            rename={(to) => changeModel({ path: { model_id }, body: { title: to } })}
+          />
+          <Delete
+            name={title}
+            warning="All its versions, builds and runs are deleted for good."
+            remove={() => deleteModel({ path: { model_id }, query: { all_versions: true } })}
+          />
+        </span>
+      </ForEditors>
     ),
   },
 ];
 
 export function ModelsPage() {
-  const models = useQuery(modelsQuery(usePage()));
+  const { description } = useProject();
+  return (
+    <>
+      <PageTitle
+        title="Models"
+        about={
+          description || "Add a trained model to see how it runs on edge hardware, and get the code to ship."
+        }
+      />
+      <div className="with-side">
+        <ModelList />
+        <ForEditors>
+          <AddModel />
+        </ForEditors>
+      </div>
+    </>
+  );
+}
+
+function ModelList() {
+  const [stated] = useParameter("q");
+  const change = useChangeAddress();
+  const [text, setText] = useState(stated ?? "");
+  const words = useSettled(text.trim(), 200);
+  const query = useQuery(modelsQuery(useProject().id, words, usePage()));
+  const search = (
+    <SearchField
+      label="Find a model"
+      maxLength={200}
+      value={text}
+      onChange={({ target }) => {
+        setText(target.value);
+        change({ q: target.value || null, page: null });
+      }}
+    />
+  );
+  const nothing = words ? (
+    <Empty icon={SearchX} title="No model has that name" />
+  ) : (
+    <Empty icon={Box} title="No models yet">
+      <p>Add one, and one click builds and runs it on every target.</p>
+    </Empty>
+  );
+  return (
+    <Card title={query.data?.total ? plural(query.data.total, "model") : "Models"} aside={search} flush>
+      <Loaded query={query} what="models">
+        {({ items, total }) => (
+          <>
+            {total > 0 ? (
+              <Table label="Models" columns={COLUMNS} rows={items} rowKey={({ id }) => id} />
+            ) : (
+              nothing
+            )}
+            <Pager total={total} />
+          </>
+        )}
+      </Loaded>
+    </Card>
+  );
+}
+
+function AddModel() {
+  const { id: project_id } = useProject();
   const examples = useQuery(examplesQuery);
   const navigate = useNavigate();
   const open = ({ data }: { data: ModelItem }) => navigate(`/models/${data.id}`);
-
   return (
-    <>
-      <title>Models · Edgesmith</title>
-      <header className="page-header">
-        <h1>Models</h1>
-        <p className="muted">
-          Add a trained model to see how it runs on edge hardware, and get the code to ship.
-        </p>
-      </header>
-      <div className="columns">
-        <div className="stack">
-          <DropZone
-            title="Drop a model here"
-            hint="ONNX, TFLite or NNEF. Zip a model that has several files."
-            upload={(transfer) => uploadModel(sending(transfer)).then(open)}
-          />
-        </div>
-        <Card title="Or try an example" flush>
-          <Loaded query={examples} what="examples">
-            {(list) =>
-              list.map(({ name, title, description }) => (
-                <Action
-                  key={name}
-                  className="example"
-                  icon={<ArrowRight aria-hidden />}
-                  action={() => addExample({ path: { name } }).then(open)}
-                >
-                  <span>
-                    <strong>{title}</strong> {description}
-                  </span>
-                </Action>
-              ))
-            }
-          </Loaded>
-        </Card>
+    <div className="side">
+      <div className="stack">
+        <DropZone
+          title="Drop a model here"
+          hint={MODEL_KINDS}
+          upload={(transfer) => uploadModel(sending(transfer, {}, { project_id })).then(open)}
+        />
       </div>
-      <Loaded query={models} what="models">
-        {({ items, total }) =>
-          total > 0 && (
-            <Card title="Your models" aside={exact(total)} flush>
-              <Table label="Models" columns={COLUMNS} rows={items} rowKey={(model) => model.id} />
-              <Pager total={total} />
-            </Card>
-          )
-        }
-      </Loaded>
-    </>
+      <Card title="Or try an example" flush>
+        <Loaded query={examples} what="examples">
+          {(list) =>
+            list.map(({ name, title, description }) => (
+              <Action
+                key={name}
+                className="example"
+                icon={<ArrowRight aria-hidden />}
+                action={() => addExample({ path: { name }, query: { project_id } }).then(open)}
+              >
+                <span>
+                  <strong>{title}</strong> {description}
+                </span>
+              </Action>
+            ))
+          }
+        </Loaded>
+      </Card>
+    </div>
   );
 }

@@ -1,3 +1,4 @@
+import { useOutletContext } from "react-router";
 import type { ModelDetail, ModelReport } from "../api/generated";
 
 /** What the views of an imported model are given. */
@@ -5,3 +6,5 @@ export interface ModelContext {
   model: ModelDetail;
   report: ModelReport;
 }
+
+export const useModel = () => useOutletContext<ModelContext>();

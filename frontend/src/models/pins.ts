@@ -8,9 +8,6 @@ export interface Pin {
   value: string;
 }
 
-// An error says how to pin on the command line: `--dim height=224`, `--shape 'x:0=1x3x224x224'`.
-const ADVICE = /--(dim|shape) ['"]?(.+?)=/g;
-
 function pinsOf({ dims = {}, shapes = {} }: ImportOptions): Pin[] {
   return [
     ...Object.entries(dims).map(([name, size]): Pin => ({ kind: "dim", name, value: String(size) })),
@@ -23,28 +20,27 @@ export const describePins = (options: ImportOptions) => [
   ...(options.outputs?.length ? [`cut at ${plural(options.outputs.length, "output")}`] : []),
 ];
 
-// A suggested cut ends its line, quoted for a shell. `TENSOR.` stands where there is none to suggest.
-const CUT = /--outputs ('.*'|\S*[^\s.])$/m;
-
 /** The tensors to cut at, with commas between: those that the error suggests, or else the model's own. */
-export function cutAskedFor({ error, options }: ModelItem): string {
-  const advised = CUT.exec(error ?? "")?.[1];
-  if (!advised) return (options as ImportOptions).outputs?.join(",") ?? "";
-  return advised.replace(/^'|'$/g, "").replaceAll(`'"'"'`, "'");
+export function cutAskedFor({ error_details, options }: ModelItem): string {
+  const advised = error_details?.outputs?.join(",");
+  return advised || ((options as ImportOptions).outputs?.join(",") ?? "");
 }
 
 /** Whether other options could mend a failed import. One that has options may have failed because of them. */
 export const isMendable = (model: ModelItem) =>
-  pinsAskedFor(model).length > 0 || cutAskedFor(model) !== "" || Boolean(model.error?.includes("--outputs"));
+  pinsAskedFor(model).length > 0 || cutAskedFor(model) !== "" || Boolean(model.error_details?.outputs);
 
 /** The model's own pins, then an empty one for each that its error asks for. */
-export function pinsAskedFor(model: ModelItem): Pin[] {
-  const pins = pinsOf(model.options);
-  for (const [, kind, name] of (model.error ?? "").matchAll(ADVICE)) {
-    const known = pins.some((pin) => pin.kind === kind && pin.name === name);
-    if (!known) pins.push({ kind: kind as Pin["kind"], name: name!, value: "" });
-  }
-  return pins;
+export function pinsAskedFor({ options, error_details }: ModelItem): Pin[] {
+  const own = pinsOf(options);
+  const asked = [
+    ...(error_details?.dims ?? []).map((name): Pin => ({ kind: "dim", name, value: "" })),
+    ...Object.keys(error_details?.shapes ?? {}).map((name): Pin => ({ kind: "shape", name, value: "" })),
+  ];
+  return [
+    ...own,
+    ...asked.filter(({ kind, name }) => !own.some((pin) => pin.kind === kind && pin.name === name)),
+  ];
 }
 
 export const VALUE_PATTERNS = {

@@ -4,7 +4,7 @@ import { Empty, Failure } from "../ui/Messages";
 
 export function NotFound() {
   return (
-    <Empty icon={Compass} title="There is no such page">
+    <Empty icon={Compass} title="There is no such page" heading>
       <Link to="/">Go to the models</Link>
     </Empty>
   );

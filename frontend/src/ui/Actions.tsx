@@ -1,7 +1,9 @@
 import { useMutation } from "@tanstack/react-query";
-import { Download } from "lucide-react";
-import type { ComponentProps, ReactNode } from "react";
+import { ChevronDown, Download } from "lucide-react";
+import { type ComponentProps, type ReactNode, useRef } from "react";
+import { download } from "../api/queries";
 import { Dialog } from "./Dialog";
+import { Menu } from "./Menu";
 import { Spinner } from "./Messages";
 
 interface ActionProps extends ComponentProps<"button"> {
@@ -30,19 +32,71 @@ export function Action({ action, icon, children, ...button }: ActionProps) {
   );
 }
 
-interface SaveProps extends ComponentProps<"button"> {
-  filename: string;
-  fetchFile: () => Promise<{ data: Blob }>;
+/** A download from the server. */
+export function Save({ path, className = "button small", children }: { path: string } & ComponentProps<"a">) {
+  return (
+    <a className={className} href={download(path)} download>
+      <Download aria-hidden />
+      {children}
+    </a>
+  );
 }
 
-/** A download. A plain link would not carry the token. */
-export function Save({ filename, fetchFile, ...button }: SaveProps) {
-  async function save() {
-    const link = document.createElement("a");
-    link.href = URL.createObjectURL((await fetchFile()).data);
-    link.download = filename;
-    link.click();
-    URL.revokeObjectURL(link.href);
-  }
-  return <Action {...button} action={save} icon={<Download aria-hidden />} />;
+/** The formats in which the server exports what lies at a path. */
+export function Export({
+  path,
+  className,
+  label = "Export",
+}: {
+  path: string;
+  className?: string;
+  label?: string;
+}) {
+  const formats = { csv: "CSV", json: "JSON", html: "HTML report" };
+  const face = (
+    <>
+      {label} <ChevronDown aria-hidden />
+    </>
+  );
+  return (
+    <Menu face={face} className={className}>
+      {Object.entries(formats).map(([format, title]) => (
+        <Save key={format} className="" path={`${path}/export?format=${format}`}>
+          {title}
+        </Save>
+      ))}
+    </Menu>
+  );
+}
+
+/** Downloads text that the page itself has made. */
+export function saveText(filename: string, text: string) {
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob([text]));
+  link.download = filename;
+  link.click();
+  URL.revokeObjectURL(link.href);
+}
+
+/** A button that opens the browser's file chooser. */
+export function ChooseFile({
+  onFile,
+  ...button
+}: { onFile: (file: File) => void } & ComponentProps<"button">) {
+  const picker = useRef<HTMLInputElement>(null);
+  return (
+    <>
+      <button type="button" {...button} onClick={() => picker.current!.click()} />
+      <input
+        ref={picker}
+        type="file"
+        hidden
+        onChange={({ target }) => {
+          if (target.files?.[0]) onFile(target.files[0]);
+          // So that choosing the same file again is a change.
+          target.value = "";
+        }}
+      />
+    </>
+  );
 }

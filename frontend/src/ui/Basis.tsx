@@ -8,6 +8,8 @@ const MEANINGS: Record<BasisName, string> = {
   estimated: "Worked out from a model of the hardware, not timed on it",
 };
 
+export const BASES = Object.keys(MEANINGS) as BasisName[];
+
 export function Basis({ of }: { of: BasisName }) {
   return (
     <span className={`basis ${of}`} title={MEANINGS[of]}>

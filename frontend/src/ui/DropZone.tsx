@@ -2,6 +2,7 @@ import { useMutation } from "@tanstack/react-query";
 import { Upload } from "lucide-react";
 import { type DragEvent, useEffect, useRef, useState } from "react";
 import type { Transfer } from "../api/upload";
+import { ChooseFile } from "./Actions";
 import { bytes } from "./format";
 import { Failure } from "./Messages";
 
@@ -13,7 +14,6 @@ interface DropZoneProps {
 
 /** Takes one file, dropped or chosen, and shows its upload's progress. */
 export function DropZone({ title, hint, upload }: DropZoneProps) {
-  const picker = useRef<HTMLInputElement>(null);
   const underWay = useRef<AbortController>(null);
   const [hovering, setHovering] = useState(false);
   const [fraction, setFraction] = useState(0);
@@ -56,25 +56,17 @@ export function DropZone({ title, hint, upload }: DropZoneProps) {
               Uploading {sent.name} ({bytes(sent.size)})
             </strong>
             <progress aria-label="Upload" value={fraction} />
-            <button onClick={() => underWay.current?.abort()}>Cancel</button>
+            <button type="button" onClick={() => underWay.current?.abort()}>
+              Cancel
+            </button>
           </>
         ) : (
           <>
             <strong>{title}</strong>
             <p>{hint}</p>
-            <button onClick={() => picker.current!.click()}>Choose a file</button>
+            <ChooseFile onFile={(file) => mutate([file])}>Choose a file</ChooseFile>
           </>
         )}
-        <input
-          ref={picker}
-          type="file"
-          hidden
-          onChange={({ target }) => {
-            if (target.files?.length) mutate([...target.files]);
-            // So that choosing the same file again is a change.
-            target.value = "";
-          }}
-        />
       </div>
       {error && <Failure title="The upload failed" message={error.message} />}
     </>

@@ -1,8 +1,15 @@
-import { Ban, CircleAlert, CircleCheck, Clock } from "lucide-react";
-import type { ReactNode } from "react";
-import { isActive, type Job } from "../api/queries";
+import { useQuery } from "@tanstack/react-query";
+import { Ban, CircleAlert, CircleCheck, Clock, RotateCw } from "lucide-react";
+import { type ReactNode, useEffect, useRef } from "react";
+import { cancelJob, type JobItem, retryJob } from "../api/generated";
+import { isActive, type Job, logQuery } from "../api/queries";
+import { ForEditors } from "../projects/current";
 import { Action } from "./Actions";
+import { Card } from "./Card";
 import { Empty, Failure, Spinner } from "./Messages";
+
+const LOG_POLL_MS = 1000;
+const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hour12: false });
 
 const ICONS = {
   queued: <Clock aria-hidden />,
@@ -31,47 +38,80 @@ export function JobStatus({ job, text = progress(job) }: { job: Job; text?: stri
   );
 }
 
-export function Cancel({ job, cancel }: { job: Job; cancel: () => Promise<unknown> }) {
+/** Cancels a job that is under way, or tries again one that did not succeed. */
+export function JobControl({ id, job }: { id: string; job: Job }) {
+  const path = { job_id: id };
+  if (job.status === "succeeded") return null;
   return (
-    <Action className="small" action={cancel} disabled={job.cancel_requested}>
-      Cancel
-    </Action>
+    <ForEditors>
+      {isActive(job) ? (
+        <Action className="small" action={() => cancelJob({ path })} disabled={job.cancel_requested}>
+          Cancel
+        </Action>
+      ) : (
+        <Action className="small" icon={<RotateCw aria-hidden />} action={() => retryJob({ path })}>
+          Retry
+        </Action>
+      )}
+    </ForEditors>
+  );
+}
+
+/** What a job has said so far. It follows the end while the job runs. */
+export function Log({ job, title = "Log" }: { job: JobItem; title?: string }) {
+  const lines = useQuery({ ...logQuery(job.id), refetchInterval: isActive(job) && LOG_POLL_MS }).data;
+  const pane = useRef<HTMLDivElement>(null);
+  useEffect(() => void pane.current?.scrollTo({ top: pane.current.scrollHeight }), [lines]);
+  if (!lines?.length) return null;
+  return (
+    <Card title={title} flush>
+      <div ref={pane} className="log" role="log" aria-label={title} tabIndex={0}>
+        {lines.map(({ number, at, text }) => (
+          <p key={number}>
+            <time dateTime={at}>{CLOCK.format(new Date(at))}</time>
+            <span className="verbatim">{text}</span>
+          </p>
+        ))}
+      </div>
+    </Card>
   );
 }
 
 interface UnfinishedProps {
-  job: Job;
-  /** What the job is: "import", "build" or "run". */
+  job: JobItem;
+  /** What the job is, such as "import" or "build". */
   noun: string;
-  cancel: () => Promise<unknown>;
-  /** What to offer once it has failed or been cancelled. */
+  /** What to offer beside a retry, once it has failed. */
   children?: ReactNode;
 }
 
 /** Stands in for the result of a job that has not succeeded. */
-export function Unfinished({ job, noun, cancel, children }: UnfinishedProps) {
-  if (job.status === "failed") {
-    return (
-      <Failure title={`The ${noun} failed`} message={job.error ?? ""}>
-        {children}
-      </Failure>
-    );
-  }
-  if (!isActive(job)) {
-    return (
-      <div className="card">
-        <Empty icon={Ban} title={`The ${noun} was cancelled`}>
-          {children}
-        </Empty>
-      </div>
-    );
-  }
+export function Unfinished({ job, noun, children }: UnfinishedProps) {
+  const control = <JobControl id={job.id} job={job} />;
   return (
-    <div className="card empty">
-      <Spinner />
-      <strong role="status">{progress(job)}</strong>
-      <p>The {noun} goes on if you leave this page.</p>
-      <Cancel job={job} cancel={cancel} />
-    </div>
+    <>
+      {job.status === "failed" && (
+        <Failure title={`The ${noun} failed`} message={job.error ?? ""}>
+          {children}
+          {control}
+        </Failure>
+      )}
+      {job.status === "cancelled" && (
+        <div className="card">
+          <Empty icon={Ban} title={`The ${noun} was cancelled`}>
+            {control}
+          </Empty>
+        </div>
+      )}
+      {isActive(job) && (
+        <div className="card empty">
+          <Spinner />
+          <strong role="status">{progress(job)}</strong>
+          <p>The {noun} goes on if you leave this page.</p>
+          {control}
+        </div>
+      )}
+      <Log job={job} />
+    </>
   );
 }

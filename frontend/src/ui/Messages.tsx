@@ -37,19 +37,20 @@ export function Notes({ notes }: { notes: string[] }) {
   );
 }
 
-export function Empty({
-  icon: Icon,
-  title,
-  children,
-}: {
+interface EmptyProps {
   icon: LucideIcon;
   title: string;
+  /** For where it is the whole page. */
+  heading?: boolean;
   children?: ReactNode;
-}) {
+}
+
+export function Empty({ icon: Icon, title, heading, children }: EmptyProps) {
   return (
     <div className="empty">
       <Icon aria-hidden />
-      <strong>{title}</strong>
+      {heading ? <h1>{title}</h1> : <strong>{title}</strong>}
+      {heading && <title>{`${title} · Edgesmith`}</title>}
       {children}
     </div>
   );

@@ -27,18 +27,26 @@ interface TableProps<Row> {
   initialOrder?: Order;
   /** A message to show whole, under its row. */
   errorOf?: (row: Row) => string | null;
+  /** A remark under its row, if it has no error. */
+  noteOf?: (row: Row) => string | null;
+  /** A heading over each run of rows for which it is the same. */
+  groupOf?: (row: Row) => string;
+  /** Marks the rows of the selected node. They are listed even if they lie past the rows shown. */
+  isSelected?: (row: Row) => boolean;
 }
 
 /** A sortable table that shows a long list a page at a time. */
-export function Table<Row>({ label, columns, rows, rowKey, initialOrder, errorOf }: TableProps<Row>) {
+export function Table<Row>(props: TableProps<Row>) {
+  const { label, columns, rows, rowKey, initialOrder, errorOf, noteOf, groupOf, isSelected } = props;
   const [order, setOrder] = useState(initialOrder);
   const [limit, setLimit] = useState(PAGE_ROWS);
   const sortBy = columns.find((column) => column.title === order?.title)?.sortBy;
   const sign = order?.descending ? -1 : 1;
   const sorted = sortBy ? rows.toSorted((a, b) => sign * (sortBy(a) - sortBy(b))) : rows;
+  const shown = sorted.filter((row, place) => place < limit || isSelected?.(row));
 
   return (
-    <div className="table">
+    <div className="table" role="group" aria-label={`${label}, scrollable`} tabIndex={0}>
       <table aria-label={label}>
         <thead>
           <tr>
@@ -48,19 +56,24 @@ export function Table<Row>({ label, columns, rows, rowKey, initialOrder, errorOf
           </tr>
         </thead>
         <tbody>
-          {sorted.slice(0, limit).map((row) => (
+          {shown.map((row, place) => (
             <Fragment key={rowKey(row)}>
-              <tr>
+              {groupOf && (place === 0 || groupOf(row) !== groupOf(shown[place - 1]!)) && (
+                <tr className="row-group">
+                  <td colSpan={columns.length}>{groupOf(row)}</td>
+                </tr>
+              )}
+              <tr aria-current={isSelected?.(row) || undefined}>
                 {columns.map((column) => (
                   <td key={column.title} className={column.kind}>
                     {column.cell(row)}
                   </td>
                 ))}
               </tr>
-              {errorOf?.(row) && (
-                <tr className="row-error">
+              {(errorOf?.(row) ?? noteOf?.(row)) && (
+                <tr className={errorOf?.(row) ? "row-note row-error" : "row-note"}>
                   <td colSpan={columns.length}>
-                    <p className="verbatim">{errorOf(row)}</p>
+                    <p className="verbatim">{errorOf?.(row) ?? noteOf?.(row)}</p>
                   </td>
                 </tr>
               )}
@@ -111,5 +124,14 @@ export function Name({ children }: { children: string }) {
     <span className="cut-start" title={children}>
       <bdi>{children}</bdi>
     </span>
+  );
+}
+
+/** A name that selects its node. */
+export function Pick({ name, onPick }: { name: string; onPick: () => void }) {
+  return (
+    <button className="plain pick" onClick={onPick}>
+      <Name>{name}</Name>
+    </button>
   );
 }

@@ -3,10 +3,12 @@ const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }
 const ONE_DECIMAL = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const PERCENT = new Intl.NumberFormat("en", { style: "percent", minimumFractionDigits: 1 });
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 
 export const exact = (value: number) => WHOLE.format(value);
 export const percent = (fraction: number) => PERCENT.format(fraction);
 export const date = (iso: string) => DATE.format(new Date(iso));
+export const day = (iso: string) => DAY.format(new Date(iso));
 export const shape = (dimensions: number[]) => (dimensions.length ? dimensions.join("×") : "scalar");
 export const plural = (value: number, noun: string) => `${exact(value)} ${noun}${value === 1 ? "" : "s"}`;
 
@@ -32,13 +34,22 @@ export function duration(milliseconds: number): string {
   return `${THREE_DIGITS.format(milliseconds * 1000)} µs`;
 }
 
-const SPELLINGS: Record<string, string> = { gb: "GB", hvx: "HVX", mac: "MAC", mhz: "MHz" };
+export const address = (offset: number) => `0x${offset.toString(16).padStart(6, "0")}`;
+export const decibels = (value: number | null) => (value === null ? "exact" : `${value.toFixed(1)} dB`);
+export const digits = (value: number) => String(Number(value.toPrecision(3)));
+export const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
+
+/** `Math.max`, for lists too long to pass as arguments. Of none, it is 0. */
+export const most = (values: number[]) => values.reduce((a, b) => Math.max(a, b), 0);
+
+const SPELLED = "ALU API CPU DMA GB GFLOPS GMACs GPU HVX IO MAC MACs MHz mW pJ RAM SVM";
+const SPELLINGS = new Map(SPELLED.split(" ").map((word) => [word.toLowerCase(), word])).set("us", "µs");
 
 /** A key of a report as a heading: `mac_lanes` gives "MAC lanes". */
 export function label(key: string): string {
   const words = key
     .split("_")
-    .map((word) => SPELLINGS[word] ?? word)
+    .map((word) => SPELLINGS.get(word) ?? word)
     .join(" ");
   return words.charAt(0).toUpperCase() + words.slice(1);
 }

@@ -15,3 +15,8 @@ export function quantisation({ scale, zero_point }: TensorInfo): string {
   if (scale.length > 1) parts.push(`over ${exact(scale.length)} channels`);
   return parts.join(", ");
 }
+
+export function tensorBytes({ shape, dtype }: TensorInfo): number {
+  const bits = Number(/\d+$/.exec(dtype)?.[0] ?? 8);
+  return shape.reduce((total, size) => total * size, bits / 8);
+}

@@ -2,39 +2,29 @@ import type { EChartsOption } from "echarts";
 import type { TradeOffPoint } from "../api/generated";
 import { bytes, plural } from "../ui/format";
 import type { Theme } from "../ui/theme";
-import { axis, tooltip } from "./style";
+import { byteTicks, figureAxis, frame, tooltip } from "../charts/style";
 
 export const relativeTime = (value: number) => `${value.toFixed(2)}×`;
 
-/** The fastest plan that each size of arena allows: a staircase, since a plan also fits in any more. */
-export function tradeOff(plans: TradeOffPoint[], theme: Theme): EChartsOption {
-  const points = plans.toSorted((a, b) => a.arena_bytes - b.arena_bytes);
-  const labels = { color: theme.muted, hideOverlap: true };
+/**
+ * The fastest plan that each size of arena allows: a staircase, since a plan also fits in any more.
+ * The points come smallest first.
+ */
+export function tradeOff(points: TradeOffPoint[], theme: Theme): EChartsOption {
   const slowest = Math.max(...points.map((point) => point.relative_time));
-  const largest = points.at(-1)!.arena_bytes;
-  // Ticks at a power of two are round numbers of KiB.
-  const interval = 2 ** Math.ceil(Math.log2(largest / 6));
+  const shared = frame(theme);
   return {
-    animation: false,
-    textStyle: { fontFamily: theme.font },
-    grid: { left: 52, right: 36, top: 24, bottom: 28, outerBoundsMode: "none" },
+    ...shared,
+    grid: { ...shared.grid, top: 28 },
     tooltip: tooltip(theme, (index) => ({
       title: plural(points[index]!.arena_bytes, "byte"),
       rows: [["Time", `${relativeTime(points[index]!.relative_time)}, ${points[index]!.time_basis}`]],
     })),
-    xAxis: {
-      ...axis(theme),
-      type: "value",
-      interval,
-      max: interval * Math.ceil(largest / interval),
-      axisLabel: { ...labels, formatter: bytes },
-    },
+    xAxis: { ...figureAxis(theme, "x", "RAM, counted", bytes), ...byteTicks(points.at(-1)!.arena_bytes) },
     yAxis: {
-      ...axis(theme),
-      type: "value",
+      ...figureAxis(theme, "y", `Time, ${points[0]!.time_basis}`, relativeTime),
       min: 0.9,
       max: Math.ceil(10 * slowest + 0.5) / 10,
-      axisLabel: { ...labels, formatter: relativeTime },
     },
     series: {
       type: "line",
@@ -44,7 +34,7 @@ export function tradeOff(plans: TradeOffPoint[], theme: Theme): EChartsOption {
       data: points.map(({ arena_bytes, relative_time, chosen }) => ({
         value: [arena_bytes, relative_time],
         symbol: chosen ? "circle" : "emptyCircle",
-        symbolSize: chosen ? 12 : 8,
+        symbolSize: chosen ? 14 : 12,
         label: { show: chosen, position: "top", formatter: "This build", color: theme.text },
       })),
     },

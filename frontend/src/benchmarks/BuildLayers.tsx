@@ -1,19 +1,23 @@
 import { useMemo } from "react";
-import { Link } from "react-router";
 import type { Report, ScoredRunReport, StepInfo, StepTime } from "../api/generated";
 import { Chart } from "../charts/Chart";
 import { type StepBar, stepBars } from "../charts/stepBars";
-import { useParameter } from "../ui/address";
+import { useChoice } from "../ui/address";
 import { Basis, type BasisName } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { count, duration, exact, label } from "../ui/format";
 import { leadingOperator } from "../ui/operators";
+import { Segments } from "../ui/Segments";
+import { useSelectedStep } from "../ui/selection";
 import { Share } from "../ui/Share";
 import { Operator } from "../ui/Swatch";
-import { type Column, Name, Table } from "../ui/Table";
+import { type Column, Pick, Table } from "../ui/Table";
 import { useTheme } from "../ui/theme";
-import { useBuild, useMeasurement } from "./context";
-import { NotMeasured } from "./NotMeasured";
+import { Activity } from "./Activity";
+import { Roofline } from "./Roofline";
+import { Timeline } from "./Timeline";
+import { useBuild, useMeasurement } from "../builds/context";
+import { NotMeasured } from "../builds/NotMeasured";
 
 interface Scheduled {
   index: number;
@@ -73,16 +77,14 @@ function toBar(layer: Layer, metrics: Metric[], shown: Metric): StepBar {
   };
 }
 
-const STEP_COLUMNS: Column<Scheduled>[] = [
+const stepColumns = (select: (step: number) => void): Column<Scheduled>[] => [
   { title: "Step", kind: "number", cell: (layer) => layer.index, sortBy: (layer) => layer.index },
   {
     title: "Layer",
     kind: "name",
-    cell: ({ step }) => (
+    cell: ({ step, index }) => (
       <>
-        <Link to={`../graph?node=${step.nodes[0]}`}>
-          <Name>{step.name}</Name>
-        </Link>
+        <Pick name={step.name} onPick={() => select(index)} />
         <small>{step.kernel}</small>
         {step.reason && <small className="reason">{step.reason}</small>}
       </>
@@ -92,12 +94,11 @@ const STEP_COLUMNS: Column<Scheduled>[] = [
   { title: "MACs", kind: "number", cell: ({ step }) => exact(step.macs), sortBy: ({ step }) => step.macs },
 ];
 
-function columnsOf(metrics: Metric[], shown: Metric, total: number): Column<Layer>[] {
+function metricColumns(metrics: Metric[], shown: Metric, total: number): Column<Layer>[] {
   // There is room for the time and one counter. The tooltip has them all.
   const counter = shown.key === "time" ? metrics[0] : shown;
   const listed = metrics.filter((metric) => metric === counter || metric.key === "time");
   return [
-    ...STEP_COLUMNS,
     ...listed.map((metric): Column<Layer> => ({
       title: label(metric.key),
       kind: "number",
@@ -112,6 +113,7 @@ function columnsOf(metrics: Metric[], shown: Metric, total: number): Column<Laye
 export function BuildLayers() {
   const { report } = useBuild();
   const { measurement } = useMeasurement();
+  const [selected, select] = useSelectedStep(report);
   if (measurement) return <Layers report={report} run={measurement} />;
   return (
     <>
@@ -119,7 +121,8 @@ export function BuildLayers() {
       <Card title="Layers" flush>
         <Table
           label="Layers"
-          columns={STEP_COLUMNS}
+          columns={stepColumns(select)}
+          isSelected={(layer) => layer.index === selected}
           rows={report.steps.map((step, index) => ({ index, step }))}
           rowKey={(layer) => layer.index}
         />
@@ -130,43 +133,44 @@ export function BuildLayers() {
 
 function Layers({ report, run }: { report: Report; run: ScoredRunReport }) {
   const theme = useTheme();
-  const [chosen, choose] = useParameter("show");
+  const [selected, select] = useSelectedStep(report);
   const metrics = useMemo(() => metricsOf(run), [run]);
   const layers = useMemo(
     () => run.steps.map((time, index) => ({ index, step: report.steps[index]!, time })),
     [report, run],
   );
-  const shown = metrics.find((metric) => metric.key === chosen) ?? metrics[0]!;
+  const [shown, choose] = useChoice("show", metrics);
   const option = useMemo(() => {
     const bars = layers.map((layer) => toBar(layer, metrics, shown));
-    return stepBars(bars, shown.showOnAxis, theme);
-  }, [layers, metrics, shown, theme]);
+    return stepBars(bars, shown.showOnAxis, selected, theme);
+  }, [layers, metrics, shown, selected, theme]);
   const total = layers.reduce((sum, layer) => sum + shown.of(layer), 0);
   const title = `${label(shown.key)} per layer`;
 
   const aside = (
     <>
       {shown.show(total)} over all layers <Basis of={shown.basis} />
-      {metrics.length > 1 && (
-        <div className="segments" role="group" aria-label="Show">
-          {metrics.map((metric) => (
-            <button key={metric.key} aria-pressed={metric === shown} onClick={() => choose(metric.key)}>
-              {label(metric.key)}
-            </button>
-          ))}
-        </div>
-      )}
+      <Segments
+        label="Show"
+        choices={metrics.map(({ key }) => ({ key, title: label(key) }))}
+        chosen={shown.key}
+        onChoose={choose}
+      />
     </>
   );
   return (
     <>
       <Card title={title} aside={aside}>
-        <Chart option={option} height={280} label={`${title}, listed below`} />
+        <Chart option={option} height={280} label={`${title}, listed below`} onPickColumn={select} />
       </Card>
+      {run.opencl && <Timeline report={report} run={run.opencl} basis={run.basis} />}
+      {run.tta && <Activity report={report} activity={run.tta} />}
+      <Roofline report={report} run={run} />
       <Card title="Layers" flush>
         <Table
           label="Layers"
-          columns={columnsOf(metrics, shown, total)}
+          columns={[...stepColumns(select), ...metricColumns(metrics, shown, total)]}
+          isSelected={(layer) => layer.index === selected}
           rows={layers}
           rowKey={(layer) => layer.index}
         />

@@ -4,17 +4,18 @@ import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { type Fact, Facts } from "../ui/Facts";
 import { Figure, Figures } from "../ui/Figures";
-import { count, exact, percent, plural } from "../ui/format";
+import { count, decibels, exact, label, most, percent, plural } from "../ui/format";
 import { Notes } from "../ui/Messages";
+import { findNode, useSelectedNode } from "../ui/selection";
+import { Bar } from "../ui/Share";
 import { Operator } from "../ui/Swatch";
-import { type Column, Name, Table } from "../ui/Table";
-import { useBuild } from "./context";
+import { type Column, Pick, Table } from "../ui/Table";
+import { useBuild } from "../builds/context";
+import { ConfusionCard } from "./Confusion";
 
 const NO_LABELS = "Accuracy was not compared. That needs labels that suit the model in the calibration data.";
 
 type Row = LayerError & { rank: number };
-
-const decibels = (value: number | null) => (value === null ? "exact" : `${value.toFixed(1)} dB`);
 
 function noiseColumn(title: string, key: "snr_db" | "cumulative_snr_db"): Column<Row> {
   return {
@@ -25,10 +26,13 @@ function noiseColumn(title: string, key: "snr_db" | "cumulative_snr_db"): Column
   };
 }
 
-const COLUMNS: Column<Row>[] = [
+const noise = ({ snr_db }: LayerError) => 10 ** (-(snr_db ?? Infinity) / 20);
+
+const columnsOf = (select: (name: string) => void, noisiest: number): Column<Row>[] => [
   { title: "Rank", kind: "number", cell: (row) => row.rank, sortBy: (row) => row.rank },
-  { title: "Layer", kind: "name", cell: (row) => <Name>{row.name}</Name> },
+  { title: "Layer", kind: "name", cell: (row) => <Pick name={row.name} onPick={() => select(row.name)} /> },
   { title: "Operator", cell: (row) => <Operator op={row.op} /> },
+  { title: "Noise", cell: (row) => <Bar fraction={noise(row) / noisiest} hue="amber" /> },
   noiseColumn("Signal to noise", "snr_db"),
   noiseColumn("With earlier layers", "cumulative_snr_db"),
   {
@@ -40,15 +44,16 @@ const COLUMNS: Column<Row>[] = [
 ];
 
 export function BuildQuantisation() {
-  const { quantisation } = useBuild().report;
+  const { quantisation, graph } = useBuild().report;
+  const [selected, select] = useSelectedNode(graph);
   if (!quantisation) return <NotFound />;
-  const { accuracy, basis, layers, int8_macs, float_macs, calibration_samples } = quantisation;
+  const { accuracy, basis, dtype, layers, int8_macs, float_macs, calibration_samples } = quantisation;
   return (
     <>
       <Figures>
-        {accuracy && <Accuracy accuracy={accuracy} />}
+        {accuracy && <Accuracy accuracy={accuracy} dtype={dtype} />}
         <Figure
-          label="MACs in int8"
+          label={`MACs in ${dtype}`}
           basis={basis}
           value={percent(int8_macs / (int8_macs + float_macs || 1))}
           detail={float_macs > 0 ? `${count(float_macs)} stay float` : "none stay float"}
@@ -67,11 +72,13 @@ export function BuildQuantisation() {
       >
         <Table
           label="Layers by error"
-          columns={COLUMNS}
+          columns={columnsOf((name) => select(findNode(graph, name)), most(layers.map(noise)) || 1)}
+          isSelected={(row) => row.name === selected?.name}
           rows={layers.map((layer, index) => ({ ...layer, rank: index + 1 }))}
           rowKey={(row) => row.rank}
         />
       </Card>
+      <ConfusionCard />
       <Card title="Outputs and method">
         <Facts facts={factsOf(quantisation)} />
       </Card>
@@ -79,7 +86,7 @@ export function BuildQuantisation() {
   );
 }
 
-function Accuracy({ accuracy }: { accuracy: AccuracyComparison }) {
+function Accuracy({ accuracy, dtype }: { accuracy: AccuracyComparison; dtype: string }) {
   const { float_accuracy, int8_accuracy, agreement, samples, basis } = accuracy;
   const points = 100 * (int8_accuracy - float_accuracy);
   const change = points
@@ -93,7 +100,12 @@ function Accuracy({ accuracy }: { accuracy: AccuracyComparison }) {
         value={percent(float_accuracy)}
         detail={`top-1 on ${plural(samples, "sample")}`}
       />
-      <Figure label="Int8 accuracy" basis={basis} value={percent(int8_accuracy)} detail={change} />
+      <Figure
+        label={`${label(dtype)} accuracy`}
+        basis={basis}
+        value={percent(int8_accuracy)}
+        detail={change}
+      />
       <Figure label="Agreement" basis={basis} value={percent(agreement)} detail="both give the same class" />
     </>
   );

@@ -1,0 +1,141 @@
+import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import {
+  createSupport,
+  listSupports,
+  type NodeInfo,
+  type NodeSupport,
+  type SupportTable,
+} from "../api/generated";
+import { supportQuery } from "../api/queries";
+import { useModel } from "../models/context";
+import { useCanEdit } from "../projects/current";
+import { useParameter } from "../ui/address";
+import { Card } from "../ui/Card";
+import { Check, SearchField } from "../ui/Fields";
+import { Figure, Figures } from "../ui/Figures";
+import { percent } from "../ui/format";
+import { Unfinished } from "../ui/Jobs";
+import { Loaded } from "../ui/Loaded";
+import { Notes } from "../ui/Messages";
+import { useSelectedNode } from "../ui/selection";
+import { Swatch } from "../ui/Swatch";
+import { type Column, Pick, Table } from "../ui/Table";
+import type { Hue } from "../ui/theme";
+
+const STATES: Record<NodeSupport["status"], [word: string, hue: Hue]> = {
+  accelerated: ["Accelerated", "green"],
+  plain: ["Plain loops", "amber"],
+  host: ["On the host", "rose"],
+  free: ["No code", "slate"],
+};
+
+const isRefusal = (support?: NodeSupport) => support?.status === "host" || support?.status === "plain";
+
+export function ModelSupport() {
+  const { model } = useModel();
+  const canEdit = useCanEdit();
+  const path = { model_id: model.id };
+  // For an editor, the server starts a survey unless it has an equal one. A viewer sees the newest.
+  const asked = useQuery({
+    queryKey: ["survey", model.id, canEdit],
+    queryFn: async () =>
+      canEdit
+        ? (await createSupport({ path })).data.id
+        : ((await listSupports({ query: path })).data.items[0]?.id ?? null),
+    staleTime: Infinity,
+    meta: { lasting: true },
+  });
+  const none = (
+    <div className="card empty">This table is made when an editor of the project first opens it.</div>
+  );
+  return (
+    <Loaded query={asked} what="support table">
+      {(id) => (id ? <Survey id={id} /> : none)}
+    </Loaded>
+  );
+}
+
+function Survey({ id }: { id: string }) {
+  return (
+    <Loaded query={useQuery(supportQuery(id))} what="support table">
+      {(job) => (job.report ? <Matrix table={job.report} /> : <Unfinished job={job} noun="survey" />)}
+    </Loaded>
+  );
+}
+
+function Matrix({ table: { targets, faults } }: { table: SupportTable }) {
+  const { graph } = useModel().report;
+  const [selected, select] = useSelectedNode(graph);
+  const [only, setOnly] = useParameter("only");
+  const [text, setText] = useState("");
+  const rows = graph.nodes.filter(
+    ({ id, name, op }) =>
+      `${name} ${op}`.toLowerCase().includes(text.trim().toLowerCase()) &&
+      (!only || targets.some(({ nodes }) => isRefusal(nodes[id]))),
+  );
+
+  const columns: Column<NodeInfo>[] = [
+    {
+      title: "Node",
+      kind: "name",
+      cell: (node) => (
+        <>
+          <Pick name={node.name} onPick={() => select(node)} />
+          <small>{node.op}</small>
+        </>
+      ),
+    },
+    ...targets.map(({ target, hardware, nodes }): Column<NodeInfo> => ({
+      title: `${target} · ${hardware}`,
+      kind: "wrap",
+      cell: ({ id }) => nodes[id] && <Cell support={nodes[id]} />,
+    })),
+  ];
+  const aside = (
+    <>
+      <Check checked={only !== null} onChange={(checked) => setOnly(checked ? "refusals" : null)}>
+        Only what some target refuses
+      </Check>
+      <SearchField label="Find a node" value={text} onChange={({ target }) => setText(target.value)} />
+    </>
+  );
+  return (
+    <>
+      <Figures>
+        {targets.map(({ target, accelerated_share }) => (
+          <Figure
+            key={target}
+            label={target}
+            basis="counted"
+            value={percent(accelerated_share)}
+            detail="of MACs accelerated"
+          />
+        ))}
+      </Figures>
+      <Notes notes={faults.map(({ target, error }) => `${target}: ${error}`)} />
+      <Card title="Each node on each target" aside={aside} flush>
+        <div className="matrix">
+          <Table
+            label="Support"
+            columns={columns}
+            rows={rows}
+            rowKey={({ id }) => id}
+            isSelected={(node) => node === selected}
+          />
+        </div>
+        {rows.length === 0 && <p className="empty">No node matches.</p>}
+      </Card>
+    </>
+  );
+}
+
+function Cell({ support }: { support: NodeSupport }) {
+  const [word, hue] = STATES[support.status];
+  return (
+    <>
+      <Swatch hue={hue}>{word}</Swatch>
+      <small>{isRefusal(support) ? support.reason : support.kernel}</small>
+    </>
+  );
+}

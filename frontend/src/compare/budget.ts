@@ -1,0 +1,76 @@
+import type { Figures } from "../api/generated";
+import { bytes, duration, percent } from "../ui/format";
+
+type Key = "latency" | "ram" | "flash" | "accuracy";
+
+/** One thing that a budget can limit. */
+export interface Limit {
+  key: Key;
+  title: string;
+  example: string;
+  /** Gives NaN for text that it does not understand. */
+  parse: (text: string) => number;
+  of: (row: Figures) => number | null;
+  show: (value: number) => string;
+  /** The figure must reach the limit, and not stay under it. */
+  least?: boolean;
+}
+
+export type Budget = Partial<Record<Key, number>>;
+
+/** A number, with commas between thousands or as its decimal mark, times its unit's factor. */
+const withUnit = (units: Record<string, number>) => (text: string) => {
+  const [, number = "", unit = ""] = /^\s*(\d*[.,]?\d[\d.,_]*)\s*(\D*?)\s*$/.exec(text.toLowerCase()) ?? [];
+  const plain = /^[1-9]\d{0,2}([,_]\d{3})+$/.test(number)
+    ? number.replace(/[,_]/g, "")
+    : number.replace(",", ".");
+  return Number(plain || NaN) * (Object.hasOwn(units, unit) ? units[unit]! : NaN);
+};
+
+// As on the command line, K, M and G are powers of 1024.
+const multiples = [..."kmg"].flatMap((prefix, power) =>
+  ["", "b", "i", "ib"].map((suffix): [string, number] => [prefix + suffix, 1024 ** (power + 1)]),
+);
+const size = withUnit({ "": 1, b: 1, bytes: 1, ...Object.fromEntries(multiples) });
+
+export const LIMITS: Limit[] = [
+  {
+    key: "latency",
+    title: "Latency",
+    example: "5 ms",
+    parse: withUnit({ "": 1, ms: 1, s: 1e3, us: 1e-3, µs: 1e-3, μs: 1e-3 }),
+    of: (row) => row.latency_ms,
+    show: duration,
+  },
+  { key: "ram", title: "RAM", example: "64K", parse: size, of: (row) => row.ram_bytes, show: bytes },
+  { key: "flash", title: "Flash", example: "1M", parse: size, of: (row) => row.flash_bytes, show: bytes },
+  {
+    key: "accuracy",
+    title: "Accuracy",
+    example: "90%",
+    // Up to 1, a bare number is a share, as in reports.
+    parse: (text) => (Number(text) <= 1 ? Number(text) : withUnit({ "": 1, "%": 1 })(text) / 100),
+    of: (row) => row.accuracy,
+    show: percent,
+    least: true,
+  },
+];
+
+/** The limits that are stated and understood. */
+export function budgetOf(params: URLSearchParams): Budget {
+  const stated = LIMITS.map(({ key, parse }) => [key, parse(params.get(key)?.trim() || "none")] as const);
+  return Object.fromEntries(stated.filter(([, value]) => value > 0));
+}
+
+export function misses(limit: Limit, row: Figures, budget: Budget): boolean {
+  const [value, allowed] = [limit.of(row), budget[limit.key]];
+  return value !== null && allowed !== undefined && (limit.least ? value < allowed : value > allowed);
+}
+
+/** A missing figure never passes. */
+export function judge(row: Figures, budget: Budget) {
+  const limits = LIMITS.filter(({ key }) => key in budget);
+  const missed = limits.filter((limit) => misses(limit, row, budget));
+  const unknown = limits.filter((limit) => limit.of(row) === null);
+  return { missed, unknown, meets: limits.length > 0 && missed.length + unknown.length === 0 };
+}

@@ -1,0 +1,144 @@
+import { useQuery } from "@tanstack/react-query";
+import { Play, Plus, X } from "lucide-react";
+import { useState } from "react";
+import { createSweep } from "../api/generated";
+import { modelsQuery, sweepQuery, sweepsQuery } from "../api/queries";
+import { DataPicker } from "../data/DataPicker";
+import { ForEditors, useProject } from "../projects/current";
+import { Action } from "../ui/Actions";
+import { useChangeAddress, useParameter } from "../ui/address";
+import { Card } from "../ui/Card";
+import { SelectField, TextField } from "../ui/Fields";
+import { date, label, plural } from "../ui/format";
+import { Unfinished } from "../ui/Jobs";
+import { Loaded } from "../ui/Loaded";
+import { parseNumber, resolve, type Schema, type Values } from "./schema";
+import { SweepResult } from "./SweepResult";
+
+type Axis = [parameter: string, values: string];
+
+const FIRST_AXES: Axis[] = [
+  ["lanes", "16, 64, 256"],
+  ["image_bytes", "16K, 128K"],
+];
+
+const valuesOf = (text: string) => text.split(/[,;]|\s+(?=\d)/).flatMap((value) => parseNumber(value) ?? []);
+
+/** Tries a model on variations of the machine that the form describes. */
+export function Sweep({ schema, hardware }: { schema: Schema; hardware: Values | undefined }) {
+  const models =
+    useQuery(modelsQuery(useProject().id)).data?.items.filter(({ status }) => status === "succeeded") ?? [];
+  const [statedModel] = useParameter("model");
+  const [statedSweep, chooseSweep] = useParameter("sweep");
+  const change = useChangeAddress();
+  const [axes, setAxes] = useState(FIRST_AXES);
+  const [calibration, setCalibration] = useState("");
+  const modelId = statedModel ?? models[0]?.id ?? "";
+  const sweeps = useQuery({ ...sweepsQuery(modelId), enabled: modelId !== "" }).data?.items ?? [];
+  const sweepId = statedSweep ?? sweeps[0]?.id;
+  const parameters = Object.entries(schema.properties!).flatMap(([name, field]) =>
+    resolve(field, schema).type === "integer" ? name : [],
+  );
+  const unused = parameters.filter((name) => !axes.some(([used]) => used === name));
+  const machines = axes.reduce((total, [, text]) => total * new Set(valuesOf(text)).size, 1);
+
+  async function start() {
+    const vary = Object.fromEntries(axes.map(([name, text]) => [name, valuesOf(text)]));
+    const { data } = await createSweep({
+      path: { model_id: modelId },
+      body: {
+        vary,
+        options: { hardware, ...(calibration && { quantize: "int8" }) },
+        calibration_id: calibration || null,
+      },
+    });
+    change({ model: modelId, sweep: data.id });
+  }
+
+  const aside = (
+    <>
+      <SelectField
+        inline
+        label="Model"
+        choices={models.map(({ id, title }) => [id, title])}
+        value={modelId}
+        onChange={(model) => change({ model, sweep: null })}
+      />
+      {sweepId && (
+        <SelectField
+          inline
+          label="Result"
+          choices={sweeps.map(({ id, created_at }) => [id, date(created_at)])}
+          value={sweepId}
+          onChange={chooseSweep}
+        />
+      )}
+      <ForEditors>
+        <Action
+          className="primary"
+          icon={<Play aria-hidden />}
+          action={start}
+          disabled={!hardware || !modelId}
+        >
+          Try {plural(machines, "machine")}
+        </Action>
+      </ForEditors>
+    </>
+  );
+  return (
+    <>
+      <Card title="Sweep" aside={aside}>
+        <div className="axes">
+          <p className="muted">
+            Runs a model on every combination of these values, and otherwise on the machine above.
+            {!modelId && " Add a model to this project first."}
+          </p>
+          {axes.map(([name, text], place) => (
+            <div key={name} className="axis" role="group" aria-label={label(name)}>
+              <SelectField
+                label="Vary"
+                choices={[name, ...unused].map((each) => [each, label(each)])}
+                value={name}
+                onChange={(to) => setAxes(axes.with(place, [to, text]))}
+              />
+              <TextField
+                label="Over"
+                value={text}
+                onChange={(typed) => setAxes(axes.with(place, [name, typed]))}
+              />
+              <button
+                className="icon quiet"
+                aria-label="Remove"
+                disabled={axes.length === 1}
+                onClick={() => setAxes(axes.toSpliced(place, 1))}
+              >
+                <X aria-hidden />
+              </button>
+            </div>
+          ))}
+          <button
+            className="small"
+            disabled={!unused[0]}
+            onClick={() => setAxes([...axes, [unused[0]!, ""]])}
+          >
+            <Plus aria-hidden /> Vary another
+          </button>
+          <DataPicker
+            label="Calibration data, to quantise a float model"
+            id={calibration}
+            onChange={setCalibration}
+          />
+        </div>
+      </Card>
+      {sweepId && <Outcome id={sweepId} />}
+    </>
+  );
+}
+
+function Outcome({ id }: { id: string }) {
+  return (
+    <Loaded query={useQuery(sweepQuery(id))} what="sweep">
+      {(job) => (job.report ? <SweepResult report={job.report} /> : <Unfinished job={job} noun="sweep" />)}
+    </Loaded>
+  );
+}

@@ -1,0 +1,30 @@
+/** The part of JSON Schema that Pydantic writes for a hardware description. */
+export interface Schema {
+  type?: string;
+  description?: string;
+  default?: unknown;
+  enum?: (string | number)[];
+  anyOf?: Schema[];
+  $ref?: string;
+  $defs?: Record<string, Schema>;
+  properties?: Record<string, Schema>;
+  propertyNames?: Schema;
+  additionalProperties?: Schema | boolean;
+}
+
+export type Values = Record<string, unknown>;
+
+/** A field's schema with its reference followed. Of several types, such as a number or null, the first counts. */
+export function resolve(field: Schema, root: Schema): Schema {
+  const { $ref, anyOf, ...own } = field;
+  const inner = $ref ? root.$defs?.[$ref.split("/").at(-1)!] : anyOf?.find(({ type }) => type !== "null");
+  return inner ? { ...resolve(inner, root), ...own } : own;
+}
+
+export const isNumeric = ({ type }: Schema) => type === "integer" || type === "number";
+
+/** Text that is no number goes to the server as it is: it may be a size such as 64K, or else is refused there. */
+export function parseNumber(text: string): number | string | null {
+  if (!text.trim()) return null;
+  return Number.isFinite(Number(text)) ? Number(text) : text.trim();
+}

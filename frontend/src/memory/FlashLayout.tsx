@@ -1,0 +1,86 @@
+import type { Report } from "../api/generated";
+import { useBuild } from "../builds/context";
+import { Basis } from "../ui/Basis";
+import { Card } from "../ui/Card";
+import { address, bytes, percent } from "../ui/format";
+import { leadingOperator, operatorHue } from "../ui/operators";
+import { useSelectedStep } from "../ui/selection";
+import { Operator, Swatch } from "../ui/Swatch";
+
+interface Stretch {
+  step: number;
+  offset: number;
+  bytes: number;
+}
+
+/** Each step's packed arrays follow one another, so they are joined, with the padding between them. */
+function stretchesOf({ memory }: Report): Stretch[] {
+  const stretches: Stretch[] = [];
+  for (const constant of memory.constants) {
+    const last = stretches.at(-1);
+    if (last?.step === constant.step) last.bytes = constant.offset + constant.bytes - last.offset;
+    else stretches.push({ ...constant });
+  }
+  return stretches;
+}
+
+/** The code, then the weights in the order of their addresses. */
+export function FlashLayout() {
+  const { report } = useBuild();
+  const [selected, select] = useSelectedStep(report);
+  const { code_bytes: code, weights_bytes: weights, basis } = report.memory;
+  const stretches = stretchesOf(report);
+  const total = code + weights || 1;
+  const place = (offset: number, size: number) => ({
+    left: percent(offset / total),
+    width: percent(size / total),
+  });
+  const opOf = ({ step }: Stretch) => leadingOperator(report.steps[step]!.op);
+  const describe = (stretch: Stretch) =>
+    `${report.steps[stretch.step]!.name}: ${bytes(stretch.bytes)} at ${address(stretch.offset)} of the weights`;
+  const chosen = stretches.find((stretch) => stretch.step === selected);
+
+  return (
+    <Card
+      title="Flash layout"
+      aside={
+        <>
+          {bytes(code + weights)} in all <Basis of={basis} />
+        </>
+      }
+    >
+      <div
+        className="flash"
+        role="img"
+        aria-label={`${bytes(code)} of code, then ${bytes(weights)} of weights`}
+      >
+        <i title={`Code: ${bytes(code)}`} style={{ ...place(0, code), background: "var(--slate)" }} />
+        {stretches.length === 0 && <i style={{ ...place(code, weights), background: "var(--blue)" }} />}
+        {stretches.map((stretch) => (
+          <i
+            key={stretch.offset}
+            title={describe(stretch)}
+            data-selected={stretch === chosen}
+            style={{
+              ...place(code + stretch.offset, stretch.bytes),
+              background: `var(--${operatorHue(opOf(stretch))})`,
+            }}
+            onClick={() => select(stretch.step)}
+          />
+        ))}
+      </div>
+      <div className="legend">
+        <Swatch hue="slate">{`Code, ${bytes(code)}`}</Swatch>
+        {stretches.length === 0 && <Swatch hue="blue">{`Weights, ${bytes(weights)}`}</Swatch>}
+        {[...new Set(stretches.map(opOf))].map((op) => (
+          <Operator key={op} op={op} />
+        ))}
+        {chosen && (
+          <span className="push-right">
+            Step {chosen.step}: {bytes(chosen.bytes)} at <code>{address(chosen.offset)}</code> of the weights
+          </span>
+        )}
+      </div>
+    </Card>
+  );
+}

@@ -1,0 +1,126 @@
+import { useQuery } from "@tanstack/react-query";
+import { Upload } from "lucide-react";
+import { Link, useNavigate } from "react-router";
+import { changeModel, deleteModel, type ModelItem, uploadModel } from "../api/generated";
+import { historyQuery } from "../api/queries";
+import { sending, type Transfer } from "../api/upload";
+import { History } from "../benchmarks/History";
+import { ForEditors } from "../projects/current";
+import { Save } from "../ui/Actions";
+import { Card } from "../ui/Card";
+import { Dialog } from "../ui/Dialog";
+import { DropZone } from "../ui/DropZone";
+import { Input } from "../ui/Fields";
+import { FormDialog } from "../ui/FormDialog";
+import { Loaded } from "../ui/Loaded";
+import { Delete } from "../ui/Manage";
+import { Opener } from "../ui/Opener";
+import { type Column, Table } from "../ui/Table";
+import { MODEL_COLUMNS, MODEL_KINDS } from "./columns";
+import { useModel } from "./context";
+
+export function ModelVersions() {
+  const { model } = useModel();
+  const history = useQuery(historyQuery(model.id)).data;
+  return (
+    <>
+      <Versions model={model} />
+      {history && <History versions={history} />}
+    </>
+  );
+}
+
+export function Versions({ model }: { model: ModelItem }) {
+  const query = useQuery(historyQuery(model.id));
+  const navigate = useNavigate();
+
+  async function upload(transfer: Transfer) {
+    const { data } = await uploadModel(sending(transfer, {}, { version_of: model.id }));
+    await navigate(`/models/${data.id}`);
+  }
+
+  async function remove({ id }: ModelItem) {
+    await deleteModel({ path: { model_id: id } });
+    if (id === model.id) await navigate(`/projects/${model.project_id}`, { flushSync: true });
+  }
+
+  const columns: Column<ModelItem>[] = [
+    {
+      title: "Version",
+      kind: "name",
+      cell: ({ id, version, name, note }) => (
+        <>
+          <Link className="title-link" to={`/models/${id}`}>
+            Version {version}
+          </Link>{" "}
+          {id === model.id && <span className="tag">this one</span>}
+          <small>{note || name}</small>
+        </>
+      ),
+    },
+    ...MODEL_COLUMNS,
+    {
+      title: "Actions",
+      kind: "actions",
+      cell: (version) => (
+        <span className="row">
+          <Save path={`/models/${version.id}/file`}>File</Save>
+          <ForEditors>
+            <Opener className="small" dialog={(close) => <NoteDialog model={version} onClose={close} />}>
+              Note
+            </Opener>
+            <Delete
+              name={`version ${version.version}`}
+              warning="Its builds and their runs are deleted with it, for good."
+              remove={() => remove(version)}
+            />
+          </ForEditors>
+        </span>
+      ),
+    },
+  ];
+  const dialog = (close: () => void) => (
+    <Dialog title={`A new version of ${model.title}`} onClose={close}>
+      <div className="stack">
+        <DropZone title="Drop the new version here" hint={MODEL_KINDS} upload={upload} />
+      </div>
+      <footer>
+        <button onClick={close}>Close</button>
+      </footer>
+    </Dialog>
+  );
+  const aside = (
+    <ForEditors>
+      <Opener className="small" dialog={dialog}>
+        <Upload aria-hidden /> New version
+      </Opener>
+    </ForEditors>
+  );
+  return (
+    <Card title="Versions" aside={aside} flush>
+      <Loaded query={query} what="versions">
+        {(history) => (
+          <Table
+            label="Versions"
+            columns={columns}
+            rows={history.map((version) => version.model).reverse()}
+            rowKey={({ id }) => id}
+          />
+        )}
+      </Loaded>
+    </Card>
+  );
+}
+
+function NoteDialog({ model, onClose }: { model: ModelItem; onClose: () => void }) {
+  return (
+    <FormDialog
+      title={`Note on version ${model.version}`}
+      verb="Save"
+      submit={(field) => changeModel({ path: { model_id: model.id }, body: { note: field("note") } })}
+      onClose={onClose}
+    >
+      <Input label="What is particular to it" name="note" defaultValue={model.note} />
+    </FormDialog>
+  );
+}

@@ -1,0 +1,1 @@
+export const formatName = (format: string) => (format === "tflite" ? "TFLite" : format.toUpperCase());

@@ -1,0 +1,80 @@
+import { useQuery } from "@tanstack/react-query";
+import { Box, Database, Folder, Hammer } from "lucide-react";
+import { type KeyboardEvent, useId, useState } from "react";
+import { useNavigate } from "react-router";
+import type { Hit } from "../api/generated";
+import { searchQuery } from "../api/queries";
+import { Dialog } from "../ui/Dialog";
+import { Failure } from "../ui/Messages";
+import { useSettled } from "../ui/useSettled";
+
+const ICONS = { project: Folder, model: Box, dataset: Database, build: Hammer };
+
+const pathOf = ({ kind, id, project_id }: Hit) =>
+  kind === "dataset" ? `/projects/${project_id}/data` : `/${kind}s/${id}`;
+
+/** Finds projects, models, data sets and builds by name. */
+export function Search({ onClose }: { onClose: () => void }) {
+  const [text, setText] = useState("");
+  const [place, setPlace] = useState(0);
+  const words = useSettled(text.trim(), 150);
+  const { data, error } = useQuery({ ...searchQuery(words), enabled: words !== "" });
+  const hits = (words && data) || [];
+  const listId = useId();
+  const navigate = useNavigate();
+
+  function open(hit: Hit) {
+    void navigate(pathOf(hit));
+    onClose();
+  }
+
+  function onKeyDown(event: KeyboardEvent) {
+    const step = { ArrowDown: 1, ArrowUp: -1, Enter: 0 }[event.key];
+    if (step === undefined || !hits[place]) return;
+    event.preventDefault();
+    if (step === 0) return open(hits[place]);
+    const next = (place + step + hits.length) % hits.length;
+    setPlace(next);
+    document.getElementById(listId + next)?.scrollIntoView({ block: "nearest" });
+  }
+
+  return (
+    <Dialog title="Search" onClose={onClose}>
+      <div className="palette">
+        <input
+          role="combobox"
+          aria-label="Search"
+          aria-controls={listId}
+          aria-expanded={hits.length > 0}
+          aria-activedescendant={hits[place] && listId + place}
+          placeholder="A project, model, data set or build"
+          maxLength={200}
+          value={text}
+          onChange={({ target }) => {
+            setText(target.value);
+            setPlace(0);
+          }}
+          onKeyDown={onKeyDown}
+        />
+        <ul id={listId} role="listbox" aria-label="Results" hidden={hits.length === 0}>
+          {hits.map((hit, index) => {
+            const Icon = ICONS[hit.kind];
+            return (
+              <li
+                key={hit.id}
+                id={listId + index}
+                role="option"
+                aria-selected={index === place}
+                onClick={() => open(hit)}
+              >
+                <Icon aria-hidden /> <span>{hit.title}</span> <small>{hit.detail}</small>
+              </li>
+            );
+          })}
+        </ul>
+        {words && data?.length === 0 && <p className="muted">Nothing has that name.</p>}
+        {error && <Failure title="The search failed" message={error.message} />}
+      </div>
+    </Dialog>
+  );
+}
