@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from edgesmith.report.nnapi import NnapiReport
 from edgesmith.report.opencl import OpenClBuild, OpenClRun
 from edgesmith.report.placement import PlacementReport
 from edgesmith.report.quantisation import QuantisationReport
@@ -161,6 +162,7 @@ class Report(Record):
     notes: list[str]
     files: list[str] = Field(description="The bundle's other files.")
     quantisation: QuantisationReport | None = Field(default=None, description="If Edgesmith quantised it.")
+    nnapi: NnapiReport | None = Field(default=None, description="nnapi only.")
     tta: TtaReport | None = Field(default=None, description="tta only.")
     opencl: OpenClBuild | None = None
 

@@ -12,6 +12,7 @@ GROUP = "edgesmith.targets"
 _BUILT_IN = {
     "cpu": "edgesmith.targets.cpu:CpuTarget",
     "dsp": "edgesmith.targets.dsp:DspTarget",
+    "nnapi": "edgesmith.targets.nnapi.target:NnapiTarget",
     "opencl": "edgesmith.targets.opencl.target:OpenClTarget",
 }
 
