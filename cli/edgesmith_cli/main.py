@@ -9,6 +9,7 @@ import typer
 
 from edgesmith.errors import EdgesmithError
 from edgesmith_cli import bundles, models
+from edgesmith_cli.exploration import explore
 from edgesmith_cli.serve import serve
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -19,6 +20,7 @@ app.command()(models.convert)
 app.command("compile")(models.compile_model)
 app.command()(bundles.run)
 app.command()(bundles.evaluate)
+app.command()(explore)
 
 
 def _print_version(asked: bool) -> None:

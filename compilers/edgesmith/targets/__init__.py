@@ -13,6 +13,7 @@ _BUILT_IN = {
     "cpu": "edgesmith.targets.cpu:CpuTarget",
     "dsp": "edgesmith.targets.dsp:DspTarget",
     "nnapi": "edgesmith.targets.nnapi.target:NnapiTarget",
+    "tta": "edgesmith.targets.tta.target:TtaTarget",
     "opencl": "edgesmith.targets.opencl.target:OpenClTarget",
 }
 
