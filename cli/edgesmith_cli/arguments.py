@@ -1,14 +1,13 @@
 """Flags that several commands share, and how their text becomes options."""
 
-import json
 import re
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
 
+from edgesmith.descriptions import read_hardware
 from edgesmith.errors import OptionError
 
 T = TypeVar("T")
@@ -44,27 +43,7 @@ def pins_option(pins: list[str] | None) -> dict[str, str]:
 
 
 def hardware_option(choice: str | None) -> str | dict[str, Any] | None:
-    """A preset's name stays as it is; a JSON, TOML or ADF file becomes the description that it holds."""
-    if choice is None:
-        return None
-    path = Path(choice)
-    suffix = path.suffix.lower()
-    if suffix not in (".json", ".toml", ".adf"):
-        if len(path.parts) > 1:
-            raise OptionError(f"{choice}: a hardware file's name must end in .json, .toml or .adf.")
-        return choice
-    try:
-        text = path.read_text("utf-8-sig")
-        if suffix == ".adf":
-            return {"name": path.stem[:80], "adf": text}
-        description = json.loads(text) if suffix == ".json" else tomllib.loads(text)
-    except OSError as error:
-        raise OptionError(f"{choice} cannot be read: {error.strerror}.") from None
-    except (ValueError, RecursionError) as error:
-        raise OptionError(f"{choice} is not {suffix[1:].upper()} in UTF-8: {error}.") from None
-    if not isinstance(description, dict):
-        raise OptionError(f"{choice} must hold one object, the hardware's description.")
-    return description
+    return None if choice is None else read_hardware(choice)
 
 
 def _shape(text: str) -> list[int]:

@@ -64,7 +64,7 @@ def run(
     if as_json:
         print_json(result.report)
         return
-    _print_run(result.report)
+    print_run(result.report)
     if output:
         say(
             f"Wrote {', '.join(f'{name} {list(array.shape)}' for name, array in result.outputs.items())} to {output}"
@@ -79,7 +79,7 @@ def _read_inputs(path: Path, bundle: edgesmith.Bundle, options: DataOptions) -> 
     return fit_to_bundle(dataset, bundle, options).stacked()
 
 
-def _print_run(report: RunReport) -> None:
+def print_run(report: RunReport) -> None:
     counters = list(report.counters)
     rows = (
         [_shortened(step.name), _shortened(step.op), f"{step.latency_ms:.4f}"]

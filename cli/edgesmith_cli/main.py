@@ -8,7 +8,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from edgesmith.errors import EdgesmithError
-from edgesmith_cli import bundles, models
+from edgesmith_cli import bundles, models, provenance
+from edgesmith_cli.check import check
 from edgesmith_cli.exploration import explore
 from edgesmith_cli.serve import serve
 
@@ -21,6 +22,9 @@ app.command("compile")(models.compile_model)
 app.command()(bundles.run)
 app.command()(bundles.evaluate)
 app.command()(explore)
+app.command()(check)
+app.command()(provenance.rebuild)
+app.command("import-log")(provenance.import_log)
 
 
 def _print_version(asked: bool) -> None:
@@ -42,7 +46,7 @@ def overview(
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
-    """Exit status: 0 done, 1 a budget missed, 2 bad input."""
+    """Exit status: 0 done, 1 a budget missed, 2 bad input, 3 no answer from a server."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         sys.exit(app(arguments, prog_name="edgesmith", standalone_mode=False) or 0)

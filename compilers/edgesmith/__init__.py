@@ -9,5 +9,19 @@ from edgesmith.api import compile, convert, doctor, evaluate, inspect, load
 from edgesmith.bundle import Bundle
 from edgesmith.errors import EdgesmithError
 from edgesmith.formats import Model
+from edgesmith.gate import check
+from edgesmith.rebuilding import rebuild
 
-__all__ = ["Bundle", "EdgesmithError", "Model", "compile", "convert", "doctor", "evaluate", "inspect", "load"]
+__all__ = [
+    "Bundle",
+    "EdgesmithError",
+    "Model",
+    "check",
+    "compile",
+    "convert",
+    "doctor",
+    "evaluate",
+    "inspect",
+    "load",
+    "rebuild",
+]

@@ -8,10 +8,12 @@ from typing import Any
 
 from edgesmith import formats
 from edgesmith.bundle import Bundle
+from edgesmith.bundle.manifest import Origin, with_manifest
 from edgesmith.bundle.ports import as_tensor
 from edgesmith.bundle.tuning import tune
 from edgesmith.codegen.text import identifier
 from edgesmith.datasets import Data, DataOptions, Samples, fit
+from edgesmith.digests import digest_of
 from edgesmith.errors import OptionError
 from edgesmith.formats import Model
 from edgesmith.formats.save import save
@@ -75,7 +77,9 @@ def compile(
     if chosen.name != "opencl" and (flag := next(filter(for_opencl.get, for_opencl), None)):
         raise OptionError(f"{flag} is for opencl, not {chosen.name}. Leave it out.")
     chosen.hardware(parsed.hardware)
-    graph, request, quantisation = prepared(model, parsed, calibration, validation)
+    _check_data(parsed, calibration, validation)
+    loaded = _loaded(model, parsed)
+    graph, request, quantisation = _prepare(loaded, parsed, calibration, validation)
     log.info("Compiling %d nodes for %s", len(graph.nodes), chosen.name)
 
     def built(**changes: Any) -> Build:
@@ -88,18 +92,40 @@ def compile(
         build = built(tune=None, tuning=tuning)
     else:
         build = built()
-    return Bundle(replace(build, report=build.report.model_copy(update={"quantisation": quantisation})))
+    build = replace(build, report=build.report.model_copy(update={"quantisation": quantisation}))
+    return Bundle(with_manifest(build, origin_of(loaded, calibration, validation)))
+
+
+def origin_of(model: Model, calibration: Data | None, validation: Data | None) -> Origin:
+    def digest(data: Data | None) -> str | None:
+        return digest_of(Path(data)) if isinstance(data, str | PathLike) and Path(data).exists() else None
+
+    return Origin(
+        model=model.digest,
+        import_options=model.options.model_dump(mode="json", include=set(ImportOptions.model_fields)),
+        calibration=digest(calibration),
+        validation=digest(validation),
+    )
 
 
 def prepared(
     model: Source, parsed: CompileOptions, calibration: Data | None = None, validation: Data | None = None
 ) -> tuple[Graph, Request, QuantisationReport | None]:
     """All of a compile that no target has a say in."""
+    _check_data(parsed, calibration, validation)
+    return _prepare(_loaded(model, parsed), parsed, calibration, validation)
+
+
+def _check_data(parsed: CompileOptions, calibration: Data | None, validation: Data | None) -> None:
     if parsed.quantize and calibration is None:
         raise OptionError("Quantising needs samples of the model's input: add --calibration DATA.")
     if not parsed.quantize and (calibration is not None or validation is not None):
         raise OptionError("Calibration and validation data are for quantising: add --quantize int8.")
-    loaded = _loaded(model, parsed)
+
+
+def _prepare(
+    loaded: Model, parsed: CompileOptions, calibration: Data | None, validation: Data | None
+) -> tuple[Graph, Request, QuantisationReport | None]:
     log.info("Simplifying %d nodes", len(loaded.graph.nodes))
     graph = run_passes(loaded.graph, CANONICAL)
     quantisation = None

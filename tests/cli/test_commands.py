@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 
@@ -7,23 +6,10 @@ import pytest
 from onnx import TensorProto, helper
 
 from edgesmith.examples import list_examples
-from edgesmith_cli.main import main
 from examples.make_models import draw_shapes
 from tests.support.oracles import assert_matches, litert, onnx_runtime
 
 SHAPES = list_examples()[0].path
-
-
-@pytest.fixture
-def cli(capsys):
-    def call(*arguments, status=0):
-        with pytest.raises(SystemExit) as ending:
-            main([str(argument) for argument in arguments])
-        out, err = capsys.readouterr()
-        assert ending.value.code == status, err
-        return json.loads(out) if "--json" in arguments else out + err
-
-    return call
 
 
 @pytest.mark.parametrize("target", ["cpu", "dsp"])

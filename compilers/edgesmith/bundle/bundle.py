@@ -47,6 +47,11 @@ class Bundle:
         return cls(storage.read_zip(Path(path)))
 
     @property
+    def build(self) -> Build:
+        """Its files and report."""
+        return self._build
+
+    @property
     def report(self) -> Report:
         return self._build.report
 

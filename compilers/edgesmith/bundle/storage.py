@@ -20,7 +20,7 @@ _PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")
 
 def write_folder(build: Build, folder: Path) -> None:
     """An earlier bundle in the folder is replaced. No other file is touched."""
-    files = _all_files(build)
+    files = all_files(build)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         earlier = _earlier_files(folder)
@@ -53,7 +53,7 @@ def read_folder(folder: Path) -> Build:
 def write_zip(build: Build) -> bytes:
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
-        for name, content in _all_files(build).items():
+        for name, content in all_files(build).items():
             member = zipfile.ZipInfo(name)
             member.create_system, member.external_attr = 3, 0o100644 << 16  # a plain Unix file
             archive.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
@@ -68,7 +68,7 @@ def read_zip(path: Path) -> Build:
         raise BundleError(f"{path} is not a bundle's folder or its whole zip file.") from None
 
 
-def _all_files(build: Build) -> dict[str, bytes]:
+def all_files(build: Build) -> dict[str, bytes]:
     return {
         REPORT: f"{build.report.model_dump_json(indent=1)}\n".encode(),
         **dict(sorted(build.files.items())),

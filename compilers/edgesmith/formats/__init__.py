@@ -6,6 +6,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+from edgesmith.digests import digest_of
 from edgesmith.errors import EdgesmithError, ModelError
 from edgesmith.formats import archive, detect
 from edgesmith.formats.checks import check_weights
@@ -34,7 +35,8 @@ def load(path: str | PathLike[str], options: ImportOptions | None = None) -> Mod
     try:
         format_name, graph = _read(source, options)
         graph = pair_state(graph, options.state)
-        return Model(name, format_name, replace(graph, notes=[*graph.notes, *check_weights(graph)]))
+        graph = replace(graph, notes=[*graph.notes, *check_weights(graph)])
+        return Model(name, format_name, graph, digest_of(source), options)
     except EdgesmithError as error:
         raise type(error)(f"{name}: {error}", **error.details) from None
     except OSError as error:

@@ -1,8 +1,9 @@
 """An imported model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from edgesmith.ir import Graph
+from edgesmith.options import ImportOptions
 
 
 @dataclass(frozen=True)
@@ -10,3 +11,5 @@ class Model:
     name: str  # of its file or folder
     format: str
     graph: Graph
+    digest: str | None = None  # of the file or folder
+    options: ImportOptions = field(default_factory=ImportOptions)

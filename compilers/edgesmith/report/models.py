@@ -161,6 +161,9 @@ class Report(Record):
     graph: GraphInfo
     notes: list[str]
     files: list[str] = Field(description="The bundle's other files.")
+    self_test_id: str | None = Field(
+        default=None, description="What its self-test prints, if that has hooks."
+    )
     quantisation: QuantisationReport | None = Field(default=None, description="If Edgesmith quantised it.")
     nnapi: NnapiReport | None = Field(default=None, description="nnapi only.")
     tta: TtaReport | None = Field(default=None, description="tta only.")

@@ -1,0 +1,90 @@
+"""Calls an Edgesmith server."""
+
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from edgesmith.errors import EdgesmithError, OptionError
+
+ATTEMPTS = 4
+POLL_SECONDS = 0.25
+_ENDED = ("succeeded", "failed", "cancelled")
+
+
+class UnreachableError(EdgesmithError):
+    """The server does not answer, or not in time. That says nothing about the model."""
+
+    exit_status = 3
+
+
+class Client:
+    def __init__(self, url: str, token: str, seconds: float) -> None:
+        """`seconds` is for all the work that the server is asked to do."""
+        if not token.isascii() or not token.isprintable():
+            raise OptionError("EDGESMITH_TOKEN holds characters that no token has.")
+        try:
+            base = httpx.URL(f"{url.rstrip('/').removesuffix('/api/v1')}/api/v1")
+        except httpx.InvalidURL:
+            base = httpx.URL()
+        if base.scheme not in ("http", "https") or not base.host:
+            raise OptionError(f'--server cannot take "{url}". Write it like https://edgesmith.example.com.')
+        self.url, self._seconds, self._deadline = url, seconds, time.monotonic() + seconds
+        timeout = httpx.Timeout(min(seconds, 300), connect=min(seconds, 10))
+        self._http = httpx.Client(
+            base_url=base, headers={"Authorization": f"Bearer {token}"}, timeout=timeout
+        )
+
+    def get(self, path: str, **query: object) -> Any:
+        return self._call(
+            "GET", path, params={key: value for key, value in query.items() if value is not None}
+        )
+
+    def post(self, path: str, **arguments: Any) -> Any:
+        """The key lets a call whose answer was lost be sent again."""
+        return self._call("POST", path, headers={"Idempotency-Key": uuid.uuid4().hex}, **arguments)
+
+    def upload(self, path: str, file: Path, **fields: str | None) -> Any:
+        try:
+            with file.open("rb") as stream:
+                data = {name: value for name, value in fields.items() if value is not None}
+                return self.post(path, files={"file": (file.name, stream)}, data=data)
+        except OSError as error:
+            raise OptionError(f"{file} cannot be read: {error.strerror}.") from None
+
+    def ended(self, path: str) -> Any:
+        """The job at this path, once it has ended."""
+        while (job := self.get(path))["status"] not in _ENDED:
+            if time.monotonic() > self._deadline:
+                raise UnreachableError(
+                    f"{self.url} did not finish within {self._seconds:g} s: {job['stage'] or job['status']}"
+                )
+            time.sleep(POLL_SECONDS)
+        return job
+
+    def _call(self, method: str, path: str, **arguments: Any) -> Any:
+        for attempt in range(ATTEMPTS):
+            time.sleep(0.25 * (2**attempt - 1))
+            try:
+                response = self._http.request(method, path, **arguments)
+            except httpx.RequestError as error:
+                cause = str(error) or type(error).__name__
+                continue
+            if response.is_server_error:
+                cause = f"it answers {response.status_code} {response.reason_phrase}"
+                continue
+            return self._body(response)
+        raise UnreachableError(f"{self.url} cannot be reached: {cause}.")
+
+    def _body(self, response: httpx.Response) -> Any:
+        try:
+            body = response.json()
+            if response.is_success:
+                return body
+            raise OptionError(f"{self.url} refuses ({response.status_code}): {body['detail']}")
+        except (ValueError, LookupError, TypeError):
+            raise UnreachableError(
+                f"{self.url} answers {response.status_code}, but not as an Edgesmith server does. Check the address."
+            ) from None

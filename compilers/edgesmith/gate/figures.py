@@ -1,0 +1,61 @@
+"""What the gate knows of a build, and the baseline file that keeps it for later checks."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, ValidationError
+
+from edgesmith.descriptions import read_text
+from edgesmith.errors import OptionError
+from edgesmith.options import describe
+from edgesmith.report.limits import flash_bytes, offloaded_share
+from edgesmith.report.models import Report, RunReport
+from edgesmith.report.record import Basis, Record
+
+
+class Timing(Record):
+    device: str
+    latency_ms: float
+    basis: Basis
+    counters: dict[str, int]
+    counters_basis: Basis
+
+
+class Figures(Record):
+    """Sizes, the share offloaded and accuracy are counted. What could not be had is null, and `problem` says why."""
+
+    target: str
+    hardware: str | None = None
+    ram_bytes: int | None = None
+    flash_bytes: int | None = None
+    offloaded: float | None = None
+    accuracy: float | None = None
+    samples: int | None = Field(default=None, description="On which accuracy was counted.")
+    timing: Timing | None = None
+    problem: str | None = None
+
+    @classmethod
+    def of(cls, report: Report, run: RunReport | None = None) -> Self:
+        return cls(
+            target=report.target,
+            hardware=report.hardware["name"],
+            ram_bytes=report.memory.arena_bytes,
+            flash_bytes=flash_bytes(report),
+            offloaded=offloaded_share(report),
+            timing=Timing.model_validate(run, from_attributes=True) if run else None,
+        )
+
+
+class Baseline(Record):
+    format_version: Literal[1] = 1
+    builds: dict[str, Figures]
+
+
+def read_baseline(path: str | PathLike[str]) -> Baseline:
+    try:
+        return Baseline.model_validate_json(read_text(Path(path)))
+    except ValidationError as error:
+        raise OptionError(
+            f"{path} is not a baseline: {describe(error)[:300]}. Write one with --save-baseline."
+        ) from None

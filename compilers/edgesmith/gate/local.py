@@ -1,0 +1,41 @@
+"""Makes a budget's builds and runs on this machine."""
+
+from os import PathLike
+from pathlib import Path
+
+from edgesmith import api
+from edgesmith.descriptions import read_text
+from edgesmith.errors import BudgetError, UnavailableError, UnsupportedError
+from edgesmith.gate.budget import Entry, read_budget
+from edgesmith.gate.figures import Figures, read_baseline
+from edgesmith.gate.verdict import Verdict, judge
+from edgesmith.report.board import read_board_log
+
+# These say that the model misses its budget on a target. Any other error is in the input.
+MISSES = (BudgetError, UnavailableError, UnsupportedError)
+
+
+def check(
+    model: str | PathLike[str], budget: str | PathLike[str], baseline: str | PathLike[str] | None = None
+) -> Verdict:
+    """Hold a model to a budget file and, for its regression limits, to a baseline file."""
+    entries, earlier = read_budget(budget), read_baseline(baseline) if baseline else None
+    builds = {name: measure_here(Path(model), entry) for name, entry in entries.items()}
+    return judge(Path(model).absolute().name, entries, builds, earlier)
+
+
+def measure_here(model: Path, entry: Entry) -> Figures:
+    """Nothing is run that no limit needs."""
+    figures = Figures(target=entry.target)
+    try:
+        bundle = api.compile(model, entry.target, calibration=entry.calibration, **entry.compile_options)
+        run = read_board_log(read_text(entry.log), bundle.report) if entry.log else None
+        figures = Figures.of(bundle.report, run)
+        if entry.needs_time and not run:
+            figures = Figures.of(bundle.report, bundle.measure(bundle.seeded_inputs()).report)
+        if entry.needs_accuracy and entry.data:
+            counted = api.evaluate(bundle, entry.data, entry.data_options)
+            figures = figures.model_copy(update={"accuracy": counted.accuracy, "samples": counted.samples})
+    except MISSES as error:
+        return figures.model_copy(update={"problem": str(error)})
+    return figures

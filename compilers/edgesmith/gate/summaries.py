@@ -1,0 +1,50 @@
+"""A verdict as JUnit XML and as Markdown, for a CI service to show. Users' names stay text in both."""
+
+import itertools
+import re
+import xml.etree.ElementTree as xml
+
+from edgesmith.gate.verdict import Verdict
+
+
+def junit(verdict: Verdict) -> bytes:
+    """A suite for each build, and a case for each limit."""
+    root = xml.Element("testsuites", name=_line(verdict.model))
+    for build, group in itertools.groupby(verdict.findings, lambda finding: finding.build):
+        findings = list(group)
+        failures = sum(not finding.passed for finding in findings)
+        counts = {"tests": str(len(findings)), "failures": str(failures), "errors": "0", "skipped": "0"}
+        suite = xml.SubElement(root, "testsuite", {"name": _line(build), **counts})
+        for finding in findings:
+            case = xml.SubElement(suite, "testcase", classname=_line(build), name=finding.check)
+            if not finding.passed:
+                xml.SubElement(case, "failure", message=_line(finding.message))
+            xml.SubElement(case, "system-out").text = _line(finding.message)
+    xml.indent(root)
+    return bytes(xml.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def markdown(verdict: Verdict) -> str:
+    rows = [
+        f"| {_inert(finding.build)} | {finding.check} | {'passed' if finding.passed else '**missed**'} "
+        f"| {_inert(finding.message)} |"
+        for finding in verdict.findings
+    ]
+    header = ["| Build | Check | Result | Figure |", "| --- | --- | --- | --- |"]
+    return "\n".join([f"### {_inert(headline(verdict))}", "", *header, *rows, ""])
+
+
+def headline(verdict: Verdict) -> str:
+    missed, count = sum(not finding.passed for finding in verdict.findings), len(verdict.findings)
+    if missed:
+        return f"{verdict.model} misses {missed} of its {count} limits"
+    return f"{verdict.model} meets {'its limit' if count == 1 else f'all {count} limits'}"
+
+
+def _line(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _inert(text: str) -> str:
+    """Character references are never read as markup."""
+    return re.sub(r"[\\`*_\[\]<>|&~$@#!:]", lambda found: f"&#{ord(found[0])};", _line(text))

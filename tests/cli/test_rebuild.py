@@ -1,0 +1,49 @@
+import json
+
+import numpy as np
+import pytest
+
+from tests.support.service import save_small_model
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("target", ["cpu", "dsp"])
+def test_a_manifest_alone_gives_the_same_bytes(cli, target, tmp_path):
+    model = save_small_model(tmp_path / "small.onnx", ("rows", 4))
+    np.savez(tmp_path / "samples.npz", x=np.random.default_rng(0).normal(size=(5, 3, 4)).astype(np.float32))
+    data = ["--calibration", tmp_path / "samples.npz"]
+    cli(
+        "compile",
+        model,
+        "--target",
+        target,
+        "--dim",
+        "rows=3",
+        "--quantize",
+        "int8",
+        *data,
+        "-o",
+        tmp_path / "a",
+    )
+    manifest = tmp_path / "manifest.json"
+    manifest.write_bytes((tmp_path / "a/manifest.json").read_bytes())
+    cli("rebuild", manifest, model.rename(tmp_path / "renamed.onnx"), *data, "-o", tmp_path / "b")
+    assert contents(tmp_path / "b") == contents(tmp_path / "a")
+    assert "another calibration" in cli("rebuild", manifest, tmp_path / "renamed.onnx", status=2)
+
+
+def test_another_model_or_result_is_named(cli, tmp_path):
+    model = save_small_model(tmp_path / "small.onnx")
+    cli("compile", model, "-o", tmp_path / "a")
+    other = save_small_model(tmp_path / "other.onnx", op="Tanh")
+    assert "another model" in cli("rebuild", tmp_path / "a", other, status=2)
+
+    manifest = json.loads((tmp_path / "a/manifest.json").read_text())
+    manifest["files"]["small_net.c"], manifest["toolchain"] = "0" * 64, "ziglang 0.1"
+    (tmp_path / "a/manifest.json").write_text(json.dumps(manifest))
+    said = cli("rebuild", tmp_path / "a", model, status=1)
+    assert "different in small_net.c." in said
+    assert "ziglang 0.1" in said
