@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from edgesmith.errors import OptionError
-from edgesmith.ir import Array, Graph, Node
+from edgesmith.ir import Array, Graph
 from edgesmith.options import CompileOptions, describe
 from edgesmith.report.models import Report, RunReport, TargetStatus
 from edgesmith.report.placement import NodeSupport
@@ -80,10 +80,6 @@ class Target(ABC, Generic[H]):
     @abstractmethod
     def run(self, build: Build, job: Job) -> Execution:
         """Execute the bundle's own code."""
-
-    def takes(self, node: Node) -> bool:
-        """Whether the device can run this node; if not, the host does."""
-        return True
 
     def survey(self, graph: Graph, options: CompileOptions) -> list[NodeSupport]:
         """What `compile` would do with each of the graph's nodes, found without building anything."""
