@@ -22,6 +22,14 @@ class LaunchInfo(Record):
     after: list[int] = Field(description="The launches on other queues for which it waits.")
 
 
+class FeatureChoice(Record):
+    """Whether a bundle uses an OpenCL 2.0 feature. A run says whether that is native or lowered."""
+
+    feature: Literal["svm", "pipes", "enqueue"]
+    used: bool
+    reason: str
+
+
 class FeatureUse(Record):
     """How an OpenCL 2.0 feature was provided."""
 
@@ -48,6 +56,8 @@ class CacheMisses(Record):
     ways: int
     accesses: int
     misses: int
+    weight_misses: int = Field(default=0, description="Those of weights, which `misses` leaves out.")
+    baseline_weight_misses: int | None = None
     baseline_misses: int | None = Field(default=None, description="With a kernel per layer, in order.")
 
 
@@ -58,6 +68,7 @@ class OpenClBuild(Record):
     launches: list[LaunchInfo]
     dependences: list[Dependence] = []
     cache: CacheMisses | None = None
+    features: list[FeatureChoice] = []
 
 
 class KernelEvent(Record):
@@ -73,6 +84,7 @@ class OpenClRun(Record):
     platform: str
     driver: str
     kernel_ms: float = Field(description="The sum of the kernels' own times, from OpenCL events.")
+    transfer_ms: float = Field(default=0, description="To hand over the inputs and get the outputs.")
     cached_binary: bool = Field(description="The program was loaded from the cache, and not compiled.")
     float16_arithmetic: bool = False
     features: list[FeatureUse] = []

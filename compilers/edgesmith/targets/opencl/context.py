@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from edgesmith.ir import Graph, Tensor
-from edgesmith.options import CompileOptions
+from edgesmith.options import CompileOptions, OpenClFeature
 from edgesmith.schedule.storage import Storage, Storages
 from edgesmith.targets.opencl.hardware import OpenClHardware
 
@@ -42,3 +42,4 @@ class Context:
     options: CompileOptions
     buffers: Buffers
     lean: bool = False  # no kernel may need scratch, so as to fit a budget
+    features: frozenset[OpenClFeature] = frozenset()

@@ -36,6 +36,7 @@ class Device(BaseModel):
     cache_line_bytes: int
     is_cpu: bool
     has_float16: bool
+    features: int  # bits, as in es_layer.h
     is_chosen: bool
 
     def hardware(self) -> OpenClHardware:

@@ -14,10 +14,12 @@ from edgesmith.report.models import (
     StepInfo,
     StepTime,
 )
-from edgesmith.report.opencl import KernelEvent, LaunchInfo, OpenClBuild, OpenClRun
+from edgesmith.report.opencl import CacheMisses, KernelEvent, LaunchInfo, OpenClBuild, OpenClRun
 from edgesmith.targets.opencl.arena import ALIGNMENT
+from edgesmith.targets.opencl.dependent.describe import dependences
 from edgesmith.targets.opencl.devices import Device
-from edgesmith.targets.opencl.kernel import Launch
+from edgesmith.targets.opencl.kernel import Launch, PipeEnd
+from edgesmith.targets.opencl.layer import features
 from edgesmith.targets.opencl.program import operators
 from edgesmith.targets.opencl.runner import Times
 from edgesmith.targets.opencl.sources import Sources
@@ -39,7 +41,7 @@ def memory_info(sources: Sources) -> MemoryInfo:
         if b.size
     ]
     return MemoryInfo(
-        arena_bytes=arena.size,
+        arena_bytes=arena.size + sources.pipe_packets * PipeEnd.PACKET_BYTES,
         arena_alignment=ALIGNMENT,
         lower_bound_bytes=arena.lower_bound,
         weights_bytes=len(sources.weights.content),
@@ -87,7 +89,7 @@ def _macs(launch: Launch) -> int:
     return kernel.macs * groups.stop // kernel.groups - kernel.macs * groups.start // kernel.groups
 
 
-def build_info(sources: Sources) -> OpenClBuild:
+def build_info(sources: Sources, cache: CacheMisses | None) -> OpenClBuild:
     hardware = sources.context.hardware
     launches = [
         LaunchInfo(
@@ -107,7 +109,15 @@ def build_info(sources: Sources) -> OpenClBuild:
     ]
     precision = "float16" if sources.context.options.float16 else "float32"
     return OpenClBuild.model_validate(
-        {"device": hardware.device, "kind": hardware.kind, "precision": precision, "launches": launches}
+        {
+            "device": hardware.device,
+            "kind": hardware.kind,
+            "precision": precision,
+            "launches": launches,
+            "dependences": dependences(sources.launches, sources.context.buffers),
+            "cache": cache,
+            "features": features.choices(sources),
+        }
     )
 
 
@@ -139,6 +149,8 @@ def run_report(report: Report, device: Device, times: Times, samples: int) -> Ru
             platform=device.platform,
             driver=device.driver,
             kernel_ms=float(durations.sum()) / 1e3,
+            transfer_ms=1e3 * float(np.median(times.transfer_seconds)),
+            features=features.uses(report.opencl.features if report.opencl else [], times.native),
             cached_binary=times.cached,
             float16_arithmetic=device.has_float16 and any(_in_halves(report, launch) for launch in launches),
             timeline=timeline,

@@ -16,6 +16,7 @@ from edgesmith.targets.c.weights import Weights
 from edgesmith.targets.opencl import layer
 from edgesmith.targets.opencl.arena import ALIGNMENT, Arena
 from edgesmith.targets.opencl.context import Context
+from edgesmith.targets.opencl.dependent.derived import STREAMING, Policy
 from edgesmith.targets.opencl.kernel import Constant, Launch
 from edgesmith.targets.opencl.program import Program
 
@@ -60,8 +61,13 @@ class Sources:
         context: Context,
     ) -> None:
         self.name, self.arena, self.weights, self.context = name, arena, weights, context
+        self.launches = launches
         self.program = Program(launches, arena, weights.offsets, context)
-        self.kernels = self.program.source(model).encode()
+        ends = [launch.kernel.pipe for launch in launches if launch.kernel.pipe]
+        # One pipe serves all pairs, since each empties it.
+        self.pipe_packets = max((end.packets for end in ends), default=0)
+        usable = {"svm": True, "pipes": bool(ends), "enqueue": bool(launches)}
+        self.features = sorted(feature for feature in context.features if usable[feature])
         self._values = {
             "name": name,
             "NAME": name.upper(),
@@ -74,7 +80,12 @@ class Sources:
             "queue_count": 1 + max((launch.queue for launch in launches), default=0),
             "FLOAT": FLOAT,
             "byte_string": byte_string,
+            "features": self.features,
+            "pipe_packets": self.pipe_packets,
         }
+        self.kernels = self.program.source(model, self._headers(launches)).encode()
+        if "enqueue" in self.features:
+            self.kernels += self._render(TEMPLATES / "root.cl.j2")
 
     def runnable(self) -> dict[str, bytes]:
         """What the runner needs."""
@@ -92,6 +103,13 @@ class Sources:
         }
         vectors = self._render(c_sources.TEMPLATES / "example_vectors.h.j2", vectors=self._vectors())
         return files | {"example_vectors.h": vectors}
+
+    def _headers(self, launches: Sequence[Launch]) -> str:
+        needed = {
+            layer.KERNEL_HEADER: "pipes" in self.features or "enqueue" in self.features,
+            STREAMING: any(isinstance(x.kernel, Policy) and x.kernel.streamed for x in launches),
+        }
+        return "".join(f"\n{path.read_text()}" for path, is_needed in needed.items() if is_needed)
 
     def _vectors(self) -> Vectors:
         vectors = make_vectors(self.context.graph)

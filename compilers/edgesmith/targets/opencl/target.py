@@ -1,6 +1,7 @@
 """The steps from a graph to an opencl bundle, and from the bundle to a run."""
 
 import importlib.metadata
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,21 +12,29 @@ from edgesmith.options import CompileOptions
 from edgesmith.passes.results import isolate_results
 from edgesmith.report.graph import graph_info, port_info
 from edgesmith.report.models import PartitionInfo, Report
+from edgesmith.report.opencl import CacheMisses
 from edgesmith.schedule.storage import Storages
 from edgesmith.targets.base import Build, Execution, Job, Request, Target
 from edgesmith.targets.c.target import without_empty_ports
 from edgesmith.targets.opencl import devices, reporting, runner, tuning
 from edgesmith.targets.opencl.arena import Arena
+from edgesmith.targets.opencl.cache.replay import replay
 from edgesmith.targets.opencl.context import Buffers, Context
+from edgesmith.targets.opencl.dependent.fusion import pairs_in
+from edgesmith.targets.opencl.dependent.schedule import is_scheduled, prepared, schedule
 from edgesmith.targets.opencl.hardware import PRESETS, OpenClHardware
-from edgesmith.targets.opencl.kernel import Launch
+from edgesmith.targets.opencl.kernel import Kernel, Launch
 from edgesmith.targets.opencl.kernels.chain import chained
 from edgesmith.targets.opencl.kernels.choose import kernels_of, layers_of
+from edgesmith.targets.opencl.kernels.family import Schedule
+from edgesmith.targets.opencl.layer import features
 from edgesmith.targets.opencl.sources import Sources, pack_weights
 
 # Unless told otherwise, timing goes on for about this many multiply-accumulates.
 _TIMED_MACS = {"gpu": 2 * 10**11, "cpu": 5 * 10**9}
 _MACS_PER_LAUNCH = 10**6
+# The shares of the tuning time by which layers, and then fused pairs, are done. Features have the rest.
+_LAYERS_SHARE, _PAIRS_SHARE = 0.65, 0.9
 
 
 class OpenClTarget(Target[OpenClHardware]):
@@ -56,7 +65,8 @@ class OpenClTarget(Target[OpenClHardware]):
         context = Context(graph, self._hardware_for(options), options, Buffers(Storages(graph)))
         notes = [*graph.notes]
         if options.tune:
-            notes.append(_tuned(context, options.tune))
+            notes.append(_tuned(context, request, options.tune))
+        context = replace(context, features=features.wanted(context))
         if graph.directives:
             notes.append("The model's directives were not followed: opencl chooses its own fusion and tiles.")
         sources = _fitted(context, request)
@@ -88,7 +98,7 @@ class OpenClTarget(Target[OpenClHardware]):
             graph=graph_info(graph),
             notes=notes,
             files=sorted(files),
-            opencl=reporting.build_info(sources),
+            opencl=reporting.build_info(sources, _cache_misses(sources) if options.simulate_cache else None),
         )
         return Build(files, report)
 
@@ -116,8 +126,32 @@ class OpenClTarget(Target[OpenClHardware]):
 
 def plan_launches(context: Context) -> list[Launch]:
     tuned = tuning.saved_schedules(context.hardware.device)
-    kernels = [kernel for layer in layers_of(context) for kernel in kernels_of(layer, context, tuned)]
-    return [Launch.whole(kernel) for kernel in chained(kernels, context)]
+    return schedule(_kernels(context, tuned), context, tuned)
+
+
+def _kernels(context: Context, tuned: Mapping[str, Schedule]) -> list[Kernel]:
+    layers = layers_of(prepared(context))
+    return chained([kernel for layer in layers for kernel in kernels_of(layer, context, tuned)], context)
+
+
+def _cache_misses(sources: Sources) -> CacheMisses:
+    context, hardware = sources.context, sources.context.hardware
+    plain = replace(
+        context, options=context.options.model_copy(update={"scheduling": False}), features=frozenset()
+    )
+    own = replay(sources.launches, sources.arena, hardware)
+    launches = plan_launches(plain)
+    baseline = replay(launches, Arena(launches, plain), hardware)
+    return CacheMisses(
+        cache_bytes=hardware.cache_bytes,
+        line_bytes=hardware.cache_line_bytes,
+        ways=hardware.cache_ways,
+        accesses=own.accesses,
+        misses=own.misses,
+        weight_misses=own.weight_misses,
+        baseline_misses=baseline.misses,
+        baseline_weight_misses=baseline.weight_misses,
+    )
 
 
 def _check_options(options: CompileOptions) -> None:
@@ -131,7 +165,7 @@ def _check_options(options: CompileOptions) -> None:
         raise OptionError("Only tuned kernels take float16, so it cannot be combined with -O0.")
 
 
-def _tuned(context: Context, seconds: float) -> str:
+def _tuned(context: Context, request: Request, seconds: float) -> str:
     choice = devices.device_choice(context.options.device)
     device = devices.chosen_device(choice)
     if context.hardware.device != device.hardware().device:
@@ -139,7 +173,19 @@ def _tuned(context: Context, seconds: float) -> str:
             f'Tuning measures on "{device.name}", which the hardware "{context.hardware.name}" does not describe. '
             "Leave out --hardware, or --tune."
         )
-    return tuning.tune(context, choice, seconds)
+    start = time.monotonic()
+    note = tuning.tune(context, choice, seconds * _LAYERS_SHARE)
+    if is_scheduled(context):
+        tuned = tuning.saved_schedules(context.hardware.device)
+        searches = tuning.searches_among(pairs_in(_kernels(context, tuned), context).values(), tuned)
+        if (left := start + seconds * _PAIRS_SHARE - time.monotonic()) > 0:
+            tuning.search_all(searches, context, choice, left)
+            tuning.save(searches, context.hardware.device)
+    if context.options.opencl_features is None:
+        features.measure(
+            context, choice, device.features, start + seconds, lambda form: _fitted(form, request)
+        )
+    return note
 
 
 def _fitted(context: Context, request: Request) -> Sources:

@@ -12,7 +12,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -91,10 +91,18 @@ class Search:
 
 def searches_of(context: Context) -> list[Search]:
     """One for each kind of layer that has a choice, from the most work to the least."""
-    families = {each.key: each for layer in layers_of(context) if (each := family_of(layer, context))}
-    saved = saved_schedules(context.hardware.device)
+    families = (each for layer in layers_of(context) if (each := family_of(layer, context)))
+    return searches_among(families, saved_schedules(context.hardware.device))
+
+
+def searches_among(found: Iterable[Family], saved: Mapping[str, Schedule]) -> list[Search]:
+    families = {each.key: each for each in found}
     return [
-        Search(family, candidates, candidates.index(saved[key]) if saved.get(key) in candidates else 0)
+        Search(
+            family,
+            candidates,
+            candidates.index(saved[key]) if key in saved and saved[key] in candidates else 0,
+        )
         for key, family in sorted(families.items(), key=lambda item: -item[1].layer.head.macs)
         if len(candidates := family.candidates()) > 1
     ]
@@ -130,8 +138,13 @@ def search_all(searches: Sequence[Search], context: Context, device: str, second
 
 
 def save(searches: Sequence[Search], device: str) -> Path:
+    return store(
+        {each.family.key: dict(each.candidates[each.best]) for each in searches if each.microseconds}, device
+    )
+
+
+def store(found: dict[str, dict[str, int]], device: str) -> Path:
     path = saved_path(device)
-    found = {each.family.key: dict(each.candidates[each.best]) for each in searches if each.microseconds}
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as arriving:
@@ -151,9 +164,9 @@ def _time_trials(
     launches = [Launch.whole(kernel) for each in kernels for kernel in each]
     try:
         with _trial_runner(launches, context, device) as program:
-            _start(program, 0)
+            start(program, 0)
             with timing:
-                _start(program, RUNS)
+                start(program, RUNS)
             events = program.times().events
     except ToolchainError:
         # A device may refuse one schedule, for want of registers. It must not take the others with it.
@@ -170,11 +183,11 @@ def _time_trials(
         search.microseconds[at] = float(sum(itertools.islice(durations, len(each))))
 
 
-def _start(program: runner.Installed, runs: int) -> None:
+def start(program: runner.Installed, runs: int, inputs: bytes = b"", cache: Path | None = None) -> None:
     """With no runs, it only compiles the kernels."""
-    request = np.array([runs > 0, 0, 0, 0, 0], "<u4").tobytes()
+    request = np.array([runs > 0, 0, 0, 0, 0], "<u4").tobytes() + inputs
     done = subprocess.run(
-        program.command(runs, program.folder), input=request, capture_output=True, check=False
+        program.command(runs, cache or program.folder), input=request, capture_output=True, check=False
     )
     if done.returncode:
         raise ToolchainError(

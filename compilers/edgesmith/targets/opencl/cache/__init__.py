@@ -1,0 +1,1 @@
+"""A cache simulator, which replays the accesses of a list of launches."""

@@ -1,0 +1,90 @@
+"""Replays launches in a simulated cache: work-groups one after another, each reading and then writing."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from edgesmith.ir import Array
+from edgesmith.targets.opencl.arena import Arena, Place, aligned
+from edgesmith.targets.opencl.cache.lru import Cache
+from edgesmith.targets.opencl.dependent.derived import Policy
+from edgesmith.targets.opencl.dependent.patterns import spread
+from edgesmith.targets.opencl.hardware import OpenClHardware
+from edgesmith.targets.opencl.kernel import Constant, Launch
+
+# Accesses that go to the cache in one call.
+_BATCH = 2**20
+
+
+class Access(NamedTuple):
+    """Runs of bytes, [start, stop), of the arena or of the weights."""
+
+    of_weights: bool
+    writes: bool
+    streamed: bool
+    starts: Array
+    stops: Array
+
+
+@dataclass
+class Tally:
+    """In lines. A work-group counts once for each line of an array, since nearer caches serve its repeats."""
+
+    accesses: int = 0
+    misses: int = 0
+    weight_misses: int = 0
+
+
+def accesses(launch: Launch, group: int, arena: Arena, weights: Mapping[Constant, int]) -> Iterator[Access]:
+    kernel = launch.kernel
+    for touch in kernel.touches(group):
+        if constant := kernel.constants.get(touch.name):
+            place = Place(weights[constant], constant.dtype)
+        else:
+            place = arena.place(kernel.inputs.get(touch.name) or kernel.outputs[touch.name])
+        streamed = isinstance(kernel, Policy) and touch.name in kernel.streamed
+        starts, stops = (place.offset + each * place.dtype.itemsize for each in (touch.starts, touch.stops))
+        yield Access(constant is not None, touch.writes, streamed, starts, stops)
+
+
+def replay(launches: Sequence[Launch], arena: Arena, hardware: OpenClHardware) -> Tally:
+    """One run, from an empty cache. The weights lie just after the arena, in the order of their use."""
+    line = hardware.cache_line_bytes
+    cache, tally = Cache(hardware.cache_bytes, line, hardware.cache_ways), Tally()
+    constants = list(dict.fromkeys(x for launch in launches for x in launch.kernel.constants.values()))
+    weights = dict(
+        zip(constants, itertools.accumulate((aligned(x.nbytes) for x in constants), initial=0), strict=False)
+    )
+    first_weight = -(-arena.size // line)
+    stream = (
+        access
+        for launch in launches
+        for group in launch.groups
+        for access in accesses(launch, group, arena, weights)
+    )
+    for lines, streamed in _batches(stream, line, first_weight):
+        missed, is_activation = cache.access(lines, streamed), lines < first_weight
+        tally.accesses += int(is_activation.sum())
+        tally.misses += int((missed & is_activation).sum())
+        tally.weight_misses += int((missed & ~is_activation).sum())
+    return tally
+
+
+def _batches(stream: Iterator[Access], line: int, first_weight: int) -> Iterator[tuple[Array, Array]]:
+    """Lines, and whether each is streamed."""
+    lines, streamed, count = [], [], 0
+    for access in stream:
+        starts, stops = access.starts // line, -(-access.stops // line)
+        # Runs are sorted, so one can share a line only with the run before.
+        starts[1:] = np.maximum(starts[1:], stops[:-1])
+        lines.append(spread(starts, stops) + first_weight * access.of_weights)
+        streamed.append(np.full(len(lines[-1]), access.streamed))
+        count += len(lines[-1])
+        if count >= _BATCH:
+            yield np.concatenate(lines), np.concatenate(streamed)
+            lines, streamed, count = [], [], 0
+    if count:
+        yield np.concatenate(lines), np.concatenate(streamed)

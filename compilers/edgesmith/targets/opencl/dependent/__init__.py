@@ -1,0 +1,1 @@
+"""Schedules kernels that depend on each other: fusion, interleaving, order and memory policy."""

@@ -1,0 +1,54 @@
+"""Runs independent branches at once, as two ranges of one launch's work-groups."""
+
+from collections.abc import Sequence
+
+from edgesmith.ir import Graph, Node, Tensor
+from edgesmith.targets.opencl.context import Context
+from edgesmith.targets.opencl.dependent.derived import SideBySide
+from edgesmith.targets.opencl.dependent.fusion import REACH
+from edgesmith.targets.opencl.dependent.patterns import Flow
+from edgesmith.targets.opencl.kernel import Kernel
+from edgesmith.targets.opencl.kernels.choose import family_of
+from edgesmith.targets.opencl.kernels.gemm import ProductKernel
+
+# Past this many work-groups for each compute unit, a launch costs little beside the kernel's own time.
+_BUSY = 8
+# How far down its ranking a product looks for a schedule that can share a launch.
+_ALTERNATIVES = 60
+
+
+def shallow_first(graph: Graph) -> list[Node]:
+    """The nodes by depth. A residual add joins its later producer, so this leaves a shortcut independent."""
+    depths: dict[Tensor, int] = {}
+    for node in graph.nodes:
+        depths[node.output] = 1 + max((depths.get(tensor, 0) for tensor in node.inputs), default=0)
+    return sorted(graph.nodes, key=lambda node: depths[node.output])
+
+
+def side_by_side(kernels: Sequence[Kernel], context: Context) -> list[Kernel]:
+    flow, result = Flow(kernels, context.buffers), dict(enumerate(kernels))
+    for at, kernel in enumerate(kernels):
+        for later in range(at + 1, min(at + REACH, len(kernels))) if at in result else ():
+            is_free = later in result and not any(flow.conflict(n, later) for n in range(at, later))
+            if is_free and (both := _joined(kernel, kernels[later], context)):
+                result[at] = both
+                del result[later]
+                break
+    return list(result.values())
+
+
+def _joined(one: Kernel, other: Kernel, context: Context) -> SideBySide | None:
+    """The one with more work goes first, and keeps its schedule."""
+    small, large = sorted((one, other), key=lambda kernel: kernel.macs)
+    if small.groups > _BUSY * context.hardware.compute_units:
+        return None
+    if SideBySide.takes(large, small):
+        return SideBySide(large, small)
+    family = family_of(small.layers[0], context)
+    if family and isinstance(small, ProductKernel) and small.outputs["y"] is small.layers[0].output:
+        for schedule in family.candidates()[:_ALTERNATIVES]:
+            if schedule["parts"] == 1 and not schedule["winograd"]:
+                (retiled,) = family.kernels(schedule)
+                if SideBySide.takes(large, retiled):
+                    return SideBySide(large, retiled)
+    return None

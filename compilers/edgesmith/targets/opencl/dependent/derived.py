@@ -1,0 +1,101 @@
+"""Kernels that are made of others: in another order, with other loads, or two in one launch."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from edgesmith.ir.tensor import FLOAT
+from edgesmith.targets.opencl.kernel import Kernel, Touch, Views
+from edgesmith.targets.opencl.views import View, cl_type
+
+STREAMING = Path(__file__).with_name("streaming.cl")
+
+
+def adopt(outer: Kernel, inner: Kernel, prefix: str, without: str = "") -> None:
+    """Give one kernel the arrays of another, under longer names."""
+    outer.inputs |= {prefix + name: x for name, x in inner.inputs.items() if name != without}
+    outer.outputs |= {prefix + name: x for name, x in inner.outputs.items() if name != without}
+    outer.constants |= {prefix + name: x for name, x in inner.constants.items()}
+
+
+def own_views(views: Views, prefix: str) -> dict[str, View]:
+    return {name.removeprefix(prefix): view for name, view in views.items() if name.startswith(prefix)}
+
+
+def own_touches(outer: Kernel, touches: Iterable[Touch], prefix: str) -> list[Touch]:
+    arrays = {*outer.inputs, *outer.outputs, *outer.constants}
+    return [replace(touch, name=prefix + touch.name) for touch in touches if prefix + touch.name in arrays]
+
+
+@dataclass(frozen=True)
+class StreamedView(View):
+    """Its loads tell the cache that the line will not be wanted again."""
+
+    def load(self, index: str, width: int = 1) -> str:
+        if self.dtype != FLOAT or width not in (1, 4) or not self._is_aligned(width):
+            return super().load(index, width)
+        kind = cl_type(FLOAT, width)
+        return f"es_stream_{kind}((global const {kind} *)({self.address(index)}))"
+
+
+class Policy(Kernel):
+    """The same work, with the last work-group first if `backwards`, and with some arrays streamed."""
+
+    def __init__(self, inner: Kernel, backwards: bool, streamed: Collection[str]) -> None:
+        super().__init__(*inner.layers)
+        self.inner, self.backwards, self.streamed = inner, backwards, frozenset(streamed)
+        self.family, self.reason, self.schedule = inner.family, inner.reason, inner.schedule
+        self.groups, self.items, self.local_bytes = inner.groups, inner.items, inner.local_bytes
+        self.has_barrier, self.can_fail, self.takes_half = inner.has_barrier, inner.can_fail, inner.takes_half
+        self.tuned, self.macs, self.pipe = inner.tuned, inner.macs, inner.pipe
+        adopt(self, inner, "")
+
+    def body(self, views: Views) -> str:
+        own = dict(views)
+        for name in self.streamed:
+            own[name] = StreamedView(*(getattr(views[name], field.name) for field in fields(View)))
+        return (
+            self.inner.inline(own, f"{self.groups - 1} - group") if self.backwards else self.inner.body(own)
+        )
+
+    def touches(self, group: int) -> list[Touch]:
+        return self.inner.touches(self.groups - 1 - group if self.backwards else group)
+
+
+class SideBySide(Kernel):
+    """Two kernels that do not depend on each other: the first's work-groups, and then the second's."""
+
+    family = "side by side"
+
+    def __init__(self, first: Kernel, second: Kernel) -> None:
+        super().__init__(*first.layers, *second.layers)
+        self.first, self.second = first, second
+        self.groups, self.items = first.groups + second.groups, max(first.items, second.items)
+        self.local_bytes, self.macs = max(first.local_bytes, second.local_bytes), first.macs + second.macs
+        self.has_barrier = first.has_barrier or second.has_barrier
+        self.takes_half = first.takes_half and second.takes_half
+        self.reason = f"Its {first.family} and {second.family} kernels are independent, and share a launch."
+        adopt(self, first, "a_")
+        adopt(self, second, "b_")
+
+    @staticmethod
+    def takes(first: Kernel, second: Kernel) -> bool:
+        """All of a work-group's items must reach each barrier."""
+        items = max(first.items, second.items)
+        return all(
+            not (x.can_fail or x.pipe) and (x.items == items or not x.has_barrier) for x in (first, second)
+        )
+
+    def body(self, views: Views) -> str:
+        def branch(kernel: Kernel, prefix: str, group: str) -> str:
+            guard = f"if (item < {kernel.items}) " * (kernel.items < self.items)
+            return f"{{\n{guard}{kernel.inline(own_views(views, prefix), group)}\n}}"
+
+        count = self.first.groups
+        first, second = branch(self.first, "a_", "group"), branch(self.second, "b_", f"group - {count}")
+        return f"if (group < {count}) {first} else {second}"
+
+    def touches(self, group: int) -> list[Touch]:
+        if group < self.first.groups:
+            return own_touches(self, self.first.touches(group), "a_")
+        return own_touches(self, self.second.touches(group - self.first.groups), "b_")

@@ -1,0 +1,48 @@
+"""Chooses which pairs of kernels to fuse."""
+
+from collections.abc import Mapping, Sequence
+
+from edgesmith.targets.opencl.context import Context
+from edgesmith.targets.opencl.dependent.pairs import Pair
+from edgesmith.targets.opencl.dependent.patterns import Flow
+from edgesmith.targets.opencl.kernel import Kernel
+from edgesmith.targets.opencl.kernels.family import Schedule
+
+# How many kernels may stand between two that are to be joined.
+REACH = 8
+
+
+def pairs_in(kernels: Sequence[Kernel], context: Context) -> dict[tuple[int, int], Pair]:
+    """By the places of producer and consumer. The producer can wait until the consumer's turn."""
+    flow, found = Flow(kernels, context.buffers), {}
+    for at, kernel in enumerate(kernels):
+        for storage in filter(flow.is_private, flow.writes[at]):
+            reader = flow.last_reader[storage]
+            near = at < reader <= at + REACH and not any(flow.conflict(at, n) for n in range(at + 1, reader))
+            if near and (pair := Pair.of(kernel, kernels[reader], context)) and pair.ways:
+                found[at, reader] = pair
+    return found
+
+
+def fuse(
+    kernels: Sequence[Kernel], context: Context, tuned: Mapping[str, Schedule], always: bool
+) -> list[Kernel]:
+    """A kernel joins one pair at most: that which saves more. With `always`, even one that saves nothing."""
+    offers = []
+    for places, pair in pairs_in(kernels, context).items():
+        cycles, schedule = pair.ways[0]
+        saving, measured = pair.cycles_apart - cycles, tuned.get(pair.key)
+        if measured and not measured.get("items"):
+            saving = min(saving, 0)
+        elif measured and any(measured == each for _, each in pair.ways):
+            saving, schedule = max(saving, 1), measured
+        if saving > 0 or always:
+            offers.append((saving, places, pair, schedule, schedule is measured))
+    result, taken = dict(enumerate(kernels)), set[int]()
+    for _, places, pair, schedule, is_measured in sorted(offers, key=lambda offer: -offer[0]):
+        if taken.isdisjoint(places):
+            taken.update(places)
+            del result[places[0]]
+            result[places[1]] = pair.fused(schedule)
+            result[places[1]].tuned = is_measured
+    return list(result.values())

@@ -1,0 +1,94 @@
+"""Which kernels feed which, in what pattern, and which of a producer's work-groups a consumer's need."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from edgesmith.ir import Array, Tensor, ops
+from edgesmith.schedule.layer import Layer
+from edgesmith.schedule.storage import Storage
+from edgesmith.targets.opencl.context import Buffers
+from edgesmith.targets.opencl.kernel import Kernel
+
+Pattern = Literal["element-wise", "windowed", "reducing", "independent"]
+
+_REDUCING = (
+    ops.Reduce,
+    ops.ArgReduce,
+    ops.ArgSort,
+    ops.Dense,
+    ops.MatMul,
+    ops.Softmax,
+    ops.QuantSoftmax,
+    ops.Normalise,
+)
+
+
+def pattern_of(consumer: Layer, tensor: Tensor) -> Pattern:
+    """How a layer reads an input: each element for one result, through a window, or many for each result."""
+    op = consumer.head.op
+    if tensor not in consumer.head.inputs:
+        return "element-wise"
+    if isinstance(op, ops.Conv | ops.MaxPool | ops.AveragePool):
+        return "windowed" if op.window.taps > 1 else "reducing"
+    return "reducing" if isinstance(op, _REDUCING) else "element-wise"
+
+
+class Flow:
+    """What each kernel of a list reads and writes, by storage, so that reshapes and joins hide nothing."""
+
+    def __init__(self, kernels: Sequence[Kernel], buffers: Buffers) -> None:
+        self.reads = [set(buffers.of(kernel.inputs.values())) for kernel in kernels]
+        self.writes = [set(buffers.of(kernel.outputs.values())) for kernel in kernels]
+        self._outer = buffers.outer()
+        arrays = (x for kernel in kernels for x in (*kernel.inputs.values(), *kernel.outputs.values()))
+        self._uses = Counter(buffers.locate(tensor)[0] for tensor in arrays)
+        self.last_reader = {storage: at for at, reads in enumerate(self.reads) for storage in reads}
+
+    def is_private(self, storage: Storage) -> bool:
+        """One kernel writes it, one reads it, and the host does neither."""
+        return self._uses[storage] == 2 and storage not in self._outer and storage in self.last_reader
+
+    def is_dead_after(self, storage: Storage, at: int) -> bool:
+        return self.last_reader[storage] == at and storage not in self._outer
+
+    def conflict(self, one: int, other: int) -> bool:
+        """Whether their order matters."""
+        return bool(
+            self.writes[one] & (self.reads[other] | self.writes[other])
+            or self.reads[one] & self.writes[other]
+        )
+
+
+class Needs:
+    """The dependences between the work-groups of a kernel that writes a tensor and one that reads it."""
+
+    def __init__(self, producer: Kernel, consumer: Kernel, tensor: Tensor) -> None:
+        self._consumer, self._tensor = consumer, tensor
+        runs = [
+            np.stack([touch.starts, touch.stops, np.full_like(touch.starts, group)])
+            for group in range(producer.groups)
+            for touch in producer.touches(group)
+            if touch.writes and producer.outputs[touch.name] is tensor
+        ]
+        joined = np.concatenate(runs, axis=1)
+        self._starts, stops, self._owners = joined[:, np.argsort(joined[0], kind="stable")]
+        # Where work-groups may write the same element, this errs towards more dependences.
+        self._reaches = np.maximum.accumulate(stops)
+
+    def of(self, group: int) -> Array:
+        """The producer's work-groups that write what this one of the consumer's reads, in order."""
+        found = [np.zeros(0, np.int64)]
+        for touch in self._consumer.touches(group):
+            if self._consumer.inputs.get(touch.name) is self._tensor:
+                first = np.searchsorted(self._reaches, touch.starts, "right")
+                found.append(self._owners[spread(first, np.searchsorted(self._starts, touch.stops))])
+        return np.unique(np.concatenate(found))
+
+
+def spread(starts: Array, stops: Array) -> Array:
+    """All the integers of these ranges."""
+    lengths = np.maximum(stops - starts, 0)
+    return np.asarray(np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum()))

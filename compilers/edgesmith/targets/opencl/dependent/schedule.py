@@ -1,0 +1,50 @@
+"""The passes from a kernel per layer to launches, in their order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from edgesmith.targets.opencl.context import Context
+from edgesmith.targets.opencl.dependent.branches import shallow_first, side_by_side
+from edgesmith.targets.opencl.dependent.fused import FusedKernel
+from edgesmith.targets.opencl.dependent.fusion import fuse
+from edgesmith.targets.opencl.dependent.interleave import interleave
+from edgesmith.targets.opencl.dependent.piped import PipedKernel
+from edgesmith.targets.opencl.dependent.policy import with_policies
+from edgesmith.targets.opencl.kernel import Kernel, Launch
+from edgesmith.targets.opencl.kernels.family import Schedule
+
+
+def is_scheduled(context: Context) -> bool:
+    return context.options.scheduling and context.options.optimize
+
+
+def _joins_branches(context: Context) -> bool:
+    """Branches that run at once hold their tensors at once, and a CPU's few cores are busy with one."""
+    return is_scheduled(context) and not context.lean and context.hardware.kind == "gpu"
+
+
+def prepared(context: Context) -> Context:
+    """The context from which layers are to be formed."""
+    if not _joins_branches(context):
+        return context
+    return replace(context, graph=replace(context.graph, nodes=shallow_first(context.graph)))
+
+
+def schedule(kernels: Sequence[Kernel], context: Context, tuned: Mapping[str, Schedule]) -> list[Launch]:
+    if "pipes" in context.features:
+        kernels = [
+            part for kernel in fuse(kernels, context, tuned, always=True) for part in _through_pipe(kernel)
+        ]
+    elif is_scheduled(context):
+        kernels = fuse(kernels, context, tuned, always=False)
+    if not is_scheduled(context):
+        return [Launch.whole(kernel) for kernel in kernels]
+    if _joins_branches(context):
+        kernels = side_by_side(kernels, context)
+    return with_policies(interleave(kernels, context), context)
+
+
+def _through_pipe(kernel: Kernel) -> list[Kernel]:
+    if isinstance(kernel, FusedKernel):
+        return [PipedKernel(kernel, writes=True), PipedKernel(kernel, writes=False)]
+    return [kernel]
