@@ -129,7 +129,7 @@ def random_machine(chance):
     )
     count = chance.randint(1, 2)
     files = [
-        wiring.file(f"rf{n}", chance.choice([18, 24, 32]) // count, 32, chance.randint(1, 3), chance.randint(1, 2),
+        wiring.file(f"rf{n}", chance.choice([12, 16, 32]) // count, 32, chance.randint(1, 3), chance.randint(1, 2),
                     zero_register=chance.random() < 0.2)
         for n in range(count)
     ]  # fmt: skip
@@ -142,7 +142,7 @@ def random_machine(chance):
         for inverted in chance.choice([[False], [True], [False, True], [False, True]])
     ]
     if chance.random() < 0.3:
-        guards.append(Guard(UnitPort("alu0", "r"), guards[0].inverted))
+        guards = [*chance.choice([guards, []]), Guard(UnitPort("alu0", "r"), guards[0].inverted)]
     widths = [chance.choice([6, 8, 12, 32]), *(chance.choice([0, 4, 8]) for _ in names[1:])]
     buses = tuple(
         Bus(

@@ -178,12 +178,15 @@ def allocate(fabric: Fabric, lowering: Lowering) -> Allocation:
                 touching[variable].append(step)
 
     # One guard register of each sense stays free for branches.
-    for_guards = {option.guard.inverted: option.cell for option in reversed(fabric.guards)}
+    for_guards = {
+        option.guard.inverted: option.cell for option in reversed(fabric.guards) if option.cell.place.is_file
+    }
     homes: dict[Variable, Cell] = {}
     taken: dict[Block, set[Cell]] = {block: set() for block in lowering.blocks}
     for variable in sorted(present, key=lambda each: (-widths[each], -len(present[each]), rank[each])):
         busy = set(for_guards.values()).union(*(taken[block] for block in present[variable]))
         files = _suitable_files(fabric, variable, widths[variable], touching[variable])
+        files = [file for file in files if file not in lowering.choices.avoided] or files
         free = [cells for file in files if (cells := [cell for cell in file.cells if cell not in busy])]
         if not free:
             raise Shortage(widths[variable])

@@ -22,7 +22,7 @@ from edgesmith.targets.tta.scheduler.code import (
     Variable,
     When,
 )
-from edgesmith.targets.tta.scheduler.fabric import Fabric
+from edgesmith.targets.tta.scheduler.fabric import Fabric, Place
 
 MAIN, END = "", "end"
 # Every variable of a block's loops has a register throughout the block.
@@ -69,6 +69,7 @@ class Choices:
 
     address_bits: int
     unpipelined: set[Loop] = field(default_factory=set)
+    avoided: set[Place] = field(default_factory=set)  # register files that are too poorly connected
     frugal: bool = False  # as few registers as may be
 
 
@@ -182,9 +183,28 @@ class Lowering:
     def _can_guard(self, inverted: bool) -> bool:
         return any(option.guard.inverted == inverted for option in self.fabric.guards)
 
+    def _jump_if(self, condition: Variable, inverted: bool, target: str) -> list[Apply]:
+        """Where guards watch only result ports, the condition goes through such a unit."""
+        steps = []
+        watched = [option.cell for option in self.fabric.guards if option.guard.inverted == inverted]
+        if not any(cell.place.is_file for cell in watched):
+            ways = [
+                (name, binding.unit)
+                for name in ("add", "ior", "xor", "sub")
+                for binding in self.fabric.bindings.get(name, ())
+                if binding.outputs and binding.outputs[0][0] in watched
+            ]
+            for name, unit in ways[:1]:
+                steps.append(Apply(name, (condition, 0), (Variable(1),), unit))
+                condition = steps[0].results[0]
+        return [
+            *steps,
+            Transfer("jump", (self._address(target),), (), condition=condition, inverted=inverted),
+        ]
+
     def _branch(self, condition: Variable, inverted: bool, target: str) -> None:
         if self._can_guard(inverted):
-            self._add(Transfer("jump", (self._address(target),), (), condition=condition, inverted=inverted))
+            self._add(*self._jump_if(condition, inverted, target))
             self.blocks[-1].successors.append(target)
             self._open()
         elif self._can_guard(not inverted):
@@ -265,10 +285,7 @@ class Lowering:
             steps, condition, inverted = self._count_down(kernel.counter)
             if not self._can_guard(inverted):
                 return False
-            jump = Transfer(
-                "jump", (self._address(kernel.label),), (), condition=condition, inverted=inverted
-            )
-            kernel.body += [*steps, jump]
+            kernel.body += [*steps, *self._jump_if(condition, inverted, kernel.label)]
         if sum(isinstance(step, Kernel) for step in self.blocks[-1].steps) == LOOPS_PER_BLOCK:
             self._open()
         self._hoist_constants(kernel)

@@ -8,6 +8,14 @@ from edgesmith.targets.tta.scheduler.graph import Graph, Keep, Node, Run, Start
 from edgesmith.targets.tta.scheduler.table import Datum
 
 
+class Gap(MachineError):
+    """A connection is missing. If register files are among its ends, others might have it."""
+
+    def __init__(self, message: str, files: list[Place]) -> None:
+        super().__init__(message)
+        self.files = files
+
+
 def operand_orders(node: Start) -> list[list[Datum]]:
     operands = node.inputs[: len(node.inputs) - node.guarded]
     swaps = node.apply.name in operations.COMMUTATIVE and len(operands) == 2
@@ -54,7 +62,7 @@ def _origins(graph: Graph, datum: Datum) -> list[Place | Constant]:
     return [home.place for home, each in homes.items() if each is datum] or list(graph.fabric.files)
 
 
-def _gap(graph: Graph, origins: list[Place | Constant], places: list[Place], bits: int) -> str | None:
+def _gap(graph: Graph, origins: list[Place | Constant], places: list[Place], bits: int) -> Gap | None:
     if any(
         origin is place or graph.fabric.connects(origin, place, bits)
         for origin in origins
@@ -62,12 +70,16 @@ def _gap(graph: Graph, origins: list[Place | Constant], places: list[Place], bit
     ):
         return None
     origin, bits = origins[0], min(bits, places[0].width)
-    if isinstance(origin, Place):
-        return f"No bus of {bits} bits or more joins {origin} to {places[0]}, directly or through a register file."
-    return f"No bus brings an immediate of {bits} bits to {places[0]}, directly or through a register file."
+    files = [end for end in (origin, places[0]) if isinstance(end, Place) and end.is_file]
+    what = (
+        f"of {bits} bits or more joins {origin}"
+        if isinstance(origin, Place)
+        else f"brings {bits}-bit immediates"
+    )
+    return Gap(f"No bus {what} to {places[0]}, directly or through a register file. Connect them.", files)
 
 
-def _obstacle(graph: Graph, node: Start, binding: Binding) -> str | None:
+def _obstacle(graph: Graph, node: Start, binding: Binding) -> Gap | None:
     gaps = []
     for operands in operand_orders(node):
         pairs = list(zip(operands, binding.inputs, strict=False))
@@ -84,16 +96,15 @@ def _obstacle(graph: Graph, node: Start, binding: Binding) -> str | None:
     return None
 
 
-def keep_connected(graph: Graph) -> None:
+def keep_connected(graph: Graph) -> Graph:
     for node in reversed(graph.nodes):
-        gap = None
         if isinstance(node, Start):
-            obstacles = [_obstacle(graph, node, binding) for binding in node.bindings]
-            node.bindings = [
-                binding for binding, found in zip(node.bindings, obstacles, strict=True) if not found
-            ]
-            gap = None if node.bindings else f"{obstacles[0]} The operation {node.apply.name} needs that."
+            obstacles = {binding: _obstacle(graph, node, binding) for binding in node.bindings}
+            node.bindings = [binding for binding, gap in obstacles.items() if not gap]
+            if not node.bindings:
+                gaps = list(filter(None, obstacles.values()))
+                raise Gap(f"For {node.apply.name}: {gaps[0]}", [file for gap in gaps for file in gap.files])
         elif isinstance(node, Keep):
-            gap = _gap(graph, _origins(graph, node.inputs[0]), [node.home.place], node.inputs[0].bits)
-        if gap:
-            raise MachineError(gap)
+            if gap := _gap(graph, _origins(graph, node.inputs[0]), [node.home.place], node.inputs[0].bits):
+                raise gap
+    return graph

@@ -7,11 +7,11 @@ from edgesmith.targets.tta.machine import Machine, MachineError, validate
 from edgesmith.targets.tta.scheduler.allocation import Allocation, Shortage, allocate
 from edgesmith.targets.tta.scheduler.blocks import Block, Choices, Kernel, Lowering, Transfer
 from edgesmith.targets.tta.scheduler.code import Code
-from edgesmith.targets.tta.scheduler.connections import keep_connected
+from edgesmith.targets.tta.scheduler.connections import Gap, keep_connected
 from edgesmith.targets.tta.scheduler.emitting import emit
-from edgesmith.targets.tta.scheduler.fabric import Fabric
+from edgesmith.targets.tta.scheduler.fabric import Cell, Fabric, Place
 from edgesmith.targets.tta.scheduler.graph import Graph
-from edgesmith.targets.tta.scheduler.straight import schedule_block
+from edgesmith.targets.tta.scheduler.straight import length_of, schedule_block
 from edgesmith.targets.tta.scheduler.modulo import pipeline
 from edgesmith.targets.tta.scheduler.placing import Placer
 
@@ -37,7 +37,13 @@ def _schedule(fabric: Fabric, code: Code, frugal: bool) -> Program:
     while True:
         lowering = Lowering(fabric, code, choices)
         allocation = allocate(fabric, lowering)
-        placers = {block: _block(fabric, allocation, block, choices) for block in lowering.blocks}
+        try:
+            placers = {block: _block(fabric, allocation, block, choices) for block in lowering.blocks}
+        except Gap as gap:
+            if not (others := [file for file in gap.files if file not in choices.avoided]):
+                raise
+            choices.avoided.add(others[-1])
+            continue
         placed = {block: placer for block, placer in placers.items() if placer}
         if len(placed) < len(placers):
             continue
@@ -61,16 +67,16 @@ def _block(fabric: Fabric, allocation: Allocation, block: Block, choices: Choice
     kernels = [step for step in block.steps if isinstance(step, Kernel)]
     patterns = {}
     for kernel in kernels:
-        body = Graph(fabric, allocation, kernel.body, kernel.kept)
-        keep_connected(body)
-        if pattern := pipeline(body, kernel, free):
+        plain, body = (
+            keep_connected(Graph(fabric, allocation, kernel.body, kernel.kept, each)) for each in ({}, None)
+        )
+        if pattern := pipeline(body, kernel, free, _length(plain, free)):
             patterns[kernel] = pattern
         else:
             choices.unpipelined.add(kernel.loop)
     if len(patterns) < len(kernels):
         return None
-    graph = Graph(fabric, allocation, block.steps, block.live_out, patterns)
-    keep_connected(graph)
+    graph = keep_connected(Graph(fabric, allocation, block.steps, block.live_out, patterns))
     try:
         # Loops took their registers from the front.
         return schedule_block(graph, {file: cells[::-1] for file, cells in free.items()})
@@ -79,6 +85,13 @@ def _block(fabric: Fabric, allocation: Allocation, block: Block, choices: Choice
             raise
         choices.unpipelined.add(min(kernels, key=lambda kernel: kernel.loop.at_least).loop)
         return None
+
+
+def _length(graph: Graph, registers: dict[Place, list[Cell]]) -> int:
+    try:
+        return length_of(schedule_block(graph, registers))
+    except Shortage:
+        return 0
 
 
 def _explained(fabric: Fabric, code: Code, shortage: Shortage) -> MachineError:

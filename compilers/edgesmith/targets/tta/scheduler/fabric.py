@@ -120,8 +120,7 @@ class Fabric:
             place.cells = [
                 self.cells[Register(file.name, index)] for index in range(file.zero_register, file.size)
             ]
-            usable = any(port.input for port in file.ports) and any(port.output for port in file.ports)
-            if usable and not file.reserved and not isinstance(file, ImmediateUnit):
+            if not self._is_closed(place) and any(port.output for port in file.ports):
                 self.files.append(place)
         self.files.sort(key=lambda place: place.width)
         for unit in self.machine.units.values():
@@ -129,6 +128,10 @@ class Fabric:
                 self.cells[UnitPort(unit.name, port.name)] = Cell(
                     Place(unit.name, port.width, (port,), is_file=False)
                 )
+
+    def _is_closed(self, place: Place) -> bool:
+        file = self.machine.files[place.owner]
+        return file.reserved or isinstance(file, ImmediateUnit) or not any(port.input for port in file.ports)
 
     def _binding(self, number: int, unit: FunctionUnit, operation: Operation) -> Binding:
         def cell(port: str) -> Cell:
@@ -165,7 +168,7 @@ class Fabric:
             if guard.watches
         ]
         ports = [option for option in options if not option.cell.place.is_file]
-        registers = [o for o in options if o.cell.place in self.files and o.cell in o.cell.place.cells]
+        registers = [o for o in options if o.cell in o.cell.place.cells and not self._is_closed(o.cell.place)]
         return ports + sorted(registers, key=lambda option: option.cell.place.width)
 
     def candidates(self, apply: Apply) -> list[Binding]:
@@ -196,10 +199,12 @@ class Fabric:
                 starts = [
                     (port, wide & self._mask(port.output.buses)) for port in source.ports if port.output
                 ]
+            # Only a jump is ever guarded.
+            usable = -1 if destination.owner == self.machine.control.name else self.unguarded
             found = []
             for start, mask in starts:
                 for port in destination.ports:
-                    if port.input and (buses := mask & self._mask(port.input.buses)):
+                    if port.input and (buses := usable & mask & self._mask(port.input.buses)):
                         found.append(Link(start, port, buses))
             self._links[key] = sorted(found, key=lambda link: -link.buses.bit_count())
         return self._links[key]

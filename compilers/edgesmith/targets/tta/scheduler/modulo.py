@@ -17,16 +17,16 @@ from edgesmith.targets.tta.scheduler.table import Table
 ATTEMPTS = 5
 
 
-def pipeline(graph: Graph, kernel: Kernel, registers: dict[Place, list[Cell]]) -> Pattern | None:
-    starts = [node for node in graph.nodes if isinstance(node, Start)]
-    serial = sum(node.bindings[0].span + len(node.inputs) + 2 for node in starts) + 2 * len(graph.nodes)
-    serial += graph.fabric.machine.control.delay_slots
-    interval = least_interval(graph)
-    while interval <= serial:
+def pipeline(
+    graph: Graph, kernel: Kernel, registers: dict[Place, list[Cell]], plain_length: int
+) -> Pattern | None:
+    """None if it would be slower than the body as a plain block, which has this length."""
+    interval = least = least_interval(graph)
+    while interval <= plain_length:
         for placer in _rings(graph, kernel, registers, interval):
             if pattern := _best_pattern(placer, kernel):
                 return pattern
-        interval += 1 + interval // 16
+        interval += 1 + max(interval // 24, (interval - least) // 6)
     return None
 
 
@@ -67,13 +67,13 @@ def _rings(
     chance = random.Random(interval)
     for order, ignored in plans[:1] + [plan for plan in plans[1:] if plan != plans[0]]:
         release = aims(graph, {}, interval, ignored)
-        for _ in range(ATTEMPTS):
+        for attempt in range(ATTEMPTS):
             if release is None or max(release.values(), default=0) - min(release.values(), default=0) >= (
                 kernel.loop.at_least * interval
             ):
                 break
             placer = Placer(graph, registers, interval)
-            placer.ignored = ignored
+            placer.ignored, placer.pins = ignored, attempt < ATTEMPTS - 1
             failed = placer.place_all(order, release)
             if failed is None:
                 yield placer

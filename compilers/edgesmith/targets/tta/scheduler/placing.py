@@ -13,6 +13,8 @@ from edgesmith.targets.tta.scheduler.table import FOREVER, Datum, Stay, Table
 
 # How far back from the end a node looks for a hole, and how far past the end it tries, in cycles.
 LOOK_BACK, LOOK_AHEAD = 64, 12
+# A node gives up after so many cycles at which an operand was already gone.
+MOST_LOSSES = 4
 
 
 class Placer:
@@ -22,6 +24,7 @@ class Placer:
         self.router = Router(graph.fabric, self.table, registers)
         self.times: dict[Node, int] = {}
         self.saved: set[Datum] = set()  # results that go to a register at once, since later would be too late
+        self.pins = True
         self.ignored = ""  # a kind of edge
         self._waiting = Counter({datum: len(nodes) for datum, nodes in graph.consumers.items()})
         self._kernels: dict[Node, range] = {}
@@ -44,7 +47,7 @@ class Placer:
                 continue
             lost = self.router.stuck
             producer, _ = self.graph.producers.get(lost or self._anything, (None, 0))
-            if self.interval or lost is None or lost in self.saved or not isinstance(producer, Start):
+            if lost is None or lost in self.saved or not isinstance(producer, Start):
                 return node
             self.saved.add(lost)
             self.table.undo(marks[position[producer]])
@@ -76,14 +79,18 @@ class Placer:
         for edge in node.after:
             if edge.later in self.times and edge.kind != self.ignored:
                 last = min(last, self.times[edge.later] - self._bound(edge))
-        mark = table.mark()
+        mark, losses = table.mark(), 0
         for time in range(first, last + 1):
             if isinstance(node, Run) or not table.is_full(time):
+                self.router.lost = False
                 if self._try(node, time):
                     table.put(self.times, node, time)
                     self._consume(node)
                     return True
                 table.undo(mark)
+                losses += self.router.lost
+                if losses == MOST_LOSSES:
+                    break
         return False
 
     def _consume(self, node: Node) -> None:
@@ -169,14 +176,19 @@ class Placer:
 
     def _pin(self, node: Node, port: Cell, datum: Datum) -> bool:
         """In a loop, a port that only ever takes one steady value is written once, before it."""
-        if not self.interval or not _is_steady(datum):
+        if not self.interval or not self.pins or not _is_steady(datum):
             return False
         if port in self.table.pins:
             return self.table.pins[port] is datum
         for other in self.graph.nodes:
             if isinstance(other, Start) and other is not node:
                 wanted = [dict(zip(binding.inputs, other.inputs, strict=False)) for binding in other.bindings]
-                if all(ports.get(port, datum) is not datum for ports in wanted):
+                spoken_for = [
+                    any((each is port and value is not datum) or self.table.pins.get(each, value) is not value
+                        for each, value in ports.items())
+                    for ports in wanted
+                ]  # fmt: skip
+                if all(spoken_for):
                     return False
         if not self.table.take(port, 0, FOREVER):
             return False
@@ -190,7 +202,7 @@ class Placer:
             if guard.inverted != node.apply.inverted:
                 continue
             if cell.place.is_file:
-                usable = cell in self.router.registers[cell.place]
+                usable = cell in self.router.registers.get(cell.place, [cell])
             else:
                 usable = any(stay.cell is cell for stay in self.table.stays.get(condition, ()))
             if usable and self.router.provide(condition, Target(cell, 1), time - delay, time):

@@ -31,14 +31,24 @@ class Router:
     def __init__(self, fabric: Fabric, table: Table, registers: dict[Place, list[Cell]]) -> None:
         self.fabric, self.table, self.registers = fabric, table, registers
         self.stuck: Datum | None = None  # the last one that found no way
+        self.lost = False  # a datum was overwritten before it could be copied, so waiting will hardly help
 
     def move(self, datum: Datum, target: Target, first: int, last: int) -> int | None:
         """Writes the target at the latest cycle that it can in a range, and returns that."""
-        for _ in range(MAX_HOPS):
+        if first == last and all(self.table.is_claimed(port, last) for port in target.cell.place.ports):
+            return None
+        for hops in range(MAX_HOPS):
             time, possible = self._direct(datum, target, first, last)
             if time is not None:
                 return time
-            if possible or not self._hop(datum, target, last):
+            if possible:
+                break
+            if not hops and datum.constant is not None and self._long_immediate(datum, target, last):
+                continue
+            if not self._hop(datum, target, last):
+                self.lost = datum.constant is None and all(
+                    self.table.limit(stay) < first for stay in self._sources(datum, target.bits)
+                )
                 break
         self.stuck = datum
         return None
@@ -149,10 +159,6 @@ class Router:
             if stay.start < time
         ]
         if datum.constant is not None:
-            if not any(
-                moves < UNREACHABLE and last == time for moves, _, last, _ in origins
-            ) and self._long_immediate(datum, target, time):
-                return True
             origins.append((fabric.distance(datum.constant, place, bits), 0, time, None))
         reached = [
             (fabric.distance(each.cell.place, place, bits), table.limit(each))
@@ -195,17 +201,15 @@ class Router:
         orders = [range(first, last + 1), range(last, first - 1, -1)]
         if stay and self.fabric.links(origin, file, stay.bits):
             bits = stay.bits  # so that it serves other readers too
+        links = self.fabric.links(origin, file, bits)
         for times, until in ((orders[not early], wanted), (orders[1], to_beat + 1)):
             for time in self._open_cycles(times):
-                lasting = [
-                    (min(table.free_until(cell, time + 1), wanted), cell) for cell in self.registers[file]
-                ]
-                limit, cell = max(lasting, key=lambda pair: pair[0], default=(-1, None))
-                if cell is None or limit < max(until, time + 1):
+                if table.interval and until - time > table.interval:
                     continue
-                if self._transport(
-                    datum, stay, Target(cell, bits), self.fabric.links(origin, file, bits), time
-                ):
+                if all(table.is_claimed(link.destination, time) for link in links):
+                    continue
+                cell = table.longest_free(self.registers[file], time + 1, wanted, until)
+                if cell and self._transport(datum, stay, Target(cell, bits), links, time):
                     return table.settle(datum, Stay(cell, time + 1, time + 1, bits))
         return False
 
@@ -221,9 +225,9 @@ class Router:
             # The further it has to go, the earlier it starts, since buses on the way may be taken.
             latest = time - 2 * moves + 1
             for cycle in range(latest, max(latest - MAX_TRIES, -1), -1):
-                cell = next((each for each in unit.cells if table.is_free(each, cycle + 1, latest + 1)), None)
+                cell = table.longest_free(unit.cells, cycle + 1, time, cycle + 1)
                 if cell is None:
-                    break
+                    continue
                 register = Register(unit.owner, cell.index or 0)
                 transport = Transport(
                     datum.constant, register, buses, (("", None),), template=form.name, written=cell

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from edgesmith.targets.tta.assembly import Terminal
-from edgesmith.targets.tta.machine import ALWAYS, Guard, Register
+from edgesmith.targets.tta.machine import ALWAYS, Guard, Port, Register
 from edgesmith.targets.tta.scheduler.code import Constant, Variable
 from edgesmith.targets.tta.scheduler.fabric import Cell, Fabric
 
@@ -137,6 +137,17 @@ class Table:
             return FOREVER
         return time + (ahead & -ahead).bit_length() - 2
 
+    def longest_free(self, cells: list[Cell], first: int, wanted: int, least: int) -> Cell | None:
+        """One that is free from a cycle until the wanted one or, failing that, the longest, and at least so long."""
+        best = None
+        for cell in cells:
+            last = self.free_until(cell, first)
+            if last >= max(least, first):
+                if last >= wanted or last + 1 - first == self.interval:
+                    return cell
+                best, least = cell, last + 1
+        return best
+
     def free_since(self, key: Cell | str, time: int) -> int:
         """The first cycle of the free run that ends at this time."""
         busy = self.busy.get(key, 0)
@@ -182,6 +193,10 @@ class Table:
     def is_full(self, time: int) -> bool:
         row = self.row(time)
         return row in self.sealed or all(self.rows.get(row, self._empty_row))
+
+    def is_claimed(self, port: Port, time: int) -> bool:
+        """Whether it can take no write then."""
+        return not port.input or (port.input.name, self.row(time)) in self.claims
 
     def add(self, time: int, transport: Transport) -> bool:
         row = self.row(time)
