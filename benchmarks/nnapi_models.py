@@ -2,7 +2,7 @@
 
 python -m benchmarks.nnapi_models [NAME ...]
 
-Without names it runs all, which takes about a quarter of an hour, and writes the tables of docs/nnapi.md.
+It rewrites each model's rows in docs/nnapi.md. Without names it runs all; the two VGGs take minutes each.
 """
 
 import sys
@@ -31,6 +31,8 @@ LABELLED = {"kws_int8": ("kws_500", 0), "resnet8_int8": ("cifar10_200", 128)}  #
 FLOAT_TOLERANCE, QUANTISED_TOLERANCE = 1e-4, 0.1
 # LiteRT quantises this model's activations while it runs, and Edgesmith computes them in float.
 HYBRID = "kws_float_hybrid"
+SPEED_UPS = "| Model | Host only, ms | api27 | api28 | api29 | api30 |"
+LOSSES = "| Model | Layers | Worst weight SNR, dB | Worst layer, mean steps | Top-1, api29 | Top-1, api27 |"
 
 
 def models(folder):
@@ -110,22 +112,32 @@ def held(graph):
     return replace(graph, inputs=[Port.of(port.name, port.tensor) for port in graph.inputs])
 
 
+def update(section, head, row, order):
+    """Puts one model's row into a table of the docs, and keeps the others."""
+    page = (ROOT / "docs" / "nnapi.md").read_text()
+    old = page.partition(f"<!-- {section} -->\n")[2].partition("<!-- end -->")[0].splitlines()[2:]
+    rows = {line.split()[1]: line for line in [*old, row]}
+    rule = "| --- |" + " --: |" * (head.count("|") - 2)
+    publish("nnapi.md", section, "\n".join([head, rule, *(rows[name] for name in order if name in rows)]))
+
+
 def main():
-    client, faults = Client(emulation.library(), read_codes(CORPUS.parent / "nnapi")), []
+    client, failed = Client(emulation.library(), read_codes(CORPUS.parent / "nnapi")), False
     with tempfile.TemporaryDirectory() as folder:
         known = models(Path(folder))
-        rows = [check(name, known[name](), client, faults) for name in sys.argv[1:] or known]
-    for fault in faults:
-        print(f"FAILED: {fault}")
-    if not faults and not sys.argv[1:]:
-        head = (
-            "| Model | Host only, ms | api27 | api28 | api29 | api30 |\n| --- | --: | --: | --: | --: | --: |"
-        )
-        publish("nnapi.md", "speed-ups", "\n".join([head, *(row for row, _ in rows)]))
-        head = "| Model | Layers | Worst weight SNR, dB | Worst layer, mean steps | Top-1, api29 | Top-1, api27 |"
-        head += "\n| --- | --: | --: | --: | --: | --: |"
-        publish("nnapi.md", "losses", "\n".join([head, *(loss for _, loss in rows if loss)]))
-    return 1 if faults else 0
+        if unknown := set(sys.argv[1:]) - set(known):
+            sys.exit(f"There is no model {', '.join(sorted(unknown))}. Choose from: {', '.join(known)}.")
+        for name in sys.argv[1:] or known:
+            faults = []
+            speed_ups, loss = check(name, known[name](), client, faults)
+            for fault in faults:
+                print(f"FAILED: {fault}", flush=True)
+            failed |= bool(faults)
+            if not faults:
+                update("speed-ups", SPEED_UPS, speed_ups, known)
+            if loss and not faults:
+                update("losses", LOSSES, loss, known)
+    return int(failed)
 
 
 if __name__ == "__main__":

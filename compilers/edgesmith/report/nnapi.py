@@ -19,6 +19,7 @@ class OutputLoss(Record):
     share_of_range: float = Field(
         description="The largest change that all requantised layers cause together."
     )
+    before_softmax: float | None = Field(description="The same for its logits, if a softmax gives it.")
 
 
 class NnapiReport(Record):

@@ -101,7 +101,7 @@ class NnapiAccelerator(Accelerator[NnapiProgram]):
         timed = [node for placed in layout.partitions for node in placed.part.nodes] or self._modelled_us
         modelled_us = sum(self._modelled_us[node] for node in timed)
         files = sources.device_files(self._graph, layout.partitions, self.hardware, self.request, modelled_us)
-        return replace(files, notes=[_loss_note(layers, loss)] if layers else [])
+        return replace(files, notes=[_loss_note(layers, outputs)] if layers else [])
 
     def amend(self, report: Report, layout: Layout[NnapiProgram]) -> Report:
         tables = [placed.program.tables for placed in layout.partitions]
@@ -151,10 +151,11 @@ class NnapiAccelerator(Accelerator[NnapiProgram]):
         return max(times)
 
 
-def _loss_note(layers: list[RequantisedLayer], loss: float) -> str:
-    worst = max(layers, key=lambda layer: layer.mean_steps)
+def _loss_note(layers: list[RequantisedLayer], outputs: list[OutputLoss]) -> str:
+    steps = max(layer.mean_steps for layer in layers)
+    share = max(max(output.share_of_range, output.before_softmax or 0) for output in outputs)
     return (
         f"--allow-requantize rounded the weights of {len(layers)} layer{'s' * (len(layers) > 1)} again. On a seeded "
-        f'input, "{worst.name}" changes most, by {worst.mean_steps:.2g} steps on average, and the outputs by up to '
-        f"{loss:.1%} of their range. Count the accuracy on real data with `edgesmith evaluate`."
+        f"input, the worst layer changes by {steps:.2g} steps on average, and the outputs or their logits by up to "
+        f"{share:.1%} of their range. Count the accuracy on real data with `edgesmith evaluate`."
     )

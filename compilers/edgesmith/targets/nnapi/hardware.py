@@ -31,7 +31,7 @@ class NnapiHardware(Hardware):
     host_slowdown: float = Field(
         default=1, ge=1e-3, le=1e3, description="The host's real time over what that model gives."
     )
-    launch_us: float = Field(default=100, ge=0, le=1e7, description="To start a partition and wait for it.")
+    launch_us: float = Field(default=50, ge=0, le=1e7, description="To start a partition and wait for it.")
     operation_us: float = Field(default=2, ge=0, le=1e7, description="The least time for one operation.")
     transfer_gb_per_s: float = _rate(4, "Into and out of a partition.")
     convert_gb_per_s: float = _rate(8, "The host's change between signed and unsigned bytes.")

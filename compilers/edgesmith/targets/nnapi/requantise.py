@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgesmith.ir import Array, Graph, Node, Quant, Requant, Tensor, ops
-from edgesmith.ir.interpreter import evaluate, interpret, trace
+from edgesmith.ir.interpreter import evaluate, trace
 from edgesmith.ir.seeded import seeded_array
 from edgesmith.ir.tensor import INT8, INT32
 from edgesmith.passes.integer.forms import MAX_BIAS
@@ -56,9 +56,9 @@ def requantised(node: Node) -> Node:
 def losses(graph: Graph, changed: Mapping[Node, Node]) -> tuple[list[RequantisedLayer], list[OutputLoss]]:
     """By the interpreter, on the seeded input that the bundle's example also uses."""
     generator = np.random.default_rng(0)
-    inputs = {port.name: seeded_array(port.tensor, generator) for port in graph.inputs}
-    given = {port.tensor: inputs[port.name] for port in graph.inputs}
-    values = dict(trace(graph, given | {state.current: state.initial for state in graph.states}))
+    given = {port.tensor: seeded_array(port.tensor, generator) for port in graph.inputs}
+    given |= {state.current: state.initial for state in graph.states}
+    values = dict(trace(graph, given))
     layers = []
     for old, new in changed.items():
         results = evaluate(new, [x.value if x.is_constant else values[x] for x in new.inputs])
@@ -70,12 +70,27 @@ def losses(graph: Graph, changed: Mapping[Node, Node]) -> tuple[list[Requantised
                 name=old.name, weight_snr_db=snr, max_steps=int(errors.max()), mean_steps=float(errors.mean())
             )
         )
-    after = interpret(replace(graph, nodes=[changed.get(node, node) for node in graph.nodes]), inputs)
+    after = dict(trace(replace(graph, nodes=[changed.get(node, node) for node in graph.nodes]), given))
+
+    def change(x: Tensor) -> float:
+        return 0.0 if x.is_constant else _share_of_range(values[x], after[x])
+
     outputs = []
     for port in graph.outputs:
-        before = values.get(port.tensor, after[port.name]).astype(np.float64)
-        error = np.nan_to_num(np.abs(after[port.name] - before), posinf=0).max(initial=0)
-        finite = before[np.isfinite(before)]
-        extent = max(np.ptp(finite), np.abs(finite).max()) if finite.size else 0
-        outputs.append(OutputLoss(name=port.name, share_of_range=float(error / (extent or 1))))
+        logits = _logits(port.tensor, graph.producers())
+        earlier = change(logits) if logits else None
+        outputs.append(OutputLoss(name=port.name, share_of_range=change(port.tensor), before_softmax=earlier))
     return layers, outputs
+
+
+def _share_of_range(before: Array, after: Array) -> float:
+    is_finite = np.isfinite(before) & np.isfinite(after)
+    old, new = before[is_finite].astype(np.float64), after[is_finite]
+    return float(np.abs(new - old).max() / (np.ptp(old) or np.abs(old).max() or 1)) if old.size else 0.0
+
+
+def _logits(y: Tensor, made: Mapping[Tensor, Node]) -> Tensor | None:
+    """A seeded input often saturates a softmax, whose output then hides any loss."""
+    while y in made and isinstance(made[y].op, ops.Reshape | ops.Rescale | ops.Quantize | ops.Dequantize):
+        y = made[y].inputs[0]
+    return made[y].inputs[0] if y in made and isinstance(made[y].op, ops.Softmax | ops.QuantSoftmax) else None

@@ -1,0 +1,138 @@
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from elftools.elf.elffile import ELFFile
+
+import edgesmith
+from edgesmith.ir import Window, ops
+from edgesmith.ir.interpreter import interpret
+from edgesmith.targets import get_target
+from edgesmith.targets.c import toolchain
+from edgesmith.targets.nnapi import emulation
+from edgesmith.targets.nnapi.support import support_table
+from tests.support.layers import Layers, random_inputs
+from tests.support.native import shell
+from tests.support.oracles import assert_matches, litert
+
+ROOT = Path(__file__).resolve().parents[4]
+
+
+@pytest.fixture(scope="module")
+def two_parts():
+    """NNAPI has no erf, so the host runs between two partitions."""
+    b = Layers(3, "float32")
+    x = b.conv(b.feed(1, 6, 6, 4), 8, Window.of((3, 3)))
+    y = b.add(ops.Softmax(), b.dense(b.unary("erf", x), 5))
+    return b.model(y, b.add(ops.ArgReduce("max", 3), y))
+
+
+@pytest.fixture(scope="module")
+def bundles(two_parts):
+    return {
+        level: edgesmith.compile(
+            two_parts, "nnapi", hardware=f"api{level}", partitioner="greedy", name="two_parts"
+        )
+        for level in (27, 30)
+    }
+
+
+@pytest.mark.parametrize(
+    ("level", "refused", "fallbacks"),
+    [
+        (27, "", 0),
+        (30, "", 0),
+        (27, "compile:0", 1),
+        (27, "run:1", 1),
+        (30, "run:0, compile:1", 2),
+        (30, "SOFTMAX", 1),
+        (27, "SOFTMAX", 0),  # Android's own CPU path takes it, and tells nobody
+    ],
+)
+def test_the_host_runs_what_the_driver_refuses(two_parts, bundles, monkeypatch, level, refused, fallbacks):
+    monkeypatch.setenv("EDGESMITH_NNAPI_REFUSE", refused)
+    bundle, inputs = bundles[level], random_inputs(two_parts)
+    result, estimate = bundle.measure(inputs), bundle.report.placement.estimated_ms
+    assert_matches(result.outputs, interpret(two_parts.graph, inputs), 1e-5)
+    assert (result.report.basis, result.report.counters["fallbacks"]) == ("estimated", fallbacks)
+    assert (result.report.latency_ms == pytest.approx(estimate)) == (not fallbacks)
+
+
+def test_keywords_offload_exactly_from_29_and_by_choice_before(corpus):
+    path, data = corpus / "models/tflite/kws_int8.tflite", np.load(corpus / "data/kws_500.npz")
+    inputs = {"input_1": data["x"][:100, None]}
+    (expected,) = litert(path, inputs).values()
+    exact = edgesmith.compile(path, "nnapi", hardware="api29")
+    assert exact.report.placement.offloaded_share >= 0.95 and not exact.report.nnapi.requantised
+    assert np.abs(next(iter(exact.run(inputs).values())).astype(int) - expected).max() <= 1
+
+    model = edgesmith.load(path)
+    options = edgesmith.options.CompileOptions(hardware="api28")
+    kept = [node for node in get_target("nnapi").survey(model.graph, options) if node.kind == "arithmetic"]
+    assert len(kept) == 9 and all(
+        node.level == "api29" and "--allow-requantize" in node.reason for node in kept
+    )
+
+    lossy = edgesmith.compile(model, "nnapi", hardware="api27", allow_requantize=True)
+    assert lossy.report.placement.offloaded_share >= 0.95
+    assert len(lossy.report.nnapi.requantised) == 9 and any(
+        "--allow-requantize" in n for n in lossy.report.notes
+    )
+    assert all(25 < layer.weight_snr_db < 60 and layer.max_steps for layer in lossy.report.nnapi.requantised)
+    (actual,) = lossy.run(inputs).values()
+    assert (actual.argmax(-1) == expected.argmax(-1)).mean() >= 0.97
+
+
+def symbols(path):
+    with path.open("rb") as file:
+        elf = ELFFile(file)
+        table = list(elf.get_section_by_name(".dynsym").iter_symbols())
+        return elf["e_machine"], {symbol.name for symbol in table if symbol["st_shndx"] == "SHN_UNDEF"} - {""}
+
+
+def test_it_cross_compiles_for_android_and_needs_only_what_the_level_has(bundles, tmp_path):
+    bundles[27].save(tmp_path)
+    parts = [f"two_parts_{part}" for part in ("net", "weights", "nnapi")]
+    flags = ["-target", "aarch64-linux-android.27", "-std=c11", "-O1", "-Wall", "-Wextra", "-Werror", "-fPIC"]
+    for part in parts:
+        toolchain.zig_cc([*flags, "-c", f"{part}.c", "-o", f"{part}.o"], tmp_path)
+    # Zig has no Android system libraries to link with, so their functions stay undefined.
+    linking = ["-target", "aarch64-linux-none", "-shared", "-nostdlib", "-fno-sanitize=all"]
+    toolchain.zig_cc([*linking, *(f"{part}.o" for part in parts), "-o", "libnet.so"], tmp_path)
+    machine, needed = symbols(tmp_path / "libnet.so")
+    level_27 = emulation.ABI_HEADER.read_text().partition("From API 28")[0]
+    nnapi = {name for name in needed if name.startswith("ANeuralNetworks")}
+    assert machine == "EM_AARCH64" and "ANeuralNetworksModel_setOperandValueFromMemory" in nnapi
+    assert all(f" {name}(" in level_27 for name in nnapi)
+    assert needed - nnapi <= {
+        "ASharedMemory_create",
+        "mmap",
+        "munmap",
+        "close",
+        "memcpy",
+        "memset",
+        "memmove",
+    }
+
+
+def test_the_bundle_builds_alone_and_its_benchmark_writes_a_profile(two_parts, bundles, tmp_path):
+    bundles[30].save(tmp_path)
+    shutil.copy(emulation.library(), tmp_path)
+    assert (
+        shell("make", "-s", "check", "benchmark", "CFLAGS=-O0", folder=tmp_path).count("ran on the device")
+        == 2
+    )
+    refusing = {"EDGESMITH_NNAPI_REFUSE": "CONV_2D"}
+    written = subprocess.run([tmp_path / "benchmark"], env=refusing, capture_output=True, check=True).stdout
+    profile = json.loads(written)
+    assert profile.keys() == get_target("nnapi").hardware_type.model_fields.keys()
+    assert profile["float_gmacs"] == 0.001 < profile["float_depthwise_gmacs"]
+    options = edgesmith.options.CompileOptions(hardware=profile)
+    assert get_target("nnapi").survey(two_parts.graph, options)[0].device == "cpu"
+
+
+def test_the_support_table_is_current():
+    assert support_table() in (ROOT / "docs/nnapi.md").read_text(), "run python -m benchmarks.nnapi_tables"
