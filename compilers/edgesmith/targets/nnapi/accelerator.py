@@ -31,11 +31,12 @@ class NnapiProgram(Program):
 
 
 class NnapiAccelerator(Accelerator[NnapiProgram]):
+    about = "NNAPI"
     falls_back = True
 
     def __init__(self, hardware: NnapiHardware, request: Request) -> None:
         self.hardware, self.request, self.level = hardware, request, hardware.api_level
-        self.about, self.launch_us = f"NNAPI (API {self.level})", hardware.launch_us
+        self.launch_us = hardware.launch_us
         self._requantised = functools.cache(requantised)
         self._operations = functools.cache(self._operations_alone)
         self._modelled_us: dict[Node, float] = {}
