@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from edgesmith.errors import EdgesmithError
-from edgesmith_cli import bundles, models, provenance
+from edgesmith_cli import bundles, models, provenance, tta
 from edgesmith_cli.check import check
 from edgesmith_cli.exploration import explore
 from edgesmith_cli.serve import serve
@@ -23,6 +23,7 @@ app.command()(bundles.run)
 app.command()(bundles.evaluate)
 app.command()(explore)
 app.command()(check)
+app.add_typer(tta.app, name="tta")
 app.command()(provenance.rebuild)
 app.command("import-log")(provenance.import_log)
 
