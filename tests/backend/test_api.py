@@ -7,33 +7,7 @@ from fastapi.testclient import TestClient
 
 from edgesmith_backend.jobs import Outcome
 from edgesmith_backend.tables import Status
-
-
-def created(response):
-    assert response.status_code == 201, response.text
-    return response.json()
-
-
-def refused(response, status):
-    assert response.status_code == status, response.text
-    assert set(response.json()) == {"code", "detail", "fields"}
-    return response.json()["detail"]
-
-
-def upload(api, to="models", **fields):
-    return created(api.post(f"/{to}", files={"file": ("net.onnx", b"bytes")}, data=fields))["id"]
-
-
-def build(api, model, **options):
-    return created(api.post(f"/models/{model}/builds", json={"target": "cpu", "options": options}))["id"]
-
-
-def run(api, build_id, **arguments):
-    return created(api.post(f"/builds/{build_id}/runs", **arguments))["id"]
-
-
-def ids(api, path):
-    return [item["id"] for item in api.get(path).json()["items"]]
+from tests.backend.calls import build, created, ids, refused, run, upload
 
 
 def test_an_upload_is_stored_once_under_its_hash(api, services):
@@ -82,9 +56,9 @@ def test_a_data_set_is_kept_until_the_jobs_that_need_it_have_ended(api):
     user = run(api, built["id"], json={"dataset_id": dataset})
     assert built["stage"] == "Waiting for the data set"
     assert api.get(f"/runs/{user}").json()["stage"] == "Waiting for the build and the data set"
-    for job in (f"/runs/{user}", f"/builds/{built['id']}"):
+    for job in (user, built["id"]):
         assert "still need" in refused(api.delete(f"/datasets/{dataset}"), 409)
-        api.post(f"{job}/cancel")
+        api.post(f"/jobs/{job}/cancel")
     assert api.delete(f"/datasets/{dataset}").status_code == 204
     kept = api.get(f"/runs/{user}").json()
     assert (kept["dataset_id"], kept["dataset_name"]) == (None, "net.onnx")
@@ -139,7 +113,7 @@ def test_a_build_inherits_the_models_dimensions(api):
 def test_a_model_is_inspected_again_only_after_the_last_time_has_ended(api):
     model = upload(api, options='{"dims": {"n": 2}}')
     refused(api.post(f"/models/{model}/inspect"), 409)
-    assert api.post(f"/models/{model}/cancel").json()["status"] == "cancelled"
+    assert api.post(f"/jobs/{model}/cancel").json()["status"] == "cancelled"
     again = api.post(f"/models/{model}/inspect").json()
     assert (again["status"], again["cancel_requested"]) == ("queued", False)
     assert again["options"] == {"dims": {"n": 2}}

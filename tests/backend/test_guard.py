@@ -12,8 +12,8 @@ def operations(app):
             yield method, re.sub(r"{\w+}", "0", path).removeprefix("/api/v1"), operation
 
 
-@pytest.mark.parametrize("header", ["", "Bearer", "Bearer wrong", f"Basic {TOKEN}", f"Bearer {TOKEN}x"])
-def test_every_call_but_health_needs_the_token(app, api, header):
+@pytest.mark.parametrize("header", ["", f"Bearer {TOKEN}x"])
+def test_every_call_but_health_and_signing_in_needs_a_token(app, api, header):
     open_calls = []
     for method, path, operation in operations(app):
         response = api.request(method, path, headers={"Authorization": header})
@@ -28,6 +28,11 @@ def test_every_call_but_health_needs_the_token(app, api, header):
         ("get", "/session", 200),
         ("post", "/session", 422),
     ]
+
+
+@pytest.mark.parametrize("header", ["Bearer", "Bearer wrong", f"Basic {TOKEN}", TOKEN])
+def test_a_malformed_header_is_no_token(api, header):
+    assert api.get("/models", headers={"Authorization": header}).status_code == 401
 
 
 def post_endless_upload(app, token, length=None):

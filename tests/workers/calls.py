@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 
-# Each job is a new process. Where bytecode may not be written, most of its time goes to compiling Python.
+# A server is three programs. Where bytecode may not be written, much of their start goes to compiling Python.
 CACHED_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 
 

@@ -1,6 +1,7 @@
 """Data sets of every kind serve runs, accuracy and quantisation."""
 
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -50,9 +51,20 @@ def test_stored_data_sets_calibrate_validate_and_score_a_build(server, tmp_path)
     for run in (on_images, on_table):
         ended = server.succeeded("runs", run["id"])
         assert (ended["summary"]["accuracy"], ended["report"]["labelled"]) == (ACCURACY, COUNT)
+    confusion = server.get("runs", on_images["id"])["report"]["confusion"]
+    assert confusion["classes"] == CLASSES
+    cells = {(cell["actual"], cell["predicted"]): cell["count"] for cell in confusion["cells"]}
+    assert cells == {(0, 0): 6, (1, 1): 6, (2, 2): 6, (1, 0): 2, (2, 1): 2, (0, 2): 2}
     np.testing.assert_array_equal(arrays(server, on_table, "inputs")["image"][:, 0], VALUES)
     np.testing.assert_array_equal(arrays(server, on_table, "outputs")["scores"].argmax(-1).ravel(), COLOURS)
     assert "is 16 x 16 pixels" in error_of(server, "runs", unsized)
+
+    with zipfile.ZipFile(tmp_path / "photos.zip") as photos:
+        green = {"file": ("dropped", photos.read("green/1.png"))}
+    trial = server.succeeded("trials", server.post(f"/builds/{build}/trials", files=green)["id"])["report"]
+    assert trial["compiled"][0]["label"] == trial["reference"][0]["label"] == "green" and trial["agrees"]
+    assert trial["reference"][0]["score"] == pytest.approx(VALUES[1, 1].mean(), abs=0.02)
+    assert 0 < trial["largest_difference"] < 0.02 and "float" in trial["reference_name"]
 
     described = {"kind": "images", "samples": COUNT, "labelled": True, "arrays": [], "classes": CLASSES}
     assert server.get("datasets", images)["report"] == described
@@ -60,6 +72,8 @@ def test_stored_data_sets_calibrate_validate_and_score_a_build(server, tmp_path)
     assert server.get("datasets", pixels)["summary"] == {"kind": "arrays", "samples": None, "labelled": False}
     assert server.client.delete(f"/datasets/{images}").status_code == 204
     assert server.get("runs", on_images["id"])["report"]["accuracy"] == ACCURACY
+    server.post(f"/jobs/{unsized['id']}/retry")
+    assert "was deleted" in error_of(server, "runs", unsized)
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,5 @@
 """Models go from upload to outputs through a real server and worker."""
 
-import re
-
 import numpy as np
 
 from tests.support.service import OFFSETS, save_small_model
@@ -33,6 +31,7 @@ def test_a_free_dimension_can_be_pinned_at_upload_later_or_in_a_build(server, tm
     pinned_build = build(server, model, dims={"rows": 3})
     pinned_upload = server.upload(path, options='{"dims": {"rows": 2}}')
     assert '"rows"' in error_of(server, "models", model)
+    assert server.get("models", model["id"])["error_details"]["dims"] == ["rows"]
     server.post(f"/models/{model['id']}/inspect", json={"dims": {"rows": 5}})
 
     assert server.succeeded("models", pinned_upload["id"])["report"]["inputs"][0]["shape"] == [1, 2, 4]
@@ -70,7 +69,9 @@ def test_budgets_and_threads_reach_the_compiler(server):
     threaded = build(server, model, threads=2)
     error = error_of(server, "builds", missed)
     assert "No plan fits in 1,024 bytes of RAM" in error
-    smallest = int(re.search(r"--ram (\d+)", error)[1])
+    details = server.get("builds", missed["id"])["error_details"]
+    smallest = details["smallest_ram_bytes"]
+    assert details["code"] == "budget" and f"--ram {smallest}" in error
     fitted = server.succeeded("builds", build(server, model, ram=smallest, flash="1MiB")["id"])
     threaded = server.succeeded("builds", threaded["id"])
     assert fitted["summary"]["arena_bytes"] <= smallest < threaded["summary"]["arena_bytes"]

@@ -9,6 +9,7 @@ from edgesmith.formats.nnl.checking import SourceError, check
 from edgesmith.options import ImportOptions
 from edgesmith.report.graph import model_report
 from edgesmith.targets import get_target
+from edgesmith.targets.tta.diagram import diagram
 from edgesmith.targets.tta.hardware import TtaHardware
 from edgesmith_workers.orders import HardwareOrder, JobFolder, NnlOrder, Result
 
@@ -25,8 +26,6 @@ def check_hardware(order: HardwareOrder) -> Result:
         hardware = get_target(order.target).hardware(order.description)
         report: dict[str, Any] = {"values": hardware.model_dump(mode="json"), "fields": []}
         if isinstance(hardware, TtaHardware):
-            from edgesmith.targets.tta.diagram import diagram
-
             report["machine"] = diagram(hardware).model_dump(mode="json")
     except EdgesmithError as error:
         return Result(report={"values": None, "fields": _faults(error)})

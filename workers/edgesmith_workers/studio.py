@@ -12,18 +12,16 @@ from pathlib import Path
 from types import FrameType
 
 import uvicorn
-from pydantic import ValidationError
-from sqlalchemy.exc import DBAPIError
 
 from edgesmith.errors import OptionError
 from edgesmith_backend.access import tokens
 from edgesmith_backend.app import create_app
 from edgesmith_backend.services import Services
-from edgesmith_backend.settings import ENV_PREFIX, Settings
-from edgesmith_migrations import NewerDatabaseError, upgrade
+from edgesmith_backend.settings import ENV_PREFIX
 from edgesmith_workers.checker import Checker
 from edgesmith_workers.embedded import embedded_worker
 from edgesmith_workers.logs import configure_logging
+from edgesmith_workers.startup import migrate, read_settings, unusable_folder
 
 # A worker whose server was killed holds the lock for a moment longer, while it gives back its jobs.
 LOCK_WAIT_SECONDS = 4
@@ -43,17 +41,15 @@ class _Server(uvicorn.Server):
 def run_studio(host: str, port: int, data: Path | None, say: Callable[[str], None]) -> None:
     """Returns after Ctrl-C or SIGTERM, when every process that it started has ended."""
     configure_logging()
-    settings = _read_settings(data)
+    settings = read_settings(data)
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
         try:
             services = stack.enter_context(closing(Services(settings)))
             lock = stack.enter_context(_sole_use(settings.data))
         except OSError as error:
-            raise OptionError(
-                f"Cannot keep data in {settings.data}: {error.strerror}. Choose another folder with --data."
-            ) from None
-        _migrate(services)
+            raise unusable_folder(settings, error) from None
+        migrate(services)
         if settings.broker_url is None:
             # This makes the broker's tables before two processes race to, and drops delivered messages.
             services.celery.control.purge()
@@ -71,14 +67,6 @@ def run_studio(host: str, port: int, data: Path | None, say: Callable[[str], Non
         stack.enter_context(embedded_worker(settings, lock))
         say(_welcome(services, _url(listener)))
         server.run([listener])
-
-
-def _read_settings(data: Path | None) -> Settings:
-    try:
-        return Settings() if data is None else Settings(data=data)
-    except ValidationError as error:
-        findings = [f"{ENV_PREFIX}{str(item['loc'][0]).upper()}: {item['msg']}" for item in error.errors()]
-        raise OptionError(f"Bad setting: {'; '.join(findings)}.") from None
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -112,17 +100,6 @@ def _sole_use(data: Path) -> Iterator[int]:
                     ) from None
                 time.sleep(0.1)
         yield file.fileno()
-
-
-def _migrate(services: Services) -> None:
-    try:
-        upgrade(services.engine)
-    except NewerDatabaseError as error:
-        raise OptionError(
-            f"The database is from a later Edgesmith (revision {error}). Upgrade, or choose another --data."
-        ) from None
-    except DBAPIError as error:
-        raise OptionError(f"Cannot use the database {services.engine.url}: {error.orig}.") from None
 
 
 def _welcome(services: Services, url: str) -> str:

@@ -2,15 +2,15 @@
 
 import edgesmith
 from edgesmith.errors import EdgesmithError
+from edgesmith.exploration import explore
 from edgesmith.options import CompileOptions, ImportOptions
 from edgesmith.passes import CANONICAL, run_passes
+from edgesmith.targets.survey import survey
 from edgesmith.targets.tta.sweep import SweepRequest
 from edgesmith_workers.orders import JobFolder, Result, SupportOrder, SweepOrder
 
 
 def support(order: SupportOrder, folder: JobFolder) -> Result:
-    from edgesmith.targets.survey import survey
-
     folder.announce("Reading the model")
     importing = {name: value for name, value in order.options.items() if name in ImportOptions.model_fields}
     graph = run_passes(edgesmith.load(order.model, **importing).graph, CANONICAL)
@@ -27,8 +27,6 @@ def support(order: SupportOrder, folder: JobFolder) -> Result:
 
 
 def sweep(order: SweepOrder, folder: JobFolder) -> Result:
-    from edgesmith.exploration import explore
-
     folder.announce("Reading the model")
     request = SweepRequest.parse({"vary": order.vary})
     report = explore(order.model, request, calibration=order.calibration, **order.options)

@@ -15,7 +15,8 @@ from pydantic import ByteSize
 
 from edgesmith_workers.nursery import kill_group
 
-POLL_SECONDS = 0.1
+# Each look at the memory reads the whole table of processes.
+POLL_SECONDS = 0.25
 
 
 @dataclass(frozen=True)

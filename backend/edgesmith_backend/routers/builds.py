@@ -10,10 +10,8 @@ from edgesmith_backend.options import over_datasets, over_model
 from edgesmith_backend.removal import remove_builds
 from edgesmith_backend.routers.common import (
     ListingDep,
-    ServicesDep,
     SessionDep,
     Text,
-    cancel,
     equal,
     find,
     find_dataset,
@@ -49,8 +47,6 @@ def _datasets(session: Session, body: Compilation, project_id: str) -> dict[str,
 
 
 def new_build(session: Session, model: Model, target: str, body: Compilation) -> Build:
-    # An unknown target or bad hardware is refused now, and not by a failed job.
-    get_target(target).hardware(body.options.hardware)
     named = _datasets(session, body, model.project_id)
     datasets = list(dict.fromkeys(named.values()))
     options = over_model(model, body.options)
@@ -73,6 +69,8 @@ def new_build(session: Session, model: Model, target: str, body: Compilation) ->
 @router.post("/models/{model_id}/builds", status_code=201)
 def create_build(session: SessionDep, maker: MakerDep, model_id: str, body: BuildRequest) -> BuildItem:
     """Queues a build. It waits for its data sets, but reads the model's file itself."""
+    # An unknown target or bad hardware is refused now, and not by a failed job.
+    get_target(body.target).hardware(body.options.hardware)
     build = new_build(session, find(session, Model, model_id), body.target, body)
     build.label, build.fresh = body.label, body.fresh
     return BuildItem.model_validate(maker.store(build, body))
@@ -108,12 +106,6 @@ def change_build(session: SessionDep, build_id: str, body: BuildChange) -> Build
     build.label = body.label
     session.commit()
     return BuildItem.model_validate(build)
-
-
-@router.post("/builds/{build_id}/cancel")
-def cancel_build(services: ServicesDep, session: SessionDep, build_id: str) -> BuildItem:
-    """Stops the build, if it has not ended."""
-    return BuildItem.model_validate(cancel(services, session, Build, build_id))
 
 
 @router.delete("/builds/{build_id}", status_code=204)

@@ -11,10 +11,9 @@ from sqlalchemy.orm import Session, undefer
 from edgesmith_backend.access.caller import Caller, is_id, missing
 from edgesmith_backend.schemas.common import ONE_LINE
 from edgesmith_backend.services import Services
-from edgesmith_backend.tables import UNFINISHED, Dataset, Entity, Job, Member, Project, Role, Status
+from edgesmith_backend.tables import UNFINISHED, Dataset, Entity, Job, Project, Role, Status
 
 E = TypeVar("E", bound=Entity)
-J = TypeVar("J", bound=Job)
 
 ZIP = "application/zip"
 BYTES = "application/octet-stream"
@@ -154,20 +153,10 @@ def find_dataset(session: Session, field: str, dataset_id: str, project_id: str)
 def destination(session: Session, caller: Caller, project_id: str | None) -> str:
     """The project that takes an upload: the one named, or else the caller's own, which is made on first use."""
     if project_id is None and session.get(Project, caller.user_id) is None:
-        add_own_project(session, caller.user_id, caller.name)
+        session.add(Project.own(caller.user_id, caller.name))
         session.commit()
     caller.require(session, Project, project_id or caller.user_id, Role.editor)
     return project_id or caller.user_id
-
-
-def add_own_project(session: Session, user_id: str, name: str) -> None:
-    members = [Member(user_id=user_id, role=Role.editor)]
-    session.add(Project(id=user_id, name=f"{name}'s models", members=members))
-
-
-def cancel(services: Services, session: Session, table: type[J], job_id: str) -> J:
-    services.jobs.cancel(job_id)
-    return find(session, table, job_id)
 
 
 def require_success(job: Job) -> None:

@@ -12,7 +12,6 @@ from edgesmith_backend.routers.common import (
     ServicesDep,
     SessionDep,
     Text,
-    cancel,
     download,
     file_response,
     find,
@@ -63,12 +62,6 @@ def download_conversion(services: ServicesDep, session: SessionDep, conversion_i
     return download(
         services, conversion, conversion.file_blob, filename, ZIP if filename.endswith(".zip") else BYTES
     )
-
-
-@router.post("/conversions/{conversion_id}/cancel")
-def cancel_conversion(services: ServicesDep, session: SessionDep, conversion_id: str) -> ConversionItem:
-    """Stops the conversion, if it has not ended."""
-    return ConversionItem.model_validate(cancel(services, session, Conversion, conversion_id))
 
 
 @router.delete("/conversions/{conversion_id}", status_code=204)

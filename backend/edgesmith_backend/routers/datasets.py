@@ -15,7 +15,6 @@ from edgesmith_backend.routers.common import (
     ServicesDep,
     SessionDep,
     Text,
-    cancel,
     containing,
     destination,
     find,
@@ -66,12 +65,6 @@ def change_dataset(session: SessionDep, dataset_id: str, body: DatasetChange) ->
 @router.get("/datasets/{dataset_id}")
 def get_dataset(session: SessionDep, dataset_id: str) -> DatasetDetail:
     return DatasetDetail.model_validate(find(session, Dataset, dataset_id, with_report=True))
-
-
-@router.post("/datasets/{dataset_id}/cancel")
-def cancel_dataset(services: ServicesDep, session: SessionDep, dataset_id: str) -> DatasetItem:
-    """Stops the reading, if it has not ended."""
-    return DatasetItem.model_validate(cancel(services, session, Dataset, dataset_id))
 
 
 @router.delete("/datasets/{dataset_id}", status_code=204)

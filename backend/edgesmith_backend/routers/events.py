@@ -1,7 +1,7 @@
 """Live progress, as server-sent events. A stream reads the database, and checks its caller's rights each time."""
 
-import asyncio
 import time
+from asyncio import sleep
 from collections.abc import AsyncIterator, Callable
 from datetime import datetime, timedelta
 from typing import Annotated, Any
@@ -63,7 +63,7 @@ def _stream(
                 yield b"".join(found) or b":\n\n"
             if END in found or time.monotonic() >= deadline or services.closing.is_set():
                 return
-            await asyncio.sleep(POLL_SECONDS)
+            await sleep(POLL_SECONDS)
 
     return StreamingResponse(events(), media_type=MEDIA_TYPE, headers={"X-Accel-Buffering": "no"})
 

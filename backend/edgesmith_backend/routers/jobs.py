@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.removal import remove_builds, remove_jobs, remove_models
-from edgesmith_backend.routers.common import ListingDep, ServicesDep, SessionDep, cancel, find
+from edgesmith_backend.routers.common import ListingDep, ServicesDep, SessionDep, find
 from edgesmith_backend.routers.datasets import delete_dataset
 from edgesmith_backend.schemas.common import JobItem, JobPage, LogItem
 from edgesmith_backend.tables import Build, Dataset, Job, LogLine, Model
@@ -48,7 +48,8 @@ def get_job_log(
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(services: ServicesDep, session: SessionDep, job_id: str) -> JobItem:
     """Stops the job, if it has not ended."""
-    return JobItem.model_validate(cancel(services, session, Job, job_id))
+    services.jobs.cancel(job_id)
+    return get_job(session, job_id)
 
 
 @router.post("/jobs/{job_id}/retry")

@@ -21,7 +21,6 @@ from edgesmith_backend.routers.common import (
     ServicesDep,
     SessionDep,
     Text,
-    cancel,
     containing,
     destination,
     download,
@@ -178,12 +177,6 @@ def inspect_model(
     if not services.jobs.inspect_again(model.id, values):
         raise HTTPException(409, "The model is being inspected. Wait for that to end, or cancel it.")
     return ModelItem.model_validate(find(session, Model, model_id))
-
-
-@router.post("/models/{model_id}/cancel")
-def cancel_model(services: ServicesDep, session: SessionDep, model_id: str) -> ModelItem:
-    """Stops the inspection, if it has not ended."""
-    return ModelItem.model_validate(cancel(services, session, Model, model_id))
 
 
 @router.delete("/models/{model_id}", status_code=204)

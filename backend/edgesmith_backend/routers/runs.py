@@ -14,7 +14,6 @@ from edgesmith_backend.routers.common import (
     ServicesDep,
     SessionDep,
     Text,
-    cancel,
     download,
     find,
     find_dataset,
@@ -73,12 +72,6 @@ def download_run_outputs(services: ServicesDep, session: SessionDep, run_id: str
     """The arrays that the bundle computed, as `.npz`."""
     run = find(session, Run, run_id)
     return download(services, run, run.outputs_blob, "outputs.npz")
-
-
-@router.post("/runs/{run_id}/cancel")
-def cancel_run(services: ServicesDep, session: SessionDep, run_id: str) -> RunItem:
-    """Stops the run, if it has not ended."""
-    return RunItem.model_validate(cancel(services, session, Run, run_id))
 
 
 @router.delete("/runs/{run_id}", status_code=204)

@@ -2,6 +2,7 @@
 
 from sqlalchemy import select
 
+from edgesmith.targets import get_target
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.options import over_model
 from edgesmith_backend.reuse import compiler_version, fingerprint
@@ -60,6 +61,7 @@ def get_support(session: SessionDep, support_id: str) -> SupportDetail:
 def create_sweep(session: SessionDep, maker: MakerDep, model_id: str, body: SweepJobRequest) -> StudyItem:
     """Compiles and simulates the model on each variant of the machine in `options.hardware`."""
     model = find(session, Model, model_id)
+    get_target("tta").hardware(body.options.hardware)
     # A sweep takes what a build for tta takes. This one is never stored.
     like = new_build(
         session, model, "tta", Compilation(options=body.options, calibration_id=body.calibration_id)

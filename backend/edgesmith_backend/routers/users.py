@@ -8,7 +8,7 @@ from sqlalchemy import delete, select
 from edgesmith_backend.access import passwords, tokens
 from edgesmith_backend.access.caller import missing
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.routers.common import CallerDep, PagingDep, SessionDep, add_own_project, find
+from edgesmith_backend.routers.common import CallerDep, PagingDep, SessionDep, find
 from edgesmith_backend.routers.making import MakerDep
 from edgesmith_backend.schemas.people import (
     NewToken,
@@ -50,7 +50,7 @@ def create_user(session: SessionDep, maker: MakerDep, body: UserRequest) -> User
     user = User(name=body.name, admin=body.admin, password_hash=passwords.hashed(body.password))
     user = maker.store(user, body.name, body.admin, conflict=taken)
     if session.scalar(select(Project.id).where(Project.id == user.id)) is None:
-        add_own_project(session, user.id, user.name)
+        session.add(Project.own(user.id, user.name))
         session.commit()
     return UserItem.model_validate(user)
 

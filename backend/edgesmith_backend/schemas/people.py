@@ -1,21 +1,26 @@
 """Users, sessions, tokens and projects."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from edgesmith_backend.schemas.common import Note, Page, Reply, Request, Title
 from edgesmith_backend.tables import Role
 
 
-def fold_name(name: object) -> object:
-    return name.strip().lower() if isinstance(name, str) else name
+def fold_name(name: str) -> str:
+    return name.strip().lower()
 
 
-UserName = Annotated[
-    str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9._@+-]{0,99}$"), BeforeValidator(fold_name)
-]
+def _user_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._@+-]*", fold_name(name)):
+        raise ValueError("use letters and digits of ASCII, and after the first also . _ @ + -")
+    return fold_name(name)
+
+
+UserName = Annotated[str, StringConstraints(max_length=100), AfterValidator(_user_name)]
 NewPassword = Annotated[str, StringConstraints(min_length=10, max_length=1000)]
 Secret = Annotated[str, StringConstraints(max_length=1000)]
 
@@ -47,7 +52,7 @@ class PasswordChange(Request):
 class SignIn(Request):
     """A name and a password, or a token."""
 
-    name: Annotated[str, StringConstraints(max_length=100), BeforeValidator(fold_name)] | None = None
+    name: Annotated[str, StringConstraints(max_length=100), AfterValidator(fold_name)] | None = None
     password: Secret | None = None
     token: Secret | None = None
 

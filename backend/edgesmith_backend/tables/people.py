@@ -20,8 +20,8 @@ class TokenKind(enum.StrEnum):
     session = "session"  # a browser's cookie
 
 
-def _owned_by(table: str, **more: bool) -> Mapped[str]:
-    return mapped_column(ForeignKey(f"{table}.id", ondelete="CASCADE"), **more)  # type: ignore[arg-type]
+def _owned_by(table: str, primary_key: bool = False, index: bool = False) -> Mapped[str]:
+    return mapped_column(ForeignKey(f"{table}.id", ondelete="CASCADE"), primary_key=primary_key, index=index)
 
 
 class User(Entity):
@@ -68,6 +68,10 @@ class Project(Entity):
     name: Mapped[str]
     description: Mapped[str] = mapped_column(default="")
     members: Mapped[list["Member"]] = relationship(cascade="all, delete-orphan", passive_deletes=True)
+
+    @classmethod
+    def own(cls, user_id: str, name: str) -> "Project":
+        return cls(id=user_id, name=f"{name}'s models", members=[Member(user_id=user_id, role=Role.editor)])
 
 
 class Member(Base):

@@ -1,0 +1,159 @@
+"""The API under 50 clients with 10,000 stored builds, and its memory during a 500 MB upload.
+
+python -m benchmarks.service_load [--seconds N] [--database-url URL --broker-url URL]
+
+Each client is a signed-in editor who makes two calls a second, whatever the answers' times, as a page that
+polls does. A call's time counts from when it was due. The stored builds are copies of one real build's row.
+"""
+
+import argparse
+import http.client
+import random
+import statistics
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+
+import psutil
+from sqlalchemy import insert, select
+
+from edgesmith_backend.services import Services
+from edgesmith_backend.settings import Settings
+from edgesmith_backend.tables import Build, Job, Model, new_id
+from tests.support.server import Server, running_server
+
+CLIENTS, CALLS_PER_SECOND = 50, 2
+MODELS, BUILDS = 200, 10_000
+UPLOAD_BYTES = 500 * 10**6
+MOST_MS, MOST_GROWTH_BYTES = 200, 100 * 10**6
+
+CALLS = {
+    "List of builds": "/builds",
+    "List of builds, a deep page": "/builds?offset={offset}",
+    "List of a model's builds": "/builds?model_id={model}",
+    "List of models": "/models?latest=true&project_id={project}",
+    "A baseline by its label": "/builds?label=main&target=cpu&status=succeeded&limit=1",
+    "Status of a job": "/jobs/{build}",
+    "A build with its report": "/builds/{build}",
+}
+
+
+def store_copies(services: Services, table: type[Job], original: str, changes: list[dict]) -> list[str]:
+    ids = [new_id() for _ in changes]
+    with services.engine.begin() as connection:
+        for part in (Job.__table__, table.__table__):
+            row = connection.execute(select(part).where(part.c.id == original)).one()._asdict()
+            rows = [row | {"id": new} for new in ids]
+            for at, (copy, change) in enumerate(zip(rows, changes, strict=True)):
+                if part is Job.__table__:
+                    copy["created_at"] = copy["changed_at"] = row["created_at"] - timedelta(minutes=at + 1)
+                else:
+                    copy |= change
+            connection.execute(insert(part), rows)
+    return ids
+
+
+def fill(server: Server, settings: Settings) -> tuple[dict[str, list], str]:
+    """What the calls may name, and the token of a user who is no administrator."""
+    model = server.succeeded("models", server.post("/examples/residual_int8")["id"])
+    build = server.succeeded(
+        "builds", server.post(f"/models/{model['id']}/builds", json={"target": "cpu"})["id"]
+    )
+    with closing(Services(settings)) as services:
+        models = store_copies(services, Model, model["id"], [{"series_id": new_id()} for _ in range(MODELS)])
+        changes = [
+            {"model_id": models[at % MODELS], "label": None if at % 50 else "main"} for at in range(BUILDS)
+        ]
+        builds = store_copies(services, Build, build["id"], changes)
+
+    user = {"name": f"load-{new_id()}", "password": new_id()}
+    server.post("/users", json=user)
+    members = f"/projects/{model['project_id']}/members"
+    server.client.put(f"{members}/{user['name']}", json={"role": "editor"}).raise_for_status()
+    as_user = {"Authorization": "", "X-CSRF-Token": server.post("/session", json=user)["csrf_token"]}
+    token = server.post("/tokens", json={"name": "load"}, headers=as_user)["token"]
+    return {
+        "model": models,
+        "build": builds,
+        "project": [model["project_id"]],
+        "offset": range(BUILDS),
+    }, token
+
+
+def one_client(
+    url: str, token: str, named: dict[str, list], seconds: float, seed: int
+) -> list[tuple[str, float]]:
+    """`http.client`, since the clients share the machine with the server and should take little of it."""
+    chance, times = random.Random(seed), []
+    start = time.monotonic() + chance.random() / CALLS_PER_SECOND
+    with closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)) as connection:
+        for turn in range(int(seconds * CALLS_PER_SECOND)):
+            name = chance.choice(list(CALLS))
+            path = CALLS[name].format(**{key: chance.choice(values) for key, values in named.items()})
+            due = start + turn / CALLS_PER_SECOND
+            time.sleep(max(0, due - time.monotonic()))
+            connection.request("GET", f"/api/v1{path}", headers={"Authorization": f"Bearer {token}"})
+            response = connection.getresponse()
+            body = response.read()
+            assert response.status == 200, f"{path}: {response.status} {body[:200]}"
+            times.append((name, 1000 * (time.monotonic() - due)))
+    return times
+
+
+def upload_growth(server: Server, folder: Path) -> int:
+    """The most that the API's resident memory rises during an upload."""
+    with (folder / "large.onnx").open("wb") as file:
+        file.truncate(UPLOAD_BYTES)
+    process, done = psutil.Process(server.process.pid), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not done.wait(0.01):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    model = server.upload(folder / "large.onnx")
+    done.set()
+    assert model["size_bytes"] == UPLOAD_BYTES
+    return max(sizes) - sizes[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=30)
+    parser.add_argument("--database-url", help="of an empty database; by default SQLite")
+    parser.add_argument("--broker-url")
+    arguments = parser.parse_args()
+    urls = {name: url for name in ("database_url", "broker_url") if (url := getattr(arguments, name))}
+
+    times = defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder, running_server(folder, **urls) as server:
+        named, token = fill(server, Settings(data=Path(folder) / "data", **urls))
+        process = psutil.Process(server.process.pid)
+        busy = sum(process.cpu_times()[:2])
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            for calls in pool.map(
+                lambda seed: one_client(server.url, token, named, arguments.seconds, seed), range(CLIENTS)
+            ):
+                for name, milliseconds in calls:
+                    times[name].append(milliseconds)
+        busy = sum(process.cpu_times()[:2]) - busy
+        growth = upload_growth(server, Path(folder))
+
+    slowest = {name: statistics.quantiles(times[name], n=20)[-1] for name in CALLS}
+    print("| Call | Calls | Median (ms) | 95th percentile (ms) |\n| --- | ---: | ---: | ---: |")
+    for name, tail in slowest.items():
+        print(f"| {name} | {len(times[name])} | {statistics.median(times[name]):.0f} | {tail:.0f} |")
+    print(f"\nThe API took {1000 * busy / sum(map(len, times.values())):.1f} ms of CPU time a call.")
+    print(f"A 500 MB upload added {growth / 10**6:.0f} MB to its memory. All figures are measured.")
+    assert max(slowest.values()) < MOST_MS, f"a 95th percentile is over {MOST_MS} ms"
+    assert growth < MOST_GROWTH_BYTES
+
+
+if __name__ == "__main__":
+    main()
