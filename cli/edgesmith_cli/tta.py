@@ -15,7 +15,6 @@ from edgesmith.targets.tta.simulator import Simulator, Use
 from edgesmith_cli.arguments import Json
 from edgesmith_cli.output import print_json, print_notes, print_table, say
 
-
 app = typer.Typer(
     help="Assemble and simulate programs of transport-triggered machines.", rich_markup_mode=None
 )

@@ -88,7 +88,8 @@ def _unit_terminal(unit: FunctionUnit, term: str, rest: list[str]) -> Terminal:
 
 
 def _connected(machine: Machine, bus: Bus, term: str, writes: bool) -> list[Terminal]:
-    options, reachable = [], []
+    options = []
+    reachable: list[str] = []
     for terminal in _terminals(machine, term):
         port = terminal.port_in(machine)
         socket = port.input if writes else port.output

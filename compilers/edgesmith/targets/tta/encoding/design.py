@@ -137,7 +137,7 @@ def _fitted_slot(bus: Bus, moves: list[Move], sparse: bool) -> Slot:
 
 
 def fixed_width(family: Iterable[Machine], machine: Machine) -> int:
-    """The bits of an instruction if every guard, source and destination field had the one width that suits the family."""
+    """The bits of an instruction with one width for each kind of field, the widest in the family."""
     slots = [slot for member in (*family, machine) for slot in machine_encoding(member).buses]
     widest = (
         max(slot.guard_bits for slot in slots)

@@ -59,8 +59,8 @@ class Slot:
 
     name: str
     guards: tuple[Guard, ...] = ()
-    source: Field = Field(0, ())  # noqa: RUF009
-    destination: Field = Field(0, ())  # noqa: RUF009
+    source: Field = Field(0, ())
+    destination: Field = Field(0, ())
     long_immediate_bits: int = 0
 
     @property

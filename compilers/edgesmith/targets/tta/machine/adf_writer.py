@@ -22,7 +22,7 @@ SEGMENT = "seg1"
 def write_adf(machine: Machine) -> str:
     root = Element("adf", version="1.8")
     if extension := extension_of(machine):
-        root.append(ProcessingInstruction(TARGET, extension))  # type: ignore[arg-type]
+        root.append(ProcessingInstruction(TARGET, extension))
     if machine.little_endian:
         SubElement(root, "little-endian")
     for bus in machine.buses:

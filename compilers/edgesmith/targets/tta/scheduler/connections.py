@@ -105,6 +105,7 @@ def keep_connected(graph: Graph) -> Graph:
                 gaps = list(filter(None, obstacles.values()))
                 raise Gap(f"For {node.apply.name}: {gaps[0]}", [file for gap in gaps for file in gap.files])
         elif isinstance(node, Keep):
-            if gap := _gap(graph, _origins(graph, node.inputs[0]), [node.home.place], node.inputs[0].bits):
+            (datum,) = node.inputs
+            if gap := _gap(graph, _origins(graph, datum), [node.home.place], datum.bits):
                 raise gap
     return graph

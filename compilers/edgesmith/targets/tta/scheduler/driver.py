@@ -11,9 +11,9 @@ from edgesmith.targets.tta.scheduler.connections import Gap, keep_connected
 from edgesmith.targets.tta.scheduler.emitting import emit
 from edgesmith.targets.tta.scheduler.fabric import Cell, Fabric, Place
 from edgesmith.targets.tta.scheduler.graph import Graph
-from edgesmith.targets.tta.scheduler.straight import length_of, schedule_block
 from edgesmith.targets.tta.scheduler.modulo import pipeline
 from edgesmith.targets.tta.scheduler.placing import Placer
+from edgesmith.targets.tta.scheduler.straight import length_of, schedule_block
 
 MOST_ADDED_REGISTERS = 128
 
@@ -67,9 +67,8 @@ def _block(fabric: Fabric, allocation: Allocation, block: Block, choices: Choice
     kernels = [step for step in block.steps if isinstance(step, Kernel)]
     patterns = {}
     for kernel in kernels:
-        plain, body = (
-            keep_connected(Graph(fabric, allocation, kernel.body, kernel.kept, each)) for each in ({}, None)
-        )
+        plain = keep_connected(Graph(fabric, allocation, kernel.body, kernel.kept, patterns={}))
+        body = keep_connected(Graph(fabric, allocation, kernel.body, kernel.kept))
         if pattern := pipeline(body, kernel, free, _length(plain, free)):
             patterns[kernel] = pattern
         else:

@@ -8,8 +8,8 @@ from edgesmith.targets.tta.machine import Machine, MachineError, Register
 from edgesmith.targets.tta.scheduler.blocks import END, Block
 from edgesmith.targets.tta.scheduler.code import Constant, Symbol
 from edgesmith.targets.tta.scheduler.graph import Run
-from edgesmith.targets.tta.scheduler.straight import length_of
 from edgesmith.targets.tta.scheduler.placing import Placer
+from edgesmith.targets.tta.scheduler.straight import length_of
 
 
 def emit(machine: Machine, blocks: Mapping[Block, Placer], regions: list[str]) -> Program:
@@ -41,7 +41,7 @@ def _instructions(
         if not isinstance(constant, Symbol):
             return constant
         whole = labels[constant.label] - (labels[constant.since] if constant.since else 0)
-        return (whole >> constant.shift) % 2**constant.bits
+        return cut(whole >> constant.shift, constant.bits, signed=False)
 
     plain = next((name for name, written in machine.templates.items() if not written), None)
     if plain is None:

@@ -243,7 +243,8 @@ class Fabric:
             return 1
         key = (destination, bits)
         if key not in self._distances:
-            found, wave = {}, [destination]
+            found: dict[Place, int] = {}
+            wave = [destination]
             for moves in range(1, len(self.files) + 1):
                 open_files = [file for file in self.files if file not in found and file.width >= bits]
                 wave = [file for file in open_files if any(self.links(file, place, bits) for place in wave)]
@@ -271,4 +272,5 @@ def _survives(constant: Constant, bits: int, signed: bool, carrier: int, wanted:
     """Whether a field of so many bits, extended to the carrier's width, gives the wanted low bits of a word."""
     if isinstance(constant, Symbol):
         return min(constant.bits, wanted) <= min(bits - signed, carrier)
-    return (cut(constant, bits, signed) % 2**carrier - constant) % 2 ** min(wanted, WORD) == 0
+    carried = cut(cut(constant, bits, signed), carrier, signed=False)
+    return cut(carried - constant, min(wanted, WORD), signed=False) == 0

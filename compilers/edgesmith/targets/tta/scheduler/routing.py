@@ -72,7 +72,7 @@ class Router:
         mark = table.mark()
         first = max(table.free_since(cell, until) - lag, 0)
         table.take(cell, since, until)
-        time = self.move(datum, target, first, since - lag)
+        time = self._move_in_time(datum, target, first, since - lag)
         if time is None or not table.take(cell, time + lag, since - 1):
             table.undo(mark)
             return False
@@ -88,10 +88,21 @@ class Router:
             )
             mark = self.table.mark()
             if cell and self.move(datum, Target(cell, datum.bits), time, time) is not None:
-                if self.table.settle(name, Stay(cell, time + 1, time + 1, datum.bits, held=True)):
+                stay = Stay(cell, time + 1, time + 1, datum.bits, held=True)
+                if self.table.settle(name, stay):
                     return True
             self.table.undo(mark)
         return False
+
+    def _move_in_time(self, datum: Datum, target: Target, first: int, last: int) -> int | None:
+        """A detour arrives just in time for its deadline. If that cycle has no bus for it, it needs an earlier one."""
+        mark = self.table.mark()
+        for deadline in (last - early for early in (0, 1, 2, 4) if last - early >= first):
+            time = self.move(datum, target, first, deadline)
+            if time is not None or self.table.mark() == mark:
+                return time
+            self.table.undo(mark)
+        return None
 
     def _sources(self, datum: Datum, bits: int) -> list[Stay]:
         return [stay for stay in self.table.stays.get(datum, ()) if stay.readable and stay.bits >= bits]

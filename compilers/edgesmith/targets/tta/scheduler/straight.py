@@ -40,14 +40,15 @@ def schedule_block(graph: Graph, registers: dict[Place, list[Cell]]) -> Placer:
         if len(graph.nodes) <= MOST_NODES_TO_COMPARE and release != placer.times:
             found += attempt(order, release)
         return min(found, key=merit)[0]
-    for order in (graph.nodes, first_order):
+    for order in (first_order, graph.nodes):
         placer = Placer(graph, registers)
-        if not (failed := placer.place_all(order, {}, one_by_one=True)):
+        if not placer.place_all(order, {}, one_by_one=True):
             return placer
-    stuck = placer.router.stuck
-    held = [
-        datum
-        for datum, stays in placer.table.stays.items()
-        if any(s.held and not s.cell.place.is_file for s in stays)
-    ]
-    raise Shortage(max((datum.bits for datum in held or ([stuck] if stuck else failed.inputs)), default=1))
+    raise Shortage(_homeless_bits(placer))
+
+
+def _homeless_bits(placer: Placer) -> int:
+    """Of the value that blocks a port for want of a register, or else of the one that found no way."""
+    stays = [stay for each in placer.table.stays.values() for stay in each]
+    blocking = [stay.bits for stay in stays if stay.held and not stay.cell.place.is_file]
+    return max(blocking, default=placer.router.stuck.bits if placer.router.stuck else 1)
