@@ -22,13 +22,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from edgesmith.codegen.text import identifier
 from edgesmith.errors import OptionError, ToolchainError
-from edgesmith.ir import Graph
+from edgesmith.ir import Graph, Tensor
+from edgesmith.ir.tensor import FLOAT
 from edgesmith.schedule.storage import Storages
 from edgesmith.targets.c import toolchain
 from edgesmith.targets.opencl import runner
 from edgesmith.targets.opencl.arena import ALIGNMENT, Arena, aligned
 from edgesmith.targets.opencl.context import Buffers, Context
-from edgesmith.targets.opencl.kernel import Constant, Launch
+from edgesmith.targets.opencl.kernel import Constant, Kernel, Launch, Touch, Views
 from edgesmith.targets.opencl.kernels.choose import family_of, layers_of
 from edgesmith.targets.opencl.kernels.family import Family, Schedule
 from edgesmith.targets.opencl.sources import Sources, WeightsFile
@@ -157,17 +158,38 @@ def store(found: dict[str, dict[str, int]], device: str) -> Path:
     return path
 
 
+class _Delay(Kernel):
+    """Keeps a GPU busy until the trials are all queued. A kernel that finds it idle seems microseconds longer."""
+
+    family = "delay"
+    groups = items = 1
+    STEPS_PER_LAUNCH = 6000  # about 12 microseconds
+
+    def __init__(self, launches: int) -> None:
+        super().__init__()
+        self.steps = launches * self.STEPS_PER_LAUNCH
+        self.outputs = {"y": Tensor("delay", (1,), FLOAT)}
+
+    def body(self, views: Views) -> str:
+        loop = f"for (int step = 0; step < {self.steps}; step++) x = fma(x, 0.5f, 1.0f);"
+        return f"float x = group;\n{loop}\n{views['y'].store('0', 'x')}"
+
+    def touches(self, group: int) -> list[Touch]:
+        return [Touch.of("y", True, np.array(0))]
+
+
 def _time_trials(
     trials: Sequence[tuple[Search, int]], context: Context, device: str, timing: threading.Lock
 ) -> None:
     kernels = [search.family.kernels(search.candidates[at]) for search, at in trials]
     launches = [Launch.whole(kernel) for each in kernels for kernel in each]
+    launches.insert(0, Launch.whole(_Delay(len(launches) if context.hardware.kind == "gpu" else 0)))
     try:
         with _trial_runner(launches, context, device) as program:
             start(program, 0)
             with timing:
                 start(program, RUNS)
-            events = program.times().events
+            events = program.times().events[:, 1:]
     except ToolchainError:
         # A device may refuse one schedule, for want of registers. It must not take the others with it.
         if len(trials) > 1:

@@ -16,7 +16,7 @@ from edgesmith.targets.opencl.kernel import Constant, JobKernel, Kernel, Touch, 
 from edgesmith.targets.opencl.kernels.epilogue import Epilogue
 from edgesmith.targets.opencl.kernels.family import widest
 from edgesmith.targets.opencl.kernels.tiles import ROW_PAD, Product, Tiles
-from edgesmith.targets.opencl.views import cl_type
+from edgesmith.targets.opencl.views import View, cl_type
 
 FOLDER = Path(__file__).parent
 
@@ -65,6 +65,9 @@ class ProductKernel(Kernel):
                 self.constants[name] = Constant.of(factor.value)
             else:
                 self.inputs[name] = factor
+        if context.hardware.kind == "cpu" and product.image and product.image.window.is_padded:
+            zeros = np.full(product.channels, self.left.zero_point, self.left.dtype)
+            self.constants["padding"] = Constant.of(zeros)
 
     def _packed(self, weights: Matrices) -> Constant:
         """[batches, column tiles, depth, breadth], padded with zeros, so that a group reads one run."""
@@ -82,7 +85,7 @@ class ProductKernel(Kernel):
         tiles, product = self.tiles, self.product
         is_cpu, is_float = self.context.hardware.kind == "cpu", self.left.dtype == FLOAT
         return render(
-            FOLDER / ("gemm_staged.cl.j2" if tiles.stage else "gemm_direct.cl.j2"),
+            FOLDER / f"gemm_{'cpu' if is_cpu else 'staged' if tiles.stage else 'direct'}.cl.j2",
             kernel=self,
             views=views,
             p=product,
@@ -96,7 +99,13 @@ class ProductKernel(Kernel):
             right_zero_point=self.right.zero_point if isinstance(self.right, Tensor) else 0,
             store_width=widest(product.columns, tiles.width),
             ROW_PAD=ROW_PAD,
+            View=View,
+            cl_type=cl_type,
         )
+
+    def has_pointers(self, views: Views) -> bool:
+        """Whether rows of the left factor can be reached by a pointer that may also point to the padding."""
+        return type(views["left"]) is View and views["left"].space == "global"
 
     def store(self, views: Views, totals: str, width: int) -> str:
         """Of sums at `row` and `column` of this group's batch."""
@@ -127,7 +136,7 @@ class ProductKernel(Kernel):
         else:
             starts = batch * product.right_step + np.arange(low, high) * product.columns + columns[0]
             right = Touch.of("right", False, starts, len(columns))
-        reads = [self._left_touch(rows, batch, low, high), right]
+        reads = [*self._left_touches(rows, batch, low, high), right]
         if product.grouped:
             columns = columns + batch * product.columns
         else:
@@ -139,13 +148,15 @@ class ProductKernel(Kernel):
             Touch.of("y", True, (rows * tiles.parts + part) * self.channels + columns[0], len(columns)),
         ]
 
-    def _left_touch(self, rows: Array, batch: int, low: int, high: int) -> Touch:
+    def _left_touches(self, rows: Array, batch: int, low: int, high: int) -> list[Touch]:
         product, channels = self.product, self.product.channels
         taps = np.arange(low // channels, (high - 1) // channels + 1)
         first, stop = np.maximum(low - taps * channels, 0), np.minimum(high - taps * channels, channels)
         pixels, inside = product.image.pixels(rows, taps) if product.image else (rows, rows >= 0)
         starts = pixels * product.pitch + batch * product.left_step + first
-        return Touch.of("left", False, starts[inside], np.broadcast_to(stop - first, starts.shape)[inside])
+        left = Touch.of("left", False, starts[inside], np.broadcast_to(stop - first, starts.shape)[inside])
+        pads = "padding" in self.constants and not inside.all()
+        return [left, Touch.of("padding", False, np.array(0), channels)] if pads else [left]
 
 
 class SumKernel(JobKernel):

@@ -117,10 +117,13 @@ def _cpu_tiles(product: Product, hardware: OpenClHardware) -> Iterator[Tiles]:
 def cpu_cycles(product: Product, tiles: Tiles, hardware: OpenClHardware) -> float:
     """Two multiply-adds and two loads a cycle, and a wait of four for each sum."""
     sums, groups = tiles.rows * tiles.vectors, math.prod(tiles.grid(product))
-    step = max(sums / 2, (tiles.rows + tiles.vectors) / 2 + 1, 4)
+    # Weights that overflow the first cache come from the second, at about half a vector a cycle.
+    reloads = 2 * tiles.vectors if 4 * product.depth * tiles.breadth > 24 * 1024 else 0
+    step = max(sums / 2, (tiles.rows + tiles.vectors) / 2 + 1, reloads, 4)
     items = math.prod(tiles.grid(product)[1:]) * -(-product.rows // tiles.rows)
     # A group's weights come from a far cache once, and a tile that starts costs a call.
     fetch = groups * (product.depth * tiles.breadth / 8 + 200)
+    fetch += product.batches * product.depth * product.columns  # and from main memory, at 4 bytes a cycle
     busy = groups / (-(-groups // hardware.compute_units) * hardware.compute_units)
     return (items * (product.depth * step + 4 * sums + 30) + fetch) / busy / hardware.compute_units
 
