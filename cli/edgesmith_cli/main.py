@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from edgesmith.errors import EdgesmithError
-from edgesmith_cli import bundles, models, provenance, tta
+from edgesmith_cli import bundles, models, provenance, tta, users
 from edgesmith_cli.check import check
 from edgesmith_cli.exploration import explore
 from edgesmith_cli.serve import serve
@@ -26,6 +26,7 @@ app.command()(check)
 app.add_typer(tta.app, name="tta")
 app.command()(provenance.rebuild)
 app.command("import-log")(provenance.import_log)
+app.add_typer(users.app, name="users")
 
 
 def _print_version(asked: bool) -> None:
