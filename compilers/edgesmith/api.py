@@ -33,6 +33,15 @@ Source = Model | str | PathLike[str]
 
 # `evaluate` sends this many bytes of samples to the bundle at a time.
 _BATCH_BYTES = 64 * 2**20
+# The options that would silently do nothing on other targets: each one's flag, and the targets that take it.
+_PARTICULAR = {
+    "loadable": ("--loadable", ["dsp"]),
+    "device": ("--device", ["opencl"]),
+    "float16": ("--float16", ["opencl"]),
+    "scheduling": ("--no-scheduling", ["opencl"]),
+    "simulate_cache": ("--simulate-cache", ["opencl"]),
+    "opencl_features": ("--opencl-features", ["opencl"]),
+}
 
 
 def load(path: str | PathLike[str], **options: Any) -> Model:
@@ -65,17 +74,7 @@ def compile(
     """
     parsed = CompileOptions.parse(options)
     chosen = get_target(target)
-    if parsed.loadable and chosen.name != "dsp":
-        raise OptionError(f"Only dsp has a loadable form, not {chosen.name}. Leave out --loadable.")
-    for_opencl = {
-        "--device": parsed.device,
-        "--float16": parsed.float16,
-        "--no-scheduling": not parsed.scheduling,
-        "--simulate-cache": parsed.simulate_cache,
-        "--opencl-features": parsed.opencl_features,
-    }
-    if chosen.name != "opencl" and (flag := next(filter(for_opencl.get, for_opencl), None)):
-        raise OptionError(f"{flag} is for opencl, not {chosen.name}. Leave it out.")
+    _check_flags(parsed, chosen.name)
     chosen.hardware(parsed.hardware)
     _check_data(parsed, calibration, validation)
     loaded = _loaded(model, parsed)
@@ -114,6 +113,12 @@ def prepared(
     """All of a compile that no target has a say in."""
     _check_data(parsed, calibration, validation)
     return _prepare(_loaded(model, parsed), parsed, calibration, validation)
+
+
+def _check_flags(parsed: CompileOptions, target: str) -> None:
+    for option, (flag, targets) in _PARTICULAR.items():
+        if target not in targets and getattr(parsed, option) != CompileOptions.model_fields[option].default:
+            raise OptionError(f"{flag} is for {' and '.join(targets)}, not {target}. Leave it out.")
 
 
 def _check_data(parsed: CompileOptions, calibration: Data | None, validation: Data | None) -> None:

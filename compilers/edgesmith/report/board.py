@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 
 from edgesmith.errors import DataError
-from edgesmith.report.models import Report, RunReport, StepTime
+from edgesmith.report.models import Report, RunReport, StepInfo, StepTime
 
 # Terminals and loggers put times, tags and colours around each line.
 _LINE = re.compile(r"edgesmith (begin|board|hz|run|step|end) ([^\r\n\x1b]*)")
@@ -19,33 +19,46 @@ def read_board_log(text: str, report: Report) -> RunReport:
         if key == "begin":
             fields.clear()
         fields[key].append(value.strip())
-    _check(fields, report)
+    _check(fields, text.rpartition("edgesmith begin")[2], report)
     (rate, *_), runs = _ticks(fields["hz"]), _ticks(fields["run"])
-    steps = _ticks(fields["step"]) if report.steps else []
+    steps, groups = _ticks(fields["step"]) if report.steps else [], _step_groups(report)
     if not rate or not statistics.median(runs):
         raise DataError("The log's timer did not advance. Start it before the self-test, or use a finer one.")
-    if len(steps) != len(report.steps):
-        raise DataError(
-            f"The log times {len(steps)} of {len(report.steps)} steps: some of its lines were lost."
-        )
+    if len(steps) != len(groups):
+        raise DataError(f"The log times {len(steps)} of {len(groups)} steps: some of its lines were lost.")
     return RunReport(
         target=report.target,
         device=f"{(fields['board'] or ['A board'])[0][:100]} ({report.hardware['name']})",
         latency_ms=1e3 * statistics.median(runs) / rate,
         basis="measured",
         method=f"Imported from the self-test's log: the median of {len(runs)} runs after one to warm up, by the "
-        f"board's own timer at {rate:,} Hz. Steps were timed in one more run.",
+        f"board's own timer at {rate:,} Hz. Steps were timed in one more run."
+        + " A partition's whole time stands at its first step."
+        * (len(groups) < len(report.steps)),
         counters={},
         samples=1,
         repeat=len(runs),
         steps=[
-            StepTime(name=step.name, op=step.op, latency_ms=1e3 * ticks / rate, counters={})
-            for step, ticks in zip(report.steps, steps, strict=True)
+            StepTime(name=step.name, op=step.op, latency_ms=0 if at else 1e3 * ticks / rate, counters={})
+            for group, ticks in zip(groups, steps, strict=True)
+            for at, step in enumerate(group)
         ],
     )
 
 
-def _check(fields: dict[str, list[str]], report: Report) -> None:
+def _step_groups(report: Report) -> list[list[StepInfo]]:
+    """To the self-test, an accelerator's partition is one step."""
+    offloads = report.placement.offloads if report.placement else []
+    inner = {step for offload in offloads for step in offload.steps[1:]}
+    groups: list[list[StepInfo]] = []
+    for at, step in enumerate(report.steps):
+        if at not in inner:
+            groups.append([])
+        groups[-1].append(step)
+    return groups
+
+
+def _check(fields: dict[str, list[str]], text: str, report: Report) -> None:
     if not report.self_test_id:
         raise DataError(
             f"This {report.target} bundle has no self-test with hooks. Time it with `edgesmith run`."
@@ -63,6 +76,8 @@ def _check(fields: dict[str, list[str]], report: Report) -> None:
         raise DataError('The log stops before the line "edgesmith end": the self-test did not finish.')
     if fields["end"][0] != "passed":
         raise DataError("The self-test failed on the board, so its times do not count.")
+    if "the device failed a partition" in text:
+        raise DataError("The accelerator failed a partition on the board, so the times are not this build's.")
     if not fields["hz"]:
         raise DataError("The log has no times. Define ES_TIMER and ES_TIMER_HZ in the self-test's hooks.")
 

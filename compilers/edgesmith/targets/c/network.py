@@ -60,7 +60,11 @@ class StepSource:
 
 
 class Network:
-    def __init__(self, plan: Plan[Kernel], machine: Machine, prefetch: Prefetch | None = None) -> None:
+    def __init__(
+        self, plan: Plan[Kernel], machine: Machine, prefetch: Prefetch | None = None, tcm_bytes: int = 0
+    ) -> None:
+        self.machine, self.tcm_bytes = machine, tcm_bytes
+        self.tcm_used = 0
         self.weights = Weights(machine)
         self.headers: dict[Path, None] = dict.fromkeys(HEADERS)
         self.functions: dict[tuple[object, ...], Function] = {}
@@ -94,7 +98,7 @@ class Network:
         invocations = []
         for call in calls.values():
             places = [f"row[{3 + at}]" for at in range(1 + len(call.operands))]
-            invocations.append(self._invocation(call, places, ["row[1]", "row[2]"]))
+            invocations.append(self._invocation(block, call, places, ["row[1]", "row[2]"]))
         numbers = {work: at for at, work in enumerate(calls)}
         table = [
             [len(calls), action.target, action.source, action.size]
@@ -110,17 +114,28 @@ class Network:
     def _direct(self, block: Block[Kernel], call: Call[Kernel]) -> Invocation:
         places = [str(address) for address in (call.output, *call.operands)]
         bounds = [str(call.first), str(call.stop)] if block.splits(call.work) else []
-        return self._invocation(call, places, bounds)
+        return self._invocation(block, call, places, bounds)
 
-    def _invocation(self, call: Call[Kernel], places: list[str], bounds: list[str]) -> Invocation:
+    def _invocation(
+        self, block: Block[Kernel], call: Call[Kernel], places: list[str], bounds: list[str]
+    ) -> Invocation:
         code = call.work.code(call.rows, split=bool(bounds))
         function = self._function(call, code, split=bool(bounds))
         arguments = [f"ES_ARENA({place})" for place in places]
         constants = [(self.weights.add(constant), constant.nbytes) for constant in code.constants]
         arguments += [f"ES_WEIGHTS({offset})" for offset, _ in constants]
         if call.scratch_bytes:
-            arguments.append(f"ES_ARENA({call.scratch})")
+            arguments.append(self._scratch(block, call))
         return Invocation(function, arguments + bounds, constants)
+
+    def _scratch(self, block: Block[Kernel], call: Call[Kernel]) -> str:
+        """No scratch outlives its call, so every step's starts at the tightly coupled memory's first byte."""
+        each = block.scratch(self.machine)
+        needed = each * block.cores + self.machine.slack
+        if needed > self.tcm_bytes:
+            return f"ES_ARENA({call.scratch})"
+        self.tcm_used = max(self.tcm_used, needed)
+        return f"ES_TILES({call.core * each}, {call.scratch})"
 
     def _function(self, call: Call[Kernel], code: Code, split: bool) -> Function:
         """Layers that differ only in their weights share one function."""

@@ -53,6 +53,7 @@ def bundle_of(
         graph=graph_info(graph),
         notes=[*graph.notes, *built.fitter.scheduler.notes, *notes, *memory_notes(built)],
         files=sorted(files),
+        self_test_id=built.sources.self_test_id,
     )
     return Build(files, report)
 

@@ -1,7 +1,9 @@
 """Writes the files of a C bundle."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from edgesmith.codegen.kernel import Kernel
@@ -35,6 +37,7 @@ class Platform:
     threads: Path | None = None  # becomes es_threads.h, where a run can use several cores
     thread_flags: Sequence[str] = ("-pthread",)  # to link a program that includes it
     prefetch: Prefetch | None = None
+    tcm_bytes: int = 0  # of tightly coupled memory, which the user may offer for kernels' tiles
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Sources:
         self.platform, self.name = platform, request.name
         self.threads = platform.threads if machine.cores > 1 else None
         self.network = network or Network(
-            plan, machine, platform.prefetch if request.options.optimize else None
+            plan, machine, platform.prefetch if request.options.optimize else None, platform.tcm_bytes
         )
         initial = [
             (
@@ -110,7 +113,7 @@ class Sources:
             files["es_threads.h"] = self.threads.read_bytes()
         return files | {
             f"{self.name}_weights.c": self._render("weights.c.j2", weights=self.weights if literal else None),
-            "example.c": self._render("example.c.j2"),
+            "example.c": self._render("example.c.j2", self_test_id=self.self_test_id),
             "example_vectors.h": self._render("example_vectors.h.j2", vectors=self.vectors()),
             "runner.c": self._render("runner.c.j2"),
             "es_platform.h": self.platform.header.read_bytes(),
@@ -118,6 +121,13 @@ class Sources:
             "CMakeLists.txt": self._render("CMakeLists.txt.j2"),
             "README.md": self._render("README.md.j2", literal=literal),
         }
+
+    @cached_property
+    def self_test_id(self) -> str:
+        """Ties a log from a board to this code and these weights."""
+        digest = hashlib.sha256(self.weights)
+        digest.update(self._render("net.c.j2"))
+        return digest.hexdigest()[:16]
 
     def vectors(self) -> Vectors:
         return make_vectors(self.graph)

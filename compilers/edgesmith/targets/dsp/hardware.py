@@ -1,4 +1,4 @@
-"""The DSP that a bundle is for. The cache and the contexts shape the code; the rest, only the estimates."""
+"""The DSP that a bundle is for. The memories and the contexts shape the code; the rest, only the estimates."""
 
 from pydantic import Field
 
@@ -18,6 +18,9 @@ class DspHardware(Hardware):
     )
     cache_bytes: int = Field(
         default=2**20, ge=0, le=2**30, description="The L2 cache. An arena that fits it causes no traffic."
+    )
+    tcm_bytes: int = Field(
+        default=2**18, ge=0, le=2**30, description="The tightly coupled memory, for all contexts' tiles."
     )
     hvx_contexts: int = Field(default=4, ge=1, le=64, description="Threads that can use HVX at once.")
     join_packets: int = Field(
@@ -41,6 +44,11 @@ class DspHardware(Hardware):
     def resident_bytes(self) -> int:
         """The most weights that a step can read over and over from the cache."""
         return self.cache_bytes - self.prefetch_bytes
+
+    @property
+    def tile_bytes(self) -> int | None:
+        """Each context's share of the tightly coupled memory, if there is any."""
+        return self.tcm_bytes // self.hvx_contexts or None
 
     def computing_ms(self, packets: float) -> float:
         return packets * self.cycles_per_packet / (self.clock_mhz * 1e3)

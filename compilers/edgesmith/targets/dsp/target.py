@@ -81,6 +81,7 @@ class DspTarget(CTarget[DspHardware]):
             threads=INCLUDE / "es_threads.h",
             thread_flags=(),
             prefetch=Prefetch(INCLUDE / "es_prefetch.h", hardware.prefetch_bytes),
+            tcm_bytes=hardware.tcm_bytes,
         )
 
     def launcher(self, hardware: DspHardware) -> list[str]:

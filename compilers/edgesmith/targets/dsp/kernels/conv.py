@@ -66,7 +66,7 @@ class Convolution(HvxKernel):
             self.geometry = Geometry((*image, x.shape[-1]), (*image, y.shape[-1]), Window.of((1, 1)))
             self.groups = 1
         self.label = "hvx dense" if self.geometry.flat else "hvx convolution"
-        self._whole = best_plan(self.geometry).cached(hardware.resident_bytes)
+        self._whole = best_plan(self.geometry, hardware.tile_bytes).cached(hardware.resident_bytes)
 
     def _plan(self, rows: int) -> ConvPlan:
         return self._whole.within(self._height(rows))

@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from edgesmith.ir import Array, Shape, Window
-from edgesmith.targets.dsp.kernels.base import LANES, VECTOR, divide_up, round_up
+from edgesmith.targets.dsp.kernels.base import LANES, SLACK, VECTOR, divide_up, round_up
 
 WORD = 4
 GROUP_BLOCKS = 4
@@ -187,9 +187,12 @@ class ConvPlan:
         return replace(self, passes=next((n for n in even if self.weight_bytes <= n * resident_bytes), 1))
 
 
-def best_plan(geometry: Geometry) -> ConvPlan:
-    def price(plan: ConvPlan) -> float:
-        return plan.packets(geometry.result[1]) + _BYTE_PACKETS * (plan.weight_bytes + plan.scratch)
+def best_plan(geometry: Geometry, tile_bytes: int | None) -> ConvPlan:
+    """The cheapest of those whose scratch is within `tile_bytes`, if any is."""
+
+    def price(plan: ConvPlan) -> tuple[bool, float]:
+        spills = tile_bytes is not None and plan.scratch + SLACK > tile_bytes
+        return spills, plan.packets(geometry.result[1]) + _BYTE_PACKETS * (plan.weight_bytes + plan.scratch)
 
     return min((plan for fold in _folds(geometry) for plan in _plans(geometry, fold)), key=price)
 

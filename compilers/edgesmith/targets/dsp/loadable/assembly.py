@@ -50,6 +50,10 @@ class LoadableSources:
     network: bytes
     weights: bytes
 
+    @property
+    def self_test_id(self) -> None:
+        """Its example is the firmware, which has no hooks."""
+
     def rest(self) -> dict[str, bytes]:
         """All but the runtime."""
         name, vectors = self.request.name, make_vectors(self.plan.graph)
