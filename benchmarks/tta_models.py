@@ -44,7 +44,7 @@ def models() -> None:
             )
             assert [partition.device for partition in bundle.report.partitions] == ["tta"]
             assert preset != "tta64" or total.cycles <= (budget or total.cycles)
-            assert encoding.share_saved >= 0.3
+            assert encoding.share_saved >= 0.3, encoding
             counts.append(f"{total.cycles:,} ({total.lane_use:.0%})")
             program, records = encoding.program_bits // 8, encoding.configuration_bits // 8
             bits.append(f"{program:,} + {records:,} (−{encoding.share_saved:.0%})")

@@ -116,9 +116,9 @@ def _preset_machines() -> list[Machine]:
 
 def _encoding(linked: Linked) -> TtaEncoding:
     configuration, instructions = linked.configuration, len(linked.program.instructions)
-    program, records = linked.binary.bits, configuration.bits()
+    program, records = linked.binary.bits, configuration.bits
     fixed_program = instructions * fixed_width(_preset_machines(), linked.machine)
-    fixed_records = configuration.bits(fixed=True)
+    fixed_records = configuration.fixed_bits
     saved = fixed_program + fixed_records - program - records
     return TtaEncoding(
         instructions=instructions,

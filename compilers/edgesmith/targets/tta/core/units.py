@@ -103,7 +103,14 @@ def units(hardware: TtaHardware) -> list[Unit]:
     pool = {"start": "t", "sum": "t > sums piece", "max": "t > sums piece"}
     pool |= dict.fromkeys(("add", "subtract", "multiply"), "left t > sums")
     requant = {"start": "t", "load": "t", "widen": "t row > scaled", "narrow": "t row > y piece"}
-    config = {"seek": "t", "field": "t > value", "signed": "t > value", "mark": "t"}
+    config = {
+        "seek": "t",
+        "bits": "t > value",
+        "recall": "t",
+        "field": "t > value",
+        "signed": "t > value",
+        "mark": "t",
+    }
     store_byte = Signature("st8", ("value", "t"), reads=(_TRANSFERS,))
     widest = hardware.vector_bits
     return [

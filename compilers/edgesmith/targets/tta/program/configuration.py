@@ -1,13 +1,11 @@
 """Gives each field of the records the width that its values need, and packs the records into blocks."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from edgesmith.targets.tta.hardware import TtaHardware
-from edgesmith.targets.tta.program.records import KINDS, Kind, Record
+from edgesmith.targets.tta.program.records import KINDS, TRANSFERS, Kind, Record
 
 KIND_BITS = (len(KINDS) - 1).bit_length()
 
@@ -46,15 +44,17 @@ class Configuration:
     streams: list[list[Record]]  # by partition
     starts: list[int]  # of each stream in `data`
     data: bytes
+    bits: int  # of the records, without the padding of their blocks
 
     @property
     def records(self) -> int:
         return sum(map(len, self.streams))
 
-    def bits(self, fixed: bool = False) -> int:
-        """Of the records, without the padding of their blocks."""
+    @property
+    def fixed_bits(self) -> int:
+        """Of the same records, if each held all its fields at their fixed widths."""
         sizes = {
-            kind: KIND_BITS + sum(fixed_bits(kind, field) if fixed else field.bits for field in fields)
+            kind: KIND_BITS + sum(fixed_bits(kind, field) for field in fields)
             for kind, fields in self.format.items()
         }
         return sum(sizes[record.kind] for stream in self.streams for record in stream)
@@ -75,52 +75,69 @@ def _format(records: Iterable[Record], hardware: TtaHardware) -> Format:
     return found | {"page": (*found.get("page", ()), pending), "next": (pending,)}
 
 
-def _blocks(records: Sequence[Record], form: Format, hardware: TtaHardware) -> Iterator[list[Record]]:
-    """While a block is read, the next is fetched. That transfer counts too, for those who wait."""
-    sizes = {kind: KIND_BITS + sum(field.bits for field in fields) for kind, fields in form.items()}
-    room = 8 * (hardware.config_bytes // 2) - sizes["next"]
-    started = fetch = 1
-    places = [0]  # in the queue, of each load and copy
+class _Stream:
+    """A partition's records in blocks. Each stored field is a 0 bit if it is as before, or a 1 bit and its value."""
 
-    def waiting(record: Record, place: int) -> Record:
-        return replace(record, values=record.values | {"pending": min(started - place, hardware.dma_queue)})
+    def __init__(self, form: Format, hardware: TtaHardware) -> None:
+        self.form, self.queue = form, hardware.dma_queue
+        self.room = 8 * (hardware.config_bytes // 2) - (KIND_BITS + 1 + form["next"][0].bits)
+        self.records: list[Record] = []
+        self.blocks = [""]  # their bits, in the order in which they are read
+        self.last: dict[tuple[Kind, str], int] = {}
+        # While a block is read, the next is fetched. That transfer takes a place in the queue like any other.
+        self.started = self.fetch = 1
+        self.places = [0]  # of the plan's transfers
 
-    block: list[Record] = []
-    used = 0
-    for record in records:
-        if used + sizes[record.kind] > room:
-            yield [*block, waiting(Record("next", {}), fetch)]
-            started += 1
-            block, used, fetch = [], 0, started
-        if record.kind in ("load", "copy"):
-            started += 1
-            places.append(started)
-        block.append(record if record.after is None else waiting(record, places[record.after]))
-        used += sizes[record.kind]
-    yield block
+    def add(self, record: Record) -> None:
+        if len(self.blocks[-1]) + len(self._coded(self._timed(record))) > self.room:
+            self._append(self._waiting(Record("next", {}), self.fetch))
+            self.blocks.append("")
+            self.started = self.fetch = self.started + 1
+        if record.kind in TRANSFERS:
+            self.started += 1
+            self.places.append(self.started)
+        self._append(self._timed(record))
+
+    def _timed(self, record: Record) -> Record:
+        return record if record.after is None else self._waiting(record, self.places[record.after])
+
+    def _waiting(self, record: Record, place: int) -> Record:
+        return replace(record, values=record.values | {"pending": min(self.started - place, self.queue)})
+
+    def _coded(self, record: Record) -> str:
+        parts = [_low_first(KINDS.index(record.kind), KIND_BITS)]
+        for field in self.form[record.kind]:
+            value = record.values[field.name]
+            if field.bits:
+                same = value is None or value == self.last.get((record.kind, field.name), 0)
+                parts.append("0" if same else "1" + _low_first(value or 0, field.bits))
+        return "".join(parts)
+
+    def _append(self, record: Record) -> None:
+        self.blocks[-1] += self._coded(record)
+        self.records.append(record)
+        self.last |= {
+            (record.kind, name): value for name, value in record.values.items() if value is not None
+        }
 
 
-def _packed(block: list[Record], form: Format) -> bytes:
-    """Each field goes least significant bit first, from bit 0 of the first byte."""
-    values, widths = [], []
-    for record in block:
-        values += [KINDS.index(record.kind), *(record.values[field.name] or 0 for field in form[record.kind])]
-        widths += [KIND_BITS, *(field.bits for field in form[record.kind])]
-    bits = np.unpackbits(np.array(values, "<i4").view(np.uint8), bitorder="little").reshape(-1, 32)
-    return np.packbits(bits[np.arange(32) < np.array(widths)[:, None]], bitorder="little").tobytes()
+def _low_first(value: int, bits: int) -> str:
+    return f"{value % (1 << bits):0{bits}b}"[::-1]
 
 
 def configure(partitions: Sequence[Sequence[Record]], hardware: TtaHardware) -> Configuration:
-    form, size = (
-        _format((record for records in partitions for record in records), hardware),
-        hardware.config_bytes // 2,
-    )
-    streams, starts, data = [], [], bytearray()
+    form = _format((record for records in partitions for record in records), hardware)
+    size, streams, starts, data, bits = hardware.config_bytes // 2, [], [], bytearray(), 0
     for records in partitions:
-        *full, last = _blocks(records, form, hardware)
-        streams.append([record for block in (*full, last) for record in block])
+        stream = _Stream(form, hardware)
+        for record in records:
+            stream.add(record)
+        streams.append(stream.records)
         starts.append(len(data))
-        data += b"".join(_packed(block, form).ljust(size, b"\0") for block in full) + _packed(last, form)
+        bits += sum(map(len, stream.blocks))
+        for block in stream.blocks:
+            data += int(block[::-1], 2).to_bytes(size, "little")
+        del data[len(data) - size + -(-len(stream.blocks[-1]) // 8) :]
     kinds = {record.kind for stream in streams for record in stream}
     used: Format = {kind: form[kind] for kind in KINDS if kind in kinds}
-    return Configuration(used, size, streams, starts, bytes(data))
+    return Configuration(used, size, streams, starts, bytes(data), bits)

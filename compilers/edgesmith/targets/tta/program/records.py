@@ -13,8 +13,9 @@ from edgesmith.targets.tta.plan.tasks import Memory, Task, Transfer
 from edgesmith.targets.tta.plan.transfers import Start
 from edgesmith.targets.tta.plan.work import ACCUMULATING, Routine
 
-Kind = Literal["page", "load", "copy", "layer", "next", "end"]
+Kind = Literal["page", "load", "fetch", "store", "layer", "next", "end"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+TRANSFERS: tuple[Kind, ...] = ("load", "fetch", "store")
 ROUTINES: tuple[Routine, ...] = get_args(Routine)
 
 # The DMA's regions of external memory, and its routes. A route that leads into a memory is that memory's number.
@@ -29,9 +30,7 @@ class Record:
     kind: Kind
     values: Values
     step: int | None = None  # of a layer record
-    after: int | None = (
-        None  # the transfers, counting loads and copies, that must have ended before it goes on
-    )
+    after: int | None = None  # the transfers, of the plan, that must have ended before it goes on
 
 
 @dataclass(frozen=True)
@@ -117,9 +116,10 @@ def _transfer(transfer: Transfer, homes: Homes) -> Record:
         "address": span.address,
         "bytes": length,
     }
-    if transfer.tensor:
-        values |= {"runs": runs, "run_pitch": run_pitch, "rows": rows, "row_pitch": row_pitch}
-    return Record("copy" if transfer.tensor else "load", values | {"route": route})
+    if not transfer.tensor:
+        return Record("load", values | {"route": route})
+    values |= {"runs": runs, "run_pitch": run_pitch or None, "rows": rows, "row_pitch": row_pitch or None}
+    return Record("store" if transfer.outward else "fetch", values | {"route": route})
 
 
 def records_of(plan: Plan, homes: Homes, routines: list[Routine], least_turns: int) -> Iterator[Record]:

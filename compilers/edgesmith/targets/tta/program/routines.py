@@ -1,5 +1,6 @@
 """The program: a loop that reads configuration records, and the routines that pages run."""
 
+import itertools
 from collections.abc import Sequence
 from contextlib import nullcontext
 
@@ -7,7 +8,7 @@ from edgesmith.targets.tta.core.units import MEMORIES, REGISTERS
 from edgesmith.targets.tta.hardware import TtaHardware, UnitName
 from edgesmith.targets.tta.plan.work import ACCUMULATING, PAIRED, Routine
 from edgesmith.targets.tta.program.configuration import KIND_BITS, Field, Format
-from edgesmith.targets.tta.program.records import KINDS, RECORDS, Kind
+from edgesmith.targets.tta.program.records import KINDS, RECORDS, TRANSFERS, Kind
 from edgesmith.targets.tta.program.softmax import Value, softmax
 from edgesmith.targets.tta.scheduler import Code, Variable
 
@@ -60,7 +61,7 @@ class _Writer:
             code.assign(self.fetched, self.block_bytes)
             code.assign(self.idle_half, self.block_bytes)
         with code.repeat() as again:
-            kind = code.op("config_field", KIND_BITS)
+            kind = code.op("config_bits", KIND_BITS)
             code.op("ne", kind, KINDS.index("end"), into=again)
             for name in self.form:
                 if name != "end":
@@ -81,7 +82,7 @@ class _Writer:
     def destinations(self, kind: Kind, field: Field) -> list[tuple[UnitName, str]]:
         """A field goes to the registers of its name, after a prefix where a page has several."""
         name = field.name
-        if kind in ("load", "copy"):
+        if kind in TRANSFERS:
             wanted: list[tuple[UnitName, str]] = [("dma", name)]
         elif kind == "layer" or name in _SHARED_PAGE_FIELDS:
             wanted = [(unit, name) for unit in self.units]
@@ -105,7 +106,9 @@ class _Writer:
 
     def read(self, kind: Kind) -> dict[str, Value]:
         values: dict[str, Value] = {}
-        transfers = kind in ("load", "copy")
+        transfers = kind in TRANSFERS
+        earlier = itertools.takewhile(lambda other: other != kind, self.form)
+        self.code.do("config_recall", sum(field.bits > 0 for other in earlier for field in self.form[other]))
         for field in self.form[kind]:
             kept = None if transfers else self.kept.get(field.name)
             into = kept if isinstance(kept, Variable) else None

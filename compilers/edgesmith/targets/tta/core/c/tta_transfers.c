@@ -71,29 +71,50 @@ const tta_kind tta_dma = {"dma", (const tta_operation[]){
 
 /* ---- config: reads fields of any width, least significant bit first ---- */
 
-typedef struct { int64_t bit; } config;
+#define SLOTS 96
+
+typedef struct { int64_t bit; uint32_t slot, last[SLOTS]; } config;
 TTA_STATE_BYTES(config)
 
 static void config_seek(tta_unit *unit, const tta_operands *operands) {
     ((config *)unit->state)->bit = 8 * (int64_t)tta_in32(operands, 0);
 }
 
+static uint32_t take(tta_unit *unit, uint32_t bits) {
+    config *s = unit->state;
+    uint32_t skipped = (uint32_t)(s->bit % 8), bytes = (skipped + bits + 7) / 8;
+    if (bits < 1 || bits > 32) tta_fault(unit, "a field cannot have %u bits", bits);
+    uint64_t value = 0;
+    memcpy(&value, tta_bytes(unit, MEMORY_CONFIG, s->bit / 8, bytes), bytes);
+    s->bit += bits;
+    return (uint32_t)(value >> skipped & ((UINT64_C(1) << bits) - 1));
+}
+
+static void config_bits(tta_unit *unit, const tta_operands *operands) {
+    tta_out32(operands, 0, take(unit, tta_in32(operands, 0)));
+}
+
+static void config_recall(tta_unit *unit, const tta_operands *operands) {
+    ((config *)unit->state)->slot = tta_in32(operands, 0);
+}
+
 static void config_field(tta_unit *unit, const tta_operands *operands) {
     config *s = unit->state;
-    uint32_t bits = tta_in32(operands, 0), skipped = (uint32_t)(s->bit % 8), bytes = (skipped + bits + 7) / 8;
-    if (bits < 1 || bits > 32) tta_fault(unit, "a field cannot have %u bits", bits);
-    uint64_t value = 0, sign = operands->variant ? UINT64_C(1) << (bits - 1) : 0;
-    memcpy(&value, tta_bytes(unit, MEMORY_CONFIG, s->bit / 8, bytes), bytes);
-    value = value >> skipped & ((UINT64_C(1) << bits) - 1);
-    tta_out32(operands, 0, (uint32_t)((value ^ sign) - sign));
-    s->bit += bits;
+    if (s->slot >= SLOTS) tta_fault(unit, "it has no slot %u", s->slot);
+    if (take(unit, 1)) {
+        uint32_t bits = tta_in32(operands, 0), value = take(unit, bits);
+        uint32_t sign = operands->variant ? UINT32_C(1) << (bits - 1) : 0;
+        s->last[s->slot] = (value ^ sign) - sign;
+    }
+    tta_out32(operands, 0, s->last[s->slot++]);
 }
 
 static void config_mark(tta_unit *unit, const tta_operands *operands) { tta_mark(unit, tta_in32(operands, 0)); }
 
 const tta_kind tta_config = {"config", (const tta_operation[]){
-    {"config_seek", config_seek, 0}, {"config_field", config_field, 0}, {"config_signed", config_field, 1},
-    {"config_mark", config_mark, 0}, {0}}, config_bytes, 0};
+    {"config_seek", config_seek, 0}, {"config_bits", config_bits, 0}, {"config_recall", config_recall, 0},
+    {"config_field", config_field, 0}, {"config_signed", config_field, 1}, {"config_mark", config_mark, 0}, {0}},
+    config_bytes, 0};
 
 const tta_kind *const tta_kinds[] = {
     &tta_alu, &tta_image, &tta_weights, &tta_bias, &tta_mac, &tta_pool, &tta_requant, &tta_table, &tta_store,
