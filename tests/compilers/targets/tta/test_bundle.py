@@ -17,9 +17,11 @@ from tests.support.native import run_sanitised
 @pytest.fixture(scope="module")
 def bundle():
     b = Layers(0, "int8")
-    x = b.conv(b.feed(1, 12, 12, 4), 8, Window.of([3, 3], before=[1, 1], after=[1, 1]))
+    x = b.conv(b.feed(1, 40, 24, 4), 8, Window.of([3, 3], before=[1, 1], after=[1, 1]))
     y = b.sum(x, b.conv(x, 8, Window.of([1, 1])))
-    return check(b.model(y), target="tta", hardware={"base": "tta16", "image_bytes": 700, "config_bytes": 256})
+    return check(
+        b.model(y), target="tta", hardware={"base": "tta16", "image_bytes": 2400, "config_bytes": 256}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -45,13 +47,18 @@ def test_the_three_forms_of_a_memory_agree(folder, name):
     loaded = b"".join(int(word, 16).to_bytes(len(word) // 2, "little") for word in words)
     assert any(content) and loaded == content.ljust(len(loaded), b"\0")
     radix, vector, _ = "".join((folder / f"{name}.coe").read_text().split()).split(";")
-    assert (radix, vector) == ("memory_initialization_radix=16", f"memory_initialization_vector={','.join(words)}")
+    assert (radix, vector) == (
+        "memory_initialization_radix=16",
+        f"memory_initialization_vector={','.join(words)}",
+    )
 
 
 def test_the_description_of_the_encoding_decodes_the_records(folder):
     form = json.loads((folder / "encoding.json").read_text())["records"]
     stream, at, last = int.from_bytes((folder / "configuration.bin").read_bytes(), "little"), 0, {}
-    listed = [line.split() for line in (folder / "configuration.txt").read_text().splitlines() if line[0] == " "]
+    listed = [
+        line.split() for line in (folder / "configuration.txt").read_text().splitlines() if line[0] == " "
+    ]
 
     def take(bits):
         nonlocal at
@@ -76,7 +83,9 @@ def test_pages_are_double_buffered_and_never_overlap(bundle):
     assert [page.role for page in pages if page.first_step == 0].count("input") == 2
     for step in range(3):
         alive = sorted((p.address, p.address + p.bytes) for p in pages if p.first_step <= step <= p.last_step)
-        assert all(stop <= start for (_, stop), (start, _) in zip(alive, [*alive[1:], (700, 0)], strict=True))
+        assert all(
+            stop <= start for (_, stop), (start, _) in zip(alive, [*alive[1:], (2400, 0)], strict=True)
+        )
 
 
 def test_a_trace_has_a_line_for_each_unstalled_cycle(bundle, tmp_path, monkeypatch):

@@ -31,7 +31,10 @@ def test_the_front_drops_what_is_beaten_or_leaves_more_to_the_host():
 
 @pytest.mark.parametrize(
     ("vary", "cause"),
-    [({"colour": [1]}, "cannot be swept"), ({"lanes": list(range(1, 21)), "buses": list(range(1, 17))}, "320 machines")],
+    [
+        ({"colour": [1]}, "cannot be swept"),
+        ({"lanes": list(range(1, 21)), "buses": list(range(1, 17))}, "320 machines"),
+    ],
 )
 def test_bad_requests(vary, cause):
     with pytest.raises(OptionError, match=cause):

@@ -34,7 +34,9 @@ def test_tta64_keeps_within_its_limits():
 
 
 def test_the_least_memories_that_the_message_names_do_and_no_less_does(model):
-    with pytest.raises(MachineError, match='weight memory of 8 bytes is too small for Conv "wide"') as refused:
+    with pytest.raises(
+        MachineError, match='weight memory of 8 bytes is too small for Conv "wide"'
+    ) as refused:
         edgesmith.compile(model, "tta", hardware={"image_bytes": 8, "weight_bytes": 8, "bias_bytes": 8})
     least = refused.value.details
     # A 3 x 5 window of 5 channels and one output; one filter; one row of 16 biases, multipliers and shifts.
@@ -49,13 +51,15 @@ def test_the_least_memories_that_the_message_names_do_and_no_less_does(model):
 def test_the_least_for_the_program_does(model, name):
     with pytest.raises(MachineError) as refused:
         edgesmith.compile(model, "tta", hardware={name: 2})
-    least = refused.value.details[name]
-    assert f"{name} = {least} is the least" in str(refused.value)
+    (least,) = refused.value.details.values()
+    assert re.search(rf"{name}.* {least} .*would do", str(refused.value))
     assert edgesmith.compile(model, "tta", hardware={name: least}).report.tta.layers
 
 
 def test_a_missing_connection_is_named(model):
-    with pytest.raises(MachineError, match=r"mac and requant share no vector bus\. Adding bus 0 .* of requant"):
+    with pytest.raises(
+        MachineError, match=r"mac and requant share no vector bus\. Adding bus 0 .* of requant"
+    ):
         edgesmith.compile(model, "tta", hardware={"connections": {"mac": [0, 5], "requant": [1, 5]}})
 
 

@@ -43,10 +43,17 @@ def test_pointwise_and_3x3_layers_keep_the_lanes_busy():
     assert min(steps[1].lane_use, steps[2].lane_use) >= 0.98
 
 
-@pytest.mark.parametrize(("seed", "dtype", "slack"), [(1, "int8", 1), (2, "int16", 3), (3, "int8", 20)])
+SEEDED = [(1, "int8", 1), (2, "int16", 3), (3, "int8", 20)]
+
+
+def test_the_seeded_networks_have_every_operator():
+    networks = [random_network(seed, dtype, LAYERS * 2) for seed, dtype, _ in SEEDED]
+    assert {type(node.op) for model in networks for node in model.graph.nodes} == set(RULES)
+
+
+@pytest.mark.parametrize(("seed", "dtype", "slack"), SEEDED)
 def test_every_operator_on_a_seeded_machine(seed, dtype, slack):
     model = random_network(seed, dtype, LAYERS * 2)
-    assert len(set(RULES) - {type(node.op) for node in model.graph.nodes}) <= 3
     report = check(
         model, target="tta", hardware=random_machine(seed, model, slack), partitioner="greedy"
     ).report

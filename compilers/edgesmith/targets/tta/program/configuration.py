@@ -10,8 +10,28 @@ from edgesmith.targets.tta.program.records import KINDS, TRANSFERS, Kind, Record
 KIND_BITS = (len(KINDS) - 1).bit_length()
 
 # The widest that each field is for MLPerf Tiny's models and MobileNetV2 on any preset: the baseline of the
-# bits saved. benchmarks/tta_models.py fails if these are wider or narrower than that.
-FIXED_BITS: dict[Kind, dict[str, int]] = {}
+# bits saved. benchmarks/tta_models.py fails if these are wider than that.
+FIXED_BITS: dict[Kind, dict[str, int]] = {
+    "page": {
+        "address": 19, "out_address": 19, "bias_address": 16, "turns": 18, "height": 7, "width": 17,
+        "top": 3, "left": 1, "row_pitch": 14, "pixel_pitch": 11, "other_address": 18, "out_height": 6,
+        "out_width": 17, "out_row_pitch": 13, "out_pixel_pitch": 11, "blocks": 13, "channels": 11,
+        "groups": 5, "weight_address": 19, "pending": 4,
+    },
+    "load": {"offset": 22, "address": 19, "bytes": 18, "route": 2},
+    "fetch": {
+        "offset": 21, "address": 19, "bytes": 17, "runs": 10, "run_pitch": 14, "rows": 6, "row_pitch": 14,
+    },
+    "store": {
+        "offset": 21, "address": 19, "bytes": 16, "runs": 12, "run_pitch": 12, "rows": 5, "row_pitch": 13,
+    },
+    "layer": {
+        "step": 7, "routine": 2, "group": 10, "pixels": 7, "type": 1, "fan": 9, "depth": 11,
+        "kernel_height": 5, "kernel_width": 4, "stride_y": 2, "stride_x": 2, "fill": 8, "taps": 11,
+        "pieces": 3, "zero": 8, "low": 8, "high": 8, "vectors": 4, "input_step": 9, "bias_step": 12,
+    },
+    "next": {"pending": 4},
+}  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from edgesmith.targets.tta.assembly import Program
 from edgesmith.targets.tta.encoding import Binary, Encoding, encode, fitted_encoding
-from edgesmith.targets.tta.hardware import TtaHardware
+from edgesmith.targets.tta.hardware import MOST_MEMORY, TtaHardware
 from edgesmith.targets.tta.machine import Machine, MachineError
 from edgesmith.targets.tta.plan.partition import Plan
 from edgesmith.targets.tta.plan.work import Routine
@@ -30,6 +30,15 @@ def regions(steps: int) -> tuple[str, ...]:
     return ("start", *(f"step{step}" for step in range(steps)))
 
 
+def _with_room(machine: Machine) -> Machine:
+    """The scheduler would limit the count of instructions. Here their bytes are limited, once they are encoded."""
+    spaces = tuple(
+        replace(space, max_address=MOST_MEMORY) if space.name == machine.control.address_space else space
+        for space in machine.address_spaces
+    )
+    return replace(machine, address_spaces=spaces)
+
+
 def link(
     partitions: Sequence[tuple[Plan, Homes]], steps: int, machine: Machine, hardware: TtaHardware
 ) -> Linked:
@@ -39,7 +48,7 @@ def link(
     records = [list(records_of(plan, homes, routines, least_turns(hardware))) for plan, homes in partitions]
     configuration = configure(records, hardware)
     code = write_program(configuration.format, configuration.block_bytes, routines, hardware)
-    program = replace(schedule(machine, code), regions=regions(steps))
+    program = replace(schedule(_with_room(machine), code), regions=regions(steps))
     encoding = fitted_encoding(machine, program)
     binary = encode(encoding, program)
     if (size := len(binary.data)) > hardware.instruction_bytes:
