@@ -22,7 +22,7 @@ from edgesmith.targets.tta.machine import (
     UnitPort,
 )
 
-PLUGINS = {"units.c": Path(__file__).with_name("test_units.c").read_bytes()}
+PLUGINS = {"plugin.c": Path(__file__).with_name("test_units.c").read_bytes()}
 ARITHMETIC = ("add", "sub", "mul", "xor", "and", "ior", "shl", "shru", "eq", "gtu")
 
 

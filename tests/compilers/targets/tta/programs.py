@@ -12,6 +12,7 @@ from edgesmith.targets.tta.scheduler.code import Apply, Assign, Call, Loop, Regi
 from edgesmith.targets.tta.simulator import Simulator
 from tests.compilers.targets.tta.machines import PLUGINS, random_machine
 
+WEIGHTS, OUTPUT = 2**17, 2**17 + 2**16
 FORMULAS = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "xor": operator.xor, "and": operator.and_,
     "ior": operator.or_, "eq": operator.eq, "gtu": operator.gt,
@@ -150,3 +151,20 @@ def check(machine, code, chance, space="data"):
 def check_seed(seed):
     chance = random.Random(seed)
     return check(random_machine(chance), Writer(chance).code, chance)
+
+
+def convolution(lanes, depth, pixels, unrolled):
+    """For the vector machine: each pixel is a sum of `depth` products."""
+    code = Code()
+
+    def multiply():
+        code.do("vmac", code.op("next", lanes, unit="image"), code.op("next", lanes, unit="weights"))
+
+    code.do("seek", OUTPUT, unit="store")
+    with code.loop(pixels):
+        code.do("seek", WEIGHTS, unit="weights")
+        with code.loop(1 if unrolled else depth):
+            for _ in range(depth if unrolled else 1):
+                multiply()
+        code.do("put", code.op("drain", 4))
+    return code

@@ -24,7 +24,9 @@ class Shortage(MachineError):
 class Allocation:
     widths: dict[Variable, int]
     homes: dict[Variable, Cell]
-    taken: dict[Block, set[Cell]]  # by homes; the other registers hold a block's own values
+    taken: dict[
+        Block, dict[Cell, int]
+    ]  # by homes, with a bit for each step; the other registers hold a block's own values
 
 
 def used_by(step: Step) -> list[Variable]:
@@ -124,17 +126,28 @@ def _liveness(lowering: Lowering) -> dict[Block, tuple[set[Variable], set[Variab
     return live
 
 
-def _residents(block: Block, entering: set[Variable], leaving: set[Variable]) -> set[Variable]:
-    """Also notes what each of the block's loops must keep."""
-    residents, live = entering | leaving, set(leaving)
-    for step in reversed(block.steps):
+def _residents(block: Block, entering: set[Variable], leaving: set[Variable]) -> dict[Variable, int]:
+    """A bit for each step during which a variable needs its home. Also notes what each loop must keep.
+
+    A home is written just before a loop that reads it, and else at the end, beside the block's transfer.
+    """
+    end = len(block.steps) - (bool(block.steps) and isinstance(block.steps[-1], Transfer))
+    first = dict.fromkeys(leaving, end)
+    last = dict(first)
+    live = set(leaving)
+    for at, step in reversed(list(enumerate(block.steps))):
+        needed = []
         if isinstance(step, Kernel):
-            carried = set(exposed(step.body))
+            carried = exposed(step.body)
             step.kept = [v for v in dict.fromkeys(defined_by(step)) if v in live or v in carried]
-            residents |= {*carried, *step.kept}
+            needed = [*carried, *step.kept]
+            first |= dict.fromkeys(needed, at)
+        for variable in (*needed, *used_by(step)):
+            last.setdefault(variable, at)
         live.difference_update(defined_by(step))
         live.update(used_by(step))
-    return residents
+    first |= dict.fromkeys(entering, 0)
+    return {variable: (2 << last.get(variable, end)) - (1 << start) for variable, start in first.items()}
 
 
 def _suitable_files(fabric: Fabric, variable: Variable, bits: int, steps: list[Apply]) -> list[Place]:
@@ -166,11 +179,11 @@ def _suitable_files(fabric: Fabric, variable: Variable, bits: int, steps: list[A
 def allocate(fabric: Fabric, lowering: Lowering) -> Allocation:
     widths = _widths(fabric, lowering)
     rank = {variable: at for at, variable in enumerate(widths)}
-    present = defaultdict(list)
+    present: dict[Variable, dict[Block, int]] = defaultdict(dict)
     for block, (entering, leaving) in _liveness(lowering).items():
         block.live_out = sorted(leaving, key=rank.__getitem__)
-        for variable in _residents(block, entering, leaving):
-            present[variable].append(block)
+        for variable, steps in _residents(block, entering, leaving).items():
+            present[variable][block] = steps
     touching = defaultdict(list)
     for step in _flat(lowering.blocks):
         if isinstance(step, Apply):
@@ -182,17 +195,19 @@ def allocate(fabric: Fabric, lowering: Lowering) -> Allocation:
         option.guard.inverted: option.cell for option in reversed(fabric.guards) if option.cell.place.is_file
     }
     homes: dict[Variable, Cell] = {}
-    taken: dict[Block, set[Cell]] = {block: set() for block in lowering.blocks}
+    taken: dict[Block, dict[Cell, int]] = {block: {} for block in lowering.blocks}
     for variable in sorted(present, key=lambda each: (-widths[each], -len(present[each]), rank[each])):
-        busy = set(for_guards.values()).union(*(taken[block] for block in present[variable]))
+        spans = present[variable].items()
+        busy = {cell for block, steps in spans for cell, others in taken[block].items() if steps & others}
+        busy.update(for_guards.values())
         files = _suitable_files(fabric, variable, widths[variable], touching[variable])
         files = [file for file in files if file not in lowering.choices.avoided] or files
         free = [cells for file in files if (cells := [cell for cell in file.cells if cell not in busy])]
         if not free:
             raise Shortage(widths[variable])
         homes[variable] = min(free, key=lambda cells: (cells[0].place.width, -len(cells)))[0]
-        for block in present[variable]:
-            taken[block].add(homes[variable])
+        for block, steps in spans:
+            taken[block][homes[variable]] = taken[block].get(homes[variable], 0) | steps
     control = fabric.machine.control
     if control.return_address:
         homes[lowering.return_address] = fabric.cells[UnitPort(control.name, control.return_address)]

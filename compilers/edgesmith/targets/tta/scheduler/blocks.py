@@ -25,7 +25,7 @@ from edgesmith.targets.tta.scheduler.code import (
 from edgesmith.targets.tta.scheduler.fabric import Fabric, Place
 
 MAIN, END = "", "end"
-# Every variable of a block's loops has a register throughout the block.
+# A block's own values cannot use a register that is the home of one of its loops' variables.
 LOOPS_PER_BLOCK = 3
 
 
@@ -70,7 +70,7 @@ class Choices:
     address_bits: int
     unpipelined: set[Loop] = field(default_factory=set)
     avoided: set[Place] = field(default_factory=set)  # register files that are too poorly connected
-    frugal: bool = False  # as few registers as may be
+    frugal: bool = False  # to spare registers, loops get no hoisted constants and overlap with nothing
 
 
 def walk(statements: list[Statement]) -> Iterator[Statement]:
@@ -277,7 +277,7 @@ class Lowering:
 
     def _pipeline(self, loop: Loop) -> bool:
         body = [statement for statement in loop.body if isinstance(statement, Apply | Assign)]
-        if len(body) < len(loop.body) or self.choices.frugal or loop in self.choices.unpipelined:
+        if len(body) < len(loop.body) or loop in self.choices.unpipelined:
             return False
         kernel = Kernel(loop, next(self._labels), body)
         if not self._in_hardware(loop):
@@ -286,6 +286,10 @@ class Lowering:
             if not self._can_guard(inverted):
                 return False
             kernel.body += [*steps, *self._jump_if(condition, inverted, kernel.label)]
+        if self.choices.frugal:
+            self._open().steps.append(kernel)
+            self._open()
+            return True
         if sum(isinstance(step, Kernel) for step in self.blocks[-1].steps) == LOOPS_PER_BLOCK:
             self._open()
         self._hoist_constants(kernel)

@@ -88,6 +88,7 @@ class Graph:
         self.consumers: dict[Datum, list[Node]] = defaultdict(list)
         self.accesses: dict[str, list[Access]] = defaultdict(list)
         self._written = {variable for step in steps for variable in defined_by(step)}
+        self._written_homes = {allocation.homes.get(variable) for variable in self._written}
         self._values: dict[Variable, Datum] = {}
         self._constants: dict[Constant, Datum] = {}
         self._at_home: dict[Cell, Datum] = {}
@@ -203,7 +204,12 @@ class Graph:
 
     def _assign(self, assign: Assign) -> None:
         datum = self._datum(assign.source)
-        if self._born_at_home.get(datum) in self._written and assign.source is not assign.target:
+        owner = self._born_at_home.get(datum)
+        if (
+            owner
+            and self._allocation.homes[owner] in self._written_homes
+            and assign.source is not assign.target
+        ):
             copy = Copy(inputs=[datum], outputs=[Datum(datum.bits)])
             self._add(copy)
             datum = copy.outputs[0]
