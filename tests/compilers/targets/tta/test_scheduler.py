@@ -20,7 +20,7 @@ def register_writes(program):
     return sum(move.destination.index is not None for move in moves(program))
 
 
-@pytest.mark.parametrize("seed", [*range(1, 6), *range(8, 16), 47, 120, 155, 197, 206])
+@pytest.mark.parametrize("seed", [*range(1, 6), *range(8, 16), 47, 155, 197, 206, 312])
 def test_random_programs_on_random_machines(seed):
     check_seed(seed)
 
@@ -146,7 +146,7 @@ def test_errors_name_what_is_missing():
         (replace(machine, function_units=units), r"No bus of 512 bits or more joins weights\.r to mac\.b"),
         (
             replace(machine, function_units=machine.function_units[:4] + machine.function_units[5:]),
-            "operation vmac",
+            "No function unit has the operation drain",
         ),
         (
             replace(machine, address_spaces=(machine.address_spaces[0], small)),

@@ -80,6 +80,15 @@ def walk(statements: list[Statement]) -> Iterator[Statement]:
             yield from walk(statement.body)
 
 
+def _inlined(statements: list[Statement]) -> Iterator[Statement]:
+    """A loop that runs once is only its body, and one that never runs is nothing."""
+    for statement in statements:
+        if isinstance(statement, Loop) and isinstance(statement.count, int) and statement.count <= 1:
+            yield from _inlined(statement.body if statement.count == 1 else [])
+        else:
+            yield statement
+
+
 def callees_first(code: Code) -> list[str]:
     """The procedures that can be reached, ending with the main one."""
     calls: dict[str, list[str]] = {}
@@ -141,7 +150,7 @@ class Lowering:
         return Symbol(label, self.choices.address_bits, since)
 
     def _lower(self, statements: list[Statement]) -> None:
-        for statement in statements:
+        for statement in _inlined(statements):
             match statement:
                 case Apply() | Assign():
                     self._add(statement)
@@ -237,12 +246,11 @@ class Lowering:
     def _hardware_depth(self, statements: list[Statement]) -> int:
         """How many hardware loops they may have open at once. With a call, they may have all."""
         depth = 0
-        for statement in statements:
+        for statement in _inlined(statements):
             if isinstance(statement, Call):
                 return self.fabric.machine.control.loop_depth
             if not isinstance(statement, Apply | Assign):
-                repeats = isinstance(statement, Loop) and statement.count != 1
-                depth = max(depth, self._hardware_depth(statement.body) + repeats)
+                depth = max(depth, self._hardware_depth(statement.body) + isinstance(statement, Loop))
         return depth
 
     def _in_hardware(self, loop: Loop) -> bool:
@@ -253,10 +261,7 @@ class Lowering:
         return bits <= found[0].inputs[0].place.width
 
     def _loop(self, loop: Loop) -> None:
-        if not loop.body or (isinstance(loop.count, int) and loop.count <= 1):
-            self._lower(loop.body if loop.count == 1 else [])
-            return
-        if self._pipeline(loop):
+        if not loop.body or self._pipeline(loop):
             return
         start = next(self._labels)
         if self._in_hardware(loop):
@@ -276,8 +281,9 @@ class Lowering:
         self._branch(condition, inverted, start)
 
     def _pipeline(self, loop: Loop) -> bool:
-        body = [statement for statement in loop.body if isinstance(statement, Apply | Assign)]
-        if len(body) < len(loop.body) or loop in self.choices.unpipelined:
+        statements = list(_inlined(loop.body))
+        body = [statement for statement in statements if isinstance(statement, Apply | Assign)]
+        if not body or len(body) < len(statements) or loop in self.choices.unpipelined:
             return False
         kernel = Kernel(loop, next(self._labels), body)
         if not self._in_hardware(loop):

@@ -130,7 +130,7 @@ class Placer:
         table = self.table
         end = time + binding.span
         # An operation that is under way across a kernel would finish sooner than the table says.
-        if any(time < kernel.start and end > kernel.stop for kernel in self._kernels.values()):
+        if any(time < kernel.start and end >= kernel.stop for kernel in self._kernels.values()):
             return False
         for at, (port, latency) in enumerate(binding.outputs):
             datum = node.outputs[at] if at < len(node.outputs) else Datum(1)
@@ -256,7 +256,7 @@ class Placer:
         kernel = range(time + pattern.kernel.start, time + pattern.kernel.stop)
         if any(row in table.rows or (("", row) in table.claims) for row in kernel):
             return False
-        if any(start < kernel.start and end > kernel.stop for start, end in table.spans.values()):
+        if any(start < kernel.start and end >= kernel.stop for start, end in table.spans.values()):
             return False
         if not all(
             table.take(key, time + first, time + last) for key, (first, last) in pattern.taken.items()
