@@ -60,7 +60,7 @@ class Fitter(Generic[W]):
     def curve(self, chosen: Plan[W]) -> list[Plan[W]]:
         """From the fastest plan to the smallest, with the chosen one; each is smaller and slower than the last."""
         scheduler, fastest = self.scheduler, self.fastest()
-        plans = [chosen, fastest]
+        plans = [chosen] if chosen is fastest else [chosen, fastest]
         if len(scheduler.candidates.works) <= MAX_CURVE_LAYERS:
             plans.append(lean := _smallest(scheduler))
             ratio = lean.arena_bytes / fastest.arena_bytes
