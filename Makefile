@@ -5,8 +5,8 @@ PYTHON ?= $(shell command -v python3.11 || echo python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-RUN_PACKAGES := qemu-user pocl-opencl-icd ocl-icd-opencl-dev
-TEST_PACKAGES := oclgrind $(RUN_PACKAGES) chromium clang cmake g++ gcc libsimde-dev
+RUN_PACKAGES := libseccomp2 qemu-user pocl-opencl-icd ocl-icd-opencl-dev
+TEST_PACKAGES := oclgrind $(RUN_PACKAGES) chromium clang cmake g++ gcc libsimde-dev postgresql redis-server
 
 NODE_MODULES := frontend/node_modules/.package-lock.json
 UI := backend/edgesmith_backend/static/index.html
@@ -20,6 +20,7 @@ run: $(VENV)/.installed $(UI)
 
 test: lint $(UI)
 	@sh scripts/apt-install.sh $(TEST_PACKAGES)
+	@sh scripts/conda-install.sh $(abspath $(VENV))/tools docker-compose rclone
 	@# Many tests start a process, which must not compile the sources again where Python writes no bytecode.
 	@$(BIN)/python -m compileall -q backend cli compilers migrations workers
 	$(BIN)/pytest -n 2 $(ARGS)

@@ -15,6 +15,7 @@ import platformdirs
 import ziglang
 
 from edgesmith.errors import ToolchainError
+from edgesmith.targets.c import base_cache
 
 # The least recently used results go when they take more than this.
 CACHE_BYTES = 2 * 2**30
@@ -34,6 +35,8 @@ def zig_cc(arguments: Sequence[str], folder: Path) -> str:
     # Zig's own libraries are built once and shared; its copies of our objects go with the folder.
     caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache_folder() / "zig"), "ZIG_LOCAL_CACHE_DIR": str(folder / "zig")}
     try:
+        if {"-c", "-E"}.isdisjoint(arguments):
+            base_cache.lend_zig_libraries(cache_folder() / "zig")
         done = subprocess.run(
             [zig, "cc", *arguments], cwd=folder, env=os.environ | caches, capture_output=True, text=True,
             stdin=subprocess.DEVNULL, errors="replace", check=False,
@@ -67,6 +70,8 @@ def build(files: Mapping[str, bytes], arguments: Sequence[str], suffix: str, com
     with contextlib.suppress(OSError):
         os.utime(result)
         return result
+    if shared := base_cache.find(f"built/{result.name}"):
+        return shared
     try:
         results.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix="edgesmith-") as scratch:
