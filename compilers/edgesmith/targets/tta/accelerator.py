@@ -76,6 +76,7 @@ class TtaAccelerator(Accelerator[TtaProgram]):
 
     def __init__(self, hardware: TtaHardware, request: Request) -> None:
         self.hardware, self.name = hardware, request.name
+        self.one_lane = not request.options.optimize
         self.machine = machine_of(hardware)
         self.about = f"a transport-triggered processor of {hardware.lanes} lanes"
         self.launch_us = _LAUNCH_CYCLES / hardware.clock_mhz
@@ -117,7 +118,7 @@ class TtaAccelerator(Accelerator[TtaProgram]):
             # The sizes that the message gives must do for the other partitions too.
             check_memories([*part.nodes, *self._taken], self.hardware)
             raise
-        plan = plan_partition(part.nodes, (*part.inputs, *part.outputs), self.hardware)
+        plan = plan_partition(part.nodes, (*part.inputs, *part.outputs), self.hardware, self.one_lane)
         segments = [np.frombuffer(image, np.uint8) for image in (plan.weights, plan.biases)]
         return TtaProgram(
             constants=[*segments, *(tensor.value for tensor in plan.constants)],

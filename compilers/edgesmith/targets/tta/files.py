@@ -26,6 +26,7 @@ TEMPLATES = Path(__file__).parent / "templates"
 MACHINE_FILE = "machine.adf"
 # A run that takes this many times the estimate is stopped.
 _PATIENCE = 1000
+_UNUSED = "No node runs on the TTA, so its cycles are 0. It takes quantised models: see --quantize."
 
 Partitions = Sequence[tuple[Part, Plan]]
 
@@ -121,5 +122,5 @@ def device_files(name: str, partitions: Partitions, linked: Linked, hardware: Tt
         sources=[f"{name}_tta.c"],
         test_sources=[f"{name}_tta_simulated.c", *(path for path in sources if path.endswith(".c"))],
         readme=render(TEMPLATES / "README.md.j2", **values),
-        notes=program.notes,
+        notes=program.notes if partitions else [_UNUSED],
     )

@@ -48,6 +48,9 @@ class TtaHardware(Hardware):
     registers: int = Field(default=32, ge=1, le=128, description="In each file.")
     read_ports: int = Field(default=2, ge=1, le=8, description="Of each file.")
     write_ports: int = Field(default=1, ge=1, le=8, description="Of each file.")
+    vector_registers: int = Field(
+        default=2, ge=0, le=32, description="Where a vector can wait if it cannot go straight to its reader."
+    )
     hardware_loops: bool = Field(default=True, description="Inner loops need no counter and no jump.")
     delay_slots: int = Field(default=1, ge=0, le=4, description="Instructions that still run after a jump.")
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from edgesmith.errors import OptionError
 from edgesmith.report.models import Report, RunReport
 from edgesmith.targets.base import Build, Request
 from edgesmith.targets.c import toolchain
@@ -40,8 +39,6 @@ class TtaTarget(HybridTarget[TtaHardware]):
         return CpuHardware(level="portable", clock_mhz=hardware.clock_mhz)
 
     def accelerator(self, hardware: TtaHardware, request: Request) -> TtaAccelerator:
-        if not request.options.optimize:
-            raise OptionError("tta has no -O0 form. For the baseline, compile for cpu with -O0.")
         return TtaAccelerator(hardware, request)
 
     def runner_inputs(self, build: Build, hardware: TtaHardware) -> RunnerInputs:

@@ -47,7 +47,7 @@ def described_by(adf: str) -> dict[str, Any]:
     """The fields of a description that the ADF decides."""
     machine = parse_adf(adf.encode())
     _require_parts(machine)
-    files = [file for file in machine.register_files if file.width >= WORD_BITS]
+    files = [file for file in machine.register_files if file.width == WORD_BITS]
     lanes = _result_bits(machine.units["image"], "image_next") // 8
     values: dict[str, Any] = {
         "lanes": lanes,
@@ -57,6 +57,7 @@ def described_by(adf: str) -> dict[str, Any]:
         "connections": {},
         "register_files": len(files),
         "registers": max((file.size for file in files), default=0),
+        "vector_registers": sum(file.size for file in machine.register_files if file.width > WORD_BITS),
         "hardware_loops": machine.control.operation("hwloop") is not None,
         "delay_slots": machine.control.delay_slots,
     }

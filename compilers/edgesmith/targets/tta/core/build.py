@@ -22,7 +22,7 @@ from edgesmith.targets.tta.machine.model import (
 INSTRUCTIONS = "instruction"
 _FLAGS = "flag"
 
-# The vectors that pass from unit to unit. There is no vector register, so each pair must share a bus.
+# The vectors that pass from unit to unit. Each pair must share a bus.
 _VECTOR_LINKS: tuple[tuple[UnitName, UnitName], ...] = (
     ("image", "mac"), ("weights", "mac"), ("mac", "requant"), ("image", "pool"), ("pool", "requant"),
     ("image", "requant"), ("bias", "requant"), ("requant", "store"), ("image", "table"), ("bias", "table"),
@@ -85,12 +85,22 @@ def _function_unit(unit: Unit, wiring: _Wiring, told: tuple[int, ...]) -> Functi
     return FunctionUnit(unit.name, tuple(ports), operations, unit.memory, unit.name, told)
 
 
-def _register_file(
-    name: str, size: int, width: int, reads: int, writes: int, wiring: _Wiring
-) -> RegisterFile:
-    ports = [Port(f"r{n}", width, output=wiring.socket("registers", f"{name}_r{n}")) for n in range(reads)]
-    ports += [Port(f"w{n}", width, input=wiring.socket("registers", f"{name}_w{n}")) for n in range(writes)]
-    return RegisterFile(name, size, width, tuple(ports))
+def _register_files(hardware: TtaHardware, wiring: _Wiring) -> tuple[RegisterFile, ...]:
+    def file(name: str, size: int, width: int, reads: int = 1, writes: int = 1) -> RegisterFile:
+        def socket(port: str) -> Socket:
+            return wiring.socket("registers", f"{name}_{port}", vector=width > WORD_BITS)
+
+        ports = [Port(f"r{n}", width, output=socket(f"r{n}")) for n in range(reads)]
+        ports += [Port(f"w{n}", width, input=socket(f"w{n}")) for n in range(writes)]
+        return RegisterFile(name, size, width, tuple(ports))
+
+    files = [
+        file(f"r{n}", hardware.registers, WORD_BITS, hardware.read_ports, hardware.write_ports)
+        for n in range(hardware.register_files)
+    ]
+    if hardware.vector_registers and wiring.buses("registers", vector=True):
+        files.append(file("vector", hardware.vector_registers, hardware.vector_bits))
+    return (*files, file(_FLAGS, 1, 1))
 
 
 def _control(hardware: TtaHardware, wiring: _Wiring) -> ControlUnit:
@@ -141,16 +151,10 @@ def build_machine(hardware: TtaHardware) -> Machine:
         )
     ]
     told = parameters(hardware, [space.name for space in spaces])
-    files = [
-        _register_file(
-            f"r{n}", hardware.registers, WORD_BITS, hardware.read_ports, hardware.write_ports, wiring
-        )
-        for n in range(hardware.register_files)
-    ]
     return Machine(
         _buses(hardware, wiring),
         tuple(_function_unit(unit, wiring, told) for unit in catalogue),
-        (*files, _register_file(_FLAGS, 1, 1, 1, 1, wiring)),
+        _register_files(hardware, wiring),
         tuple(spaces),
         _control(hardware, wiring),
     )

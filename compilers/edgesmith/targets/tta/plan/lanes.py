@@ -38,6 +38,11 @@ class Lanes:
         return self.group * self.work.taps if self.work.weights is not None else 0
 
     @property
+    def doubled(self) -> bool:
+        """Whether the next group's weights can arrive while this one's are in use."""
+        return 2 * self.weight_bytes <= self.hardware.weight_bytes
+
+    @property
     def vectors(self) -> int:
         """Of a group's parameters."""
         if self.work.routine in ACCUMULATING:
@@ -135,8 +140,7 @@ def choices(work: Pass, hardware: TtaHardware) -> list[Lanes]:
     def cycles(choice: Lanes) -> float:
         computing = choice.cycles(y.height, y.width)
         loading = hardware.transfer_cycles(choice.weight_bytes + choice.bias_bytes * work.per_channel)
-        doubled = 2 * choice.weight_bytes <= hardware.weight_bytes
-        return choice.groups * (max(computing, loading) if doubled else computing + loading)
+        return choice.groups * (max(computing, loading) if choice.doubled else computing + loading)
 
     fitting = (choice for choice in found if choice.weight_bytes <= hardware.weight_bytes)
     return sorted(fitting, key=cycles) or [narrowest(work, hardware)]

@@ -65,12 +65,14 @@ def _owners(nodes: Sequence[Node], outer: set[Tensor]) -> dict[Tensor, Tensor]:
     return {tensor: shared[0] for tensor, shared in sharers.items()}
 
 
-def plan_partition(nodes: Sequence[Node], ports: Iterable[Tensor], hardware: TtaHardware) -> Plan:
+def plan_partition(
+    nodes: Sequence[Node], ports: Iterable[Tensor], hardware: TtaHardware, one_lane: bool = False
+) -> Plan:
     """The partition's inputs and outputs, its `ports`, are in external memory."""
     outer = {*ports, *(tensor for node in nodes for tensor in node.inputs if tensor.is_constant)}
     owners = _owners(nodes, outer)
     options = [
-        (step, choices(work, hardware))
+        (step, [narrowest(work, hardware)] if one_lane else choices(work, hardware))
         for step, node in enumerate(nodes)
         if owners[node.output] is not owners[node.inputs[0]]
         for work in lower(node.op, node)

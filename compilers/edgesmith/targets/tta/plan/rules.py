@@ -122,6 +122,17 @@ def wording(rule: Rule) -> str:
     return " ".join((inspect.getdoc(rule) or "").split())
 
 
+def support_table() -> str:
+    """The operators and their rules as a Markdown table."""
+    rows = [
+        f"| {op.__name__} | {'; '.join(wording(rule).rstrip('.') for rule in rules)} |"
+        for op, rules in RULES.items()
+    ]
+    return "\n".join(
+        [f"The TTA takes {wording(integers)}", "", "| Operator | It takes |", "| --- | --- |", *rows]
+    )
+
+
 def refusal(node: Node, hardware: TtaHardware) -> Refusal | None:
     if type(node.op) not in RULES:
         return Refusal("operator", f"The TTA has no routine for {node.op.title}.")

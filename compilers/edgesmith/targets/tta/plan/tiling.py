@@ -100,6 +100,8 @@ class Tiling:
         loading = (1 if stay else pages) * (
             hardware.transfer_cycles(weights + biases) + segments * hardware.external_latency
         )
+        if not lanes.doubled:
+            computing, loading = computing + loading, 0
         if self.buffers == 1:
             return max(computing, loading) + paging
         return max(computing, loading + paging) + sum(each)
