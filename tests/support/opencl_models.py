@@ -4,6 +4,7 @@ import os
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from typing import get_args
 from unittest import mock
 
 import numpy as np
@@ -116,4 +117,42 @@ def rearrangements():
         b.constant([1.0, 2.0]),
         b.slice(x, {1: slice(0)}),
         x,
+    )
+
+
+def arithmetic():
+    """Every element-wise function, on floats and on integers of each width, and the quantised operators."""
+    b = Layers(0, "float32")
+    x, y = b.feed(3, 8), b.feed(8)
+    size = b.binary("add", b.unary("abs", x), 0.1)
+    floats = [name for name in get_args(ops.UnaryFunction) if name not in ("copy", "not")]
+    outputs = [b.unary(name, size if name in ("sqrt", "log", "log1p") else x) for name in floats]
+    outputs += [b.binary(name, size, y) for name in ("div", "rem", "pow", "min", "max")]
+    for dtype in ("int8", "uint32", "int64"):
+        whole, other = b.cast(b.binary("mul", size, 30.0), dtype), b.input(f"b_{dtype}", (8,), dtype)
+        mixed = b.unary("not", whole)
+        for name in ("sub", "mul", "div", "shl", "xor", "shr", "rem"):
+            mixed = b.binary("add", mixed, b.binary(name, whole, other))
+        outputs.append(mixed)
+    quant = Quant.of(0.02, -5)
+    steps = b.input("steps", (3, 8), np.int8, quant)
+    outputs += [b.add(ops.Quantize(rounding=way), x, quant=quant) for way in (Rounding.EVEN, Rounding.AWAY)]
+    for way in Rounding:
+        scaled = b.add(
+            ops.Rescale(Requant.of([0.25, 1.5] * 4, way, 1, -128, 127)), steps, quant=Quant.of(0.1, 1)
+        )
+        outputs.append(
+            b.add(ops.QuantMul(Requant.of([2**-5], way, 0, -128, 127)), scaled, steps, quant=quant)
+        )
+    wide = b.cast(b.binary("mul", x, 9000.0), np.int32)
+    chances = b.add(ops.MatMul(), *(b.reshape(size, shape) for shape in ((2, 3, 4), (2, 4, 3))))
+    return b.model(
+        *outputs,
+        b.add(
+            ops.Dequantize(),
+            b.add(ops.Lookup(), steps, b.constant(np.arange(256)[::-1] - 128, np.int8), quant=quant),
+        ),
+        b.add(ops.QuantSoftmax(), steps, quant=Quant.of(1 / 256, -128)),
+        *(b.add(ops.FixedSquash(name), wide) for name in ("sigmoid", "tanh")),
+        b.add(ops.Couple(), b.binary("add", chances, b.constant(20 * np.eye(3)))),
     )

@@ -1,5 +1,9 @@
 """The kernels against the interpreter. Oclgrind, which also finds races, compiles far sooner than PoCL."""
 
+import inspect
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -8,7 +12,9 @@ from edgesmith.errors import DataError
 from edgesmith.ir import Window, ops
 from tests.support import opencl_models
 from tests.support.layers import Layers, check
-from tests.support.opencl_models import oclgrind, random_schedules
+from tests.support.opencl_models import oclgrind, products, random_schedules
+
+EXAMPLES = Path(__file__).parents[4] / "examples"
 
 
 @pytest.mark.parametrize(
@@ -16,9 +22,7 @@ from tests.support.opencl_models import oclgrind, random_schedules
 )
 def test_products_and_windows_are_right_under_any_schedule(seed, dtype, hardware):
     with oclgrind(), random_schedules(seed):
-        bundle = check(
-            opencl_models.products(seed, dtype), target="opencl", tolerance=2e-5, hardware=hardware
-        )
+        bundle = check(products(seed, dtype), target="opencl", tolerance=2e-5, hardware=hardware)
     assert not any(step.reason.startswith("The ") for step in bundle.report.steps)
 
 
@@ -33,6 +37,28 @@ def test_teams_share_long_reductions(dtype):
 def test_every_other_operator_runs_from_its_loops(hardware, optimize):
     with oclgrind():
         check(opencl_models.rearrangements(), target="opencl", hardware=hardware, optimize=optimize)
+
+
+def test_element_wise_operators_and_custom_loops_match():
+    with oclgrind():
+        check(opencl_models.arithmetic(), target="opencl", hardware="cpu")
+        check(edgesmith.load(EXAMPLES / "edges.nnl", dims={"size": 8}), target="opencl", hardware="mobile")
+
+
+def test_these_graphs_hold_every_operator():
+    models = [
+        *(
+            make(dtype)
+            for dtype in ("float32", "int8")
+            for make in (opencl_models.reductions, partial(products, 0))
+        ),
+        opencl_models.rearrangements(),
+        opencl_models.arithmetic(),
+        edgesmith.load(EXAMPLES / "edges.nnl"),
+    ]
+    held = {type(node.op) for model in models for node in model.graph.nodes}
+    defined = {op for op in vars(ops).values() if isinstance(op, type) and not inspect.isabstract(op)}
+    assert defined - held == set()
 
 
 def test_an_index_from_data_is_checked():

@@ -23,7 +23,7 @@ from edgesmith.targets.opencl.kernels.winograd import POINTS, InputTransform, Ou
 # With fewer channels, Winograd's transforms cost more than they save.
 _LEAST_WINOGRAD_CHANNELS = 32
 # Estimated cycles of the two transforms: to launch them, and for each element of their scratch on a compute unit.
-_TRANSFORM_CYCLES = {"gpu": (14000, 0.4), "cpu": (30000, 1.5)}
+_TRANSFORM_CYCLES = {"gpu": (16000, 0.54), "cpu": (30000, 1.5)}
 
 
 def has_constant_weights(layer: Layer) -> bool:

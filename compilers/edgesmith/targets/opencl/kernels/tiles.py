@@ -172,59 +172,61 @@ def depth_splits(product: Product, base: Tiles, parts: list[int]) -> Iterator[Ti
                 yield tiles
 
 
-def gpu_terms(product: Product, tiles: Tiles, hardware: OpenClHardware) -> list[float]:
-    """Counts of what a compute unit does, each with its price in `_PRICES`."""
+def gpu_terms(product: Product, tiles: Tiles, hardware: OpenClHardware) -> dict[str, float]:
+    """What the busiest compute unit does and waits for, by the names in `_PRICES`."""
     groups = math.prod(tiles.grid(product))
     each = -(-groups // hardware.compute_units)
     warps, sums = -(-tiles.items // WARP), 4 * tiles.rows * tiles.vectors
+    # A compute unit holds 64 warps, 2,048 registers for each lane, and four groups' largest local memory.
     registers = min(40 + 1.7 * sums + 4 * tiles.rows, 255)
-    resident = max(
-        min(
-            each,
-            64 // warps,
-            2048 // (registers * warps),
-            4 * hardware.local_bytes // (tiles.local_bytes + 1024),
-        ),
-        1,
-    )
+    by_memory = 4 * hardware.local_bytes // (tiles.local_bytes + 1024)
+    resident = max(min(each, 64 // warps, 2048 // (registers * warps), by_memory), 1)
     waves, depth = math.ceil(each / resident), tiles.part_depth(product)
+    issues = (
+        each * warps / min(4, resident * warps)
+    )  # turns of its four schedulers, for an item's instruction
     steps = -(-depth // (4 * tiles.slices))  # of four along the depth
-    left_loads, right_loads = tiles.rows * steps, 4 * tiles.vectors * steps
-    fetches = depth * (tiles.height / product.load_width + tiles.breadth / 4) / tiles.items
-    scalar = 4 // product.load_width
-    issue = each * warps / min(4, resident * warps)
-    staged, direct = bool(tiles.stage), not tiles.stage
-    lines = max(WARP // tiles.column_items, 1)  # that a warp's load of the left factor meets
-    return [
-        1,
-        issue * sums * 4 * steps,
-        issue * (left_loads + right_loads) * staged,
-        issue * fetches * staged,
-        issue * (left_loads * scalar + right_loads) * direct,
-        issue * left_loads * scalar * min(lines, tiles.row_items) * direct,
-        issue * (fetches * staged + left_loads * scalar * direct) * (product.image is not None),
-        issue * sums * (1 + (tiles.slices > 1)),
-        issue,
-        each * depth * (tiles.height + tiles.breadth),
-        waves * (depth // tiles.stage if staged else 0),
-        waves * steps * scalar * direct,
-        waves * sums * 4 * steps,
-        waves * tiles.slices * -(-tiles.height * tiles.breadth // (4 * tiles.items)) * (tiles.slices > 1),
-        waves,
-        product.batches * product.depth * product.columns / min(groups, hardware.compute_units),
-        tiles.parts > 1,
-        (tiles.parts > 1)
-        * tiles.parts
-        * product.rows
-        * product.batches
-        * product.columns
-        / hardware.compute_units,
-    ]
+    staged, direct, split = bool(tiles.stage), not tiles.stage, tiles.parts > 1
+    left_loads = tiles.rows * steps * (1 if staged else 4 // product.load_width)
+    loads = left_loads + 4 * tiles.vectors * steps
+    fetches = staged * depth * (tiles.height / product.load_width + tiles.breadth / 4) / tiles.items
+    weights = product.batches * product.depth * product.columns / min(groups, hardware.compute_units)
+    return {
+        "launch": 1,
+        "multiply-add": issues * sums * 4 * steps,
+        "multiply-add of a wave": waves * sums * 4 * steps,
+        "local load": issues * loads * staged,
+        "fetch to local memory": issues * fetches,
+        "global load": issues * loads * direct,
+        "tap's address": issues * (fetches + left_loads * direct) * (product.image is not None),
+        "finished sum": issues * sums * (1 + (tiles.slices > 1)),
+        "element from the cache": each * depth * (tiles.height + tiles.breadth),
+        "weight from memory": weights,
+        "wait for a stage": waves * depth / tiles.stage if staged else 0,
+        "wait for a load": waves * left_loads / tiles.rows * direct,
+        "sum of parts": split,
+        "element of parts": split * groups * tiles.height * tiles.breadth / hardware.compute_units,
+    }
 
 
-# Cycles.
-_PRICES = (6000, 1.0, 4, 10, 8, 3, 6, 3, 40, 0.03, 250, 60, 0.3, 8, 600, 0.2, 6000, 0.3)
+# In cycles, fitted to 4,000 schedules of four networks' layers as an H100 timed them.
+_PRICES = {
+    "launch": 8600,
+    "multiply-add": 0.2,
+    "multiply-add of a wave": 1.2,
+    "local load": 9,
+    "fetch to local memory": 3.6,
+    "global load": 12,
+    "tap's address": 19,
+    "finished sum": 5.7,
+    "element from the cache": 0.036,
+    "weight from memory": 0.25,
+    "wait for a stage": 220,
+    "wait for a load": 340,
+    "sum of parts": 8300,
+    "element of parts": 0.53,
+}
 
 
 def gpu_cycles(product: Product, tiles: Tiles, hardware: OpenClHardware) -> float:
-    return sum(price * term for price, term in zip(_PRICES, gpu_terms(product, tiles, hardware), strict=True))
+    return sum(_PRICES[name] * count for name, count in gpu_terms(product, tiles, hardware).items())
