@@ -26,7 +26,8 @@ def _varied(texts: list[str]) -> dict[str, list[str]]:
     for text in texts:
         name, _, listed = text.partition("=")
         values = [value.strip() for value in re.split("[,;]", listed) if value.strip()]
-        if not name.strip() or not values:
+        # A leading zero means that a comma was meant to group thousands.
+        if not name.strip() or not values or any(re.match(r"0\d", value) for value in values):
             raise OptionError(f'--vary cannot take "{text}". Write it like --vary lanes=16,64,256.')
         varied.setdefault(name.strip().lower().replace("-", "_"), []).extend(values)
     return varied

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, WrapValidator, model_validator
 
 from edgesmith.options import Options, Size
 from edgesmith.report.tta import SweepPoint
@@ -16,7 +16,9 @@ PARAMETERS = [
     name for name in TtaHardware.model_fields if name not in ("name", "summary", "connections", "adf")
 ]
 
-Values = Annotated[list[Size | NonNegativeInt], Field(min_length=1, max_length=MOST_POINTS)]
+# Written like a size, but a latency or a count may be 0.
+Value = Annotated[Size, WrapValidator(lambda value, as_size: 0 if value in (0, "0") else as_size(value))]
+Values = Annotated[list[Value], Field(min_length=1, max_length=MOST_POINTS)]
 
 
 class SweepRequest(Options):

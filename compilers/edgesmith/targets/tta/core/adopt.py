@@ -45,7 +45,10 @@ def _result_bits(unit: FunctionUnit, name: str) -> int:
 
 def described_by(adf: str) -> dict[str, Any]:
     """The fields of a description that the ADF decides."""
-    machine = parse_adf(adf.encode())
+    try:
+        machine = parse_adf(adf.encode(errors="replace"))
+    except MachineError as error:
+        raise MachineError(f"The ADF cannot be used. {error}") from None
     _require_parts(machine)
     files = [file for file in machine.register_files if file.width == WORD_BITS]
     lanes = _result_bits(machine.units["image"], "image_next") // 8
@@ -98,7 +101,7 @@ def machine_of(hardware: TtaHardware) -> Machine:
     """For an ADF, the description must agree with `described_by`."""
     if hardware.adf is None:
         return validate(build_machine(hardware))
-    machine = parse_adf(hardware.adf.encode())
+    machine = parse_adf(hardware.adf.encode(errors="replace"))
     catalogue: dict[str, Unit] = {unit.name: unit for unit in units(hardware)}
     told = parameters(hardware, list(machine.spaces))
     adopted = tuple(
