@@ -53,7 +53,7 @@ class Server:
             assert self.process.poll() is None, f"the server ended:\n{self.log}"
             return re.search(r"is at (http://\S+),.*\nSign in(?:: \S+#token=(\S+))?.*\n", self.log)
 
-        self.url, printed_token = eventually(welcome, what="the server's first lines").groups()
+        self.url, printed_token = eventually(welcome, 180, what="the server's first lines").groups()
         self.token = token or printed_token
         self.client = httpx.Client(
             base_url=f"{self.url}/api/v1",

@@ -53,7 +53,7 @@ class Nursery:
                 ours, theirs = socket.socketpair()
                 with theirs:
                     process = subprocess.Popen(
-                        self._command, env=self._environment, stdin=theirs, start_new_session=True
+                        self._command, env=self._environment, stdin=theirs.fileno(), start_new_session=True
                     )
                 self._running = process, ours
             return self._running[1]

@@ -167,7 +167,7 @@ def _extend(table: str, columns: dict[str, tuple[Any, str | None]]) -> None:
         if value is not None:
             op.execute(f"UPDATE {table} SET {name} = {value}")
     # A job's report stays last, because SQLite must read through a large value to reach the columns after it.
-    order = [(name, "report") for name in columns] if table == "jobs" else None
+    order: list[tuple[str, ...]] = [(name, "report") for name in columns if table == "jobs"]
     with op.batch_alter_table(table, partial_reordering=order) as batch:
         for name, (_, value) in columns.items():
             if value is not None:
