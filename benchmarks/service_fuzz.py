@@ -33,7 +33,7 @@ def main(examples: int = EXAMPLES) -> None:
         named |= {"model_id": model["id"], "comparison_id": comparison["id"], "run_id": row["run_id"]}
         named |= dict.fromkeys(["build_id", "other_build_id"], row["build_id"])
 
-        schema = schemathesis.openapi.from_url(f"{server.url}/api/v1/openapi.json")
+        schema = schemathesis.openapi.from_url(f"{server.url}/api/v1/openapi.json", timeout=120)
         try:
             statuses = Counter(fuzz(schema, server.token, named, examples))
         except Exception:

@@ -49,6 +49,7 @@ def build_fingerprint(session: Session, build: Build) -> str:
         options,
         hardware,
         data,
+        [build.calibration_name, build.validation_name],  # the bundle's manifest holds them
         compiler_version(),
         _plugin_version(type(target)),
     )

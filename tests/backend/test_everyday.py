@@ -126,7 +126,7 @@ def test_a_repeated_post_with_a_key_makes_nothing_twice(app, api):
         "createBuild": {"json": {"target": "cpu"}},
         "createConversion": {"json": {"format": "nnl"}},
         "createSweep": {"json": {}},
-        **dict.fromkeys(["uploadModel", "uploadDataset", "createTrial"], file),
+        **dict.fromkeys(["uploadModel", "uploadDataset", "createTrial", "importRun"], file),
     }
     for path, methods in app.openapi()["paths"].items():
         name = methods.get("post", {}).get("operationId")

@@ -207,6 +207,27 @@ def test_the_cli_command_and_the_curl_call_make_the_same_build(server, model, pa
     )
 
 
+def test_a_boards_log_becomes_a_measured_run(server, comparison, get):
+    build = f"/builds/{comparison['rows'][1]['build_id']}"
+    report = get(build).json()["report"]
+    lines = [
+        f"begin {report['self_test_id']}",
+        "hz 1000",
+        "run 7",
+        *["step 2"] * len(report["steps"]),
+        "end passed",
+    ]
+    whole, cut = (
+        server.post(
+            f"{build}/runs/import", files={"file": "".join(f"edgesmith {line}\r\n" for line in part).encode()}
+        )
+        for part in (lines, lines[:-1])
+    )
+    run = server.succeeded("runs", whole["id"])
+    assert (run["imported"], run["report"]["latency_ms"], run["summary"]["basis"]) == (True, 7, "measured")
+    assert "did not finish" in server.wait("runs", cut["id"])["error"]
+
+
 def test_a_sweep_gives_a_point_for_each_machine(server):
     model = server.post("/examples/shapes_int8")
     made = server.post(f"/models/{model['id']}/sweeps", json={"vary": {"lanes": [16]}})

@@ -10,12 +10,14 @@ from edgesmith.api import fit_to_bundle
 from edgesmith.arrays import write_arrays
 from edgesmith.datasets import DataOptions, Dataset, Samples, read_dataset
 from edgesmith.datasets.fitting import LABEL_ARRAYS
+from edgesmith.descriptions import read_text
 from edgesmith.errors import DataError
 from edgesmith.ir import Array
+from edgesmith.report.board import read_board_log
 from edgesmith.report.classes import confusion
 from edgesmith.report.limits import what_limits
-from edgesmith.report.models import TensorInfo
-from edgesmith_workers.orders import DatasetOrder, JobFolder, Result, RunOrder
+from edgesmith.report.models import Report, RunReport, TensorInfo
+from edgesmith_workers.orders import BoardLogOrder, DatasetOrder, JobFolder, Result, RunOrder
 
 
 def describe_dataset(order: DatasetOrder, folder: JobFolder) -> Result:
@@ -57,9 +59,19 @@ def run(order: RunOrder, folder: JobFolder) -> Result:
     result = bundle.measure(inputs.arrays, repeat=order.repeat)
     write_arrays(folder.inputs, inputs.arrays)
     write_arrays(folder.outputs, result.outputs)
-    report = result.report.model_dump(mode="json") | _score(inputs, result.outputs)
+    return _run_result(bundle.report, result.report, _score(inputs, result.outputs))
+
+
+def import_log(order: BoardLogOrder, folder: JobFolder) -> Result:
+    folder.announce("Reading the board's log")
+    built = edgesmith.Bundle.from_zip(order.bundle).report
+    return _run_result(built, read_board_log(read_text(order.log), built), _score(_Inputs({}), {}))
+
+
+def _run_result(built: Report, timing: RunReport, score: dict[str, Any]) -> Result:
+    report = timing.model_dump(mode="json") | score
     summary = {name: report[name] for name in ("latency_ms", "basis", "counters", "accuracy")}
-    summary["limit"] = what_limits(bundle.report, result.report)
+    summary["limit"] = what_limits(built, timing)
     return Result(report=report, summary=summary)
 
 

@@ -47,6 +47,12 @@ class RunOrder(BaseModel):
     repeat: int | None
 
 
+class BoardLogOrder(BaseModel):
+    kind: Literal["board_log"] = "board_log"
+    bundle: Path
+    log: Path
+
+
 class TrialOrder(BaseModel):
     kind: Literal["trial"] = "trial"
     bundle: Path
@@ -89,6 +95,7 @@ Order = (
     | DatasetOrder
     | BuildOrder
     | RunOrder
+    | BoardLogOrder
     | TrialOrder
     | SupportOrder
     | SweepOrder

@@ -20,6 +20,7 @@ from edgesmith_backend.tables import (
     Trial,
 )
 from edgesmith_workers.orders import (
+    BoardLogOrder,
     BuildOrder,
     ConversionOrder,
     DatasetOrder,
@@ -89,6 +90,9 @@ def prepare(job: Job, session: Session, blobs: BlobStore, folder: JobFolder) -> 
                 calibration=fetch_dataset(job.calibration_id),
                 validation=fetch_dataset(job.validation_id),
             )
+        case Run() if job.log_blob is not None:
+            log = shutil.copyfile(blobs.path(job.log_blob), folder.root / "board.log")
+            return BoardLogOrder(bundle=fetch_bundle(job.build), log=log)
         case Run():
             bundle, dataset = fetch_bundle(job.build), fetch_dataset(job.dataset_id)
             return RunOrder(bundle=bundle, dataset=dataset, data_options=job.data_options, repeat=job.repeat)

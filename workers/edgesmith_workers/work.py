@@ -13,8 +13,9 @@ from edgesmith.report.histograms import ModelGraphs, graph_view
 from edgesmith.report.limits import flash_bytes, offloaded_share, what_limits
 from edgesmith_workers import designing, studying
 from edgesmith_workers.converting import convert
-from edgesmith_workers.data import describe_dataset, run
+from edgesmith_workers.data import describe_dataset, import_log, run
 from edgesmith_workers.orders import (
+    BoardLogOrder,
     BuildOrder,
     ConversionOrder,
     DatasetOrder,
@@ -46,6 +47,8 @@ def perform(order: Order, folder: JobFolder) -> Result:
             return _build(order, folder)
         case RunOrder():
             return run(order, folder)
+        case BoardLogOrder():
+            return import_log(order, folder)
         case TrialOrder():
             return try_sample(order, folder)
         case SupportOrder():

@@ -1,5 +1,6 @@
 """Runs: a bundle executed and measured."""
 
+from fastapi import HTTPException, UploadFile
 from fastapi.responses import FileResponse
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -21,6 +22,8 @@ from edgesmith_backend.routers.common import (
 from edgesmith_backend.routers.making import MakerDep
 from edgesmith_backend.schemas.resources import RunDetail, RunItem, RunPage, RunRequest
 from edgesmith_backend.tables import Build, Model, Run
+
+MAX_LOG_BYTES = 16 << 20
 
 router = guarded_router("runs")
 
@@ -46,6 +49,27 @@ def create_run(
     return RunItem.model_validate(maker.store(run, body))
 
 
+@router.post("/builds/{build_id}/runs/import", status_code=201)
+def import_run(
+    services: ServicesDep, session: SessionDep, maker: MakerDep, build_id: str, file: UploadFile
+) -> RunItem:
+    """Queues the reading of what the bundle's self-test printed on a board, as a measured run."""
+    if (file.size or 0) > MAX_LOG_BYTES:
+        raise HTTPException(
+            413, f"The log is over the limit of {MAX_LOG_BYTES >> 20} MiB. Send only its end."
+        )
+    run = new_run(session, find(session, Build, build_id), RunRequest())
+    run.log_blob = services.blobs.put(file.file).digest
+    return RunItem.model_validate(maker.store(run, run.log_blob))
+
+
+def _executed(session: Session, run_id: str) -> Run:
+    run = find(session, Run, run_id)
+    if run.imported:
+        raise HTTPException(409, "This run was read from a board's log, which holds no arrays.")
+    return run
+
+
 @router.get("/runs")
 def list_runs(listing: ListingDep, build_id: Text = None, model_id: Text = None) -> RunPage:
     filters = listing.naming(Run.build_id, Build, build_id)
@@ -63,14 +87,14 @@ def get_run(session: SessionDep, run_id: str) -> RunDetail:
 @router.get("/runs/{run_id}/inputs", response_class=FileResponse, responses=ZIP_RESPONSE)
 def download_run_inputs(services: ServicesDep, session: SessionDep, run_id: str) -> FileResponse:
     """The arrays that the run was given, as `.npz`."""
-    run = find(session, Run, run_id)
+    run = _executed(session, run_id)
     return download(services, run, run.inputs_blob, "inputs.npz")
 
 
 @router.get("/runs/{run_id}/outputs", response_class=FileResponse, responses=ZIP_RESPONSE)
 def download_run_outputs(services: ServicesDep, session: SessionDep, run_id: str) -> FileResponse:
     """The arrays that the bundle computed, as `.npz`."""
-    run = find(session, Run, run_id)
+    run = _executed(session, run_id)
     return download(services, run, run.outputs_blob, "outputs.npz")
 
 

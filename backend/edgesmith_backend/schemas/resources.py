@@ -170,6 +170,7 @@ class RunItem(JobItem):
     dataset_name: str | None = Field(description="Null for seeded inputs.")
     data_options: dict[str, Any]
     repeat: int | None
+    imported: bool = Field(description="It was read from a board's log, and has no arrays.")
     summary: RunSummary | None
 
 

@@ -167,6 +167,11 @@ class Run(Job):
     repeat: Mapped[int | None]
     inputs_blob: Mapped[str | None] = mapped_column(DIGEST)
     outputs_blob: Mapped[str | None] = mapped_column(DIGEST)
+    log_blob: Mapped[str | None] = mapped_column(DIGEST)
+
+    @property
+    def imported(self) -> bool:
+        return self.log_blob is not None
 
 
 class Trial(Upload, Job):
