@@ -46,6 +46,7 @@ def page(browser, server, console_errors):
     )
     context.set_default_timeout(PATIENCE_MS)
     urls = []
+    context.grant_permissions(["clipboard-read", "clipboard-write"])
     context.on("request", lambda request: urls.append(request.url.removeprefix("blob:")))
     context.on("console", lambda message: message.type == "error" and console_errors.append(message.text))
     context.on("weberror", lambda error: console_errors.append(str(error.error)))

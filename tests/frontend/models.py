@@ -1,11 +1,12 @@
 """Small ONNX models with the shapes and names that the UI must cope with."""
 
-import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
+
+from tests.workers import pictures
 
 
-def save(path, nodes, inputs, constants=()):
+def save(path, nodes, inputs):
     """`inputs` has shapes by name. The output is the last node's, and has the first input's shape."""
     shape = next(iter(inputs.values()))
     graph = helper.make_graph(
@@ -13,21 +14,22 @@ def save(path, nodes, inputs, constants=()):
         "model",
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, sizes) for name, sizes in inputs.items()],
         [helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, shape)],
-        constants,
     )
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
     return path
 
 
-def named(path, text):
-    """A dense layer and a softmax, in which every name starts with `text`."""
-    x, weights, product, y = (f"{text} {name}" for name in ("x", "weights", "product", "y"))
-    values = np.random.default_rng(0).normal(size=(8, 8)).astype(np.float32)
-    nodes = [
-        helper.make_node("MatMul", [x, weights], [product], f"{text} dense"),
-        helper.make_node("Softmax", [product], [y], f"{text} softmax"),
-    ]
-    return save(path, nodes, {x: (1, 8)}, [numpy_helper.from_array(values, weights)])
+def classifier(path, text):
+    """The classifier of `tests.workers.pictures`, in which every name starts with `text`."""
+    model = onnx.load(pictures.save_classifier(path))
+    graph = model.graph
+    for named in (*graph.node, *graph.input, *graph.output, *graph.initializer):
+        named.name = f"{text} {named.name}"
+    for node in graph.node:
+        node.input[:] = [f"{text} {name}" for name in node.input]
+        node.output[:] = [f"{text} {name}" for name in node.output]
+    onnx.save(model, path)
+    return path
 
 
 def chain(path, length):

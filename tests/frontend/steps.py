@@ -1,14 +1,65 @@
 """What a user does in the studio, one function to a step."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 from playwright.sync_api import expect
 
+AXE = Path(__file__).resolve().parents[2] / "frontend" / "node_modules" / "axe-core" / "axe.min.js"
 
-def choose_file(page, path):
-    with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name="Choose a file").click()
+
+def audit(page):
+    """Fails on anything serious that axe-core finds, once the page has stopped loading."""
+    expect(page.locator(".loading, [aria-busy=true], .chart:not(:has(canvas))")).to_have_count(0)
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE.read_text())
+    found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false}).then(r => r.violations)")
+    serious = [
+        (violation["id"], [node["html"] for node in violation["nodes"][:3]])
+        for violation in found
+        if violation["impact"] in ("serious", "critical")
+    ]
+    assert serious == [], page.url
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def group(scope, name):
+    return scope.get_by_role("group", name=name, exact=True)
+
+
+def heading(page):
+    return page.get_by_role("heading", level=1)
+
+
+def rows(page, table):
+    """The rows of a table, but for headings and remarks."""
+    return page.get_by_role("table", name=table, exact=True).locator("tbody tr:not(.row-note, .row-group)")
+
+
+def marked_rows(page, table):
+    return rows(page, table).and_(page.locator("[aria-current]"))
+
+
+def submit(page, verb, **fields):
+    """Fills in the open dialog by its fields' labels, in which an underscore is a space."""
+    dialog = page.get_by_role("dialog")
+    for label, text in fields.items():
+        dialog.get_by_label(label.replace("_", " "), exact=True).fill(text)
+    button(dialog, verb).click()
+    expect(dialog).to_have_count(0)
+
+
+def choose_file(scope, path, name="Choose a file"):
+    with button(scope, name).page.expect_file_chooser() as chooser:
+        button(scope, name).click()
     chooser.value.set_files(path)
 
 
@@ -24,59 +75,65 @@ def drop_file(page, path):
     page.get_by_text("Drop a model here").dispatch_event("drop", {"dataTransfer": files})
 
 
-def add_model(page, server, path):
-    page.goto(server.sign_in_url)
-    choose_file(page, path)
-    expect(page.get_by_role("heading", level=1)).to_have_text(path.name)
+def download(page, control):
+    with page.expect_download() as started:
+        control.click()
+    return started.value.path()
 
 
-def rows(page, table):
-    """The rows of a table, but for its headings."""
-    return page.get_by_role("table", name=table, exact=True).locator("tbody tr")
+def export(page, title):
+    button(page, "Export").click()
+    return download(page, page.get_by_role("link", name=title, exact=True)).read_text("utf-8-sig")
 
 
-def figure(page, label):
-    return page.get_by_role("group", name=label, exact=True)
+def open_section(page, name):
+    page.get_by_role("navigation", name="Project").get_by_role("link", name=name).click()
 
 
 def open_view(page, name):
-    page.get_by_role("navigation", name="Views").get_by_role("link", name=name).click()
+    link = page.get_by_role("navigation", name="Views").get_by_role("link", name=name, exact=True)
+    link.click()
+    expect(link).to_have_attribute("aria-current", "page")
 
 
-def wait_until_done(row):
-    """A row with a latency has ended well. A failure shows in the row, and its message under it."""
-    expect(row).to_contain_text(re.compile("measured|estimated|[Ff]ailed"))
-    assert "Done" in row.inner_text(), row.locator("..").inner_text()
+def back_to_the_model(page):
+    page.get_by_role("navigation", name="Breadcrumbs").get_by_role("link").last.click()
 
 
-def build_row(page, target):
+def add_model(page, path):
+    open_section(page, "Models")
+    choose_file(page, path)
+    expect(heading(page)).to_have_text(path.name)
+
+
+def shown(page, server, kind):
+    """The model or build in the address, once it has ended."""
+    page.wait_for_url(re.compile(f"/{kind}/"))
+    return server.wait(kind, re.search(rf"/{kind}/(\w+)", page.url)[1])
+
+
+def open_build_dialog(page, target):
+    """Leaves only one target in it."""
+    button(page, "Build and run…").click()
+    dialog = page.get_by_role("dialog")
+    others = dialog.get_by_role("group", name=re.compile(rf"^(?!{target} )\w+ on "))
+    expect(others.first).to_be_visible()
+    while others.count():
+        button(others.first, "Remove").click()
+    return dialog
+
+
+def comparison_row(page, target):
     link = page.get_by_role("link", name=re.compile(f"^{target} "))
-    return rows(page, "Builds").filter(has=link).first
-
-
-def start_builds(page, *targets):
-    choices = page.get_by_role("region", name="Targets").get_by_role("group")
-    expect(choices.first).to_be_visible()
-    for choice in choices.all():
-        choice.get_by_role("checkbox").set_checked(choice.get_attribute("aria-label") in targets)
-    page.get_by_role("button", name="Build and run").click()
+    return rows(page, "Comparison").filter(has=link)
 
 
 def open_build(page, target):
-    row = build_row(page, target)
-    wait_until_done(row)
+    row = comparison_row(page, target)
+    expect(row).to_contain_text(re.compile("measured|estimated|counted|Failed"))
+    assert "Failed" not in row.inner_text(), row.locator("..").inner_text()
     row.get_by_role("link").click()
-    expect(page.get_by_role("heading", level=1)).to_have_text(f"{target} build")
-
-
-def shown_build(page, server):
-    return server.get("builds", re.search(r"/builds/(\w+)", page.url)[1])
-
-
-def download(page, button):
-    with page.expect_download() as started:
-        button.click()
-    return started.value
+    expect(heading(page)).to_have_text(f"{target} build")
 
 
 def run_on(page, path):
@@ -84,26 +141,26 @@ def run_on(page, path):
     open_view(page, "Runs")
     choose_file(page, path)
     row = rows(page, "Runs").filter(has_text=path.name)
-    wait_until_done(row)
-    with np.load(download(page, row.get_by_role("button", name="Outputs")).path()) as outputs:
+    expect(row).to_contain_text(re.compile("Done|Failed"))
+    assert "Done" in row.inner_text(), row.locator("..").inner_text()
+    with np.load(download(page, row.get_by_role("link", name="Outputs"))) as outputs:
         return dict(outputs)
 
 
-def open_graph(page):
-    open_view(page, "Graph")
+def graph(page):
+    """The canvas, once it is laid out, and the panel beside it."""
     canvas = page.get_by_role("application", name="Graph")
     expect(canvas).to_have_attribute("aria-busy", "false")
     return canvas, page.get_by_role("complementary", name="Details")
 
 
-def tooltips(page, chart):
-    """The text of each tooltip that shows as the pointer sweeps a chart."""
-    canvas = page.get_by_role("img", name=chart).locator("canvas").first
-    canvas.scroll_into_view_if_needed()
-    box = canvas.bounding_box()
-    tooltip = page.get_by_role("img", name=chart).locator(".chart-tooltip")
+def sweep(page, chart):
+    """Moves the pointer over a chart, and yields the text of each tooltip while it shows."""
+    picture = page.get_by_role("img", name=chart)
+    picture.locator("canvas").first.scroll_into_view_if_needed()
+    box, tooltip = picture.bounding_box(), picture.locator(".chart-tooltip")
     for down in (0.8, 0.6, 0.4, 0.2):
-        for across in np.linspace(0.1, 0.95, 12):
+        for across in np.linspace(0.15, 0.95, 9):
             page.mouse.move(box["x"] + across * box["width"], box["y"] + down * box["height"])
             if tooltip.is_visible():
                 yield tooltip.text_content()

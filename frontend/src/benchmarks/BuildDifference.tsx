@@ -109,22 +109,18 @@ function Changes({ otherId }: { otherId: string }) {
     <Loaded query={useQuery(differenceQuery(otherId, useBuild().build.id))} what="difference">
       {(difference) => (
         <>
-          <div className="columns ragged">
-            <Totals difference={difference} />
-            <Card title="Settings that differ" flush>
-              {difference.options.length > 0 ? (
-                <Table
-                  label="Settings"
-                  columns={OPTION_COLUMNS}
-                  rows={difference.options}
-                  rowKey={({ name }) => name}
-                />
-              ) : (
-                <p className="empty">None.</p>
-              )}
-            </Card>
-          </div>
+          <Totals difference={difference} />
           <Layers difference={difference} />
+          {difference.options.length > 0 && (
+            <Card title="Settings that differ" flush>
+              <Table
+                label="Settings"
+                columns={OPTION_COLUMNS}
+                rows={difference.options}
+                rowKey={({ name }) => name}
+              />
+            </Card>
+          )}
         </>
       )}
     </Loaded>

@@ -7,7 +7,7 @@ import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { type Fact, Facts } from "../ui/Facts";
 import { Figure, Figures } from "../ui/Figures";
-import { bytes, count, date, duration, exact, label, percent, plural } from "../ui/format";
+import { briefly, bytes, count, date, digits, duration, exact, label, percent, plural } from "../ui/format";
 import { Log } from "../ui/Jobs";
 import { Notes } from "../ui/Messages";
 import { Ports } from "../ui/Ports";
@@ -32,7 +32,7 @@ export function BuildOverview() {
       <Headline report={report} measurement={measurement} />
       {limit && (
         <section className="callout" aria-label="What limits it">
-          <Gauge aria-hidden /> <p>{limit}</p>
+          <Gauge aria-hidden /> <p>{briefly(limit)}</p>
         </section>
       )}
       <Notes notes={report.notes} />
@@ -83,13 +83,19 @@ export function BuildOverview() {
   );
 }
 
-function counterFacts({ counters, counters_basis }: ScoredRunReport): Fact[] {
-  return Object.entries(counters).map(([name, value]) => [
+function counterFacts({ counters, counters_basis, energy_uj }: ScoredRunReport): Fact[] {
+  const energy = energy_uj !== null && (
+    <>
+      {digits(energy_uj)} µJ <Basis of="estimated" />
+    </>
+  );
+  const facts: Fact[] = Object.entries(counters).map(([name, value]) => [
     label(name),
     <>
       {exact(value)} <Basis of={counters_basis} />
     </>,
   ]);
+  return energy ? [...facts, ["Energy", energy]] : facts;
 }
 
 function showValue(value: unknown, key = ""): string {
@@ -99,7 +105,7 @@ function showValue(value: unknown, key = ""): string {
   if (typeof value === "number") return key.endsWith("bytes") ? bytes(value) : exact(value);
   if (typeof value === "boolean") return value ? "yes" : "no";
   if (Array.isArray(value)) return value.map((item) => showValue(item)).join(", ") || "none";
-  return value === null ? "none" : JSON.stringify(value);
+  return Object.keys(value ?? {}).length === 0 ? "none" : JSON.stringify(value);
 }
 
 function Headline({ report, measurement }: { report: Report; measurement: ScoredRunReport | undefined }) {

@@ -4,7 +4,7 @@ import { use } from "react";
 import { Outlet, useParams } from "react-router";
 import { type BuildDetail, changeBuild, type Report } from "../api/generated";
 import { buildQuery, commandsQuery, modelQuery } from "../api/queries";
-import { CurrentProject, ForEditors } from "../projects/current";
+import { CurrentProject } from "../projects/current";
 import { PageHeader } from "../shell/PageHeader";
 import { Export, Save } from "../ui/Actions";
 import { Copyable } from "../ui/Copy";
@@ -58,12 +58,10 @@ function Build({ build }: { build: BuildDetail }) {
           [(model?.title ?? "Model") + version, `/models/${build.model_id}`],
         ]}
         title={build.label ?? `${build.target} build`}
+        rename={<Rename name="the build" current={build.label ?? ""} optional rename={rename} />}
         tags={[...(build.label ? [build.target] : []), ...optionTags(build)]}
         tabs={views.map(([label, view]) => [label, `/builds/${id}${view}`])}
       >
-        <ForEditors>
-          <Rename name="the build" current={build.label ?? ""} optional rename={rename} />
-        </ForEditors>
         <Opener dialog={(close) => <Commands buildId={id} onClose={close} />}>
           <Terminal aria-hidden /> Copy as CLI or curl
         </Opener>

@@ -2,6 +2,7 @@ import type { NodeInfo, Report, ScoredRunReport } from "../api/generated";
 import type { Colouring } from "../graph/colouring";
 import { deviceHue } from "../targets/devices";
 import { bytes, duration, most, percent, sum } from "../ui/format";
+import { findNode } from "../ui/selection";
 import { tensorBytes } from "../ui/tensors";
 
 /** For each node's id, the steps that run it. */
@@ -13,8 +14,7 @@ export function stepsByNode({ steps }: Report): Map<number, number[]> {
 
 /** A node's row in the quantiser's table of errors. */
 export function errorsByNode({ graph, quantisation }: Report) {
-  const byName = new Map(quantisation?.layers.map((layer) => [layer.name, layer]));
-  return new Map(graph.nodes.map((node) => [node, byName.get(node.name)]));
+  return new Map(quantisation?.layers.map((layer) => [findNode(graph, layer.name), layer]));
 }
 
 export const devicesByNode = ({ partitions }: Report) =>
@@ -47,7 +47,7 @@ export function buildColourings(report: Report, run: ScoredRunReport | undefined
       key: "time",
       title: "Time",
       basis: run.basis,
-      meaning: "Time, with the nodes fused in",
+      meaning: "Time of the step that it starts",
       amountOf: (nodes) => sum(led(nodes).map((step) => run.steps[step]?.latency_ms ?? 0)) || undefined,
       show: duration,
     },

@@ -13,7 +13,7 @@ import { useChangeAddress, useParameter } from "../ui/address";
 import { BASES } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { Options, TextField } from "../ui/Fields";
-import { date, plural } from "../ui/format";
+import { briefly, date, plural } from "../ui/format";
 import { Loaded } from "../ui/Loaded";
 import { Swatch } from "../ui/Swatch";
 import { type Column, Table } from "../ui/Table";
@@ -23,7 +23,7 @@ import { BuildLink, figureColumns, RowControl, Verdict } from "./figures";
 import { useStartComparison } from "./start";
 
 const GROUPS = {
-  measured: "Measured by a clock on this server, fastest first",
+  measured: "Measured by a clock, fastest first",
   counted: "Counted by a simulator, fastest first",
   estimated: "Estimated from a model of the hardware, fastest first",
 };
@@ -164,7 +164,7 @@ export function ComparisonTable({ rows, budget = {} }: { rows: Figures[]; budget
       rowKey={(row) => row.build_id}
       groupOf={groupOf}
       errorOf={(row) => row.error}
-      noteOf={(row) => row.limit}
+      noteOf={(row) => row.limit && briefly(row.limit)}
     />
   );
 }

@@ -49,7 +49,7 @@ function Designer({ model, initial }: { model?: ModelItem; initial: string }) {
   const written = writeNnl(network);
   const source = mode.key === "form" ? written.source : text;
   const checked = useSettled(source);
-  const { data, error, isPlaceholderData } = useQuery(nnlQuery(checked));
+  const { data, error, isPending, isPlaceholderData } = useQuery(nnlQuery(checked));
   const faults = useMemo(() => data?.errors ?? [], [data]);
   // A graph stays in view while the text is broken.
   const [report, setReport] = useState<ModelReport>();
@@ -103,7 +103,7 @@ function Designer({ model, initial }: { model?: ModelItem; initial: string }) {
           <CheckResult
             check={data}
             error={error}
-            busy={isPlaceholderData || checked !== source}
+            busy={isPending || isPlaceholderData || checked !== source}
             placed={mode.key === "text"}
           />
         </section>

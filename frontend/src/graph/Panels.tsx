@@ -113,7 +113,8 @@ export function Legend({ colouring, vertices }: { colouring: Colouring; vertices
         ))
       ) : (
         <>
-          {colouring.meaning} <i className="ramp" /> {highest > 0 ? colouring.show(highest) : "none"}
+          <div>{colouring.meaning}</div> <i className="ramp" />{" "}
+          {highest > 0 ? colouring.show(highest) : "none"}
           <Basis of={colouring.basis} />
         </>
       )}

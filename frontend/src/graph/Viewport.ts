@@ -6,6 +6,7 @@ import { Minimap } from "./Minimap";
 import type { Scene } from "./scene";
 
 const MARGIN = 32;
+const OPENING_ZOOM = 0.9;
 const MOST_ZOOM = 2.5;
 // A graph opens whole if it can at this zoom, and otherwise at its first input.
 const LEAST_OPENING_ZOOM = 0.6;
@@ -104,8 +105,8 @@ export class Viewport {
     const { left, right, corners, complete } = scene.layout;
     if (complete && this.fittingZoom(scene) >= LEAST_OPENING_ZOOM) return this.fit();
     const first = corners[0]!;
-    const x = right - left < this.width ? (left + right) / 2 : first.x + BOX.width / 2;
-    this.centre(x, first.y + this.height / 2 - MARGIN, 1);
+    const x = (right - left) * OPENING_ZOOM < this.width ? (left + right) / 2 : first.x + BOX.width / 2;
+    this.centre(x, first.y + (this.height / 2 - MARGIN) / OPENING_ZOOM, OPENING_ZOOM);
   }
 
   /** After a block folds or opens, the first box in view stays where it is. Another graph opens anew. */
@@ -130,7 +131,7 @@ export class Viewport {
       x >= 0 && y >= 0 && x + BOX.width * view.k <= this.width && y + BOX.height * view.k <= this.height;
     const readable = view.k >= LEAST_OPENING_ZOOM;
     if (inside && readable) return;
-    this.centre(corner.x + BOX.width / 2, corner.y + BOX.height / 2, readable ? view.k : 1);
+    this.centre(corner.x + BOX.width / 2, corner.y + BOX.height / 2, readable ? view.k : OPENING_ZOOM);
   }
 
   private centre(x: number, y: number, scale: number) {

@@ -58,9 +58,9 @@ export function draw(context: Context, scene: Scene, view: ZoomTransform, width:
 /** Sets the fill of a box that is too small to hold text. */
 export function setPatchFill(context: Context, { paints, theme, selected, found }: Scene, place: number) {
   const { colour, strength } = paints[place]!;
-  const opacity = colour === "heat" ? 0.2 + 0.8 * strength : 1;
+  const opacity = { heat: 0.2 + 0.8 * strength, "border-strong": 0.4 }[colour as string] ?? 1;
   context.fillStyle = place === selected ? theme.text : theme[colour];
-  context.globalAlpha = found && !found.has(place) ? 0.12 : opacity;
+  context.globalAlpha = place === selected ? 1 : found && !found.has(place) ? 0.12 : opacity;
 }
 
 function drawRoutes(context: Context, routes: Route[], colour: string, width: number, detailed: boolean) {

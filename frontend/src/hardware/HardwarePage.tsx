@@ -155,8 +155,9 @@ function Description({ target, catalog, known, from, onChoose }: DescriptionProp
   );
   return (
     <>
-      <Card title={target.summary} aside={aside}>
+      <Card title="Description" aside={aside}>
         <div className="stack">
+          <p className="muted">{target.summary}.</p>
           {target.name === "tta" && (
             <Wiring schema={schema} values={values} check={check} onChange={setValues} />
           )}

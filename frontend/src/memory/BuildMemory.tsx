@@ -75,6 +75,7 @@ export function BuildMemory() {
           columns={COLUMNS}
           rows={level.regions}
           rowKey={(region) => level.regions.indexOf(region)}
+          firstRows={20}
           initialOrder={{ title: "Bytes", descending: true }}
         />
       </Card>

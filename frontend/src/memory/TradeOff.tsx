@@ -63,7 +63,7 @@ function Plans() {
       <div className="halves">
         <Chart
           option={option}
-          height={Math.max(260, 41 * plans.length)}
+          height={Math.max(260, 39 * plans.length)}
           label="RAM against time, listed beside"
           onPick={(index) => setPicked(points[index])}
         />

@@ -12,6 +12,7 @@ export const relativeTime = (value: number) => `${value.toFixed(2)}×`;
  */
 export function tradeOff(points: TradeOffPoint[], theme: Theme): EChartsOption {
   const slowest = Math.max(...points.map((point) => point.relative_time));
+  const interval = 10 ** Math.ceil(Math.log10(Math.max(0.01, (slowest - 1) / 8)));
   const shared = frame(theme);
   return {
     ...shared,
@@ -23,8 +24,10 @@ export function tradeOff(points: TradeOffPoint[], theme: Theme): EChartsOption {
     xAxis: { ...figureAxis(theme, "x", "RAM, counted", bytes), ...byteTicks(points.at(-1)!.arena_bytes) },
     yAxis: {
       ...figureAxis(theme, "y", `Time, ${points[0]!.time_basis}`, relativeTime),
-      min: 0.9,
-      max: Math.ceil(10 * slowest + 0.5) / 10,
+      // Round ticks, one of which is 1.
+      interval,
+      min: 1 - interval,
+      max: 1 + interval * (Math.floor((slowest - 1) / interval) + 1),
     },
     series: {
       type: "line",

@@ -54,6 +54,7 @@ function Model({ model }: { model: ModelDetail }) {
       <PageHeader
         trail={[["Models", `/projects/${model.project_id}`]]}
         title={model.title}
+        rename={<Rename name="the model" current={model.title} rename={rename} />}
         tags={[
           `version ${model.version}`,
           ...format,
@@ -63,7 +64,6 @@ function Model({ model }: { model: ModelDetail }) {
         tabs={report ? VIEWS.map(([label, view]) => [label, `/models/${model.id}${view}`]) : []}
       >
         <ForEditors>
-          <Rename name="the model" current={model.title} rename={rename} />
           {model.name.endsWith(".nnl") && (
             <Link className="button" to={`/projects/${model.project_id}/design?model=${model.id}`}>
               <Code aria-hidden /> Edit

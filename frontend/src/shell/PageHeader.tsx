@@ -1,6 +1,7 @@
 import { ChevronRight, Crosshair, X } from "lucide-react";
 import { Fragment, type ReactNode } from "react";
 import { Link, NavLink } from "react-router";
+import { ForEditors } from "../projects/current";
 import { useChangeAddress, useParameter } from "../ui/address";
 import { selecting, useSelectionSearch } from "../ui/selection";
 import { Name } from "../ui/Table";
@@ -32,6 +33,8 @@ export function PageTitle({
 interface PageHeaderProps {
   trail: Place[];
   title: string;
+  /** The button beside the title. */
+  rename: ReactNode;
   tags: string[];
   tabs: Place[];
   /** Buttons. */
@@ -39,7 +42,7 @@ interface PageHeaderProps {
 }
 
 /** The top of a model's or a build's page. Its links carry the selected node along. */
-export function PageHeader({ trail, title, tags, tabs, children }: PageHeaderProps) {
+export function PageHeader({ trail, title, rename, tags, tabs, children }: PageHeaderProps) {
   const search = useSelectionSearch();
   return (
     <header className="page-header">
@@ -57,6 +60,7 @@ export function PageHeader({ trail, title, tags, tabs, children }: PageHeaderPro
       </div>
       <div className="row">
         <h1>{title}</h1>
+        <ForEditors>{rename}</ForEditors>
         {tags.map((tag) => (
           <span key={tag} className="tag">
             {tag}

@@ -64,7 +64,9 @@ export default function Editor({
       marks.of([]),
       EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
       EditorView.updateListener.of((update) => report(update)),
-      editable ? [history(), bracketMatching(), lintGutter()] : EditorState.readOnly.of(true),
+      editable
+        ? [history(), bracketMatching(), lintGutter(), EditorView.lineWrapping]
+        : EditorState.readOnly.of(true),
     ];
     const created = new EditorView({ parent: parent.current!, extensions });
     view.current = created;

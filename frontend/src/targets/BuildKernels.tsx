@@ -61,7 +61,8 @@ export function BuildKernels() {
       cell: ({ schedule, tuned }) => (
         <small>
           {Object.entries(schedule)
-            .map(([name, value]) => `${name.replaceAll("_", " ")} ${value}`)
+            .filter(([, value]) => value > 1)
+            .map(([name, value]) => `${name} ${value}`.replace(/[_ ]/g, "\u00a0"))
             .join(", ")}{" "}
           {tuned && <span className="tag">tuned</span>}
         </small>
@@ -95,7 +96,7 @@ export function BuildKernels() {
           label="Launches"
           basis="counted"
           value={exact(launches.length)}
-          detail={`of ${plural(new Set(launches.map((launch) => launch.kernel)).size, "kernel")}, ${precision}`}
+          detail={`of ${plural(new Set(launches.map((launch) => launch.kernel)).size, "kernel")}${precision === "float16" ? ", in float16" : ""}`}
         />
         {run && (
           <Figure

@@ -76,6 +76,7 @@ export function BuildQuantisation() {
           isSelected={(row) => row.name === selected?.name}
           rows={layers.map((layer, index) => ({ ...layer, rank: index + 1 }))}
           rowKey={(row) => row.rank}
+          firstRows={10}
         />
       </Card>
       <ConfusionCard />

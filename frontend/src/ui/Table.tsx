@@ -25,6 +25,8 @@ interface TableProps<Row> {
   rows: Row[];
   rowKey: (row: Row) => string | number;
   initialOrder?: Order;
+  /** How many rows show at first. */
+  firstRows?: number;
   /** A message to show whole, under its row. */
   errorOf?: (row: Row) => string | null;
   /** A remark under its row, if it has no error. */
@@ -39,7 +41,7 @@ interface TableProps<Row> {
 export function Table<Row>(props: TableProps<Row>) {
   const { label, columns, rows, rowKey, initialOrder, errorOf, noteOf, groupOf, isSelected } = props;
   const [order, setOrder] = useState(initialOrder);
-  const [limit, setLimit] = useState(PAGE_ROWS);
+  const [limit, setLimit] = useState(props.firstRows ?? PAGE_ROWS);
   const sortBy = columns.find((column) => column.title === order?.title)?.sortBy;
   const sign = order?.descending ? -1 : 1;
   const sorted = sortBy ? rows.toSorted((a, b) => sign * (sortBy(a) - sortBy(b))) : rows;
@@ -84,7 +86,9 @@ export function Table<Row>(props: TableProps<Row>) {
       {rows.length > limit && (
         <footer>
           {exact(limit)} of {exact(rows.length)} rows
-          <button onClick={() => setLimit(2 * limit)}>Show more</button>
+          <button className="small" onClick={() => setLimit(Math.max(PAGE_ROWS, 2 * limit))}>
+            Show more
+          </button>
         </footer>
       )}
     </div>

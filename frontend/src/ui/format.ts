@@ -34,6 +34,9 @@ export function duration(milliseconds: number): string {
   return `${THREE_DIGITS.format(milliseconds * 1000)} µs`;
 }
 
+/** Cuts the long names that a sentence quotes. It keeps their ends, where exporters put what differs. */
+export const briefly = (sentence: string) => sentence.replace(/"[^"\s]{8,}([^"\s]{36})"/g, '"…$1"');
+
 export const address = (offset: number) => `0x${offset.toString(16).padStart(6, "0")}`;
 export const decibels = (value: number | null) => (value === null ? "exact" : `${value.toFixed(1)} dB`);
 export const digits = (value: number) => String(Number(value.toPrecision(3)));

@@ -14,7 +14,8 @@ export const selecting = (node: NodeInfo | undefined): Changes =>
 /** The node that has a name, or else the one that it was folded into. */
 export function findNode(graph: GraphInfo, name: string | null, at: string | null = null) {
   if (name === null) return undefined;
-  const named = graph.nodes.filter((node) => node.name === name);
+  // A layout change may bear the name of the layer that it serves.
+  const named = graph.nodes.filter((node) => node.name === name).sort((a, b) => b.macs - a.macs);
   return (
     named.find((node) => String(node.id) === at) ??
     named[0] ??
