@@ -8,7 +8,7 @@ from tests.support.server import running_server
 from tests.workers.calls import CACHED_BYTECODE
 
 # Long enough for a first compile, which also warms the C toolchain, on a busy machine.
-PATIENCE_MS = 120_000
+PATIENCE_MS = 60_000
 
 
 # Playwright keeps an event loop running in this thread, so it must not outlive these tests.

@@ -10,6 +10,8 @@ import { type Column, Name, Pick, Table } from "../ui/Table";
 
 type Launch = LaunchInfo & { step: number };
 
+const FEATURES = { svm: "Shared virtual memory", pipes: "Pipes", enqueue: "Device-side enqueue" };
+
 const DEPENDENCE_COLUMNS: Column<Dependence>[] = [
   {
     title: "Producer, then consumer",
@@ -38,7 +40,7 @@ export function BuildKernels() {
   const { measurement } = useMeasurement();
   const [selected, select] = useSelectedStep(report);
   if (!report.opencl) return <NotFound />;
-  const { launches, dependences, cache, precision } = report.opencl;
+  const { launches, dependences, cache, features, precision } = report.opencl;
   const run = measurement?.opencl;
 
   const columns: Column<Launch>[] = [
@@ -81,13 +83,12 @@ export function BuildKernels() {
     },
     { title: "Queue", kind: "number", cell: (row) => row.queue },
   ];
-  const runtime = run && [
-    ["Platform", `${run.platform}, driver ${run.driver}`] satisfies Fact,
-    ...run.features.map(({ feature, mode, reason }): Fact => [
-      label(feature),
-      reason ? `${mode}: ${reason}` : mode,
-    ]),
-  ];
+  // A run knows whether a feature that is used was native or lowered.
+  const runtime = features.map(({ feature, used, reason }): Fact => {
+    const mode = run?.features.find((each) => each.feature === feature)?.mode ?? (used ? "on" : "off");
+    return [FEATURES[feature], `${label(mode)}. ${reason}`];
+  });
+  if (run) runtime.unshift(["Platform", `${run.platform}, driver ${run.driver}`]);
 
   return (
     <>
@@ -108,7 +109,7 @@ export function BuildKernels() {
         )}
         {cache && <Misses cache={cache} />}
       </Figures>
-      {runtime && (
+      {runtime.length > 0 && (
         <Card title="Runtime">
           <Facts facts={runtime} />
         </Card>

@@ -9,6 +9,7 @@ import { useSelectedNode } from "../ui/selection";
 import { Operator, Swatch } from "../ui/Swatch";
 import { type Column, Name, Pick, Table } from "../ui/Table";
 import { deviceHue } from "./devices";
+import { NnapiModel } from "./NnapiModel";
 
 const timeColumn = <Row,>({ basis }: PlacementReport, title: string, of: (row: Row) => number | null) =>
   ({
@@ -20,7 +21,7 @@ const timeColumn = <Row,>({ basis }: PlacementReport, title: string, of: (row: R
   }) satisfies Column<Row>;
 
 export function BuildPlacement() {
-  const { placement } = useBuild().report;
+  const { placement, nnapi } = useBuild().report;
   if (!placement) return <NotFound />;
   const { basis, device, offloads, cuts } = placement;
   return (
@@ -51,11 +52,12 @@ export function BuildPlacement() {
           detail={`in ${plural(cuts.length, "tensor")}`}
         />
       </Figures>
-      <Nodes placement={placement} />
       <div className="columns ragged">
         <Alternatives placement={placement} />
         {cuts.length > 0 && <Cuts placement={placement} />}
       </div>
+      <Nodes placement={placement} />
+      {nnapi && <NnapiModel nnapi={nnapi} />}
     </>
   );
 }

@@ -23,9 +23,9 @@ const MEMORY_COLUMNS: Column<TtaMemory>[] = [
 
 const ROUTINE_COLUMNS: Column<TtaRoutine>[] = [
   { title: "Routine", kind: "wrap", cell: (routine) => routine.name },
-  { title: "Instructions", kind: "number", cell: (routine) => exact(routine.instructions) },
   { title: "Moves", kind: "number", cell: (routine) => exact(routine.moves) },
   { title: "Cycles a turn", kind: "number", cell: (routine) => routine.initiation_interval ?? "–" },
+  { title: "Stages", kind: "number", cell: (routine) => routine.stages },
 ];
 
 /** The transport-triggered machine of a tta build, and how the model lies on it. */
@@ -109,9 +109,9 @@ export function BuildProcessor() {
         <Card title="Memories" aside={<Basis of="counted" />} flush>
           <Table label="Memories" columns={MEMORY_COLUMNS} rows={memories} rowKey={(memory) => memory.name} />
         </Card>
-        <Card title="Routines" aside={<Basis of="counted" />} flush>
+        <Card title="Inner loops" aside={<Basis of="counted" />} flush>
           <Table
-            label="Routines"
+            label="Inner loops"
             columns={ROUTINE_COLUMNS}
             rows={routines}
             rowKey={(routine) => routine.name}
