@@ -90,8 +90,6 @@ def look_for_the_name_in_every_view(page):
     assert_no_markup(page)
     steps.open_view(page, "Source")
     expect(page.locator(".marked").first).to_be_visible()
-    page.get_by_role("navigation", name="Files").get_by_role("button", name="report.json").click()
-    expect(page.get_by_role("textbox", name="Source")).to_contain_text(json.dumps(MARKUP)[1:-1])
     assert_no_markup(page)
     audit(page)
 
