@@ -29,7 +29,7 @@ def test_products_and_windows_are_right_under_any_schedule(seed, dtype, hardware
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 def test_teams_share_long_reductions(dtype):
     with oclgrind():
-        bundle = check(opencl_models.reductions(dtype), target="opencl", hardware="mobile")
+        bundle = check(opencl_models.reductions(dtype), target="opencl", hardware="mobile", scheduling=False)
     assert sum("team" in launch.schedule for launch in bundle.report.opencl.launches) >= 2
 
 

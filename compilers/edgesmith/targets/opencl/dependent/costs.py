@@ -6,11 +6,11 @@ from edgesmith.targets.opencl.dependent.cells import Cells
 from edgesmith.targets.opencl.hardware import OpenClHardware
 from edgesmith.targets.opencl.kernels.tiles import WARP, Product, Tiles, cpu_cycles, gpu_cycles
 
-_LAUNCH = {"gpu": 6000, "cpu": 20000}
-# Of a GPU's compute unit: the bytes that it moves a cycle, the least that one access moves, the work-items
+_LAUNCH = {"gpu": 4500, "cpu": 20000}
+# Of a GPU's compute unit: the bytes that it moves a cycle, the line that any access costs, the work-items
 # that it holds at once, and its waits for global and for local memory.
 _BYTES_PER_CYCLE = 48
-_SECTOR = 32
+_LINE = 128
 _RESIDENT_ITEMS = 1536
 _GLOBAL_WAIT, _LOCAL_WAIT = 700, 200
 # Cycles of a CPU for a job's load or store. Finding a place in a tile takes a division or two.
@@ -43,7 +43,7 @@ def cell_cycles(
     far = cells.loads + cells.stores - near
     if hardware.kind == "cpu":
         return each * jobs * (far * _CPU_ACCESS + near * _CPU_TILE_ACCESS)
-    moved = jobs * far * cells.width * 4 * max(_SECTOR / run_bytes, 1)
+    moved = jobs * far * cells.width * 4 * max(_LINE / run_bytes, 1)
     issued = -(-jobs // WARP) * ((far + near) * (2 + cells.width) + 10)
     wait = (_LOCAL_WAIT if local == "loads" else _GLOBAL_WAIT) + 8 * (far + near)
     waves = -(-each * items // _RESIDENT_ITEMS)

@@ -32,7 +32,8 @@ def pattern_of(consumer: Layer, tensor: Tensor) -> Pattern:
     if tensor not in consumer.head.inputs:
         return "element-wise"
     if isinstance(op, ops.Conv | ops.MaxPool | ops.AveragePool):
-        return "windowed" if op.window.taps > 1 else "reducing"
+        slides = op.window.taps > 1 and max(consumer.output.shape[1:-1]) > 1
+        return "windowed" if slides else "reducing"
     return "reducing" if isinstance(op, _REDUCING) else "element-wise"
 
 

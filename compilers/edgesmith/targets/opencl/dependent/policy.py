@@ -11,8 +11,9 @@ from edgesmith.targets.opencl.dependent.derived import Policy
 from edgesmith.targets.opencl.dependent.patterns import Flow
 from edgesmith.targets.opencl.kernel import Constant, Kernel, Launch
 
-# The shares of the cache from which weights, and activations, displace enough to be worth streaming.
-_LARGE_WEIGHTS, _LARGE_ACTIVATION = 1 / 8, 1 / 2
+# Streaming loads are a little slower, so an array is streamed only if it takes this share of the cache, and if
+# its kernel has activations of that share to protect.
+_LARGE = 1 / 8
 # An array counts as read once if its lines are read no more often than this, on average.
 _ONCE = 1.25
 
@@ -20,8 +21,6 @@ _ONCE = 1.25
 def with_policies(launches: Sequence[Launch], context: Context) -> list[Launch]:
     cache, kernels = context.hardware.cache_bytes, [launch.kernel for launch in launches]
     flow, parts = Flow(kernels, context.buffers), Counter(kernels)
-    # Weights that all fit stay in the cache from one run to the next.
-    crowded = sum(x.nbytes for kernel in parts for x in kernel.constants.values()) > cache
     result, backwards = [], False
     for at, launch in enumerate(launches):
         kernel = launch.kernel
@@ -33,13 +32,15 @@ def with_policies(launches: Sequence[Launch], context: Context) -> list[Launch]:
         follows = at > 0 and bool(flow.writes[at - 1] & flow.reads[at])
         held = sum(x.nbytes for x in {*kernel.inputs.values(), *kernel.outputs.values()})
         backwards = follows and not backwards and held > cache / 2 and kernel.groups > 1
-        large: dict[str, Tensor | Constant] = {
-            name: x for name, x in kernel.constants.items() if crowded and x.nbytes >= _LARGE_WEIGHTS * cache
-        }
-        for name, x in kernel.inputs.items():
-            if x.nbytes >= _LARGE_ACTIVATION * cache and flow.is_dead_after(context.buffers.locate(x)[0], at):
-                large[name] = x
-        streamed = [name for name, x in large.items() if _streams(kernel, name, x, context)]
+        streamed = []
+        if held >= _LARGE * cache and held + sum(x.nbytes for x in kernel.constants.values()) > cache:
+            spent: dict[str, Tensor | Constant] = dict(kernel.constants)
+            spent |= {
+                name: x
+                for name, x in kernel.inputs.items()
+                if flow.is_dead_after(context.buffers.locate(x)[0], at)
+            }
+            streamed = [name for name, x in spent.items() if _streams(kernel, name, x, context)]
         result.append(
             replace(launch, kernel=Policy(kernel, backwards, streamed)) if backwards or streamed else launch
         )
@@ -49,6 +50,8 @@ def with_policies(launches: Sequence[Launch], context: Context) -> list[Launch]:
 def _streams(kernel: Kernel, name: str, array: Tensor | Constant, context: Context) -> bool:
     """Judged by the middle work-group. CPUs ignore the hint on ordinary memory."""
     if context.hardware.kind == "cpu" or array.dtype != FLOAT or context.options.float16:
+        return False
+    if array.nbytes < _LARGE * context.hardware.cache_bytes:
         return False
     per_line = context.hardware.cache_line_bytes // FLOAT.itemsize
     touches = [touch for touch in kernel.touches(kernel.groups // 2) if touch.name == name]

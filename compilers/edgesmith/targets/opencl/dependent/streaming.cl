@@ -2,12 +2,12 @@
 #ifdef __NV_CL_C_VERSION
 static inline float es_stream_float(global const float *at) {
     float value;
-    asm("ld.global.cs.f32 %0, [%1];" : "=f"(value) : "l"(at));
+    asm("ld.global.cs.nc.f32 %0, [%1];" : "=f"(value) : "l"(at));
     return value;
 }
 static inline float4 es_stream_float4(global const float4 *at) {
     float x, y, z, w;
-    asm("ld.global.cs.v4.f32 {%0, %1, %2, %3}, [%4];" : "=f"(x), "=f"(y), "=f"(z), "=f"(w) : "l"(at));
+    asm("ld.global.cs.nc.v4.f32 {%0, %1, %2, %3}, [%4];" : "=f"(x), "=f"(y), "=f"(z), "=f"(w) : "l"(at));
     return (float4)(x, y, z, w);
 }
 #elif defined(__clang__)

@@ -124,6 +124,8 @@ static void time_sample(const char *folder, int runs) {
 
 int main(int count, char **arguments) {
     if (count != 5) return BAD_STREAM;
+    /* Otherwise PoCL compiles each kernel twice: for the cached binary, and again at its first launch. */
+    setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
     const struct es_options options = {arguments[1], arguments[2], *arguments[3] ? arguments[3] : NULL};
     const struct es_span all_state = {0, ES_MODEL.state_bytes};
     struct request request;
