@@ -56,6 +56,18 @@ def test_the_least_for_the_program_does(model, name):
     assert edgesmith.compile(model, "tta", hardware={name: least}).report.tta.layers
 
 
+def test_endless_paging_is_refused():
+    b = Layers(0, "int8")
+    huge = b.model(b.conv(b.feed(1, 1024, 1024, 1), 1, Window.of([3, 3])))
+    with pytest.raises(MachineError, match=r"1,044,484 page records.* Raise image_bytes"):
+        edgesmith.compile(huge, "tta", hardware={"image_bytes": 10})
+
+
+def test_the_baseline_uses_one_lane(model):
+    layers = edgesmith.compile(model, "tta", optimize=False).report.tta.layers
+    assert [(layer.pixels, layer.channels) for layer in layers] == [(1, 1)] * 2
+
+
 def test_a_missing_connection_is_named(model):
     with pytest.raises(
         MachineError, match=r"mac and requant share no vector bus\. Adding bus 0 .* of requant"

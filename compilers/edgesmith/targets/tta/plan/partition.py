@@ -13,6 +13,8 @@ from edgesmith.targets.tta.plan.tasks import Task, TaskList
 from edgesmith.targets.tta.plan.tiling import Tiling, choose_tiling
 from edgesmith.targets.tta.plan.transfers import Command, order_transfers
 
+MOST_TASKS = 500_000
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -53,6 +55,17 @@ def check_memories(nodes: Iterable[Node], hardware: TtaHardware) -> None:
         raise MachineError(" ".join(causes), **{name: need for name, (need, _) in short.items()})
 
 
+def _check_count(passes: Sequence[tuple[int, Tiling]], nodes: Sequence[Node]) -> None:
+    counts = [tiling.page_count * tiling.segment_count for _, tiling in passes]
+    if sum(counts) > MOST_TASKS:
+        step, tiling = passes[counts.index(max(counts))]
+        lacking = "image_bytes" if tiling.page_count > tiling.segment_count else "weight_bytes or bias_bytes"
+        raise MachineError(
+            f"The memories are so small that the model needs {sum(counts):,} page records, most for {nodes[step]}; "
+            f"the limit is {MOST_TASKS:,}. Raise {lacking}."
+        )
+
+
 def _owners(nodes: Sequence[Node], outer: set[Tensor]) -> dict[Tensor, Tensor]:
     """A reshape shares its input's bytes, unless both have a place of their own outside."""
     sharers = {tensor: [tensor] for node in nodes for tensor in (*node.inputs, node.output)}
@@ -78,13 +91,15 @@ def plan_partition(
         for work in lower(node.op, node)
     ]
     residency = place([lanes[0] for _, lanes in options], owners, outer)
-    listed, passes = TaskList(hardware, owners, residency.addresses), []
+    passes = []
     for (step, lanes), room in zip(options, residency.rooms, strict=True):
-        work = lanes[0].work
-        paged = tuple(owners[view.tensor] not in residency.addresses for view in (*work.inputs, work.output))
-        tiling = choose_tiling(lanes, paged, len(room))
+        views = (*lanes[0].work.inputs, lanes[0].work.output)
+        paged = tuple(owners[view.tensor] not in residency.addresses for view in views)
+        passes.append((step, choose_tiling(lanes, paged, len(room))))
+    _check_count(passes, nodes)
+    listed = TaskList(hardware, owners, residency.addresses)
+    for (step, tiling), room in zip(passes, residency.rooms, strict=True):
         listed.add(step, tiling, room)
-        passes.append((step, tiling))
     read = dict.fromkeys(load.tensor for task in listed.tasks for load in task.loads)
     return Plan(
         passes,
