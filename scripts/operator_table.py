@@ -10,6 +10,7 @@ from edgesmith.ir import Op, ops
 from edgesmith.targets import get_target, target_names
 from edgesmith.targets.c.target import CTarget
 from edgesmith.targets.c.tuned import support_table
+from edgesmith.targets.tta.plan import rules as tta_rules
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
 
@@ -40,6 +41,7 @@ def page() -> str:
         lines.append(f"| {operator.__name__} | {' | '.join(cells)} |")
     for target in targets:
         lines += ["", f"## Tuned kernels of {target.name}", "", support_table(target.families)]
+    lines += ["", "## Routines of tta", "", tta_rules.support_table()]
     return "\n".join(lines) + "\n"
 
 
