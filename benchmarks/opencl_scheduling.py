@@ -1,17 +1,15 @@
 """Dependent-kernel scheduling against a kernel per layer with its epilogue fused, on four networks.
 
-    python -m benchmarks.opencl_scheduling time [--tune SECONDS] > results.json    on the default device
-    python -m benchmarks.opencl_scheduling publish results.json                    on any machine
-    python -m benchmarks.opencl_scheduling misses                                  needs no device
+    python -m benchmarks.opencl_scheduling time [--tune SECONDS] [--publish]    on the default device
+    python -m benchmarks.opencl_scheduling misses [--publish]                   needs no device
 
-`publish` and `misses` rewrite their tables in docs/opencl-scheduling.md.
+Each prints a table. With --publish it also replaces that in docs/opencl-scheduling.md.
 """
 
 import argparse
-import json
+import itertools
 import statistics
-import sys
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -82,63 +80,56 @@ def time_table(results: dict[str, Any]) -> str:
     return f"{table(rows)}\n\nMeasured on {networks[0]['device']}, with schedules that were {tuning}."
 
 
+def simulate(name: str, preset: str, scheduling: bool) -> dict[str, float]:
+    graph = prepare(edgesmith.load(EXAMPLES / f"{name}.nnl").graph)
+    # Without the device's name, no schedules that were tuned on this machine apply.
+    hardware = PRESETS[preset].model_copy(update={"device": ""})
+    context = Context(graph, hardware, CompileOptions(scheduling=scheduling), Buffers(Storages(graph)))
+    launches = plan_launches(context)
+    arena = Arena(launches, context)
+    tally = replay(launches, arena, PRESETS["mobile"])
+    return {
+        "activations": tally.misses / 1e3,
+        "all": (tally.misses + tally.weight_misses) / 1e3,
+        "launches": len(launches),
+        "arena": arena.size / 2**20,
+    }
+
+
 def misses_table() -> str:
-    rows: dict[str, Figures] = {}
-    for name in NETWORKS:
-        graph = prepare(edgesmith.load(EXAMPLES / f"{name}.nnl").graph)
-        for preset in ("mobile", "h100"):
-            # Without the device's name, no schedules that were tuned on this machine apply.
-            hardware, counts = PRESETS[preset].model_copy(update={"device": ""}), []
-            for scheduling in (False, True):
-                context = Context(
-                    graph, hardware, CompileOptions(scheduling=scheduling), Buffers(Storages(graph))
-                )
-                launches = plan_launches(context)
-                arena = Arena(launches, context)
-                tally = replay(launches, arena, PRESETS["mobile"])
-                counts.append(
-                    (
-                        tally.misses / 1e3,
-                        (tally.misses + tally.weight_misses) / 1e3,
-                        len(launches),
-                        arena.size / 2**20,
-                    )
-                )
-            titles = (
-                "activation misses, thousands",
-                "misses with the weights', thousands",
-                "launches",
-                "arena, MiB",
-            )
-            for title, figures in list(zip(titles, zip(*counts, strict=True), strict=True))[
-                : 4 if preset == "mobile" else 1
-            ]:
-                rows.setdefault(f"`{preset}`: {title}", []).append(figures)
+    cases = list(itertools.product(reversed(NETWORKS), ("mobile", "h100"), (False, True)))
+    with ProcessPoolExecutor() as pool:
+        found = dict(zip(cases, pool.map(simulate, *zip(*cases, strict=True)), strict=True))
+
+    def row(preset: str, figure: str) -> Figures:
+        return [(found[name, preset, False][figure], found[name, preset, True][figure]) for name in NETWORKS]
+
     return table(
-        {title: (figures, "d" if "launches" in title else ",.1f") for title, figures in rows.items()}
+        {
+            "`mobile`: misses of activations, thousands": (row("mobile", "activations"), ",.0f"),
+            "`mobile`: with those of weights": (row("mobile", "all"), ",.0f"),
+            "`mobile`: launches": (row("mobile", "launches"), "d"),
+            "`mobile`: arena, MiB": (row("mobile", "arena"), ".1f"),
+            "`h100`: misses of activations, thousands": (row("h100", "activations"), ",.0f"),
+        }
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=("time", "publish", "misses"))
-    parser.add_argument("results", type=Path, nargs="?")
+    parser.add_argument("what", choices=("time", "misses"))
     parser.add_argument("--tune", type=float, default=0, help="for each network; 0 keeps saved schedules")
+    parser.add_argument("--publish", action="store_true")
     arguments = parser.parse_args()
     if arguments.what == "time":
-        results = {name: time_network(name, arguments.tune) for name in NETWORKS}
-        print(time_table(results), file=sys.stderr)
-        json.dump(results, sys.stdout)
-        return
-    from benchmarks import timing
-
-    text = (
-        misses_table()
-        if arguments.what == "misses"
-        else time_table(json.loads(arguments.results.read_text()))
-    )
+        text = time_table({name: time_network(name, arguments.tune) for name in NETWORKS})
+    else:
+        text = misses_table()
     print(text)
-    timing.publish(PAGE, "misses" if arguments.what == "misses" else "time", text)
+    if arguments.publish:
+        from benchmarks import timing
+
+        timing.publish(PAGE, arguments.what, text)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 
 from edgesmith.ir import Quant, Requant, Rounding, Window, ops
-from edgesmith.targets.opencl import reporting
+from edgesmith.targets.opencl import reporting, target
 from edgesmith.targets.opencl.cache.replay import accesses
 from edgesmith.targets.opencl.dependent.pairs import Pair
 from edgesmith.targets.opencl.dependent.patterns import spread
@@ -20,13 +20,20 @@ from tests.support.opencl_models import oclgrind
 SAME = Window.of((3, 3), None, None, (1, 1), (1, 1))
 POINT = Window.of((1, 1))
 # A GPU so small that small graphs overflow its cache.
-TINY = {"base": "mobile", "compute_units": 1, "cache_bytes": 8192, "cache_line_bytes": 64, "cache_ways": 4}
+TINY = {
+    "base": "mobile",
+    "compute_units": 1,
+    "cache_bytes": 8192,
+    "cache_line_bytes": 64,
+    "cache_ways": 4,
+    "max_work_items": 32,
+}
 
 
 def pairs(seed, dtype):
-    """Sizes that no tile divides, and enough elements that no layers are chained."""
+    """Sizes that no tile divides."""
     b = Layers(seed, dtype)
-    x, wide = b.feed(2, 13, 11, b.pick(3, 8)), b.feed(1, 9, 7, 36)
+    x, wide = b.feed(2, 7, 6, b.pick(3, 4)), b.feed(1, 6, 5, 32)
 
     def depthwise(x):
         return b.conv(x, x.shape[-1], b.window(x.shape), groups=x.shape[-1])
@@ -34,37 +41,39 @@ def pairs(seed, dtype):
     def pool(x):
         return b.add(ops.MaxPool(b.window(x.shape)), x)
 
-    expanded, last = b.conv(x, b.pick(20, 22), POINT), b.conv(wide, 40, POINT)
+    expanded, last = b.conv(x, b.pick(20, 22), POINT), b.conv(x, 10, POINT)
     summed = ops.Reduce("sum", (1, 2), Requant.of([0.01], Rounding.TWICE, 0, -128, 127))
     return b.model(
         depthwise(expanded),
         pool(b.conv(x, 12, SAME)),
-        b.add(ops.AveragePool(b.window(wide.shape)), b.conv(wide, 36, SAME, groups=36)),
+        b.add(ops.AveragePool(b.window(x.shape)), b.conv(x, x.shape[-1], SAME, groups=x.shape[-1])),
         b.add(summed, last, quant=Quant.of(1.0)) if b.quantised else b.reduce("mean", last, (1, 2)),
-        pool(b.sum(b.conv(b.conv(wide, 36, SAME), 36, SAME), wide)),
+        pool(b.sum(b.conv(b.conv(wide, 32, SAME, groups=32), 32, SAME), wide)),
     )
 
 
-def residual_block(dtype="float32"):
-    """Its shortcut comes last, as exporters write it."""
-    b = Layers(0, dtype)
-    x = b.feed(1, 24, 24, 8)
-    wide = b.conv(b.unary("abs", x) if not b.quantised else x, 16, SAME)
-    main = b.conv(b.conv(wide, 16, Window.of((3, 3), (2, 2), None, (1, 1), (1, 1))), 16, SAME)
-    y = b.sum(main, b.conv(wide, 16, Window.of((1, 1), (2, 2))))
-    return b.model(b.dense(b.reshape(y, (1, -1)), 12))
+def overflowing():
+    """A chain too large for TINY's cache, then a residual block whose shortcut comes last, as exporters write it."""
+    b = Layers(0, "float32")
+    x = b.feed(1, 32, 16, 8)
+    first = b.transpose(x, (0, 1, 3, 2))
+    wide = b.sum(b.conv(b.conv(first, 16, POINT), 16, POINT), first)
+    main = b.conv(b.conv(wide, 8, Window.of((2, 2), (2, 2))), 8, POINT)
+    y = b.sum(main, b.conv(wide, 8, Window.of((1, 1), (2, 2))))
+    return b.model(b.dense(b.reshape(y, (1, -1)), 8))
 
 
 @contextmanager
 def random_fusions(seed):
-    """Every pair that can be fused is, in a way drawn by lot."""
+    """Every pair that can be fused is, in a way drawn by lot, and no tiny layers are chained first."""
     random, usual = np.random.default_rng(seed), Pair.ways.func
 
     def ways(pair):
         found = usual(pair)
         return [(-random.random(), found[random.integers(len(found))][1])] if found else []
 
-    with mock.patch.object(Pair, "ways", property(ways)):
+    unchained = mock.patch.object(target, "chained", lambda kernels, context: kernels)
+    with mock.patch.object(Pair, "ways", property(ways)), unchained:
         yield
 
 

@@ -98,7 +98,7 @@ def _nanoseconds(sources: Sources, device: str) -> int:
             tuning.start(program, _RUNS, inputs, runner.binary_cache())
             times = program.times()
             rounds.append(np.median(times.whole_seconds) + np.median(times.transfer_seconds))
-    return round(1e9 * min(rounds))
+    return int(1e9 * min(rounds))
 
 
 def _measured(context: Context) -> Mapping[str, int]:

@@ -1,0 +1,94 @@
+import json
+
+import pytest
+
+import edgesmith
+from edgesmith.errors import OptionError
+from edgesmith.ir import Window, ops
+from edgesmith.targets.opencl import samples, tuning
+from edgesmith.targets.opencl.layer import features
+from edgesmith_cli.main import main
+from edgesmith_cli.opencl import features_option
+from tests.support.layers import Layers, check
+from tests.support.opencl_models import oclgrind
+from tests.support.opencl_pairs import SAME
+
+
+def cnn():
+    b = Layers(0, "int8")
+    pooled = b.add(ops.MaxPool(Window.of((2, 2), (2, 2))), b.conv(b.feed(1, 12, 12, 3), 16, SAME))
+    return b.model(b.dense(b.reshape(pooled, (1, -1)), 10))
+
+
+def modes(bundle):
+    report = bundle.measure(bundle.seeded_inputs(), 1).report
+    return {use.feature: use.mode for use in report.opencl.features}
+
+
+def doctor(capsys):
+    with pytest.raises(SystemExit) as ending:
+        main(["doctor", "--opencl", "--json"])
+    return ending.value.code, {each["name"]: each for each in json.loads(capsys.readouterr().out)["samples"]}
+
+
+def test_the_self_test_tells_native_from_lowered_on_pocl(capsys):
+    status, results = doctor(capsys)
+    assert (status, len(results)) == (0, 13)
+    assert sum(each["lowered"] == "passed" for each in results.values()) == 8
+    assert [results[name]["native"] for name in ("tree_search", "simple_pipe")] == ["passed", "missing"]
+
+
+def test_a_sample_with_a_wrong_result_fails_the_self_test(capsys, monkeypatch, tmp_path):
+    """Oclgrind has only OpenCL 1.2, and also finds any bad access of the lowered forms."""
+    broken = tmp_path / "es_layer.cl"
+    header = samples.layer.KERNEL_HEADER.read_text()
+    broken.write_text(header.replace("#define es_shared_add atomic_add", "#define es_shared_add atomic_max"))
+    monkeypatch.setattr(samples.layer, "KERNEL_HEADER", broken)
+    with oclgrind():
+        status, results = doctor(capsys)
+    assert status == 1
+    assert {name for name, each in results.items() if each["errors"]} == {"shared_counter"}
+    assert {each["native"] for each in results.values()} == {"missing"}
+
+
+def test_a_cnn_runs_on_pocl_with_shared_memory_and_a_pipe():
+    bundle = check(cnn(), target="opencl", opencl_features=["svm", "pipes"])
+    assert modes(bundle) == {"svm": "native", "pipes": "lowered", "enqueue": "off"}
+    assert "piped" in {each.choice for each in bundle.report.opencl.dependences}
+
+
+def test_a_cnn_is_enqueued_from_a_device_that_has_only_opencl_1_2():
+    with oclgrind():
+        bundle = check(cnn(), target="opencl", hardware="cpu", opencl_features=["svm", "enqueue"])
+        assert modes(bundle) == {"svm": "lowered", "pipes": "off", "enqueue": "lowered"}
+
+
+def test_a_feature_is_on_by_default_only_where_it_measured_faster(monkeypatch):
+    def used():
+        report = edgesmith.compile(cnn(), "opencl", hardware="h100").report
+        return [each.feature for each in report.opencl.features if each.used]
+
+    monkeypatch.setattr(tuning, "saved_schedules", lambda device: {})
+    assert used() == []
+    times = {"plain": 1000, "svm": 900, "pipes": 1500, "enqueue": 995}
+    monkeypatch.setattr(features, "_key", lambda context: "features")
+    monkeypatch.setattr(tuning, "saved_schedules", lambda device: {"features": times})
+    assert used() == ["svm"]
+
+
+def test_the_report_says_when_no_kernels_could_use_a_pipe():
+    b = Layers(0, "float32")
+    bundle = edgesmith.compile(
+        b.model(b.dense(b.feed(1, 8), 4)), "opencl", hardware="cpu", opencl_features=["pipes"]
+    )
+    pipes = bundle.report.opencl.features[1]
+    assert not pipes.used and "no kernels" in pipes.reason
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [(["Pipes, enqueue"], "Choose pipes or enqueue"), (["svm", "hsa"], "'svm', 'pipes' or 'enqueue'")],
+)
+def test_features_that_cannot_be_used_are_refused(typed, message):
+    with pytest.raises(OptionError, match=message):
+        edgesmith.compile(cnn(), "opencl", hardware="cpu", opencl_features=features_option(typed))
