@@ -6,7 +6,7 @@ from edgesmith.targets.opencl.dependent.cells import Cells
 from edgesmith.targets.opencl.hardware import OpenClHardware
 from edgesmith.targets.opencl.kernels.tiles import WARP, Product, Tiles, cpu_cycles, gpu_cycles
 
-_LAUNCH = {"gpu": 4500, "cpu": 20000}
+_LAUNCH = {"gpu": 4500, "cpu": 10000}
 # Of a GPU's compute unit: the bytes that it moves a cycle, the line that any access costs, the work-items
 # that it holds at once, and its waits for global and for local memory.
 _BYTES_PER_CYCLE = 48
@@ -14,7 +14,7 @@ _LINE = 128
 _RESIDENT_ITEMS = 1536
 _GLOBAL_WAIT, _LOCAL_WAIT = 700, 200
 # Cycles of a CPU for a job's load or store. Finding a place in a tile takes a division or two.
-_CPU_ACCESS, _CPU_TILE_ACCESS = 2.0, 3.5
+_CPU_ACCESS, _CPU_TILE_ACCESS = 2.0, 6.0
 
 
 def launch_cycles(hardware: OpenClHardware) -> float:

@@ -48,8 +48,8 @@ def with_policies(launches: Sequence[Launch], context: Context) -> list[Launch]:
 
 
 def _streams(kernel: Kernel, name: str, array: Tensor | Constant, context: Context) -> bool:
-    """Judged by the middle work-group. CPUs ignore the hint on ordinary memory."""
-    if context.hardware.kind == "cpu" or array.dtype != FLOAT or context.options.float16:
+    """Judged by the middle work-group."""
+    if array.dtype != FLOAT or context.options.float16:
         return False
     if array.nbytes < _LARGE * context.hardware.cache_bytes:
         return False

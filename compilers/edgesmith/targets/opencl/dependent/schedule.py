@@ -19,7 +19,7 @@ def is_scheduled(context: Context) -> bool:
 
 
 def _joins_branches(context: Context) -> bool:
-    """Branches that run at once hold their tensors at once, and a CPU's few cores are busy with one."""
+    """Branches that run at once hold their tensors at once."""
     return is_scheduled(context) and not context.lean and context.hardware.kind == "gpu"
 
 
@@ -37,7 +37,8 @@ def schedule(kernels: Sequence[Kernel], context: Context, tuned: Mapping[str, Sc
         ]
     elif is_scheduled(context):
         kernels = fuse(kernels, context, tuned, always=False)
-    if not is_scheduled(context):
+    # A CPU's few cores are busy with one kernel, and its outer caches and prefetchers leave the rest no gain.
+    if not is_scheduled(context) or context.hardware.kind == "cpu":
         return [Launch.whole(kernel) for kernel in kernels]
     if _joins_branches(context):
         kernels = side_by_side(kernels, context)
