@@ -2,7 +2,7 @@
 
 python -m benchmarks.nnapi_models [NAME ...]
 
-It rewrites each model's rows in docs/nnapi.md. Without names it runs all; the two VGGs take minutes each.
+It rewrites each model's rows in docs/nnapi.md. Without names it runs all; the VGGs take the longest.
 """
 
 import sys

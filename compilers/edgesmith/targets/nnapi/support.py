@@ -32,6 +32,8 @@ def refusal(node: Node, level: int, allow_requantize: bool) -> Refusal | None:
         return Refusal("operator", f"NNAPI has no operation for {title} at any level.")
     if not all(x.size for x in node.inputs):
         return Refusal("constraint", "NNAPI takes no empty tensors.")
+    if all(x.is_constant for x in node.inputs):
+        return Refusal("constraint", "Its inputs are all constant, and an NNAPI model needs one that is not.")
     broken = [rule for rule in _broken(family, node, level) if not (rule.requantising and allow_requantize)]
     if not broken and family.since <= level:
         return None

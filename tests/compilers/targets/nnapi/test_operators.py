@@ -76,12 +76,12 @@ def operands(b):
 
 def float_arithmetic(b):
     x, y = operands(b)
-    for function in ("neg", "abs", "floor", "ceil", "exp", "sin", "tanh", "sigmoid"):
+    for function in ("neg", "abs", "floor", "ceil", "exp", "expm1", "sin", "tanh", "sigmoid"):
         b.unary(function, x)
     for function in ("add", "sub", "mul", "div", "min", "max"):
         b.binary(function, *b.pick((x, y), (y, x), (x, 1.5), (-2, x)))
     positive = b.unary("exp", x)
-    b.unary(b.pick("log", "sqrt"), positive)
+    b.unary(b.pick("log", "log1p", "sqrt"), positive)
     b.binary("pow", positive, b.pick(2, 0.75, y))
     truth = b.binary(b.pick("and", "or", "xor"), b.binary("lt", x, y), b.unary("not", b.binary("le", y, 0)))
     b.select(truth, y, b.pick(x, 2))

@@ -62,7 +62,8 @@ struct fixed_point {
 static struct fixed_point fixed_point_of(int32_t code, const struct value *a, const struct value *b, const struct value *y) {
     const double common = 2 * fmax(a->scale, b->scale);
     const double unit = code == NN(MUL) ? a->scale * b->scale : ldexp(common, -20);
-    return (struct fixed_point){multiplier_of(a->scale / common), multiplier_of(b->scale / common), multiplier_of(unit / y->scale)};
+    return (struct fixed_point){multiplier_of(a->scale / common), multiplier_of(b->scale / common),
+                                multiplier_of(unit / y->scale)};
 }
 
 static int32_t apply_fixed(int32_t code, int32_t a, int32_t b, const struct fixed_point *by) {

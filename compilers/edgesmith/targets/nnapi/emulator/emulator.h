@@ -121,7 +121,9 @@ struct range {
     double low, high;
 };
 int fused_range(int32_t code, const struct value *y, struct range *range);
-static inline double limit(double x, struct range range) { return x < range.low ? range.low : x > range.high ? range.high : x; }
+static inline double limit(double x, struct range range) {
+    return x < range.low ? range.low : x > range.high ? range.high : x;
+}
 
 /* A real factor as Android's CPU path applies it: 31 bits, rounded once for them and again for the shift. */
 struct multiplier {

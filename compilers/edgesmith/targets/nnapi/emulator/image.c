@@ -78,8 +78,8 @@ int resize(struct call *call) {
         double result = 0;
         for (int corner = 0; corner < 4; corner++) {
             const double share = (corner & 2 ? row.share : 1 - row.share) * (corner & 1 ? column.share : 1 - column.share);
-            const size_t from = place(x, index[0], corner & 2 ? row.high : row.low, corner & 1 ? column.high : column.low, index[3]);
-            if (share > 0) result += share * stored(x, from);
+            const size_t i = corner & 2 ? row.high : row.low, j = corner & 1 ? column.high : column.low;
+            if (share > 0) result += share * stored(x, place(x, index[0], i, j, index[3]));
         }
         put_stored(y, at, result);
     }

@@ -83,7 +83,8 @@ int slice(struct call *call) {
 
 /* As in Python: a negative position counts from the end, and one outside the axis is moved to its edge. */
 static int64_t slice_bound(int64_t given, int64_t length, int32_t step) {
-    return (int64_t)limit((double)(given < 0 ? given + length : given), (struct range){step > 0 ? 0 : -1, (double)(length - (step < 0))});
+    const struct range edges = {step > 0 ? 0 : -1, (double)(length - (step < 0))};
+    return (int64_t)limit((double)(given < 0 ? given + length : given), edges);
 }
 
 int strided_slice(struct call *call) {

@@ -35,6 +35,10 @@ def _unary(model: Model, node: Node) -> Tensor:
             return _scaled(model, x, -1)
         case "Ceil":
             return _scaled(model, model.add("FLOOR", _scaled(model, x, -1)), -1)
+        case "Expm1":
+            return model.add("ADD", model.add("EXP", x), floats(-1), Fuse())
+        case "Log1p":
+            return model.add("LOG", model.add("ADD", x, floats(1), Fuse()))
         case "Abs" if model.level < 29:
             return model.add("ADD", model.add("RELU", x), _scaled(model, x, -1, _RELU), Fuse())
     return model.add(_kind(node), x)
@@ -178,6 +182,6 @@ FAMILIES = (
     Family("Copy", titled("Copy"), "nothing", _unary, (plain_data, keeps_scale)),
     Family("Sigmoid, Tanh, Floor, Ceil, Neg, Abs", titled("Sigmoid", "Tanh", "Floor", "Ceil", "Neg", "Abs"),
            "LOGISTIC, TANH, FLOOR, MUL, ABS", _unary, (float_data,)),
-    Family("Exp, Log, Sqrt, Sin", titled("Exp", "Log", "Sqrt", "Sin"), "EXP, LOG, SQRT, SIN", _unary, (float_data,),
-           since=29),
+    Family("Exp, Expm1, Log, Log1p, Sqrt, Sin", titled("Exp", "Expm1", "Log", "Log1p", "Sqrt", "Sin"),
+           "EXP, LOG, SQRT, SIN", _unary, (float_data,), since=29),
 )  # fmt: skip
