@@ -145,7 +145,8 @@ def arithmetic():
             b.add(ops.QuantMul(Requant.of([2**-5], way, 0, -128, 127)), scaled, steps, quant=quant)
         )
     wide = b.cast(b.binary("mul", x, 9000.0), np.int32)
-    chances = b.add(ops.MatMul(), *(b.reshape(size, shape) for shape in ((2, 3, 4), (2, 4, 3))))
+    factor = b.reshape(size, (2, 3, 4))
+    chances = b.add(ops.MatMul(), factor, b.transpose(factor, (0, 2, 1)))  # symmetric, as coupling needs
     return b.model(
         *outputs,
         b.add(
