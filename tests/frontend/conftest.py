@@ -1,3 +1,5 @@
+"""One server and one tab serve all these tests. Playwright keeps an event loop running, so none outlives them."""
+
 import shutil
 
 import pytest
@@ -7,26 +9,34 @@ from edgesmith_backend.ui import STATIC
 from tests.support.server import running_server
 from tests.workers.calls import CACHED_BYTECODE
 
-# Long enough for a first compile, which also warms the C toolchain, on a busy machine.
-PATIENCE_MS = 60_000
+# Long enough for a first build on every target, which also warms the toolchains, on a busy machine.
+PATIENCE_MS = 240_000
 
 
-# Playwright keeps an event loop running in this thread, so it must not outlive these tests.
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    with running_server(tmp_path_factory.mktemp("studio"), variables=CACHED_BYTECODE) as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def tab(server):
     chromium = shutil.which("chromium")
     if chromium is None:
         pytest.skip("no chromium on PATH")
     assert (STATIC / "index.html").is_file(), 'The UI is not built. Run "make ui".'
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    with running_server(tmp_path_factory.mktemp("studio"), variables=CACHED_BYTECODE) as server:
-        yield server
+        # Without a GPU, a turning spinner takes processor time from the job that it waits for.
+        context = playwright.chromium.launch(executable_path=chromium).new_context(
+            viewport={"width": 1440, "height": 900},
+            base_url=server.url,
+            reduced_motion="reduce",
+            permissions=["clipboard-read", "clipboard-write"],
+        )
+        context.set_default_timeout(PATIENCE_MS)
+        yield context.new_page()
+        context.browser.close()
 
 
 @pytest.fixture
@@ -38,18 +48,20 @@ def console_errors():
 
 
 @pytest.fixture
-def page(browser, server, console_errors):
-    """A tab that has not signed in. It may ask nothing of any host but the server."""
-    # Without a GPU, a turning spinner takes processor time from the job that it waits for.
-    context = browser.new_context(
-        viewport={"width": 1440, "height": 900}, base_url=server.url, reduced_motion="reduce"
-    )
-    context.set_default_timeout(PATIENCE_MS)
+def page(tab, server, console_errors):
+    """The tab, not signed in. It may ask nothing of any host but the server."""
     urls = []
-    context.grant_permissions(["clipboard-read", "clipboard-write"])
-    context.on("request", lambda request: urls.append(request.url.removeprefix("blob:")))
-    context.on("console", lambda message: message.type == "error" and console_errors.append(message.text))
-    context.on("weberror", lambda error: console_errors.append(str(error.error)))
-    yield context.new_page()
-    context.close()
+    listeners = {
+        "request": lambda request: urls.append(request.url.removeprefix("blob:")),
+        "console": lambda message: message.type == "error" and console_errors.append(message.text),
+        "weberror": lambda error: console_errors.append(str(error.error)),
+    }
+    for event, listener in listeners.items():
+        tab.context.on(event, listener)
+    yield tab
+    tab.evaluate("localStorage.clear()")
+    tab.goto("about:blank")
+    tab.context.clear_cookies()
+    for event, listener in listeners.items():
+        tab.context.remove_listener(event, listener)
     assert [url for url in urls if not url.startswith(server.url)] == []

@@ -1,4 +1,4 @@
-"""Small ONNX models with the shapes and names that the UI must cope with."""
+"""Small models with the shapes and names that the UI must cope with."""
 
 import onnx
 from onnx import TensorProto, helper
@@ -32,14 +32,15 @@ def classifier(path, text):
     return path
 
 
-def chain(path, length):
-    """Every hundredth node also reads the input, so that links pass most of the graph."""
-    nodes, previous = [], "x"
-    for index in range(length):
-        op, inputs = ("Add", [previous, "x"]) if index % 100 == 99 else ("Tanh", [previous])
-        previous = f"t{index}"
-        nodes.append(helper.make_node(op, inputs, [previous], f"node {index}"))
-    return save(path, nodes, {"x": (1, 8)})
+def slow_to_compile(path):
+    """300 convolutions, no two of which share a kernel. A build takes far longer than a click on Cancel."""
+    layers = "for i in 0..300 { x = conv(x, 8 + i % 23 + i // 23, 1) }"
+    path.write_text(f"weights seed 1\ninput image: float32[1, 4, 4, 8]\nx = image\n{layers}\noutput x")
+    return path
+
+
+def tiny(path):
+    return save(path, [helper.make_node("Tanh", ["x"], ["y"], "only")], {"x": (1, 8)})
 
 
 def with_an_unknown_end(path, cut):

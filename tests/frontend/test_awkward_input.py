@@ -32,7 +32,7 @@ def test_a_failed_import_says_why_and_is_mended_from_the_page(page, server, tmp_
 
 def test_a_long_graph_is_walked_and_folded_and_its_build_cancelled_and_retried(page, server, tmp_path):
     page.goto(server.sign_in_url)
-    steps.add_model(page, models.chain(tmp_path / "long.onnx", 600))
+    steps.add_model(page, models.slow_to_compile(tmp_path / "long.nnl"))
     steps.open_view(page, "Graph")
     canvas, details = steps.graph(page)
     title = details.get_by_role("heading", level=2)
@@ -40,7 +40,7 @@ def test_a_long_graph_is_walked_and_folded_and_its_build_cancelled_and_retried(p
     canvas.press("End")
     expect(title).to_have_text("Output")
     canvas.press("Escape")
-    expect(title).to_have_text("600 nodes")
+    expect(title).to_have_text("300 nodes")
     canvas.click()
     expect(title).to_have_text("Output")
 
@@ -51,8 +51,8 @@ def test_a_long_graph_is_walked_and_folded_and_its_build_cancelled_and_retried(p
     page.reload()
     expect(details).to_contain_text("100 nodes")
     steps.graph(page)[0].press("Enter")
-    expect(details).to_contain_text("node 500")
-    expect(title).to_have_text("Tanh")
+    expect(details).to_contain_text("conv201")
+    expect(title).to_have_text("Conv")
 
     steps.open_build_dialog(page, "cpu")
     steps.submit(page, "Build and run")

@@ -19,6 +19,7 @@ OWN_VIEWS = {
     "nnapi": ("Placement", "Placement", "placement", "nodes"),
     "tta": ("Processor", "Layers on the lanes", "tta", "layers"),
 }
+BASES = ["measured", "counted", "estimated"]
 CHARTS = {"dsp": "Roofline", "opencl": "OpenCL timeline", "tta": "Bus and unit activity"}
 
 
@@ -64,7 +65,7 @@ def read_the_comparison(page, server, model):
     assert [row["error"] for row in figures.values()] == [None] * len(figures)
 
     # Rows are ranked within a basis, and never across two.
-    ranked = sorted(figures.values(), key=lambda row: (row["basis"] != "measured", row["latency_ms"]))
+    ranked = sorted(figures.values(), key=lambda row: (BASES.index(row["basis"]), row["latency_ms"]))
     expect(rows(page, "Comparison")).to_have_text(
         [re.compile(f"^{row['target']} .*{row['basis']}") for row in ranked]
     )

@@ -101,11 +101,11 @@ def read_the_exports(page):
     assert json.dumps(f"{MARKUP} blur") in steps.export(page, "JSON")
 
     html = steps.export(page, "HTML report")
-    report = page.context.new_page()
-    report.set_content(html)
-    expect(report.locator("body")).to_contain_text(f"{MARKUP} blur")
-    assert_no_markup(report)
-    report.close()
+    page.goto("about:blank")
+    page.set_content(html)
+    expect(page.locator("body")).to_contain_text(f"{MARKUP} blur")
+    assert_no_markup(page)
+    page.go_back()
 
 
 def try_a_picture(page, folder):

@@ -39,7 +39,10 @@ interface Metric {
 
 /** Counters come first: where a target has them they are exact, and its time only derives from them. */
 function metricsOf(run: ScoredRunReport): Metric[] {
-  const counters = Object.keys(run.counters).filter((key) => run.steps.some((step) => key in step.counters));
+  // The lanes are a property of the machine, and do not add up over steps.
+  const counters = Object.keys(run.counters).filter(
+    (key) => key !== "mac_lanes" && run.steps.some((step) => key in step.counters),
+  );
   return [
     ...counters.map((key): Metric => {
       return {

@@ -7,7 +7,19 @@ import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { type Fact, Facts } from "../ui/Facts";
 import { Figure, Figures } from "../ui/Figures";
-import { briefly, bytes, count, date, digits, duration, exact, label, percent, plural } from "../ui/format";
+import {
+  briefly,
+  bytes,
+  count,
+  date,
+  digits,
+  duration,
+  exact,
+  label,
+  percent,
+  plural,
+  sum,
+} from "../ui/format";
 import { Log } from "../ui/Jobs";
 import { Notes } from "../ui/Messages";
 import { Ports } from "../ui/Ports";
@@ -110,7 +122,8 @@ function showValue(value: unknown, key = ""): string {
 
 function Headline({ report, measurement }: { report: Report; measurement: ScoredRunReport | undefined }) {
   const { memory, macs, partitions, target } = report;
-  const onTarget = partitions.reduce((sum, { device, macs }) => sum + (device === target ? macs : 0), 0);
+  const onChip = sum(report.tta?.memories.map((each) => each.used_bytes) ?? []);
+  const onTarget = sum(partitions.map((partition) => (partition.device === target ? partition.macs : 0)));
   return (
     <Figures>
       {measurement && (
@@ -135,7 +148,7 @@ function Headline({ report, measurement }: { report: Report; measurement: Scored
         label="RAM"
         basis={memory.basis}
         value={bytes(memory.arena_bytes)}
-        detail={`and ${bytes(memory.stack_bytes)} of stack`}
+        detail={onChip ? `and ${bytes(onChip)} on the chip` : `and ${bytes(memory.stack_bytes)} of stack`}
       />
       <Figure
         label="Flash"

@@ -41,7 +41,7 @@ function scatter(rows: Figures[], size: Limit, widest: number, budget: Budget, t
       symbolSize: 14,
       label: {
         show: true,
-        position: "top",
+
         color: theme.text,
         formatter: ({ dataIndex }) => rowName(rows[dataIndex]!),
       },
@@ -51,6 +51,7 @@ function scatter(rows: Figures[], size: Limit, widest: number, budget: Budget, t
         const filled = !budgeted || judge(row, budget).meets;
         return {
           value: [size.of(row)!, row.latency_ms!],
+          label: { position: size.of(row)! > x.max / 2 ? "left" : "right" },
           itemStyle: {
             color: filled ? colour : theme.surface,
             borderColor: colour,

@@ -111,6 +111,9 @@ function Comparisons({ comparisons }: { comparisons: ComparisonItem[] }) {
           ))}
         </div>
         <ComparisonTable rows={comparison.rows} budget={budget} />
+        <footer>
+          RAM is the bundle's arena. An accelerator's own memories, and what its driver takes, come on top.
+        </footer>
       </Card>
       <ComparisonPlot rows={comparison.rows} budget={budget} />
     </>

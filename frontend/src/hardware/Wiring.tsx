@@ -4,6 +4,7 @@ import type { HardwareCheck } from "../api/generated";
 import { MachineDiagram } from "../targets/MachineDiagram";
 import { ChooseFile } from "../ui/Actions";
 import { Dialog } from "../ui/Dialog";
+import { Loading } from "../ui/Messages";
 import { Opener } from "../ui/Opener";
 import { resolve, type Schema, type Values } from "./schema";
 
@@ -28,7 +29,7 @@ export function Wiring({ check, ...form }: WiringProps) {
 
   return (
     <div className="wiring">
-      {machine && <MachineDiagram machine={machine} />}
+      {machine ? <MachineDiagram machine={machine} /> : !check && <Loading />}
       <div className="row">
         {values.adf ? (
           <button className="small" onClick={() => onChange({ ...values, adf: null })}>

@@ -1,11 +1,13 @@
 import type { Report } from "../api/generated";
 import { useBuild } from "../builds/context";
+import { deviceHue } from "../targets/devices";
 import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { address, bytes, percent } from "../ui/format";
 import { leadingOperator, operatorHue } from "../ui/operators";
 import { useSelectedStep } from "../ui/selection";
-import { Operator, Swatch } from "../ui/Swatch";
+import { Swatch } from "../ui/Swatch";
+import type { Hue } from "../ui/theme";
 
 interface Stretch {
   step: number;
@@ -24,6 +26,8 @@ function stretchesOf({ memory }: Report): Stretch[] {
   return stretches;
 }
 
+const locate = (stretch: Stretch) => `${bytes(stretch.bytes)} at ${address(stretch.offset)} of the weights`;
+
 /** The code, then the weights in the order of their addresses. */
 export function FlashLayout() {
   const { report } = useBuild();
@@ -35,10 +39,16 @@ export function FlashLayout() {
     left: percent(offset / total),
     width: percent(size / total),
   });
-  const opOf = ({ step }: Stretch) => leadingOperator(report.steps[step]!.op);
+  // All of an accelerator's partition is stored as one, under its first step.
+  const offloaded = new Set(report.placement?.offloads.flatMap(({ steps }) => steps));
+  const kindOf = ({ step }: Stretch): [name: string, hue: Hue] => {
+    if (offloaded.has(step)) return [`${report.target} partition`, deviceHue(report.target)];
+    const op = leadingOperator(report.steps[step]!.op);
+    return [op, operatorHue(op)];
+  };
   const describe = (stretch: Stretch) =>
-    `${report.steps[stretch.step]!.name}: ${bytes(stretch.bytes)} at ${address(stretch.offset)} of the weights`;
-  const chosen = stretches.find((stretch) => stretch.step === selected);
+    `${offloaded.has(stretch.step) ? kindOf(stretch)[0] : report.steps[stretch.step]!.name}: ${locate(stretch)}`;
+  const chosen = stretches.find((stretch) => stretch.step === selected && !offloaded.has(selected));
 
   return (
     <Card
@@ -63,7 +73,7 @@ export function FlashLayout() {
             data-selected={stretch === chosen}
             style={{
               ...place(code + stretch.offset, stretch.bytes),
-              background: `var(--${operatorHue(opOf(stretch))})`,
+              background: `var(--${kindOf(stretch)[1]})`,
             }}
             onClick={() => select(stretch.step)}
           />
@@ -72,12 +82,14 @@ export function FlashLayout() {
       <div className="legend">
         <Swatch hue="slate">{`Code, ${bytes(code)}`}</Swatch>
         {stretches.length === 0 && <Swatch hue="blue">{`Weights, ${bytes(weights)}`}</Swatch>}
-        {[...new Set(stretches.map(opOf))].map((op) => (
-          <Operator key={op} op={op} />
+        {[...new Map(stretches.map(kindOf))].map(([name, hue]) => (
+          <Swatch key={name} hue={hue}>
+            {name}
+          </Swatch>
         ))}
         {chosen && (
           <span className="push-right">
-            Step {chosen.step}: {bytes(chosen.bytes)} at <code>{address(chosen.offset)}</code> of the weights
+            Step {chosen.step}: {locate(chosen)}
           </span>
         )}
       </div>

@@ -43,10 +43,10 @@ function guides(
       color: theme.text,
     },
   });
-  const lines = [line(size, `In use ${bytes(size)}${size === lowerBound ? ", the lower bound" : ""}`)];
+  const remark = capacity ? ` of ${bytes(capacity)}` : size === lowerBound ? ", the lower bound" : "";
+  const lines = [line(size, `In use ${bytes(size)}${remark}`)];
   if (lowerBound !== undefined && lowerBound !== size)
     lines.push(line(lowerBound, `Lower bound ${bytes(lowerBound)}`, true));
-  if (capacity) lines.push(line(capacity, `Capacity ${bytes(capacity)}`, true));
 
   const column = (step: number, name: string, color: string): [object, object] => [
     { xAxis: step - 0.5, name, itemStyle: { color, opacity: 0.1 }, label: { color, opacity: 1 } },
@@ -86,7 +86,7 @@ export function memoryMap(level: Level, marks: Marks, theme: Theme): EChartsOpti
     },
     yAxis: {
       ...figureAxis(theme, "y", "Address", bytes),
-      ...byteTicks(most([level.size, level.lowerBound ?? 0, level.capacity ?? 0, 8])),
+      ...byteTicks(most([level.size, level.lowerBound ?? 0, 8])),
     },
     series: [
       ...groups.map((group) => rectangles(group[0]!.kind, theme[group[0]!.hue], group.map(toBox), theme)),

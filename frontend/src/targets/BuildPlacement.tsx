@@ -52,7 +52,7 @@ export function BuildPlacement() {
           detail={`in ${plural(cuts.length, "tensor")}`}
         />
       </Figures>
-      <div className="columns ragged">
+      <div className="columns">
         <Alternatives placement={placement} />
         {cuts.length > 0 && <Cuts placement={placement} />}
       </div>
@@ -135,6 +135,8 @@ function Cuts({ placement }: { placement: PlacementReport }) {
     <Card title="What crosses" flush>
       <Table
         label="Cuts"
+        firstRows={5}
+        initialOrder={{ title: "Size", descending: true }}
         columns={columns}
         rows={placement.cuts}
         rowKey={(cut) => placement.cuts.indexOf(cut)}
