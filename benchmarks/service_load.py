@@ -134,6 +134,10 @@ def main() -> None:
     times = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder, running_server(folder, **urls) as server:
         named, token = fill(server, Settings(data=Path(folder) / "data", **urls))
+        # The first call of each kind compiles its queries.
+        for path in CALLS.values():
+            first = path.format(**{key: values[0] for key, values in named.items()})
+            server.client.get(first, headers={"Authorization": f"Bearer {token}"}).raise_for_status()
         process = psutil.Process(server.process.pid)
         busy = sum(process.cpu_times()[:2])
         with ThreadPoolExecutor(CLIENTS) as pool:

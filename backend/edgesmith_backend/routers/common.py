@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session, undefer
 from edgesmith_backend.access.caller import Caller, is_id, missing
 from edgesmith_backend.schemas.common import ONE_LINE
 from edgesmith_backend.services import Services
-from edgesmith_backend.tables import UNFINISHED, Dataset, Entity, Job, Project, Role, Status
+from edgesmith_backend.tables import UNFINISHED, Dataset, Entity, Job, Model, Project, Role, Status
 
 E = TypeVar("E", bound=Entity)
 
@@ -69,10 +69,15 @@ class Paging:
     def of(
         self, table: type[Entity], *filters: ColumnElement[bool], counted: type[Entity] | None = None
     ) -> dict[str, Any]:
-        newest_first = select(table).where(*filters).order_by(table.created_at.desc(), table.id)
+        """`counted` is a table that has the same ids and all that the filters name."""
+        narrow = counted or table
+        # Ids first, so that the rows before the page are skipped in an index, and not read.
+        ids = select(narrow.id).where(*filters).order_by(narrow.created_at.desc(), narrow.id.desc())
+        page = self._session.scalars(ids.limit(self._limit).offset(self._offset)).all()
+        rows = {row.id: row for row in self._session.scalars(select(table).where(table.id.in_(page)))}
         return {
-            "items": self._session.scalars(newest_first.limit(self._limit).offset(self._offset)).all(),
-            "total": self._session.scalar(select(func.count()).select_from(counted or table).where(*filters)),
+            "items": [rows[row_id] for row_id in page if row_id in rows],
+            "total": self._session.scalar(select(func.count()).select_from(narrow).where(*filters)),
             "limit": self._limit,
             "offset": self._offset,
         }
@@ -100,9 +105,13 @@ class Listing(Paging):
 
     def jobs(self, table: type[Job], *own: ColumnElement[bool]) -> dict[str, Any]:
         filters = [self._caller.sees(Job.project_id), *self.naming(Job.project_id, Project, self._project_id)]
-        if table is not Job:
+        # Filters on the kind's own table imply the kind. But for a search of uploads, their indexes are narrower.
+        if table is not Job and (not own or table in (Model, Dataset)):
             filters.append(Job.kind == table.__mapper__.polymorphic_identity)
-        if self._status is not None:
+        if self._status == Status.succeeded:
+            # Most jobs have it. Said so, SQLite does not prefer the index on status to a narrower one.
+            filters.append(Job.status.not_in([each for each in Status if each != Status.succeeded]))
+        elif self._status is not None:
             filters.append(Job.status == self._status)
         # Without filters on the kind's own table, an index of the jobs gives the count.
         return self.of(table, *filters, *own, counted=table if own else Job)

@@ -33,7 +33,10 @@ class Job(Entity):
     """Only `edgesmith_backend.jobs` changes a job's state, and only by conditional updates."""
 
     __tablename__ = "jobs"
-    __table_args__: Any = (Index(None, "kind", "created_at"), Index(None, "project_id", "kind", "created_at"))
+    __table_args__: Any = (
+        Index("ix_jobs_listing", "kind", "created_at", "id", "project_id", "status"),
+        Index(None, "project_id", "kind", "created_at"),
+    )
     __mapper_args__: ClassVar = {"polymorphic_on": "kind"}  # type: ignore[misc]
 
     noun = "job"
