@@ -1,5 +1,6 @@
 """Which OpenCL 2.0 features a bundle uses: those asked for, or else those that measured faster for its model."""
 
+import contextlib
 import hashlib
 import time
 from collections.abc import Callable, Mapping
@@ -78,27 +79,30 @@ def measure(
     context: Context, device: str, native: int, deadline: float, build: Callable[[Context], Sources]
 ) -> None:
     """Times whole runs with their transfers. A lowered feature only adds work, so native ones alone are tried."""
-    nanoseconds: dict[str, int] = {}
-    for name in (None, *(name for name in FEATURES if native & BITS[name])):
-        if time.monotonic() >= deadline:
-            break
-        sources = build(replace(context, features=frozenset([name] if name else [])))
-        if name is None or name in sources.features:
-            nanoseconds[name or _PLAIN] = _nanoseconds(sources, device)
-    if len(nanoseconds) > 1:
-        tuning.store({_key(context): nanoseconds}, context.hardware.device)
+    inputs = bytes(sum(port.tensor.nbytes for port in context.graph.inputs))
+    with contextlib.ExitStack() as stack:
+        programs: dict[str, runner.Installed] = {}
+        for name in (None, *(name for name in FEATURES if native & BITS[name])):
+            if time.monotonic() >= deadline or not native:
+                break
+            sources = build(replace(context, features=frozenset([name] if name else [])))
+            if name is None or name in sources.features:
+                program = stack.enter_context(runner.installed(sources.runnable(), sources.name, device))
+                tuning.start(program, 0, cache=runner.binary_cache())
+                programs[name or _PLAIN] = program
+        if len(programs) > 1:
+            # They take turns, and each one's best round counts, since other load can only slow a round down.
+            rounds = [
+                {key: _nanoseconds(each, inputs) for key, each in programs.items()} for _ in range(_ROUNDS)
+            ]
+            best = {key: min(times[key] for times in rounds) for key in programs}
+            tuning.store({_key(context): best}, context.hardware.device)
 
 
-def _nanoseconds(sources: Sources, device: str) -> int:
-    """The best round, since other load can only slow one down."""
-    inputs = bytes(sum(port.tensor.nbytes for port in sources.context.graph.inputs))
-    with runner.installed(sources.runnable(), sources.name, device) as program:
-        rounds = []
-        for _ in range(_ROUNDS):
-            tuning.start(program, _RUNS, inputs, runner.binary_cache())
-            times = program.times()
-            rounds.append(np.median(times.whole_seconds) + np.median(times.transfer_seconds))
-    return int(1e9 * min(rounds))
+def _nanoseconds(program: runner.Installed, inputs: bytes) -> int:
+    tuning.start(program, _RUNS, inputs, runner.binary_cache())
+    times = program.times()
+    return int(1e9 * (np.median(times.whole_seconds) + np.median(times.transfer_seconds)))
 
 
 def _measured(context: Context) -> Mapping[str, int]:
