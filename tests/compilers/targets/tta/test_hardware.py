@@ -50,10 +50,10 @@ def test_the_least_memories_that_the_message_names_do_and_no_less_does(model):
 @pytest.mark.parametrize("name", ["instruction_bytes", "registers"])
 def test_the_least_for_the_program_does(model, name):
     with pytest.raises(MachineError) as refused:
-        edgesmith.compile(model, "tta", hardware={name: 2})
+        edgesmith.compile(model, "tta", hardware={name: 1, "vector_registers": 0})
     (least,) = refused.value.details.values()
     assert re.search(rf"{name}.* {least} .*would do", str(refused.value))
-    assert edgesmith.compile(model, "tta", hardware={name: least}).report.tta.layers
+    assert edgesmith.compile(model, "tta", hardware={name: least, "vector_registers": 0}).report.tta.layers
 
 
 def test_endless_paging_is_refused():
