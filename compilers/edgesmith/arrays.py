@@ -11,8 +11,7 @@ import numpy as np
 
 from edgesmith.errors import DataError
 from edgesmith.ir import Array
-
-MAX_UNPACKED_BYTES = 8 * 2**30
+from edgesmith.limits import limits
 
 
 def read_arrays(path: str | PathLike[str]) -> dict[str, Array]:
@@ -24,8 +23,8 @@ def read_arrays(path: str | PathLike[str]) -> dict[str, Array]:
             if isinstance(loaded, np.ndarray):
                 return {"x": loaded}
             size = sum(member.file_size for member in loaded.zip.infolist())
-            if size > MAX_UNPACKED_BYTES:
-                raise DataError(f"{file.name} unpacks to {size:,} bytes; the limit is 8 GiB.")
+            if size > (most := limits().unpacked_bytes):
+                raise DataError(f"{file.name} unpacks to {size:,} bytes; the limit is {most:,}.")
             arrays = {name: loaded[name] for name in loaded.files}
     except OSError as error:
         raise DataError(f"{file} cannot be read: {error.strerror or error}.") from None

@@ -14,12 +14,12 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from edgesmith.errors import DataError
 from edgesmith.ir import Array
+from edgesmith.limits import limits
 from edgesmith.options import DataOptions
 
 MAX_FILES = 200_000
 MAX_IMAGE_BYTES = 64 * 2**20
 MAX_IMAGE_PIXELS = 64_000_000
-MAX_UNPACKED_BYTES = 16 * 2**30
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".pgm", ".ppm")
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
@@ -47,8 +47,8 @@ class Images:
         for name, size in sizes.items():
             if size > MAX_IMAGE_BYTES:
                 raise DataError(f'"{name}" has {size:,} bytes; the limit is {MAX_IMAGE_BYTES >> 20} MiB.')
-        if sum(sizes.values()) > MAX_UNPACKED_BYTES:
-            raise DataError(f"its images take more than {MAX_UNPACKED_BYTES >> 30} GiB, which is the limit.")
+        if sum(sizes.values()) > (most := limits().unpacked_bytes):
+            raise DataError(f"its images take more than {most:,} bytes, which is the limit.")
         self.names = sorted(sizes, key=_parts)
 
     def __len__(self) -> int:

@@ -14,9 +14,9 @@ from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from edgesmith.errors import ModelError
+from edgesmith.limits import limits
 
 MAX_MEMBERS = 20_000
-MAX_UNPACKED_BYTES = 4 * 2**30
 MAX_DEPTH = 32
 # Trained weights shrink by a tenth and pruned ones tenfold. Small archives may hold anything.
 MAX_RATIO = 200
@@ -90,7 +90,8 @@ def _zip_member(zipped: zipfile.ZipFile, info: zipfile.ZipInfo) -> _Member:
 
 
 def _checked(members: Iterator[_Member], packed_bytes: int) -> dict[str, _Member]:
-    allowed = min(MAX_UNPACKED_BYTES, max(_ANY_RATIO_BYTES, MAX_RATIO * packed_bytes))
+    most = limits().unpacked_bytes
+    allowed = min(most, max(_ANY_RATIO_BYTES, MAX_RATIO * packed_bytes))
     files: dict[str, _Member] = {}
     total = 0
     for count, member in enumerate(members, start=1):
@@ -100,7 +101,7 @@ def _checked(members: Iterator[_Member], packed_bytes: int) -> dict[str, _Member
         if total > allowed:
             raise ModelError(
                 f"the archive unpacks to more than {allowed:,} bytes. The limit is "
-                f"{MAX_UNPACKED_BYTES >> 30} GiB, and {MAX_RATIO} times the archive's own size."
+                f"{most:,} (EDGESMITH_MAX_UNPACKED_BYTES), and {MAX_RATIO} times the archive's own size."
             )
         name = _relative_name(member.name)
         if member.is_folder or is_litter(name):

@@ -9,15 +9,17 @@ import numpy as np
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.ports import quoted
 from edgesmith.ir import Array, Builder, Graph, ops
+from edgesmith.limits import limits
 
-MAX_NODES = 100_000
 _NODES_SHOWN = 5
 
 
 def require_node_count(count: int) -> None:
     """For the file's nodes, and for the graph's while loops and functions unroll into it."""
-    if count > MAX_NODES:
-        raise UnsupportedError(f"the model has more than {MAX_NODES:,} nodes, which is the limit.")
+    if count > (most := limits().nodes):
+        raise UnsupportedError(
+            f"the model has more than {most:,} nodes, which is the limit (EDGESMITH_MAX_NODES)."
+        )
 
 
 class _Placed(Exception):

@@ -12,6 +12,7 @@ from edgesmith.ir import ops
 from edgesmith.ir.graph import Graph, Node, Op, Port, State
 from edgesmith.ir.interpreter import evaluate
 from edgesmith.ir.tensor import FLOAT, MAX_TENSOR_BYTES, DType, Quant, Tensor
+from edgesmith.limits import limits
 
 Operand = Tensor | float
 
@@ -161,5 +162,6 @@ def axis_of(x: Tensor, axis: int) -> int:
 def _check_size(tensor: Tensor) -> None:
     if any(size < 0 for size in tensor.shape):
         raise ModelError(f"{tensor} has a negative size")
-    if tensor.nbytes > MAX_TENSOR_BYTES:
-        raise UnsupportedError(f"{tensor} takes {tensor.nbytes:,} bytes; the limit for one tensor is 2 GiB")
+    if tensor.nbytes > (most := limits().tensor_bytes):
+        limit = "2 GiB" if most == MAX_TENSOR_BYTES else f"{most:,} (EDGESMITH_MAX_TENSOR_BYTES)"
+        raise UnsupportedError(f"{tensor} takes {tensor.nbytes:,} bytes; the limit for one tensor is {limit}")

@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from edgesmith.limits import ADDRESSABLE_BYTES
+
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
@@ -19,8 +21,7 @@ INT16: DType = np.dtype(np.int16)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 
-# Generated code indexes with 32-bit integers.
-MAX_TENSOR_BYTES = 2**31 - 1
+MAX_TENSOR_BYTES = ADDRESSABLE_BYTES
 
 
 def limits(dtype: DType) -> tuple[int, int]:

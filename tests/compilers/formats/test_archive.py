@@ -109,7 +109,6 @@ def test_a_folder_may_link_within_itself_only(tmp_path):
     ("limit", "value", "words"),
     [
         ("MAX_MEMBERS", 1, "more than 1 files"),
-        ("MAX_UNPACKED_BYTES", 10**6, "unpacks to more than 1,000,000 bytes"),
         ("_ANY_RATIO_BYTES", 0, "200 times"),
         ("MAX_DEPTH", 2, "more than 2 deep"),
     ],

@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from edgesmith.formats.checks import MAX_NODES
 from edgesmith.formats.nnl.faults import MAX_COMPUTED_BYTES, MAX_RANK, Fault
 from edgesmith.formats.nnl.values import Type, Value, as_array, checked, describe, is_whole
 from edgesmith.formats.nnl.weights import Weights
 from edgesmith.ir import Builder, Op, Quant, Tensor
+from edgesmith.limits import limits
 
 
 class Network(Builder):
@@ -40,8 +40,8 @@ class Network(Builder):
         return name
 
     def add(self, op: Op, *inputs: Tensor, quant: Quant | None = None, name: str = "") -> Tensor:
-        if len(self.nodes) >= MAX_NODES:
-            raise Fault(f"the network is over the limit of {MAX_NODES:,} nodes", "Repeat less.")
+        if len(self.nodes) >= (most := limits().nodes):
+            raise Fault(f"the network is over the limit of {most:,} nodes", "Repeat less.")
         output = super().add(op, *inputs, quant=quant, name=name)
         if output.rank > MAX_RANK:
             raise Fault(f"{output.rank} axes are over the limit of {MAX_RANK}", "Merge some of them.")

@@ -44,7 +44,7 @@ def test_a_function_that_calls_itself(net):
 
 
 def test_functions_that_multiply_stop_at_the_limit(net, monkeypatch):
-    monkeypatch.setattr("edgesmith.formats.checks.MAX_NODES", 1000)
+    monkeypatch.setenv("EDGESMITH_MAX_NODES", "1000")
     define(net, "F0", ["x"], [node("Identity", ["x"], ["y"])])
     for level in range(25):
         define(
