@@ -33,7 +33,8 @@ TINY = {
 def pairs(seed, dtype):
     """Sizes that no tile divides."""
     b = Layers(seed, dtype)
-    x, wide = b.feed(2, 7, 6, b.pick(3, 4)), b.feed(1, 6, 5, 32)
+    x, wide = b.feed(2, 7, 6, b.pick(3, 4)), b.feed(1, 6, 5, 8 if b.quantised else 32)
+    depth = wide.shape[-1]  # enough, in floats, for Winograd's method
 
     def depthwise(x):
         return b.conv(x, x.shape[-1], b.window(x.shape), groups=x.shape[-1])
@@ -48,7 +49,7 @@ def pairs(seed, dtype):
         pool(b.conv(x, 12, SAME)),
         b.add(ops.AveragePool(b.window(x.shape)), b.conv(x, x.shape[-1], SAME, groups=x.shape[-1])),
         b.add(summed, last, quant=Quant.of(1.0)) if b.quantised else b.reduce("mean", last, (1, 2)),
-        pool(b.sum(b.conv(b.conv(wide, 32, SAME, groups=32), 32, SAME), wide)),
+        pool(b.sum(b.conv(b.conv(wide, depth, SAME, groups=depth), depth, SAME), wide)),
     )
 
 

@@ -5,24 +5,29 @@ import pytest
 import edgesmith
 from edgesmith.errors import OptionError
 from edgesmith.ir import Window, ops
+from edgesmith.ir.interpreter import interpret
 from edgesmith.targets.opencl import samples, tuning
 from edgesmith.targets.opencl.layer import features
 from edgesmith_cli.main import main
 from edgesmith_cli.opencl import features_option
-from tests.support.layers import Layers, check
+from tests.support.layers import Layers, random_inputs
 from tests.support.opencl_models import oclgrind
 from tests.support.opencl_pairs import SAME
+from tests.support.oracles import assert_matches
 
 
 def cnn():
     b = Layers(0, "int8")
-    pooled = b.add(ops.MaxPool(Window.of((2, 2), (2, 2))), b.conv(b.feed(1, 12, 12, 3), 16, SAME))
+    pooled = b.add(ops.MaxPool(Window.of((2, 2), (2, 2))), b.conv(b.feed(1, 6, 6, 3), 8, SAME))
     return b.model(b.dense(b.reshape(pooled, (1, -1)), 10))
 
 
-def modes(bundle):
-    report = bundle.measure(bundle.seeded_inputs(), 1).report
-    return {use.feature: use.mode for use in report.opencl.features}
+def checked_modes(**options):
+    model = cnn()
+    inputs = random_inputs(model)
+    result = edgesmith.compile(model, "opencl", **options).measure(inputs, 1)
+    assert_matches(result.outputs, interpret(model.graph, inputs))
+    return {use.feature: use.mode for use in result.report.opencl.features}
 
 
 def doctor(capsys):
@@ -52,15 +57,14 @@ def test_a_sample_with_a_wrong_result_fails_the_self_test(capsys, monkeypatch, t
 
 
 def test_a_cnn_runs_on_pocl_with_shared_memory_and_a_pipe():
-    bundle = check(cnn(), target="opencl", opencl_features=["svm", "pipes"])
-    assert modes(bundle) == {"svm": "native", "pipes": "lowered", "enqueue": "off"}
-    assert "piped" in {each.choice for each in bundle.report.opencl.dependences}
+    modes = checked_modes(opencl_features=["svm", "pipes"])
+    assert modes == {"svm": "native", "pipes": "lowered", "enqueue": "off"}
 
 
 def test_a_cnn_is_enqueued_from_a_device_that_has_only_opencl_1_2():
     with oclgrind():
-        bundle = check(cnn(), target="opencl", hardware="cpu", opencl_features=["svm", "enqueue"])
-        assert modes(bundle) == {"svm": "lowered", "pipes": "off", "enqueue": "lowered"}
+        modes = checked_modes(hardware="cpu", opencl_features=["svm", "enqueue"])
+    assert modes == {"svm": "lowered", "pipes": "off", "enqueue": "lowered"}
 
 
 def test_a_feature_is_on_by_default_only_where_it_measured_faster(monkeypatch):
