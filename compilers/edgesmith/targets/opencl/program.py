@@ -101,7 +101,8 @@ class Program:
             kernel.local_bytes,
             f"ES_PIPE_{'OUT' if kernel.pipe.writes else 'IN'}(uint4, es_pipe)" if kernel.pipe else "",
         )
-        self.names.setdefault(function, f"es_k{len(self.names)}")
+        # No name may start with another: Oclgrind finds a kernel's local memory by that prefix.
+        self.names.setdefault(function, f"es_k{len(self.names):04}")
         about = self._about.setdefault(function, [f"{kernel.family}: {operators(kernel)}"])
         about += [layer.head.name for layer in kernel.layers if layer.head.name not in about]
         return function, [] if fixed else [place.offset for place in places.values()]
