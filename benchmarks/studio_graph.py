@@ -97,33 +97,36 @@ def main() -> None:
         "| --- | --- | --- | --- | --- | --- |",
     ]
     misses = []
-    with tempfile.TemporaryDirectory() as folder, running_server(Path(folder)) as server:
-        with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            for title, write in MODELS.items():
-                source = [
-                    "weights seed 1",
-                    "input first: float32[1, 4, 4, 8]",
-                    "x = first",
-                    *write(),
-                    "output x",
-                ]
-                path = Path(folder) / "large.nnl"
-                path.write_text("\n".join(source))
-                model = server.succeeded("models", server.upload(path)["id"])
-                assert len(model["report"]["graph"]["nodes"]) == NODES
-                rounds = [cold_visit(browser, server.url, server.token, model["id"]) for _ in range(ROUNDS)]
-                shown, whole, frame, key, task = map(statistics.median, zip(*rounds, strict=True))
-                longest = f"{task:.0f} ms" if task else "under 50 ms"
-                lines.append(
-                    f"| {title} | {shown:.1f} s | {whole:.1f} s | {frame:.0f} ms | {key:.0f} ms | {longest} |"
-                )
-                if shown > MOST_SECONDS_TO_SHOW or max(frame, key) > MOST_MS_TO_ANSWER:
-                    misses.append(title)
-            method = (
-                f"Measured in headless Chromium {browser.version.split('.')[0]} with an empty cache and no GPU, "
-                f"on {os.cpu_count()} cores that also run the server; medians of {ROUNDS} visits."
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        running_server(Path(folder)) as server,
+        sync_playwright() as playwright,
+    ):
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for title, write in MODELS.items():
+            source = [
+                "weights seed 1",
+                "input first: float32[1, 4, 4, 8]",
+                "x = first",
+                *write(),
+                "output x",
+            ]
+            path = Path(folder) / "large.nnl"
+            path.write_text("\n".join(source))
+            model = server.succeeded("models", server.upload(path)["id"])
+            assert len(model["report"]["graph"]["nodes"]) == NODES
+            rounds = [cold_visit(browser, server.url, server.token, model["id"]) for _ in range(ROUNDS)]
+            shown, whole, frame, key, task = map(statistics.median, zip(*rounds, strict=True))
+            longest = f"{task:.0f} ms" if task else "under 50 ms"
+            lines.append(
+                f"| {title} | {shown:.1f} s | {whole:.1f} s | {frame:.0f} ms | {key:.0f} ms | {longest} |"
             )
+            if shown > MOST_SECONDS_TO_SHOW or max(frame, key) > MOST_MS_TO_ANSWER:
+                misses.append(title)
+        method = (
+            f"Measured in headless Chromium {browser.version.split('.')[0]} with an empty cache and no GPU, "
+            f"on {os.cpu_count()} cores that also run the server; medians of {ROUNDS} visits."
+        )
     text = "\n".join([*lines, "", method])
     print(text)
     assert not misses, f"too slow: {', '.join(misses)}"

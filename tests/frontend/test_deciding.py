@@ -86,7 +86,7 @@ def read_the_comparison(page, server, model):
     audit(page)
 
     exported = list(csv.DictReader(io.StringIO(steps.export(page, "CSV"))))
-    assert {row["target"]: row["basis"] for row in exported} == {
+    assert {row["Target"]: row["Basis"] for row in exported} == {
         t: row["basis"] for t, row in figures.items()
     }
     return figures

@@ -1,7 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { Play } from "lucide-react";
 import { useState } from "react";
-import { createRun, type RunItem, uploadDataset } from "../api/generated";
+import { createRun, importRun, type RunItem, uploadDataset } from "../api/generated";
 import { datasetsQuery, runQuery, runsQuery } from "../api/queries";
 import { sending, type Transfer } from "../api/upload";
 import { DATA_KINDS, DataPicker } from "../data/DataPicker";
@@ -13,10 +13,12 @@ import { Action, Save } from "../ui/Actions";
 import { usePage } from "../ui/address";
 import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
+import { Dialog } from "../ui/Dialog";
 import { DropZone } from "../ui/DropZone";
 import { date, percent } from "../ui/format";
 import { JobControl, JobStatus } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
+import { Opener } from "../ui/Opener";
 import { Pager } from "../ui/Pager";
 import { Ports } from "../ui/Ports";
 import { type Column, Table } from "../ui/Table";
@@ -68,8 +70,35 @@ function RunStored() {
   );
 }
 
+/** Takes what the bundle's self-test printed on a board, as a measured run. */
+function ImportLog() {
+  const path = { build_id: useBuild().build.id };
+  const dialog = (close: () => void) => (
+    <Dialog title="Import a board's log" onClose={close}>
+      <div className="stack">
+        <DropZone
+          title="Drop the log here"
+          hint="What this bundle's self-test printed on your board. It becomes a measured run."
+          upload={({ file }) => importRun({ path, body: { file } }).then(close)}
+        />
+      </div>
+      <footer>
+        <button onClick={close}>Close</button>
+      </footer>
+    </Dialog>
+  );
+  return (
+    <ForEditors>
+      <Opener className="small" dialog={dialog}>
+        Import a board's log
+      </Opener>
+    </ForEditors>
+  );
+}
+
 function Actions({ run }: { run: RunItem }) {
   if (run.status !== "succeeded") return <JobControl id={run.id} job={run} />;
+  if (run.imported) return null;
   return (
     <span className="row">
       <Save path={`/runs/${run.id}/inputs`}>Inputs</Save>
@@ -84,7 +113,7 @@ const COLUMNS: Column<RunItem>[] = [
     kind: "name",
     cell: (run) => (
       <>
-        {run.dataset_name ?? "Seeded inputs"}
+        {run.imported ? "A board's log" : (run.dataset_name ?? "Seeded inputs")}
         <small>{date(run.created_at)}</small>
       </>
     ),
@@ -118,7 +147,16 @@ export function BuildRuns() {
           <RunStored />
         </div>
       </ForEditors>
-      <Card title="Runs" aside={<RunSeeded />} flush>
+      <Card
+        title="Runs"
+        aside={
+          <>
+            {report.self_test_id && <ImportLog />}
+            <RunSeeded />
+          </>
+        }
+        flush
+      >
         <Loaded query={runs} what="runs">
           {({ items, total }) => (
             <>

@@ -125,12 +125,14 @@ function LimitField({ limit }: { limit: Limit }) {
   const change = useChangeAddress();
   const [text, setText] = useState(stated ?? "");
   const invalid = text.trim() !== "" && !(limit.parse(text) > 0);
+  // Without a unit, or with a comma, it could mean something else.
+  const reading = /,|\d\s*$/.test(text) ? `Read as ${limit.show(limit.parse(text))}` : undefined;
   return (
     <TextField
       label={`${limit.title} at ${limit.least ? "least" : "most"}`}
       placeholder={`such as ${limit.example}`}
       aria-invalid={invalid}
-      hint={invalid ? `Write it like ${limit.example}.` : undefined}
+      hint={invalid ? `Write it like ${limit.example}.` : reading}
       value={text}
       onChange={(typed) => {
         setText(typed);

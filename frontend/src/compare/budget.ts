@@ -33,6 +33,12 @@ const multiples = [..."kmg"].flatMap((prefix, power) =>
 );
 const size = withUnit({ "": 1, b: 1, bytes: 1, ...Object.fromEntries(multiples) });
 
+/** Up to 1, a bare number is a share, as in reports. Any other is a percentage. */
+function share(text: string): number {
+  const bare = withUnit({ "": 1 })(text);
+  return bare <= 1 ? bare : withUnit({ "": 1, "%": 1 })(text) / 100;
+}
+
 export const LIMITS: Limit[] = [
   {
     key: "latency",
@@ -48,8 +54,7 @@ export const LIMITS: Limit[] = [
     key: "accuracy",
     title: "Accuracy",
     example: "90%",
-    // Up to 1, a bare number is a share, as in reports.
-    parse: (text) => (Number(text) <= 1 ? Number(text) : withUnit({ "": 1, "%": 1 })(text) / 100),
+    parse: share,
     of: (row) => row.accuracy,
     show: percent,
     least: true,

@@ -128,7 +128,10 @@ export class Viewport {
     const corner = scene.layout.corners[index]!;
     const [x, y] = view.apply([corner.x, corner.y]);
     const inside =
-      x >= 0 && y >= 0 && x + BOX.width * view.k <= this.width && y + BOX.height * view.k <= this.height;
+      x >= 0 &&
+      y >= 0 &&
+      x + BOX.width * view.k <= this.width &&
+      y + BOX.height * view.k + MARGIN <= this.height;
     const readable = view.k >= LEAST_OPENING_ZOOM;
     if (inside && readable) return;
     this.centre(corner.x + BOX.width / 2, corner.y + BOX.height / 2, readable ? view.k : OPENING_ZOOM);

@@ -11,7 +11,7 @@ const TEXT_INSET = 14;
 const LONGEST_LABEL = 48;
 // The strongest tint under which a box's text can still be read.
 const MOST_TINT = 0.55;
-const DIMMED = 0.3;
+const DIMMED = 0.45;
 
 type Context = CanvasRenderingContext2D;
 
@@ -58,9 +58,11 @@ export function draw(context: Context, scene: Scene, view: ZoomTransform, width:
 /** Sets the fill of a box that is too small to hold text. */
 export function setPatchFill(context: Context, { paints, theme, selected, found }: Scene, place: number) {
   const { colour, strength } = paints[place]!;
-  const opacity = { heat: 0.2 + 0.8 * strength, "border-strong": 0.4 }[colour as string] ?? 1;
-  context.fillStyle = place === selected ? theme.text : theme[colour];
-  context.globalAlpha = place === selected ? 1 : found && !found.has(place) ? 0.12 : opacity;
+  const faded = found && !found.has(place);
+  if (place === selected) [context.fillStyle, context.globalAlpha] = [theme.text, 1];
+  else if (faded) [context.fillStyle, context.globalAlpha] = [theme[colour], 0.12];
+  else if (colour === "heat") [context.fillStyle, context.globalAlpha] = [theme.heat, 0.2 + 0.8 * strength];
+  else [context.fillStyle, context.globalAlpha] = [theme[colour], strength > 0 ? 1 : 0.4];
 }
 
 function drawRoutes(context: Context, routes: Route[], colour: string, width: number, detailed: boolean) {
@@ -116,8 +118,8 @@ function drawBox(context: Context, scene: Scene, place: number) {
   const { x, y } = scene.layout.corners[place]!;
   const { colour, strength, note } = scene.paints[place]!;
   const port = nodes.length === 0;
-  const opacity = found && !found.has(place) ? DIMMED : 1;
   const selected = place === scene.selected;
+  const opacity = found && !found.has(place) && !selected ? DIMMED : 1;
 
   function plate(offset: number): Path2D {
     const outline = new Path2D();

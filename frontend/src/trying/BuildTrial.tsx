@@ -50,7 +50,11 @@ export function BuildTrial() {
     <div className="trial">
       <ForEditors>
         <div className="stack">
-          <DropZone title="Drop an image or an array" hint={`The model takes ${inputs}.`} upload={send} />
+          <DropZone
+            title="Drop an image or an array"
+            hint={`The model takes ${inputs}. A picture of another size is cropped to fit.`}
+            upload={send}
+          />
           <Card title="How to read it" aside={again}>
             <ReadingFields reading={reading} onChange={setReading} />
           </Card>
@@ -103,7 +107,7 @@ function Answer({ name, report, file }: { name: string; report: TrialReport; fil
             <Scores title="Source model" scores={report.reference} />
           </div>
           <small>
-            The source model is {report.reference_name}.
+            On the right: {report.reference_name.replace("The", "the")}.
             {difference !== null && ` No value of the output differs by more than ${digits(difference)}.`}
           </small>
         </div>
