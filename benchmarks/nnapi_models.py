@@ -94,7 +94,8 @@ def check(name, path, client, faults):
         share, parts = f"{placement.offloaded_share:.0%}", len(placement.offloads)
         cells.append(f"{placement.speed_up:.1f}× ({share}, {parts}){'†' * bool(own.requantised)}")
         bundles[level] = bundle if is_quantised else None
-    row = f"| {name} | {placement.host_only_ms:.3g} | {' | '.join(cells)} |"
+    host_ms = float(f"{placement.host_only_ms:.3g}")
+    row = f"| {name} | {host_ms:,g} | {' | '.join(cells)} |"
     print(row, flush=True)
     layers = bundles[27].report.nnapi.requantised if is_quantised else []
     if not layers:
