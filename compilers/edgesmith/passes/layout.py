@@ -89,7 +89,7 @@ def _is_per_axis(x: Tensor) -> bool:
 
 
 def _all_inputs_are_data(op: Op) -> bool:
-    return isinstance(op, ops.Elementwise | ops.Concat) and not isinstance(op, ops.Lookup)
+    return isinstance(op, ops.Elementwise | ops.Concat) and not isinstance(op, ops.Lookup | ops.Interpolate)
 
 
 def _before_transpose(node: Node, order: Shape) -> Op | None:

@@ -17,7 +17,8 @@ from edgesmith.report.placement import NodeSupport
 class Hardware(BaseModel):
     """The part that all hardware descriptions share. A hardware file is one of these as JSON or TOML."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    # Defaults are validated, so that a preset and its saved description hold, and print, the same types.
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
     name: str = Field(default="custom", max_length=80)
     summary: str = Field(default="", max_length=200)

@@ -103,6 +103,17 @@ def _lookup(op: ops.Lookup, element: Element) -> Expr:
 
 
 @lower_element.register
+def _interpolate(op: ops.Interpolate, element: Element) -> Expr:
+    knots, gap, let = element.node.inputs[1], 1 << op.bits, element.loops.let
+    table = element.table(knots.value)
+    index = let(clamp(element.arguments[0].to(INT32), op.first, op.last(knots)) - op.first)
+    place = let(apply("div", index, gap))
+    before = let(table[place].to(INT32))
+    rise = (table[place + 1].to(INT32) - before) * apply("rem", index, gap)
+    return (before + apply("shr", rise + gap // 2, op.bits)).to(knots.dtype)
+
+
+@lower_element.register
 def _quant_add(op: ops.QuantAdd, element: Element) -> Expr:
     left, right = (
         element.loops.let(requantised(side, element.centred(at) * 2**op.shift, INT32, element.pick))

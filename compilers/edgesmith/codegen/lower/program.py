@@ -112,7 +112,7 @@ class Program(Loops):
 
 def _elementwise_count(node: Node) -> int:
     """A lookup's table is no element-wise input."""
-    return 1 if isinstance(node.op, ops.Lookup) else len(node.inputs)
+    return 1 if isinstance(node.op, ops.Lookup | ops.Interpolate) else len(node.inputs)
 
 
 def _aligned(shape: Shape, rank: int) -> Shape:

@@ -17,7 +17,7 @@ from edgesmith.ir.ops.linear import Conv, Dense, MatMul
 from edgesmith.ir.ops.movement import Broadcast, Concat, Pad, Reshape, Slice, Transpose
 from edgesmith.ir.ops.normalise import Normalise, QuantSoftmax, Softmax
 from edgesmith.ir.ops.pooling import AveragePool, MaxPool
-from edgesmith.ir.ops.quantised import Dequantize, Lookup, QuantAdd, Quantize, QuantMul, Rescale
+from edgesmith.ir.ops.quantised import Dequantize, Interpolate, Lookup, QuantAdd, Quantize, QuantMul, Rescale
 from edgesmith.ir.ops.reduction import ArgReduce, ArgSort, CumSum, Reduce, ReduceKind
 from edgesmith.ir.ops.squash import FixedSquash
 
@@ -41,6 +41,7 @@ __all__ = [
     "FixedSquash",
     "Gather",
     "GatherElements",
+    "Interpolate",
     "Lookup",
     "MatMul",
     "MaxPool",

@@ -9,7 +9,7 @@ from edgesmith.ir.fixedpoint import Requant, Rounding
 from edgesmith.ir.graph import Node
 from edgesmith.ir.ops.elementwise import Elementwise
 from edgesmith.ir.ops.rules import broadcast_shapes, common_dtype, require, require_kind, require_requant
-from edgesmith.ir.tensor import FLOAT, INT8, INT32, Array, DType, Quant, Shape, Tensor, limits
+from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT32, Array, DType, Quant, Shape, Tensor, limits
 from edgesmith.ir.window import Span
 
 
@@ -87,6 +87,39 @@ class Lookup(Elementwise):
     def evaluate(self, node: Node, *values: Array) -> Array:
         x, table = values
         return np.asarray(table[x.astype(INT32) - limits(x.dtype)[0]])
+
+
+@dataclass(frozen=True)
+class Interpolate(Elementwise):
+    """Inputs: integers and an int16 table, whose entries stand at `first` and every 2^bits after it.
+
+    The result is on the line between two entries, with ties rounded up. Arguments are held below the last entry.
+    """
+
+    first: int
+    bits: int
+
+    def spans(self, node: Node) -> dict[int, Span]:
+        return {0: Span()}
+
+    def last(self, table: Tensor) -> int:
+        """The greatest argument."""
+        return self.first + ((table.size - 1) << self.bits) - 1
+
+    def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
+        x, table = inputs
+        require(x.dtype in (INT16, INT32), f"it cannot take {x}")
+        is_table = table.is_constant and table.dtype == INT16 and table.rank == 1 and table.size > 1
+        require(is_table, "its table must be 2 or more int16 constants")
+        require(0 <= self.bits < 15, "its entries must be at most 2^14 apart")
+        return x.shape, INT16
+
+    def evaluate(self, node: Node, *values: Array) -> Array:
+        x, table = (value.astype(INT32) for value in values)
+        gap = 1 << self.bits
+        place, along = np.divmod(np.clip(x, self.first, self.last(node.inputs[1])) - self.first, gap)
+        rise = (table[place + 1] - table[place]) * along
+        return np.asarray(table[place] + ((rise + gap // 2) >> self.bits), INT16)
 
 
 @dataclass(frozen=True)
