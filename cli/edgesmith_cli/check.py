@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from pydantic import ValidationError
 
 from edgesmith.errors import OptionError
 from edgesmith.gate import (
@@ -86,15 +87,21 @@ def _on_server(
     label: str | None,
     baseline: str | None,
 ) -> tuple[dict[str, Figures], Baseline | None]:
-    """The baseline is read first: the new builds may take over its label."""
-    from edgesmith_cli.client import Client
+    """The baseline is read before the builds are made, since they may take over its label."""
+    from edgesmith_cli.client import Client, UnreachableError
     from edgesmith_cli.remote import Remote
 
     if not (token := os.environ.get("EDGESMITH_TOKEN", "").strip()):
         raise OptionError("--server needs an API token in the variable EDGESMITH_TOKEN.")
     remote = Remote(Client(url, token, timeout), project)
-    earlier = remote.baseline(baseline, budget) if baseline else None
-    return remote.measure(model, budget, label), earlier
+    try:
+        uploaded = remote.upload_model(model, budget)
+        earlier = remote.baseline(baseline, uploaded["name"], budget) if baseline else None
+        return remote.measure(uploaded["id"], budget, label), earlier
+    except (LookupError, TypeError, ValidationError):
+        raise UnreachableError(
+            f"{url} does not answer as this version of Edgesmith does. Check the address and the versions."
+        ) from None
 
 
 def _write(path: Path | None, content: bytes) -> None:

@@ -11,6 +11,7 @@ from edgesmith.errors import EdgesmithError, OptionError
 
 ATTEMPTS = 4
 POLL_SECONDS = 0.25
+_TRY_LATER = (httpx.codes.REQUEST_TIMEOUT, httpx.codes.TOO_MANY_REQUESTS)
 _ENDED = ("succeeded", "failed", "cancelled")
 
 
@@ -72,7 +73,7 @@ class Client:
             except httpx.RequestError as error:
                 cause = str(error) or type(error).__name__
                 continue
-            if response.is_server_error:
+            if response.is_server_error or response.status_code in _TRY_LATER:
                 cause = f"it answers {response.status_code} {response.reason_phrase}"
                 continue
             return self._body(response)
@@ -83,7 +84,8 @@ class Client:
             body = response.json()
             if response.is_success:
                 return body
-            raise OptionError(f"{self.url} refuses ({response.status_code}): {body['detail']}")
+            cause = f"{response.status_code} {body['code']}"
+            raise OptionError(f"{self.url} refuses ({cause}): {body['detail']}")
         except (ValueError, LookupError, TypeError):
             raise UnreachableError(
                 f"{self.url} answers {response.status_code}, but not as an Edgesmith server does. Check the address."

@@ -33,7 +33,7 @@ def rebuild(
     if as_json:
         print_json(bundle.report)
     else:
-        say("Every file has the bytes that the manifest names." + (f" Wrote {output}" if output else ""))
+        say("Rebuilt with the bytes that the manifest names." + (f" Wrote {output}" if output else ""))
 
 
 def import_log(

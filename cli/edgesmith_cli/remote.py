@@ -24,8 +24,8 @@ class Remote:
         self.client, self.project = client, project
         self._datasets: dict[tuple[Path, str], str] = {}
 
-    def measure(self, model: Path, budget: Budget, label: str | None) -> dict[str, Figures]:
-        """All builds are queued before the first is awaited, so that several workers can share them."""
+    def upload_model(self, model: Path, budget: Budget) -> Any:
+        """All that follows stays in the project that takes it, so another project's label is no baseline."""
         first = next(iter(budget.values())).options
         shared = {
             name: value
@@ -34,18 +34,27 @@ class Remote:
             and all(e.options.get(name) == value for e in budget.values())
         }
         uploaded = self._upload("/models", model, shared)
+        self.project = uploaded["project_id"]
+        return uploaded
+
+    def measure(self, model: str, budget: Budget, label: str | None) -> dict[str, Figures]:
+        """All builds are queued before the first is awaited, so that several workers can share them."""
         builds = {
-            name: self._build(uploaded, entry, label and _label(label, name))
-            for name, entry in budget.items()
+            name: self._build(model, entry, label and _label(label, name)) for name, entry in budget.items()
         }
         return {name: self._figures(builds[name], entry) for name, entry in budget.items()}
 
-    def baseline(self, label: str, budget: Budget) -> Baseline:
-        """The newest builds that a check gave this label or, failing those, that someone did."""
+    def baseline(self, label: str, model_name: str, budget: Budget) -> Baseline:
+        """The newest builds that a check gave this label or, failing those, that someone did. Those of a file
+        with the model's name come first, since one branch may check several models."""
         builds = {}
         for name, entry in budget.items():
             query = {"target": entry.target, "status": "succeeded", "project_id": self.project, "limit": 1}
-            pages = (self.client.get("/builds", label=each, **query) for each in (_label(label, name), label))
+            pages = (
+                self.client.get("/builds", label=each, model_name=file, **query)
+                for file in (model_name, None)
+                for each in (_label(label, name), label)
+            )
             if found := next((page["items"][0] for page in pages if page["items"]), None):
                 builds[name] = self._stored(found["id"])
         return Baseline(builds=builds)
@@ -90,16 +99,14 @@ class Remote:
         key = path, entry.data_options.model_dump_json()
         if key not in self._datasets:
             options = entry.data_options.model_dump(exclude_defaults=True)
-            self._datasets[key] = self._upload("/datasets", path, options)
+            self._datasets[key] = self._upload("/datasets", path, options)["id"]
         return self._datasets[key]
 
-    def _upload(self, route: str, path: Path, options: dict[str, Any]) -> str:
+    def _upload(self, route: str, path: Path, options: dict[str, Any]) -> Any:
         with tempfile.TemporaryDirectory(prefix="edgesmith-") as folder:
             if path.is_dir():
                 path = Path(shutil.make_archive(str(Path(folder, path.absolute().name)), "zip", path))
-            return str(
-                self.client.upload(route, path, options=json.dumps(options), project_id=self.project)["id"]
-            )
+            return self.client.upload(route, path, options=json.dumps(options), project_id=self.project)
 
 
 def _label(label: str, build: str) -> str:

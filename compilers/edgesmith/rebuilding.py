@@ -4,13 +4,13 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from edgesmith import api
+from edgesmith import api, formats
 from edgesmith.bundle import Bundle
 from edgesmith.bundle.manifest import MANIFEST, Manifest, Origin, read_manifest, with_manifest
 from edgesmith.datasets import Data
 from edgesmith.descriptions import read_text
 from edgesmith.errors import EdgesmithError, OptionError
-from edgesmith.options import ImportOptions
+from edgesmith.options import CompileOptions, ImportOptions
 
 
 class DifferenceError(EdgesmithError):
@@ -29,7 +29,9 @@ def rebuild(
     """`manifest` is a bundle's folder or its manifest.json. Raises unless every file has the same bytes."""
     path = Path(manifest) / MANIFEST if Path(manifest).is_dir() else Path(manifest)
     wanted = read_manifest(read_text(path), str(path))
-    loaded = replace(api.load(model, **wanted.origin.import_options), name=wanted.model_name)
+    CompileOptions.parse(wanted.options)
+    imported = formats.load(model, ImportOptions.parse(wanted.origin.import_options))
+    loaded = replace(imported, name=wanted.model_name)
     _check_origin(wanted.origin, api.origin_of(loaded, calibration, validation))
     options = {
         name: value for name, value in wanted.options.items() if name not in ImportOptions.model_fields

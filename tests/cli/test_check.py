@@ -1,6 +1,7 @@
 import json
 import socket
 
+import httpx
 import numpy as np
 import pytest
 
@@ -73,7 +74,22 @@ def test_a_server_gives_the_same_figures_and_keeps_a_named_baseline(cli, project
         assert "401" in cli(*check, status=2)["error"]
         monkeypatch.setenv("EDGESMITH_TOKEN", TOKEN)
         assert cli(*check, "--baseline", "v1", "--label", "v1", status=1)["findings"] == here["findings"]
-        assert cli(*check, "--baseline", "v1")["passed"]
+        # Another model under the same label is not this one's baseline.
+        other = save_small_model(project / "other.onnx", (50, 4))
+        (project / "other.toml").write_text('[cpu]\nram = "1M"')
+        cli("check", other, "--budget", project / "other.toml", "--server", server.url, "--label", "v1")
+        verdict = cli(*check, "--baseline", "v1")
+        (ram,) = (finding for finding in verdict["findings"] if finding["check"] == "ram regression")
+        assert verdict["passed"] and ram["limit"] == ram["value"]
+
+
+@pytest.mark.parametrize(("status", "body"), [(200, {}), (200, []), (404, {"detail": "No"}), (429, {})])
+def test_another_service_or_a_busy_one_is_no_verdict(cli, project, monkeypatch, status, body):
+    monkeypatch.setenv("EDGESMITH_TOKEN", TOKEN)
+    monkeypatch.setattr("edgesmith_cli.client.ATTEMPTS", 1)
+    monkeypatch.setattr(httpx.Client, "request", lambda *_, **__: httpx.Response(status, json=body))
+    budget = ["--budget", project / "budget.toml"]
+    cli("check", project / "small.onnx", *budget, "--server", "http://mock.invalid", status=3)
 
 
 def test_an_unreachable_server_has_its_own_status(cli, project, monkeypatch):

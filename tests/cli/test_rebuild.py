@@ -47,3 +47,7 @@ def test_another_model_or_result_is_named(cli, tmp_path):
     said = cli("rebuild", tmp_path / "a", model, status=1)
     assert "different in small_net.c." in said
     assert "ziglang 0.1" in said
+
+    manifest["options"]["target"] = "dsp"
+    (tmp_path / "a/manifest.json").write_text(json.dumps(manifest))
+    assert "Bad option: target" in cli("rebuild", tmp_path / "a", model, status=2)

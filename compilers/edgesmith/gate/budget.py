@@ -1,5 +1,6 @@
 """The budget file: which builds to make, and the limits of each."""
 
+import re
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -12,6 +13,7 @@ from pydantic import (
     Field,
     PositiveFloat,
     PositiveInt,
+    StringConstraints,
     ValidationError,
     ValidationInfo,
     model_validator,
@@ -27,12 +29,25 @@ MAX_BUILDS = 64
 _MERGED = ("options", "data_options", "regression")
 
 
+def _percentage(value: object) -> float | None:
+    found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*", value) if isinstance(value, str) else None
+    return float(found[1]) / 100 if found else None
+
+
 def _share(value: object) -> object:
-    if isinstance(value, str) and value.strip().endswith("%"):
-        return float(value.strip().removesuffix("%")) / 100
-    if isinstance(value, int | float) and value > 1:
-        raise ValueError(f'{value} is above 1; write a percentage like "{value}%"')
+    if (share := _percentage(value)) is not None:
+        return share
+    if isinstance(value, bool) or not isinstance(value, int | float) or value > 1:
+        raise ValueError('write a share like 0.9, or a percentage like "90%"')
     return value
+
+
+def _change(value: object) -> float:
+    """A bare 1 or 0.5 could mean a point or half of one. Read as a share, it would let nearly anything pass."""
+    change = 0 if value == 0 else _percentage(value)
+    if change is None:
+        raise ValueError('write 0, or a percentage like "2%" or "0.5%"')
+    return change
 
 
 def _lower(value: object) -> object:
@@ -44,8 +59,9 @@ def _beside_budget(path: Path, info: ValidationInfo) -> Path:
     return Path(info.context["folder"] / path)
 
 
-Growth = Annotated[float, BeforeValidator(_share), Field(ge=0)]
-Share = Annotated[Growth, Field(le=1)]
+Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
+Growth = Annotated[float, BeforeValidator(_change)]
+Fall = Annotated[Growth, Field(le=1)]
 File = Annotated[Path, AfterValidator(_beside_budget)]
 
 
@@ -66,7 +82,7 @@ class _Table(BaseModel):
 class Latency(_Table):
     """A time means nothing without what it was taken on, and how."""
 
-    hardware: str = Field(min_length=1)
+    hardware: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     basis: Annotated[Basis, BeforeValidator(_lower)]
     ms: PositiveFloat | None = None
     cycles: PositiveInt | None = None
@@ -94,8 +110,8 @@ class Regression(_Table):
     ram: Growth | None = None
     flash: Growth | None = None
     latency: Growth | None = None
-    accuracy: Share | None = None
-    offloaded: Share | None = None
+    accuracy: Fall | None = None
+    offloaded: Fall | None = None
 
 
 class Entry(_Table):

@@ -28,7 +28,7 @@ def read_board_log(text: str, report: Report) -> RunReport:
         raise DataError(f"The log times {len(steps)} of {len(groups)} steps: some of its lines were lost.")
     return RunReport(
         target=report.target,
-        device=f"{(fields['board'] or ['A board'])[0][:100]} ({report.hardware['name']})",
+        device=(fields["board"] or ["An unnamed board"])[0][:100],
         latency_ms=1e3 * statistics.median(runs) / rate,
         basis="measured",
         method=f"Imported from the self-test's log: the median of {len(runs)} runs after one to warm up, by the "

@@ -35,7 +35,7 @@ def board(tmp_path_factory):
 def test_the_log_is_a_measured_run(board):
     report, log = board
     run = read_board_log(log, report)
-    assert (run.basis, run.device, run.repeat, run.latency_ms) == ("measured", "Bench 3 (portable)", 9, 0.7)
+    assert (run.basis, run.device, run.repeat, run.latency_ms) == ("measured", "Bench 3", 9, 0.7)
     assert [(step.name, step.latency_ms) for step in run.steps] == [(step.name, 0.7) for step in report.steps]
 
 

@@ -5,7 +5,7 @@ from edgesmith.gate import read_budget
 
 CLEAN = """
 data = "test.npz"
-regression = { ram = 0.02 }
+regression = { ram = "2%" }
 
 [options]
 dims = { N = 2 }
@@ -40,7 +40,7 @@ def test_builds_inherit_what_stands_above_them_and_find_files_beside_the_budget(
 
 
 def test_a_file_as_people_type_it_means_the_same(tmp_path):
-    typed = CLEAN.replace("ram = 65536", 'RAM = "64 KiB"').replace("0.9", '"90 %"').replace("0.02", '"2%"')
+    typed = CLEAN.replace("ram = 65536", 'RAM = "64 KiB"').replace("0.9", '"90 %"').replace("2%", " 2.0 %")
     typed = (
         typed.replace('"estimated"', '"Estimated"')
         .replace('"cpu"', '"CPU"')
@@ -66,6 +66,11 @@ def test_a_file_as_people_type_it_means_the_same(tmp_path):
         ("[cpu]\naccuracy = 0.9", "needs labelled samples"),
         ("[cpu]\naccuracy = 90\ndata = 'x.npz'", 'like "90%"'),
         ("[cpu]\nram = 1\noptions = { quantize = 'int8' }", "go together"),
+        ("[cpu]\naccuracy = false\ndata = 'x.npz'", 'like "90%"'),
+        ("[cpu]\nregression = { accuracy = 0.5 }\ndata = 'x.npz'", 'like "2%"'),
+        ("[cpu]\nregression = { ram = 1 }", 'like "2%"'),
+        ("[cpu]\nregression = { flash = '5' }", 'like "2%"'),
+        ("[cpu]\nlatency = { ms = 1, hardware = ' ', basis = 'measured' }", "latency.hardware"),
         ("[cpu]\nlatency = 20", "write it like"),
         ("[cpu]\nlatency = { ms = 20, basis = 'measured' }", "latency.hardware"),
         ("[cpu]\nlatency = { ms = 20, hardware = 'x' }", "latency.basis"),

@@ -61,7 +61,7 @@ def test_a_limit_holds_up_to_its_figure(met, missed):
         (latency(ms=9), Figures(target="dsp", problem="No emulator."), "No emulator."),
         ({"ram": "1G"}, Figures(target="dsp", problem="No plan fits."), "No plan fits."),
         ({"offloaded": 0}, Figures(target="cpu"), "Nothing is offloaded"),
-        ({"regression": {"ram": 1}}, NOW, "baseline has no ram"),
+        ({"regression": {"ram": "1%"}}, NOW, "baseline has no ram"),
     ],
 )
 def test_a_missing_or_mismatched_figure_never_passes(limits, now, message):
