@@ -10,7 +10,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@pytest.mark.parametrize("target", ["cpu", "dsp"])
+@pytest.mark.parametrize("target", ["cpu", "dsp", "nnapi"])
 def test_a_manifest_alone_gives_the_same_bytes(cli, target, tmp_path):
     model = save_small_model(tmp_path / "small.onnx", ("rows", 4))
     np.savez(tmp_path / "samples.npz", x=np.random.default_rng(0).normal(size=(5, 3, 4)).astype(np.float32))

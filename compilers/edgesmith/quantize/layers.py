@@ -12,11 +12,13 @@ from edgesmith.ir import Array, Graph, Node, Tensor, ops
 from edgesmith.ir.tensor import BOOL, FLOAT
 from edgesmith.passes.integer import forms
 from edgesmith.passes.integer.demand import data_inputs, is_plain, selects
-from edgesmith.quantize.ranges import Spread
+from edgesmith.quantize.ranges import STEPS, Spread
 
 # Joined in one output, a part this much narrower than the whole would keep under 4 bits: a detector's
 # scores beside its boxes.
 MAX_RANGE_RATIO = 16
+# Exporters hide scores by adding -10,000 or less to them.
+LEAST_MASK = 1e4
 
 
 def choose_integer_nodes(graph: Graph, spreads: Mapping[Tensor, Spread], kept: Collection[str]) -> set[Node]:
@@ -28,6 +30,8 @@ def choose_integer_nodes(graph: Graph, spreads: Mapping[Tensor, Spread], kept: C
             return False
         floats = [x for x in (*node.inputs, node.output) if x.dtype == FLOAT]
         if not all(np.all(np.isfinite(x.value)) if x.is_constant else spreads[x].is_finite for x in floats):
+            return False
+        if _adds_mask(node, spreads) or _keeps_from_zero(node, spreads):
             return False
         if isinstance(node.op, ops.Concat) and node.output in final and node.output in spreads:
             least = spreads[node.output].width / MAX_RANGE_RATIO
@@ -90,6 +94,23 @@ def channel_constant(node: Node, *functions: str) -> tuple[Tensor, Array] | None
     if node.op.function != "div":
         return x, constant.value.ravel()
     return (x, 1 / constant.value.ravel()) if x is node.inputs[0] and np.all(constant.value) else None
+
+
+def _adds_mask(node: Node, spreads: Mapping[Tensor, Spread]) -> bool:
+    """Whether the range of its sum would leave no steps for the values that the mask lets through."""
+    if node.op not in (ops.Binary("add"), ops.Binary("sub")) or node.output.dtype != FLOAT:
+        return False
+    scores, mask = sorted(
+        float(np.abs(x.value).max(initial=0)) if x.is_constant else spreads[x].width for x in node.inputs
+    )
+    return mask >= max(LEAST_MASK, STEPS * scores) and all(x.size > 1 for x in node.inputs)
+
+
+def _keeps_from_zero(node: Node, spreads: Mapping[Tensor, Spread]) -> bool:
+    """Whether it is a floor, as before a logarithm or a division, that integers would round to zero."""
+    if not isinstance(node.op, ops.Clamp) or node.output.dtype != FLOAT:
+        return False
+    return 0 < node.op.low < spreads[node.output].width / STEPS
 
 
 def _has_integer_form(node: Node, is_final: bool) -> bool:

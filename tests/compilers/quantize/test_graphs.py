@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import edgesmith
 from edgesmith.errors import DataError, OptionError
 from edgesmith.ir import Builder, Port, State, Window, ops
 from edgesmith.ir.interpreter import evaluate, interpret
@@ -127,6 +128,18 @@ def test_an_int16_table_follows_curves_and_jumps(function):
     assert np.abs(run(graph, sample) - expected).max() < np.abs(expected).max() / 1000
 
 
+def test_an_int16_function_compiles_exactly_and_needs_no_wider_tensor():
+    net = Net()
+    x = net.conv(net.input("x", (1, 24, 24, 4), FLOAT))
+    y = net.conv(net.binary("mul", x, net.unary("sigmoid", x)))
+    scores = net.add(ops.Softmax(), net.reshape(net.reduce("max", y, (1, 2)), (1, 4)))
+    graph, _ = net.quantised(scores, data=net.data(2), quantize="int16", bias_correction=False)
+    ram = 2 * x.size * INT16.itemsize
+    bundle = edgesmith.compile(edgesmith.Model("test", "ir", graph), hardware="portable", ram=ram)
+    sample = {"x": net.data(1)["x"][0]}
+    np.testing.assert_array_equal(bundle.run(sample)["y0"], run(graph, sample))
+
+
 def test_a_classifier_is_one_node_a_layer():
     net = Net()
     pooled = net.clamp(net.add(ops.MaxPool(PADDED), net.conv(net.image())), 0)
@@ -146,6 +159,23 @@ def test_attention_keeps_its_mask_and_softmax_float():
     graph, report = net.quantised(net.add(ops.MatMul(), net.add(ops.Softmax(), masked), x))
     assert kinds(graph)[-5:] == ["Dequantize", "Binary", "Softmax", "Quantize", "MatMul"]
     assert report.float_macs == 0 and report.outputs[0].snr_db > 25
+
+
+@pytest.mark.parametrize("quantize", ["int8", "int16"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda n, x: n.add(ops.Softmax(), n.binary("add", x, n.constant([0.0, 0, -1e9, 0]))),
+        lambda n, x: n.reduce("max", n.binary("sub", x, n.constant([0.0, 1e4, 0, 0])), [1]),
+        lambda n, x: n.dense(n.unary("log", n.clamp(n.binary("mul", x, x), 1e-10))),
+        lambda n, x: n.binary("div", n.constant([1.0, 2, 3, 4]), n.clamp(x, 1e-6)),
+        lambda n, x: n.binary("add", n.clamp(x, 50), x),
+    ],
+)
+def test_masks_and_floors_keep_their_meaning(ending, quantize):
+    net = Net()
+    _, report = net.quantised(ending(net, net.dense(net.input("x", (1, 4), FLOAT))), quantize=quantize)
+    assert report.outputs[0].snr_db > 15
 
 
 def test_scores_are_not_joined_to_boxes_in_one_range():

@@ -22,9 +22,8 @@ def stored(values: Array, quant: Quant) -> Array:
 
 def function_of(builder: Builder, x: Tensor, results: Array, quant: Quant, name: str) -> Tensor:
     """`results` are the function's real values for `EVERY_INT16`."""
-    index = builder.binary("add", builder.cast(x, INT32), 2**15)
-    y = _interpolated(builder, index, stored(results, quant))
-    return builder.add(ops.Cast(INT16), y, quant=quant, name=name)
+    op, table = _table(builder, stored(results, quant), int(EVERY_INT16[0]))
+    return builder.add(op, x, table, quant=quant, name=name)
 
 
 def softmax(builder: Builder, x: Tensor, name: str) -> Tensor:
@@ -34,28 +33,17 @@ def softmax(builder: Builder, x: Tensor, name: str) -> Tensor:
     distance = builder.binary("sub", builder.reduce("max", wide, [-1]), wide)
     vanishing = min(math.ceil(math.log(2 * GREATEST) / x.q.scale), 2**16 - 1)
     curve = stored(np.exp(-x.q.scale * np.arange(vanishing + 1)), quant)
-    powers = _interpolated(builder, builder.clamp(distance, 0, vanishing), curve)
+    op, table = _table(builder, curve, 0)
+    powers = builder.cast(builder.add(op, distance, table), INT32)
     total = builder.reduce("sum", powers, [-1])
     raised = builder.binary("add", builder.binary("mul", powers, GREATEST), builder.binary("shr", total, 1))
     return builder.add(ops.Cast(INT16), builder.binary("div", raised, total), quant=quant, name=name)
 
 
-def _interpolated(builder: Builder, index: Tensor, curve: Array) -> Tensor:
-    """About `curve[index]` as int32, from the sparsest table that will do."""
+def _table(builder: Builder, curve: Array, first: int) -> tuple[ops.Interpolate, Tensor]:
+    """The sparsest that will do for these results, of the arguments from `first` on."""
     bits = next(bits for bits in range(_WIDEST_GAP_BITS, -1, -1) if _error(curve, bits) <= TOLERANCE)
-    table = builder.constant(_knots(curve, bits))
-
-    def entry(place: Tensor) -> Tensor:
-        return builder.cast(builder.add(ops.Gather(0), table, place), INT32)
-
-    if not bits:
-        return entry(index)
-    place = builder.binary("shr", index, bits)
-    before, after = entry(place), entry(builder.binary("add", place, 1))
-    along = builder.binary("sub", index, builder.binary("shl", place, bits))
-    rise = builder.binary("mul", builder.binary("sub", after, before), along)
-    rounded = builder.binary("shr", builder.binary("add", rise, 1 << (bits - 1)), bits)
-    return builder.binary("add", before, rounded)
+    return ops.Interpolate(first, bits), builder.constant(_knots(curve, bits))
 
 
 def _knots(curve: Array, bits: int) -> Array:

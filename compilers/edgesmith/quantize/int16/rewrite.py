@@ -93,7 +93,9 @@ class _Widener(Rewriter):
             case ops.Binary():
                 return self._binary(node, op)
             case ops.Clamp():
+                # Its ends may lie beyond all that its input holds.
                 x = self._read(first)
+                x = self._rescaled(x, self._range(node.output, x.q.scale))
                 return self.add(ops.Clamp(*_ends(op, x.q)), x, name=node.output.name)
             case ops.Softmax():
                 return softmax(self, self._read(first), node.output.name)

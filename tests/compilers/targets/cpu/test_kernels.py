@@ -97,6 +97,14 @@ def test_int8_winograd_is_exact_with_either_tile():
     assert {"avx2 int8 winograd 2x2", "avx2 int8 winograd 4x4"} <= labels
 
 
+def test_int8_winograd_is_exact_in_parts_that_read_only_padding():
+    b = Layers(0, "int8")
+    y = b.conv(b.feed(1, 4, 20, 32), 32, Window.of((3, 3), before=(14, 1), after=(14, 1)))
+    model = b.model(y)
+    bundle = check(model, hardware="x86-64-v3", threads=4, tuning={model.graph.nodes[0].name: 1})
+    assert "winograd" in bundle.report.steps[0].kernel
+
+
 @pytest.mark.parametrize(("depth", "tile"), [(96, "4x4"), (128, "2x2")])
 def test_int8_winograd_takes_no_tile_that_the_greatest_sum_would_overflow(depth, tile):
     b = Layers(0, "int8")
