@@ -1,4 +1,4 @@
-"""Runs every speed benchmark, one after another.
+"""Runs every speed benchmark that needs no GPU, one after another.
 
 pip install -e '.[benchmark]' && python -m benchmarks
 """
@@ -6,5 +6,10 @@ pip install -e '.[benchmark]' && python -m benchmarks
 import subprocess
 import sys
 
-for name in ("cpu_speed", "cpu_budgets", "svm", "dsp_packets", "dsp_loadable"):
+NAMES = (
+    "cpu_speed", "cpu_budgets", "svm", "dsp_packets", "dsp_loadable", "partitioning", "nnapi_models", "tta_models",
+    "tta_simulator",
+)  # fmt: skip
+
+for name in NAMES:
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
