@@ -24,6 +24,7 @@ from edgesmith.quantize.weights import LayerRounder
 _SUM_LIMIT = 2**31 - 1
 # A bias may take this many times the units that it takes in int8: an eighth of the sum's range.
 _BIAS_ROOM = 16
+_ARITHMETIC = (ops.Binary("add"), ops.Binary("sub"), ops.Binary("mul"))
 
 
 def to_int16(
@@ -76,7 +77,7 @@ class _Widener(Rewriter):
         if node.output in self.roots:
             is_chained = any(x in self.curves for x in node.inputs)
             curve = self._follow(node)
-            has_own_form = isinstance(op, ops.Clamp) or op in map(ops.Binary, ("add", "sub", "mul"))
+            has_own_form = isinstance(op, ops.Clamp) or op in _ARITHMETIC
             if curve and node.output.dtype == FLOAT and (is_chained or not has_own_form):
                 return function_of(self, *curve, self._range(node.output), node.output.name)
             if not has_own_form:
