@@ -18,7 +18,7 @@ ROUNDS = 3
 MOST_SECONDS_TO_SHOW = 3.0
 MOST_MS_TO_ANSWER = 200
 
-# Notes, from the start of the navigation, when the canvas first holds a picture and when all is laid out.
+# Notes, from the start of the navigation, when the canvas holds the whole graph.
 WATCH = """
     window.times = {longest: 0};
     new PerformanceObserver(list => {
@@ -26,8 +26,7 @@ WATCH = """
     }).observe({type: "longtask"});
     (function look() {
         const canvas = document.querySelector("canvas[role=application]");
-        if (canvas?.hasAttribute("width")) times.shown ??= performance.now();
-        if (times.shown && canvas.ariaBusy === "false") times.whole = performance.now();
+        if (canvas?.hasAttribute("width") && canvas.ariaBusy === "false") times.shown = performance.now();
         else requestAnimationFrame(look);
     })();
 """
@@ -72,17 +71,17 @@ MODELS: dict[str, Callable[[], Iterator[str]]] = {
 
 
 def visit(page: Page, address: str) -> list[float]:
-    """Seconds until it shows and until it is whole; then milliseconds for a frame, a key and the longest task."""
+    """Seconds until it shows; then milliseconds for a frame, a key and the longest task."""
     page.add_init_script(WATCH)
     page.goto(address)
-    page.wait_for_function("() => times.whole", polling=200)
+    page.wait_for_function("() => times.shown", polling=200)
     canvas = page.get_by_role("application", name="Graph")
     near = statistics.median(canvas.evaluate(PAN))
     canvas.press("0")
     far = statistics.median(canvas.evaluate(PAN))
     key = statistics.median(canvas.evaluate(STEP) for _ in range(9))
     times = page.evaluate("times")
-    return [times["shown"] / 1e3, times["whole"] / 1e3, max(near, far), key, times["longest"]]
+    return [times["shown"] / 1e3, max(near, far), key, times["longest"]]
 
 
 def cold_visit(browser: Browser, url: str, token: str, model_id: str) -> list[float]:
@@ -93,8 +92,8 @@ def cold_visit(browser: Browser, url: str, token: str, model_id: str) -> list[fl
 
 def main() -> None:
     lines = [
-        "| Graph | Shows after | All placed after | A frame while panning | A key | Longest task |",
-        "| --- | --- | --- | --- | --- | --- |",
+        "| Graph | Shows after | A frame while panning | A key | Longest task |",
+        "| --- | --- | --- | --- | --- |",
     ]
     misses = []
     with (
@@ -102,7 +101,9 @@ def main() -> None:
         running_server(Path(folder)) as server,
         sync_playwright() as playwright,
     ):
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        )
         for title, write in MODELS.items():
             source = [
                 "weights seed 1",
@@ -116,11 +117,9 @@ def main() -> None:
             model = server.succeeded("models", server.upload(path)["id"])
             assert len(model["report"]["graph"]["nodes"]) == NODES
             rounds = [cold_visit(browser, server.url, server.token, model["id"]) for _ in range(ROUNDS)]
-            shown, whole, frame, key, task = map(statistics.median, zip(*rounds, strict=True))
+            shown, frame, key, task = map(statistics.median, zip(*rounds, strict=True))
             longest = f"{task:.0f} ms" if task else "under 50 ms"
-            lines.append(
-                f"| {title} | {shown:.1f} s | {whole:.1f} s | {frame:.0f} ms | {key:.0f} ms | {longest} |"
-            )
+            lines.append(f"| {title} | {shown:.1f} s | {frame:.0f} ms | {key:.0f} ms | {longest} |")
             if shown > MOST_SECONDS_TO_SHOW or max(frame, key) > MOST_MS_TO_ANSWER:
                 misses.append(title)
         method = (

@@ -17,7 +17,6 @@ import { createBrowserRouter } from "react-router";
 import { RouterProvider } from "react-router/dom";
 import { connect } from "./api/connect";
 import { openSession } from "./api/session";
-import { startLayoutWorker } from "./graph/useLayout";
 import { routes } from "./routes";
 import { followAppearance } from "./ui/theme";
 
@@ -25,7 +24,6 @@ const cache = connect();
 followAppearance();
 openSession();
 addEventListener("hashchange", openSession);
-if (location.pathname.endsWith("/graph")) startLayoutWorker();
 
 // A file that misses the drop zone must not take the studio's place in the tab.
 addEventListener("dragover", (event) => event.preventDefault());

@@ -21,7 +21,8 @@ def server(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def tab(server):
-    chromium = shutil.which("chromium")
+    # The shell has no window to draw, and so takes less processor time.
+    chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
     if chromium is None:
         pytest.skip("no chromium on PATH")
     assert (STATIC / "index.html").is_file(), 'The UI is not built. Run "make ui".'

@@ -6,7 +6,6 @@ import { useChoice } from "../ui/address";
 import { Basis, type BasisName } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { count, duration, exact, label } from "../ui/format";
-import { Notes } from "../ui/Messages";
 import { leadingOperator } from "../ui/operators";
 import { Segments } from "../ui/Segments";
 import { useSelectedStep } from "../ui/selection";
@@ -118,10 +117,10 @@ export function BuildLayers() {
   const { report } = useBuild();
   const { measurement } = useMeasurement();
   const [selected, select] = useSelectedStep(report);
-  if (measurement?.steps.length) return <Layers report={report} run={measurement} />;
+  if (measurement) return <Layers report={report} run={measurement} />;
   return (
     <>
-      {measurement ? <Notes notes={["The newest run has no times for single layers."]} /> : <NotMeasured />}
+      <NotMeasured />
       <Card title="Layers" flush>
         <Table
           label="Layers"

@@ -24,7 +24,7 @@ export function BuildGraph() {
     const step = report.steps[indices[0] ?? -1];
     const error = errors.get(node);
     const placed = report.placement?.nodes[node.id];
-    const time = step && measurement && measurement.steps.length > 0 && (
+    const time = step && measurement && (
       <>
         {duration(sum(indices.map((index) => measurement.steps[index]?.latency_ms ?? 0)))}{" "}
         <Basis of={measurement.basis} />

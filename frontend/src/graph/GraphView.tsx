@@ -58,7 +58,7 @@ export function GraphView({ graph, colourings = NONE, compact, children, ...know
   }, [shown, layout, frames, paints, theme, place, matches]);
 
   const vertex = diagram.vertices[placeIn(diagram)];
-  const busy = !layout?.complete || shown !== diagram;
+  const busy = shown !== diagram;
 
   function revealNextMatch() {
     const next = matches?.[(matches.indexOf(vertex?.nodes[0] as NodeInfo) + 1) % matches.length];

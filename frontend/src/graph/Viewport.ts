@@ -57,12 +57,8 @@ export class Viewport {
     if (!before) this.open(scene);
     else if (before.diagram !== scene.diagram) this.follow(before, scene);
 
-    const { selected, layout } = scene;
-    if (selected !== undefined && selected < layout.corners.length) {
-      const sameBox = before?.diagram === scene.diagram && before.selected === selected;
-      const alreadyShown = sameBox && selected < before.layout.corners.length;
-      if (!alreadyShown) this.reveal(scene, selected);
-    }
+    const sameBox = before?.diagram === scene.diagram && before.selected === scene.selected;
+    if (scene.selected !== undefined && !sameBox) this.reveal(scene, scene.selected);
     this.repaint();
   }
 
@@ -102,8 +98,8 @@ export class Viewport {
   }
 
   private open(scene: Scene) {
-    const { left, right, corners, complete } = scene.layout;
-    if (complete && this.fittingZoom(scene) >= LEAST_OPENING_ZOOM) return this.fit();
+    const { left, right, corners } = scene.layout;
+    if (this.fittingZoom(scene) >= LEAST_OPENING_ZOOM) return this.fit();
     const first = corners[0]!;
     const x = (right - left) * OPENING_ZOOM < this.width ? (left + right) / 2 : first.x + BOX.width / 2;
     this.centre(x, first.y + (this.height / 2 - MARGIN) / OPENING_ZOOM, OPENING_ZOOM);

@@ -68,7 +68,7 @@ export function setPatchFill(context: Context, { paints, theme, selected, found 
 function drawRoutes(context: Context, routes: Route[], colour: string, width: number, detailed: boolean) {
   context.strokeStyle = context.fillStyle = colour;
   context.lineWidth = width;
-  for (const { points, to } of routes) {
+  for (const { points } of routes) {
     const end = points.at(-1)!;
     context.beginPath();
     points.forEach((point, index) => {
@@ -78,7 +78,7 @@ function drawRoutes(context: Context, routes: Route[], colour: string, width: nu
       context.arcTo(point.x, point.y, after.x, after.y, radius);
     });
     context.stroke();
-    if (detailed && to !== undefined) {
+    if (detailed) {
       context.beginPath();
       context.moveTo(end.x, end.y);
       context.lineTo(end.x - 4, end.y - 7);

@@ -26,20 +26,18 @@ export interface Frame extends Point {
   block: number;
 }
 
-/** The outlines of the open blocks that have been placed. */
+/** The outlines of the open blocks. */
 export function framesOf({ frames }: Diagram, { corners }: Layout): Frame[] {
-  return frames
-    .filter(({ end }) => end <= corners.length)
-    .map(({ start, end, title, block }) => {
-      let [left, top, right, bottom] = [Infinity, Infinity, -Infinity, -Infinity];
-      for (const { x, y } of corners.slice(start, end)) {
-        [left, top] = [Math.min(left, x), Math.min(top, y)];
-        [right, bottom] = [Math.max(right, x), Math.max(bottom, y)];
-      }
-      const [x, y] = [left - 3 * FRAME_PADDING, top - FRAME_PADDING];
-      const width = right + BOX.width + 3 * FRAME_PADDING - x;
-      return { x, y, width, height: bottom + BOX.height + 2 * FRAME_PADDING - 2 - y, title, block };
-    });
+  return frames.map(({ start, end, title, block }) => {
+    let [left, top, right, bottom] = [Infinity, Infinity, -Infinity, -Infinity];
+    for (const { x, y } of corners.slice(start, end)) {
+      [left, top] = [Math.min(left, x), Math.min(top, y)];
+      [right, bottom] = [Math.max(right, x), Math.max(bottom, y)];
+    }
+    const [x, y] = [left - 3 * FRAME_PADDING, top - FRAME_PADDING];
+    const width = right + BOX.width + 3 * FRAME_PADDING - x;
+    return { x, y, width, height: bottom + BOX.height + 2 * FRAME_PADDING - 2 - y, title, block };
+  });
 }
 
 const within = ({ x, y }: Point, corner: Point, size: typeof BOX) =>

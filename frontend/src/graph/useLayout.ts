@@ -1,48 +1,46 @@
 import ELK, { type ELK as Engine } from "elkjs/lib/elk-api";
 import workerUrl from "elkjs/lib/elk-worker.min.js?url";
-import { useEffect, useState } from "react";
+import { useEffect, useMemo, useState } from "react";
 import type { Diagram } from "./diagram";
-import { type Layout, layOut } from "./layout";
+import { type Layout, layOut, suitsElk } from "./layout";
+import { layOutInRows } from "./rows";
 
 const finished = new WeakMap<Diagram, Layout>();
 let started: { engine: Engine; failure: Promise<never> } | undefined;
 
-/** One worker serves every graph. It takes a while to start, so a page may start it before it has a graph. */
-export function startLayoutWorker() {
+/** One worker serves every graph, since it takes a while to start. */
+function worker() {
   if (!started) {
-    const worker = new Worker(workerUrl);
+    const thread = new Worker(workerUrl);
     const failure = new Promise<never>((_, reject) => {
-      worker.onerror = () => reject(new Error("The layout worker did not start. Reload the page."));
+      thread.onerror = () => reject(new Error("The layout worker did not start. Reload the page."));
     });
-    started = { engine: new ELK({ workerFactory: () => worker }), failure };
+    started = { engine: new ELK({ workerFactory: () => thread }), failure };
   }
   return started;
 }
 
-/**
- * Lays a diagram out. The top of the first shows while the rest is placed. After that, the last layout stays
- * until the next is whole, so the layout that this gives may be of an earlier diagram.
- */
+/** Lays a diagram out. The last layout stays until the next is there, so it may be of an earlier diagram. */
 export function useLayout(diagram: Diagram): { layout?: Layout; error?: string } {
-  const [latest, setLatest] = useState(finished.get(diagram));
+  const ready = useMemo(() => (suitsElk(diagram) ? finished.get(diagram) : layOutInRows(diagram)), [diagram]);
+  const [latest, setLatest] = useState(ready);
   const [error, setError] = useState<string>();
+  if (ready && ready !== latest) setLatest(ready);
 
   useEffect(() => {
-    if (finished.has(diagram)) return;
-    const { engine, failure } = startLayoutWorker();
+    if (ready) return;
+    const { engine, failure } = worker();
     let wanted = true;
-    async function follow() {
-      for await (const layout of layOut(diagram, engine)) {
-        if (!wanted) return;
-        if (layout.complete) finished.set(diagram, layout);
-        setLatest((shown) => (layout.complete || !shown?.complete ? layout : shown));
-      }
-    }
-    Promise.race([follow(), failure]).catch((cause: Error) => setError(cause.message));
+    Promise.race([layOut(diagram, engine), failure])
+      .then((layout) => {
+        finished.set(diagram, layout);
+        if (wanted) setLatest(layout);
+      })
+      .catch((cause: Error) => setError(cause.message));
     return () => {
       wanted = false;
     };
-  }, [diagram]);
+  }, [diagram, ready]);
 
-  return { layout: finished.get(diagram) ?? latest, error };
+  return { layout: ready ?? latest, error };
 }
