@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import edgesmith
+from benchmarks.cpu_speed import portrait
 from benchmarks.timing import CORPUS, ROOT, publish
 from edgesmith.ir import Port
 from edgesmith.passes import prepare
@@ -29,8 +30,6 @@ MUST_OFFLOAD = (*EXAMPLES, "kws_int8", "vww_int8", "resnet8_int8")
 LABELLED = {"kws_int8": ("kws_500", 0), "resnet8_int8": ("cifar10_200", 128)}  # with what is subtracted
 # Of an output's range. Quantised layers are checked one by one, since a step in one grows in the next.
 FLOAT_TOLERANCE, QUANTISED_TOLERANCE = 1e-4, 0.1
-# ONNX Runtime's sigmoid is off by a float32 step of 1 even near 0, where a whole output's range may be 1e-5.
-ORACLE_ERROR = 2.0**-22
 # LiteRT quantises this model's activations while it runs, and Edgesmith computes them in float.
 HYBRID = "kws_float_hybrid"
 SPEED_UPS = "| Model | Host only, ms | api27 | api28 | api29 | api30 |"
@@ -61,9 +60,7 @@ def oracle(path, inputs):
 
 def error(actual, expected):
     pairs = zip(actual.values(), expected, strict=True)
-    return max(
-        (np.abs(a.astype(float) - b).max() - ORACLE_ERROR) / (np.ptp(b.astype(float)) or 1) for a, b in pairs
-    )
+    return max(np.abs(a.astype(float) - b).max() / (np.ptp(b.astype(float)) or 1) for a, b in pairs)
 
 
 def accuracy(name, bundle):
@@ -79,7 +76,7 @@ def accuracy(name, bundle):
 def check(name, path, client, faults):
     """Its row of the table of speed-ups, and perhaps one of the table of losses."""
     model = edgesmith.load(path)
-    inputs, graph = random_inputs(model), prepare(model.graph)
+    inputs, graph = portrait() if name == "yunet_n_320" else random_inputs(model), prepare(model.graph)
     expected, cells, bundles = oracle(path, inputs), [], {}
     is_quantised = any(node.output.quant for node in graph.nodes)
     for level in LEVELS:
