@@ -43,7 +43,7 @@ def print_placement(placement: PlacementReport) -> None:
     for nodes in slowest[:_REASONS_SHOWN]:
         first = max(nodes, key=lambda node: node.host_ms)
         more = f" and {len(nodes) - 1} more" * (len(nodes) > 1)
-        level = f" It needs --hardware {first.level}." if first.level else ""
+        level = f" --hardware {first.level} takes it as it is." if first.level else ""
         say(f'  On the host: {first.op} "{first.name.partition(";")[0]}"{more}. {first.reason}{level}')
     if rest := sum(map(len, slowest[_REASONS_SHOWN:])):
         say(f"  On the host for other reasons: {rest} more. See placement in report.json.")

@@ -30,8 +30,8 @@ def _flipped(array, port):
     return array.view(np.uint8) ^ 0x80 if port.conversion == "ES_FLIP_SIGN" else array
 
 
-def run_nodes(client, nodes, given, outputs, level):
-    """The outputs' values, and the kinds of operation that gave them."""
+def run_nodes(client, nodes, given, outputs, level, on_level=None):
+    """The outputs' values, and the kinds of operation that gave them. `on_level` is the emulator's, if another."""
     tables = Tables(lower(nodes, list(given), outputs, level), list(given), outputs)
     operands = list(map(_operand, tables.operands))
     for port, array in zip(tables.inputs, given.values(), strict=True):
@@ -45,7 +45,7 @@ def run_nodes(client, nodes, given, outputs, level):
         "outputs": [port.operand for port in tables.outputs],
         "relaxed": False,
     }
-    with api_level(level):
+    with api_level(on_level or level):
         arrays = client.run(case)
     results = zip(arrays, tables.outputs, outputs, strict=True)
     values = [_flipped(array, port).astype(y.dtype).reshape(y.shape) for array, port, y in results]

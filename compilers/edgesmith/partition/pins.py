@@ -1,7 +1,7 @@
 """The user's choices of device. An option that cannot be followed is an error; a directive, a note."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from edgesmith.errors import OptionError
@@ -33,7 +33,7 @@ def resolve_pins(
             return f"this target runs nodes on {' and '.join(devices)}, not on {device}."
         for node in named[name]:
             if device != HOST and (refusal := refusals.get(node)):
-                advice = f" It needs --hardware {refusal.level}." if refusal.level else ""
+                advice = f" --hardware {refusal.level} takes it as it is." if refusal.level else ""
                 return f"{device} cannot take {node}. {refusal.reason}{advice}"
             if earlier.get(node, device) != device:
                 return f"it is folded into {node}, which is pinned to {earlier[node]}."
@@ -42,9 +42,7 @@ def resolve_pins(
     options: dict[Node, str] = {}
     for name, device in wanted.items():
         if name not in named:
-            close = difflib.get_close_matches(name, named, n=1)
-            advice = f'Did you mean "{close[0]}"?' if close else "`edgesmith inspect --json` lists the names."
-            raise OptionError(f'The model computes no node "{name}" to pin. {advice}')
+            raise OptionError(f'The model computes no node "{name}" to pin. {_advice(name, named)}')
         if cause := obstacle(name, device.lower(), options):
             raise OptionError(f'"{name}" cannot be pinned to {device}: {cause}')
         options.update(dict.fromkeys(named[name], device.lower()))
@@ -59,3 +57,13 @@ def resolve_pins(
             directed.update(dict.fromkeys(named[name], device))
     notes = [f'The directive on "{name}" was not followed: {cause}' for cause, name in ignored.items()]
     return Pins(directed | options, notes)
+
+
+def _advice(name: str, known: Iterable[str]) -> str:
+    if "=" in name:
+        return "Give each node a --pin of its own."
+    spellings = {each.casefold(): each for each in known}
+    close = difflib.get_close_matches(name.casefold(), spellings, n=1)
+    return (
+        f'Did you mean "{spellings[close[0]]}"?' if close else "`edgesmith inspect --json` lists the names."
+    )

@@ -6,7 +6,8 @@ Its C files include NAME_device.h, which the bundle writes, and define:
     int NAME_device_run(void *arena, int partition);   0 when the outputs are written, or an error code
     void NAME_device_close(void *arena);               also after an open that failed
 
-The header gives `NAME_weights[]` and `NAME_DEVICE_CONTEXT(arena)`. A run must leave its inputs as they are.
+The header gives `NAME_weights[]`, `NAME_DEVICE_CONTEXT(arena)` and `NAME_DEVICE_STATUSES(arena)`.
+A run must leave its inputs as they are. A partition that has failed is not run again.
 """
 
 from abc import ABC, abstractmethod

@@ -21,6 +21,8 @@ from edgesmith.targets.hybrid.host import Handover, OffloadKernel
 _US_PER_MS = 1000
 # A step of more operators than this is named by their count.
 _OPERATORS_NAMED = 4
+# Of the MACs.
+_NOTED_SHARE = 0.05
 
 
 def whole_report(report: Report, plan: Plan[Kernel], placement: Placement, falls_back: bool) -> Report:
@@ -46,15 +48,30 @@ def whole_report(report: Report, plan: Plan[Kernel], placement: Placement, falls
     constants = [c.model_copy(update={"step": spans[c.step][0]}) for c in report.memory.constants]
     described, partitions = graph_info(graph), _partitions(placement)
     offloads = [offload_steps[number] for number in sorted(offload_steps)]
+    placed = _placement_report(placement, described, partitions, steps, offloads, falls_back)
     return report.model_copy(
         update={
             "graph": described,
             "steps": steps,
             "partitions": partitions,
             "memory": report.memory.model_copy(update={"buffers": buffers, "constants": constants}),
-            "placement": _placement_report(placement, described, partitions, steps, offloads, falls_back),
+            "placement": placed,
+            "notes": [*report.notes, *_cost_notes(placed)],
         }
     )
+
+
+def _cost_notes(placed: PlacementReport) -> list[str]:
+    """If costs alone keep much of the model on the host: how to overrule them."""
+    kept = [node.macs for node in placed.nodes if node.kind == "cost"]
+    macs = max(sum(node.macs for node in placed.nodes), 1)
+    if not kept or (placed.offloads and sum(kept) < _NOTED_SHARE * macs):
+        return []
+    return [
+        f"{placed.device} could take {len(kept)} more node{'s' * (len(kept) > 1)}, with {sum(kept) / macs:.0%} of "
+        f"the MACs. To offload them whatever the estimated cost, add --partitioner greedy, or "
+        f"--pin NODE={placed.device} for one."
+    ]
 
 
 def _device_steps(handover: Handover, placement: Placement) -> Iterator[StepInfo]:

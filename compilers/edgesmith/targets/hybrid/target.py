@@ -1,6 +1,7 @@
 """The steps from a graph to a hybrid bundle, and from the bundle to a run."""
 
 import functools
+import logging
 import struct
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -28,7 +29,9 @@ from edgesmith.targets.hybrid.contraction import contract, parts_of
 from edgesmith.targets.hybrid.host import Handover, Host, HybridKernels
 from edgesmith.targets.hybrid.reporting import whole_report
 from edgesmith.targets.hybrid.sources import HybridSources, record_bytes
-from edgesmith.targets.hybrid.timing import HybridRun, estimated_run, placement_of, with_fallbacks
+from edgesmith.targets.hybrid.timing import HybridRun, estimated_run, placement_of, refusals, with_fallbacks
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -147,6 +150,9 @@ class HybridTarget(Target[H]):
         layout = struct.Struct(f"<{report.memory.state_bytes}s{len(offloads)}i")
         state, *statuses = layout.unpack_from(rest)
         if not repeat:
+            # Such a run has no report in which to say it.
+            if any(statuses):
+                log.warning(refusals(report, statuses))
             return Execution(outputs, state, None)
         timed = dict(zip(own, (counts.steps[:, 0] / 1e6).tolist(), strict=True)) if counts else {}
         on_device = {step for offload in offloads for step in offload.steps}

@@ -35,7 +35,7 @@ def estimated_run(report: Report, run: HybridRun, device: str) -> RunReport:
         latency_ms=sum(times),
         basis="estimated",
         method="The outputs are from the bundle's own code. Time is the partitioner's estimate from the "
-        "hardware description: compute, launches and cuts. No clock was read.",
+        "hardware description; a partition's first step has its launch and cuts. No clock was read.",
         counters={},
         samples=run.samples,
         repeat=1,
@@ -50,10 +50,17 @@ def with_fallbacks(timing: RunReport, report: Report, run: HybridRun) -> RunRepo
     """Says which partitions the host had to run."""
     if not placement_of(report).falls_back:
         return timing
-    failed = [f"{number} (code {status})" for number, status in enumerate(run.statuses) if status]
-    method = timing.method
-    if failed:
-        method += f" The host ran the partitions that {report.target} refused: {', '.join(failed)}."
-    return timing.model_copy(
-        update={"method": method, "counters": timing.counters | {"fallbacks": len(failed)}}
-    )
+    offloads = zip(placement_of(report).offloads, run.statuses, strict=True)
+    firsts = {offload.steps[0] for offload, status in offloads if status}
+    steps = [
+        step.model_copy(update={"counters": step.counters | {"fallbacks": int(at in firsts)}})
+        for at, step in enumerate(timing.steps)
+    ]
+    method = f"{timing.method} {refusals(report, run.statuses)}" if firsts else timing.method
+    counters = timing.counters | {"fallbacks": len(firsts)}
+    return timing.model_copy(update={"method": method, "counters": counters, "steps": steps})
+
+
+def refusals(report: Report, statuses: list[int]) -> str:
+    failed = [f"{number} (code {status})" for number, status in enumerate(statuses) if status]
+    return f"The host ran the partitions that {report.target} refused: {', '.join(failed)}."

@@ -102,7 +102,13 @@ class NnapiAccelerator(Accelerator[NnapiProgram]):
         timed = [node for placed in layout.partitions for node in placed.part.nodes] or self._modelled_us
         modelled_us = sum(self._modelled_us[node] for node in timed)
         files = sources.device_files(self._graph, layout.partitions, self.hardware, self.request, modelled_us)
-        return replace(files, notes=[_loss_note(layers, outputs)] if layers else [])
+        notes = [_loss_note(layers, outputs)] if layers else []
+        if self.hardware.is_assumed:
+            notes.append(
+                f"The times and the partitions rest on assumed costs, such as {self.launch_us:g} microseconds for "
+                "a launch. Run the bundle's benchmark program on a phone, and give its output to --hardware."
+            )
+        return replace(files, notes=notes)
 
     def amend(self, report: Report, layout: Layout[NnapiProgram]) -> Report:
         tables = [placed.program.tables for placed in layout.partitions]

@@ -2,12 +2,13 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from edgesmith.targets.base import Hardware
 
 # What the benchmark program writes for work that the driver refuses, so that it stays on the host.
 LEAST_RATE = 1e-3
+_ANDROID = {27: "8.1", 28: "9", 29: "10", 30: "11"}
 
 
 def _rate(default: float, description: str) -> float:
@@ -41,8 +42,20 @@ class NnapiHardware(Hardware):
     float_depthwise_gmacs: float = _rate(20, "The same in float32 depthwise convolutions.")
     int8_depthwise_gmacs: float = _rate(80, "The same in 8-bit depthwise convolutions.")
 
+    @field_validator("api_level", "host", mode="before")
+    @classmethod
+    def _as_typed(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        text = value.strip().lower()
+        return int(text) if text in map(str, _ANDROID) else text
 
-_ANDROID = {27: "8.1", 28: "9", 29: "10", 30: "11"}
+    @property
+    def is_assumed(self) -> bool:
+        """Whether it still has all of the presets' costs."""
+        changed = self.model_dump(exclude_defaults=True)
+        return changed.keys() <= {"name", "summary", "api_level", "host", "host_clock_mhz"}
+
 
 PRESETS = {
     f"api{level}": NnapiHardware.model_validate(

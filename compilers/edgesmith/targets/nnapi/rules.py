@@ -14,7 +14,7 @@ NEVER = LEVELS[-1] + 1
 
 @dataclass(frozen=True)
 class Rule:
-    """The check's docstring completes "NNAPI takes only ...", in the report and in the docs."""
+    """The check's docstring completes "this target takes only ...", in the report and in the docs."""
 
     holds: Check
     until: int = NEVER  # the first level that does without it

@@ -16,8 +16,8 @@ from edgesmith.targets.nnapi import emulation, probes
 from edgesmith.targets.nnapi.hardware import LEAST_RATE, NnapiHardware
 
 _FOLDER = Path(__file__).parent
-# Of the context, for a partition's three handles and its result.
-SLOT_BYTES = 32
+# Of the context, for a partition's three handles.
+SLOT_BYTES = 24
 
 
 def device_files(

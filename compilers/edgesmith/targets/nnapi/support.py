@@ -2,6 +2,7 @@
 
 from edgesmith.ir import Node
 from edgesmith.partition.refusal import Refusal
+from edgesmith.report.graph import operator_name
 from edgesmith.targets.nnapi.operators import FAMILIES
 from edgesmith.targets.nnapi.rules import NEVER, Family, Rule
 
@@ -27,9 +28,9 @@ def needs_requantising(node: Node, level: int) -> bool:
 
 
 def refusal(node: Node, level: int, allow_requantize: bool) -> Refusal | None:
-    family, title = family_of(node), node.op.title
+    family, title = family_of(node), operator_name(node)
     if family is None:
-        return Refusal("operator", f"NNAPI has no operation for {title} at any level.")
+        return Refusal("operator", f"This target takes {title} at no API level.")
     if not all(x.size for x in node.inputs):
         return Refusal("constraint", "NNAPI takes no empty tensors.")
     if all(x.is_constant for x in node.inputs):
@@ -40,9 +41,11 @@ def refusal(node: Node, level: int, allow_requantize: bool) -> Refusal | None:
     # The rule that outlasts the others is the one that the user has to know of.
     last = max(broken, key=lambda rule: (rule.until, not rule.requantising), default=None)
     if last is None or family.since > last.until:
-        return Refusal("level", f"NNAPI takes {title} from API {family.since} on.", f"api{family.since}")
-    when, preset = ("", None) if last.until == NEVER else (f"before API {last.until} ", f"api{last.until}")
-    reason = f"For {title}, NNAPI {when}takes only {last.wording}."
+        return Refusal(
+            "level", f"This target takes {title} from API {family.since} on.", f"api{family.since}"
+        )
+    when, preset = ("", None) if last.until == NEVER else (f" before API {last.until}", f"api{last.until}")
+    reason = f"For {title}{when}, this target takes only {last.wording}."
     if all(rule.requantising for rule in broken):
         return Refusal("arithmetic", f"{reason} --allow-requantize rounds them again, at some loss.", preset)
     return Refusal("level" if preset else "constraint", reason, preset)
@@ -58,5 +61,5 @@ def support_table() -> str:
         for family in FAMILIES
     ]
     return "\n".join(
-        ["| Operator | From API | Becomes | NNAPI takes only |", "| --- | --- | --- | --- |", *rows]
+        ["| Operator | From API | Becomes | This target takes only |", "| --- | --- | --- | --- |", *rows]
     )

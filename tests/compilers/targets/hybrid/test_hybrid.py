@@ -120,6 +120,8 @@ def test_pins_from_options_win_over_directives_and_costs(load):
 def test_pins_that_cannot_hold_are_errors_or_notes(load):
     for pins, message in [
         ({"conv": "cpu"}, 'no node "conv" to pin. Did you mean'),
+        ({"CONV1": "cpu"}, 'Did you mean "conv1"'),
+        ({"conv1=cpu,conv2": "cpu"}, "a --pin of its own"),
         ({"conv1": "gpu"}, "runs nodes on toy and cpu, not on gpu"),
         ({"tanh1": "toy"}, "The toy lacks .* --hardware large"),
     ]:

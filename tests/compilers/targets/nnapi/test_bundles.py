@@ -19,6 +19,14 @@ from tests.support.native import shell
 from tests.support.oracles import assert_matches, litert
 
 ROOT = Path(__file__).resolve().parents[4]
+OPENED = """
+#include "two_parts_net.h"
+static _Alignas(TWO_PARTS_ARENA_ALIGNMENT) char arena[TWO_PARTS_ARENA_BYTES];
+int main(void) {
+    two_parts_open(arena);
+    return 10 * two_parts_partition_status(arena, 0) + two_parts_partition_status(arena, 1);
+}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +67,22 @@ def test_the_host_runs_what_the_driver_refuses(two_parts, bundles, monkeypatch, 
     assert_matches(result.outputs, interpret(two_parts.graph, inputs), 1e-5)
     assert (result.report.basis, result.report.counters["fallbacks"]) == ("estimated", fallbacks)
     assert (result.report.latency_ms == pytest.approx(estimate)) == (not fallbacks)
+    assert sum(step.counters["fallbacks"] for step in result.report.steps) == fallbacks
+
+
+def test_a_run_without_a_report_warns_of_a_fallback(two_parts, bundles, monkeypatch, caplog):
+    monkeypatch.setenv("EDGESMITH_NNAPI_REFUSE", "run:1")
+    bundles[30].run(random_inputs(two_parts))
+    assert "refused: 1 (code 5)" in caplog.text
+
+
+def test_a_small_model_stays_on_the_host_and_is_told_how_to_leave_it():
+    b = Layers(0, "float32")
+    report = edgesmith.compile(b.model(b.dense(b.feed(1, 4), 3)), "nnapi", optimize=False).report
+    assert [(each.device, each.macs) for each in report.partitions] == [("cpu", 12)]
+    assert "0.05 ms to launch" in report.placement.nodes[0].reason
+    notes = " ".join(report.notes)
+    assert "assumed costs" in notes and "--partitioner greedy" in notes
 
 
 def test_keywords_offload_exactly_from_29_and_by_choice_before(corpus):
@@ -126,12 +150,23 @@ def test_the_bundle_builds_alone_and_its_benchmark_writes_a_profile(two_parts, b
         == 2
     )
     refusing = {"EDGESMITH_NNAPI_REFUSE": "CONV_2D"}
+    (tmp_path / "opened.c").write_text(OPENED)
+    objects = sorted(path.name for path in tmp_path.glob("two_parts_*.o"))
+    shell("cc", "opened.c", *objects, f"./{emulation.LIBRARY}", "-lm", "-o", "opened", folder=tmp_path)
+    opened = subprocess.run([tmp_path / "opened"], env=refusing | {"LD_LIBRARY_PATH": str(tmp_path)})
+    assert opened.returncode == 40, "BAD_DATA for the first partition, before any run"
     written = subprocess.run([tmp_path / "benchmark"], env=refusing, capture_output=True, check=True).stdout
     profile = json.loads(written)
     assert profile.keys() == get_target("nnapi").hardware_type.model_fields.keys()
+    assert not get_target("nnapi").hardware(profile).is_assumed
     assert profile["float_gmacs"] == 0.001 < profile["float_depthwise_gmacs"]
     options = edgesmith.options.CompileOptions(hardware=profile)
     assert get_target("nnapi").survey(two_parts.graph, options)[0].device == "cpu"
+
+
+def test_a_profile_may_be_typed_loosely():
+    phone = get_target("nnapi").hardware({"api_level": "29", "host": " Android"})
+    assert (phone.api_level, phone.host, phone.is_assumed) == (29, "android", True)
 
 
 def test_the_support_table_is_current():

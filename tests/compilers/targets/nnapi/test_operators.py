@@ -16,7 +16,7 @@ from edgesmith.targets.nnapi.operators import FAMILIES
 from edgesmith.targets.nnapi.rewrites import leaky_as_relus
 from tests.support.layers import Layers, random_inputs
 from tests.support.networks import random_network
-from tests.support.nnapi_client import offered_operations
+from tests.support.nnapi_client import RefusedError, offered_operations
 from tests.support.nnapi_layers import check_layers, run_nodes
 
 PROBABILITY = Quant.of(1 / 256, -128)
@@ -174,6 +174,27 @@ def test_an_activation_is_fused_only_if_nothing_else_sees_its_input(client):
     assert (y.min(), raw.min(), kinds) == (0, -4, ["ADD", "RELU", "RESHAPE"])
 
 
+def test_large_8_bit_averages_avoid_androids_pool_before_29(client):
+    b = Layers(0, "int8")
+    x, window = b.feed(1, 17, 17, 2), Window.of((17, 17))
+    b.add(ops.AveragePool(window), x)
+    requant = Requant.of(1 / window.taps, Rounding.EVEN, x.zero_point, -128, 127)
+    b.add(ops.AveragePool(window, requant=requant), x, quant=x.quant)
+    model = b.model()
+    for level, kinds in ((28, [["DEPTHWISE_CONV_2D"]]), (29, [["AVERAGE_POOL_2D"]] * 2)):
+        assert list(check_layers(client, model.graph, random_inputs(model), level).values()) == kinds
+
+
+def test_api_28_pads_only_rank_4(client):
+    b = Layers(0, "float32")
+    x = b.feed(1, 2)
+    y, given = b.add(ops.Pad((0, 1), (0, 0), 0), x), {x: np.float32([[4, 5]])}
+    (padded,), kinds = run_nodes(client, b.nodes, given, [y], 28)
+    assert (padded.tolist(), kinds) == ([[0, 4, 5]], ["RESHAPE", "PAD"])
+    with pytest.raises(RefusedError, match="OP_FAILED"):
+        run_nodes(client, b.nodes, given, [y], 29, on_level=28)
+
+
 def test_leaky_relus_stay_on_the_accelerator_before_29():
     b = Layers(0, "float32")
     x = b.feed(1, 4, 3)
@@ -203,8 +224,8 @@ def test_a_refusal_names_the_rule_and_the_level_that_would_take_the_node():
     )
     found = [support.refusal(node, 27, False) for node in b.nodes]
     assert [(each.kind, each.level, each.reason) for each in found[:3]] == [
-        ("operator", None, "NNAPI has no operation for Erf at any level."),
-        ("level", "api28", "NNAPI takes Transpose from API 28 on."),
-        ("level", "api29", "For Pow, NNAPI before API 29 takes only the exponent 2."),
+        ("operator", None, "This target takes Erf at no API level."),
+        ("level", "api28", "This target takes Transpose from API 28 on."),
+        ("level", "api29", "For Pow before API 29, this target takes only the exponent 2."),
     ]
     assert (found[3].kind, found[3].level) == ("constraint", None)

@@ -161,6 +161,7 @@ int concatenate(struct call *call) {
 int pad(struct call *call) {
     const struct value *x = call->in, *pads = x + 1;
     struct value *y = call->out;
+    REQUIRE(x->rank == 4 || api_level() >= 29);
     REQUIRE(pads->rank == 2 && pads->dims[0] == x->rank && pads->dims[1] == 2);
     uint32_t dims[MAX_RANK], corner[MAX_RANK];
     for (uint32_t axis = 0; axis < x->rank; axis++) {

@@ -31,6 +31,8 @@ from edgesmith.targets.nnapi.rules import (
 # A sum is a depthwise convolution with this for every weight, so that its factor is below 1.
 _SUM_WEIGHT = 64
 _MAX_TERMS = 2**16
+# Android's own CPU path, which a program cannot rule out before API 29, overflows in an 8-bit average of more.
+_MAX_EARLY_CELLS = 256
 
 
 def _window(node: Node) -> Window:
@@ -43,6 +45,13 @@ def dense_window(node: Node) -> bool:
     """windows without dilation, and pads shorter than the window."""
     window = _window(node)
     return window.extents == window.size and shapes.has_short_pads(window)
+
+
+@rule(until=29)
+def small_average(node: Node) -> bool:
+    """8-bit averages of up to 256 cells."""
+    is_exempt = node.output.dtype == FLOAT or isinstance(node.op, ops.MaxPool)
+    return is_exempt or _window(node).taps <= _MAX_EARLY_CELLS
 
 
 @rule()
@@ -78,7 +87,8 @@ def _pool(model: Model, node: Node) -> Tensor:
 def _summed(model: Model, node: Node, x: Tensor, window: Window) -> Tensor:
     """NNAPI's pools keep their input's scale. Rescaling after one would round twice."""
     y, (factor,) = node.output, factors_of(node)
-    if y.quant == node.inputs[0].quant and not window.is_padded and agrees(factor, 1 / window.taps):
+    is_average = y.quant == node.inputs[0].quant and not window.is_padded and agrees(factor, 1 / window.taps)
+    if is_average and (model.level >= 29 or window.taps <= _MAX_EARLY_CELLS):
         return bounded(model, node, _pooled(model, "AVERAGE_POOL_2D", x, window, fuse(node)))
     channels, scale = x.shape[3], factor * y.q.scale / x.q.scale / _SUM_WEIGHT
     ones = np.full((1, *window.size, channels), _SUM_WEIGHT)
@@ -197,7 +207,7 @@ FAMILIES = (
     Family("AveragePool that rescales", _rescales(ops.AveragePool), _SUMS, _rescaling_pool,
            (plain_data, flat_window, dense_window, modest_sum, *RESULT_RULES)),
     Family("AveragePool, MaxPool", of_type(ops.AveragePool, ops.MaxPool), "AVERAGE_POOL_2D, MAX_POOL_2D", _pool,
-           (*_KEPT, flat_window, dense_window)),
+           (*_KEPT, flat_window, dense_window, small_average)),
     Family("ReduceSum that rescales", _rescales(ops.Reduce), _SUMS, _rescaling_sum,
            (plain_data, rule()(_has_one_run), modest_sum, *RESULT_RULES)),
     Family("ReduceMin, ReduceMax of booleans", lambda node: of_type(ops.Reduce)(node) and node.output.dtype == BOOL,

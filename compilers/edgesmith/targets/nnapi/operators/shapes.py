@@ -75,9 +75,15 @@ def padded(model: Model, x: Tensor, before: Shape, after: Shape, value: float) -
     """`value` is as the operand stores it. Where the level has no fitting PAD, constants are joined on."""
     if not any(before + after):
         return x
+    has_pad = value == x.zero_point and model.level >= (29 if x.zero_point else 28)
+    if has_pad and model.level == 28:
+        # Android 9 pads only tensors of rank 4.
+        lacking = MAX_RANK - x.rank
+        x = model.view(x, (1,) * lacking + x.shape)
+        before, after = (0,) * lacking + before, (0,) * lacking + after
     shape = tuple(map(sum, zip(x.shape, before, after, strict=True)))
     pads = integers(list(zip(before, after, strict=True)))
-    if value == x.zero_point and model.level >= (29 if x.zero_point else 28):
+    if has_pad:
         return model.add("PAD", x, pads, shape=shape)
     if model.level >= 29:
         return model.add("PAD_V2", x, pads, float(value) if x.dtype == FLOAT else int(value), shape=shape)
