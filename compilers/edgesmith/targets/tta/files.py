@@ -1,7 +1,7 @@
 """The TTA's files in a bundle."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -84,7 +84,14 @@ def _encodings(linked: Linked) -> str:
         "routines": linked.routines,
         "first_bytes": configuration.starts,
     }
-    return json.dumps({"instructions": linked.encoding.describe(), "records": records}, indent=1) + "\n"
+    instructions = {"count": len(linked.program.instructions)} | linked.encoding.describe()
+    return json.dumps({"instructions": instructions, "records": records}, indent=1) + "\n"
+
+
+def embedded_images(name: str, files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """The images of the program and the records, as the driver includes them."""
+    images = {stem: byte_string(files.get(f"{stem}.bin", b"")) for stem in ("program", "configuration")}
+    return {f"{name}_tta_images.h": render(TEMPLATES / "images.h.j2", **images).encode()}
 
 
 def device_files(name: str, partitions: Partitions, linked: Linked, hardware: TtaHardware) -> DeviceFiles:
@@ -93,9 +100,7 @@ def device_files(name: str, partitions: Partitions, linked: Linked, hardware: Tt
     values = {
         "name": name,
         "NAME": name.upper(),
-        "program": byte_string(linked.binary.data),
         "machine": byte_string(simulator.describe(machine, linked.encoding, program)),
-        "records": byte_string(configuration.data),
         "records_bytes": len(configuration.data) + 2 * configuration.block_bytes,
         "partitions": [
             (start, dict.fromkeys(node.name for node in part.nodes))
@@ -114,11 +119,12 @@ def device_files(name: str, partitions: Partitions, linked: Linked, hardware: Tt
         "encoding.json": _encodings(linked),
         "configuration.txt": "".join(f"{line}\n" for line in _record_lines(partitions, linked)),
     }
-    sources = simulator_sources()
+    sources, memories = simulator_sources(), _memories(partitions, linked, hardware)
     return DeviceFiles(
         {path: text.encode() for path, text in texts.items()}
         | sources
-        | _memories(partitions, linked, hardware),
+        | memories
+        | embedded_images(name, memories),
         sources=[f"{name}_tta.c"],
         test_sources=[f"{name}_tta_simulated.c", *(path for path in sources if path.endswith(".c"))],
         readme=render(TEMPLATES / "README.md.j2", **values),

@@ -12,7 +12,7 @@ from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
 from edgesmith.targets.hybrid.timing import HybridRun
 from edgesmith.targets.tta.accelerator import TtaAccelerator
 from edgesmith.targets.tta.core.adopt import described_by
-from edgesmith.targets.tta.files import simulator_sources
+from edgesmith.targets.tta.files import embedded_images, simulator_sources
 from edgesmith.targets.tta.hardware import PRESETS, TtaHardware
 from edgesmith.targets.tta.timing import run_report
 
@@ -51,7 +51,8 @@ class TtaTarget(HybridTarget[TtaHardware]):
             if path.endswith(".c")
         }
         name = build.report.name
-        return RunnerInputs(objects, [f"{name}_tta.c", f"{name}_tta_simulated.c", *objects])
+        files = objects | embedded_images(name, build.files)
+        return RunnerInputs(files, [f"{name}_tta.c", f"{name}_tta_simulated.c", *objects])
 
     def timing(self, report: Report, hardware: TtaHardware, run: HybridRun) -> RunReport:
         return run_report(report, hardware, run)

@@ -1,6 +1,7 @@
 """What a tta bundle holds, used as a core's builder would use it."""
 
 import json
+import re
 
 import pytest
 
@@ -94,9 +95,33 @@ def test_a_trace_has_a_line_for_each_unstalled_cycle(bundle, tmp_path, monkeypat
     assert len((tmp_path / "trace").read_text().splitlines()) == counters["cycles"] - counters["stall_cycles"]
 
 
-def test_a_bad_address_stops_the_run(bundle, tmp_path):
+def test_the_size_of_the_program_includes_its_table_of_starts(bundle, folder):
+    form = json.loads((folder / "encoding.json").read_text())["instructions"]
+    bits = "".join(f"{byte:08b}" for byte in (folder / "program.bin").read_bytes())
+    words = re.findall(r"# \d+: ([01]+)$", (folder / "program.lst").read_text(), re.MULTILINE)
+    width, table = form["start_bits"], form["start_bits"] * form["count"]
+    assert form["sparse"] and bundle.report.tta.encoding.program_bits == table + sum(map(len, words))
+    for at, word in enumerate(words):
+        assert bits.startswith(word, table + int(bits[at * width :][:width], 2))
+
+
+def test_the_run_has_the_weights_and_biases_of_the_images(bundle, folder):
+    source = (folder / f"{bundle.report.name}_weights.c").read_text()
+    constants = bytes(int(digits, 8) for digits in re.findall(r"\\(\d{3})", source))
+    assert all((folder / f"{name}.bin").read_bytes() in constants for name in ("weights", "biases"))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage", "fault"),
+    [
+        ("*_tta.c", lambda c: c.replace(b"_WEIGHTS_BYTES}", b"_WEIGHTS_BYTES / 2}"), "outside region 1"),
+        ("program.bin", lambda image: image[:-20], "the program ends inside instruction"),
+        ("configuration.bin", lambda image: image[:1], "The TTA simulator stopped"),
+    ],
+)
+def test_a_damaged_file_stops_the_run(bundle, tmp_path, pattern, damage, fault):
     bundle.save(tmp_path / "bundle")
-    driver = tmp_path / "bundle" / f"{bundle.report.name}_tta.c"
-    driver.write_text(driver.read_text().replace("_WEIGHTS_BYTES}", "_WEIGHTS_BYTES / 2}"))
-    with pytest.raises(ToolchainError, match=r"unit dma: .* outside region 1"):
+    (path,) = (tmp_path / "bundle").glob(pattern)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(ToolchainError, match=fault):
         edgesmith.Bundle.load(tmp_path / "bundle").run(bundle.seeded_inputs())

@@ -1,6 +1,7 @@
 """Encodes a program."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 from edgesmith.targets.tta.assembly import Instruction, Move, Program, ProgramError
 from edgesmith.targets.tta.assembly.program import cut
@@ -11,22 +12,25 @@ from edgesmith.targets.tta.machine import ALWAYS, NEVER
 @dataclass(frozen=True)
 class Binary:
     words: tuple[str, ...]  # the bits of each instruction, the top one first
+    starts: tuple[str, ...] = ()  # where words differ in length, each one's distance from the first, in bits
 
     @property
     def bits(self) -> int:
-        return sum(map(len, self.words))
+        return sum(map(len, self.starts + self.words))
 
     @property
     def data(self) -> bytes:
-        """The words back to back, from the top bit of the first byte, with zeros to fill the last."""
+        """The starts and the words back to back, from the top bit of the first byte, with zeros to fill the last."""
         size = -(-self.bits // 8)
-        return int("0" + "".join(self.words).ljust(size * 8, "0"), 2).to_bytes(size, "big")
+        return int("0" + "".join(self.starts + self.words).ljust(size * 8, "0"), 2).to_bytes(size, "big")
 
 
 def encode(encoding: Encoding, program: Program) -> Binary:
-    return Binary(
-        tuple(_word(encoding, instruction, at) for at, instruction in enumerate(program.instructions))
-    )
+    words = tuple(_word(encoding, instruction, at) for at, instruction in enumerate(program.instructions))
+    if not encoding.sparse:
+        return Binary(words)
+    starts = list(accumulate(map(len, words), initial=0))[:-1]
+    return Binary(words, tuple(_bits(start, encoding.start_bits) for start in starts))
 
 
 def _bits(value: int, width: int) -> str:

@@ -118,7 +118,8 @@ def fitted_encoding(machine: Machine, program: Program, sparse: bool | None = No
         )
         for at, bus in enumerate(machine.buses)
     ]
-    return _encoding(machine, slots, templates, sparse)
+    encoding = _encoding(machine, slots, templates, sparse)
+    return replace(encoding, start_bits=bits_for(encode(encoding, program).bits)) if sparse else encoding
 
 
 def _fitted_slot(bus: Bus, moves: list[Move], sparse: bool) -> Slot:

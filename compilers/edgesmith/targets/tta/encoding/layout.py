@@ -77,6 +77,7 @@ class Encoding:
     """From the top: template selector, register index fields, buses and immediate slots, each from last to first.
 
     A sparse one has a bit for each slot before the slots, in their order, and leaves out those that are empty.
+    Jumps count instructions, so its binary begins with a table of their starts, of `start_bits` each.
     """
 
     machine: Machine
@@ -84,6 +85,7 @@ class Encoding:
     immediate_slots: tuple[Slot, ...]
     templates: dict[str, dict[str, Template]]
     sparse: bool = False
+    start_bits: int = 0
 
     @property
     def selector_bits(self) -> int:
@@ -124,6 +126,7 @@ class Encoding:
         return {
             "width": self.width,
             "sparse": self.sparse,
+            "start_bits": self.start_bits,
             "selector_bits": self.selector_bits,
             "index_field_bits": list(self.index_fields),
             "templates": templates,

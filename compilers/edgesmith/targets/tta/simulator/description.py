@@ -131,7 +131,8 @@ class _Writer:
     def templates(self, encoding: Encoding) -> None:
         slots = [slot.name for slot in (*encoding.buses, *encoding.immediate_slots)]
         signed = {unit.name: unit.signed for unit in self.machine.immediate_units}
-        self.put(encoding.sparse, encoding.selector_bits, len(encoding.index_fields), *encoding.index_fields)
+        self.put(encoding.sparse, encoding.start_bits, encoding.selector_bits)
+        self.put(len(encoding.index_fields), *encoding.index_fields)
         self.put(len(encoding.templates))
         for name, written in encoding.templates.items():
             indexed = encoding.indexed_units(name)

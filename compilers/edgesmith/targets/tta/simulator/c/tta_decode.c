@@ -147,5 +147,12 @@ void tta_decode(tta_sim *sim, const uint8_t *program, size_t bytes) {
     d.slot_ends = tta_allocate(sim, sim->slot_count, sizeof(size_t));
     d.indices = tta_allocate(sim, sim->index_field_count, 8);
     d.moves = tta_allocate(sim, 2 * (size_t)sim->slot_count, sizeof(move));
-    for (; d.address < sim->instruction_count; d.address++) decode_instruction(&d, &sim->instructions[d.address]);
+    for (uint32_t n = 0; n < sim->instruction_count; n++) skip(&d, sim->start_bits);
+    for (size_t first = d.at; d.address < sim->instruction_count; d.address++) {
+        if (sim->sparse) {
+            d.at = first;
+            skip(&d, (uint32_t)before(&d, (d.address + (size_t)1) * sim->start_bits, sim->start_bits));
+        }
+        decode_instruction(&d, &sim->instructions[d.address]);
+    }
 }

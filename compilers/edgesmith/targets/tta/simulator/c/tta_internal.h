@@ -140,7 +140,7 @@ enum { UNIT_TRIGGERS, UNIT_STALLS, UNIT_WORK, UNIT_COUNTS };
 
 struct tta_sim {
     uint32_t space_count, cell_count, unit_count, operation_count, bus_count, slot_count, form_count;
-    uint32_t index_field_count, selector_bits, sparse, lagging_count, region_count, instruction_count;
+    uint32_t index_field_count, selector_bits, sparse, start_bits, lagging_count, region_count, instruction_count;
     uint32_t delay_slots, loop_depth, entry, exit;
     space *spaces;
     cell *cells, **lagging, *return_address;

@@ -211,6 +211,7 @@ static void read_description(reader *r, const tta_kind *const *kinds) {
     sim->bus_count = up_to(r, sim->slot_count);
     for (uint32_t n = 0; n < sim->slot_count; n++) read_slot(r, &sim->slots[n], n < sim->bus_count);
     sim->sparse = up_to(r, 1);
+    sim->start_bits = up_to(r, 32);
     sim->selector_bits = up_to(r, 32);
     sim->index_bits = items(r, &sim->index_field_count, 4);
     for (uint32_t n = 0; n < sim->index_field_count; n++) sim->index_bits[n] = up_to(r, 32);
