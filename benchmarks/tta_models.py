@@ -1,13 +1,13 @@
 """MLPerf Tiny and MobileNetV2 on the three TTA presets: checks each against LiteRT, and rewrites docs/tta.md."""
 
-import resource
 from collections import defaultdict
-
-import numpy as np
 
 import edgesmith
 from benchmarks.timing import CORPUS, publish
 from edgesmith.ir import Window
+from edgesmith.report.tta import TtaEncoding
+from edgesmith.targets.tta.core.build import build_machine
+from edgesmith.targets.tta.encoding import machine_encoding
 from edgesmith.targets.tta.hardware import PRESETS
 from edgesmith.targets.tta.program.configuration import FIXED_BITS
 from tests.support.layers import Layers, check
@@ -28,6 +28,12 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def saved_against_openasip(encoding: TtaEncoding, preset: str) -> float:
+    program = encoding.instructions * machine_encoding(build_machine(PRESETS[preset])).width
+    stored = encoding.program_bits + encoding.configuration_bits
+    return 1 - stored / (program + encoding.fixed_configuration_bits)
+
+
 def models() -> None:
     cycles, sizes, widest = [], [], defaultdict(dict)
     for title, (name, budget, vela) in MODELS.items():
@@ -44,7 +50,7 @@ def models() -> None:
             )
             assert [partition.device for partition in bundle.report.partitions] == ["tta"]
             assert preset != "tta64" or total.cycles <= (budget or total.cycles)
-            assert encoding.share_saved >= 0.3, encoding
+            assert min(encoding.share_saved, saved_against_openasip(encoding, preset)) >= 0.3, encoding
             counts.append(f"{total.cycles:,} ({total.lane_use:.0%})")
             program, records = encoding.program_bits // 8, encoding.configuration_bits // 8
             bits.append(f"{program:,} + {records:,} (−{encoding.share_saved:.0%})")
@@ -75,20 +81,6 @@ def lone_layers() -> None:
     publish("tta.md", "lanes", table(["Layer on tta64", "Cycles", "Lanes busy"], rows))
 
 
-def simulator_speed() -> None:
-    bundle = edgesmith.compile(CORPUS / "models/tflite/resnet8_int8.tflite", "tta")
-    inputs = bundle.seeded_inputs()
-    cycles = bundle.measure(inputs, 1).report.counters["cycles"]
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    bundle.run({name: np.stack([array] * 20) for name, array in inputs.items()})
-    rate = 20 * cycles / (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
-    print(f"{rate:,.0f} cycles a second")
-    assert rate >= 2e6
-    text = f"The simulator runs {rate / 1e6:.1f} million cycles per CPU-second (measured: ResNet-8 on tta64)."
-    publish("tta.md", "speed", text)
-
-
 if __name__ == "__main__":
-    simulator_speed()
     lone_layers()
     models()

@@ -77,11 +77,12 @@ def _print_sweep(report: SweepReport) -> None:
     ran = sorted(
         (point for point in report.points if point.error is None), key=lambda point: point.cycles or 0
     )
-    names = [*report.points[0].changes, "Memory", "Cycles", "Stalls"]
+    names = [*report.points[0].changes, "Memory", "Cycles", "Stalls", "MACs on the TTA"]
     rows = (
         [
             "*" * p.on_front,
             *(f"{n:,}" for n in (*p.changes.values(), p.memory_bytes, p.cycles, p.stall_cycles)),
+            f"{p.offloaded_share or 0:.1%}",
         ]
         for p in ran
     )

@@ -4,8 +4,7 @@ import numpy as np
 
 from edgesmith.ir import Quant, Requant, Rounding, Window, ops
 from edgesmith.targets.tta.hardware import UNIT_NAMES, TtaHardware
-from edgesmith.targets.tta.machine import MachineError
-from edgesmith.targets.tta.plan.partition import check_memories
+from edgesmith.targets.tta.plan.sizing import shortages
 from tests.support.layers import Layers
 
 
@@ -118,11 +117,8 @@ def random_network(seed, dtype="int8", layers=None):
 def least_memories(model, hardware):
     """The sizes that the compiler's message gives for a machine with next to no memory."""
     tiny = dict.fromkeys(("image_bytes", "weight_bytes", "bias_bytes"), 1)
-    try:
-        check_memories(model.graph.nodes, TtaHardware.model_validate(hardware | tiny))
-    except MachineError as error:
-        return tiny | error.details
-    return tiny
+    short = shortages(model.graph.nodes, TtaHardware.model_validate(hardware | tiny))
+    return tiny | {name: need for name, (need, _) in short.items()}
 
 
 def random_machine(seed, model, slack=None):

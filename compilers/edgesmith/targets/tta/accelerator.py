@@ -1,5 +1,6 @@
 """The TTA as the accelerator of a hybrid bundle."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,12 +22,12 @@ from edgesmith.targets.hybrid.accelerator import (
 from edgesmith.targets.tta import files, reporting
 from edgesmith.targets.tta.core.adopt import machine_of
 from edgesmith.targets.tta.hardware import TtaHardware
-from edgesmith.targets.tta.machine import MachineError
 from edgesmith.targets.tta.plan import rules
-from edgesmith.targets.tta.plan.lanes import choices
+from edgesmith.targets.tta.plan.lanes import TASK_CYCLES, choices
 from edgesmith.targets.tta.plan.lowering import lower
-from edgesmith.targets.tta.plan.partition import Plan, check_memories, plan_partition
-from edgesmith.targets.tta.plan.tiling import TASK_CYCLES, Tiling
+from edgesmith.targets.tta.plan.partition import Plan, outline_partition, plan_partition
+from edgesmith.targets.tta.plan.sizing import checked_outline
+from edgesmith.targets.tta.plan.tiling import Tiling
 from edgesmith.targets.tta.program.linking import Linked, link
 from edgesmith.targets.tta.program.records import ARENA, CONSTANTS, Homes
 
@@ -97,7 +98,7 @@ class TtaAccelerator(Accelerator[TtaProgram]):
             lanes = choices(work, self.hardware)[0]
             computing = lanes.cycles(work.output.height, work.output.width)
             cycles += TASK_CYCLES + lanes.groups * max(
-                computing, self.hardware.transfer_cycles(lanes.weight_bytes)
+                computing, self.hardware.transfer_cycles(lanes.part_count * lanes.weight_bytes)
             )
         return cycles / self.hardware.clock_mhz
 
@@ -112,13 +113,11 @@ class TtaAccelerator(Accelerator[TtaProgram]):
         return max(modelled_us, cycles / self.hardware.clock_mhz)
 
     def program(self, part: Part) -> TtaProgram:
-        try:
-            check_memories(part.nodes, self.hardware)
-        except MachineError:
-            # The sizes that the message gives must do for the other partitions too.
-            check_memories([*part.nodes, *self._taken], self.hardware)
-            raise
-        plan = plan_partition(part.nodes, (*part.inputs, *part.outputs), self.hardware, self.one_lane)
+        ports = (*part.inputs, *part.outputs)
+        outliner = functools.partial(outline_partition, part.nodes, ports, one_lane=self.one_lane)
+        plan = plan_partition(
+            checked_outline(part.nodes, self._taken, self.hardware, outliner), self.hardware
+        )
         segments = [np.frombuffer(image, np.uint8) for image in (plan.weights, plan.biases)]
         return TtaProgram(
             constants=[*segments, *(tensor.value for tensor in plan.constants)],

@@ -56,11 +56,21 @@ def test_the_least_for_the_program_does(model, name):
     assert edgesmith.compile(model, "tta", hardware={name: least, "vector_registers": 0}).report.tta.layers
 
 
-def test_endless_paging_is_refused():
+@pytest.mark.parametrize("image_bytes", [1, 10])
+def test_the_least_memory_also_keeps_the_pages_within_their_limit(image_bytes):
     b = Layers(0, "int8")
     huge = b.model(b.conv(b.feed(1, 1024, 1024, 1), 1, Window.of([3, 3])))
-    with pytest.raises(MachineError, match=r"1,044,484 page records.* Raise image_bytes"):
-        edgesmith.compile(huge, "tta", hardware={"image_bytes": 10})
+    # One output pixel needs 10 bytes, but pages of two make 1,022 x 511. Pages of three need 3 x 5 + 3 bytes.
+    with pytest.raises(MachineError, match=r"may have 500,000 .* image_bytes = 18 is the least") as refused:
+        edgesmith.compile(huge, "tta", hardware={"image_bytes": image_bytes})
+    assert refused.value.details == {"image_bytes": 18}
+
+
+def test_one_bus_needs_no_vector_registers():
+    b = Layers(0, "int8")
+    hardware = {"buses": 1, "requant_latency": 1, "vector_registers": 0}
+    model = b.model(b.sum(b.feed(1, 5, 5, 8), b.feed(1, 5, 5, 8)))
+    assert check(model, target="tta", hardware=hardware, partitioner="greedy").report.tta.layers
 
 
 def test_the_baseline_uses_one_lane(model):

@@ -43,6 +43,19 @@ def test_pointwise_and_3x3_layers_keep_the_lanes_busy():
     assert min(steps[1].lane_use, steps[2].lane_use) >= 0.98
 
 
+@pytest.mark.parametrize(
+    ("dtype", "memories"),
+    [("int8", {"weight_bytes": 72, "image_bytes": 100}), ("int16", {"weight_bytes": 600})],
+)
+def test_filters_longer_than_the_memories_are_split(dtype, memories):
+    b = Layers(1, dtype)
+    x = b.conv(b.feed(1, 2, 4, 150), 26, Window.of([3, 3], before=[1, 1], after=[1, 1]), groups=2)
+    model = b.model(x, b.dense(b.reshape(x, (1, -1)), 11))
+    report = check(model, target="tta", hardware=memories, partitioner="greedy").report
+    assert [partition.device for partition in report.partitions] == ["tta"]
+    assert dtype == "int8" or min(layer.channels for layer in report.tta.layers) > 1
+
+
 SEEDED = [(1, "int8", 1), (2, "int16", 3), (3, "int8", 20)]
 
 

@@ -2,7 +2,14 @@
 
 from importlib.resources import files
 
-from edgesmith.targets.tta.core.units import HELD_LINES, REGISTERS, ROW_VECTORS, WINDOW_VECTORS
+from edgesmith.targets.tta.core.units import (
+    HELD_LINES,
+    REGISTERS,
+    RESUMES,
+    ROW_VECTORS,
+    SUSPENDS,
+    WINDOW_VECTORS,
+)
 
 
 def _registers_header() -> str:
@@ -11,6 +18,8 @@ def _registers_header() -> str:
         f"#define TTA_HELD_LINES {HELD_LINES}",
         f"#define TTA_ROW_VECTORS {ROW_VECTORS}",
         f"#define TTA_WINDOW_VECTORS {WINDOW_VECTORS}",
+        f"#define TTA_RESUMES {RESUMES}",
+        f"#define TTA_SUSPENDS {SUSPENDS}",
     ]
     for unit, names in REGISTERS.items():
         members = "".join(f"    {unit}_{name},\n".upper() for name in (*names, "registers"))

@@ -15,6 +15,8 @@ HELD_LINES = 8
 # A row of the requantiser's table is three vectors: biases, multipliers and shifts.
 ROW_VECTORS = 3
 TABLE_BYTES = 256
+# The bits of the MAC's register `part`: earlier taps are in the accumulators; later ones will follow.
+RESUMES, SUSPENDS = 1, 2
 
 # What `UNIT_set` can write, by index.
 REGISTERS: dict[UnitName, tuple[str, ...]] = {
@@ -24,7 +26,7 @@ REGISTERS: dict[UnitName, tuple[str, ...]] = {
         "row_pitch", "address", "pixel_pitch", "other_address", "other_pixel_pitch",
     ),
     "weights": ("group", "taps", "address"),
-    "mac": ("type", "taps", "pieces", "weight_zero"),
+    "mac": ("type", "taps", "pieces", "weight_zero", "part"),
     "pool": ("type", "taps", "pieces"),
     "requant": ("type", "wide", "zero", "low", "high"),
     "store": (

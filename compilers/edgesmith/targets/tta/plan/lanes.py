@@ -1,6 +1,7 @@
 """How a pass is laid on the lanes, as pixels times channels, and its constants in that order."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,9 +10,13 @@ from edgesmith.targets.tta.core.units import HELD_LINES, ROW_VECTORS, WINDOW_VEC
 from edgesmith.targets.tta.hardware import TtaHardware
 from edgesmith.targets.tta.plan.work import ACCUMULATING, PAIRED, Pass
 
-# Estimates, in cycles: to load a group's parameters and fill the pipeline, and the scalar softmax of one value.
+# Estimates, in cycles: to read a page's records; to load a group's parameters and fill the pipeline; and the
+# scalar softmax of one value.
+TASK_CYCLES = 150
 GROUP_CYCLES = 40
 SOFTMAX_CYCLES = 30
+# Each part of a filter needs records of its own, so none but the first has fewer taps than this.
+LEAST_PART_TAPS = 64
 
 
 def divided(count: int, by: int) -> int:
@@ -20,12 +25,33 @@ def divided(count: int, by: int) -> int:
 
 @dataclass(frozen=True)
 class Lanes:
-    """Lane n computes pixel n // group and channel n % group. `group` channels make a group."""
+    """Lane n computes pixel n // group and channel n % group. `group` channels make a group.
+
+    A long filter is split along its input channels. The accumulators then keep one block of pixels through all parts.
+    """
 
     work: Pass
     hardware: TtaHardware
     group: int
     pixels: int
+    split: int | None = None  # the input channels of a part
+
+    @property
+    def depth(self) -> int:
+        return self.split or self.work.depth
+
+    @property
+    def part_count(self) -> int:
+        return divided(self.work.depth, self.depth)
+
+    def parts(self) -> list[range]:
+        """The short one comes first, since the last must take as long as its sums need to leave."""
+        stops = range(self.work.depth, 0, -self.depth)
+        return [range(max(stop - self.depth, 0), stop) for stop in reversed(stops)]
+
+    def input_channels(self, channels: range, part: range) -> range:
+        read = self.work.input_channels(channels)
+        return read[part.start : part.stop] if self.split else read
 
     @property
     def pieces(self) -> int:
@@ -34,8 +60,8 @@ class Lanes:
 
     @property
     def weight_bytes(self) -> int:
-        """Of a group."""
-        return self.group * self.work.taps if self.work.weights is not None else 0
+        """Of a group's largest part."""
+        return self.group * self.work.area * self.depth if self.work.weights is not None else 0
 
     @property
     def doubled(self) -> bool:
@@ -65,9 +91,9 @@ class Lanes:
     def groups(self) -> int:
         return self.work.output.channels // self.stretch * divided(self.stretch, self.group)
 
-    def steps(self, height: int, width: int) -> int:
+    def steps(self, height: int, width: int, depth: int) -> int:
         """Of the inner loop, for one group."""
-        return height * divided(width, self.pixels) * self.work.taps
+        return height * divided(width, self.pixels) * self.work.area * depth
 
     def cycles(self, height: int, width: int) -> float:
         """An estimate, for one group."""
@@ -76,7 +102,7 @@ class Lanes:
             return height * width * (SOFTMAX_CYCLES * self.group + 2 * GROUP_CYCLES)
         interval = max(divided(8, hardware.buses), divided(4, hardware.vector_buses))
         interval *= 3 if work.routine in PAIRED else 1
-        return GROUP_CYCLES + self.steps(height, width) * (interval + self._stalls())
+        return GROUP_CYCLES + self.steps(height, width, work.depth) * (interval + self._stalls())
 
     def _stalls(self) -> float:
         """For each step, where the lanes' elements lie further apart than the image memory's window."""
@@ -92,10 +118,13 @@ class Lanes:
         writes = divided(stored, max(window // (y.pixel_pitch * y.itemsize), 1))
         return reads - 1 + (writes - 1) * self.pieces / work.taps
 
-    def weights(self, channels: range) -> bytes:
+    def weights(self, channels: range, part: range) -> bytes:
         """[group, tap, channel], for some whole groups."""
-        assert self.work.weights is not None
-        return self._in_groups(self.work.weights, channels).swapaxes(1, 2).tobytes()
+        work = self.work
+        assert work.weights is not None
+        filters = work.weights.reshape(-1, work.area, work.depth)[channels.start : channels.stop]
+        taps = filters[..., part.start : part.stop].reshape(len(channels), -1)
+        return self._in_groups(taps, range(len(channels))).swapaxes(1, 2).tobytes()
 
     def parameters(self, channels: range) -> bytes:
         """[group, row, bias or multiplier or shifts, lane]; one group if the channels are alike; or a table."""
@@ -115,13 +144,12 @@ class Lanes:
 
 def narrowest(work: Pass, hardware: TtaHardware) -> Lanes:
     """It needs the least of every memory."""
-    return Lanes(work, hardware, work.fan if work.routine == "softmax" else 1, 1)
+    depth = divided(LEAST_PART_TAPS, work.area)
+    split = depth if depth < work.depth and work.weights is not None else None
+    return Lanes(work, hardware, work.fan if work.routine == "softmax" else 1, 1, split)
 
 
-def choices(work: Pass, hardware: TtaHardware) -> list[Lanes]:
-    """Those whose groups fit the weight and bias memories, the fastest first."""
-    if work.routine == "softmax":
-        return [narrowest(work, hardware)]
+def _layouts(work: Pass, hardware: TtaHardware) -> Iterator[Lanes]:
     y, width = work.output, hardware.requant_lanes
     # Sums must have left the shift register before the next ones are ready.
     pieces = (
@@ -130,17 +158,43 @@ def choices(work: Pass, hardware: TtaHardware) -> list[Lanes]:
         else 1
     )
     lanes = min(hardware.lanes_for(work.itemsize), max(pieces, 1) * width)
-    found = []
     for group in range(1, min(lanes, y.channels) + 1):
         most = min(lanes // group, y.width)
         if group < work.fan or group % work.fan == 0:
             for pixels in dict.fromkeys((most, min(most, HELD_LINES), divided(most, 2))):
-                found.append(Lanes(work, hardware, group, divided(y.width, divided(y.width, pixels))))
+                yield Lanes(work, hardware, group, divided(y.width, divided(y.width, pixels)))
 
-    def cycles(choice: Lanes) -> float:
-        computing = choice.cycles(y.height, y.width)
-        loading = hardware.transfer_cycles(choice.weight_bytes + choice.bias_bytes * work.per_channel)
-        return choice.groups * (max(computing, loading) if choice.doubled else computing + loading)
 
+def _split(layouts: Iterable[Lanes], least_depth: int) -> Iterator[Lanes]:
+    """Each that is too long to be double-buffered, in parts that are short enough. Its lanes must read alike."""
+    for whole in layouts:
+        work, hardware = whole.work, whole.hardware
+        window = work.y.extent(1) * work.x.extent(whole.pixels) * work.itemsize
+        most = min(
+            hardware.weight_bytes // (2 * whole.group * work.area), hardware.image_bytes // (3 * window)
+        )
+        depth = max(most, least_depth)
+        if depth < work.depth and whole.group <= work.fan and whole.pieces <= depth * work.area:
+            yield replace(whole, split=depth)
+
+
+def _total_cycles(lanes: Lanes) -> float:
+    """An estimate, with the feature maps resident."""
+    work, y = lanes.work, lanes.work.output
+    computing = lanes.cycles(y.height, y.width)
+    loading = lanes.hardware.transfer_cycles(lanes.weight_bytes + lanes.bias_bytes * work.per_channel)
+    if lanes.split:
+        tasks = y.height * divided(y.width, lanes.pixels) * lanes.part_count
+        computing, loading = computing + tasks * (TASK_CYCLES + GROUP_CYCLES), tasks * loading
+    return lanes.groups * (max(computing, loading) if lanes.doubled else computing + loading)
+
+
+def choices(work: Pass, hardware: TtaHardware, one_lane: bool = False) -> list[Lanes]:
+    """Those whose groups fit the weight and bias memories, the fastest first. The narrowest is the last resort."""
+    least = narrowest(work, hardware)
+    if work.routine == "softmax":
+        return [least]
+    found = [Lanes(work, hardware, 1, 1)] if one_lane else list(_layouts(work, hardware))
+    found += list(_split(found, least.split)) if least.split else []
     fitting = (choice for choice in found if choice.weight_bytes <= hardware.weight_bytes)
-    return sorted(fitting, key=cycles) or [narrowest(work, hardware)]
+    return [*sorted(fitting, key=_total_cycles), least]

@@ -1,13 +1,14 @@
 """Tasks: one page against one segment, with addresses given as they are needed and reused when free."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from edgesmith.ir import Tensor
 from edgesmith.targets.tta.hardware import TtaHardware
-from edgesmith.targets.tta.plan.lanes import divided
-from edgesmith.targets.tta.plan.tiling import TASK_CYCLES, Box, Tiling, runs_of
+from edgesmith.targets.tta.plan.lanes import TASK_CYCLES, divided
+from edgesmith.targets.tta.plan.tiling import Box, Tiling, runs_of
 from edgesmith.targets.tta.plan.work import View
 
 Memory = Literal["image", "weight", "bias"]
@@ -56,12 +57,9 @@ class Task:
     step: int
     tiling: Tiling
     box: Box
-    window: tuple[int, int, int, int] = (
-        0,
-        0,
-        0,
-        0,
-    )  # the input page's height and width; the first tap's y and x
+    part: range  # of the filters' input channels
+    # The input page's height and width, and the first tap's y and x.
+    window: tuple[int, int, int, int] = (0, 0, 0, 0)
     operands: list[Operand] = field(default_factory=list)  # the inputs, then the output
     constants: dict[Memory, Span] = field(default_factory=dict)
     loads: list[Transfer] = field(default_factory=list)
@@ -81,7 +79,12 @@ class Task:
 
     @property
     def cycles(self) -> float:
-        return TASK_CYCLES + self.groups * self.tiling.lanes.cycles(len(self.box[0]), len(self.box[1]))
+        lanes = self.tiling.lanes
+        return TASK_CYCLES + self.groups * lanes.cycles(len(self.box[0]), len(self.box[1])) / lanes.part_count
+
+    @property
+    def is_last_part(self) -> bool:
+        return self.part.stop == self.tiling.lanes.work.depth
 
 
 class _Ring:
@@ -140,24 +143,23 @@ class TaskList:
             buffers.append(_Buffers([address + size * n for n in range(tiling.buffers)]))
             address += size * tiling.buffers
         if tiling.page_count > 1:
-            self.weights.expect(lanes.groups * lanes.weight_bytes)
+            self.weights.expect(lanes.groups * lanes.part_count * lanes.weight_bytes)
             self.biases.expect(lanes.groups * lanes.bias_bytes * work.per_channel)
-        segments: dict[range, list[tuple[_Ring, int, int]]] = {}
-        for box in tiling.boxes():
-            task, channels = Task(step, tiling, box), box[2]
-            if channels not in segments:
-                segments[channels] = [(self.biases, *self.biases.add(lanes.parameters(channels)))]
+        segments: dict[tuple[range, range], list[tuple[_Ring, int, int]]] = {}
+        for box, part in itertools.product(tiling.boxes(), lanes.parts()):
+            task, channels = Task(step, tiling, box, part), box[2]
+            if (channels, part) not in segments:
+                own = segments[channels, part] = [(self.biases, *self.biases.add(lanes.parameters(channels)))]
                 if work.weights is not None:
-                    segments[channels].append((self.weights, *self.weights.add(lanes.weights(channels))))
-            for ring, offset, size in segments[channels]:
+                    own.append((self.weights, *self.weights.add(lanes.weights(channels, part))))
+            for ring, offset, size in segments[channels, part]:
                 ring.bring(offset, size, task)
             rows, top = work.y.reads(box[0], work.inputs[0].height)
             columns, left = work.x.reads(box[1], work.inputs[0].width)
             task.window = len(rows), len(columns), top, left
+            read = lanes.input_channels(channels, part)
             for view, places in zip(work.inputs, buffers, strict=False):
-                self._bring(
-                    view.cut(rows, columns, work.input_channels(channels)), places, task, outward=False
-                )
+                self._bring(view.cut(rows, columns, read), places, task, outward=False)
             self._bring(work.output.cut(*box), buffers[-1], task, outward=True)
             self.tasks.append(task)
 
@@ -176,6 +178,6 @@ class TaskList:
         task.operands.append(Operand(span.address, row_pitch, pixel if page.pixel_pitch else 0, span))
         transfer = Transfer(span, owner, page.offset * size, runs_of(page), outward)
         if outward:
-            task.store = transfer
+            task.store = transfer if task.is_last_part else None
         elif is_new and span.size:
             task.loads.append(transfer)

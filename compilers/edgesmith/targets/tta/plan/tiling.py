@@ -5,11 +5,8 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from edgesmith.targets.tta.plan.lanes import Lanes, divided
+from edgesmith.targets.tta.plan.lanes import TASK_CYCLES, Lanes, divided
 from edgesmith.targets.tta.plan.work import View
-
-# An estimate: the cycles to read a page's records.
-TASK_CYCLES = 150
 
 Box = tuple[range, range, range]  # rows, columns and channels of the output
 
@@ -46,7 +43,8 @@ class Tiling:
     @property
     def segment_count(self) -> int:
         stretch = self.lanes.stretch
-        return self.lanes.work.output.channels // stretch * divided(stretch, self.channels)
+        cuts = self.lanes.work.output.channels // stretch * divided(stretch, self.channels)
+        return cuts * self.lanes.part_count
 
     def boxes(self) -> Iterator[Box]:
         y = self.lanes.work.output
@@ -62,7 +60,7 @@ class Tiling:
     def largest_pages(self) -> list[View]:
         """Of each input, with its halo, and of the output."""
         work = self.lanes.work
-        read = work.input_channels(range(self.channels))
+        read = self.lanes.input_channels(range(self.channels), range(self.lanes.depth))
         inputs = [
             x.cut(
                 range(min(work.y.extent(self.rows), x.height)),
@@ -90,13 +88,16 @@ class Tiling:
             hardware.transfer_cycles(runs[0], runs[1] * runs[3]) * paged
             for runs, paged in zip(map(runs_of, self.largest_pages()), self.paged, strict=True)
         ]
-        shares_input = work.fan == work.output.channels and (self.pages_first or pages == 1)
-        paging = sum(each[:-1]) * (pages if shares_input else tasks) + each[-1] * tasks
+        shares_input = (
+            work.fan == work.output.channels and (self.pages_first or pages == 1) and not lanes.split
+        )
+        paging = sum(each[:-1]) * (pages if shares_input else tasks) + each[-1] * (tasks // lanes.part_count)
         weights, biases = (
-            lanes.groups * lanes.weight_bytes,
+            lanes.groups * lanes.part_count * lanes.weight_bytes,
             lanes.groups * lanes.bias_bytes * work.per_channel,
         )
-        stay = not self.pages_first or (weights <= hardware.weight_bytes and biases <= hardware.bias_bytes)
+        fit = weights <= hardware.weight_bytes and biases <= hardware.bias_bytes
+        stay = fit or not (self.pages_first or lanes.split)
         loading = (1 if stay else pages) * (
             hardware.transfer_cycles(weights + biases) + segments * hardware.external_latency
         )
@@ -138,6 +139,11 @@ def _tallest(tiling: Tiling, room: int) -> int:
 
 def _candidates(lanes: Lanes, paged: tuple[bool, ...], room: int) -> Iterator[Tiling]:
     y, most = lanes.work.output, _most_groups(lanes)
+    if lanes.split:
+        widths = _halvings(lanes.pixels)
+        blocks = (Tiling(lanes, paged, 1, columns, 1, buffers) for columns in widths for buffers in (2, 1))
+        yield from (tiling for tiling in blocks if tiling.image_bytes <= room)
+        return
     if not any(paged):
         yield Tiling(lanes, paged, y.height, y.width, most)
         return

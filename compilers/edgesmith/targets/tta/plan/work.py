@@ -104,8 +104,12 @@ class Pass:
     weight_zero: int = 0
 
     @property
+    def area(self) -> int:
+        return self.y.size * self.x.size
+
+    @property
     def taps(self) -> int:
-        return self.y.size * self.x.size * self.depth
+        return self.area * self.depth
 
     @property
     def itemsize(self) -> int:

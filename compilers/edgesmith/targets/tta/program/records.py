@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from edgesmith.ir import Tensor
-from edgesmith.targets.tta.core.units import MEMORIES
-from edgesmith.targets.tta.plan.lanes import Lanes, divided
+from edgesmith.targets.tta.core.units import MEMORIES, RESUMES, SUSPENDS
+from edgesmith.targets.tta.plan.lanes import divided
 from edgesmith.targets.tta.plan.partition import Plan
 from edgesmith.targets.tta.plan.rules import TYPES
 from edgesmith.targets.tta.plan.tasks import Memory, Task, Transfer
@@ -41,7 +41,8 @@ class Homes:
     segments: Mapping[Memory, int]  # offsets among the constants
 
 
-def _layer(step: int, lanes: Lanes, routines: list[Routine]) -> Record:
+def _layer(task: Task, routines: list[Routine]) -> Record:
+    step, lanes, depth = task.step, task.tiling.lanes, len(task.part)
     work, x = lanes.work, lanes.work.inputs[0]
     values: Values = {"step": step + 1, "routine": routines.index(work.routine), "group": lanes.group}
     zero, low, high = work.bounds or (None, None, None)
@@ -52,7 +53,7 @@ def _layer(step: int, lanes: Lanes, routines: list[Routine]) -> Record:
         "type": TYPES.index(x.tensor.dtype),
         "wide": work.output.itemsize - 1,
         "fan": min(work.fan, lanes.group),
-        "depth": work.depth,
+        "depth": depth,
         "kernel_height": work.y.size,
         "kernel_width": work.x.size,
         "stride_y": work.y.stride if work.output.height > 1 else 1,
@@ -60,9 +61,10 @@ def _layer(step: int, lanes: Lanes, routines: list[Routine]) -> Record:
         "dilation_y": work.y.dilation,
         "dilation_x": work.x.dilation,
         "fill": work.fill,
-        "taps": work.taps if accumulates else None,
+        "taps": work.area * depth if accumulates else None,
         "pieces": lanes.pieces if accumulates else None,
         "weight_zero": work.weight_zero if work.routine == "mac" else None,
+        "part": RESUMES * bool(task.part.start) + SUSPENDS * (not task.is_last_part),
         "zero": zero,
         "low": low,
         "high": high,
@@ -77,7 +79,7 @@ def _page(task: Task, after: int, least_turns: int) -> Record:
     lanes, (rows, columns, channels) = task.tiling.lanes, task.box
     x, *others, y = task.operands
     # The turns after the last sum bring its pieces out. Further ones store nothing.
-    turns = max(lanes.steps(len(rows), len(columns)) + lanes.pieces - 1, least_turns)
+    turns = max(lanes.steps(len(rows), len(columns), len(task.part)) + lanes.pieces - 1, least_turns)
     softmax = lanes.work.routine == "softmax"
     values: Values = {
         "address": x.address,
@@ -130,8 +132,9 @@ def records_of(plan: Plan, homes: Homes, routines: list[Routine], least_turns: i
             yield _transfer(command.transfer, homes)
             continue
         task = command.task
-        if task.tiling is not current:
-            current = task.tiling
-            yield _layer(task.step, current.lanes, routines)
+        layer = task.tiling, len(task.part), task.part.start == 0, task.is_last_part
+        if layer != current:
+            current = layer
+            yield _layer(task, routines)
         yield _page(task, command.after, least_turns)
     yield Record("end", {})

@@ -34,16 +34,18 @@ class Placer:
             self.table.stays[datum] = (Stay(home, first, last, datum.bits),)
 
     def place_all(
-        self, order: Sequence[Node], release: Mapping[Node, int], one_by_one: bool = False
+        self, order: Sequence[Node], release: Mapping[Node, int], apart: int | None = None
     ) -> Node | None:
-        """Returns the node that found no place, if any."""
+        """Returns the node that found no place, if any. With `apart`, each starts so long after all else has ended."""
         marks: list[int] = []
         position = {node: at for at, node in enumerate(order)}
         while len(marks) < len(order):
             node = order[len(marks)]
             marks.append(self.table.mark())
             self.router.stuck = None
-            if self._place(node, max(release.get(node, 0), self.table.length if one_by_one else 0)):
+            if self._place(
+                node, max(release.get(node, 0), 0 if apart is None else self.table.length + apart)
+            ):
                 continue
             lost = self.router.stuck
             producer, _ = self.graph.producers.get(lost or self._anything, (None, 0))

@@ -8,6 +8,7 @@ from edgesmith.targets.tta.scheduler.placing import Placer
 
 # Larger blocks are scheduled in one order only.
 MOST_NODES_TO_COMPARE = 300
+IDLE_CYCLES = 3
 
 
 def length_of(placer: Placer) -> int:
@@ -40,9 +41,10 @@ def schedule_block(graph: Graph, registers: dict[Place, list[Cell]]) -> Placer:
         if len(graph.nodes) <= MOST_NODES_TO_COMPARE and release != placer.times:
             found += attempt(order, release)
         return min(found, key=merit)[0]
-    for order in (first_order, graph.nodes):
+    # Idle cycles leave a bus on which a result can go to its reader's port before the next one lands.
+    for order, apart in ((first_order, 0), (graph.nodes, 0), (first_order, IDLE_CYCLES)):
         placer = Placer(graph, registers)
-        if not placer.place_all(order, {}, one_by_one=True):
+        if not placer.place_all(order, {}, apart):
             return placer
     raise Shortage(_homeless_bits(placer))
 

@@ -55,7 +55,7 @@ static void accumulators_start(tta_unit *unit, const tta_operands *operands) {
 static void end_step(tta_unit *unit, const tta_operands *operands) {
     accumulators *s = unit->state;
     int lanes = tta_parameter(unit, P_LANES), width = tta_parameter(unit, P_REQUANT_LANES);
-    if (++s->tap >= s->r[MAC_TAPS]) {
+    if (++s->tap >= s->r[MAC_TAPS] && !(s->r[MAC_PART] & TTA_SUSPENDS)) {
         if (s->piece) tta_fault(unit, "new sums are ready before piece %d of the last has left", s->piece);
         memcpy(s->held, s->sums, 4 * (size_t)lanes);
         s->tap = 0, s->piece = 1;
@@ -72,7 +72,7 @@ static int begin_step(tta_unit *unit, const tta_operands *operands, int16_t *x) 
     accumulators *s = unit->state;
     int lanes = tta_parameter(unit, P_LANES) / tta_element_bytes(unit, s->r[MAC_TYPE]);
     unpack(x, operands->in[0], s->r[MAC_TYPE], lanes);
-    if (!s->tap) memset(s->sums, 0, 4 * (size_t)lanes);
+    if (!s->tap && !(s->r[MAC_PART] & TTA_RESUMES)) memset(s->sums, 0, 4 * (size_t)lanes);
     return lanes;
 }
 
@@ -81,6 +81,7 @@ static void mac_step(tta_unit *unit, const tta_operands *operands) {
     int16_t x[TTA_MOST_LANES], zero = (int16_t)s->r[MAC_WEIGHT_ZERO];
     const int8_t *restrict w = (const int8_t *)operands->in[1];
     uint32_t *restrict sums = s->sums;
+    if (s->tap >= s->r[MAC_TAPS] && s->r[MAC_PART] & TTA_SUSPENDS) return;
     int lanes = begin_step(unit, operands, x);
     for (int lane = 0; lane < lanes; lane++) sums[lane] += (uint32_t)(x[lane] * (int16_t)(w[lane] - zero));
     end_step(unit, operands);
