@@ -9,6 +9,8 @@ from pydantic.alias_generators import to_camel
 
 from edgesmith_backend import problems, ui
 from edgesmith_backend.access.headers import SafeHeaders
+from edgesmith_backend.metrics import Metrics
+from edgesmith_backend.requests import Observed
 from edgesmith_backend.routers import (
     builds,
     bundles,
@@ -21,6 +23,7 @@ from edgesmith_backend.routers import (
     health,
     jobs,
     models,
+    operation,
     projects,
     reports,
     runs,
@@ -35,7 +38,7 @@ from edgesmith_backend.services import Services
 PREFIX = "/api/v1"
 ROUTERS = (
     health, sessions, users, projects, catalog, search, design, models, conversions, datasets, builds, bundles,
-    reports, runs, trials, comparisons, studies, jobs, events,
+    reports, runs, trials, comparisons, studies, jobs, events, operation,
 )  # fmt: skip
 
 
@@ -57,6 +60,7 @@ def create_api() -> FastAPI:
     )
     problems.install(app)
     app.add_middleware(SafeHeaders)
+    app.add_middleware(Observed)
     app.include_router(sessions.open_router, prefix=PREFIX)
     for module in ROUTERS:
         app.include_router(module.router, prefix=PREFIX)
@@ -68,6 +72,7 @@ def create_app(services: Services, checker: design.Checker, static: Path = ui.ST
     app = create_api()
     app.state.services = services
     app.state.checker = checker
+    app.state.metrics = Metrics(services)
     # As the default, and not a mount, so that a known path with the wrong method still gets its 405.
     app.router.default = ui.SinglePage(static)
     return app

@@ -1,13 +1,19 @@
 """Files named by the SHA-256 of their content. One is either whole or absent."""
 
 import hashlib
-import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
-CHUNK_BYTES = 1 << 20
+from sqlalchemy import Engine, update
+from sqlalchemy.dialects import postgresql, sqlite
+
+from edgesmith_backend.disk import require_room
+from edgesmith_backend.storage import CHUNK_BYTES, Storage, StorageError
+from edgesmith_backend.tables import StoredBlob, now
 
 
 @dataclass(frozen=True)
@@ -17,45 +23,63 @@ class Blob:
 
 
 class BlobStore:
-    def __init__(self, root: Path, scratch: Path) -> None:
-        """The two folders must share a file system, for the rename to be atomic."""
-        self._root = root
+    def __init__(self, storage: Storage, engine: Engine, scratch: Path) -> None:
+        self.storage = storage
+        self._engine = engine
         self._scratch = scratch
 
-    def path(self, digest: str) -> Path:
-        return self._root / digest[:2] / digest
-
-    def put(self, source: BinaryIO) -> Blob:
-        with tempfile.TemporaryDirectory(dir=self._scratch, prefix="blob-") as folder:
-            staged = Path(folder) / "blob"
-            blob = _copy_durably(source, staged)
-            final = self.path(blob.digest)
-            final.parent.mkdir(parents=True, exist_ok=True)
-            staged.replace(final)
-        # A row is about to name this blob, so the rename must survive a power cut.
-        _sync_folder(final.parent)
-        _sync_folder(self._root)
+    def put(self, source: IO[bytes]) -> Blob:
+        """The blob is safe from collection for long enough to commit a row that names it."""
+        with self._staged(source) as (blob, path):
+            insert = sqlite.insert if self._engine.dialect.name == "sqlite" else postgresql.insert
+            wanted = {"wanted_at": now(), "unused_since": None}
+            row = insert(StoredBlob).values(digest=blob.digest, size_bytes=blob.size, **wanted)
+            with self._engine.begin() as connection:
+                connection.execute(row.on_conflict_do_update(index_elements=["digest"], set_=wanted))
+            self.storage.place(blob.digest, path)
         return blob
 
-    def put_file(self, path: Path) -> Blob:
-        with path.open("rb") as source:
-            return self.put(source)
+    def keep(self, digest: str) -> bool:
+        """As `put`, for a blob that another row names. False if it has just been removed."""
+        wanted = (
+            update(StoredBlob).where(StoredBlob.digest == digest).values(wanted_at=now(), unused_since=None)
+        )
+        with self._engine.begin() as connection:
+            return connection.execute(wanted).rowcount > 0
+
+    def put_back(self, digest: str, source: IO[bytes]) -> None:
+        """Stores the bytes of a blob whose row comes from a backup."""
+        with self._staged(source) as (blob, path):
+            if blob.digest != digest:
+                raise ValueError(f"the file {digest} has changed")
+            self.storage.place(digest, path)
+
+    def copy(self, digest: str, destination: IO[bytes]) -> int:
+        """Checks the content against its name, and gives its size."""
+        with self.storage.open(digest) as source:
+            blob = _copy(source, destination)
+        if blob.digest != digest:
+            raise StorageError(f"The stored file {digest} is damaged. Restore it, or upload it again.")
+        return blob.size
+
+    def fetch(self, digest: str, path: Path) -> Path:
+        with path.open("wb") as file:
+            self.copy(digest, file)
+        return path
+
+    @contextmanager
+    def _staged(self, source: IO[bytes]) -> Iterator[tuple[Blob, Path]]:
+        with tempfile.TemporaryDirectory(dir=self._scratch, prefix="blob-") as folder:
+            path = Path(folder) / "blob"
+            with path.open("wb") as file:
+                blob = _copy(source, file)
+            require_room(self._scratch)
+            yield blob, path
 
 
-def _copy_durably(source: BinaryIO, destination: Path) -> Blob:
-    digest = hashlib.sha256()
-    with destination.open("wb") as file:
-        while chunk := source.read(CHUNK_BYTES):
-            digest.update(chunk)
-            file.write(chunk)
-        file.flush()
-        os.fsync(file.fileno())
-        return Blob(digest.hexdigest(), file.tell())
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _copy(source: IO[bytes], destination: IO[bytes]) -> Blob:
+    digest, size = hashlib.sha256(), 0
+    while chunk := source.read(CHUNK_BYTES):
+        digest.update(chunk)
+        size += destination.write(chunk)
+    return Blob(digest.hexdigest(), size)

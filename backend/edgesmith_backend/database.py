@@ -5,12 +5,21 @@ from typing import Any
 from sqlalchemy import Engine, create_engine, event
 
 SQLITE_BUSY_SECONDS = 30
+CONNECT_SECONDS = 10
+# Kept open, since PostgreSQL starts a process for each new connection.
+POOLED = 20
 
 
 def make_engine(url: str) -> Engine:
     # Without a cap on overflow, requests that hold connections can never starve those that hold threads.
     if not url.startswith("sqlite"):
-        return create_engine(url, pool_pre_ping=True, max_overflow=-1)
+        return create_engine(
+            url,
+            connect_args={"connect_timeout": CONNECT_SECONDS},
+            pool_pre_ping=True,
+            pool_size=POOLED,
+            max_overflow=-1,
+        )
     engine = create_engine(url, connect_args={"timeout": SQLITE_BUSY_SECONDS}, max_overflow=-1)
     event.listen(engine, "connect", _prepare_sqlite)
     return engine

@@ -9,7 +9,7 @@ nothing, so messages may be lost, late or doubled.
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -17,11 +17,13 @@ from typing import Any
 from sqlalchemy import ColumnElement, exists, select, update
 from sqlalchemy.orm import Session, aliased, sessionmaker
 
+from edgesmith_backend.fleet import served_queues
 from edgesmith_backend.tables import UNFINISHED, Job, LogLine, Model, Status, dependencies, new_id, now
 
 log = logging.getLogger(__name__)
 
 WAITING = "Waiting for a worker"
+UNSERVED = 'No worker takes {0} jobs. Start one with "edgesmith serve --only worker --queue {0}"'
 RESEND_BATCH = 20
 
 
@@ -90,7 +92,8 @@ def first_stage(needs: Sequence[Job]) -> str:
 
 
 class JobQueue:
-    def __init__(self, sessions: sessionmaker[Session], send: Callable[[str], None]) -> None:
+    def __init__(self, sessions: sessionmaker[Session], send: Callable[[str, str], None]) -> None:
+        """`send` takes a job's id and its queue."""
         self._sessions = sessions
         self._send = send
 
@@ -138,22 +141,23 @@ class JobQueue:
 
     def dispatch(self) -> None:
         """Wakes a worker for each job that has become ready. Call it after the commit that may cause that."""
-        self._send_ready(Job.sent_at.is_(None))
+        self._send_ready(Job.sent_at.is_(None), stage=WAITING)
 
-    def resend(self, older_than: timedelta, limit: int | None = RESEND_BATCH) -> None:
-        """A lost message looks like one in a long queue, so only the head of the queue is sent again."""
-        self._send_ready(Job.sent_at <= now() - older_than, limit)
+    def resend(self, queues: Iterable[str], older_than: timedelta, limit: int | None = RESEND_BATCH) -> None:
+        """A lost message looks like one in a long queue, so only the head of each queue is sent again."""
+        for queue in queues:
+            self._send_ready((Job.queue == queue) & (Job.sent_at <= now() - older_than), limit)
 
-    def _send_ready(self, condition: ColumnElement[bool], limit: int | None = None) -> None:
+    def _send_ready(self, condition: ColumnElement[bool], limit: int | None = None, **values: Any) -> None:
         with self._sessions() as session:
-            due = select(Job.id).where(_ready(), condition).order_by(Job.created_at).limit(limit)
-            for job_id in session.scalars(due).all():
+            due = select(Job.id, Job.queue).where(_ready(), condition).order_by(Job.created_at).limit(limit)
+            for job_id, queue in session.execute(due).all():
                 still_due = (Job.id == job_id) & (Job.status == Status.queued) & condition
-                ours = _change(session, still_due, sent_at=now(), stage=WAITING)
+                ours = _change(session, still_due, sent_at=now(), **values)
                 session.commit()
                 try:
                     if ours:
-                        self._send(job_id)
+                        self._send(job_id, queue)
                 except Exception as error:  # each transport has errors of its own
                     log.warning("The broker did not take job %s, which will be sent again: %s", job_id, error)
                     return
@@ -215,4 +219,14 @@ class JobQueue:
             _change(session, spent, **_ended(Status.failed, message), error_details={"code": "lost"})
             _change(session, lost, **_queued(WAITING))
         self.dispatch()
-        self.resend(older_than=silence)
+        self.resend(self._explain_waits(silence), older_than=silence)
+
+    def _explain_waits(self, silence: timedelta) -> set[str]:
+        """A job that no worker can take says so, and stays queued. Gives the queues that have jobs and workers."""
+        with self._sessions.begin() as session:
+            served = served_queues(session, silence)
+            waiting = set(session.scalars(select(Job.queue).where(Job.status == Status.queued).distinct()))
+            for queue in sorted(waiting):
+                stage = WAITING if queue in served else UNSERVED.format(queue)
+                _change(session, _ready() & (Job.queue == queue) & (Job.stage != stage), stage=stage)
+        return waiting & served

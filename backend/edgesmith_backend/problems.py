@@ -1,17 +1,21 @@
 """Turns every error into one shape: a `Problem`."""
 
-import errno
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy.exc import IntegrityError, OperationalError
 from starlette.exceptions import HTTPException
 
 from edgesmith.errors import EdgesmithError
+from edgesmith_backend.disk import DISK_FULL, is_disk_full
 from edgesmith_backend.schemas.common import FieldFault, Problem
+from edgesmith_backend.storage import StorageError
+
+log = logging.getLogger(__name__)
 
 CODES = {
     400: "bad_request",
@@ -47,10 +51,6 @@ def problem(
     return JSONResponse(body.model_dump(), status, headers)
 
 
-def is_disk_full(error: BaseException | None) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-
-
 def field_fault(place: Sequence[object], message: str) -> FieldFault:
     path = ".".join(map(str, place))
     return FieldFault(path=_printable(path), message=_printable(message.removeprefix("Value error, ")))
@@ -65,13 +65,11 @@ def _finding(item: dict[str, Any]) -> FieldFault:
 
 
 def install(app: FastAPI) -> None:
-    disk_full = "The server's disk is full. Free some space in its data folder, then try again."
-
     @app.exception_handler(HTTPException)
     def refused(_request: Request, error: HTTPException) -> JSONResponse:
         # FastAPI reports any failure to store a body as a fault of the request.
         if is_disk_full(error.__cause__):
-            return problem(507, disk_full)
+            return problem(507, DISK_FULL)
         return problem(error.status_code, error.detail, error.headers)
 
     @app.exception_handler(RequestValidationError)
@@ -88,8 +86,23 @@ def install(app: FastAPI) -> None:
     def raced(_request: Request, _error: IntegrityError) -> JSONResponse:
         return problem(409, "Another request has just changed what this one refers to. Try again.")
 
-    @app.exception_handler(Exception)
-    def fault(_request: Request, error: Exception) -> JSONResponse:
+    @app.exception_handler(StorageError)
+    def unstored(_request: Request, error: StorageError) -> JSONResponse:
+        return problem(503, str(error))
+
+    @app.exception_handler(OperationalError)
+    def no_database(_request: Request, error: OperationalError) -> JSONResponse:
+        log.warning("The database failed: %s", error.orig)
         if is_disk_full(error):
-            return problem(507, disk_full)
+            return problem(507, DISK_FULL)
+        return problem(503, "The database does not answer. Try again in a moment.", {"Retry-After": "1"})
+
+    @app.exception_handler(OSError)
+    def unwritten(_request: Request, error: OSError) -> JSONResponse:
+        if not is_disk_full(error):
+            raise error
+        return problem(507, DISK_FULL)
+
+    @app.exception_handler(Exception)
+    def fault(_request: Request, _error: Exception) -> JSONResponse:
         return problem(500, "The server failed. Its log has the details.")

@@ -5,10 +5,21 @@ import threading
 from sqlalchemy.orm import sessionmaker
 
 from edgesmith_backend.blobs import BlobStore
-from edgesmith_backend.broker import RUN_JOB, make_celery
+from edgesmith_backend.broker import RUN_JOB, broker_queue, make_celery
 from edgesmith_backend.database import make_engine
 from edgesmith_backend.jobs import JobQueue
 from edgesmith_backend.settings import Settings
+from edgesmith_backend.storage import Storage
+from edgesmith_backend.storage.folder import FolderStorage
+
+
+def _storage(settings: Settings) -> Storage:
+    if settings.s3_bucket is None:
+        return FolderStorage(settings.data / "blobs")
+    # boto3 is optional, and slow to import.
+    from edgesmith_backend.storage.s3 import S3Storage
+
+    return S3Storage(settings)
 
 
 class Services:
@@ -18,14 +29,14 @@ class Services:
         self.settings = settings
         self.engine = make_engine(settings.database)
         self.sessions = sessionmaker(self.engine, expire_on_commit=False)
-        self.blobs = BlobStore(settings.data / "blobs", settings.scratch)
+        self.blobs = BlobStore(_storage(settings), self.engine, settings.scratch)
         self.celery = make_celery(settings.broker)
         self.jobs = JobQueue(self.sessions, self._send)
         # Set when the server is about to stop, so that event streams end first.
         self.closing = threading.Event()
 
-    def _send(self, job_id: str) -> None:
-        self.celery.send_task(RUN_JOB, args=[job_id])
+    def _send(self, job_id: str, queue: str) -> None:
+        self.celery.send_task(RUN_JOB, args=[job_id], queue=broker_queue(queue))
 
     def close(self) -> None:
         self.celery.close()

@@ -1,17 +1,40 @@
 """What an operator can set. Each field is also an environment variable: `EDGESMITH_` and its name."""
 
+from datetime import timedelta
 from pathlib import Path
+from typing import Literal, Self
 
 import platformdirs
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic import (
+    AnyHttpUrl,
+    ByteSize,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
-from sqlalchemy import URL
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
 
 ENV_PREFIX = "EDGESMITH_"
 
 
 def _sqlite_url(path: Path) -> str:
     return URL.create("sqlite", database=str(path)).render_as_string()
+
+
+def _parsed(url: str, schemes: tuple[str, ...]) -> URL:
+    """The errors do not repeat the URL, which may hold a password."""
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        raise ValueError("it is not a URL. In a password, write @ as %40 and / as %2F") from None
+    if parsed.get_backend_name() not in schemes:
+        raise ValueError(f"it must start with {' or '.join(f'{scheme}://' for scheme in schemes)}")
+    return parsed
 
 
 class Settings(BaseSettings):
@@ -21,6 +44,22 @@ class Settings(BaseSettings):
     token: SecretStr | None = None
     database_url: str | None = None
     broker_url: str | None = None
+    broker_password: SecretStr | None = None
+
+    s3_bucket: str | None = Field(
+        default=None, description="A name, or a name and a folder: `team/edgesmith`."
+    )
+    s3_endpoint: AnyHttpUrl | None = None
+    s3_region: str = Field(default="us-east-1", pattern=r"^[A-Za-z0-9][A-Za-z0-9-]*$")
+    s3_access_key: str | None = None
+    s3_secret_key: SecretStr | None = None
+    keep_unused_hours: float = Field(default=24, ge=0, le=100_000)
+
+    sandbox: Literal["auto", "required", "off"] = "auto"
+    sandbox_read: str = Field(default="", description="More that jobs may read, separated as in PATH.")
+
+    log_format: Literal["text", "json"] = "text"
+    log_requests: bool = False
 
     secure_cookies: bool = Field(
         default=False, description="Also where the server cannot tell that TLS is used."
@@ -32,7 +71,9 @@ class Settings(BaseSettings):
     job_seconds: PositiveFloat = 1800
     job_attempts: PositiveInt = 3
     concurrency: PositiveInt = 2
-    lease_seconds: float = Field(default=20, ge=1, description="The silence after which a job is sent again.")
+    lease_seconds: float = Field(
+        default=20, ge=1, le=86_400, description="The silence after which a job is sent again."
+    )
 
     @field_validator("data")
     @classmethod
@@ -46,12 +87,51 @@ class Settings(BaseSettings):
             raise ValueError("a token is printable ASCII without spaces")
         return token
 
+    @field_validator("database_url")
+    @classmethod
+    def _known_database(cls, url: str | None) -> str | None:
+        if url and url.startswith("postgres://"):  # as libpq and many hosts write it
+            url = url.replace("postgres", "postgresql", 1)
+        return url and _parsed(url, ("postgresql", "sqlite")).render_as_string(hide_password=False)
+
+    @field_validator("broker_url")
+    @classmethod
+    def _known_broker(cls, url: str | None) -> str | None:
+        if url:
+            _parsed(url, ("redis", "rediss", "sqlite"))
+        return url
+
+    @model_validator(mode="after")
+    def _whole_s3(self) -> Self:
+        needed = {
+            "BUCKET": self.s3_bucket,
+            "ACCESS_KEY": self.s3_access_key,
+            "SECRET_KEY": self.s3_secret_key,
+        }
+        missing = [f"{ENV_PREFIX}S3_{name}" for name, value in needed.items() if not value]
+        if missing and (self.s3_endpoint or any(needed.values())):
+            raise ValueError(f"S3 storage also needs {' and '.join(missing)}")
+        return self
+
+    @property
+    def silence(self) -> timedelta:
+        """After this, a worker counts as lost."""
+        return timedelta(seconds=self.lease_seconds)
+
     @property
     def database(self) -> str:
-        return self.database_url or _sqlite_url(self.data / "edgesmith.db")
+        return self.database_url or _sqlite_url(self.database_file)
+
+    @property
+    def database_file(self) -> Path:
+        return self.data / "edgesmith.db"
 
     @property
     def broker(self) -> str:
+        if self.broker_url and self.broker_password:
+            url = make_url(self.broker_url)
+            url = url.set(username=url.username or "", password=self.broker_password.get_secret_value())
+            return url.render_as_string(hide_password=False)
         return self.broker_url or _sqlite_url(self.data / "broker.db")
 
     @property

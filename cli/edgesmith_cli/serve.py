@@ -1,27 +1,111 @@
-"""`edgesmith serve`."""
+"""`edgesmith serve`, and the commands that look after a server's data.
 
+Each imports the service itself, so that the local commands start quickly and need nothing of POSIX.
+"""
+
+import enum
 import os
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from edgesmith.errors import UnavailableError
+from edgesmith.errors import OptionError, UnavailableError
+from edgesmith_cli.arguments import Json
+from edgesmith_cli.output import print_json, say
+
+Data = Annotated[
+    Path | None,
+    typer.Option(help="The folder for the database and files.", show_default="your user data folder"),
+]
+BackupFile = Annotated[Path, typer.Argument(metavar="FILE.zip")]
+
+
+class Part(enum.StrEnum):
+    api = "api"
+    worker = "worker"
+
+
+def _require_posix() -> None:
+    if os.name != "posix":
+        raise UnavailableError("The studio's server does not run on Windows itself. Use WSL or Docker.")
 
 
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 for all.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
-    data: Annotated[
-        Path | None,
-        typer.Option(help="The folder for the database and files.", show_default="your user data folder"),
+    data: Data = None,
+    only: Annotated[
+        Part | None, typer.Option(case_sensitive=False, help="Start the API with the UI, or a worker, alone.")
+    ] = None,
+    queue: Annotated[
+        list[str] | None,
+        typer.Option(
+            help='For a worker alone: a target, or "general". Repeat it for more.',
+            show_default="all that it can run",
+        ),
+    ] = None,
+    health_file: Annotated[
+        Path | None, typer.Option(help="For a worker alone: a file that it touches while it is well.")
     ] = None,
 ) -> None:
     """Start the studio: the web UI, the REST API and a worker."""
+    _require_posix()
+    if only == Part.worker:
+        from edgesmith_workers.worker import run_worker
+
+        run_worker(data, queue or [], health_file)
+    elif queue or health_file:
+        raise OptionError("--queue and --health-file are for a worker alone. Add --only worker.")
+    else:
+        from edgesmith_workers.studio import run_studio
+
+        run_studio(host, port, data, say=typer.echo, with_worker=only is None)
+
+
+def backup(file: BackupFile, data: Data = None, as_json: Json = False) -> None:
+    """Save a server's database and files in one zip. The server may be running."""
+    _require_posix()
+    from edgesmith_workers import upkeep
+
+    saved = upkeep.back_up(data, file)
+    if as_json:
+        print_json(**saved.model_dump(mode="json"))
+    else:
+        say(f"Saved {saved.describe()} in {file}.")
+
+
+def restore(file: BackupFile, data: Data = None, as_json: Json = False) -> None:
+    """Fill a new server from a backup."""
+    _require_posix()
+    from edgesmith_workers import upkeep
+
+    restored = upkeep.restore(data, file)
+    if as_json:
+        print_json(**restored.model_dump(mode="json"))
+    else:
+        say(f"Restored {restored.describe()}, as of {restored.created_at:%Y-%m-%d %H:%M} UTC.")
+
+
+def clean(data: Data = None, as_json: Json = False) -> None:
+    """Remove now the stored files that nothing refers to, but for those of the last hour."""
+    _require_posix()
+    from edgesmith_workers import upkeep
+
+    removed = upkeep.clean(data)
+    if as_json:
+        print_json(**asdict(removed))
+    else:
+        say(f"Removed {removed.blobs:,} stored files, of {removed.size_bytes:,} bytes.")
+
+
+def job_isolation() -> tuple[dict[str, bool], str]:
+    """What `doctor` says of the server's sandbox on this machine: as fields, and as a sentence."""
     if os.name != "posix":
-        raise UnavailableError("The studio's server does not run on Windows itself. Use WSL or Docker.")
+        return {}, "The server does not run on Windows itself."
+    from edgesmith_workers.isolation import describe_isolation, isolation_in_force
+    from edgesmith_workers.startup import read_settings
 
-    # Imported here, so that the local commands start quickly and need nothing of POSIX.
-    from edgesmith_workers.studio import run_studio
-
-    run_studio(host, port, data, say=typer.echo)
+    settings = read_settings(None)
+    return isolation_in_force(settings).model_dump(), describe_isolation(settings)

@@ -4,7 +4,10 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, Engine, MetaData
+from sqlalchemy import Connection, Engine, MetaData, func, select
+
+# Any number will do, if no other program on the same database locks it.
+_LOCK = int.from_bytes(b"edgesmit")
 
 
 class NewerDatabaseError(Exception):
@@ -18,8 +21,12 @@ def alembic_config(connection: Connection, metadata: MetaData | None = None) -> 
     return config
 
 
-def upgrade(engine: Engine) -> None:
-    """Brings the database to the latest revision, wholly or not at all."""
+def current_revision(connection: Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
+
+
+def upgrade(engine: Engine, revision: str = "head") -> None:
+    """Brings the database to a revision, wholly or not at all. Programs that start together take turns."""
     with engine.connect() as connection:
         config = alembic_config(connection)
         if engine.dialect.name == "sqlite":
@@ -27,12 +34,14 @@ def upgrade(engine: Engine) -> None:
             connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
             # Python's driver opens no transaction for DDL by itself.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
         try:
-            current = MigrationContext.configure(connection).get_current_revision()
             known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
-            if current is not None and current not in known:
-                raise NewerDatabaseError(current)
-            command.upgrade(config, "head")
+            for named in (current_revision(connection), revision):
+                if named not in {None, "head", *known}:
+                    raise NewerDatabaseError(named)
+            command.upgrade(config, revision)
             connection.commit()
         finally:
             # Its settings must not go back into the pool.

@@ -1,37 +1,54 @@
+import os
 import shutil
-import sqlite3
-from contextlib import closing
 from datetime import timedelta
 
 import pytest
 from argon2 import PasswordHasher
 from fastapi.testclient import TestClient
+from sqlalchemy import delete, insert, select
 
 from edgesmith_backend.access import tokens
 from edgesmith_backend.app import create_api, create_app
+from edgesmith_backend.tables import Base
+from tests.support.hosting import running_postgres
 from tests.support.server import TOKEN
 from tests.support.service import open_services
 
 
 @pytest.fixture(scope="session")
-def shared(tmp_path_factory):
-    """One engine, which compiles each query once, and a copy of its database as it starts."""
-    with (
-        open_services(tmp_path_factory.mktemp("data"), upload_limit="2MiB") as services,
-        closing(sqlite3.connect(":memory:")) as pristine,
-    ):
+def database_url():
+    """SQLite's, unless EDGESMITH_TEST_DATABASE is `postgresql`."""
+    if os.environ.get("EDGESMITH_TEST_DATABASE") != "postgresql":
+        yield None
+        return
+    with running_postgres() as postgres:
+        yield postgres.new_database()
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory, database_url):
+    """One engine, which compiles each query once, and the rows that its database starts with."""
+    with open_services(
+        tmp_path_factory.mktemp("data"), database_url=database_url, upload_limit="2MiB"
+    ) as services:
         with services.sessions.begin() as session:
             tokens.replace_all(session, TOKEN)
-        with closing(sqlite3.connect(services.engine.url.database)) as live:
-            live.backup(pristine)
+            pristine = {
+                table: session.execute(select(table)).mappings().all()
+                for table in Base.metadata.sorted_tables
+            }
         yield services, pristine
 
 
 @pytest.fixture
 def services(shared, monkeypatch):
     services, pristine = shared
-    with closing(sqlite3.connect(services.engine.url.database)) as live:
-        pristine.backup(live)
+    with services.engine.begin() as connection:
+        for table in reversed(pristine):
+            connection.execute(delete(table))
+        for table, rows in pristine.items():
+            if rows:
+                connection.execute(insert(table), rows)
     shutil.rmtree(services.settings.data / "blobs", ignore_errors=True)
     monkeypatch.setattr(services.celery, "send_task", lambda *_, **__: None)
     # The real cost of a hash is tested once, through the command line.

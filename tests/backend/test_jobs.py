@@ -4,8 +4,8 @@ from datetime import timedelta
 import pytest
 
 from edgesmith_backend.access.tokens import FIRST_USER
-from edgesmith_backend.jobs import JobQueue, Outcome
-from edgesmith_backend.tables import Dataset, Job, Status
+from edgesmith_backend.jobs import RESEND_BATCH, JobQueue, Outcome
+from edgesmith_backend.tables import Dataset, Job, Status, Worker, now
 
 AT_ONCE = timedelta(0)
 AN_HOUR = timedelta(hours=1)
@@ -21,17 +21,24 @@ class Queue(JobQueue):
         self.sessions = sessions
         super().__init__(sessions, self.send)
 
-    def send(self, job_id):
+    def send(self, job_id, _queue):
         if not self.broker_is_up:
             raise ConnectionError
         self.sent.append(job_id)
 
-    def add(self, *needs):
+    def add(self, *needs, queue="general"):
         with self.sessions() as session:
             needed = [session.get(Job, id) for id in needs]
             job = Dataset(project_id=FIRST_USER, name="d", title="d", size_bytes=0, sha256="0", needs=needed)
+            job.queue = queue
             self.submit(session, job)
             return job.id
+
+    def add_worker(self, *queues):
+        """It stays alive however short the silence that a sweep allows."""
+        with self.sessions.begin() as session:
+            facts = {"name": "w", "version": "1", "concurrency": 1, "targets": [], "isolation": ""}
+            session.add(Worker(**facts, queues=queues, seen_at=now() + AN_HOUR))
 
     def row(self, job_id):
         with self.sessions() as session:
@@ -95,11 +102,26 @@ def test_retries_are_bounded_but_a_clean_stop_costs_none(queue):
 
 
 def test_a_message_that_the_broker_lost_is_sent_again(queue):
+    queue.add_worker("general")
     queue.broker_is_up = False
     job = queue.add()
     queue.broker_is_up = True
     queue.sweep(AT_ONCE, max_attempts=3)
     assert queue.sent == [job]
+
+
+def test_jobs_that_no_worker_takes_say_so_and_hold_up_no_others(queue):
+    queue.add_worker("general")
+    stranded = [queue.add(queue="opencl") for _ in range(RESEND_BATCH)]
+    job = queue.add()
+    queue.sent.clear()
+    queue.sweep(AT_ONCE, max_attempts=3)
+    assert queue.sent == [job]
+    assert "No worker takes opencl jobs" in queue.row(stranded[0]).stage
+    queue.add_worker("opencl")
+    queue.sweep(AT_ONCE, max_attempts=3)
+    assert set(stranded) < set(queue.sent)
+    assert queue.row(stranded[0]).stage == "Waiting for a worker"
 
 
 @pytest.mark.parametrize("worker_lives", [True, False])

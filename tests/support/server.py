@@ -24,12 +24,12 @@ TOKEN = "a-token-for-tests"
 FINAL = ("succeeded", "failed", "cancelled")
 
 
-def eventually(probe, seconds=60, what="the condition"):
+def eventually(probe, seconds=60, what="the condition", pause=0.05):
     """The first true value that `probe` gives."""
     deadline = time.monotonic() + seconds
     while not (value := probe()):
         assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
@@ -106,14 +106,14 @@ class Server:
 
 
 @contextmanager
-def running_server(folder, token=TOKEN, command=EDGESMITH, variables=None, **settings):
+def running_server(folder, token=TOKEN, command=EDGESMITH, variables=None, launcher=(), **settings):
     """Data lives in `folder/data`. With `token=None` the server makes one. Settings go by field name."""
     Path(folder).mkdir(parents=True, exist_ok=True)
     environment = os.environ | {f"EDGESMITH_{name.upper()}": str(value) for name, value in settings.items()}
     environment |= {"EDGESMITH_TOKEN": token or "", **(variables or {})}
     with tempfile.NamedTemporaryFile(dir=folder, prefix="serve-", suffix=".log", delete=False) as log:
         process = subprocess.Popen(
-            [command, "serve", "--port", "0", "--data", "data"],
+            [*launcher, command, "serve", "--port", "0", "--data", "data"],
             cwd=folder,
             env=environment,
             stdin=subprocess.DEVNULL,

@@ -5,9 +5,11 @@ from contextlib import closing, contextmanager
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
+from sqlalchemy import select
 
 from edgesmith_backend.services import Services
 from edgesmith_backend.settings import Settings
+from edgesmith_backend.tables import Base
 from edgesmith_migrations import upgrade
 
 OFFSETS = np.array([0.5, -1.0, 2.0, 0.0], np.float32)
@@ -15,9 +17,18 @@ OFFSETS = np.array([0.5, -1.0, 2.0, 0.0], np.float32)
 
 @contextmanager
 def open_services(folder, **settings):
-    with closing(Services(Settings(data=folder, database_url=None, broker_url=None, **settings))) as services:
+    with closing(
+        Services(Settings(data=folder, **{"database_url": None, "broker_url": None} | settings))
+    ) as services:
         upgrade(services.engine)
         yield services
+
+
+def all_rows(services):
+    """By table, but for the workers, which come and go."""
+    tables = [table for table in Base.metadata.sorted_tables if table.name != "workers"]
+    with services.engine.connect() as connection:
+        return {each.name: sorted(connection.execute(select(each)), key=repr) for each in tables}
 
 
 def save_small_model(path, shape=(1, 4), op="Relu"):

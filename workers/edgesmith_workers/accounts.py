@@ -1,7 +1,7 @@
 """The work of `edgesmith users`."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -12,9 +12,8 @@ from edgesmith.errors import OptionError
 from edgesmith.options import describe
 from edgesmith_backend.access import passwords
 from edgesmith_backend.schemas.people import UserItem, UserRequest
-from edgesmith_backend.services import Services
 from edgesmith_backend.tables import Project, User
-from edgesmith_workers.startup import migrate, read_settings, unusable_folder
+from edgesmith_workers.startup import connected, migrate, read_settings
 
 
 class Accounts:
@@ -57,12 +56,7 @@ def _checked(name: str, password: str) -> UserRequest:
 @contextmanager
 def open_accounts(data: Path | None) -> Iterator[Accounts]:
     """A server may be running on the same data."""
-    settings = read_settings(data)
-    try:
-        services = Services(settings)
-    except OSError as error:
-        raise unusable_folder(settings, error) from None
-    with closing(services):
+    with connected(read_settings(data)) as services:
         migrate(services)
         with services.sessions.begin() as session:
             yield Accounts(session)

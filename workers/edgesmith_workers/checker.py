@@ -8,7 +8,8 @@ from typing import Any
 from fastapi import HTTPException
 from pydantic import ByteSize
 
-from edgesmith_workers.isolation import job_nursery
+from edgesmith_backend.settings import Settings
+from edgesmith_workers.isolation import Children
 from edgesmith_workers.orders import ORDER, JobFolder, Result
 from edgesmith_workers.supervise import ChildError, Limits
 
@@ -21,9 +22,9 @@ WAITING = 8
 class Checker:
     """Its nursery starts with the first check."""
 
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
-        self._nursery = job_nursery()
+    def __init__(self, settings: Settings) -> None:
+        self._scratch = settings.scratch
+        self._children = Children(settings)
         self._running = threading.Semaphore(AT_ONCE)
         self._admitted = threading.Semaphore(AT_ONCE + WAITING)
 
@@ -41,17 +42,13 @@ class Checker:
         finally:
             self._admitted.release()
         if result.report is None:
-            is_ours = (result.error_details or {}).get("code") in ("internal", "disk_full")
+            is_ours = (result.error_details or {}).get("code") == "internal"
             raise HTTPException(500 if is_ours else 422, result.error)
         return result.report
 
     def _run(self, order: dict[str, Any]) -> Result:
         with tempfile.TemporaryDirectory(dir=self._scratch, prefix="check-") as root:
-            folder = JobFolder(Path(root))
-            folder.temporary.mkdir()
-            folder.order.write_text(ORDER.validate_python(order).model_dump_json(), encoding="utf-8")
-            self._nursery.supervise(root, LIMITS, should_stop=lambda: False)
-            return Result.model_validate_json(folder.result.read_bytes())
+            return self._children.run(ORDER.validate_python(order), JobFolder(Path(root)), LIMITS)
 
     def close(self) -> None:
-        self._nursery.close()
+        self._children.close()

@@ -2,11 +2,11 @@
 
 import logging
 import os
-import tempfile
 import traceback
 from pathlib import Path
 
 from edgesmith.errors import EdgesmithError
+from edgesmith_workers import confinement
 from edgesmith_workers.nursery import serve
 from edgesmith_workers.orders import ORDER, JobFolder, Result, describe_fault, failure
 from edgesmith_workers.preload import preload
@@ -44,7 +44,7 @@ class _JobLog(logging.Handler):
 def do_job(root: str) -> None:
     """Runs just after the fork, with one thread and no descriptor but the standard three."""
     folder = JobFolder(Path(root))
-    os.environ["TMPDIR"] = tempfile.tempdir = str(folder.temporary)
+    confinement.enter(folder)
     compiler_log = logging.getLogger("edgesmith")
     compiler_log.setLevel(logging.INFO)
     compiler_log.addHandler(_JobLog(folder))

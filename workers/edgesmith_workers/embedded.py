@@ -33,7 +33,7 @@ def embedded_worker(settings: Settings, lock: int) -> Iterator[None]:
 def _keep(settings: Settings, lock: int, stopping: threading.Event) -> None:
     while not stopping.is_set():
         worker = subprocess.Popen(
-            [sys.executable, "-P", "-m", "edgesmith_workers", "--embedded"],
+            [sys.executable, "-P", "-m", "edgesmith_workers"],
             env=os.environ | {f"{ENV_PREFIX}DATA": str(settings.data)},
             stdin=subprocess.PIPE,
             pass_fds=[lock],

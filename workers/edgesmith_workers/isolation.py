@@ -1,10 +1,23 @@
 """What a job's child process is given."""
 
+import contextlib
+import errno
+import logging
 import os
+import re
 import sys
+from collections.abc import Callable
+from pathlib import Path
 
+from edgesmith.targets.c.toolchain import cache_folder
+from edgesmith_backend.disk import require_room
 from edgesmith_backend.settings import ENV_PREFIX, Settings
-from edgesmith_workers.supervise import Nursery
+from edgesmith_workers.confinement import Confinement
+from edgesmith_workers.orders import DoctorOrder, JobFolder, Order, Result, WarmOrder, open_written
+from edgesmith_workers.sandbox import Isolation, Policy
+from edgesmith_workers.supervise import ChildError, Limits, Nursery
+
+log = logging.getLogger(__name__)
 
 # What Python, the toolchains and the devices' drivers read. Any other variable might hold a credential.
 _NAMES = ("PATH", "HOME", "LANG", "TZ", "LD_LIBRARY_PATH")
@@ -12,6 +25,9 @@ _PREFIXES = (
     ENV_PREFIX, "LC_", "XDG_", "PYTHON", "OMP_", "OPENBLAS_", "ZIG_", "QEMU_",
     "OCL_", "POCL_", "RUSTICL_", "CUDA_", "NVIDIA_", "ANDROID_", "ADB_",
 )  # fmt: skip
+_SECRET = re.compile("TOKEN|SECRET|PASSWORD|_KEY")
+# As the C library and Zig put it.
+_NO_SPACE = re.compile("No space left on device|Disk quota exceeded|NoSpaceLeft|DiskQuota")
 
 
 def child_environment() -> dict[str, str]:
@@ -19,10 +35,68 @@ def child_environment() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if (name in _NAMES or name.startswith(_PREFIXES)) and name.upper() not in settings
+        if (name in _NAMES or name.startswith(_PREFIXES))
+        and name.upper() not in settings
+        and not _SECRET.search(name)
     }
 
 
-def job_nursery() -> Nursery:
-    # -P keeps the current folder off the import path.
-    return Nursery([sys.executable, "-P", "-m", "edgesmith_workers.child"], child_environment())
+def isolation_in_force(settings: Settings) -> Isolation:
+    return Isolation() if settings.sandbox == "off" else Isolation.available()
+
+
+def describe_isolation(settings: Settings) -> str:
+    if settings.sandbox == "off":
+        return f"A job has ALL of this user's files and THE NETWORK, because {ENV_PREFIX}SANDBOX is off."
+    return Isolation.available().describe()
+
+
+class Children:
+    """Has each order done by a confined child of its own. The nursery starts with the first."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.isolation = isolation_in_force(settings)
+        self.cache = cache_folder()
+        self._policy = Policy(
+            isolation=self.isolation,
+            readable=[Path(path).absolute() for path in settings.sandbox_read.split(os.pathsep) if path],
+            hidden=[settings.data, self.cache],
+        )
+        # -P keeps the current folder off the import path.
+        self.nursery = Nursery([sys.executable, "-P", "-m", "edgesmith_workers.child"], child_environment())
+
+    def run(
+        self, order: Order, folder: JobFolder, limits: Limits, should_stop: Callable[[], bool] = lambda: False
+    ) -> Result:
+        """A full disk raises OSError, whatever the child made of it."""
+        is_ours = isinstance(order, DoctorOrder | WarmOrder)
+        with contextlib.suppress(OSError):
+            self.cache.mkdir(parents=True, exist_ok=True)
+        folder.temporary.mkdir(exist_ok=True)
+        confinement = Confinement(policy=self._policy, cache=self.cache, writes_cache=is_ours)
+        folder.confinement.write_text(confinement.model_dump_json(), encoding="utf-8")
+        folder.order.write_text(order.model_dump_json(), encoding="utf-8")
+        try:
+            self.nursery.supervise(str(folder.root), limits, should_stop)
+        except ChildError:
+            require_room(folder.root)
+            _log_output(folder)
+            raise
+        with open_written(folder.result) as file:
+            result = Result.model_validate_json(file.read())
+        code = (result.error_details or {}).get("code")
+        if result.error is not None:
+            require_room(folder.root)
+            if _NO_SPACE.search(result.error):
+                raise OSError(errno.ENOSPC, result.error)
+        if code == "internal":
+            _log_output(folder)
+        return result
+
+    def close(self) -> None:
+        self.nursery.close()
+
+
+def _log_output(folder: JobFolder) -> None:
+    if output := folder.last_output():
+        log.error("A job's process printed:\n%s", output)

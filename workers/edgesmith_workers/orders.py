@@ -1,14 +1,16 @@
 """What a worker and a job's child process tell each other, all through files in the job's folder."""
 
 import errno
+import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, BinaryIO, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
 MAX_LINE = 500
 MAX_LOG_BYTES = 256 * 1024
+MAX_OUTPUT_BYTES = 16 * 1024
 
 
 class ModelOrder(BaseModel):
@@ -89,6 +91,17 @@ class HardwareOrder(BaseModel):
     description: dict[str, Any]
 
 
+class DoctorOrder(BaseModel):
+    kind: Literal["doctor"] = "doctor"
+    targets: list[str]
+
+
+class WarmOrder(BaseModel):
+    kind: Literal["warm"] = "warm"
+    target: str
+    preset: str
+
+
 Order = (
     ModelOrder
     | ConversionOrder
@@ -101,6 +114,8 @@ Order = (
     | SweepOrder
     | NnlOrder
     | HardwareOrder
+    | DoctorOrder
+    | WarmOrder
 )
 ORDER: TypeAdapter[Order] = TypeAdapter(Annotated[Order, Field(discriminator="kind")])
 
@@ -119,11 +134,14 @@ def failure(message: str, code: str, **details: object) -> Result:
 def describe_fault(error: Exception) -> Result:
     """What a user is told of an error that is not theirs to mend."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return failure(
-            "The server's disk is full. Free some space in its data folder, then try again.", "disk_full"
-        )
+        return failure(os.strerror(errno.ENOSPC), "disk_full")
     message = f"Edgesmith had an internal fault ({type(error).__name__}). The server's log has the details."
     return failure(message, "internal")
+
+
+def open_written(path: Path) -> BinaryIO:
+    """Opens what a child wrote. A link is refused: the worker can read much that the child must not have."""
+    return os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")
 
 
 @dataclass(frozen=True)
@@ -133,6 +151,15 @@ class JobFolder:
     @property
     def order(self) -> Path:
         return self.root / "order.json"
+
+    @property
+    def confinement(self) -> Path:
+        return self.root / "confinement.json"
+
+    @property
+    def output(self) -> Path:
+        """What the child and its programs print."""
+        return self.root / "output.txt"
 
     @property
     def result(self) -> Path:
@@ -184,7 +211,15 @@ class JobFolder:
     def log_lines(self) -> list[str]:
         """The whole lines within the log's limit."""
         try:
-            with self.log.open("rb") as file:
+            with open_written(self.log) as file:
                 return file.read(MAX_LOG_BYTES).decode(errors="replace").replace("\0", "").split("\n")[:-1]
-        except FileNotFoundError:
+        except OSError:
             return []
+
+    def last_output(self) -> str:
+        try:
+            with open_written(self.output) as file:
+                file.seek(max(0, file.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
+                return file.read().decode(errors="replace").strip()
+        except OSError:
+            return ""

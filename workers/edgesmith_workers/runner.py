@@ -3,19 +3,25 @@
 import logging
 import shutil
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from edgesmith.errors import EdgesmithError
 from edgesmith_backend import reuse
+from edgesmith_backend.disk import DISK_FULL, is_disk_full, require_room
 from edgesmith_backend.jobs import Lease, Outcome
 from edgesmith_backend.services import Services
+from edgesmith_backend.storage import StorageError
 from edgesmith_backend.tables import Build, Job, Status
 from edgesmith_workers import staging
+from edgesmith_workers.isolation import Children
+from edgesmith_workers.logs import about_job
 from edgesmith_workers.orders import JobFolder, Result, describe_fault
-from edgesmith_workers.supervise import ChildError, Limits, Nursery, StoppedError
+from edgesmith_workers.supervise import ChildError, Limits, StoppedError
+from edgesmith_workers.warming import Warmer
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +44,22 @@ def _failed(result: Result) -> Outcome:
     return Outcome(Status.failed, result.error, error_details=result.error_details)
 
 
+def _explained(error: Exception) -> Outcome:
+    if is_disk_full(error):
+        return Outcome.failure(DISK_FULL, "disk_full")
+    match error:
+        case OperationalError():  # no fault of the job's, which runs again when its lease expires
+            raise error
+        case ChildError():
+            return Outcome.failure(str(error), error.code)
+        case StorageError():
+            return Outcome.failure(str(error), "storage")
+        case EdgesmithError():
+            return Outcome.failure(str(error), "option")
+    log.error("A job met a fault.", exc_info=error)
+    return _failed(describe_fault(error))
+
+
 def _reused(earlier: Build) -> Outcome:
     columns = {name: getattr(earlier, name) for name in ("bundle_blob", "source_map_blob", "fingerprint")}
     columns["reused_from"] = earlier.reused_from or earlier.id
@@ -45,42 +67,45 @@ def _reused(earlier: Build) -> Outcome:
 
 
 class JobRunner:
-    def __init__(self, services: Services, nursery: Nursery, stopping: threading.Event) -> None:
-        self._nursery = nursery
+    def __init__(self, services: Services, children: Children, stopping: threading.Event) -> None:
+        self._children = children
         self._services = services
         self._stopping = stopping
         self._limits = Limits(services.settings.job_seconds, services.settings.job_memory_limit)
+        self._warmer = Warmer(children, services.settings.scratch, self._limits)
 
     def run(self, job_id: str) -> None:
-        jobs = self._services.jobs
-        lease = None if self._stopping.is_set() else jobs.claim(job_id)
-        if lease is None:
-            return
+        with about_job(job_id):
+            try:
+                if not self._stopping.is_set() and (lease := self._services.jobs.claim(job_id)):
+                    self._run(lease)
+            except OperationalError as error:
+                log.warning("Job %s is left to be sent again, as the database failed: %s", job_id, error.orig)
+
+    def _run(self, lease: Lease) -> None:
         folder = JobFolder(self._services.settings.scratch / f"{FOLDER_PREFIX}{lease.key}")
-        progress = _Progress(folder)
+        progress, started = _Progress(folder), time.monotonic()
         try:
             with self._heartbeat(lease, progress) as unwanted:
-                outcome = self._attempt(lease, folder, unwanted)
+                outcome = self._attempt(lease, folder, lambda: unwanted.is_set() or self._stopping.is_set())
         except StoppedError:
-            log.info("Job %s was stopped.", job_id)
-            jobs.release(lease)
+            log.info("Job %s was stopped.", lease.job_id)
+            self._services.jobs.release(lease)
             return
-        except ChildError as error:
-            outcome = Outcome.failure(str(error), error.code)
-        except EdgesmithError as error:
-            outcome = Outcome.failure(str(error), "option")
         except Exception as error:
-            log.exception("Job %s met a fault.", job_id)
-            outcome = _failed(describe_fault(error))
+            outcome = _explained(error)
         finally:
             last_lines = progress.unstored()
             shutil.rmtree(folder.root, ignore_errors=True)
-        jobs.finish(lease, outcome, last_lines)
-        log.info("Job %s %s%s", job_id, outcome.status, f": {outcome.error}" if outcome.error else ".")
+        self._services.jobs.finish(lease, outcome, last_lines)
+        facts = {"status": outcome.status, "seconds": round(time.monotonic() - started, 3)}
+        ending = f": {outcome.error}" if outcome.error else "."
+        log.info("Job %s %s%s", lease.job_id, outcome.status, ending, extra={"facts": facts})
 
-    def _attempt(self, lease: Lease, folder: JobFolder, unwanted: threading.Event) -> Outcome:
+    def _attempt(self, lease: Lease, folder: JobFolder, should_stop: Callable[[], bool]) -> Outcome:
         blobs = self._services.blobs
-        folder.temporary.mkdir(parents=True)
+        folder.root.mkdir(parents=True)
+        require_room(folder.root)
         with self._services.sessions() as session:
             job = session.get(Job, lease.job_id)
             if job is None:
@@ -90,17 +115,19 @@ class JobRunner:
             columns: dict[str, str | None] = {}
             if isinstance(job, Build):
                 columns["fingerprint"] = digest = reuse.build_fingerprint(session, job)
-                if earlier := reuse.equal_build(session, job, digest):
+                earlier = reuse.equal_build(session, job, digest)
+                if earlier and all(
+                    map(blobs.keep, filter(None, (earlier.bundle_blob, earlier.source_map_blob)))
+                ):
                     folder.announce("Taking the bundle of an equal build")
                     return _reused(earlier)
             order = staging.prepare(job, session, blobs, folder)
-        folder.order.write_text(order.model_dump_json(), encoding="utf-8")
+            warming = staging.warm_order(job, session)
+        if warming and self._warmer.is_needed(warming):
+            folder.announce(f"Building the libraries that all {warming.target} jobs share")
+            self._warmer.warm(warming, should_stop)
 
-        self._nursery.supervise(
-            str(folder.root), self._limits, should_stop=lambda: unwanted.is_set() or self._stopping.is_set()
-        )
-
-        result = Result.model_validate_json(folder.result.read_bytes())
+        result = self._children.run(order, folder, self._limits, should_stop)
         if result.error is not None:
             return _failed(result)
         columns |= staging.store_products(order, blobs, folder)

@@ -1,6 +1,5 @@
 """Turns a job's row into an order and files in its folder, and the folder's products into blobs."""
 
-import shutil
 from pathlib import Path
 
 from sqlalchemy.orm import Session
@@ -31,7 +30,10 @@ from edgesmith_workers.orders import (
     SupportOrder,
     SweepOrder,
     TrialOrder,
+    WarmOrder,
+    open_written,
 )
+from edgesmith_workers.warming import nearest_preset
 
 
 def unmet_need(job: Job) -> str | None:
@@ -60,19 +62,33 @@ def _has_lost_data(job: Job) -> bool:
     return False
 
 
+def warm_order(job: Job, session: Session) -> WarmOrder | None:
+    """For a job that runs code. Compiling alone links nothing, so it needs no runtime library."""
+    match job:
+        case Run(log_blob=None) | Trial():
+            options = session.get_one(Build, job.build_id).options
+        case Build() if job.options.get("tune"):
+            options = job.options
+        case Sweep():
+            options = job.options
+        case _:
+            return None
+    return WarmOrder(target=job.queue, preset=nearest_preset(job.queue, options.get("hardware")))
+
+
 def prepare(job: Job, session: Session, blobs: BlobStore, folder: JobFolder) -> Order:
     # The child gets copies, so that nothing it does can harm a stored blob.
     def fetch(upload: Model | Dataset | Trial) -> Path:
         path = folder.uploads / upload.id / upload.name
         path.parent.mkdir(parents=True, exist_ok=True)
-        return shutil.copyfile(blobs.path(upload.sha256), path)
+        return blobs.fetch(upload.sha256, path)
 
     def fetch_dataset(dataset_id: str | None) -> Path | None:
         return None if dataset_id is None else fetch(session.get_one(Dataset, dataset_id))
 
     def fetch_bundle(build: Build) -> Path:
         assert build.bundle_blob is not None, "a build that has succeeded has a bundle"
-        return shutil.copyfile(blobs.path(build.bundle_blob), folder.bundle)
+        return blobs.fetch(build.bundle_blob, folder.bundle)
 
     match job:
         case Model():
@@ -91,7 +107,7 @@ def prepare(job: Job, session: Session, blobs: BlobStore, folder: JobFolder) -> 
                 validation=fetch_dataset(job.validation_id),
             )
         case Run() if job.log_blob is not None:
-            log = shutil.copyfile(blobs.path(job.log_blob), folder.root / "board.log")
+            log = blobs.fetch(job.log_blob, folder.root / "board.log")
             return BoardLogOrder(bundle=fetch_bundle(job.build), log=log)
         case Run():
             bundle, dataset = fetch_bundle(job.build), fetch_dataset(job.dataset_id)
@@ -131,4 +147,8 @@ def store_products(order: Order, blobs: BlobStore, folder: JobFolder) -> dict[st
             products = {"inputs_blob": folder.inputs, "outputs_blob": folder.outputs}
         case _:
             products = {}
-    return {column: blobs.put_file(path).digest for column, path in products.items()}
+    digests = {}
+    for column, path in products.items():
+        with open_written(path) as file:
+            digests[column] = blobs.put(file).digest
+    return digests

@@ -1,28 +1,85 @@
 """The first steps of any command that uses the server's data, with errors fit for an operator."""
 
+import fcntl
+import importlib
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 from sqlalchemy.exc import DBAPIError
 
-from edgesmith.errors import OptionError
+from edgesmith.errors import OptionError, UnavailableError
+from edgesmith_backend.broker import broker_queue
+from edgesmith_backend.fleet import queue_names
 from edgesmith_backend.services import Services
 from edgesmith_backend.settings import ENV_PREFIX, Settings
+from edgesmith_backend.storage import StorageError
 from edgesmith_migrations import NewerDatabaseError, upgrade
+from edgesmith_workers.isolation import describe_isolation, isolation_in_force
+
+log = logging.getLogger(__name__)
+
+
+def _finding(item: ErrorDetails) -> str:
+    variable = "".join(f"{ENV_PREFIX}{str(name).upper()}: " for name in item["loc"][:1])
+    return variable + item["msg"].removeprefix("Value error, ")
 
 
 def read_settings(data: Path | None) -> Settings:
     try:
         return Settings() if data is None else Settings(data=data)
     except ValidationError as error:
-        findings = [f"{ENV_PREFIX}{str(item['loc'][0]).upper()}: {item['msg']}" for item in error.errors()]
-        raise OptionError(f"Bad setting: {'; '.join(findings)}.") from None
+        raise OptionError(f"Bad setting: {'; '.join(map(_finding, error.errors()))}.") from None
 
 
-def unusable_folder(settings: Settings, error: OSError) -> OptionError:
-    return OptionError(
-        f"Cannot keep data in {settings.data}: {error.strerror}. Choose another folder with --data."
-    )
+def check_isolation(settings: Settings) -> None:
+    isolation = isolation_in_force(settings)
+    if isolation.files and isolation.network:
+        return
+    if settings.sandbox == "required":
+        raise UnavailableError(f"{ENV_PREFIX}SANDBOX is required, but cannot be had. {isolation.describe()}")
+    log.warning("%s", describe_isolation(settings))
+
+
+@contextmanager
+def connected(settings: Settings) -> Iterator[Services]:
+    try:
+        if settings.broker.startswith("redis"):
+            importlib.import_module("redis")  # Celery would miss it only with the first job
+        services = Services(settings)
+        services.blobs.storage.check()
+    except OSError as error:
+        raise OptionError(
+            f"Cannot keep data in {settings.data}: {error.strerror}. Choose another folder with --data."
+        ) from None
+    except ImportError as error:
+        raise UnavailableError(
+            f'These settings need the package {error.name}. Install Edgesmith with the extra "team".'
+        ) from None
+    except StorageError as error:
+        raise OptionError(str(error)) from None
+    with closing(services):
+        try:
+            yield services
+        except DBAPIError as error:
+            cause = str(error.orig).partition("\n")[0]
+            raise OptionError(f"Cannot use the database {services.engine.url}: {cause}.") from None
+        except StorageError as error:
+            raise OptionError(str(error)) from None
+
+
+def prepare(services: Services) -> None:
+    """Programs that start together on the same folder take turns, since each would make the same SQLite files."""
+    with (services.settings.data / "start.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        migrate(services)
+        if services.settings.broker.startswith("sqlite"):
+            with services.celery.connection_for_write() as connection:
+                for name in queue_names():
+                    connection.default_channel.queue_declare(broker_queue(name))
 
 
 def migrate(services: Services) -> None:
@@ -32,5 +89,3 @@ def migrate(services: Services) -> None:
         raise OptionError(
             f"The database is from a later Edgesmith (revision {error}). Upgrade, or choose another --data."
         ) from None
-    except DBAPIError as error:
-        raise OptionError(f"Cannot use the database {services.engine.url}: {error.orig}.") from None

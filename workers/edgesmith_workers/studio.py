@@ -1,6 +1,7 @@
-"""The whole studio as one command: the API and the UI in this process, and a worker beside it."""
+"""The API and the UI in this process, and a worker beside it unless workers run on their own."""
 
 import fcntl
+import logging
 import signal
 import socket
 import tempfile
@@ -21,7 +22,10 @@ from edgesmith_backend.settings import ENV_PREFIX
 from edgesmith_workers.checker import Checker
 from edgesmith_workers.embedded import embedded_worker
 from edgesmith_workers.logs import configure_logging
-from edgesmith_workers.startup import migrate, read_settings, unusable_folder
+from edgesmith_workers.startup import check_isolation, connected, prepare, read_settings
+from edgesmith_workers.sweeper import start_chores
+
+log = logging.getLogger(__name__)
 
 # A worker whose server was killed holds the lock for a moment longer, while it gives back its jobs.
 LOCK_WAIT_SECONDS = 4
@@ -38,25 +42,22 @@ class _Server(uvicorn.Server):
         super().handle_exit(sig, frame)
 
 
-def run_studio(host: str, port: int, data: Path | None, say: Callable[[str], None]) -> None:
+def run_studio(
+    host: str, port: int, data: Path | None, say: Callable[[str], None], with_worker: bool = True
+) -> None:
     """Returns after Ctrl-C or SIGTERM, when every process that it started has ended."""
-    configure_logging()
     settings = read_settings(data)
+    configure_logging(settings.log_format)
+    check_isolation(settings)
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
-        try:
-            services = stack.enter_context(closing(Services(settings)))
-            lock = stack.enter_context(_sole_use(settings.data))
-        except OSError as error:
-            raise unusable_folder(settings, error) from None
-        migrate(services)
-        if settings.broker_url is None:
-            # This makes the broker's tables before two processes race to, and drops delivered messages.
-            services.celery.control.purge()
+        services = stack.enter_context(connected(settings))
+        lock = stack.enter_context(_sole_use(settings.data)) if with_worker else None
+        prepare(services)
         # Uploads are spooled to temporary files, and the system's folder for those may be in memory.
         tempfile.tempdir = str(settings.scratch)
 
-        checker = stack.enter_context(closing(Checker(settings.scratch)))
+        checker = stack.enter_context(closing(Checker(settings)))
         config = uvicorn.Config(
             create_app(services, checker), log_config=None, timeout_graceful_shutdown=REQUEST_GRACE_SECONDS
         )
@@ -64,8 +65,11 @@ def run_studio(host: str, port: int, data: Path | None, say: Callable[[str], Non
         # Uvicorn raises a signal again once it has stopped; by default that would skip our clean-up.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
-        stack.enter_context(embedded_worker(settings, lock))
-        say(_welcome(services, _url(listener)))
+        if lock is None:
+            start_chores(services, services.closing)
+        else:
+            stack.enter_context(embedded_worker(settings, lock))
+        (log.info if settings.log_format == "json" else say)(_welcome(services, _url(listener)))
         server.run([listener])
 
 

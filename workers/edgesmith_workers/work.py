@@ -11,7 +11,7 @@ from edgesmith.passes import CANONICAL, run_passes
 from edgesmith.report.graph import model_report
 from edgesmith.report.histograms import ModelGraphs, graph_view
 from edgesmith.report.limits import flash_bytes, offloaded_share, what_limits
-from edgesmith_workers import designing, studying
+from edgesmith_workers import designing, self_tests, studying
 from edgesmith_workers.converting import convert
 from edgesmith_workers.data import describe_dataset, import_log, run
 from edgesmith_workers.orders import (
@@ -19,6 +19,7 @@ from edgesmith_workers.orders import (
     BuildOrder,
     ConversionOrder,
     DatasetOrder,
+    DoctorOrder,
     HardwareOrder,
     JobFolder,
     ModelOrder,
@@ -29,6 +30,7 @@ from edgesmith_workers.orders import (
     SupportOrder,
     SweepOrder,
     TrialOrder,
+    WarmOrder,
 )
 from edgesmith_workers.trying import try_sample
 
@@ -59,6 +61,10 @@ def perform(order: Order, folder: JobFolder) -> Result:
             return designing.check_nnl(order, folder)
         case HardwareOrder():
             return designing.check_hardware(order)
+        case DoctorOrder():
+            return self_tests.doctor(order)
+        case WarmOrder():
+            return self_tests.warm(order)
     assert_never(order)
 
 

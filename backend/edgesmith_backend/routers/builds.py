@@ -57,6 +57,7 @@ def new_build(session: Session, model: Model, target: str, body: Compilation) ->
         project_id=model.project_id,
         model_id=model.id,
         target=target,
+        queue=target,
         options=options,
         calibration_id=body.calibration_id,
         calibration_name=names.get("calibration_id"),

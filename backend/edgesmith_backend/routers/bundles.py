@@ -2,16 +2,16 @@
 
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path, PurePath
+from contextlib import contextmanager
+from pathlib import PurePath
 from typing import Annotated
 
-from fastapi import HTTPException, Query
+from fastapi import HTTPException, Query, Response
 from fastapi.responses import FileResponse, StreamingResponse
 from sqlalchemy.orm import Session
 
 from edgesmith.codegen.source_map import SourceSpan
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.blobs import CHUNK_BYTES
 from edgesmith_backend.routers.common import (
     BYTES,
     JSON,
@@ -25,6 +25,7 @@ from edgesmith_backend.routers.common import (
 )
 from edgesmith_backend.schemas.studio import BundleFile
 from edgesmith_backend.services import Services
+from edgesmith_backend.storage import CHUNK_BYTES
 from edgesmith_backend.tables import Build, Model
 
 TEXT = "text/plain"
@@ -38,9 +39,15 @@ def build_stem(session: Session, build: Build) -> str:
     return f"{PurePath(find(session, Model, build.model_id).name).stem}-{build.target}"
 
 
-def _archive(services: Services, session: Session, build_id: str) -> Path:
+def _bundle(session: Session, build_id: str) -> str:
     build = find(session, Build, build_id)
-    return services.blobs.path(product(build, build.bundle_blob))
+    return product(build, build.bundle_blob)
+
+
+@contextmanager
+def _archive(services: Services, digest: str) -> Iterator[zipfile.ZipFile]:
+    with services.blobs.storage.open(digest) as file, zipfile.ZipFile(file) as archive:
+        yield archive
 
 
 def _describe(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> BundleFile:
@@ -50,7 +57,7 @@ def _describe(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> BundleFile:
 
 
 @router.get("/builds/{build_id}/bundle", response_class=FileResponse, responses=ZIP_RESPONSE)
-def download_bundle(services: ServicesDep, session: SessionDep, build_id: str) -> FileResponse:
+def download_bundle(services: ServicesDep, session: SessionDep, build_id: str) -> Response:
     """The bundle as a zip, with its files at the root."""
     build = find(session, Build, build_id)
     return download(services, build, build.bundle_blob, f"{build_stem(session, build)}.zip")
@@ -58,7 +65,7 @@ def download_bundle(services: ServicesDep, session: SessionDep, build_id: str) -
 
 @router.get("/builds/{build_id}/files")
 def list_bundle_files(services: ServicesDep, session: SessionDep, build_id: str) -> list[BundleFile]:
-    with zipfile.ZipFile(_archive(services, session, build_id)) as archive:
+    with _archive(services, _bundle(session, build_id)) as archive:
         return [_describe(archive, member) for member in archive.infolist()]
 
 
@@ -72,15 +79,15 @@ def get_bundle_file(
     name: str,
     limit: Annotated[int | None, Query(ge=1, description="Give no more than this many bytes.")] = None,
 ) -> StreamingResponse:
-    path = _archive(services, session, build_id)
-    with zipfile.ZipFile(path) as archive:
+    digest = _bundle(session, build_id)
+    with _archive(services, digest) as archive:
         if name not in archive.namelist():
             raise HTTPException(404, f'The bundle has no file "{name}".')
         file = _describe(archive, archive.getinfo(name))
     size = min(file.size_bytes, limit or file.size_bytes)
 
     def chunks() -> Iterator[bytes]:
-        with zipfile.ZipFile(path) as archive, archive.open(name) as content:
+        with _archive(services, digest) as archive, archive.open(name) as content:
             for start in range(0, size, CHUNK_BYTES):
                 yield content.read(min(CHUNK_BYTES, size - start))
 
@@ -90,7 +97,7 @@ def get_bundle_file(
 
 
 @router.get("/builds/{build_id}/source-map", response_model=list[SourceSpan])
-def get_source_map(services: ServicesDep, session: SessionDep, build_id: str) -> FileResponse:
+def get_source_map(services: ServicesDep, session: SessionDep, build_id: str) -> Response:
     """The lines of the bundle's sources that belong to each step and node."""
     build = find(session, Build, build_id)
     return download(services, build, build.source_map_blob, None, JSON)

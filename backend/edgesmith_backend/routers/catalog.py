@@ -2,12 +2,13 @@
 
 from fastapi import HTTPException
 
-import edgesmith
 from edgesmith import examples as shipped
 from edgesmith.options import ImportOptions
 from edgesmith.report.models import TargetStatus
+from edgesmith.targets import get_target, target_names
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.routers.common import Text
+from edgesmith_backend.fleet import live_workers
+from edgesmith_backend.routers.common import ServicesDep, SessionDep, Text
 from edgesmith_backend.routers.models import UploaderDep
 from edgesmith_backend.schemas.resources import ModelItem
 from edgesmith_backend.schemas.studio import ExampleItem
@@ -16,9 +17,16 @@ router = guarded_router("catalog")
 
 
 @router.get("/targets")
-def list_targets() -> list[TargetStatus]:
-    """What `edgesmith doctor` says on the server."""
-    return edgesmith.doctor()
+def list_targets(services: ServicesDep, session: SessionDep) -> list[TargetStatus]:
+    """What `edgesmith doctor` says on a worker that takes the target, or else on the server."""
+    reported = [
+        TargetStatus.model_validate(status)
+        for worker in live_workers(session, services.settings.silence)
+        for status in worker.targets
+        if status["name"] in worker.queues
+    ]
+    best = {status.name: status for status in sorted(reported, key=lambda status: status.can_run)}
+    return [best.get(name) or get_target(name).status() for name in target_names()]
 
 
 @router.get("/examples")

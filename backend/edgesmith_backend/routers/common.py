@@ -1,16 +1,19 @@
 """Dependencies and steps that the routers share. The guard has checked the ids in a path, but no others."""
 
+import io
 from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
+from urllib.parse import quote
 
-from fastapi import Depends, HTTPException, Query, Request
-from fastapi.responses import FileResponse
+from fastapi import Depends, HTTPException, Query, Request, Response
+from fastapi.responses import FileResponse, StreamingResponse
 from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session, undefer
 
 from edgesmith_backend.access.caller import Caller, is_id, missing
 from edgesmith_backend.schemas.common import ONE_LINE
 from edgesmith_backend.services import Services
+from edgesmith_backend.storage import CHUNK_BYTES
 from edgesmith_backend.tables import UNFINISHED, Dataset, Entity, Job, Model, Project, Role, Status
 
 E = TypeVar("E", bound=Entity)
@@ -185,5 +188,26 @@ def product(job: Job, digest: str | None) -> str:
 
 def download(
     services: Services, job: Job, digest: str | None, filename: str | None, media_type: str = ZIP
-) -> FileResponse:
-    return FileResponse(services.blobs.path(product(job, digest)), media_type=media_type, filename=filename)
+) -> Response:
+    return send_blob(services, product(job, digest), filename, media_type)
+
+
+def send_blob(services: Services, digest: str, filename: str | None, media_type: str) -> Response:
+    """From S3 too it passes through the API, which has checked the caller's rights."""
+    storage = services.blobs.storage
+    file = storage.open(digest)
+    if path := storage.local_path(digest):
+        file.close()
+        return FileResponse(path, media_type=media_type, filename=filename)
+    headers = {"Content-Length": str(file.seek(0, io.SEEK_END))}
+    if filename is not None:
+        escaped = quote(filename)
+        name = f'filename="{filename}"' if escaped == filename else f"filename*=utf-8''{escaped}"
+        headers["Content-Disposition"] = f"attachment; {name}"
+
+    def chunks() -> Iterator[bytes]:
+        with file:
+            file.seek(0)
+            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+    return StreamingResponse(chunks(), media_type=media_type, headers=headers)

@@ -1,5 +1,6 @@
 """Conversions: a model written in another format."""
 
+from fastapi import Response
 from fastapi.responses import FileResponse
 
 from edgesmith_backend.access.guard import guarded_router
@@ -55,7 +56,7 @@ def get_conversion(session: SessionDep, conversion_id: str) -> ConversionDetail:
 @router.get(
     "/conversions/{conversion_id}/file", response_class=FileResponse, responses=file_response(BYTES, ZIP)
 )
-def download_conversion(services: ServicesDep, session: SessionDep, conversion_id: str) -> FileResponse:
+def download_conversion(services: ServicesDep, session: SessionDep, conversion_id: str) -> Response:
     """The written model: one file, or a zip where it has several. `POST /models` takes either."""
     conversion = find(session, Conversion, conversion_id)
     filename = conversion.summary["filename"] if conversion.summary else ""

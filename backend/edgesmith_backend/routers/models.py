@@ -2,7 +2,7 @@
 
 from typing import Annotated, BinaryIO
 
-from fastapi import Depends, Form, HTTPException, UploadFile
+from fastapi import Depends, Form, HTTPException, Response, UploadFile
 from fastapi.responses import FileResponse
 from sqlalchemy import ColumnElement, exists, select, update
 
@@ -27,6 +27,7 @@ from edgesmith_backend.routers.common import (
     equal,
     file_response,
     find,
+    send_blob,
 )
 from edgesmith_backend.routers.making import MakerDep
 from edgesmith_backend.schemas.resources import ModelChange, ModelDetail, ModelItem, ModelPage
@@ -131,14 +132,14 @@ def change_model(session: SessionDep, model_id: str, body: ModelChange) -> Model
 
 
 @router.get("/models/{model_id}/file", response_class=FileResponse, responses=file_response(BYTES))
-def download_model(services: ServicesDep, session: SessionDep, model_id: str) -> FileResponse:
+def download_model(services: ServicesDep, session: SessionDep, model_id: str) -> Response:
     """The file as it was uploaded."""
     model = find(session, Model, model_id)
-    return FileResponse(services.blobs.path(model.sha256), media_type=BYTES, filename=model.name)
+    return send_blob(services, model.sha256, model.name, BYTES)
 
 
 @router.get("/models/{model_id}/graphs", response_model=ModelGraphs)
-def get_model_graphs(services: ServicesDep, session: SessionDep, model_id: str) -> FileResponse:
+def get_model_graphs(services: ServicesDep, session: SessionDep, model_id: str) -> Response:
     """The graph before and after optimisation, with histograms of the weights."""
     model = find(session, Model, model_id)
     return download(services, model, model.graphs_blob, None, JSON)

@@ -1,6 +1,6 @@
 """Runs: a bundle executed and measured."""
 
-from fastapi import HTTPException, UploadFile
+from fastapi import HTTPException, Response, UploadFile
 from fastapi.responses import FileResponse
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -21,7 +21,7 @@ from edgesmith_backend.routers.common import (
 )
 from edgesmith_backend.routers.making import MakerDep
 from edgesmith_backend.schemas.resources import RunDetail, RunItem, RunPage, RunRequest
-from edgesmith_backend.tables import Build, Model, Run
+from edgesmith_backend.tables import GENERAL, Build, Model, Run
 
 MAX_LOG_BYTES = 16 << 20
 
@@ -29,7 +29,14 @@ router = guarded_router("runs")
 
 
 def new_run(session: Session, build: Build, body: RunRequest) -> Run:
-    run = Run(project_id=build.project_id, build=build, repeat=body.repeat, data_options={}, needs=[build])
+    run = Run(
+        project_id=build.project_id,
+        queue=build.target,
+        build=build,
+        repeat=body.repeat,
+        data_options={},
+        needs=[build],
+    )
     if body.dataset_id is not None:
         dataset = find_dataset(session, "dataset_id", body.dataset_id, build.project_id)
         run.needs.append(dataset)
@@ -59,6 +66,7 @@ def import_run(
             413, f"The log is over the limit of {MAX_LOG_BYTES >> 20} MiB. Send only its end."
         )
     run = new_run(session, find(session, Build, build_id), RunRequest())
+    run.queue = GENERAL  # reading a log needs no device
     run.log_blob = services.blobs.put(file.file).digest
     return RunItem.model_validate(maker.store(run, run.log_blob))
 
@@ -85,14 +93,14 @@ def get_run(session: SessionDep, run_id: str) -> RunDetail:
 
 
 @router.get("/runs/{run_id}/inputs", response_class=FileResponse, responses=ZIP_RESPONSE)
-def download_run_inputs(services: ServicesDep, session: SessionDep, run_id: str) -> FileResponse:
+def download_run_inputs(services: ServicesDep, session: SessionDep, run_id: str) -> Response:
     """The arrays that the run was given, as `.npz`."""
     run = _executed(session, run_id)
     return download(services, run, run.inputs_blob, "inputs.npz")
 
 
 @router.get("/runs/{run_id}/outputs", response_class=FileResponse, responses=ZIP_RESPONSE)
-def download_run_outputs(services: ServicesDep, session: SessionDep, run_id: str) -> FileResponse:
+def download_run_outputs(services: ServicesDep, session: SessionDep, run_id: str) -> Response:
     """The arrays that the bundle computed, as `.npz`."""
     run = _executed(session, run_id)
     return download(services, run, run.outputs_blob, "outputs.npz")

@@ -67,6 +67,7 @@ def create_sweep(session: SessionDep, maker: MakerDep, model_id: str, body: Swee
         session, model, "tta", Compilation(options=body.options, calibration_id=body.calibration_id)
     )
     sweep = Sweep(
+        queue=like.target,
         project_id=model.project_id,
         model_id=model.id,
         request=body.model_dump(mode="json", exclude={"options"}),

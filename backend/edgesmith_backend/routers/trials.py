@@ -32,6 +32,7 @@ def create_trial(
     blob, name = services.blobs.put(file.file), safe_name(file.filename, "sample")
     trial = Trial(
         project_id=build.project_id,
+        queue=build.target,
         build_id=build.id,
         name=name,
         title=name,

@@ -73,7 +73,7 @@ class ErrorDetails(Reply):
 
     code: str = Field(
         description="model, unsupported, option, data, bundle, unavailable, toolchain or budget, as the compiler "
-        "says; or needs, limit, crash, lost, disk_full or internal."
+        "says; or needs, limit, crash, lost, disk_full, storage or internal."
     )
     line: int | None = Field(default=None, description="In NNL source, from 1.")
     column: int | None = None
@@ -94,6 +94,7 @@ class JobItem(Reply):
     kind: JobKind
     project_id: str
     status: Status
+    queue: str = Field(description="A target's name, or `general`. Only a worker that takes it gets the job.")
     stage: str = Field(description="What the job is doing or waiting for. Empty once it has ended.")
     error: str | None = Field(description="Why the job failed.")
     error_details: ErrorDetails | None

@@ -2,6 +2,7 @@
 
 from edgesmith_backend.tables.base import Base, Entity, new_id, now
 from edgesmith_backend.tables.jobs import (
+    GENERAL,
     UNFINISHED,
     Build,
     Comparison,
@@ -19,6 +20,7 @@ from edgesmith_backend.tables.jobs import (
     Trial,
     dependencies,
 )
+from edgesmith_backend.tables.operation import StoredBlob, Worker
 from edgesmith_backend.tables.people import (
     Member,
     Project,
@@ -31,7 +33,8 @@ from edgesmith_backend.tables.people import (
 )
 
 __all__ = [
-    "UNFINISHED", "Base", "Build", "Comparison", "ComparisonEntry", "Conversion", "Dataset", "Entity", "Job",
-    "LogLine", "Member", "Model", "Project", "Receipt", "Role", "Run", "SignInAttempt", "Status", "Study",
-    "Support", "Sweep", "Token", "TokenKind", "Trial", "User", "dependencies", "new_id", "now",
+    "GENERAL", "UNFINISHED", "Base", "Build", "Comparison", "ComparisonEntry", "Conversion", "Dataset", "Entity",
+    "Job", "LogLine", "Member", "Model", "Project", "Receipt", "Role", "Run", "SignInAttempt", "Status",
+    "StoredBlob", "Study", "Support", "Sweep", "Token", "TokenKind", "Trial", "User", "Worker", "dependencies",
+    "new_id", "now",
 ]  # fmt: skip

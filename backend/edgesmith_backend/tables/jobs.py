@@ -19,6 +19,8 @@ class Status(enum.StrEnum):
 
 
 UNFINISHED = (Status.queued, Status.running)
+# The queue of the jobs that need no target. Every other queue has its target's name.
+GENERAL = "general"
 
 
 dependencies = Table(
@@ -46,6 +48,7 @@ class Job(Entity):
     status: Mapped[Status] = mapped_column(
         Enum(Status, native_enum=False, length=16), default=Status.queued, index=True
     )
+    queue: Mapped[str] = mapped_column(default=GENERAL)
     stage: Mapped[str] = mapped_column(default="")
     error: Mapped[str | None]
     error_details: Mapped[dict[str, Any] | None]

@@ -1,0 +1,73 @@
+"""Writes a backup, while the server may be running."""
+
+import json
+import tempfile
+import zipfile
+from datetime import datetime
+from pathlib import Path
+
+from sqlalchemy import Connection, Table, select
+
+from edgesmith.errors import OptionError
+from edgesmith_backend.backup.layout import MANIFEST, Manifest, blob_member, stored_tables, table_member
+from edgesmith_backend.collection import references
+from edgesmith_backend.services import Services
+from edgesmith_backend.storage.folder import sync
+from edgesmith_backend.tables import now
+from edgesmith_migrations import current_revision
+
+ROWS_AT_ONCE = 100
+
+
+def write_backup(services: Services, path: Path) -> Manifest:
+    """The file appears whole or not at all, and only its owner can read it."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as folder:
+        staged = Path(folder) / "backup"
+        staged.touch(0o600)
+        with zipfile.ZipFile(staged, "w", zipfile.ZIP_DEFLATED) as archive:
+            manifest = _fill(archive, services)
+        sync(staged)
+        staged.replace(path)
+    sync(path.parent)
+    return manifest
+
+
+def _fill(archive: zipfile.ZipFile, services: Services) -> Manifest:
+    with services.engine.connect() as connection:
+        _freeze(connection)
+        created_at, revision = now(), current_revision(connection)
+        if revision is None:
+            raise OptionError(f"There is no Edgesmith database in {services.engine.url}. Check --data.")
+        metadata = stored_tables(connection)
+        rows = {table.name: _write_table(archive, connection, table) for table in metadata.sorted_tables}
+        digests = sorted(connection.scalars(references(metadata)))
+    size = 0
+    for digest in digests:
+        # Not compressed, since weights and zips gain little from it.
+        with archive.open(zipfile.ZipInfo(blob_member(digest)), "w", force_zip64=True) as member:
+            size += services.blobs.copy(digest, member)
+    manifest = Manifest(
+        created_at=created_at, revision=revision, rows=rows, blobs=len(digests), blob_bytes=size
+    )
+    archive.writestr(MANIFEST, manifest.model_dump_json(indent=1))
+    return manifest
+
+
+def _freeze(connection: Connection) -> None:
+    """All later queries see one moment."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN")
+    else:
+        connection.execution_options(isolation_level="REPEATABLE READ")
+
+
+def _write_table(archive: zipfile.ZipFile, connection: Connection, table: Table) -> int:
+    # A session follows the token that it was opened with.
+    followers = [key.parent.is_not(None) for key in table.foreign_keys if key.references(table)]
+    query = select(table).order_by(*followers, *table.primary_key).execution_options(yield_per=ROWS_AT_ONCE)
+    count = 0
+    with archive.open(table_member(table.name), "w", force_zip64=True) as member:
+        for row in connection.execute(query).mappings():
+            member.write(f"{json.dumps(dict(row), default=datetime.isoformat)}\n".encode())
+            count += 1
+    return count

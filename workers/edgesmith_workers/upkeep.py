@@ -1,0 +1,46 @@
+"""The work of `edgesmith backup`, `restore` and `clean`."""
+
+from datetime import timedelta
+from pathlib import Path
+
+from edgesmith.errors import OptionError
+from edgesmith_backend.backup.layout import Manifest
+from edgesmith_backend.backup.reading import restore_backup
+from edgesmith_backend.backup.writing import write_backup
+from edgesmith_backend.collection import Removed, collect
+from edgesmith_backend.settings import Settings
+from edgesmith_workers.startup import connected, migrate, read_settings
+
+
+def _existing(data: Path | None) -> Settings:
+    """A mistyped folder must not be made, and then be backed up."""
+    settings = read_settings(data)
+    if settings.database_url is None and not settings.database_file.is_file():
+        raise OptionError(f"There is no Edgesmith database in {settings.data}. Check --data.")
+    return settings
+
+
+def back_up(data: Path | None, path: Path) -> Manifest:
+    if path.is_dir():
+        raise OptionError(f"{path} is a folder. Name a file, such as {path / 'backup.zip'}.")
+    with connected(_existing(data)) as services:
+        try:
+            return write_backup(services, path)
+        except OSError as error:
+            raise OptionError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def restore(data: Path | None, path: Path) -> Manifest:
+    if not path.is_file():
+        raise OptionError(f"There is no file {path}.")
+    with connected(read_settings(data)) as services:
+        try:
+            return restore_backup(services, path)
+        except OSError as error:
+            raise OptionError(f"Cannot restore {path}: {error.strerror}. Nothing was restored.") from None
+
+
+def clean(data: Path | None) -> Removed:
+    with connected(_existing(data)) as services:
+        migrate(services)
+        return collect(services.engine, services.blobs.storage, unused_for=timedelta(0))

@@ -1,0 +1,153 @@
+"""A Celery worker: which queues it takes, how it makes itself known, and how it stops."""
+
+import logging
+import signal
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from datetime import timedelta
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from celery.worker import state
+from sqlalchemy import delete
+from sqlalchemy.exc import OperationalError
+
+from edgesmith.errors import OptionError, UnavailableError
+from edgesmith_backend.broker import RUN_JOB, broker_queue
+from edgesmith_backend.fleet import queue_names
+from edgesmith_backend.services import Services
+from edgesmith_backend.tables import GENERAL, Worker, new_id, now
+from edgesmith_workers.isolation import Children, describe_isolation
+from edgesmith_workers.lifeline import when_parent_ends
+from edgesmith_workers.logs import configure_logging
+from edgesmith_workers.orders import DoctorOrder, JobFolder
+from edgesmith_workers.runner import JobRunner
+from edgesmith_workers.startup import check_isolation, connected, prepare, read_settings
+from edgesmith_workers.supervise import ChildError, Limits
+from edgesmith_workers.sweeper import SWEEPS_PER_LEASE, repeat, start_chores
+
+log = logging.getLogger(__name__)
+
+# A health check looks at the last minute.
+MOST_SECONDS_BETWEEN_SIGNS = 15
+
+
+def run_worker(data: Path | None, named: Sequence[str], health_file: Path | None) -> None:
+    """A worker on its own. Unless queues are named, it takes the general one and each target that it can run."""
+    settings, queues = read_settings(data), known_queues(named)
+    configure_logging(settings.log_format)
+    check_isolation(settings)
+    if health_file is not None and not health_file.parent.is_dir():
+        raise OptionError(f"--health-file: there is no folder {health_file.parent}.")
+    with connected(settings) as services, closing(Children(settings)) as children:
+        prepare(services)
+        targets = _examine(services, children, [name for name in queues or queue_names() if name != GENERAL])
+        for status in targets:
+            if not status["can_run"]:
+                log.warning("This worker cannot run %s code. %s", status["name"], status["detail"])
+        queues = queues or [GENERAL, *(status["name"] for status in targets if status["can_run"])]
+        log.info("Taking the queues %s. %s", ", ".join(queues), describe_isolation(settings))
+        _work(services, children, queues, targets, health_file)
+
+
+def run_embedded_worker() -> None:
+    """It takes every queue: with no other worker to wait for, a job does better to fail and say what to install."""
+    settings = read_settings(None)
+    configure_logging(settings.log_format)
+    when_parent_ends(lambda: signal.raise_signal(signal.SIGTERM))
+    with connected(settings) as services, closing(Children(settings)) as children:
+        children.nursery.start()
+        _work(services, children, queue_names(), targets=[], health_file=None)
+
+
+def known_queues(named: Sequence[str]) -> list[str]:
+    queues = [word.lower() for each in named for word in each.replace(",", " ").split()]
+    for queue in queues:
+        if queue not in queue_names():
+            raise OptionError(f'There is no queue "{queue}". Choose from: {", ".join(queue_names())}.')
+    return list(dict.fromkeys(queues))
+
+
+def _examine(services: Services, children: Children, targets: list[str]) -> list[dict[str, Any]]:
+    """In the sandbox, since a device that only the worker itself can reach is of no use."""
+    limits = Limits(services.settings.job_seconds, services.settings.job_memory_limit)
+    try:
+        with tempfile.TemporaryDirectory(dir=services.settings.scratch, prefix="doctor-") as root:
+            result = children.run(DoctorOrder(targets=targets), JobFolder(Path(root)), limits)
+    except (ChildError, OSError) as error:
+        raise UnavailableError(f"This worker cannot run jobs. {error}") from None
+    if result.report is None:
+        raise UnavailableError(f"This worker cannot run jobs. {result.error}")
+    return list(result.report["targets"])
+
+
+def _work(
+    services: Services,
+    children: Children,
+    queues: list[str],
+    targets: list[dict[str, Any]],
+    health_file: Path | None,
+) -> None:
+    settings, stopping = services.settings, threading.Event()
+    runner = JobRunner(services, children, stopping)
+
+    @services.celery.task(name=RUN_JOB)  # type: ignore[untyped-decorator]
+    def run_job(job_id: str) -> None:
+        runner.run(job_id)
+
+    # Celery's own handlers would wait for running jobs. These give them back to the queue instead.
+    def stop(*_: object) -> None:
+        stopping.set()
+        state.should_stop = 0  # the exit status
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+
+    row = Worker(
+        id=new_id(),
+        name=socket.gethostname(),
+        version=version("edgesmith"),
+        concurrency=settings.concurrency,
+        queues=queues,
+        targets=targets,
+        isolation=describe_isolation(settings),
+    )
+    start_chores(services, stopping)
+    with _present(services, row, health_file):
+        # The messages that the last worker had fetched went with it.
+        services.jobs.resend(queues, older_than=timedelta(0), limit=None)
+        # Threads will do, since each only watches a child process.
+        services.celery.WorkController(
+            pool="threads",
+            concurrency=settings.concurrency,
+            queues=[broker_queue(name) for name in queues],
+            without_gossip=True,
+            without_heartbeat=True,
+            without_mingle=True,
+        ).start()
+
+
+@contextmanager
+def _present(services: Services, row: Worker, health_file: Path | None) -> Iterator[None]:
+    def give_a_sign() -> None:
+        row.seen_at = now()
+        with services.sessions.begin() as session:
+            session.merge(row)
+        if health_file is not None:
+            health_file.touch()
+
+    gone = threading.Event()
+    give_a_sign()
+    seconds = min(services.settings.lease_seconds / SWEEPS_PER_LEASE, MOST_SECONDS_BETWEEN_SIGNS)
+    signs = repeat(give_a_sign, seconds, gone)
+    try:
+        yield
+    finally:
+        gone.set()
+        signs.join()
+        with suppress(OperationalError), services.sessions.begin() as session:
+            session.execute(delete(Worker).where(Worker.id == row.id))
