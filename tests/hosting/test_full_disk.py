@@ -1,9 +1,7 @@
 """A real server on a small file system of its own, which is mounted in a namespace that ends with it."""
 
 import errno
-import io
 import subprocess
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +9,9 @@ import pytest
 
 from tests.support.server import running_server
 from tests.support.service import save_small_model
-from tests.workers.calls import CACHED_BYTECODE
+from tests.workers.calls import CACHED_BYTECODE, build
 
-MOUNT = 'mkdir -p data && mount -t tmpfs -o size=48m tmpfs data && exec "$@"'
+MOUNT = 'mkdir -p data && mount -t tmpfs -o size=32m tmpfs data && exec "$@"'
 LAUNCHER = ["unshare", "--map-root-user", "--mount", "sh", "-c", MOUNT, "sh"]
 
 
@@ -28,9 +26,9 @@ def test_a_full_disk_fails_jobs_clearly_and_harms_nothing(tmp_path):
     if subprocess.run([*LAUNCHER, "true"], cwd=tmp_path, check=False).returncode:
         pytest.skip("this user may not make a mount namespace")
     small = save_small_model(tmp_path / "net.onnx")
-    # It is small to store, but a job's copy of its outputs does not fit.
-    large = save_small_model(tmp_path / "large.onnx", (2_000_000, 4))
-    np.savez(tmp_path / "large.npz", x=np.zeros(10_000_000))
+    # It is small to store, but its bundle's test vectors do not fit.
+    large = save_small_model(tmp_path / "large.onnx", (1_400_000, 4))
+    np.savez(tmp_path / "large.npz", x=np.zeros(5_000_000))
 
     with running_server(tmp_path, launcher=LAUNCHER, variables=CACHED_BYTECODE, lease_seconds=4) as server:
 
@@ -43,8 +41,7 @@ def test_a_full_disk_fails_jobs_clearly_and_harms_nothing(tmp_path):
             assert "disk is full" in ended["error"] and ended["report"] is None
 
         model = server.succeeded("models", server.upload(small)["id"])
-        build = server.post(f"/models/{server.upload(large)['id']}/builds", json={"target": "cpu"})["id"]
-        assert_failed_for_space("runs", server.post(f"/builds/{build}/runs", json={"repeat": 1})["id"])
+        assert_failed_for_space("builds", build(server, server.upload(large))["id"])
         with (tmp_path / "large.npz").open("rb") as file:
             refusal = server.client.post("/datasets", files={"file": file})
         assert (refusal.status_code, refusal.json()["code"]) == (507, "disk_full")
@@ -59,10 +56,6 @@ def test_a_full_disk_fails_jobs_clearly_and_harms_nothing(tmp_path):
 
         assert server.get("models", model["id"]) == model
         assert server.client.get(f"/models/{model['id']}/file").content == small.read_bytes()
-        assert (
-            zipfile.ZipFile(io.BytesIO(server.client.get(f"/builds/{build}/bundle").content)).testzip()
-            is None
-        )
         (disk / "filler").unlink()
         server.succeeded("conversions", server.post(f"/jobs/{asked.json()['id']}/retry")["id"])
         assert not list((disk / "scratch").glob("blob-*"))

@@ -1,7 +1,6 @@
 """Submits jobs while parts of the service are killed, then checks every job and every stored byte."""
 
 import io
-import itertools
 import random
 import signal
 import time
@@ -57,9 +56,13 @@ class Chaos:
                     connection.execute(text(statement))
             self._jobs = rounds * JOBS_IN_A_ROUND
             submitting = pool.submit(lambda: [self._submit_round(number) for number in range(rounds)])
-            self._strike(victims)
+            try:
+                self._strike(victims)
+                self._await_ended(self._jobs)
+            except BaseException:
+                self._team.client.close()  # this ends the submitting
+                raise
             submitting.result()
-            self._await_ended(self._jobs)
             return self._check()
 
     def _query(self, sql):
@@ -67,6 +70,11 @@ class Chaos:
             return connection.execute(text(sql)).all()
 
     def _count(self, *statuses):
+        # As Compose would, start again what found no database when it started. Any other ending is a fault.
+        for service in (self._team.api, *self._team.workers):
+            if service.process.poll() is not None:
+                assert "Cannot use the database" in service.log_path.read_text().splitlines()[-1]
+                service.start()
         found = dict(self._query("SELECT status, COUNT(*) FROM jobs GROUP BY status"))
         return sum(found.get(status, 0) for status in statuses)
 
@@ -156,7 +164,6 @@ class Chaos:
         self._restart(self._team.postgres.service, signal.SIGQUIT).ready()
 
     def _restart(self, service, number=signal.SIGKILL):
-        # As Compose would, start again whatever found no database when it started.
         service.stop(number)
         time.sleep(self._chance.uniform(0, 1.5))
         return service.start()
@@ -184,7 +191,7 @@ class Chaos:
                 self._services.blobs.copy(digest, io.BytesIO())
         scratch = self._services.settings.scratch
         eventually(lambda: not list(scratch.glob("job-*")), what="the jobs' folders to go")
-        for service in itertools.chain([self._team.api], self._team.workers):
+        for service in (self._team.api, *self._team.workers):
             service.ready()
         return tally
 
