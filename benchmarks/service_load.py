@@ -1,9 +1,10 @@
 """The API under 50 clients with 10,000 stored builds, and its memory during a 500 MB upload.
 
-python -m benchmarks.service_load [--seconds N] [--database-url URL --broker-url URL]
+python -m benchmarks.service_load [--seconds N] [--postgresql]
 
 Each client is a signed-in editor who makes two calls a second, whatever the answers' times, as a page that
 polls does. A call's time counts from when it was due. The stored builds are copies of one real build's row.
+The API and a worker run as in the compose file, with each request logged.
 """
 
 import argparse
@@ -15,17 +16,17 @@ import threading
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from datetime import timedelta
 from pathlib import Path
 
 import psutil
-from sqlalchemy import insert, select
+from sqlalchemy import insert, select, update
 
 from edgesmith_backend.services import Services
 from edgesmith_backend.settings import Settings
 from edgesmith_backend.tables import Build, Job, Model, new_id
-from tests.support.server import Server, running_server
+from tests.support.hosting import Team, running_postgres, running_team
 
 CLIENTS, CALLS_PER_SECOND = 50, 2
 MODELS, BUILDS = 200, 10_000
@@ -48,17 +49,21 @@ def store_copies(services: Services, table: type[Job], original: str, changes: l
     with services.engine.begin() as connection:
         for part in (Job.__table__, table.__table__):
             row = connection.execute(select(part).where(part.c.id == original)).one()._asdict()
-            rows = [row | {"id": new} for new in ids]
+            rows = [row | {"id": new, **({"report": None} if "report" in row else {})} for new in ids]
             for at, (copy, change) in enumerate(zip(rows, changes, strict=True)):
                 if part is Job.__table__:
                     copy["created_at"] = copy["changed_at"] = row["created_at"] - timedelta(minutes=at + 1)
                 else:
                     copy |= change
             connection.execute(insert(part), rows)
+        # Within the database, since a report is large.
+        source = Job.__table__.alias()
+        report = select(source.c.report).where(source.c.id == original).scalar_subquery()
+        connection.execute(update(Job).where(Job.id.in_(ids)).values(report=report))
     return ids
 
 
-def fill(server: Server, settings: Settings) -> tuple[dict[str, list], str]:
+def fill(server: Team, settings: Settings) -> tuple[dict[str, list], str]:
     """What the calls may name, and the token of a user who is no administrator."""
     model = server.succeeded("models", server.post("/examples/residual_int8")["id"])
     build = server.succeeded(
@@ -70,6 +75,10 @@ def fill(server: Server, settings: Settings) -> tuple[dict[str, list], str]:
             {"model_id": models[at % MODELS], "label": None if at % 50 else "main"} for at in range(BUILDS)
         ]
         builds = store_copies(services, Build, build["id"], changes)
+        if server.postgres:
+            # It does this by itself, but only within a minute of so sudden a change.
+            with services.engine.begin() as connection:
+                connection.exec_driver_sql("ANALYZE")
 
     user = {"name": f"load-{new_id()}", "password": new_id()}
     server.post("/users", json=user)
@@ -105,11 +114,11 @@ def one_client(
     return times
 
 
-def upload_growth(server: Server, folder: Path) -> int:
+def upload_growth(server: Team, folder: Path) -> int:
     """The most that the API's resident memory rises during an upload."""
     with (folder / "large.onnx").open("wb") as file:
         file.truncate(UPLOAD_BYTES)
-    process, done = psutil.Process(server.process.pid), threading.Event()
+    process, done = psutil.Process(server.api.process.pid), threading.Event()
     sizes = [process.memory_info().rss]
 
     def watch() -> None:
@@ -126,19 +135,23 @@ def upload_growth(server: Server, folder: Path) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30)
-    parser.add_argument("--database-url", help="of an empty database; by default SQLite")
-    parser.add_argument("--broker-url")
+    parser.add_argument("--postgresql", action="store_true", help="with Redis, in place of SQLite")
     arguments = parser.parse_args()
-    urls = {name: url for name in ("database_url", "broker_url") if (url := getattr(arguments, name))}
 
     times = defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder, running_server(folder, **urls) as server:
-        named, token = fill(server, Settings(data=Path(folder) / "data", **urls))
+    with (
+        running_postgres() if arguments.postgresql else nullcontext() as postgres,
+        tempfile.TemporaryDirectory() as folder,
+        running_team(folder, postgres) as server,
+    ):
+        server.add_worker("--queue", "general,cpu")
+        server.api.ready("Sign in")
+        named, token = fill(server, server.settings())
         # The first call of each kind compiles its queries.
         for path in CALLS.values():
             first = path.format(**{key: values[0] for key, values in named.items()})
             server.client.get(first, headers={"Authorization": f"Bearer {token}"}).raise_for_status()
-        process = psutil.Process(server.process.pid)
+        process = psutil.Process(server.api.process.pid)
         busy = sum(process.cpu_times()[:2])
         with ThreadPoolExecutor(CLIENTS) as pool:
             for calls in pool.map(

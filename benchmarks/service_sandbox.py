@@ -24,8 +24,12 @@ def main() -> None:
             target, _, preset = choice.partition(":")
             options = {"hardware": preset} if preset else {}
             built = build(server, model, target, **options)
-            run = server.succeeded("runs", server.post(f"/builds/{built['id']}/runs", json={"repeat": 1})["id"])
-            outside = edgesmith.compile(EXAMPLE.path, target=target, **options).run(arrays(server, run, "inputs"))
+            run = server.succeeded(
+                "runs", server.post(f"/builds/{built['id']}/runs", json={"repeat": 1})["id"]
+            )
+            outside = edgesmith.compile(EXAMPLE.path, target=target, **options).run(
+                arrays(server, run, "inputs")
+            )
             np.testing.assert_equal(arrays(server, run, "outputs"), outside)
             print(f"{choice}: the same outputs, on {run['report']['device']}", flush=True)
         assert "could not be filled" not in server.log, server.log

@@ -36,9 +36,10 @@ from edgesmith_backend.routers import (
 from edgesmith_backend.services import Services
 
 PREFIX = "/api/v1"
+# A request is matched against each in turn, so the most called come first.
 ROUTERS = (
-    health, sessions, users, projects, catalog, search, design, models, conversions, datasets, builds, bundles,
-    reports, runs, trials, comparisons, studies, jobs, events, operation,
+    jobs, builds, models, runs, health, sessions, users, projects, catalog, search, design, conversions, datasets,
+    bundles, reports, trials, comparisons, studies, events, operation,
 )  # fmt: skip
 
 

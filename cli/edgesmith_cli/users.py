@@ -1,18 +1,17 @@
 """`edgesmith users`: user administration on the server's own machine, with no need to sign in."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from edgesmith_cli.arguments import Json
 from edgesmith_cli.output import print_json, print_table, say
+from edgesmith_cli.serve import Data
 
 app = typer.Typer(help="Manage the server's users, straight in its database.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
-Data = Annotated[Path | None, typer.Option(help="The server's data folder.", show_default="as for serve")]
 
 # The commands import the service themselves, so that all others start quickly.
 

@@ -34,7 +34,9 @@ def test_the_image_has_the_packages_that_the_tests_run_with():
 
 
 def test_every_setting_is_in_the_manual():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("service.md", "hosting.md", "sandbox.md"))
+    manual = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("service.md", "hosting.md", "sandbox.md")
+    )
     assert [name for name in Settings.model_fields if f"EDGESMITH_{name.upper()}`" not in manual] == []
 
 

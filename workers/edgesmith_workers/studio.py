@@ -1,6 +1,7 @@
 """The API and the UI in this process, and a worker beside it unless workers run on their own."""
 
 import fcntl
+import gc
 import logging
 import signal
 import socket
@@ -70,6 +71,8 @@ def run_studio(
         else:
             stack.enter_context(embedded_worker(settings, lock))
         (log.info if settings.log_format == "json" else say)(_welcome(services, _url(listener)))
+        # A full collection would walk all that was imported, while every request waits.
+        gc.freeze()
         server.run([listener])
 
 

@@ -1,5 +1,6 @@
 """The work of `edgesmith backup`, `restore` and `clean`."""
 
+import zipfile
 from datetime import timedelta
 from pathlib import Path
 
@@ -23,6 +24,8 @@ def _existing(data: Path | None) -> Settings:
 def back_up(data: Path | None, path: Path) -> Manifest:
     if path.is_dir():
         raise OptionError(f"{path} is a folder. Name a file, such as {path / 'backup.zip'}.")
+    if path.exists() and not zipfile.is_zipfile(path):
+        raise OptionError(f"{path} exists and is not a backup. Name another file.")
     with connected(_existing(data)) as services:
         try:
             return write_backup(services, path)

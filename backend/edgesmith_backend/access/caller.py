@@ -1,13 +1,19 @@
 """The user behind a request, and their rights in projects."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 from fastapi import HTTPException
-from sqlalchemy import ColumnElement, SQLColumnExpression, select, true
+from sqlalchemy import ColumnElement, Select, SQLColumnExpression, bindparam, select, true
 from sqlalchemy.orm import Session
 
 from edgesmith_backend.tables import Comparison, Entity, Job, Member, Project, Role
+
+# Built once, as is `_project_of`: nearly every request runs them.
+_ROLE = select(Member.role).where(
+    Member.project_id == bindparam("project"), Member.user_id == bindparam("user")
+)
 
 
 def missing(table: type[Entity], row_id: str) -> HTTPException:
@@ -28,8 +34,7 @@ class Caller:
     def role(self, session: Session, project_id: str) -> Role | None:
         if self.admin:
             return Role.editor
-        own = (Member.project_id == project_id) & (Member.user_id == self.user_id)
-        return session.scalar(select(Member.role).where(own))
+        return session.connection().scalar(_ROLE, {"project": project_id, "user": self.user_id})
 
     def sees(self, project_id: SQLColumnExpression[str]) -> ColumnElement[bool]:
         if self.admin:
@@ -38,7 +43,9 @@ class Caller:
 
     def require(self, session: Session, table: type[Entity], row_id: str, needed: Role) -> None:
         """What lies in a project that the caller is not in looks as if it did not exist."""
-        project_id = _project_of(session, table, row_id) if is_id(row_id) else None
+        project_id = (
+            session.connection().scalar(_project_of(table), {"id": row_id}) if is_id(row_id) else None
+        )
         role = self.role(session, project_id) if project_id else None
         if role is None:
             raise missing(table, row_id)
@@ -52,15 +59,11 @@ class Caller:
             raise HTTPException(403, "Only an administrator may do this.")
 
 
-def _project_of(session: Session, table: type[Entity], row_id: str) -> str | None:
-    query: Any
+@functools.cache
+def _project_of(table: type[Entity]) -> Select[Any]:
     if table is Project:
-        query = select(Project.id).where(Project.id == row_id)
-    elif table is Comparison:
-        query = select(Comparison.project_id).where(Comparison.id == row_id)
-    else:
-        query = select(Job.project_id).where(Job.id == row_id)
-        if table is not Job:
-            query = query.where(Job.kind == table.__mapper__.polymorphic_identity)
-    project_id: str | None = session.scalar(query)
-    return project_id
+        return select(Project.id).where(Project.id == bindparam("id"))
+    if table is Comparison:
+        return select(Comparison.project_id).where(Comparison.id == bindparam("id"))
+    query = select(Job.project_id).where(Job.id == bindparam("id"))
+    return query if table is Job else query.where(Job.kind == table.__mapper__.polymorphic_identity)

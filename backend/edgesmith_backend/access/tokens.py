@@ -4,13 +4,16 @@ import hashlib
 import secrets
 from datetime import timedelta
 
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 from sqlalchemy.orm import Session
 
 from edgesmith_backend.tables import Token, TokenKind, User, now
 
 # The administrator whose tokens the server makes or is given when it starts. A migration adds the row.
 FIRST_USER = "0" * 32
+
+# Every request runs it, and building a query takes longer than running it.
+_HOLDER = select(Token, User).join(User, Token.user_id == User.id).where(Token.digest == bindparam("digest"))
 
 
 def digest(secret: str) -> str:
@@ -42,8 +45,7 @@ def replace_all(session: Session, secret: str) -> None:
 
 
 def holder(session: Session, secret: str) -> tuple[Token, User] | None:
-    query = select(Token, User).join(User, Token.user_id == User.id).where(Token.digest == digest(secret))
-    found = session.execute(query).first()
+    found = session.execute(_HOLDER, {"digest": digest(secret)}).first()
     if found is None or (found.Token.expires_at is not None and found.Token.expires_at <= now()):
         return None
     return found.Token, found.User

@@ -1,5 +1,6 @@
 """Dependencies and steps that the routers share. The guard has checked the ids in a path, but no others."""
 
+import functools
 import io
 from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
@@ -7,7 +8,7 @@ from urllib.parse import quote
 
 from fastapi import Depends, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import ColumnElement, Select, bindparam, func, select
 from sqlalchemy.orm import Session, undefer
 
 from edgesmith_backend.access.caller import Caller, is_id, missing
@@ -58,6 +59,18 @@ async def _caller(request: Request) -> Caller:
 CallerDep = Annotated[Caller, Depends(_caller)]
 
 
+# These two are built once, since building a query takes longer than running it.
+@functools.cache
+def _with_ids(table: type[Entity]) -> Select[Any]:
+    return select(table).where(table.id.in_(bindparam("ids", expanding=True)))
+
+
+@functools.cache
+def _with_id(table: type[Entity], with_report: bool) -> Select[Any]:
+    query = select(table).where(table.id == bindparam("id")).execution_options(populate_existing=True)
+    return query.options(undefer(table.report)) if with_report and issubclass(table, Job) else query
+
+
 class Paging:
     def __init__(
         self,
@@ -77,7 +90,7 @@ class Paging:
         # Ids first, so that the rows before the page are skipped in an index, and not read.
         ids = select(narrow.id).where(*filters).order_by(narrow.created_at.desc(), narrow.id.desc())
         page = self._session.scalars(ids.limit(self._limit).offset(self._offset)).all()
-        rows = {row.id: row for row in self._session.scalars(select(table).where(table.id.in_(page)))}
+        rows = {row.id: row for row in self._session.scalars(_with_ids(table), {"ids": page})}
         return {
             "items": [rows[row_id] for row_id in page if row_id in rows],
             "total": self._session.scalar(select(func.count()).select_from(narrow).where(*filters)),
@@ -144,10 +157,7 @@ def containing(text: str | None, *columns: Any) -> list[ColumnElement[bool]]:
 
 def find(session: Session, table: type[E], row_id: str, *, with_report: bool = False) -> E:
     """The row as it is now. A job's report comes in the same query, so that it agrees with the status."""
-    query: Select[Any] = select(table).where(table.id == row_id).execution_options(populate_existing=True)
-    if with_report and issubclass(table, Job):
-        query = query.options(undefer(table.report))
-    row: E | None = session.scalar(query) if is_id(row_id) else None
+    row: E | None = session.scalar(_with_id(table, with_report), {"id": row_id}) if is_id(row_id) else None
     if row is None:
         raise missing(table, row_id)
     return row
