@@ -15,6 +15,7 @@ from edgesmith_cli import opencl
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import BundlePath, Json
 from edgesmith_cli.output import print_json, print_table, say
+from edgesmith_cli.serve import job_isolation
 
 
 def doctor(
@@ -25,12 +26,14 @@ def doctor(
         opencl.run_self_test(device, as_json)
         return
     statuses = edgesmith.doctor()
+    isolation, described = job_isolation()
     if as_json:
-        print_json(targets=[status.model_dump(mode="json") for status in statuses])
+        print_json(targets=[status.model_dump(mode="json") for status in statuses], isolation=isolation)
         return
     for status in statuses:
         say(f"{status.name}: {'compiles and runs' if status.can_run else 'compiles, but cannot run here'}")
         say(f"  {status.summary}.\n  {status.detail}\n  Hardware presets: {', '.join(status.presets)}")
+    say(f"The server's sandbox:\n  {described}")
 
 
 def run(

@@ -11,7 +11,7 @@ from edgesmith.errors import EdgesmithError
 from edgesmith_cli import bundles, models, provenance, tta, users
 from edgesmith_cli.check import check
 from edgesmith_cli.exploration import explore
-from edgesmith_cli.serve import serve
+from edgesmith_cli.serve import backup, clean, restore, serve
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(serve)
@@ -27,6 +27,9 @@ app.add_typer(tta.app, name="tta")
 app.command()(provenance.rebuild)
 app.command("import-log")(provenance.import_log)
 app.add_typer(users.app, name="users")
+app.command()(backup)
+app.command()(restore)
+app.command()(clean)
 
 
 def _print_version(asked: bool) -> None:

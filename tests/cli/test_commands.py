@@ -68,7 +68,9 @@ def test_inspect_convert_and_doctor(cli, tmp_path):
         cli("inspect", tmp_path / "copy.nnef", "--json")["macs"] == cli("inspect", SHAPES, "--json")["macs"]
     )
     assert "picture" in cli("inspect", SHAPES)
-    assert [target["name"] for target in cli("doctor", "--json")["targets"]][:2] == ["cpu", "dsp"]
+    found = cli("doctor", "--json")
+    assert [target["name"] for target in found["targets"]][:2] == ["cpu", "dsp"]
+    assert set(found["isolation"]) == {"files", "network", "signals"}
 
 
 @pytest.mark.parametrize(
