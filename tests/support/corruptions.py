@@ -1,10 +1,12 @@
 """Seeded damage to each kind of file that users give. Anything but an EdgesmithError goes to the caller."""
 
 import json
+import os
 import random
 import re
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import edgesmith
 from edgesmith.descriptions import read_hardware
@@ -125,7 +127,10 @@ class Corruptions:
                 )
                 edgesmith.compile(model, path.stem, hardware=hardware)
         elif compiles:
-            edgesmith.compile(path, hardware="portable")
+            # A damaged size can make a valid model that is thousands of times larger, and rightly slow to compile.
+            edgesmith.inspect(path)
+            with mock.patch.dict(os.environ, EDGESMITH_MAX_TENSOR_BYTES="64M"):
+                edgesmith.compile(path, hardware="portable")
         else:
             edgesmith.inspect(path)
 
