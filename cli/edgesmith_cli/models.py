@@ -133,6 +133,7 @@ def compile_model(
 ) -> None:
     """Compile a model into a bundle of standalone code."""
     options = import_options(dim, shape, outputs, state)
+    earlier = edgesmith.Bundle.load(tuning).report.options if tuning else {}
     options |= {
         "hardware": hardware_option(hardware),
         "ram": ram,
@@ -140,7 +141,8 @@ def compile_model(
         "name": name,
         "threads": threads,
         "tune": tune,
-        "tuning": edgesmith.Bundle.load(tuning).report.options.get("tuning", {}) if tuning else {},
+        "tuning": earlier.get("tuning", {}),
+        "schedules": earlier.get("schedules"),
         "loadable": loadable,
         "device": device,
         "float16": float16,

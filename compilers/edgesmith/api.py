@@ -37,6 +37,7 @@ _BATCH_BYTES = 64 * 2**20
 _PARTICULAR = {
     "loadable": ("--loadable", ["dsp"]),
     "device": ("--device", ["opencl"]),
+    "schedules": ("--tuning from an opencl bundle", ["opencl"]),
     "float16": ("--float16", ["opencl"]),
     "scheduling": ("--no-scheduling", ["opencl"]),
     "simulate_cache": ("--simulate-cache", ["opencl"]),

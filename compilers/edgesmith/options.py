@@ -136,6 +136,11 @@ class CompileOptions(ImportOptions):
     tuning: dict[str, Annotated[int, Field(ge=0, lt=VARIANTS)]] = Field(
         default={}, description="Each layer's kernel variant, as an earlier tuned build's options hold it."
     )
+    schedules: dict[str, dict[str, Annotated[int, Field(ge=0, lt=2**53)]]] | None = Field(
+        default=None,
+        description="opencl: measured schedules, as an earlier build's options hold them. By default, those "
+        "saved for the device.",
+    )
     loadable: bool = Field(
         default=False, description="Write the model as two files that a generic runtime loads; dsp only."
     )
@@ -197,7 +202,7 @@ class CompileOptions(ImportOptions):
     def _check_baseline(self) -> Self:
         if not self.optimize and (self.ram or self.threads > 1):
             raise ValueError("-O0 neither fuses nor splits, so it cannot be given ram or threads")
-        if self.tune and (self.tuning or not self.optimize):
+        if self.tune and (self.tuning or self.schedules is not None or not self.optimize):
             raise ValueError("tune cannot be combined with tuning or -O0")
         if self.loadable and (not self.optimize or self.threads > 1):
             raise ValueError("a loadable model has one fixed runtime, so it cannot be given -O0 or threads")
