@@ -45,6 +45,7 @@ def test_a_long_graph_is_walked_and_folded_and_its_build_cancelled_and_retried(p
     expect(title).to_have_text("Output")
 
     button(page, "Fold blocks").click()
+    expect(button(page, "Open blocks")).to_be_visible()
     expect(canvas).to_have_attribute("aria-busy", "false")
     canvas.press("ArrowUp")
     expect(details).to_contain_text("100 nodes")

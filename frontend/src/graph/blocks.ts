@@ -66,7 +66,8 @@ function byRuns({ nodes }: GraphInfo): Block[] {
 
 export function findBlocks(graph: GraphInfo): Block[] {
   for (const find of [byName, byBranches, byRuns]) {
-    const blocks = find(graph);
+    // Folding nearly all of a graph into one box shows nothing.
+    const blocks = find(graph).filter((block) => size(block) <= Math.max(RUN, graph.nodes.length / 2));
     if (blocks.length > 0) return blocks;
   }
   return [];
