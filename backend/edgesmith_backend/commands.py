@@ -11,7 +11,6 @@ HARDWARE_FILE = "hardware.json"
 
 # Options that are maps: a flag for each entry.
 _PAIRS = {"dims": "--dim", "shapes": "--shape", "state": "--state", "pins": "--pin"}
-_WHEN_FALSE = {"optimize": "-O0", "bias_correction": "--no-bias-correction"}
 
 
 def cli_command(build: Build, model: Model) -> str:
@@ -20,7 +19,7 @@ def cli_command(build: Build, model: Model) -> str:
     if isinstance(options.get("hardware"), dict):
         lines.append(f"printf %s {shlex.quote(json.dumps(options['hardware']))} > {HARDWARE_FILE}")
         options["hardware"] = HARDWARE_FILE
-    if options.pop("tuning", None):
+    if options.pop("schedules", None) is not None or options.pop("tuning", None):
         lines.append("# EARLIER is the folder of this build's bundle, which holds its choice of kernels.")
         options["tuning"] = "EARLIER"
     options |= {"calibration": build.calibration_name, "validation": build.validation_name}
@@ -44,8 +43,10 @@ def _flags(options: dict[str, Any]) -> Iterator[str]:
         elif name == "keep_float":
             for node in value:
                 yield from (flag, node)
+        elif name == "opencl_features" and value == []:
+            yield from (flag, "none")
         elif isinstance(value, bool):
-            yield flag if value else _WHEN_FALSE[name]
+            yield flag if value else "-O0" if name == "optimize" else f"--no-{flag[2:]}"
         elif value is not None:
             yield from (flag, _text(value, ","))
 
