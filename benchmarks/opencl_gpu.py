@@ -22,7 +22,7 @@ import numpy as np
 
 import edgesmith
 from edgesmith.ir.interpreter import interpret
-from edgesmith.targets.opencl import target, tuning
+from edgesmith.targets.opencl import target
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 NETWORKS = {"mobilenet_v2": "MobileNetV2", "resnet18": "ResNet-18", "alexnet": "AlexNet", "vgg16": "VGG-16"}
@@ -65,8 +65,7 @@ def time_peer(name: str) -> dict[str, float]:
 
 def time_network(name: str, seconds: float) -> dict[str, Any]:
     model = edgesmith.load(EXAMPLES / f"{name}.nnl")
-    with mock.patch.object(tuning, "saved_schedules", return_value={}):
-        bundles = {"untuned": edgesmith.compile(model, "opencl")}
+    bundles = {"untuned": edgesmith.compile(model, "opencl", schedules={})}
     bundles["tuned"] = edgesmith.compile(model, "opencl", tune=seconds or None)
     inputs = bundles["tuned"].seeded_inputs()
     expected, found = interpret(model.graph, inputs)["scores"], {}

@@ -82,9 +82,7 @@ def time_table(results: dict[str, Any]) -> str:
 
 def simulate(name: str, preset: str, scheduling: bool) -> dict[str, float]:
     graph = prepare(edgesmith.load(EXAMPLES / f"{name}.nnl").graph)
-    # Without the device's name, no schedules that were tuned on this machine apply.
-    hardware = PRESETS[preset].model_copy(update={"device": ""})
-    context = Context(graph, hardware, CompileOptions(scheduling=scheduling), Buffers(Storages(graph)))
+    context = Context(graph, PRESETS[preset], CompileOptions(scheduling=scheduling), Buffers(Storages(graph)))
     launches = plan_launches(context)
     arena = Arena(launches, context)
     tally = replay(launches, arena, PRESETS["mobile"])

@@ -13,13 +13,11 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from unittest import mock
 
 import edgesmith
 from benchmarks import timing
 from benchmarks.opencl_gpu import EXAMPLES, NETWORKS
 from edgesmith.ir import Array
-from edgesmith.targets.opencl import tuning
 from tests.support.oracles import assert_matches, onnx_runtime
 
 ROUNDS = 3
@@ -50,8 +48,7 @@ def tinygrad_timer(path: Path, image: Array, expected: dict[str, Array], device:
 def measure(name: str, folder: Path) -> tuple[float, float, str]:
     model, path = edgesmith.load(EXAMPLES / f"{name}.nnl"), folder / "model.onnx"
     edgesmith.convert(model, path)
-    with mock.patch.object(tuning, "saved_schedules", return_value={}):
-        bundle = edgesmith.compile(model, "opencl")
+    bundle = edgesmith.compile(model, "opencl", schedules={})
     inputs = bundle.seeded_inputs()
     expected, result = onnx_runtime(path, inputs), bundle.measure(inputs, 1)
     assert_matches(result.outputs, expected)

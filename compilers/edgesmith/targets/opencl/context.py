@@ -1,7 +1,7 @@
 """What every stage of one compile may consult."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from edgesmith.ir import Graph, Tensor
 from edgesmith.options import CompileOptions, OpenClFeature
@@ -35,6 +35,23 @@ class Buffers:
         return {*self.storages.kept(), *self.of(self.storages.graph.given)}
 
 
+class Measured(Mapping[str, Mapping[str, int]]):
+    """What tuning found, by key. `used` gathers what a build looks up, which is all that it takes to repeat it."""
+
+    def __init__(self, known: Mapping[str, Mapping[str, int]] | None = None) -> None:
+        self._known = known or {}
+        self.used: dict[str, dict[str, int]] = {}
+
+    def __getitem__(self, key: str) -> Mapping[str, int]:
+        return self.used.setdefault(key, dict(self._known[key]))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._known)
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+
 @dataclass(frozen=True)
 class Context:
     graph: Graph
@@ -43,3 +60,4 @@ class Context:
     buffers: Buffers
     lean: bool = False  # no kernel may need scratch, so as to fit a budget
     features: frozenset[OpenClFeature] = frozenset()
+    measured: Measured = field(default_factory=Measured, compare=False)

@@ -1,9 +1,11 @@
 """The steps from a graph to an opencl bundle, and from the bundle to a run."""
 
 import importlib.metadata
+import logging
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from edgesmith.errors import BudgetError, OptionError, UnavailableError, UnsupportedError
 from edgesmith.ir import Graph
@@ -19,16 +21,17 @@ from edgesmith.targets.c.target import without_empty_ports
 from edgesmith.targets.opencl import devices, reporting, runner, tuning
 from edgesmith.targets.opencl.arena import Arena
 from edgesmith.targets.opencl.cache.replay import replay
-from edgesmith.targets.opencl.context import Buffers, Context
+from edgesmith.targets.opencl.context import Buffers, Context, Measured
 from edgesmith.targets.opencl.dependent.fusion import pairs_in
 from edgesmith.targets.opencl.dependent.schedule import is_scheduled, prepared, schedule
 from edgesmith.targets.opencl.hardware import PRESETS, OpenClHardware
 from edgesmith.targets.opencl.kernel import Kernel, Launch
 from edgesmith.targets.opencl.kernels.chain import chained
 from edgesmith.targets.opencl.kernels.choose import kernels_of, layers_of
-from edgesmith.targets.opencl.kernels.family import Schedule
 from edgesmith.targets.opencl.layer import features
 from edgesmith.targets.opencl.sources import Sources, pack_weights
+
+log = logging.getLogger(__name__)
 
 # Unless told otherwise, timing goes on for about this many multiply-accumulates.
 _TIMED_MACS = {"gpu": 2 * 10**11, "cpu": 5 * 10**9}
@@ -52,6 +55,11 @@ class OpenClTarget(Target[OpenClHardware]):
             native = PRESETS["mobile"].model_copy(update={"name": "native", "summary": summary})
         return {"native": native, **PRESETS}
 
+    def hardware(self, choice: str | Mapping[str, Any] | None) -> OpenClHardware:
+        """Only `native` starts this machine's runtime, which may be slow or broken."""
+        fixed = PRESETS.get(choice.lower()) if isinstance(choice, str) else None
+        return fixed or super().hardware(choice)
+
     def runner(self) -> tuple[bool, str]:
         try:
             return True, f"Devices, for --device: {devices.numbered(devices.list_devices())}."
@@ -65,7 +73,8 @@ class OpenClTarget(Target[OpenClHardware]):
         context = Context(graph, self._hardware_for(options), options, Buffers(Storages(graph)))
         notes = [*graph.notes]
         if options.tune:
-            notes.append(_tuned(context, request, options.tune))
+            _tune(context, request, options.tune)
+        context = _with_measurements(context)
         context = replace(context, features=features.wanted(context))
         if graph.directives:
             notes.append("The model's directives were not followed: opencl chooses its own fusion and tiles.")
@@ -74,6 +83,10 @@ class OpenClTarget(Target[OpenClHardware]):
             notes.append(
                 "To fit the budget, no layer uses Winograd's method or splits its sums over work-groups."
             )
+        if tuned := sum(launch.kernel.tuned for launch in sources.launches):
+            notes.append(f"{tuned} of {len(sources.launches)} launches have schedules that --tune measured.")
+        details = reporting.build_info(sources, _cache_misses(sources) if options.simulate_cache else None)
+        repeatable = options.model_copy(update={"tune": None, "schedules": context.measured.used})
         files = sources.runnable() | sources.rest()
         offsets = [
             {port.name: sources.arena.place(port.tensor).offset for port in side}
@@ -85,7 +98,7 @@ class OpenClTarget(Target[OpenClHardware]):
             model=request.model,
             target=self.name,
             hardware=context.hardware.model_dump(mode="json"),
-            options=options.model_dump(mode="json"),
+            options=repeatable.model_dump(mode="json"),
             inputs=[port_info(port, offsets[0].get(port.name, 0)) for port in ported.inputs],
             outputs=[port_info(port, offsets[1].get(port.name, 0)) for port in ported.outputs],
             macs=graph.macs,
@@ -98,7 +111,7 @@ class OpenClTarget(Target[OpenClHardware]):
             graph=graph_info(graph),
             notes=notes,
             files=sorted(files),
-            opencl=reporting.build_info(sources, _cache_misses(sources) if options.simulate_cache else None),
+            opencl=details,
         )
         return Build(files, report)
 
@@ -118,19 +131,24 @@ class OpenClTarget(Target[OpenClHardware]):
         )
 
     def _hardware_for(self, options: CompileOptions) -> OpenClHardware:
-        hardware = self.hardware(options.hardware)
-        if options.device and hardware.name == "native":
+        # A description that is spelt out, as a manifest's is, needs no device.
+        if options.device and str(options.hardware or "native").lower() == "native":
             return devices.chosen_device(devices.device_choice(options.device)).hardware()
-        return hardware
+        return self.hardware(options.hardware)
 
 
 def plan_launches(context: Context) -> list[Launch]:
-    tuned = tuning.saved_schedules(context.hardware.device)
-    return schedule(_kernels(context, tuned), context, tuned)
+    return schedule(_kernels(context), context, context.measured)
 
 
-def _kernels(context: Context, tuned: Mapping[str, Schedule]) -> list[Kernel]:
-    layers = layers_of(prepared(context))
+def _with_measurements(context: Context) -> Context:
+    given = context.options.schedules
+    known = tuning.saved_schedules(context.hardware.device) if given is None else given
+    return replace(context, measured=Measured(known))
+
+
+def _kernels(context: Context) -> list[Kernel]:
+    layers, tuned = layers_of(prepared(context)), context.measured
     return chained([kernel for layer in layers for kernel in kernels_of(layer, context, tuned)], context)
 
 
@@ -159,13 +177,14 @@ def _check_options(options: CompileOptions) -> None:
         raise OptionError("An OpenCL device uses all its cores. Leave out --threads.")
     if options.tuning:
         raise OptionError(
-            "opencl keeps what --tune finds for each device, and uses it again. Leave out --tuning."
+            "These choices were tuned for another target. Give --tuning an opencl bundle, or leave it out."
         )
     if options.float16 and not options.optimize:
         raise OptionError("Only tuned kernels take float16, so it cannot be combined with -O0.")
 
 
-def _tuned(context: Context, request: Request, seconds: float) -> str:
+def _tune(context: Context, request: Request, seconds: float) -> None:
+    """Adds to what is saved for the device."""
     choice = devices.device_choice(context.options.device)
     device = devices.chosen_device(choice)
     if context.hardware.device != device.hardware().device:
@@ -174,18 +193,18 @@ def _tuned(context: Context, request: Request, seconds: float) -> str:
             "Leave out --hardware, or --tune."
         )
     start = time.monotonic()
-    note = tuning.tune(context, choice, seconds * _LAYERS_SHARE)
+    log.info("%s", tuning.tune(context, choice, seconds * _LAYERS_SHARE))
     if is_scheduled(context):
-        tuned = tuning.saved_schedules(context.hardware.device)
-        searches = tuning.searches_among(pairs_in(_kernels(context, tuned), context).values(), tuned)
+        context = _with_measurements(context)
+        searches = tuning.searches_among(pairs_in(_kernels(context), context).values(), context.measured)
         if (left := start + seconds * _PAIRS_SHARE - time.monotonic()) > 0:
             tuning.search_all(searches, context, choice, left)
             tuning.save(searches, context.hardware.device)
     if context.options.opencl_features is None:
+        context = _with_measurements(context)
         features.measure(
             context, choice, device.features, start + seconds, lambda form: _fitted(form, request)
         )
-    return note
 
 
 def _fitted(context: Context, request: Request) -> Sources:

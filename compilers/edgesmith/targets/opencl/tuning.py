@@ -110,7 +110,7 @@ def searches_among(found: Iterable[Family], saved: Mapping[str, Schedule]) -> li
 
 
 def tune(context: Context, device: str, seconds: float) -> str:
-    """Saves the fastest schedules, and returns a note."""
+    """Saves the fastest schedules, and returns a line for the log."""
     searches = searches_of(context)
     search_all(searches, context, device, seconds)
     path = save(searches, context.hardware.device)

@@ -106,7 +106,7 @@ def _nanoseconds(program: runner.Installed, inputs: bytes) -> int:
 
 
 def _measured(context: Context) -> Mapping[str, int]:
-    saved = tuning.saved_schedules(context.hardware.device).get(_key(context), {})
+    saved = context.measured.get(_key(context), {})
     return saved if _PLAIN in saved else {}
 
 
