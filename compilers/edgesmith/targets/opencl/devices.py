@@ -17,7 +17,8 @@ from edgesmith.targets.opencl.sources import HOST, LIBRARY, read_files
 INSTALL = (
     "Install your GPU's OpenCL driver, or PoCL: sudo apt-get install pocl-opencl-icd ocl-icd-opencl-dev."
 )
-_FLAGS = ("-std=c11", "-O1", "-g0", "-I.")
+# With __AVX__, OpenCL's header includes all of x86's intrinsics, which take longer to compile than the program.
+_FLAGS = ("-std=c11", "-O1", "-g0", "-I.", "-U__AVX__")
 _LINK = ("-framework", "OpenCL") if sys.platform == "darwin" else ("-lOpenCL",)
 _PROBE_SECONDS = 60
 

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import tempfile
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -55,21 +56,28 @@ def self_test(device: str | None = None) -> SelfTest:
     sources = sorted(PROGRAMS.glob("*.c"))
     files = read_files(*LIBRARY, *sources, PROGRAMS / "sample.h", PROGRAMS / "samples.def")
     program = devices.host_program(files, [path.name for path in sources])
-    listed = re.findall(r"SAMPLE\((\w+), (\w+)\)", files["samples.def"].decode())
-    results = [_try_sample(program, name, feature, choice) for name, feature in listed]
+    listed = dict(re.findall(r"SAMPLE\((\w+), (\w+)\)", files["samples.def"].decode()))
+    results = [_try_sample(program, name, listed, choice) for name in listed]
     passed = not any(result.errors for result in results)
     return SelfTest(
         device=chosen.name, platform=chosen.platform, driver=chosen.driver, passed=passed, samples=results
     )
 
 
-def _try_sample(program: Path, name: str, feature: str, device: str) -> SampleResult:
-    errors = []
+def _kernels(listed: Mapping[str, str], features: Container[str]) -> bytes:
+    """Samples that are built with the same options share a source, which the runtime then compiles only once."""
+    own = [PROGRAMS / f"{name}.cl" for name, feature in listed.items() if feature in features]
+    return b"".join(path.read_bytes() for path in (layer.KERNEL_HEADER, *own))
+
+
+def _try_sample(program: Path, name: str, listed: Mapping[str, str], device: str) -> SampleResult:
+    """`listed` has every sample's feature."""
+    feature, errors = listed[name], []
     with tempfile.TemporaryDirectory(prefix="edgesmith-") as folder:
         kernels = Path(folder) / f"{name}.cl"
-        kernels.write_bytes(layer.KERNEL_HEADER.read_bytes() + (PROGRAMS / kernels.name).read_bytes())
 
         def attempt(mode: str) -> Outcome:
+            kernels.write_bytes(_kernels(listed, _LOWERABLE if mode == "lowered" else [feature]))
             try:
                 done = subprocess.run(
                     [program, name, device, mode, kernels], capture_output=True, text=True, errors="replace",
