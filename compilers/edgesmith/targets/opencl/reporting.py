@@ -142,7 +142,7 @@ def run_report(report: Report, device: Device, times: Times, samples: int) -> Ru
         samples=samples,
         repeat=runs,
         steps=[
-            StepTime(name=step.name, op=step.op, latency_ms=taken / 1e3, counters={})
+            StepTime(name=step.name, op=step.op, latency_ms=taken / 1e3, counters={"launches": 1})
             for step, taken in zip(report.steps, durations, strict=True)
         ],
         opencl=OpenClRun(

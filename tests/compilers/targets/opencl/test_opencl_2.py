@@ -68,8 +68,8 @@ def test_a_cnn_is_enqueued_from_a_device_that_has_only_opencl_1_2():
 
 
 def test_a_feature_is_on_by_default_only_where_it_measured_faster(monkeypatch):
-    def used():
-        report = edgesmith.compile(cnn(), "opencl", hardware="h100").report
+    def used(**options):
+        report = edgesmith.compile(cnn(), "opencl", hardware="h100", **options).report
         return [each.feature for each in report.opencl.features if each.used]
 
     monkeypatch.setattr(tuning, "saved_schedules", lambda device: {})
@@ -78,6 +78,7 @@ def test_a_feature_is_on_by_default_only_where_it_measured_faster(monkeypatch):
     monkeypatch.setattr(features, "_key", lambda context: "features")
     monkeypatch.setattr(tuning, "saved_schedules", lambda device: {"features": times})
     assert used() == ["svm"]
+    assert used(schedules={}) == []
 
 
 def test_the_report_says_when_no_kernels_could_use_a_pipe():

@@ -1,6 +1,7 @@
 """The opencl target as a user meets it, on PoCL."""
 
 import json
+import shutil
 import subprocess
 
 import numpy as np
@@ -9,8 +10,10 @@ import pytest
 import edgesmith
 from edgesmith.errors import BudgetError, OptionError, UnavailableError
 from edgesmith.ir import Window
+from edgesmith.ir.interpreter import interpret
 from edgesmith.targets.opencl import tuning
-from tests.support.layers import Layers, check, random_inputs
+from edgesmith_cli.main import main
+from tests.support.layers import Layers, random_inputs
 from tests.support.opencl_models import oclgrind
 from tests.support.oracles import assert_matches, litert
 
@@ -37,6 +40,7 @@ def test_an_int8_model_is_bit_exact_with_litert_and_its_bundle_stands_alone(corp
 
     run = bundle.measure(inputs, 3).report
     assert run.opencl.cached_binary
+    assert sum(step.counters["launches"] for step in run.steps) == run.counters["launches"]
     assert [event.step for event in run.opencl.timeline] == list(range(len(bundle.report.steps)))
     assert all(event.duration_us > 0 for event in run.opencl.timeline)
     assert sum(step.macs for step in bundle.report.steps) == bundle.report.macs
@@ -64,10 +68,40 @@ def test_state_is_kept_between_runs_until_a_reset(tmp_path):
     np.testing.assert_array_equal([*in_a_row, later, afresh], [(2 + n * x) * x for n in (1, 2, 3, 1)])
 
 
+@pytest.mark.parametrize("tuned_first", [True, False])
+def test_a_bundle_is_made_again_whatever_the_machine_has_tuned(tuned_first, saved, tmp_path, monkeypatch):
+    path, first, second = tmp_path / "conv.onnx", tmp_path / "first", tmp_path / "second"
+    edgesmith.convert(one_convolution(8, 8), path)
+
+    def slowest_wins(trials, *_):
+        for search, at in trials:
+            search.microseconds[at] = 1 / (at + 1)
+
+    monkeypatch.setattr(tuning, "_time_trials", slowest_wins)
+    options = {"device": "0", "opencl_features": []}
+    bundle = edgesmith.compile(path, "opencl", tune=0.01 if tuned_first else None, **options)
+    bundle.save(first)
+    assert any(launch.tuned for launch in bundle.report.opencl.launches) == tuned_first
+    if tuned_first:
+        shutil.rmtree(saved)
+    else:
+        edgesmith.compile(path, "opencl", tune=0.01, **options)
+
+    flags = f"--target opencl --device 0 --opencl-features none --tuning {first} -o {second}"
+    with pytest.raises(SystemExit, match="0"):
+        main(["compile", str(path), *flags.split()])
+    assert edgesmith.Bundle.load(second).to_zip() == bundle.to_zip()
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(first))  # no device
+    assert edgesmith.rebuild(first, path).to_zip() == bundle.to_zip()
+
+
 def test_tuning_is_saved_for_the_device_and_used_again(saved):
     model = one_convolution(8, 8)
     assert not edgesmith.compile(model, "opencl").report.opencl.launches[0].tuned
-    tuned = check(model, target="opencl", tune=0.01).report.opencl.launches[0]
+    bundle = edgesmith.compile(model, "opencl", tune=0.01)
+    with oclgrind():
+        assert_matches(bundle.run(random_inputs(model)), interpret(model.graph, random_inputs(model)))
+    tuned = bundle.report.opencl.launches[0]
     (file,) = saved.iterdir()
     assert tuned.tuned
     assert list(json.loads(file.read_text()).values()) == [tuned.schedule]
