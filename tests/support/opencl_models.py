@@ -153,6 +153,7 @@ def arithmetic():
             ops.Dequantize(),
             b.add(ops.Lookup(), steps, b.constant(np.arange(256)[::-1] - 128, np.int8), quant=quant),
         ),
+        b.add(ops.Interpolate(-8192, 11), wide, b.constant(b.random.integers(-9999, 9999, 9), np.int16)),
         b.add(ops.QuantSoftmax(), steps, quant=Quant.of(1 / 256, -128)),
         *(b.add(ops.FixedSquash(name), wide) for name in ("sigmoid", "tanh")),
         b.add(ops.Couple(), b.binary("add", chances, b.constant(20 * np.eye(3)))),
