@@ -1,13 +1,16 @@
 """A real server on a small file system of its own, which is mounted in a namespace that ends with it."""
 
-import errno
+import os
+import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.support.server import running_server
+from edgesmith_backend.disk import RESERVE_BYTES
+from tests.support.server import eventually, running_server
 from tests.support.service import save_small_model
 from tests.workers.calls import CACHED_BYTECODE, build
 
@@ -15,11 +18,23 @@ MOUNT = 'mkdir -p data && mount -t tmpfs -o size=32m tmpfs data && exec "$@"'
 LAUNCHER = ["unshare", "--map-root-user", "--mount", "sh", "-c", MOUNT, "sh"]
 
 
-def fill(path):
-    with path.open("wb", buffering=0) as file, pytest.raises(OSError) as full:
-        while True:
-            file.write(bytes(1 << 20))
-    assert full.value.errno == errno.ENOSPC
+def fill(disk):
+    """In one step: a program that went on writing would take the reserve too."""
+    reserve = disk / "reserve"
+
+    def has_reserve():
+        with suppress(FileNotFoundError):
+            return reserve.stat().st_size == RESERVE_BYTES
+
+    eventually(has_reserve, what="the reserve to be taken again")
+    with (disk / "filler").open("wb") as file:
+
+        def takes_the_rest():
+            with suppress(OSError):  # the database has grown meanwhile
+                os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(disk).free)
+                return True
+
+        eventually(takes_the_rest)
 
 
 def test_a_full_disk_fails_jobs_clearly_and_harms_nothing(tmp_path):
@@ -33,7 +48,8 @@ def test_a_full_disk_fails_jobs_clearly_and_harms_nothing(tmp_path):
     with running_server(tmp_path, launcher=LAUNCHER, variables=CACHED_BYTECODE, lease_seconds=4) as server:
 
         def convert(model):
-            return server.client.post(f"/models/{model}/conversions", json={"format": "onnx"})
+            answer = server.client.post(f"/models/{model}/conversions", json={"format": "onnx"})
+            return None if answer.status_code == 507 else answer.raise_for_status()
 
         def assert_failed_for_space(kind, job):
             ended = server.wait(kind, job)
@@ -48,9 +64,8 @@ def test_a_full_disk_fails_jobs_clearly_and_harms_nothing(tmp_path):
 
         # Now another program takes the last byte. Until the reserve is given up, a request may be refused.
         disk = Path(f"/proc/{server.process.pid}/root{tmp_path}/data")
-        fill(disk / "filler")
-        while (asked := convert(model["id"])).status_code != 201:
-            assert asked.status_code == 507, asked.text
+        fill(disk)
+        asked = eventually(lambda: convert(model["id"]), what="room for a row")
         assert_failed_for_space("conversions", asked.json()["id"])
         assert server.client.post("/models", files={"file": b"new"}).status_code == 507
 
