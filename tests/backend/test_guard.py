@@ -4,6 +4,7 @@ import re
 import pytest
 
 from tests.support.server import TOKEN
+from tests.support.service import all_rows
 
 
 def operations(app):
@@ -88,5 +89,5 @@ def test_uploads_and_json_have_limits_of_their_own(api):
 
 def test_the_token_is_stored_only_as_a_hash(api, services):
     assert api.get("/models").status_code == 200
-    stored = b"".join(path.read_bytes() for path in services.settings.data.glob("edgesmith.db*"))
-    assert stored and TOKEN.encode() not in stored
+    rows = all_rows(services)
+    assert rows["tokens"] and TOKEN not in repr([list(row) for table in rows.values() for row in table])
