@@ -12,24 +12,33 @@ NODE_MODULES := frontend/node_modules/.package-lock.json
 UI := backend/edgesmith_backend/static/index.html
 UI_SOURCES := $(shell find frontend -name node_modules -prune -o -name generated -prune -o -type f -print)
 
-.PHONY: run test lint ui openapi
+.PHONY: run test test-programs lint lint-python lint-frontend ui openapi
+
+# The tests start many processes, and each would compile all that it imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 run: $(VENV)/.installed $(UI)
 	@sh scripts/apt-install.sh $(RUN_PACKAGES)
 	@exec $(BIN)/edgesmith serve $(ARGS)
 
-test: lint $(UI)
+test:
+	@$(MAKE) --no-print-directory --jobs 3 test-programs lint $(UI)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+test-programs: | $(BIN)/pip
 	@sh scripts/apt-install.sh $(TEST_PACKAGES)
 	@sh scripts/conda-install.sh $(abspath $(VENV))/tools docker-compose rclone
-	@# Many tests start a process, which must not compile the sources again where Python writes no bytecode.
-	@$(BIN)/python -m compileall -q backend cli compilers migrations workers
-	$(BIN)/pytest -n 2 $(ARGS)
 
-lint: $(VENV)/.installed-test $(NODE_MODULES)
+lint: lint-python lint-frontend
+
+lint-python: $(VENV)/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# After the UI, since both write the generated client.
+lint-frontend: $(UI)
 	cd frontend && npm run lint && npm run typecheck
 
 ui: $(UI)
@@ -49,7 +58,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	@touch $@
 
 $(VENV)/.installed-test: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[test]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable '.[test]'
 	@touch $@ $(VENV)/.installed
 
 $(NODE_MODULES): frontend/package.json frontend/package-lock.json
