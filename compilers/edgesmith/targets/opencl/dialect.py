@@ -24,4 +24,5 @@ class OpenClEmitter(Emitter):
         return super().literal(value, dtype).replace("ll", "l")
 
     def failure(self) -> str:
-        return f"{self.views[STATUS].store('0', 'ES_BAD_INDEX')} return;"
+        """Many work-items may fail at once."""
+        return f"atomic_xchg({self.views[STATUS].pointer}, ES_BAD_INDEX); return;"

@@ -65,10 +65,12 @@ def test_an_index_from_data_is_checked():
     b = Layers(0, "float32")
     model = b.model(b.add(ops.Gather(0), b.constant([10.0, 20.0, 30.0]), b.input("at", (2,), np.int64)))
     with oclgrind():
-        bundle = edgesmith.compile(model, "opencl")
+        bundle = edgesmith.compile(model, "opencl", hardware="mobile")
         assert bundle.run({"at": [-3, 2]})["out0"].tolist() == [10, 30]
         with pytest.raises(DataError, match="outside"):
             bundle.run({"at": [0, 2**32]})
+        with pytest.raises(DataError, match="outside"):
+            bundle.run({"at": [3, -4]})
 
 
 def test_float16_halves_weights_and_activations():
