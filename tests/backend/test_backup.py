@@ -86,3 +86,11 @@ def test_a_mistyped_folder_is_not_backed_up(tmp_path):
     with pytest.raises(OptionError, match="no Edgesmith database"):
         upkeep.back_up(tmp_path / "typo", tmp_path / "backup.zip")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_backup_replaces_no_file_but_a_backup(backup, services):
+    other = altered(backup, lambda name, content: content if name == "manifest.json" else None)
+    content = other.read_bytes()
+    with pytest.raises(OptionError, match="is not a backup"):
+        upkeep.back_up(services.settings.data, other)
+    assert other.read_bytes() == content and upkeep._is_backup(backup)

@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from edgesmith.errors import OptionError
-from edgesmith_backend.backup.layout import Manifest
+from edgesmith_backend.backup.layout import Manifest, table_member
 from edgesmith_backend.backup.reading import restore_backup
 from edgesmith_backend.backup.writing import write_backup
 from edgesmith_backend.collection import Removed, collect
@@ -21,10 +21,19 @@ def _existing(data: Path | None) -> Settings:
     return settings
 
 
+def _is_backup(path: Path) -> bool:
+    """Bundles, data sets and `.npz` files are zips too."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return table_member("jobs") in archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
 def back_up(data: Path | None, path: Path) -> Manifest:
     if path.is_dir():
         raise OptionError(f"{path} is a folder. Name a file, such as {path / 'backup.zip'}.")
-    if path.exists() and not zipfile.is_zipfile(path):
+    if path.exists() and not _is_backup(path):
         raise OptionError(f"{path} exists and is not a backup. Name another file.")
     with connected(_existing(data)) as services:
         try:
