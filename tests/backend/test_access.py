@@ -201,3 +201,12 @@ def test_pages_and_answers_carry_a_content_security_policy(api):
     )
     assert "default-src 'self'" in page and not re.search(r"script-src|unsafe-eval|http", page)
     assert "default-src 'none'" in answer and "sandbox" in answer
+
+
+def test_a_repeated_key_does_not_show_a_project_that_its_maker_has_left(api):
+    ada = add_user(api, "ada")
+    request = {"json": {"name": "Ours"}, "headers": {"Idempotency-Key": "once"}}
+    project = created(ada.post("/projects", **request))["id"]
+    assert created(ada.post("/projects", **request))["id"] == project
+    assert api.delete(f"/projects/{project}/members/ada").status_code == 204
+    refused(ada.post("/projects", **request), 404)

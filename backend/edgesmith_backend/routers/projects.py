@@ -39,7 +39,10 @@ def create_project(
 ) -> ProjectItem:
     """The caller becomes its editor."""
     project = Project(**body.model_dump(), members=[Member(user_id=caller.user_id, role=Role.editor)])
-    return _item(session, caller, maker.store(project, body))
+    project = maker.store(project, body)
+    # A repeated key gives the earlier project, which the caller may have left since.
+    caller.require(session, Project, project.id, Role.viewer)
+    return _item(session, caller, project)
 
 
 @router.get("/projects")
