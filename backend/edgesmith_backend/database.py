@@ -6,7 +6,7 @@ from sqlalchemy import Engine, create_engine, event
 
 SQLITE_BUSY_SECONDS = 30
 CONNECT_SECONDS = 10
-# Kept open, since PostgreSQL starts a process for each new connection.
+# Kept open, since PostgreSQL starts a process for each new connection, and SQLite an empty cache.
 POOLED = 20
 
 
@@ -20,7 +20,8 @@ def make_engine(url: str) -> Engine:
             pool_size=POOLED,
             max_overflow=-1,
         )
-    engine = create_engine(url, connect_args={"timeout": SQLITE_BUSY_SECONDS}, max_overflow=-1)
+    waiting = {"timeout": SQLITE_BUSY_SECONDS}
+    engine = create_engine(url, connect_args=waiting, pool_size=POOLED, max_overflow=-1)
     event.listen(engine, "connect", _prepare_sqlite)
     return engine
 

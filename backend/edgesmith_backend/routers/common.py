@@ -2,11 +2,13 @@
 
 import functools
 import io
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
+from anyio import CancelScope
 from fastapi import Depends, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, StreamingResponse
 from sqlalchemy import ColumnElement, Select, bindparam, func, select
 from sqlalchemy.orm import Session, undefer
@@ -15,7 +17,7 @@ from edgesmith_backend.access.caller import Caller, is_id, missing
 from edgesmith_backend.schemas.common import ONE_LINE
 from edgesmith_backend.services import Services
 from edgesmith_backend.storage import CHUNK_BYTES
-from edgesmith_backend.tables import UNFINISHED, Dataset, Entity, Job, Model, Project, Role, Status
+from edgesmith_backend.tables import UNFINISHED, Build, Dataset, Entity, Job, Model, Project, Role, Status
 
 E = TypeVar("E", bound=Entity)
 
@@ -43,9 +45,14 @@ async def _services(request: Request) -> Services:
 ServicesDep = Annotated[Services, Depends(_services)]
 
 
-def _session(services: ServicesDep) -> Iterator[Session]:
-    with services.sessions() as session:
+async def _session(services: ServicesDep) -> AsyncIterator[Session]:
+    """Dependencies that touch no database are async, since each visit to a thread takes longer than they do."""
+    session = services.sessions()
+    try:
         yield session
+    finally:
+        with CancelScope(shield=True):
+            await run_in_threadpool(session.close)
 
 
 SessionDep = Annotated[Session, Depends(_session, scope="function")]
@@ -59,10 +66,20 @@ async def _caller(request: Request) -> Caller:
 CallerDep = Annotated[Caller, Depends(_caller)]
 
 
-# These two are built once, since building a query takes longer than running it.
+# These are built once, since building a query takes longer than running it.
 @functools.cache
 def _with_ids(table: type[Entity]) -> Select[Any]:
     return select(table).where(table.id.in_(bindparam("ids", expanding=True)))
+
+
+@functools.cache
+def _columns_with_ids(table: type[Entity]) -> Select[Any]:
+    columns = [
+        getattr(table, each.key).label(each.key)
+        for each in table.__mapper__.column_attrs
+        if not each.deferred
+    ]
+    return select(*columns).select_from(table).where(table.id.in_(bindparam("ids", expanding=True)))
 
 
 @functools.cache
@@ -71,13 +88,12 @@ def _with_id(table: type[Entity], with_report: bool) -> Select[Any]:
     return query.options(undefer(table.report)) if with_report and issubclass(table, Job) else query
 
 
+Limit = Annotated[int, Query(ge=1, le=200)]
+Offset = Annotated[int, Query(ge=0, lt=1 << 31)]
+
+
 class Paging:
-    def __init__(
-        self,
-        session: SessionDep,
-        limit: Annotated[int, Query(ge=1, le=200)] = 50,
-        offset: Annotated[int, Query(ge=0, lt=1 << 31)] = 0,
-    ) -> None:
+    def __init__(self, session: Session, limit: int, offset: int) -> None:
         self._session = session
         self._limit = limit
         self._offset = offset
@@ -90,16 +106,30 @@ class Paging:
         # Ids first, so that the rows before the page are skipped in an index, and not read.
         ids = select(narrow.id).where(*filters).order_by(narrow.created_at.desc(), narrow.id.desc())
         page = self._session.scalars(ids.limit(self._limit).offset(self._offset)).all()
-        rows = {row.id: row for row in self._session.scalars(_with_ids(table), {"ids": page})}
+        rows = self._rows(table, page)
+        is_last = len(page) < self._limit and (page or not self._offset)
+        count = select(func.count()).select_from(narrow).where(*filters)
         return {
             "items": [rows[row_id] for row_id in page if row_id in rows],
-            "total": self._session.scalar(select(func.count()).select_from(narrow).where(*filters)),
+            "total": self._offset + len(page) if is_last else self._session.scalar(count),
             "limit": self._limit,
             "offset": self._offset,
         }
 
+    def _rows(self, table: type[Entity], ids: Sequence[str]) -> Mapping[str, object]:
+        """The lists that pages poll are of plain columns, and come several times faster without objects."""
+        if table not in (Build, Job, Model):
+            return {row.id: row for row in self._session.scalars(_with_ids(table), {"ids": ids})}
+        result = self._session.connection().execute(_columns_with_ids(table), {"ids": ids})
+        names = list(result.keys())
+        return {row.id: dict(zip(names, row, strict=True)) for row in result.all()}
 
-PagingDep = Annotated[Paging, Depends()]
+
+async def _paging(session: SessionDep, limit: Limit = 50, offset: Offset = 0) -> Paging:
+    return Paging(session, limit, offset)
+
+
+PagingDep = Annotated[Paging, Depends(_paging)]
 
 
 class Listing(Paging):
@@ -107,12 +137,12 @@ class Listing(Paging):
 
     def __init__(
         self,
-        session: SessionDep,
-        caller: CallerDep,
-        project_id: Text = None,
-        status: Status | None = None,
-        limit: Annotated[int, Query(ge=1, le=200)] = 50,
-        offset: Annotated[int, Query(ge=0, lt=1 << 31)] = 0,
+        session: Session,
+        caller: Caller,
+        project_id: str | None,
+        status: Status | None,
+        limit: int,
+        offset: int,
     ) -> None:
         super().__init__(session, limit, offset)
         self._caller = caller
@@ -140,7 +170,18 @@ class Listing(Paging):
         return [column == row_id]
 
 
-ListingDep = Annotated[Listing, Depends()]
+async def _listing(
+    session: SessionDep,
+    caller: CallerDep,
+    project_id: Text = None,
+    status: Status | None = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
+) -> Listing:
+    return Listing(session, caller, project_id, status, limit, offset)
+
+
+ListingDep = Annotated[Listing, Depends(_listing)]
 
 
 def equal(*pairs: tuple[Any, str | None]) -> list[ColumnElement[bool]]:

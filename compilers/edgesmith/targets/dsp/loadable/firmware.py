@@ -64,7 +64,8 @@ def execute(
     try:
         return protocol.execute(command, build.report, job, repeat, preamble=model)
     except ToolchainError as error:
-        if cause := _REFUSALS.get(error.details.get("program_status", 0)):
+        status = error.details.get("program_status")
+        if isinstance(status, int) and (cause := _REFUSALS.get(status)):
             raise BundleError(
                 f"The loader refuses {' and '.join(names)}: {cause}. Compile the model again."
             ) from None
