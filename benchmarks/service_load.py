@@ -9,6 +9,7 @@ The API and a worker run as in the compose file, with each request logged.
 
 import argparse
 import http.client
+import os
 import random
 import statistics
 import tempfile
@@ -23,6 +24,7 @@ from pathlib import Path
 import psutil
 from sqlalchemy import insert, select, update
 
+from benchmarks.timing import publish
 from edgesmith_backend.services import Services
 from edgesmith_backend.settings import Settings
 from edgesmith_backend.tables import Build, Job, Model, new_id
@@ -163,11 +165,20 @@ def main() -> None:
         growth = upload_growth(server, Path(folder))
 
     slowest = {name: statistics.quantiles(times[name], n=20)[-1] for name in CALLS}
-    print("| Call | Calls | Median (ms) | 95th percentile (ms) |\n| --- | ---: | ---: | ---: |")
-    for name, tail in slowest.items():
-        print(f"| {name} | {len(times[name])} | {statistics.median(times[name]):.0f} | {tail:.0f} |")
-    print(f"\nThe API took {1000 * busy / sum(map(len, times.values())):.1f} ms of CPU time a call.")
-    print(f"A 500 MB upload added {growth / 10**6:.0f} MB to its memory. All figures are measured.")
+    calls = sum(map(len, times.values()))
+    rows = [
+        f"| {name} | {statistics.median(times[name]):.0f} | {tail:.0f} |" for name, tail in slowest.items()
+    ]
+    servers = "PostgreSQL and Redis" if arguments.postgresql else "SQLite"
+    summary = (
+        f"{calls:,} calls on {os.cpu_count()} cores that also ran the clients, with no 5xx. The API took "
+        f"{1000 * busy / calls:.1f} ms of CPU time a call, "
+        f"and a 500 MB upload added {growth / 10**6:.0f} MB to its memory."
+    )
+    header = [f"| {servers} | Median, ms | 95th percentile, ms |", "| --- | ---: | ---: |"]
+    text = "\n".join([*header, *rows, "", summary])
+    print(text)
+    publish("hosting.md", "postgresql load" if arguments.postgresql else "sqlite load", text)
     assert max(slowest.values()) < MOST_MS, f"a 95th percentile is over {MOST_MS} ms"
     assert growth < MOST_GROWTH_BYTES
 
