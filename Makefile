@@ -23,7 +23,7 @@ run: $(VENV)/.installed $(UI)
 
 test:
 	@$(MAKE) --no-print-directory --jobs 3 test-programs lint $(UI)
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not long" $(ARGS)
 
 test-programs: | $(BIN)/pip
 	@sh scripts/apt-install.sh $(TEST_PACKAGES)

@@ -1,5 +1,6 @@
 """A bundle stands alone and fits into firmware."""
 
+import json
 import re
 import subprocess
 from dataclasses import replace
@@ -138,4 +139,6 @@ def test_names_from_a_model_never_become_source(tmp_path):
     bundle = check(replace(b.model(y), name=f"9{hostile}.onnx", graph=graph))
     bundle.save(tmp_path)
     shell("make", "check", STRICT, folder=tmp_path)
-    assert not [name for name in bundle.report.files if "#error x" in (tmp_path / name).read_text()]
+    built = set(bundle.report.files) - {"manifest.json"}
+    assert json.loads((tmp_path / "manifest.json").read_text())["model_name"] == f"9{hostile}.onnx"
+    assert not [name for name in built if "#error x" in (tmp_path / name).read_text()]

@@ -1,5 +1,6 @@
 """Quantisation of small graphs, each made to need one of its decisions."""
 
+import gc
 import tracemalloc
 
 import numpy as np
@@ -361,10 +362,11 @@ def test_data_that_no_camera_could_give_is_refused():
 
 def test_memory_does_not_grow_with_the_samples():
     net = Net()
-    graph = net.finish([Port.of("y", net.conv(net.conv(net.input("x", (1, 32, 32, 4), FLOAT))))])
+    graph = net.finish([Port.of("y", net.conv(net.conv(net.input("x", (1, 64, 64, 4), FLOAT))))])
 
     def peak(count):
         samples = net.data(count)
+        gc.collect()
         tracemalloc.start()
         try:
             quantise(graph, samples, CompileOptions(quantize="int8"))

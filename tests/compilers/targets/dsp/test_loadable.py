@@ -259,7 +259,7 @@ def test_other_operators_and_options_are_refused_by_name():
     b = Layers(0, "float32")
     with pytest.raises(UnsupportedError, match=r"Dense .* takes int8 .* --quantize int8"):
         edgesmith.compile(b.model(b.dense(b.feed(1, 4), 4)), target="dsp", loadable=True)
-    with pytest.raises(OptionError, match="Only dsp"):
+    with pytest.raises(OptionError, match="is for dsp"):
         edgesmith.compile(every_kernel(), target="cpu", loadable=True)
     with pytest.raises(OptionError, match="-O0"):
         edgesmith.compile(every_kernel(), target="dsp", loadable=True, optimize=False)
