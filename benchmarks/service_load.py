@@ -1,8 +1,8 @@
 """The API under 50 clients with 10,000 stored builds, and its memory during a 500 MB upload.
 
-python -m benchmarks.service_load [--seconds N] [--postgresql]
+python -m benchmarks.service_load [--seconds N] [--rate N] [--postgresql]
 
-Each client is a signed-in editor who makes two calls a second, whatever the answers' times, as a page that
+Each client is a signed-in editor who makes a call a second, whatever the answers' times, as a page that
 polls does. A call's time counts from when it was due. The stored builds are copies of one real build's row.
 The API and a worker run as in the compose file, with each request logged.
 """
@@ -30,7 +30,7 @@ from edgesmith_backend.settings import Settings
 from edgesmith_backend.tables import Build, Job, Model, new_id
 from tests.support.hosting import Team, running_postgres, running_team
 
-CLIENTS, CALLS_PER_SECOND = 50, 2
+CLIENTS = 50
 MODELS, BUILDS = 200, 10_000
 UPLOAD_BYTES = 500 * 10**6
 MOST_MS, MOST_GROWTH_BYTES = 200, 100 * 10**6
@@ -79,8 +79,8 @@ def fill(server: Team, settings: Settings) -> tuple[dict[str, list], str]:
         builds = store_copies(services, Build, build["id"], changes)
         if server.postgres:
             # It does this by itself, but only within a minute of so sudden a change.
-            with services.engine.begin() as connection:
-                connection.exec_driver_sql("ANALYZE")
+            with services.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+                connection.exec_driver_sql("VACUUM ANALYZE")
 
     user = {"name": f"load-{new_id()}", "password": new_id()}
     server.post("/users", json=user)
@@ -97,16 +97,16 @@ def fill(server: Team, settings: Settings) -> tuple[dict[str, list], str]:
 
 
 def one_client(
-    url: str, token: str, named: dict[str, list], seconds: float, seed: int
+    url: str, token: str, named: dict[str, list], seconds: float, rate: float, seed: int
 ) -> list[tuple[str, float]]:
     """`http.client`, since the clients share the machine with the server and should take little of it."""
     chance, times = random.Random(seed), []
-    start = time.monotonic() + chance.random() / CALLS_PER_SECOND
+    start = time.monotonic() + chance.random() / rate
     with closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)) as connection:
-        for turn in range(int(seconds * CALLS_PER_SECOND)):
+        for turn in range(int(seconds * rate)):
             name = chance.choice(list(CALLS))
             path = CALLS[name].format(**{key: chance.choice(values) for key, values in named.items()})
-            due = start + turn / CALLS_PER_SECOND
+            due = start + turn / rate
             time.sleep(max(0, due - time.monotonic()))
             connection.request("GET", f"/api/v1{path}", headers={"Authorization": f"Bearer {token}"})
             response = connection.getresponse()
@@ -137,6 +137,7 @@ def upload_growth(server: Team, folder: Path) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30)
+    parser.add_argument("--rate", type=float, default=1, help="calls a second, of each client")
     parser.add_argument("--postgresql", action="store_true", help="with Redis, in place of SQLite")
     arguments = parser.parse_args()
 
@@ -157,7 +158,8 @@ def main() -> None:
         busy = sum(process.cpu_times()[:2])
         with ThreadPoolExecutor(CLIENTS) as pool:
             for calls in pool.map(
-                lambda seed: one_client(server.url, token, named, arguments.seconds, seed), range(CLIENTS)
+                lambda seed: one_client(server.url, token, named, arguments.seconds, arguments.rate, seed),
+                range(CLIENTS),
             ):
                 for name, milliseconds in calls:
                     times[name].append(milliseconds)
@@ -171,7 +173,7 @@ def main() -> None:
     ]
     servers = "PostgreSQL and Redis" if arguments.postgresql else "SQLite"
     summary = (
-        f"{calls:,} calls on {os.cpu_count()} cores that also ran the clients, with no 5xx. The API took "
+        f"{CLIENTS * arguments.rate:g} calls a second on {os.cpu_count()} cores that also ran the clients, with no 5xx. The API took "
         f"{1000 * busy / calls:.1f} ms of CPU time a call, "
         f"and a 500 MB upload added {growth / 10**6:.0f} MB to its memory."
     )

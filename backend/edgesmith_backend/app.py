@@ -34,6 +34,7 @@ from edgesmith_backend.routers import (
     users,
 )
 from edgesmith_backend.services import Services
+from edgesmith_backend.turns import Turns
 
 PREFIX = "/api/v1"
 # A request is matched against each in turn, so the most called come first.
@@ -73,6 +74,8 @@ def create_app(services: Services, checker: design.Checker, static: Path = ui.ST
     app = create_api()
     app.state.services = services
     app.state.checker = checker
+    # A read of PostgreSQL mostly waits for another process, so a few can overlap.
+    app.state.turns = Turns(1 if services.engine.dialect.name == "sqlite" else 4)
     app.state.metrics = Metrics(services)
     # As the default, and not a mount, so that a known path with the wrong method still gets its 405.
     app.router.default = ui.SinglePage(static)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pydantic_core import from_json
 from sqlalchemy import Engine, create_engine, event
 
 SQLITE_BUSY_SECONDS = 30
@@ -16,12 +17,15 @@ def make_engine(url: str) -> Engine:
         return create_engine(
             url,
             connect_args={"connect_timeout": CONNECT_SECONDS},
+            json_deserializer=from_json,
             pool_pre_ping=True,
             pool_size=POOLED,
             max_overflow=-1,
         )
     waiting = {"timeout": SQLITE_BUSY_SECONDS}
-    engine = create_engine(url, connect_args=waiting, pool_size=POOLED, max_overflow=-1)
+    engine = create_engine(
+        url, connect_args=waiting, json_deserializer=from_json, pool_size=POOLED, max_overflow=-1
+    )
     event.listen(engine, "connect", _prepare_sqlite)
     return engine
 

@@ -5,6 +5,7 @@ role of viewer, and any other method that of editor.
 """
 
 import hmac
+import inspect
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -22,6 +23,7 @@ from edgesmith_backend.access import tokens
 from edgesmith_backend.access.caller import Caller
 from edgesmith_backend.services import Services
 from edgesmith_backend.tables import Role, TokenKind
+from edgesmith_backend.turns import in_one_visit
 
 JSON_LIMIT = ByteSize(1 << 20)
 COOKIE = "edgesmith_session"
@@ -78,8 +80,10 @@ class OpenRoute(APIRoute):
 
 
 class GuardedRoute(APIRoute):
-    def __init__(self, *arguments: Any, **named: Any) -> None:
-        super().__init__(*arguments, **named)
+    def __init__(self, path: str, endpoint: Callable[..., Any], **named: Any) -> None:
+        is_plain = not (inspect.iscoroutinefunction(endpoint) or inspect.isasyncgenfunction(endpoint))
+        reads = is_plain and set(named["methods"]) == {"GET"}
+        super().__init__(path, in_one_visit(endpoint) if reads else endpoint, **named)
         unknown = self.param_convertors.keys() - PATH_PARAMETERS.keys()
         assert not unknown, f"{self.path}: nothing checks the rights to {unknown}"
 
@@ -100,7 +104,11 @@ class GuardedRoute(APIRoute):
                 return await handle(_limited(request, limit, " EDGESMITH_UPLOAD_LIMIT sets it."))
             return await handle(_limited(request, JSON_LIMIT))
 
-        return guard
+        async def guard_in_turn(request: Request) -> Response:
+            async with request.app.state.turns.taken():
+                return await guard(request)
+
+        return guard_in_turn if self.methods == {"GET"} else guard
 
 
 def admit(request: Request, session: Session) -> Caller:

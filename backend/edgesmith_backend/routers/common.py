@@ -18,12 +18,15 @@ from edgesmith_backend.schemas.common import ONE_LINE
 from edgesmith_backend.services import Services
 from edgesmith_backend.storage import CHUNK_BYTES
 from edgesmith_backend.tables import UNFINISHED, Build, Dataset, Entity, Job, Model, Project, Role, Status
+from edgesmith_backend.turns import Reader
 
 E = TypeVar("E", bound=Entity)
 
 ZIP = "application/zip"
 BYTES = "application/octet-stream"
 JSON = "application/json"
+# Only workers and event streams read these.
+_UNLISTED = ("attempts", "lease", "changed_at", "sent_at", "heartbeat_at")
 
 Text = Annotated[str | None, Query(max_length=200, pattern=ONE_LINE)]
 
@@ -51,8 +54,9 @@ async def _session(services: ServicesDep) -> AsyncIterator[Session]:
     try:
         yield session
     finally:
-        with CancelScope(shield=True):
-            await run_in_threadpool(session.close)
+        if session.in_transaction():
+            with CancelScope(shield=True):
+                await run_in_threadpool(session.close)
 
 
 SessionDep = Annotated[Session, Depends(_session, scope="function")]
@@ -74,11 +78,10 @@ def _with_ids(table: type[Entity]) -> Select[Any]:
 
 @functools.cache
 def _columns_with_ids(table: type[Entity]) -> Select[Any]:
-    columns = [
-        getattr(table, each.key).label(each.key)
-        for each in table.__mapper__.column_attrs
-        if not each.deferred
+    keys = [
+        each.key for each in table.__mapper__.column_attrs if not each.deferred and each.key not in _UNLISTED
     ]
+    columns = [getattr(table, key).label(key) for key in keys]
     return select(*columns).select_from(table).where(table.id.in_(bindparam("ids", expanding=True)))
 
 
@@ -92,9 +95,9 @@ Limit = Annotated[int, Query(ge=1, le=200)]
 Offset = Annotated[int, Query(ge=0, lt=1 << 31)]
 
 
-class Paging:
+class Paging(Reader):
     def __init__(self, session: Session, limit: int, offset: int) -> None:
-        self._session = session
+        self.session = session
         self._limit = limit
         self._offset = offset
 
@@ -105,13 +108,13 @@ class Paging:
         narrow = counted or table
         # Ids first, so that the rows before the page are skipped in an index, and not read.
         ids = select(narrow.id).where(*filters).order_by(narrow.created_at.desc(), narrow.id.desc())
-        page = self._session.scalars(ids.limit(self._limit).offset(self._offset)).all()
+        page = self.session.scalars(ids.limit(self._limit).offset(self._offset)).all()
         rows = self._rows(table, page)
         is_last = len(page) < self._limit and (page or not self._offset)
         count = select(func.count()).select_from(narrow).where(*filters)
         return {
             "items": [rows[row_id] for row_id in page if row_id in rows],
-            "total": self._offset + len(page) if is_last else self._session.scalar(count),
+            "total": self._offset + len(page) if is_last else self.session.scalar(count),
             "limit": self._limit,
             "offset": self._offset,
         }
@@ -119,8 +122,8 @@ class Paging:
     def _rows(self, table: type[Entity], ids: Sequence[str]) -> Mapping[str, object]:
         """The lists that pages poll are of plain columns, and come several times faster without objects."""
         if table not in (Build, Job, Model):
-            return {row.id: row for row in self._session.scalars(_with_ids(table), {"ids": ids})}
-        result = self._session.connection().execute(_columns_with_ids(table), {"ids": ids})
+            return {row.id: row for row in self.session.scalars(_with_ids(table), {"ids": ids})}
+        result = self.session.connection().execute(_columns_with_ids(table), {"ids": ids})
         names = list(result.keys())
         return {row.id: dict(zip(names, row, strict=True)) for row in result.all()}
 
@@ -166,7 +169,7 @@ class Listing(Paging):
         """The filter for a parameter that holds an id, if it is given."""
         if row_id is None:
             return []
-        self._caller.require(self._session, table, row_id, Role.viewer)
+        self._caller.require(self.session, table, row_id, Role.viewer)
         return [column == row_id]
 
 
