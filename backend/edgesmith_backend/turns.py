@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
+from anyio import CancelScope
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.orm import Session
 
@@ -38,6 +39,17 @@ def in_one_visit(endpoint: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
         return await run_in_threadpool(visit, arguments)
 
     return wrapped
+
+
+@asynccontextmanager
+async def closed(session: Session) -> AsyncIterator[Session]:
+    """Only a session that holds a connection needs a thread to close it."""
+    try:
+        yield session
+    finally:
+        if session.in_transaction():
+            with CancelScope(shield=True):
+                await run_in_threadpool(session.close)
 
 
 class Turns:

@@ -23,7 +23,7 @@ from edgesmith_backend.access import tokens
 from edgesmith_backend.access.caller import Caller
 from edgesmith_backend.services import Services
 from edgesmith_backend.tables import Role, TokenKind
-from edgesmith_backend.turns import in_one_visit
+from edgesmith_backend.turns import closed, in_one_visit
 
 JSON_LIMIT = ByteSize(1 << 20)
 COOKIE = "edgesmith_session"
@@ -104,11 +104,17 @@ class GuardedRoute(APIRoute):
                 return await handle(_limited(request, limit, " EDGESMITH_UPLOAD_LIMIT sets it."))
             return await handle(_limited(request, JSON_LIMIT))
 
-        async def guard_in_turn(request: Request) -> Response:
-            async with request.app.state.turns.taken():
-                return await guard(request)
+        async def guard_read(request: Request) -> Response:
+            """A read has no body to wait for, so the endpoint goes on with the guard's connection."""
+            async with (
+                request.app.state.turns.taken(),
+                closed(request.app.state.services.sessions()) as session,
+            ):
+                request.state.session = session
+                request.state.caller = await run_in_threadpool(admit, request, session)
+                return await handle(_limited(request, JSON_LIMIT))
 
-        return guard_in_turn if self.methods == {"GET"} else guard
+        return guard_read if self.methods == {"GET"} else guard
 
 
 def admit(request: Request, session: Session) -> Caller:

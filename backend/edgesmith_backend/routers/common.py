@@ -6,9 +6,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
-from anyio import CancelScope
 from fastapi import Depends, HTTPException, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, StreamingResponse
 from sqlalchemy import ColumnElement, Select, bindparam, func, select
 from sqlalchemy.orm import Session, undefer
@@ -18,7 +16,7 @@ from edgesmith_backend.schemas.common import ONE_LINE
 from edgesmith_backend.services import Services
 from edgesmith_backend.storage import CHUNK_BYTES
 from edgesmith_backend.tables import UNFINISHED, Build, Dataset, Entity, Job, Model, Project, Role, Status
-from edgesmith_backend.turns import Reader
+from edgesmith_backend.turns import Reader, closed
 
 E = TypeVar("E", bound=Entity)
 
@@ -48,15 +46,10 @@ async def _services(request: Request) -> Services:
 ServicesDep = Annotated[Services, Depends(_services)]
 
 
-async def _session(services: ServicesDep) -> AsyncIterator[Session]:
+async def _session(request: Request, services: ServicesDep) -> AsyncIterator[Session]:
     """Dependencies that touch no database are async, since each visit to a thread takes longer than they do."""
-    session = services.sessions()
-    try:
+    async with closed(getattr(request.state, "session", None) or services.sessions()) as session:
         yield session
-    finally:
-        if session.in_transaction():
-            with CancelScope(shield=True):
-                await run_in_threadpool(session.close)
 
 
 SessionDep = Annotated[Session, Depends(_session, scope="function")]
