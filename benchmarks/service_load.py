@@ -173,8 +173,8 @@ def main() -> None:
     ]
     servers = "PostgreSQL and Redis" if arguments.postgresql else "SQLite"
     summary = (
-        f"{CLIENTS * arguments.rate:g} calls a second on {os.cpu_count()} cores that also ran the clients, with no 5xx. The API took "
-        f"{1000 * busy / calls:.1f} ms of CPU time a call, "
+        f"{CLIENTS * arguments.rate:g} calls a second on {os.cpu_count()} cores that also ran the clients, "
+        f"with no 5xx. The API took {1000 * busy / calls:.1f} ms of CPU time a call, "
         f"and a 500 MB upload added {growth / 10**6:.0f} MB to its memory."
     )
     header = [f"| {servers} | Median, ms | 95th percentile, ms |", "| --- | ---: | ---: |"]
