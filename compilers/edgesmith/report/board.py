@@ -48,8 +48,7 @@ def read_board_log(text: str, report: Report) -> RunReport:
 
 def _step_groups(report: Report) -> list[list[StepInfo]]:
     """To the self-test, an accelerator's partition is one step."""
-    offloads = report.placement.offloads if report.placement else []
-    inner = {step for offload in offloads for step in offload.steps[1:]}
+    inner = report.placement.inner_steps if report.placement else set()
     groups: list[list[StepInfo]] = []
     for at, step in enumerate(report.steps):
         if at not in inner:

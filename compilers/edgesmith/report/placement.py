@@ -73,6 +73,11 @@ class PlacementReport(Record):
     step_ms: list[float] = Field(description="For each of the report's steps.")
     alternatives: list[Alternative]
 
+    @property
+    def inner_steps(self) -> set[int]:
+        """The steps of each partition after its first. To the bundle's C, a partition is one step."""
+        return {step for offload in self.offloads for step in offload.steps[1:]}
+
 
 class NodeSupport(Record):
     """What a target would do with one node."""

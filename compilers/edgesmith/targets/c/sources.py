@@ -101,7 +101,7 @@ class Sources:
         """The network's code and the headers that it includes."""
         files = {
             f"{self.name}_net.h": self._render("net.h.j2"),
-            f"{self.name}_net.c": self._render("net.c.j2"),
+            f"{self.name}_net.c": self._code,
         }
         return files | {header.name: header.read_bytes() for header in self.network.headers}
 
@@ -126,8 +126,12 @@ class Sources:
     def self_test_id(self) -> str:
         """Ties a log from a board to this code and these weights."""
         digest = hashlib.sha256(self.weights)
-        digest.update(self._render("net.c.j2"))
+        digest.update(self._code)
         return digest.hexdigest()[:16]
+
+    @cached_property
+    def _code(self) -> bytes:
+        return self._render("net.c.j2")
 
     def vectors(self) -> Vectors:
         return make_vectors(self.graph)

@@ -139,8 +139,7 @@ class HybridTarget(Target[H]):
     def run(self, build: Build, job: Job) -> Execution:
         report, offloads = build.report, placement_of(build.report).offloads
         repeat = 1 if job.repeat is None else job.repeat
-        # To the runner, a partition is one step.
-        inner = {step for offload in offloads for step in offload.steps[1:]}
+        inner = placement_of(report).inner_steps
         own = [at for at in range(len(report.steps)) if at not in inner]
         seen = report.model_copy(update={"steps": [report.steps[at] for at in own]})
         command, environment = self.command(build)
