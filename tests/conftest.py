@@ -40,13 +40,23 @@ def pytest_collection_modifyitems(items):
             item.add_marker("long")
 
 
+def _shared(name):
+    shared = Path(os.environ.get("EDGESMITH_SHARED", Path(__file__).resolve().parents[2] / "shared"))
+    if not (shared / name).is_dir():
+        pytest.skip(f"no {name} in {shared}; set EDGESMITH_SHARED to the folder that holds it")
+    return shared / name
+
+
 @pytest.fixture(scope="session")
 def corpus():
     """The folder of outside models and data: `corpus/` under EDGESMITH_SHARED."""
-    shared = Path(os.environ.get("EDGESMITH_SHARED", Path(__file__).resolve().parents[2] / "shared"))
-    if not (shared / "corpus").is_dir():
-        pytest.skip(f"no corpus in {shared}; set EDGESMITH_SHARED to the folder that holds it")
-    return shared / "corpus"
+    return _shared("corpus")
+
+
+@pytest.fixture(scope="session")
+def cases():
+    """The folder of small models that each showed a fault: `cases/` under EDGESMITH_SHARED."""
+    return _shared("cases")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -27,14 +27,22 @@ States = Annotated[
     list[str] | None,
     typer.Option("--state", metavar="INPUT=OUTPUT", help="Keep an input between runs, fed by an output."),
 ]
+Signature = Annotated[
+    str | None, typer.Option(metavar="NAME", help="TFLite: the signature to import, if not serving_default.")
+]
+Float32 = Annotated[bool, typer.Option("--float32", help="Compute float64 tensors in float32.")]
 
 
-def import_options(dims: Dims, shapes: Shapes, outputs: Outputs, states: States) -> dict[str, Any]:
+def import_options(
+    dims: Dims, shapes: Shapes, outputs: Outputs, states: States, signature: Signature, float32: Float32
+) -> dict[str, Any]:
     return {
         "dims": _pairs(dims, "--dim", "height=224", int),
         "shapes": _pairs(shapes, "--shape", "image=1x3x224x224", _shape),
         "outputs": [name.strip() for names in outputs or () for name in names.split(",") if name.strip()],
         "state": _pairs(states, "--state", "state_in=state_out", str),
+        "signature": signature,
+        "float32": float32,
     }
 
 

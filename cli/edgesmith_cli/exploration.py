@@ -10,10 +10,12 @@ from edgesmith.report.tta import SweepReport
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import (
     Dims,
+    Float32,
     Json,
     ModelPath,
     Outputs,
     Shapes,
+    Signature,
     States,
     hardware_option,
     import_options,
@@ -49,6 +51,8 @@ def explore(
     shape: Shapes = None,
     outputs: Outputs = None,
     state: States = None,
+    signature: Signature = None,
+    float32: Float32 = False,
     quantize: flags.Quantize = None,
     calibration: flags.Calibration = None,
     as_json: Json = False,
@@ -64,7 +68,7 @@ def explore(
         calibration=calibration,
         hardware=hardware_option(hardware),
         quantize=quantize and quantize.lower(),
-        **import_options(dim, shape, outputs, state),
+        **import_options(dim, shape, outputs, state, signature, float32),
     )
     if as_json:
         print_json(report)

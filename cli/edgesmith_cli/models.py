@@ -11,10 +11,12 @@ from edgesmith_cli import opencl, placement
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import (
     Dims,
+    Float32,
     Json,
     ModelPath,
     Outputs,
     Shapes,
+    Signature,
     States,
     hardware_option,
     import_options,
@@ -29,10 +31,12 @@ def inspect(
     shape: Shapes = None,
     outputs: Outputs = None,
     state: States = None,
+    signature: Signature = None,
+    float32: Float32 = False,
     as_json: Json = False,
 ) -> None:
     """Show a model's inputs, outputs, operators and size."""
-    report = edgesmith.inspect(model, **import_options(dim, shape, outputs, state))
+    report = edgesmith.inspect(model, **import_options(dim, shape, outputs, state, signature, float32))
     if as_json:
         print_json(report)
         return
@@ -55,10 +59,12 @@ def convert(
     shape: Shapes = None,
     outputs: Outputs = None,
     state: States = None,
+    signature: Signature = None,
+    float32: Float32 = False,
     as_json: Json = False,
 ) -> None:
     """Write a model in another format."""
-    notes = edgesmith.convert(model, output, **import_options(dim, shape, outputs, state))
+    notes = edgesmith.convert(model, output, **import_options(dim, shape, outputs, state, signature, float32))
     if as_json:
         print_json(output=str(output), notes=notes)
         return
@@ -74,6 +80,8 @@ def compile_model(
     shape: Shapes = None,
     outputs: Outputs = None,
     state: States = None,
+    signature: Signature = None,
+    float32: Float32 = False,
     hardware: Annotated[
         str | None, typer.Option(metavar="PRESET|FILE", help="The processor that the bundle is for.")
     ] = None,
@@ -132,7 +140,7 @@ def compile_model(
     as_json: Json = False,
 ) -> None:
     """Compile a model into a bundle of standalone code."""
-    options = import_options(dim, shape, outputs, state)
+    options = import_options(dim, shape, outputs, state, signature, float32)
     earlier = edgesmith.Bundle.load(tuning).report.options if tuning else {}
     options |= {
         "hardware": hardware_option(hardware),

@@ -46,7 +46,7 @@ _PARTICULAR = {
 
 
 def load(path: str | PathLike[str], **options: Any) -> Model:
-    """Import a model. The options are `dims`, `shapes`, `outputs` and `state`."""
+    """Import a model. The options are the fields of `edgesmith.options.ImportOptions`."""
     return formats.load(path, ImportOptions.parse(options))
 
 

@@ -111,6 +111,12 @@ class ImportOptions(Options):
     state: dict[str, str] = Field(
         default={}, description="Inputs that are kept between runs, each with the output that feeds it."
     )
+    signature: str | None = Field(
+        default=None, max_length=200, description="TFLite: the signature to import, if not serving_default."
+    )
+    float32: bool = Field(
+        default=False, description="Compute float64 tensors in float32, which is less exact."
+    )
 
 
 class CompileOptions(ImportOptions):
