@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import edgesmith
+from edgesmith.report.limits import ram_bytes
 from edgesmith.report.models import Report
 from edgesmith_cli import opencl, placement
 from edgesmith_cli import quantisation as flags
@@ -85,9 +86,7 @@ def compile_model(
     hardware: Annotated[
         str | None, typer.Option(metavar="PRESET|FILE", help="The processor that the bundle is for.")
     ] = None,
-    ram: Annotated[
-        str | None, typer.Option(metavar="BYTES", help="Limit the arena: 65536, 64K, 1MiB.")
-    ] = None,
+    ram: Annotated[str | None, typer.Option(metavar="BYTES", help="Limit the RAM: 65536, 64K, 1MiB.")] = None,
     flash: Annotated[str | None, typer.Option(metavar="BYTES", help="Limit code plus weights.")] = None,
     threads: Annotated[int, typer.Option(metavar="N", help="Cores that a run may use.")] = 1,
     loadable: Annotated[
@@ -186,6 +185,7 @@ def _print_build(report: Report, folder: Path) -> None:
     print_table(
         ["Counted", "Bytes"],
         [
+            *([["RAM (arena and core)", f"{ram_bytes(report):,}"]] if report.tta else []),
             ["RAM (arena)", f"{memory.arena_bytes:,}"],
             ["Stack", f"{memory.stack_bytes:,}"],
             ["Weights", f"{memory.weights_bytes:,}"],

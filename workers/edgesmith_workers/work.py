@@ -10,7 +10,7 @@ from edgesmith.codegen.source_map import SourceSpan, is_source, source_map
 from edgesmith.passes import CANONICAL, run_passes
 from edgesmith.report.graph import model_report
 from edgesmith.report.histograms import ModelGraphs, graph_view
-from edgesmith.report.limits import flash_bytes, offloaded_share, what_limits
+from edgesmith.report.limits import flash_bytes, offloaded_share, ram_bytes, what_limits
 from edgesmith_workers import designing, self_tests, studying
 from edgesmith_workers.converting import convert
 from edgesmith_workers.data import describe_dataset, import_log, run
@@ -99,6 +99,7 @@ def _build(order: BuildOrder, folder: JobFolder) -> Result:
     compared = report.quantisation.accuracy if report.quantisation else None
     summary = report.memory.model_dump(include={"arena_bytes", "weights_bytes", "code_bytes"}) | {
         "macs": report.macs,
+        "ram_bytes": ram_bytes(report),
         "flash_bytes": flash_bytes(report),
         "hardware": report.hardware.get("name"),
         "offloaded": offloaded_share(report),

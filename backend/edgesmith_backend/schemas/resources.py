@@ -113,6 +113,9 @@ class BuildSummary(Reply):
     arena_bytes: int
     weights_bytes: int
     code_bytes: int
+    ram_bytes: int | None = Field(
+        default=None, description="The arena, and what a tta build uses of the core's memories."
+    )
     flash_bytes: int | None = Field(default=None, description="Code plus weights.")
     hardware: str | None = None
     offloaded: float | None = Field(default=None, description="The share of MACs off the CPU. Null on cpu.")

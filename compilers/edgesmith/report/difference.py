@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from edgesmith.report.limits import flash_bytes, offloaded_share
+from edgesmith.report.limits import flash_bytes, offloaded_share, ram_bytes
 from edgesmith.report.models import Report, RunReport
 from edgesmith.report.record import Basis, Record
 
@@ -40,7 +40,7 @@ class Result:
         report = self.report
         return {
             ("Latency", "ms"): self.run.latency_ms if self.run else None,
-            ("RAM", "bytes"): report.memory.arena_bytes,
+            ("RAM", "bytes"): ram_bytes(report),
             ("Flash", "bytes"): flash_bytes(report),
             ("Weights", "bytes"): report.memory.weights_bytes,
             ("Code", "bytes"): report.memory.code_bytes,

@@ -1,5 +1,6 @@
 """A build's headline figures, and a sentence on what limits it."""
 
+import math
 from collections import Counter
 
 from edgesmith.report.models import Report, RunReport
@@ -9,8 +10,19 @@ HOST = "cpu"
 _LARGE = 0.4
 
 
+def ram_bytes(report: Report) -> int:
+    """The arena, and what the build uses of an accelerator's own memories."""
+    memories = report.tta.memories if report.tta else []
+    return report.memory.arena_bytes + sum(memory.used_bytes for memory in memories)
+
+
 def flash_bytes(report: Report) -> int:
-    return report.memory.code_bytes + report.memory.weights_bytes
+    size = report.memory.code_bytes + report.memory.weights_bytes
+    if report.tta and report.placement and report.placement.device_code_bytes is None:
+        # This report's code is the host's alone, but the core's program and records are in flash too.
+        encoding = report.tta.encoding
+        size += math.ceil(encoding.program_bits / 8) + math.ceil(encoding.configuration_bits / 8)
+    return size
 
 
 def offloaded_share(report: Report) -> float | None:

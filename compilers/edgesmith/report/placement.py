@@ -72,6 +72,10 @@ class PlacementReport(Record):
     offloads: list[OffloadInfo]
     step_ms: list[float] = Field(description="For each of the report's steps.")
     alternatives: list[Alternative]
+    device_code_bytes: int | None = Field(
+        default=None,
+        description="The part of memory.code_bytes in the device's own C files. Null if it leaves them out.",
+    )
 
     @property
     def inner_steps(self) -> set[int]:

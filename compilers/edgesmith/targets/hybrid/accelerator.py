@@ -11,7 +11,7 @@ A run must leave its inputs as they are. A partition that has failed is not run 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -107,6 +107,7 @@ class Accelerator(ABC, Generic[P]):
     open_parameter: OpenParameter | None = None
     falls_back = False  # the bundle also has host code for each partition, for when the device fails
     tolerance = 0.0  # how far its quantised outputs may be from the interpreter's, as a share of their range
+    has_memories = False  # RAM of its own, which `ram_bytes` counts
     has_trace = False  # it defines `void NAME_device_trace(void *arena, void (*write)(const void *, size_t))`
 
     def rewrite(self, graph: Graph) -> Graph:
@@ -134,6 +135,14 @@ class Accelerator(ABC, Generic[P]):
 
     @abstractmethod
     def program(self, part: Part) -> P: ...
+
+    def ram_bytes(self, layout: Layout[P]) -> int:
+        """What the programs use of its own memories."""
+        return 0
+
+    def leaner(self, parts: Sequence[Part], programs: Sequence[P], ram: int) -> Iterator[list[P]]:
+        """Slower programs for the parts that need ever less RAM: those that may fit `ram`, and the smallest."""
+        return iter(())
 
     def context_bytes(self, programs: Sequence[P]) -> int:
         """Of the arena, kept from open to close: the place for what would be writable statics."""

@@ -1,10 +1,11 @@
 """The steps from a graph to a hybrid bundle, and from the bundle to a run."""
 
 import functools
+import itertools
 import logging
 import struct
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -19,12 +20,14 @@ from edgesmith.report.models import Report, RunReport
 from edgesmith.report.placement import NodeSupport
 from edgesmith.targets.base import Build, Execution, H, Job, Request, Target
 from edgesmith.targets.c import protocol
-from edgesmith.targets.c.assembly import Assembler
+from edgesmith.targets.c.assembly import Assembler, Assembly
+from edgesmith.targets.c.flash import fit_flash
 from edgesmith.targets.c.reporting import bundle_of
 from edgesmith.targets.c.target import runnable, runner_program
 from edgesmith.targets.cpu import CpuTarget
 from edgesmith.targets.cpu.hardware import CpuHardware, host_runs
 from edgesmith.targets.hybrid.accelerator import Accelerator
+from edgesmith.targets.hybrid.budgets import device_code_bytes, fit_ram, sources_of
 from edgesmith.targets.hybrid.contraction import contract, parts_of
 from edgesmith.targets.hybrid.host import Handover, Host, HybridKernels
 from edgesmith.targets.hybrid.reporting import whole_report
@@ -70,32 +73,40 @@ class HybridTarget(Target[H]):
         graph = accelerator.rewrite(graph)
         host, placement = self._place(graph, hardware, accelerator, options)
         parts = parts_of(placement)
-        handovers = [
-            Handover(
-                part,
-                accelerator.program(part),
-                host.fallback(part) if accelerator.falls_back else None,
-                placement.problem.device_cost(group) * host.hardware.clock_mhz,
-            )
-            for part, group in zip(parts, placement.groups, strict=True)
-        ]
-        context = accelerator.context_bytes([handover.program for handover in handovers])
-        reserved = record_bytes(len(parts), host.machine) + host.machine.aligned(context)
-        machine = replace(host.machine, reserved=reserved)
+        fallbacks = [host.fallback(part) if accelerator.falls_back else None for part in parts]
+        costs = [placement.problem.device_cost(group) * host.hardware.clock_mhz for group in placement.groups]
         platform = CpuTarget().platform(host.hardware)
-        built = Assembler(
-            contract(placement, parts, machine),
-            HybridKernels(host.kernels, handovers),
-            machine,
-            replace(platform, about=f"{accelerator.about} and {platform.about}"),
-            request,
-            functools.partial(HybridSources, accelerator, placement.graph),
-        ).within_flash()
-        sources = built.sources
-        assert isinstance(sources, HybridSources)
+
+        def assembler(programs: list[Any]) -> Assembler:
+            context = accelerator.context_bytes(programs)
+            reserved = record_bytes(len(parts), host.machine) + host.machine.aligned(context)
+            machine = replace(host.machine, reserved=reserved)
+            return Assembler(
+                contract(placement, parts, machine),
+                HybridKernels(host.kernels, list(map(Handover, parts, programs, fallbacks, costs))),
+                machine,
+                replace(platform, about=f"{accelerator.about} and {platform.about}"),
+                request,
+                functools.partial(HybridSources, accelerator, placement.graph),
+            )
+
+        programs = [accelerator.program(part) for part in parts]
+        fastest = assembler(programs)
+
+        def assemble(plain: Collection[str] | None = None) -> Assembly:
+            if options.ram and accelerator.has_memories:
+                leaner = map(assembler, accelerator.leaner(parts, programs, options.ram))
+                built = fit_ram(options.ram, itertools.chain([fastest], leaner), plain)
+            else:
+                built = fastest.assemble(plain)
+            return replace(built, code_bytes=built.code_bytes + device_code_bytes(built, options.optimize))
+
+        built = fit_flash(options.flash, assemble) if options.flash else assemble()
+        sources, machine = sources_of(built), fastest.machine
         cycles = functools.partial(CpuTarget().cycles, machine=machine, hardware=host.hardware)
         build = bundle_of(built, graph, self.name, hardware, machine, request, sources.device.notes, cycles)
         report = whole_report(build.report, built.plan, placement, accelerator.falls_back)
+        placement_of(report).device_code_bytes = device_code_bytes(built, options.optimize)
         return Build(build.files, accelerator.amend(report, sources.layout))
 
     def survey(self, graph: Graph, options: CompileOptions) -> list[NodeSupport]:

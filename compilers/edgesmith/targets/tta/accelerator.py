@@ -1,7 +1,7 @@
 """The TTA as the accelerator of a hybrid bundle."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +26,7 @@ from edgesmith.targets.tta.plan import rules
 from edgesmith.targets.tta.plan.lanes import TASK_CYCLES, choices
 from edgesmith.targets.tta.plan.lowering import lower
 from edgesmith.targets.tta.plan.partition import Plan, outline_partition, plan_partition
+from edgesmith.targets.tta.plan.shrinking import least_ram, smaller_plans
 from edgesmith.targets.tta.plan.sizing import checked_outline
 from edgesmith.targets.tta.plan.tiling import Tiling
 from edgesmith.targets.tta.program.linking import Linked, link
@@ -72,8 +73,19 @@ def _step(node: Node, tilings: list[Tiling]) -> DeviceStep:
     )
 
 
+def _program(part: Part, plan: Plan) -> TtaProgram:
+    segments = [np.frombuffer(image, np.uint8) for image in (plan.weights, plan.biases)]
+    return TtaProgram(
+        constants=[*segments, *(tensor.value for tensor in plan.constants)],
+        scratch_bytes=plan.residency.scratch_bytes,
+        steps=[_step(node, plan.tilings(step)) for step, node in enumerate(part.nodes)],
+        plan=plan,
+    )
+
+
 class TtaAccelerator(Accelerator[TtaProgram]):
     has_trace = True
+    has_memories = True
 
     def __init__(self, hardware: TtaHardware, request: Request) -> None:
         self.hardware, self.name = hardware, request.name
@@ -113,18 +125,32 @@ class TtaAccelerator(Accelerator[TtaProgram]):
         return max(modelled_us, cycles / self.hardware.clock_mhz)
 
     def program(self, part: Part) -> TtaProgram:
+        return _program(part, self._plan(part, self.hardware))
+
+    def _plan(self, part: Part, hardware: TtaHardware) -> Plan:
         ports = (*part.inputs, *part.outputs)
         outliner = functools.partial(outline_partition, part.nodes, ports, one_lane=self.one_lane)
-        plan = plan_partition(
-            checked_outline(part.nodes, self._taken, self.hardware, outliner), self.hardware
-        )
-        segments = [np.frombuffer(image, np.uint8) for image in (plan.weights, plan.biases)]
-        return TtaProgram(
-            constants=[*segments, *(tensor.value for tensor in plan.constants)],
-            scratch_bytes=plan.residency.scratch_bytes,
-            steps=[_step(node, plan.tilings(step)) for step, node in enumerate(part.nodes)],
-            plan=plan,
-        )
+        return plan_partition(checked_outline(part.nodes, self._taken, hardware, outliner), hardware)
+
+    def ram_bytes(self, layout: Layout[TtaProgram]) -> int:
+        plans = [placed.program.plan for placed in layout.partitions]
+        return sum(each.used_bytes for each in reporting.memories(plans, self.linked(layout), self.hardware))
+
+    def leaner(
+        self, parts: Sequence[Part], programs: Sequence[TtaProgram], ram: int
+    ) -> Iterator[list[TtaProgram]]:
+        nodes, plans = [node for part in parts for node in part.nodes], [each.plan for each in programs]
+        skipped = None
+        for smaller in smaller_plans(
+            plans, nodes, self.hardware, lambda hardware: [self._plan(part, hardware) for part in parts]
+        ):
+            if least_ram(smaller) <= ram:
+                skipped = None
+                yield list(map(_program, parts, smaller))
+            else:
+                skipped = smaller
+        if skipped:
+            yield list(map(_program, parts, skipped))
 
     def context_bytes(self, programs: Sequence[TtaProgram]) -> int:
         return _POINTER_BYTES

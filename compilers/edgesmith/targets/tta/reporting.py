@@ -23,7 +23,7 @@ from edgesmith.targets.tta.diagram import diagram
 from edgesmith.targets.tta.encoding import fixed_width
 from edgesmith.targets.tta.hardware import PRESETS, TtaHardware
 from edgesmith.targets.tta.machine import Machine
-from edgesmith.targets.tta.plan.partition import Plan
+from edgesmith.targets.tta.plan.partition import Plan, used_bytes
 from edgesmith.targets.tta.plan.tasks import Span
 from edgesmith.targets.tta.plan.transfers import Start
 from edgesmith.targets.tta.program.configuration import fixed_bits
@@ -88,10 +88,8 @@ def _layers(plan: Plan, steps: Sequence[int]) -> Iterator[TtaLayer]:
         )
 
 
-def _memories(plans: Sequence[Plan], linked: Linked, hardware: TtaHardware) -> list[TtaMemory]:
-    used: dict[MemoryName, int] = {"image": 0, "weight": 0, "bias": 0}
-    for span in (span for plan in plans for task in plan.tasks for span in task.spans):
-        used[span.memory] = max(used[span.memory], span.stop)
+def memories(plans: Sequence[Plan], linked: Linked, hardware: TtaHardware) -> list[TtaMemory]:
+    used: dict[MemoryName, int] = dict(used_bytes(plans).items())
     used |= {"config": 2 * linked.configuration.block_bytes, "instruction": len(linked.binary.data)}
     return [
         TtaMemory(name=name, capacity_bytes=getattr(hardware, f"{name}_bytes"), used_bytes=size)
@@ -143,7 +141,7 @@ def tta_report(report: Report, plans: Sequence[Plan], linked: Linked, hardware: 
     ]
     return TtaReport(
         machine=diagram(hardware),
-        memories=_memories(plans, linked, hardware),
+        memories=memories(plans, linked, hardware),
         pages=[page for plan, steps in placed for page in _pages(plan, steps)],
         segments=[segment for plan, steps in placed for segment in _segments(plan, steps)],
         layers=[layer for plan, steps in placed for layer in _layers(plan, steps)],

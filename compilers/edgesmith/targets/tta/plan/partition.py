@@ -8,7 +8,7 @@ from edgesmith.targets.tta.hardware import TtaHardware
 from edgesmith.targets.tta.plan.lanes import choices
 from edgesmith.targets.tta.plan.lowering import lower
 from edgesmith.targets.tta.plan.residency import Residency, place
-from edgesmith.targets.tta.plan.tasks import Task, TaskList
+from edgesmith.targets.tta.plan.tasks import Memory, Task, TaskList
 from edgesmith.targets.tta.plan.tiling import Tiling, choose_tiling
 from edgesmith.targets.tta.plan.transfers import Command, order_transfers
 
@@ -27,6 +27,14 @@ class Plan:
 
     def tilings(self, step: int) -> list[Tiling]:
         return [tiling for at, tiling in self.passes if at == step]
+
+
+def used_bytes(plans: Iterable[Plan]) -> dict[Memory, int]:
+    """The highest address that the plans touch in each data memory, plus one."""
+    used: dict[Memory, int] = {"image": 0, "weight": 0, "bias": 0}
+    for span in (span for plan in plans for task in plan.tasks for span in task.spans):
+        used[span.memory] = max(used[span.memory], span.stop)
+    return used
 
 
 def _owners(nodes: Sequence[Node], outer: set[Tensor]) -> dict[Tensor, Tensor]:

@@ -1,0 +1,68 @@
+"""Holds a hybrid bundle to --ram and --flash, which count the accelerator's share as well as the host's."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from edgesmith.errors import BudgetError
+from edgesmith.targets.c import footprint, toolchain
+from edgesmith.targets.c.assembly import Assembler, Assembly
+from edgesmith.targets.c.sources import compile_flags
+from edgesmith.targets.hybrid.sources import HybridSources
+
+
+def sources_of(built: Assembly) -> HybridSources:
+    assert isinstance(built.sources, HybridSources)
+    return built.sources
+
+
+def fit_ram(ram: int, assemblers: Iterable[Assembler], plain: Collection[str] | None) -> Assembly:
+    """The first assembler's build that fits. Raises BudgetError with a size for which this search succeeds."""
+    misses = []
+    for assembler in assemblers:
+        built = _nearest(ram, assembler, plain)
+        if _ram_bytes(built) <= ram:
+            return built
+        misses.append((_ram_bytes(built), built.plan.arena_bytes))
+    least, arena = min(misses)
+    raise BudgetError(
+        f"No plan fits in {ram:,} bytes of RAM. The smallest needs {least:,}, of which {arena:,} are the arena "
+        f"and {least - arena:,} are in the accelerator's own memories: use --ram {least}.",
+        smallest_ram_bytes=least,
+    )
+
+
+def _ram_bytes(built: Assembly) -> int:
+    sources = sources_of(built)
+    return built.plan.arena_bytes + sources.accelerator.ram_bytes(sources.layout)
+
+
+def _nearest(ram: int, assembler: Assembler, plain: Collection[str] | None) -> Assembly:
+    """The build that fits, or else the smallest. The accelerator's share is known only once the arena is laid out."""
+
+    def assemble(arena: int | None) -> Assembly:
+        options = assembler.request.options.model_copy(update={"ram": arena})
+        return replace(assembler, request=replace(assembler.request, options=options)).assemble(plain)
+
+    built = assemble(None)
+    while (excess := _ram_bytes(built) - ram) > 0:
+        try:
+            built = assemble(max(built.plan.arena_bytes - excess, 1))
+        except BudgetError as error:
+            smallest = error.details["smallest_ram_bytes"]
+            assert isinstance(smallest, int)
+            return built if smallest == built.plan.arena_bytes else assemble(smallest)
+    return built
+
+
+def device_code_bytes(built: Assembly, optimize: bool) -> int:
+    """The code and tables of the accelerator's own C files, compiled like the host's."""
+    sources = sources_of(built)
+    device = sources.device
+    files = {**built.library, **device.files}
+    headers = {path: content for path, content in files.items() if path.endswith(".h")}
+    flags = [*sources.platform.elf_flags, *compile_flags(optimize), *footprint.FLAGS]
+    objects = (
+        toolchain.build(headers | {path: files[path]}, [*flags, "-g0", "-c", path], ".o")
+        for path in device.sources
+    )
+    return sum(footprint.read_footprint(each, sources.name).code_bytes for each in objects)
