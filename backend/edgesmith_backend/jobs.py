@@ -1,7 +1,7 @@
 """Every change of a job's state.
 
     queued -> running -> succeeded | failed | cancelled
-      ^---------'  its worker stopped or fell silent
+      ^---------'  its worker stopped or fell silent, or the storage failed
       ^------------------------------'  a user asked for it again
 
 Each change is one UPDATE whose WHERE names the state that it leaves. Whoever loses a race changes
@@ -205,6 +205,15 @@ class JobQueue:
             _change(session, _held(lease) & Job.cancel_requested, **_ended(Status.cancelled))
             _change(session, _held(lease), **_queued(WAITING), attempts=Job.attempts - 1)
         self.dispatch()
+
+    def requeue(self, lease: Lease, max_attempts: int, reason: str) -> bool:
+        """Gives a job back for another attempt. False if it has had them all, or is no longer wanted."""
+        with self._sessions.begin() as session:
+            has_more = _held(lease) & ~Job.cancel_requested & (Job.attempts < max_attempts)
+            if requeued := _change(session, has_more, **_queued(WAITING)):
+                _log(session, lease.job_id, [reason])
+        self.dispatch()
+        return requeued
 
     def sweep(self, silence: timedelta, max_attempts: int) -> None:
         """Recovers the jobs that have lost their worker or their message."""

@@ -1,25 +1,33 @@
 """The CI gate's command."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from pydantic import ValidationError
 
+from edgesmith.digests import digest_of
 from edgesmith.errors import OptionError
 from edgesmith.gate import (
     Baseline,
     Budget,
-    Figures,
+    Verdict,
     judge,
     measure_here,
+    name_of,
     read_baseline,
     read_budget,
     summaries,
 )
+from edgesmith.outputs import Output, followed, recognised_by
 from edgesmith_cli.arguments import Json, ModelPath
-from edgesmith_cli.output import print_json, print_table, say
+from edgesmith_cli.output import Force, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from edgesmith_cli.remote import Remote
 
 
 def check(
@@ -36,10 +44,17 @@ def check(
         ),
     ] = None,
     save_baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE.json", help="Write these figures for later checks.")
+        Path | None,
+        typer.Option(metavar="FILE.json", help="If it passes, write its figures for later checks."),
     ] = None,
     label: Annotated[
-        str | None, typer.Option(help="Name the server's builds, for a later --baseline.")
+        str | None, typer.Option(help="If it passes, name the server's builds for a later --baseline.")
+    ] = None,
+    model_name: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="What its baselines know the model by; by default the file's name."
+        ),
     ] = None,
     project: Annotated[
         str | None, typer.Option(metavar="ID", help="The server's project to work in.")
@@ -49,66 +64,128 @@ def check(
     ] = 3600,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as JUnit XML.")] = None,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as Markdown.")] = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Hold a model to a budget. Exit status: 0 met, 1 missed, 2 bad input, 3 no answer from the server."""
-    entries = read_budget(budget)
-    is_label = bool(server and baseline and not baseline.lower().endswith(".json"))
-    earlier = read_baseline(baseline) if baseline and not is_label else None
-    if server:
-        named = baseline if is_label else None
-        builds, stored = _on_server(server, timeout, project, model, entries, label, named)
-        earlier = earlier or stored
-    elif label or project:
+    """Hold a model to a budget. Exit status: 0 met, 1 missed, 2 bad input, 3 trouble with the server."""
+    if (label or project) and not server:
         raise OptionError("--label and --project are for a server: add --server URL.")
-    else:
-        builds = {name: measure_here(model, entry) for name, entry in entries.items()}
-    verdict = judge(model.absolute().name, entries, builds, earlier)
+    entries, name = read_budget(budget), model_name or name_of(model)
+    reports = [
+        _report_writer(path, form, render, force)
+        for path, form, render in (
+            (junit, summaries.JUNIT_FORM, summaries.junit),
+            (markdown, summaries.MARKDOWN_FORM, lambda verdict: summaries.markdown(verdict).encode()),
+        )
+        if path
+    ]
+    saved = _BaselineFile(save_baseline, name, force) if save_baseline else None
+    # Without --baseline, a check is held to the baseline that it would move.
+    is_file = baseline and (not server or baseline.lower().endswith(".json"))
+    earlier_label = None if is_file else baseline or label
+    earlier = read_baseline(baseline) if baseline and is_file else saved and saved.earlier
 
-    _write(save_baseline, f"{Baseline(builds=builds).model_dump_json(indent=1)}\n".encode())
-    _write(junit, summaries.junit(verdict))
-    _write(markdown, summaries.markdown(verdict).encode())
+    if server:
+        with _connected(server, timeout, project) as remote:
+            remote.upload_model(model, name, entries)
+            if earlier_label:
+                earlier = remote.baseline(earlier_label, name, entries)
+            seeds = bool(label and label == earlier_label)
+            verdict = judge(name, entries, remote.measure(entries), earlier, seeds)
+            if label:
+                verdict.notes.append(_move_label(remote, label, verdict, entries))
+    else:
+        verdict = judge(
+            name, entries, {key: measure_here(model, each) for key, each in entries.items()}, earlier
+        )
+    if saved:
+        verdict.notes.append(saved.move(verdict, earlier))
+
+    for write in reports:
+        write(verdict)
     if as_json:
         print_json(verdict)
     else:
         rows = ([f.build, f.check, "passed" if f.passed else "MISSED", f.message] for f in verdict.findings)
         print_table(["Build", "Check", "Result", "Figure"], rows)
-        say(f"\n{summaries.headline(verdict)}.")
+        say("\n".join(["", *summaries.remarks(verdict), f"{summaries.headline(verdict)}."]))
     if not verdict.passed:
         raise typer.Exit(1)
 
 
-def _on_server(
-    url: str,
-    timeout: int,
-    project: str | None,
-    model: Path,
-    budget: Budget,
-    label: str | None,
-    baseline: str | None,
-) -> tuple[dict[str, Figures], Baseline | None]:
-    """The baseline is read before the builds are made, since they may take over its label."""
+@contextmanager
+def _connected(url: str, timeout: int, project: str | None) -> Iterator["Remote"]:
     from edgesmith_cli.client import Client, UnreachableError
     from edgesmith_cli.remote import Remote
 
     if not (token := os.environ.get("EDGESMITH_TOKEN", "").strip()):
         raise OptionError("--server needs an API token in the variable EDGESMITH_TOKEN.")
-    remote = Remote(Client(url, token, timeout), project)
     try:
-        uploaded = remote.upload_model(model, budget)
-        earlier = remote.baseline(baseline, uploaded["name"], budget) if baseline else None
-        return remote.measure(uploaded["id"], budget, label), earlier
+        yield Remote(Client(url, token, timeout), project)
     except (LookupError, TypeError, ValidationError):
         raise UnreachableError(
             f"{url} does not answer as this version of Edgesmith does. Check the address and the versions."
         ) from None
 
 
-def _write(path: Path | None, content: bytes) -> None:
-    if path is None:
-        return
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise OptionError(f"{path} cannot be written: {error.strerror}.") from None
+def _move_label(remote: "Remote", label: str, verdict: Verdict, budget: Budget) -> str:
+    if not verdict.passed:
+        return _left(f'label "{label}"')
+    is_first = not remote.labelled(label, budget)
+    remote.give_label(label)
+    return _moved(f'label "{label}"', verdict, is_first)
+
+
+class _BaselineFile:
+    """The file of --save-baseline. It may replace only an earlier baseline of the same model."""
+
+    def __init__(self, path: Path, model: str, force: bool) -> None:
+        self._path, self._model = path, model
+        self.earlier: Baseline | None = None
+        self._output = Output(followed(path), self._written, force=force)
+        self._output.check()
+
+    def _written(self, file: Path) -> dict[str, str]:
+        try:
+            found = read_baseline(self._path)
+        except OptionError:
+            return {}
+        if not found.is_for(self._model):
+            if self._output.force:
+                return {}
+            raise OptionError(
+                f"{self._path} is the baseline of {found.model}, not of {self._model}. "
+                "Choose another file, or add --force to write over it."
+            )
+        self.earlier = found
+        return {file.name: digest_of(file)}
+
+    def move(self, verdict: Verdict, held_to: Baseline | None) -> str:
+        """A figure that no baseline had yet is a miss, but it must be saved for the next check to have one."""
+        may_seed = self.earlier is None or (held_to is not None and held_to.builds == self.earlier.builds)
+        if not all(each.passed or (each.lacks_baseline and may_seed) for each in verdict.findings):
+            return _left(str(self._path))
+        is_first, figures = self.earlier is None, Baseline(model=self._model, builds=verdict.builds)
+        self._output.write(f"{figures.model_dump_json(indent=1)}\n".encode())
+        return _moved(str(self._path), verdict, is_first)
+
+
+def _left(baseline: str) -> str:
+    return f"Left {baseline} as it was, since only a passing check moves a baseline."
+
+
+def _moved(baseline: str, verdict: Verdict, is_first: bool) -> str:
+    if is_first:
+        return f"Seeded {baseline} with these figures, as the first baseline of {verdict.model} there."
+    return f"Moved {baseline} to these figures."
+
+
+def _report_writer(
+    path: Path, form: bytes, render: Callable[[Verdict], bytes], force: bool
+) -> Callable[[Verdict], None]:
+    """Refuses at once a path that holds something else."""
+    # GitHub collects a step's summary in this file, to which each command adds its part.
+    adds = str(path) == os.environ.get("GITHUB_STEP_SUMMARY") and path.is_file()
+    output = Output(followed(path), recognised_by(form), force=force, appends=adds)
+    output.check()
+    return lambda verdict: output.write(render(verdict))

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from edgesmith.errors import EdgesmithError, OptionError
 ATTEMPTS = 4
 POLL_SECONDS = 0.25
 _TRY_LATER = (httpx.codes.REQUEST_TIMEOUT, httpx.codes.TOO_MANY_REQUESTS)
+_WANTS_SIGN_IN = (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN, httpx.codes.PROXY_AUTHENTICATION_REQUIRED)
 _ENDED = ("succeeded", "failed", "cancelled")
 
 
@@ -47,11 +49,14 @@ class Client:
         """The key lets a call whose answer was lost be sent again."""
         return self._call("POST", path, headers={"Idempotency-Key": uuid.uuid4().hex}, **arguments)
 
-    def upload(self, path: str, file: Path, **fields: str | None) -> Any:
+    def patch(self, path: str, **body: object) -> Any:
+        return self._call("PATCH", path, json=body)
+
+    def upload(self, path: str, file: Path, name: str | None = None, **fields: str | None) -> Any:
         try:
             with file.open("rb") as stream:
-                data = {name: value for name, value in fields.items() if value is not None}
-                return self.post(path, files={"file": (file.name, stream)}, data=data)
+                data = {key: value for key, value in fields.items() if value is not None}
+                return self.post(path, files={"file": (name or file.name, stream)}, data=data)
         except OSError as error:
             raise OptionError(f"{file} cannot be read: {error.strerror}.") from None
 
@@ -75,6 +80,8 @@ class Client:
                 continue
             if response.is_server_error or response.status_code in _TRY_LATER:
                 cause = f"it answers {response.status_code} {response.reason_phrase}"
+                with suppress(ValueError, LookupError, TypeError):
+                    cause += f" ({response.json()['detail']})"
                 continue
             return self._body(response)
         raise UnreachableError(f"{self.url} cannot be reached: {cause}.")
@@ -87,6 +94,22 @@ class Client:
             cause = f"{response.status_code} {body['code']}"
             raise OptionError(f"{self.url} refuses ({cause}): {body['detail']}")
         except (ValueError, LookupError, TypeError):
-            raise UnreachableError(
-                f"{self.url} answers {response.status_code}, but not as an Edgesmith server does. Check the address."
-            ) from None
+            raise self._foreign(response) from None
+
+    def _foreign(self, response: httpx.Response) -> EdgesmithError:
+        """For an answer that is not Edgesmith's own."""
+        answers = f"{self.url} answers {response.status_code} {response.reason_phrase}".rstrip()
+        if response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
+            return OptionError(
+                f"{answers}: the upload is too large for a proxy in front of the server. "
+                "Raise the proxy's limit, such as nginx's client_max_body_size."
+            )
+        if response.status_code in _WANTS_SIGN_IN:
+            return UnreachableError(
+                f"{answers}: a proxy in front of the server does not let this request through."
+            )
+        if response.has_redirect_location:
+            return UnreachableError(
+                f"{answers}, to {response.headers['Location']}. Give --server that address."
+            )
+        return UnreachableError(f"{answers}, but not as an Edgesmith server does. Check the address.")

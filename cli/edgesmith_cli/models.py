@@ -23,7 +23,7 @@ from edgesmith_cli.arguments import (
     import_options,
     pins_option,
 )
-from edgesmith_cli.output import print_json, print_notes, print_table, say, tensor_cells
+from edgesmith_cli.output import Force, print_json, print_notes, print_table, say, tensor_cells
 
 
 def inspect(
@@ -62,10 +62,12 @@ def convert(
     state: States = None,
     signature: Signature = None,
     float32: Float32 = False,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Write a model in another format."""
-    notes = edgesmith.convert(model, output, **import_options(dim, shape, outputs, state, signature, float32))
+    options = import_options(dim, shape, outputs, state, signature, float32)
+    notes = edgesmith.convert(model, output, force=force, **options)
     if as_json:
         print_json(output=str(output), notes=notes)
         return
@@ -136,6 +138,7 @@ def compile_model(
     bgr: flags.Bgr = False,
     classes: flags.Classes = None,
     label_column: flags.LabelColumn = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Compile a model into a bundle of standalone code."""
@@ -172,7 +175,7 @@ def compile_model(
         "data_options": data_options,
     }
     bundle = edgesmith.compile(model, target, calibration=calibration, validation=validation, **options)
-    bundle.save(output)
+    bundle.save(output, force=force)
     if as_json:
         print_json(bundle.report)
     else:

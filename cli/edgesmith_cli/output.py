@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from pydantic import BaseModel
@@ -11,6 +11,10 @@ from rich.table import Table
 from rich.text import Text
 
 from edgesmith.report.models import TensorInfo
+
+Force = Annotated[
+    bool, typer.Option("--force", help="Write over files that Edgesmith did not write, or that you changed.")
+]
 
 
 def print_json(record: BaseModel | None = None, **more: Any) -> None:

@@ -11,7 +11,7 @@ from edgesmith.report.board import read_board_log
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import BundlePath, Json, ModelPath
 from edgesmith_cli.bundles import print_run
-from edgesmith_cli.output import print_json, say
+from edgesmith_cli.output import Force, print_json, say
 
 
 def rebuild(
@@ -24,12 +24,13 @@ def rebuild(
     ] = None,
     calibration: flags.Calibration = None,
     validation: flags.Validation = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Make a bundle again from its manifest, and check that every byte is the same."""
     bundle = edgesmith.rebuild(manifest, model, calibration=calibration, validation=validation)
     if output:
-        bundle.save(output)
+        bundle.save(output, force=force)
     if as_json:
         print_json(bundle.report)
     else:

@@ -1,82 +1,112 @@
 """Has a server make a budget's builds and runs, and finds earlier ones there."""
 
 import json
-import shutil
+import re
 import tempfile
+import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from edgesmith.descriptions import read_text
-from edgesmith.errors import EdgesmithError
+from edgesmith.errors import EdgesmithError, ModelError, OptionError
+from edgesmith.folders import walk
+from edgesmith.formats.archive import pack_zip
+from edgesmith.formats.sources import model_files
 from edgesmith.gate import Baseline, Budget, Entry, Figures
 from edgesmith.options import ImportOptions
 from edgesmith.report.board import read_board_log
 from edgesmith.report.models import Report, RunReport
 from edgesmith_cli.client import Client, UnreachableError
 
-# By a failed job's code: the model misses its budget, or the server failed. Any other is bad input.
+# By a failed job's code: the model misses its budget, or the input is bad. Any other is the server's trouble.
 _MISSES = ("budget", "unavailable", "unsupported")
-_SERVER_FAULTS = ("lost", "disk_full", "internal")
+_BAD_INPUT = ("model", "option", "data", "bundle", "needs")
+_PACKED = ".zip"
 
 
 class Remote:
     def __init__(self, client: Client, project: str | None) -> None:
         self.client, self.project = client, project
+        self._model = ""
+        self._model_names: list[str] = []
+        self._builds: dict[str, str] = {}
         self._datasets: dict[tuple[Path, str], str] = {}
 
-    def upload_model(self, model: Path, budget: Budget) -> Any:
+    def upload_model(self, model: Path, name: str, budget: Budget) -> None:
         """All that follows stays in the project that takes it, so another project's label is no baseline."""
         first = next(iter(budget.values())).options
         shared = {
-            name: value
-            for name, value in first.items()
-            if name in ImportOptions.model_fields
-            and all(e.options.get(name) == value for e in budget.values())
+            option: value
+            for option, value in first.items()
+            if option in ImportOptions.model_fields
+            and all(e.options.get(option) == value for e in budget.values())
         }
-        uploaded = self._upload("/models", model, shared)
-        self.project = uploaded["project_id"]
-        return uploaded
+        try:
+            files = model_files(model)
+        except ModelError as error:
+            raise ModelError(f"{name}: {error}") from None
+        is_alone = len(files) == 1 and not model.is_dir()
+        # Of a path, the server would keep only the last part.
+        uploaded = self._upload("/models", model if is_alone else files, re.sub(r"[/\\]", "_", name), shared)
+        self._model, self.project = uploaded["id"], uploaded["project_id"]
+        # A model stays the same one when its weights move into a file beside it, or back.
+        stored = uploaded["name"] if is_alone else uploaded["name"].removesuffix(_PACKED)
+        self._model_names = [stored, f"{stored}{_PACKED}"]
 
-    def measure(self, model: str, budget: Budget, label: str | None) -> dict[str, Figures]:
+    def measure(self, budget: Budget) -> dict[str, Figures]:
         """All builds are queued before the first is awaited, so that several workers can share them."""
-        builds = {
-            name: self._build(model, entry, label and _label(label, name)) for name, entry in budget.items()
-        }
-        return {name: self._figures(builds[name], entry) for name, entry in budget.items()}
+        self._builds = {name: self._build(entry) for name, entry in budget.items()}
+        return {name: self._figures(self._builds[name], entry) for name, entry in budget.items()}
+
+    def give_label(self, label: str) -> None:
+        """Makes the measured builds the label's newest, and so its baseline."""
+        for name, build in self._builds.items():
+            self.client.patch(f"/builds/{build}", label=_label(label, name))
 
     def baseline(self, label: str, model_name: str, budget: Budget) -> Baseline:
-        """The newest builds that a check gave this label or, failing those, that someone did. Those of a file
-        with the model's name come first, since one branch may check several models."""
-        builds = {}
-        for name, entry in budget.items():
-            query = {"target": entry.target, "status": "succeeded", "project_id": self.project, "limit": 1}
-            pages = (
-                self.client.get("/builds", label=each, model_name=file, **query)
-                for file in (model_name, None)
-                for each in (_label(label, name), label)
-            )
-            if found := next((page["items"][0] for page in pages if page["items"]), None):
-                builds[name] = self._stored(found["id"])
-        return Baseline(builds=builds)
+        builds = {
+            name: self._stored(each, budget[name]) for name, each in self.labelled(label, budget).items()
+        }
+        return Baseline(model=model_name, builds=builds, source=f'label "{label}"')
 
-    def _stored(self, build: str) -> Figures:
-        runs = self.client.get("/runs", build_id=build, status="succeeded")["items"]
+    def labelled(self, label: str, budget: Budget) -> dict[str, str]:
+        """This model's newest builds that a check gave this label or, failing those, that someone did."""
+        found = {
+            name: self._newest(_label(label, name), entry) or self._newest(label, entry)
+            for name, entry in budget.items()
+        }
+        return {name: build for name, build in found.items() if build}
+
+    def _newest(self, label: str, entry: Entry) -> str | None:
+        query = {"target": entry.target, "status": "succeeded", "project_id": self.project, "limit": 1}
+        pages = (
+            self.client.get("/builds", label=label, model_name=each, **query) for each in self._model_names
+        )
+        found = [(build["created_at"], str(build["id"])) for page in pages for build in page["items"]]
+        return max(found)[1] if found else None
+
+    def _stored(self, build: str, entry: Entry) -> Figures:
+        """From its oldest runs, which are the check's own: a later run in the studio moves no baseline."""
+        runs = self.client.get("/runs", build_id=build, status="succeeded")["items"][::-1]
+        alike = [run for run in runs if run["imported"] == bool(entry.log)]
         scored = [run for run in runs if run["summary"]["accuracy"] is not None]
         timed, counted = (
-            self.client.get(f"/runs/{each[0]['id']}")["report"] if each else None for each in (runs, scored)
+            self.client.get(f"/runs/{each[0]['id']}")["report"] if each else None
+            for each in (alike or runs, scored)
         )
         report = Report.model_validate(self.client.get(f"/builds/{build}")["report"])
         return _with_accuracy(Figures.of(report, timed and RunReport.model_validate(timed)), counted)
 
-    def _build(self, model: str, entry: Entry, label: str | None) -> str:
-        body = {"target": entry.target, "options": entry.compile_options, "label": label}
+    def _build(self, entry: Entry) -> str:
+        body = {"target": entry.target, "options": entry.compile_options}
         if entry.calibration:
             body["calibration_id"] = self._dataset(entry.calibration, entry)
-        return str(self.client.post(f"/models/{model}/builds", json=body)["id"])
+        return str(self.client.post(f"/models/{self._model}/builds", json=body)["id"])
 
     def _figures(self, build: str, entry: Entry) -> Figures:
         job = self.client.ended(f"/builds/{build}")
-        if problem := _miss(job):
+        if problem := self._miss(job):
             return Figures(target=entry.target, problem=problem)
         report = Report.model_validate(job["report"])
         figures, result = Figures.of(report), None
@@ -89,24 +119,54 @@ class Remote:
             run = self.client.ended(f"/runs/{self.client.post(f'/builds/{build}/runs', json=body)['id']}")
             result = run["report"]
             figures = Figures.of(report, result and RunReport.model_validate(result))
-            figures.problem = _miss(run) or " ".join(result["notes"]) or None
+            figures.problem = self._miss(run) or " ".join(result["notes"]) or None
         if entry.log:
             figures.timing = Figures.of(report, read_board_log(read_text(entry.log), report)).timing
-            self.client.upload(f"/builds/{build}/runs/import", entry.log)
+            imported = self.client.upload(f"/builds/{build}/runs/import", entry.log)
+            self._miss(self.client.ended(f"/runs/{imported['id']}"))
         return _with_accuracy(figures, result)
 
     def _dataset(self, path: Path, entry: Entry) -> str:
         key = path, entry.data_options.model_dump_json()
         if key not in self._datasets:
             options = entry.data_options.model_dump(exclude_defaults=True)
-            self._datasets[key] = self._upload("/datasets", path, options)["id"]
+            content = (
+                {each.relative_to(path).as_posix(): each for each in walk(path)} if path.is_dir() else path
+            )
+            self._datasets[key] = self._upload("/datasets", content, path.absolute().name, options)["id"]
         return self._datasets[key]
 
-    def _upload(self, route: str, path: Path, options: dict[str, Any]) -> Any:
+    def _upload(
+        self, route: str, content: Path | Mapping[str, Path], name: str, options: dict[str, Any]
+    ) -> Any:
+        """One file goes as it is, and several as a zip."""
+        fields = {"options": json.dumps(options), "project_id": self.project}
+        if isinstance(content, Path):
+            return self.client.upload(route, content, name, **fields)
         with tempfile.TemporaryDirectory(prefix="edgesmith-") as folder:
-            if path.is_dir():
-                path = Path(shutil.make_archive(str(Path(folder, path.absolute().name)), "zip", path))
-            return self.client.upload(route, path, options=json.dumps(options), project_id=self.project)
+            packed = Path(folder, "packed")
+            try:
+                pack_zip(content, packed, zipfile.ZIP_DEFLATED)
+            except OSError as error:
+                raise OptionError(f"{error.filename or name} cannot be packed: {error.strerror}.") from None
+            return self.client.upload(route, packed, f"{name}{_PACKED}", **fields)
+
+    def _miss(self, job: dict[str, Any]) -> str | None:
+        """Why a job that has ended gave no figures. It raises where that is no fact about the model."""
+        if job["status"] == "succeeded":
+            return None
+        if job["status"] == "cancelled":
+            raise UnreachableError("The job was cancelled on the server.")
+        code, error = (job["error_details"] or {}).get("code"), str(job["error"])
+        if code in _MISSES:
+            return error
+        if code == "needs":  # it failed with a data set, whose own code says whose fault that was
+            for field in ("calibration_id", "dataset_id"):
+                if job.get(field):
+                    self._miss(self.client.get(f"/datasets/{job[field]}"))
+        if code in _BAD_INPUT:
+            raise EdgesmithError(error)
+        raise UnreachableError(f"The server could not do the job: {error}")
 
 
 def _label(label: str, build: str) -> str:
@@ -119,17 +179,3 @@ def _with_accuracy(figures: Figures, run: dict[str, Any] | None) -> Figures:
         if run
         else figures
     )
-
-
-def _miss(job: dict[str, Any]) -> str | None:
-    """Why a job that has ended gave no figures. It raises where that is no fact about the model."""
-    if job["status"] == "succeeded":
-        return None
-    code, error = (job["error_details"] or {}).get("code"), str(job["error"])
-    if job["status"] == "cancelled":
-        raise UnreachableError("The job was cancelled on the server.")
-    if code in _SERVER_FAULTS:
-        raise UnreachableError(f"The server could not do the job: {error}")
-    if code not in _MISSES:
-        raise EdgesmithError(error)
-    return error

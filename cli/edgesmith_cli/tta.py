@@ -8,12 +8,14 @@ from typing import Annotated
 import typer
 
 from edgesmith.errors import OptionError
+from edgesmith.outputs import Output, followed, recognised_by
+from edgesmith.seals import as_comment
 from edgesmith.targets.tta.assembly import read_assembly, write_assembly
 from edgesmith.targets.tta.encoding import encode, fitted_encoding, machine_encoding
 from edgesmith.targets.tta.machine import Register, read_adf
 from edgesmith.targets.tta.simulator import Simulator, Use
 from edgesmith_cli.arguments import Json
-from edgesmith_cli.output import print_json, print_notes, print_table, say
+from edgesmith_cli.output import Force, print_json, print_notes, print_table, say
 
 app = typer.Typer(
     help="Assemble and simulate programs of transport-triggered machines.", rich_markup_mode=None
@@ -22,6 +24,8 @@ app = typer.Typer(
 MachinePath = Annotated[Path, typer.Argument(metavar="MACHINE", help="An OpenASIP machine (.adf).")]
 ProgramPath = Annotated[Path, typer.Argument(metavar="PROGRAM", help="Parallel assembly (.tceasm).")]
 MOST_DUMPED = 2**16
+# Lines of a cycle, an address and the buses, from cycle 0.
+_TRACE = rb"(?=0,)(?:\d+,\d+(?:,[0-9a-f]+)++\r?\n)*+"
 
 
 @app.command()
@@ -30,6 +34,7 @@ def assemble(
     program_path: ProgramPath,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write.")],
     fitted: Annotated[bool, typer.Option("--fitted", help="Encode only what this program uses.")] = False,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Write a program's binary, its listing and a description of the encoding."""
@@ -42,12 +47,12 @@ def assemble(
         "program.lst": write_assembly(machine, program, addresses=True, words=binary.words).encode(),
         "encoding.json": json.dumps(encoding.describe(), indent=1).encode(),
     }
-    try:
-        output.mkdir(parents=True, exist_ok=True)
+    listing = Output(
+        output / "program.lst", embed=as_comment, inputs=(machine_path, program_path), force=force
+    )
+    with listing.staged() as staged:
         for name, content in files.items():
-            (output / name).write_bytes(content)
-    except OSError as error:
-        raise OptionError(f"{output} cannot be written: {error.strerror}.") from None
+            staged.with_name(name).write_bytes(content)
     count = len(program.instructions)
     if as_json:
         print_json(instructions=count, width=encoding.width, bits=binary.bits, notes=program.notes)
@@ -71,16 +76,17 @@ def simulate(
         list[str] | None, typer.Option(metavar="SPACE:ADDRESS:COUNT", help="Show this memory at the end.")
     ] = None,
     max_cycles: Annotated[int, typer.Option(min=1, help="Stop a program that does not end.")] = 10**7,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Run a program's binary cycle by cycle, and show its registers and the use of buses and units."""
     machine = read_adf(machine_path)
     program = read_assembly(machine, program_path)
     ranges = {text: _range(text, list(machine.spaces)) for text in dump or ()}
-    if trace and any(
-        trace.resolve() == path.resolve() for path in (machine_path, program_path, plugin) if path
-    ):
-        raise OptionError(f"--trace would overwrite {trace}. Name another file.")
+    if trace:
+        # The simulator writes it in place, so that a run that fails leaves its trace.
+        inputs = [path for path in (machine_path, program_path, plugin) if path]
+        Output(followed(trace), recognised_by(_TRACE), inputs=inputs, force=force).check()
     try:
         plugins = {"plugin.c": plugin.read_bytes()} if plugin else None
     except OSError as error:

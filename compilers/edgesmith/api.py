@@ -56,9 +56,12 @@ def inspect(model: Source, **options: Any) -> ModelReport:
     return model_report(loaded.name, loaded.format, run_passes(loaded.graph, CANONICAL))
 
 
-def convert(model: Source, path: str | PathLike[str], **options: Any) -> list[str]:
-    """Write a model in the format that the path's suffix names. Returns notes for the user."""
-    return save(_loaded(model, ImportOptions.parse(options)), path)
+def convert(model: Source, path: str | PathLike[str], *, force: bool = False, **options: Any) -> list[str]:
+    """Write a model in the format that the path's suffix names. Returns notes for the user.
+
+    Only an earlier conversion that is unchanged is replaced. `force` writes over any file in the way.
+    """
+    return save(_loaded(model, ImportOptions.parse(options)), path, force=force)
 
 
 def compile(

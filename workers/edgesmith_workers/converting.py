@@ -1,11 +1,9 @@
 """The work of a conversion: whatever a format writes becomes one file to download."""
 
 import re
-import shutil
-import zipfile
-from pathlib import Path
 
 import edgesmith
+from edgesmith.formats.archive import pack_zip
 from edgesmith_workers.orders import ConversionOrder, JobFolder, Result
 
 # Only these go: the dot in `mobilenet_0.25.tflite` is part of its name.
@@ -21,17 +19,7 @@ def convert(order: ConversionOrder, folder: JobFolder) -> Result:
     if files == [place / filename]:
         files[0].replace(folder.converted)
     else:
-        _pack(files, place, folder.converted)
+        pack_zip({file.relative_to(place).as_posix(): file for file in files}, folder.converted)
         filename += ".zip"
     report = {"filename": filename, "size_bytes": folder.converted.stat().st_size, "notes": notes}
     return Result(report=report, summary=report)
-
-
-def _pack(files: list[Path], root: Path, archive: Path) -> None:
-    """No time is recorded, so the same model gives the same bytes."""
-    with zipfile.ZipFile(archive, "w") as zipped:
-        for file in files:
-            info = zipfile.ZipInfo(file.relative_to(root).as_posix())
-            info.file_size, info.external_attr = file.stat().st_size, 0o100644 << 16
-            with file.open("rb") as source, zipped.open(info, "w") as member:
-                shutil.copyfileobj(source, member)

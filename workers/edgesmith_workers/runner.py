@@ -14,7 +14,7 @@ from edgesmith_backend import reuse
 from edgesmith_backend.disk import DISK_FULL, is_disk_full, require_room
 from edgesmith_backend.jobs import Lease, Outcome
 from edgesmith_backend.services import Services
-from edgesmith_backend.storage import StorageError
+from edgesmith_backend.storage import StorageError, StorageOutageError
 from edgesmith_backend.tables import Build, Job, Status
 from edgesmith_workers import staging
 from edgesmith_workers.isolation import Children
@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 FOLDER_PREFIX = "job-"
 HEARTBEAT_SECONDS = 0.3
+# The wait before a job that the storage failed is queued again.
+OUTAGE_PAUSE_SECONDS = 3
 
 
 class _Progress:
@@ -92,6 +94,12 @@ class JobRunner:
             log.info("Job %s was stopped.", lease.job_id)
             self._services.jobs.release(lease)
             return
+        except StorageOutageError as error:
+            self._stopping.wait(OUTAGE_PAUSE_SECONDS)
+            attempts = self._services.settings.job_attempts
+            if self._services.jobs.requeue(lease, attempts, "The storage failed, so the job is queued again"):
+                return
+            outcome = _explained(error)
         except Exception as error:
             outcome = _explained(error)
         finally:

@@ -10,6 +10,10 @@ class StorageError(Exception):
     """The storage does not answer, or lacks a blob. The message is for the user."""
 
 
+class StorageOutageError(StorageError):
+    """The storage failed a request that may succeed later."""
+
+
 def missing_blob(digest: str) -> StorageError:
     return StorageError(f"The stored file {digest} is missing. Restore it from a backup, or upload it again.")
 

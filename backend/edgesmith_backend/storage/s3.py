@@ -12,26 +12,33 @@ from boto3.exceptions import Boto3Error
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from urllib3.exceptions import SSLError
 
 from edgesmith_backend.settings import Settings
-from edgesmith_backend.storage import StorageError, missing_blob
+from edgesmith_backend.storage import StorageError, StorageOutageError, missing_blob
 
 log = logging.getLogger(__name__)
 
 # Parts are read from the file as they are sent, so an upload of any size takes little memory.
 _TRANSFER = TransferConfig(multipart_threshold=16 << 20, multipart_chunksize=16 << 20, max_concurrency=2)
+# botocore wraps every failure of a connection but that of TLS during a body.
+_BROKEN = (BotoCoreError, SSLError)
+# In a row, without a byte gained.
+_READ_RETRIES = 3
 
 
 @contextmanager
 def _explained(digest: str = "") -> Iterator[None]:
     try:
         yield
-    except (Boto3Error, BotoCoreError, ClientError) as error:
+    except (Boto3Error, ClientError, *_BROKEN) as error:
         code = error.response["Error"].get("Code") if isinstance(error, ClientError) else None
         if digest and code in ("404", "NoSuchKey"):
             raise missing_blob(digest) from None
         log.warning("The S3 storage failed: %s", error)
-        raise StorageError("The server's S3 storage failed. Try again; its log has the details.") from error
+        raise StorageOutageError(
+            "The server's S3 storage failed. Try again; its log has the details."
+        ) from error
 
 
 class S3Storage:
@@ -112,13 +119,23 @@ class _Object(io.RawIOBase):
         if self._position >= self._size:
             return 0
         with _explained():
-            if self._body is None:
-                rest = f"bytes={self._position}-"
-                self._body = self._client.get_object(**self._address, Range=rest)["Body"]
-            chunk = self._body.read(len(buffer))
+            chunk = self._read(len(buffer))
         buffer[: len(chunk)] = chunk
         self._position += len(chunk)
         return len(chunk)
+
+    def _read(self, size: int, retries: int = _READ_RETRIES) -> bytes:
+        """boto3 repeats a request that fails, but not one whose body breaks off. That goes on where it broke."""
+        if self._body is None:
+            self._body = self._client.get_object(**self._address, Range=f"bytes={self._position}-")["Body"]
+        try:
+            return bytes(self._body.read(size))
+        except _BROKEN as error:
+            self._end_request()
+            if not retries:
+                raise
+            log.warning("An S3 download broke off at byte %d, and is resumed: %s", self._position, error)
+        return self._read(size, retries - 1)
 
     def close(self) -> None:
         self._end_request()

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgesmith.bundle import ports, storage
+from edgesmith.bundle import ports, saving, storage
 from edgesmith.errors import OptionError
 from edgesmith.ir import Array
 from edgesmith.ir.seeded import seeded_array
@@ -55,8 +55,9 @@ class Bundle:
     def report(self) -> Report:
         return self._build.report
 
-    def save(self, folder: str | PathLike[str]) -> None:
-        storage.write_folder(self._build, Path(folder))
+    def save(self, folder: str | PathLike[str], *, force: bool = False) -> None:
+        """Replaces an earlier bundle there, unless it was edited. `force` writes over any file in the way."""
+        saving.write_folder(self._build, Path(folder), force)
 
     def to_zip(self) -> bytes:
         return storage.write_zip(self._build)
@@ -86,7 +87,7 @@ class Bundle:
         self, inputs: Mapping[str, ArrayLike], repeat: int | None, consecutive: bool
     ) -> tuple[dict[str, Array], RunReport | None]:
         report = self.report
-        split = ports.split_samples(report.inputs, inputs)
+        split = ports.split_samples(report.inputs, inputs, consecutive and report.memory.state_bytes > 0)
         held = [ports.to_held(port, array) for port, array in zip(report.inputs, split.arrays, strict=True)]
         carries = consecutive or split.stacking == "single"
         job = Job(held, split.count, repeat, self._state if carries else None, consecutive)

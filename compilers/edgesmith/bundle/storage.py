@@ -1,4 +1,4 @@
-"""A bundle as a folder or a zip file."""
+"""A bundle's files, as they are read from a folder or a zip file, and written to a zip."""
 
 import io
 import json
@@ -16,27 +16,6 @@ from edgesmith.targets.base import Build
 
 REPORT = "report.json"
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")
-
-
-def write_folder(build: Build, folder: Path) -> None:
-    """An earlier bundle in the folder is replaced. No other file is touched."""
-    files = all_files(build)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        earlier = _earlier_files(folder)
-        in_the_way = [name for name in files if name not in earlier and (folder / name).exists()]
-        if in_the_way:
-            raise BundleError(
-                f"{folder} already holds {', '.join(in_the_way)}, which no earlier bundle wrote. "
-                "Choose another folder."
-            )
-        # The report goes first: it lists the files, so an interrupted save can be repeated.
-        for name in earlier - files.keys():
-            (folder / name).unlink(missing_ok=True)
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
-    except OSError as error:
-        raise BundleError(f"{folder} cannot be written: {error.strerror}.") from None
 
 
 def read_folder(folder: Path) -> Build:
@@ -73,13 +52,6 @@ def all_files(build: Build) -> dict[str, bytes]:
         REPORT: f"{build.report.model_dump_json(indent=1)}\n".encode(),
         **dict(sorted(build.files.items())),
     }
-
-
-def _earlier_files(folder: Path) -> set[str]:
-    try:
-        return {REPORT, *_report(str(folder), (folder / REPORT).read_bytes()).files}
-    except (FileNotFoundError, BundleError):
-        return set()
 
 
 def _read(where: str, content: Callable[[str], bytes]) -> Build:

@@ -1,4 +1,4 @@
-"""Unpacks zip and tar archives within limits. Only plain files are written, and only inside the folder."""
+"""Packs zips, and unpacks zips and tars within limits: only plain files, and only inside the folder."""
 
 import lzma
 import shutil
@@ -6,7 +6,7 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -41,6 +41,20 @@ def is_litter(name: str) -> bool:
     """What file managers and version control leave beside a user's files."""
     parts = name.split("/")
     return any(part in ("__MACOSX", ".git", ".DS_Store") or part.startswith("._") for part in parts)
+
+
+def pack_zip(members: Mapping[str, Path], archive: Path, compression: int = zipfile.ZIP_STORED) -> None:
+    """Files and folders, by their names in the zip. It records no time, so the same files give the same bytes."""
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for name, path in sorted(members.items()):
+            if path.is_dir():
+                zipped.writestr(zipfile.ZipInfo(f"{name}/"), b"")
+                continue
+            info = zipfile.ZipInfo(name)
+            info.file_size, info.external_attr = path.stat().st_size, 0o100644 << 16
+            info.compress_type = compression
+            with path.open("rb") as source, zipped.open(info, "w") as sink:
+                shutil.copyfileobj(source, sink)
 
 
 def unpack(archive: Path, folder: Path, choose: Callable[[Sequence[str]], str]) -> Path:

@@ -2,19 +2,20 @@
 
 import gzip
 import importlib
-import shutil
 import tarfile
 import tempfile
-import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from edgesmith.errors import EdgesmithError, OptionError
-from edgesmith.formats.archive import is_litter
+from edgesmith.formats.archive import is_litter, pack_zip
 from edgesmith.formats.detect import NNEF_GRAPH
 from edgesmith.formats.model import Model
+from edgesmith.formats.sources import model_files
+from edgesmith.outputs import Output, followed
+from edgesmith.seals import Embed, as_comment, as_zip_comment, sealed_digests
 
 # Each module has `write(graph, name, path) -> notes`, and is imported on first use. It may put other files
 # beside the path.
@@ -40,12 +41,7 @@ def _pack_tar(folder: Path, archive: Path) -> None:
 
 
 def _pack_zip(folder: Path, archive: Path) -> None:
-    with zipfile.ZipFile(archive, "w") as zipped:
-        for member in sorted(folder.iterdir()):
-            info = zipfile.ZipInfo(member.name)
-            info.file_size, info.external_attr = member.stat().st_size, 0o100644 << 16
-            with member.open("rb") as source, zipped.open(info, "w") as sink:
-                shutil.copyfileobj(source, sink)
+    pack_zip({member.name: member for member in folder.iterdir()}, archive)
 
 
 # An archive holds NNEF. Neither records a time or an owner, so the same model gives the same bytes.
@@ -56,81 +52,83 @@ _PACKERS: dict[str, Callable[[Path, Path], None]] = {
 }
 
 
-def save(model: Model, path: str | PathLike[str]) -> list[str]:
+def _as_onnx_metadata(file: Path, text: str) -> None:
+    """Protocol buffers that follow each other are read as one."""
+    import onnx
+
+    entry = onnx.StringStringEntryProto(key="edgesmith", value=text)
+    with file.open("ab") as stream:
+        stream.write(onnx.ModelProto(metadata_props=[entry]).SerializeToString())
+
+
+def _as_gzip_member(file: Path, text: str) -> None:
+    """A gzip file is a series of members. This one is empty, and has the text for its name."""
+    with file.open("ab") as stream:
+        gzip.GzipFile(text, "wb", 1, stream, mtime=0).close()
+
+
+_EMBEDS: dict[str, Embed] = {
+    ".onnx": _as_onnx_metadata,
+    ".nnef": as_comment,
+    ".nnl": as_comment,
+    ".tgz": _as_gzip_member,
+    ".tar.gz": _as_gzip_member,
+    ".zip": as_zip_comment,
+}
+
+
+def save(model: Model, path: str | PathLike[str], *, force: bool = False) -> list[str]:
     """Returns what the user should know of the written model."""
     wanted = Path(path)
-    suffix = next((known for known in (*WRITERS, *_PACKERS) if wanted.name.lower().endswith(known)), None)
+    suffix = next((known for known in _EMBEDS if wanted.name.lower().endswith(known)), None)
     if suffix is None:
         raise OptionError(
             f"{wanted.name}: its suffix names no format. Use {' or '.join(WRITERS)}, "
             "or .nnef.tgz or .nnef.zip for packed NNEF."
         )
-    try:
-        target = wanted.resolve()
-        _require_replaceable(target, wants_folder=suffix == ".nnef")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".edgesmith-", dir=target.parent) as work:
-            new, old = Path(work, "new"), Path(work, "old")
-            new.mkdir()
-            old.mkdir()
-            notes = _write(model, suffix, new / target.name, Path(work, "unpacked"))
-            _install(new, target, old)
-        return notes
-    except EdgesmithError as error:
-        raise type(error)(f"{wanted.name} was not written: {error}") from None
-    except OSError as error:
-        raise OptionError(f"{wanted} cannot be written: {error.strerror or error}.") from None
-
-
-def _write(model: Model, suffix: str, path: Path, scratch: Path) -> list[str]:
-    writer = importlib.import_module(WRITERS.get(suffix, WRITERS[".nnef"]))
-    graph, name = replace(model.graph, notes=[]), model.name.split(".")[0] or "model"
-    notes: list[str] = writer.write(graph, name, scratch if suffix in _PACKERS else path)
-    if suffix in _PACKERS:
-        _PACKERS[suffix](scratch, path)
+    inputs = model_files(model.path).values() if model.path else ()
+    if suffix == ".nnef":
+        output = Output(wanted / NNEF_GRAPH, sealed_digests, _EMBEDS[suffix], inputs, force)
+    else:
+        output = Output(followed(wanted), _written_with, _EMBEDS[suffix], inputs, force)
+    with output.staged() as staged:
+        try:
+            notes = _write(model, suffix, staged)
+        except EdgesmithError as error:
+            raise type(error)(f"{wanted.name} was not written: {error}") from None
+        if suffix == ".nnef" and not force:
+            _require_own_folder(wanted, staged.parent)
     return notes
 
 
-def _require_replaceable(target: Path, wants_folder: bool) -> None:
-    """A file replaces a file. A folder replaces one that is empty or holds nothing but an NNEF model."""
-    if not target.exists():
-        return
-    if not wants_folder:
-        if not target.is_file():
-            raise OptionError("something that is not a file has that name. Choose another.")
-        return
-    if not target.is_dir():
-        raise OptionError("NNEF is a folder, but a file has that name. Choose another, or remove the file.")
-    is_model = (target / NNEF_GRAPH).is_file()
-    for entry in target.rglob("*"):
-        name = entry.relative_to(target).as_posix()
-        belongs = entry.is_dir() or entry.suffix == ".dat" or name in (NNEF_GRAPH, "graph.quant")
-        is_clutter = is_litter(entry.name) and entry.is_file() and entry.name != ".git"
-        if not (is_model and belongs) and not is_clutter:
+def _write(model: Model, suffix: str, path: Path) -> list[str]:
+    writer = importlib.import_module(WRITERS.get(suffix, WRITERS[".nnef"]))
+    graph, name = replace(model.graph, notes=[]), model.name.split(".")[0] or "model"
+    if suffix in (".onnx", ".nnl"):
+        return list(writer.write(graph, name, path))
+    with tempfile.TemporaryDirectory(dir=path.parent) as work:
+        folder = Path(work, "model")
+        notes: list[str] = writer.write(graph, name, folder)
+        if suffix in _PACKERS:
+            _PACKERS[suffix](folder, path)
+        else:
+            for file in list(folder.iterdir()):
+                file.rename(path.with_name(file.name))
+    return notes
+
+
+def _written_with(file: Path) -> dict[str, str]:
+    """A copy or a renamed file does not own the weights that its seal lists: they may still serve the original."""
+    own = (file.name, f"{file.name}.data", f"{file.stem}.safetensors")
+    return {name: digest for name, digest in sealed_digests(file).items() if name in own}
+
+
+def _require_own_folder(folder: Path, new: Path) -> None:
+    """An NNEF model is a whole folder, so it is not mixed into one that holds other things."""
+    ours = {new.parent.name, *sealed_digests(folder / NNEF_GRAPH), *(file.name for file in new.iterdir())}
+    for entry in sorted(folder.iterdir()):
+        if entry.name not in ours and not is_litter(entry.name):
             raise OptionError(
-                f'the folder holds "{name}", which is no part of an NNEF model and would be lost. '
-                "Choose another name, or empty the folder."
+                f'Nothing was written: {folder.absolute()} already holds "{entry.name}", which is no part of a model that '
+                "Edgesmith wrote. Choose another output, or add --force to write the model's files beside it."
             )
-
-
-def _install(new: Path, target: Path, old: Path) -> None:
-    """Move everything in `new` to beside `target`, the model itself last, or else put all back."""
-    entries = sorted(new.iterdir(), key=lambda entry: entry.name == target.name)
-    for entry in entries:
-        _require_replaceable(target.with_name(entry.name), entry.is_dir())
-    moves = []
-    for entry in entries:
-        place = target.with_name(entry.name)
-        # One file replaces another in a single step; a folder, or a set of files, cannot.
-        if place.exists() and (entry.is_dir() or len(entries) > 1):
-            moves.append((place, old / entry.name))
-        moves.append((entry, place))
-    done = []
-    try:
-        for source, destination in moves:
-            source.replace(destination)
-            done.append((source, destination))
-    except BaseException:
-        for source, destination in reversed(done):
-            destination.replace(source)
-        raise

@@ -2,7 +2,7 @@
 
 from edgesmith.gate.budget import Budget, Entry, read_budget
 from edgesmith.gate.figures import Baseline, Figures, read_baseline
-from edgesmith.gate.local import check, measure_here
+from edgesmith.gate.local import check, measure_here, name_of
 from edgesmith.gate.verdict import Verdict, judge
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "check",
     "judge",
     "measure_here",
+    "name_of",
     "read_baseline",
     "read_budget",
 ]

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from edgesmith.descriptions import read_text
 from edgesmith.errors import OptionError
 from edgesmith.options import describe
-from edgesmith.report.limits import flash_bytes, offloaded_share
+from edgesmith.report.limits import offloaded_share, ram_bytes
 from edgesmith.report.models import Report, RunReport
 from edgesmith.report.record import Basis, Record
 
@@ -29,6 +29,10 @@ class Figures(Record):
     hardware: str | None = None
     ram_bytes: int | None = None
     flash_bytes: int | None = None
+    device_ram_bytes: int | None = Field(
+        default=None, description="The accelerator's part of the RAM. Null if that leaves it out."
+    )
+    device_flash_bytes: int | None = Field(default=None, description="The same for the flash.")
     offloaded: float | None = None
     accuracy: float | None = None
     samples: int | None = Field(default=None, description="On which accuracy was counted.")
@@ -37,11 +41,14 @@ class Figures(Record):
 
     @classmethod
     def of(cls, report: Report, run: RunReport | None = None) -> Self:
+        memory = report.memory
         return cls(
             target=report.target,
             hardware=report.hardware["name"],
-            ram_bytes=report.memory.arena_bytes,
-            flash_bytes=flash_bytes(report),
+            ram_bytes=ram_bytes(report),
+            flash_bytes=memory.code_bytes + memory.weights_bytes,
+            device_ram_bytes=ram_bytes(report) - memory.arena_bytes,
+            device_flash_bytes=report.placement.device_code_bytes if report.placement else 0,
             offloaded=offloaded_share(report),
             timing=Timing.model_validate(run, from_attributes=True) if run else None,
         )
@@ -49,12 +56,21 @@ class Figures(Record):
 
 class Baseline(Record):
     format_version: Literal[1] = 1
+    model: str | None = Field(default=None, description="Its name. Null if the file does not record it.")
     builds: dict[str, Figures]
+    source: str = Field(default="", exclude=True, description='Such as "baseline.json" or "label main".')
+
+    def is_for(self, model: str) -> bool:
+        return self.model in (None, model)
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [self.model or "a model that it does not name", self.source]))
 
 
 def read_baseline(path: str | PathLike[str]) -> Baseline:
     try:
-        return Baseline.model_validate_json(read_text(Path(path)))
+        return Baseline.model_validate_json(read_text(Path(path))).model_copy(update={"source": str(path)})
     except ValidationError as error:
         raise OptionError(
             f"{path} is not a baseline: {describe(error)[:300]}. Write one with --save-baseline."

@@ -1,11 +1,13 @@
 """Makes a budget's builds and runs on this machine."""
 
+import os
 from os import PathLike
 from pathlib import Path
 
 from edgesmith import api
 from edgesmith.descriptions import read_text
 from edgesmith.errors import BudgetError, UnavailableError, UnsupportedError
+from edgesmith.formats.detect import NNEF_GRAPH
 from edgesmith.gate.budget import Entry, read_budget
 from edgesmith.gate.figures import Figures, read_baseline
 from edgesmith.gate.verdict import Verdict, judge
@@ -16,12 +18,21 @@ MISSES = (BudgetError, UnavailableError, UnsupportedError)
 
 
 def check(
-    model: str | PathLike[str], budget: str | PathLike[str], baseline: str | PathLike[str] | None = None
+    model: str | PathLike[str],
+    budget: str | PathLike[str],
+    baseline: str | PathLike[str] | None = None,
+    *,
+    model_name: str | None = None,
 ) -> Verdict:
-    """Hold a model to a budget file and, for its regression limits, to a baseline file."""
+    """Hold a model to a budget file and, for its regression limits, to a baseline file of the same model."""
     entries, earlier = read_budget(budget), read_baseline(baseline) if baseline else None
     builds = {name: measure_here(Path(model), entry) for name, entry in entries.items()}
-    return judge(Path(model).absolute().name, entries, builds, earlier)
+    return judge(model_name or name_of(Path(model)), entries, builds, earlier)
+
+
+def name_of(model: Path) -> str:
+    """What a model's baselines are known by: the name of its file, or of the folder that an NNEF graph is in."""
+    return Path(os.path.abspath(model.parent if model.name == NNEF_GRAPH else model)).name  # noqa: PTH100
 
 
 def measure_here(model: Path, entry: Entry) -> Figures:

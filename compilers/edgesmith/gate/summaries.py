@@ -6,6 +6,18 @@ import xml.etree.ElementTree as xml
 
 from edgesmith.gate.verdict import Verdict
 
+# The form of each summary, which tells an earlier one from a user's file.
+JUNIT_FORM = (
+    rb"<\?xml version='1.0' encoding='utf-8'\?>\n<testsuites name=.*\n"
+    rb'(?:  <testsuite name=".*" tests="\d+" failures="\d+" errors="0" skipped="0">\n'
+    rb'(?:    <testcase classname=".*" name="[a-z ]+">\n(?:      <failure .*\n)?      <system-out>.*\n'
+    rb"    </testcase>\n)++  </testsuite>\n)++</testsuites>\n"
+)
+MARKDOWN_FORM = (
+    rb"### .* (?:meets|misses) .*limits?\n\n\| Build \| Check \| Result \| Figure \|\n(?:\|.*\|\n)++"
+    rb"(?:\n(?:- (?:The baseline|Seeded|Moved|Left)\b.*\n)++)?"
+)
+
 
 def junit(verdict: Verdict) -> bytes:
     """A suite for each build, and a case for each limit."""
@@ -31,7 +43,13 @@ def markdown(verdict: Verdict) -> str:
         for finding in verdict.findings
     ]
     header = ["| Build | Check | Result | Figure |", "| --- | --- | --- | --- |"]
-    return "\n".join([f"### {_inert(headline(verdict))}", "", *header, *rows, ""])
+    notes = [f"- {_inert(note)}" for note in remarks(verdict)]
+    lines = [f"### {_inert(headline(verdict))}", "", *header, *rows, *([""] if notes else []), *notes, ""]
+    return "\n".join(lines)
+
+
+def remarks(verdict: Verdict) -> list[str]:
+    return [*([f"The baseline: {verdict.baseline}."] if verdict.baseline else []), *verdict.notes]
 
 
 def headline(verdict: Verdict) -> str:

@@ -23,6 +23,7 @@ class Finding(Record):
     unit: str
     basis: Basis | None
     message: str
+    lacks_baseline: bool = Field(default=False, description="There is no earlier figure to compare it with.")
 
 
 class Verdict(Record):
@@ -30,6 +31,10 @@ class Verdict(Record):
     passed: bool
     findings: list[Finding]
     builds: dict[str, Figures]
+    baseline: str | None = Field(
+        default=None, description="Whose figures it was held to, and where they are."
+    )
+    notes: list[str] = Field(default=[], description="Whether a baseline was seeded, moved or left alone.")
 
 
 @dataclass(frozen=True)
@@ -48,17 +53,27 @@ class _Reading:
         return f"{value:.4g} ms" if self.unit == "ms" and value < 1000 else f"{value:,.0f} {self.unit}"
 
 
-def judge(model: str, budget: Budget, builds: Mapping[str, Figures], baseline: Baseline | None) -> Verdict:
-    findings = [
-        finding
-        for name, entry in budget.items()
-        for finding in _findings(name, entry, builds[name], baseline.builds.get(name) if baseline else None)
-    ]
-    passed = all(finding.passed for finding in findings)
-    return Verdict(model=model, passed=passed, findings=findings, builds=dict(builds))
+def judge(
+    model: str, budget: Budget, builds: Mapping[str, Figures], baseline: Baseline | None, seeds: bool = False
+) -> Verdict:
+    """With `seeds`, these figures will become the baseline, so one that it lacks is no miss."""
+    findings = []
+    for name, entry in budget.items():
+        findings += _limits(name, entry, builds[name])
+        findings += (
+            _against_baseline(model, name, check, allowed, builds[name], baseline, seeds)
+            for check, allowed in entry.regression.model_dump(exclude_none=True).items()
+        )
+    return Verdict(
+        model=model,
+        passed=all(finding.passed for finding in findings),
+        findings=findings,
+        builds=dict(builds),
+        baseline=baseline.title if baseline and baseline.builds else None,
+    )
 
 
-def _findings(name: str, entry: Entry, now: Figures, before: Figures | None) -> Iterator[Finding]:
+def _limits(name: str, entry: Entry, now: Figures) -> Iterator[Finding]:
     readings = _readings(now)
     for check in ("ram", "flash", "accuracy", "offloaded"):
         if (limit := getattr(entry, check)) is not None:
@@ -66,8 +81,6 @@ def _findings(name: str, entry: Entry, now: Figures, before: Figures | None) -> 
     if latency := entry.latency:
         limit = latency.ms or latency.cycles or latency.packets
         yield _held(name, "latency", _named_latency(latency, now), limit)
-    for check, allowed in entry.regression.model_dump(exclude_none=True).items():
-        yield _against_baseline(name, check, allowed, now, before)
 
 
 def _readings(figures: Figures) -> dict[str, _Reading]:
@@ -113,17 +126,51 @@ def _is_on(hardware: str, figures: Figures, timing: Timing, basis: Basis) -> boo
     return bool(re.search(rf"(?<!\w){re.escape(hardware)}(?!\w)", timing.device, re.IGNORECASE))
 
 
-def _against_baseline(name: str, check: str, allowed: float, now: Figures, before: Figures | None) -> Finding:
+def _against_baseline(
+    model: str, name: str, check: str, allowed: float, now: Figures, baseline: Baseline | None, seeds: bool
+) -> Finding:
     title, reading = f"{check} regression", _readings(now)[check]
-    earlier = _readings(before)[check].value if before else None
+
+    def unjudged(message: str) -> Finding:
+        return _held(name, title, _Reading(None, reading.unit, absence=message), None)
+
     if reading.value is None:
         return _held(name, title, reading, None)
-    if before is None or earlier is None:
-        absence = f'The baseline has no {check} for "{name}".'
-    elif not (absence := _mismatch(check, now, before)):
-        limit = earlier - allowed if reading.is_floor else earlier * (1 + allowed)
-        return _held(name, title, reading, limit, f" The baseline's is {reading.shown(earlier)}.")
-    return _held(name, title, _Reading(None, reading.unit, absence=absence), None)
+    if baseline and not baseline.is_for(model):
+        return unjudged(f"The baseline is for another model: {baseline.title}.")
+    before = baseline.builds.get(name) if baseline else None
+    earlier = _readings(before)[check].value if before else None
+    if baseline is None or before is None or earlier is None:
+        where = f" ({baseline.title})" if baseline else ""
+        finding = unjudged(
+            f'The baseline has no {check} for "{name}"{where}. A check with --save-baseline or --label seeds it.'
+        )
+        if seeds:
+            message = f"{reading.shown(reading.value)} ({reading.basis}) is the first such figure{where}."
+            finding = _held(name, title, reading, None).model_copy(
+                update={"passed": True, "message": message}
+            )
+        return finding.model_copy(update={"lacks_baseline": True})
+    if mismatch := _mismatch(check, now, before):
+        return unjudged(mismatch)
+    limit = earlier - allowed if reading.is_floor else earlier * (1 + allowed)
+    more = f" The baseline's is {reading.shown(earlier)} ({baseline.title})."
+    if uncounted := _left_out(check, now, before):
+        limit += uncounted
+        more += (
+            f" It leaves out the accelerator's share, so today's {uncounted:,} bytes of that are allowed for."
+        )
+    return _held(name, title, reading, limit, more)
+
+
+def _left_out(check: str, now: Figures, before: Figures) -> int:
+    """The bytes of today's figure that a baseline has no counterpart of, if it counted only the host's."""
+    parts = {
+        "ram": (now.device_ram_bytes, before.device_ram_bytes),
+        "flash": (now.device_flash_bytes, before.device_flash_bytes),
+    }
+    today, earlier = parts.get(check, (None, None))
+    return (today or 0) if earlier is None else 0
 
 
 def _mismatch(check: str, now: Figures, before: Figures) -> str:
