@@ -34,7 +34,8 @@ def as_tensor(info: TensorInfo) -> Tensor:
     return Tensor(info.name, tuple(info.shape), np.dtype(info.dtype), quant)
 
 
-def split_samples(ports: Sequence[PortInfo], given: Mapping[str, ArrayLike]) -> Split:
+def split_samples(ports: Sequence[PortInfo], given: Mapping[str, ArrayLike], as_steps: bool = False) -> Split:
+    """`as_steps` says that each run will get the state that the last one left."""
     tensors = [as_tensor(port.source) for port in ports]
     if not isinstance(given, Mapping):
         example = ", ".join(f'"{x.name}": array' for x in tensors)
@@ -47,9 +48,20 @@ def split_samples(ports: Sequence[PortInfo], given: Mapping[str, ArrayLike]) -> 
         )
         raise DataError(f"The inputs do not hold the same number of samples in the same way: {counts}.")
     count, stacking = forms[0] if forms else (1, "single")
+    if stacking == "batch" and not as_steps:
+        _require_batch(ports, count)
     if not count:
         raise DataError("The input holds no samples.")
     return Split([a.reshape(count, *x.shape) for a, x in zip(arrays, tensors, strict=True)], count, stacking)
+
+
+def _require_batch(ports: Sequence[PortInfo], count: int) -> None:
+    for x in (port.source for port in ports if not port.has_batch):
+        raise DataError(
+            f'Input "{x.name}" takes the shape {x.shape}, but the array is {[count, *x.shape[1:]]}, and its '
+            f"first axis is not a batch. For one sequence, compile the model with a length of {count}, or with "
+            f"--state to run it with --consecutive. Give independent samples as {[count, *x.shape]}."
+        )
 
 
 def _key(x: Tensor, given: Mapping[str, ArrayLike], alone: bool) -> str:

@@ -1,5 +1,6 @@
 """Reads and writes model files. Only here do a format's quirks exist."""
 
+import functools
 import importlib
 import tempfile
 from dataclasses import replace
@@ -7,13 +8,15 @@ from os import PathLike
 from pathlib import Path
 
 from edgesmith.digests import digest_of
-from edgesmith.errors import EdgesmithError, ModelError
+from edgesmith.errors import EdgesmithError, ModelError, OptionError
 from edgesmith.formats import archive, detect
+from edgesmith.formats.batch import read_with_batch
 from edgesmith.formats.checks import check_weights
 from edgesmith.formats.model import Model
 from edgesmith.formats.ports import pair_state
 from edgesmith.ir import Graph
 from edgesmith.options import ImportOptions
+from edgesmith.passes.precision import in_float32
 
 __all__ = ["Model", "load"]
 
@@ -35,8 +38,9 @@ def load(path: str | PathLike[str], options: ImportOptions | None = None) -> Mod
     try:
         format_name, graph = _read(source, options)
         graph = pair_state(graph, options.state)
+        graph = in_float32(graph) if options.float32 else graph
         graph = replace(graph, notes=[*graph.notes, *check_weights(graph)])
-        return Model(name, format_name, graph, digest_of(source), options)
+        return Model(name, format_name, graph, digest_of(source), options, source.absolute())
     except EdgesmithError as error:
         raise type(error)(f"{name}: {error}", **error.details) from None
     except OSError as error:
@@ -62,5 +66,9 @@ def _read_file(file: Path, options: ImportOptions) -> tuple[str, Graph]:
         raise ModelError(f'it holds another archive, "{file.name}". Give that one.')
     # An NNEF model is the folder around its graph.
     path = file.parent if file.name == detect.NNEF_GRAPH and format_name == "nnef" else file
-    graph: Graph = importlib.import_module(READERS[format_name]).read(path, options)
-    return format_name, graph
+    if options.signature is not None and format_name != "tflite":
+        raise OptionError(
+            f"--signature is for TFLite models, and this is {format_name.upper()}. Leave it out."
+        )
+    read = importlib.import_module(READERS[format_name]).read
+    return format_name, read_with_batch(functools.partial(read, path), options)

@@ -4,8 +4,10 @@ import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
+from pydantic import Field
 
 from edgesmith.errors import OptionError
 from edgesmith.ir import Graph, Shape, State, Tensor
@@ -20,44 +22,71 @@ _BATCH_NAME = re.compile(r".*batch.*|n|b|bs", re.IGNORECASE)
 _NAMES_SHOWN = 12
 
 
+class ShapeProbe(ImportOptions):
+    """The options of an import through which `formats.batch` learns the inputs' declared shapes."""
+
+    declared: dict[str, Sequence[Dimension] | None] = Field(default_factory=dict)  # `resolve_shapes` fills it
+    doubled: str | None = None  # an input whose first axis is made 2, although the model fixes it
+
+    @classmethod
+    def of(cls, options: ImportOptions, doubled: str | None = None) -> Self:
+        return cls(**{name: getattr(options, name) for name in ImportOptions.model_fields}, doubled=doubled)
+
+
 def resolve_shapes(declared: Declared, options: ImportOptions) -> dict[str, Shape]:
     """Each input's shape, once `dims` and `shapes` have pinned its free dimensions.
 
-    An input that is declared as None has no stated rank. A free batch dimension defaults to 1, and
-    answers to "batch" if the model gives it no name.
+    An input that is declared as None has no stated rank. A dimension that may be the batch defaults to 1,
+    and answers to "batch" if the model gives it no name. `formats.batch` then checks that it is one.
     """
-    named = {name: None if shape is None else _with_batch_named(shape) for name, shape in declared.items()}
+    named = {name: None if shape is None else with_batch_named(shape) for name, shape in declared.items()}
     free = dict.fromkeys(size for shape in named.values() for size in shape or () if isinstance(size, str))
     require_known("--shape", options.shapes, named, "input")
     require_known("--dim", options.dims, free, "free dimension")
 
     sizes = dict(options.dims)
     for name, given in options.shapes.items():
-        _bind(name, named[name], given, sizes)
+        _bind(name, declared[name], given, sizes)
+    for name, given in options.shapes.items():
+        if (named[name] or ())[:1] == [BATCH]:
+            sizes.setdefault(BATCH, given[0])
     for batch in _batch_names(shape for shape in named.values() if shape):
         sizes.setdefault(batch, 1)
 
     shapes: dict[str, Shape] = {}
-    problems = []
     unpinned: dict[str, list[Dimension] | None] = {}
     for name, shape in named.items():
         pinned = [sizes.get(size, size) if isinstance(size, str) else size for size in shape or ()]
         if name in options.shapes:
             shapes[name] = tuple(options.shapes[name])
         elif shape is None:
-            problems.append(f'input "{name}" has no stated shape. Give it with --shape {name}=1x3x224x224.')
             unpinned[name] = None
         elif all(isinstance(size, int) for size in pinned):
             shapes[name] = tuple(size for size in pinned if isinstance(size, int))
         else:
-            problems.append(_how_to_pin(name, pinned))
             unpinned[name] = pinned
-    if problems:
-        raise OptionError("\n".join(problems), **_pins_needed(unpinned))
+    if unpinned:
+        message, details = ask_for_sizes(unpinned)
+        raise OptionError(message, **details)
+    if isinstance(options, ShapeProbe):
+        options.declared.update(declared)
+        if options.doubled in shapes:
+            shapes[options.doubled] = (2, *shapes[options.doubled][1:])
     return shapes
 
 
-def require_known(flag: str, wanted: Iterable[str], known: Collection[str], noun: str) -> None:
+def ask_for_sizes(unpinned: Declared) -> tuple[str, dict[str, object]]:
+    """A message that says how to pin these inputs, and the same facts as an error's details."""
+    return "\n".join(_how_to_pin(name, shape) for name, shape in unpinned.items()), _pins_needed(unpinned)
+
+
+def names_batch(size: Dimension) -> bool:
+    return isinstance(size, str) and _BATCH_NAME.fullmatch(size) is not None
+
+
+def require_known(
+    flag: str, wanted: Iterable[str], known: Collection[str], noun: str, **details: object
+) -> None:
     """An option that names nothing in the model is an error, which says what it could have named."""
     for name in wanted:
         if name in known:
@@ -69,7 +98,7 @@ def require_known(flag: str, wanted: Iterable[str], known: Collection[str], noun
         else:
             close = difflib.get_close_matches(name, list(known), n=5, cutoff=0.4)
             hint = f"The closest are {quoted(close)}." if close else "`edgesmith inspect` lists them."
-        raise OptionError(f'{flag} names "{name}", but the model has no such {noun}. {hint}')
+        raise OptionError(f'{flag} names "{name}", but the model has no such {noun}. {hint}', **details)
 
 
 def quoted(names: Iterable[str]) -> str:
@@ -110,9 +139,8 @@ def zeros_like(tensor: Tensor) -> np.ndarray:
     return np.full(tensor.shape, zero, tensor.dtype)
 
 
-def _with_batch_named(shape: Sequence[Dimension]) -> list[Dimension]:
-    has_batch = any(isinstance(size, str) and _BATCH_NAME.fullmatch(size) for size in shape)
-    if len(shape) > 1 and shape[0] is None and not has_batch:
+def with_batch_named(shape: Sequence[Dimension]) -> list[Dimension]:
+    if len(shape) > 1 and shape[0] is None and not any(map(names_batch, shape)):
         return [BATCH, *shape[1:]]
     return list(shape)
 
@@ -121,7 +149,7 @@ def _batch_names(shapes: Iterable[Sequence[Dimension]]) -> set[str]:
     """Names that say so, or else the first of several axes: a time-major input keeps its length free."""
     found = set()
     for shape in shapes:
-        says_so = {size for size in shape if isinstance(size, str) and _BATCH_NAME.fullmatch(size)}
+        says_so = {size for size in shape if isinstance(size, str) and names_batch(size)}
         found |= says_so
         if not says_so and len(shape) > 1 and isinstance(shape[0], str):
             found.add(shape[0])
@@ -154,7 +182,9 @@ def _pins_needed(unpinned: Declared) -> dict[str, object]:
     return {"dims": list(dims), "shapes": shapes}
 
 
-def _how_to_pin(name: str, shape: Sequence[Dimension]) -> str:
+def _how_to_pin(name: str, shape: Sequence[Dimension] | None) -> str:
+    if shape is None:
+        return f'input "{name}" has no stated shape. Give it with --shape {name}=1x3x224x224.'
     # The sizes shown are examples. A shell would split or expand a name with other characters.
     free = list(dict.fromkeys(size for size in shape if isinstance(size, str)))
     if None in shape or not all(re.fullmatch(r"[\w.:-]+", size) for size in free):

@@ -32,6 +32,7 @@ def port_info(port: Port, offset: int) -> PortInfo:
         ),
         permutation=list(port.permutation) if port.permutation else None,
         labels=list(port.labels),
+        has_batch=port.has_batch,
         offset=offset,
     )
 

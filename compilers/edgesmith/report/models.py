@@ -78,6 +78,9 @@ class PortInfo(Record):
     labels: list[str] = Field(
         default=[], description="Where the model gives text: held is an index into these."
     )
+    has_batch: bool = Field(
+        default=True, description="False where the first axis is no batch, such as a sequence's steps."
+    )
     offset: int
 
 
@@ -203,7 +206,10 @@ class RunReport(Record):
     counters_basis: Basis = "counted"
     samples: int
     repeat: int
-    steps: list[StepTime] = Field(description="In the order of the build report's steps.")
+    steps: list[StepTime] = Field(
+        description="The build report's steps in order, then any rows that are no layer's: "
+        "op Launch, Transfers or Partition."
+    )
     tta: TtaActivity | None = Field(default=None, description="tta only.")
     opencl: OpenClRun | None = None
 

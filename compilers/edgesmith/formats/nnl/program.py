@@ -12,12 +12,12 @@ from edgesmith.errors import OptionError
 from edgesmith.formats.nnl.expressions import Part
 from edgesmith.formats.nnl.faults import Fault, Place, Syntax, at
 from edgesmith.formats.nnl.statements import Statements
-from edgesmith.formats.nnl.values import CONSTANTS, DTYPES, List, Type, Value, as_array, describe, held, sizes
+from edgesmith.formats.nnl.values import CONSTANTS, DTYPES, List, Type, Value, as_array, describe, fits, sizes
 from edgesmith.formats.nnl.weights import FileWeights, SeededWeights, Weights
 from edgesmith.formats.ports import Dimension, require_known, resolve_shapes, zeros_like
 from edgesmith.ir import Graph, Port, State, Tensor
 from edgesmith.ir.rewrite import without_dead_nodes
-from edgesmith.ir.tensor import MAX_TENSOR_BYTES
+from edgesmith.ir.tensor import MAX_TENSOR_BYTES, held_dtype
 from edgesmith.options import ImportOptions
 
 
@@ -116,7 +116,8 @@ class Program(Statements):
                 ]
         dims = {name: size for name, size in self.options.dims.items() if name in free}
         shapes = {name: shape for name, shape in self.options.shapes.items() if name in declared}
-        for port, shape in resolve_shapes(declared, ImportOptions(dims=dims, shapes=shapes)).items():
+        options = self.options.model_copy(update={"dims": dims, "shapes": shapes})
+        for port, shape in resolve_shapes(declared, options).items():
             for dimension, size in zip(declared[port], shape, strict=True):
                 if isinstance(dimension, str):
                     self.assign(free[dimension], size)
@@ -133,7 +134,7 @@ class Program(Statements):
         if tuple(self.options.shapes.get(port, wanted.shape)) != wanted.shape:
             option = f"--shape {port}={'x'.join(map(str, self.options.shapes[port]))}"
             raise OptionError(f'{option} does not fit input "{port}", which the source makes {wanted}.')
-        self.assign(name, self.network.input(port, wanted.shape, held(wanted.dtype), wanted.quant))
+        self.assign(name, self.network.input(port, wanted.shape, held_dtype(wanted.dtype), wanted.quant))
         self._inputs[port] = self.network.inputs[-1] = Port.of(
             port, self.network.inputs[-1].tensor, wanted.dtype
         )
@@ -141,28 +142,28 @@ class Program(Statements):
     def _state(self, name: Token, stated: Part, initial: Part) -> None:
         wanted = self.tensor_type(stated)
         assert wanted.shape is not None
-        current = Tensor(str(name), wanted.shape, held(wanted.dtype), wanted.quant)
+        current = Tensor(str(name), wanted.shape, held_dtype(wanted.dtype), wanted.quant)
         if name in self._states or not 0 < current.nbytes <= MAX_TENSOR_BYTES:
             raise Fault(
                 f'the state "{name}" is empty, over 2 GiB or declared twice', "Check its name and shape."
             )
         start = self.evaluate(initial) if initial else None
-        if isinstance(start, Tensor) and not (start.is_constant and start.dtype == current.dtype):
+        if isinstance(start, Tensor) and not (start.is_constant and fits(start, current.dtype)):
             raise Fault(f"{describe(start)} cannot start this state", f"Give a constant of {current.dtype}.")
         data = zeros_like(current) if start is None else start.value if isinstance(start, Tensor) else None
         data = as_array(start, current.dtype) if data is None else data
         if data.shape not in ((), current.shape):
             raise Fault(f"numbers of shape {list(data.shape)} cannot start {wanted}", "Give one, or all.")
-        self._states[name] = State(current, current, np.full(current.shape, data))
+        self._states[name] = State(current, current, np.full(current.shape, data, current.dtype))
         self.assign(name, current)
 
     def _carried(self, name: Token, state: State) -> State:
         """A state's last value is what the next run starts with."""
         last, current = self.variables[name], state.current
-        if not isinstance(last, Tensor) or (last.shape, last.dtype) != (current.shape, current.dtype):
+        if not isinstance(last, Tensor) or last.shape != current.shape or not fits(last, current.dtype):
             cause = f'the state "{name}" starts as {describe(current)}, but ends as {describe(last)}'
             raise Fault(cause, "Give its last value the same type and shape.", Place.of(name))
-        return State(current, last, state.initial)
+        return State(current, self.network.cast(last, current.dtype), state.initial)
 
     def _output(self, name: Token, alias: Token | None, stated: Part, value: Part, labels: Part) -> None:
         if self.inside == "operator":
@@ -177,11 +178,7 @@ class Program(Statements):
         if not isinstance(y, Tensor):
             raise Fault(f"{describe(y)} is not a tensor", "Give a layer's result, or constant(...).")
         wanted = self.evaluate(stated) if stated else Type(y.dtype)
-        if (
-            not isinstance(wanted, Type)
-            or held(wanted.dtype) != y.dtype
-            or wanted.shape not in (None, y.shape)
-        ):
+        if not isinstance(wanted, Type) or not fits(y, wanted.dtype) or wanted.shape not in (None, y.shape):
             raise Fault(
                 f'"{port}" is {describe(y)}, not {describe(wanted)}', "Correct the type, or leave it out."
             )
@@ -190,5 +187,6 @@ class Program(Statements):
             raise Fault(
                 f'these labels do not fit "{port}"', "Give a list of texts, for an output of indices."
             )
+        y = self.network.cast(y, held_dtype(wanted.dtype))
         self._outputs[port] = replace(Port.of(port, y, wanted.dtype, wanted.quant), labels=tuple(texts))
         self.assign(name, y)

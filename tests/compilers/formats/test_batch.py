@@ -1,0 +1,174 @@
+"""Which first axes are a batch: at import, and when a longer array is run."""
+
+import numpy as np
+import pytest
+
+import edgesmith
+from edgesmith.errors import DataError, ModelError, OptionError
+from tests.support import tflite_builder
+from tests.support.onnx_net import Net
+from tests.support.oracles import assert_matches, onnx_runtime
+
+
+def lstm(net, x, *state, **attributes):
+    weights = net.normal(1, 16, 3), net.normal(1, 16, 4)
+    return net.op("LSTM", x, *weights, *state, hidden_size=4, **attributes)
+
+
+def length(net, x):
+    return net.op("Cast", net.op("Gather", net.op("Shape", x), 0), to=1)
+
+
+def swapped(net, x):
+    return net.op("Transpose", x, perm=[1, 0, 2])
+
+
+def attention(net, x):
+    return net.op("MatMul", net.op("Softmax", net.op("MatMul", x, net.op("Transpose", x, perm=[0, 2, 1]))), x)
+
+
+# Each is a function of an input [free, 2, 3].
+COMBINING = {
+    "lstm": lstm,
+    "mean": lambda net, x: net.op("Sub", x, net.op("ReduceMean", x, axes=[0])),
+    "softmax": lambda net, x: net.op("Softmax", x, axis=0),
+    "running sum": lambda net, x: net.op("CumSum", x, 0),
+    "attention": lambda net, x: attention(net, swapped(net, x)),
+    "convolution": lambda net, x: net.op(
+        "Conv", net.op("Transpose", x, perm=[1, 2, 0]), net.normal(3, 3, 3), pads=[1, 1]
+    ),
+    "last step": lambda net, x: net.op("Gather", x, -1),
+    "reversed": lambda net, x: net.op("Slice", x, [-1], [-(2**31)], [0], [-1]),
+    "delayed": lambda net, x: net.op("Slice", net.op("Pad", x, [1, 0, 0, 0, 0, 0]), [0], [-1], [0]),
+    "positions": lambda net, x: net.op(
+        "Add", x, net.op("Unsqueeze", net.op("Range", 0.0, length(net, x), 1.0), [1, 2])
+    ),
+    "table of ten positions": lambda net, x: net.op("Add", x, net.normal(10, 2, 3)),
+    "over the length": lambda net, x: net.op("Div", x, length(net, x)),
+    "class of the sum": lambda net, x: net.op("ArgMax", net.op("CumSum", x, 0), axis=2),
+}
+INDEPENDENT = {
+    "dense": lambda net, x: net.op("MatMul", net.op("Flatten", x), net.normal(6, 4)),
+    "batch-major lstm": lambda net, x: swapped(net, net.op("Squeeze", lstm(net, swapped(net, x)), [1])),
+    "attention": attention,
+    "merged with another axis": lambda net, x: net.op(
+        "Reshape", net.op("Softmax", net.op("Reshape", x, [-1, 3])), [-1, 6]
+    ),
+    "convolution": lambda net, x: net.op(
+        "GlobalMaxPool", net.op("Conv", x, net.normal(4, 2, 3), pads=[1, 1])
+    ),
+    "best two": lambda net, x: net.op("TopK", x, [2], outputs=2)[0],
+    "table": lambda net, x: net.op("Gather", net.normal(3, 5), net.op("ArgMax", x, axis=2)),
+    "ones like it": lambda net, x: net.op("Concat", x, net.op("Expand", [1.0], net.op("Shape", x)), axis=1),
+}
+ONLY_ONE = {
+    "reshape": lambda net, x: net.op("MatMul", net.op("Reshape", x, [1, -1]), net.normal(6, 4)),
+    "first state": lambda net, x: lstm(net, swapped(net, x), "", "", net.normal(1, 1, 4)),
+    "joined heads": lambda net, x: net.op("Concat", *[net.op("Reshape", x, [1, -1, 3])] * 2, axis=1),
+}
+
+
+def model(tmp_path, function, first, rest=(2, 3)):
+    net = Net(tmp_path)
+    net.out("Identity", function(net, net.input(10, *rest, declared=[first, *rest], name="x")))
+    return net
+
+
+@pytest.mark.parametrize("first", ["seq_len", "unk__68", "s0", None])
+@pytest.mark.parametrize("name", COMBINING)
+def test_an_axis_whose_entries_meet_is_asked_for(tmp_path, name, first):
+    net = model(tmp_path, COMBINING[name], first)
+    with pytest.raises(OptionError, match="not taken for a batch") as caught:
+        net.load()
+    wanted = {"dims": [first], "shapes": {}} if first else {"dims": [], "shapes": {"x": [None, 2, 3]}}
+    assert caught.value.details == wanted
+    net.check(compiled=False, **{"dims": {first: 10}} if first else {"shapes": {"x": [10, 2, 3]}})
+
+
+@pytest.mark.parametrize("first", ["unk__68", None])
+@pytest.mark.parametrize("name", [*INDEPENDENT, *ONLY_ONE])
+def test_a_batch_needs_no_flag(tmp_path, name, first):
+    (port,) = model(tmp_path, (INDEPENDENT | ONLY_ONE)[name], first).load().graph.inputs
+    assert port.source.shape == (1, 2, 3) and port.has_batch
+
+
+def test_a_name_can_say_that_it_is_the_batch(tmp_path):
+    assert model(tmp_path, COMBINING["mean"], "batch_size").load().graph.inputs[0].source.shape == (1, 2, 3)
+
+
+def test_a_model_that_needs_a_longer_axis_says_how_to_give_it(tmp_path):
+    net = model(tmp_path, lambda net, x: net.op("Reshape", x, [5, 12]), "frames")
+    with pytest.raises(ModelError, match="--dim frames=") as caught:
+        net.load()
+    assert caught.value.details["dims"] == ["frames"]
+
+
+def test_unnamed_first_axes_can_have_different_sizes(tmp_path):
+    net = Net(tmp_path)
+    queries, keys = (net.input(rows, 3, declared=[None, 3]) for rows in (2, 5))
+    net.out("Gemm", queries, keys, transB=1)
+    with pytest.raises(OptionError, match="--shape x1="):
+        net.load()
+    net.check(compiled=False, shapes={"x0": [2, 3], "x1": [5, 3]})
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "options"),
+    [
+        ("seq_len", 1, {"dims": {"seq_len": 1}}),
+        ("seq_len", "batch", {"dims": {"seq_len": 1}}),
+        (None, 1, {"shapes": {"x": [1, 1, 3]}}),
+        (1, 1, {}),
+    ],
+)
+def test_a_port_knows_that_it_holds_one_step(tmp_path, first, second, options):
+    net = Net(tmp_path)
+    net.out("Identity", lstm(net, net.input(1, 1, 3, declared=[first, second, 3], name="x")))
+    assert not net.load(**options).graph.inputs[0].has_batch
+
+
+def test_a_fixed_batch_of_one_step_is_a_batch(tmp_path):
+    assert (
+        model(tmp_path, lambda net, x: lstm(net, swapped(net, x)), 1, (1, 3)).load().graph.inputs[0].has_batch
+    )
+
+
+def test_steps_are_not_run_as_samples(tmp_path):
+    net = model(tmp_path, lstm, "seq_len", (1, 3))
+    edgesmith.compile(net.load(dims={"seq_len": 1})).save(tmp_path / "bundle")
+    bundle = edgesmith.Bundle.load(tmp_path / "bundle")
+    with pytest.raises(DataError, match=r"not a batch.*length of 10.*\[10, 1, 1, 3\]"):
+        bundle.run(net.feed)
+    samples = {"x": net.feed["x"][:, None]}
+    assert_matches(bundle.run(samples), onnx_runtime(net.path, samples))
+
+
+def test_steps_run_in_a_row_where_the_state_is_kept(tmp_path):
+    net = Net(tmp_path)
+    x, start = net.input(10, 1, 3, declared=["t", 1, 3]), net.input(value=np.zeros((1, 1, 4), np.float32))
+    y, last = net.out(
+        "GRU", x, net.normal(1, 12, 3), net.normal(1, 12, 4), "", "", start, hidden_size=4, outputs=2
+    )
+    bundle = edgesmith.compile(net.load(dims={"t": 1}, state={start: last}))
+    assert_matches(bundle.run({x: net.feed[x]}, consecutive=True), {y: net.expected()[y]})
+    with pytest.raises(DataError, match="--consecutive"):
+        bundle.run({x: net.feed[x]})
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_tflite_and_nnl(tmp_path, axis):
+    net = tflite_builder.Net()
+    x = net.input([1, 3], name="x", shapeSignature=[-1, 3])
+    net.finish(net.op("CUMSUM", x, net.ints(axis)))
+    (tmp_path / "model.nnl").write_text(f"input x: float32[rows, 3]\noutput y = softmax(x, axis={axis})\n")
+    for path in net.save(tmp_path), tmp_path / "model.nnl":
+        if axis:
+            assert edgesmith.load(path).graph.inputs[0].has_batch
+        else:
+            with pytest.raises(OptionError, match="not taken for a batch"):
+                edgesmith.load(path)
+
+
+def test_the_sequence_of_an_exported_lstm_is_asked_for(cases):
+    with pytest.raises(OptionError, match="--dim seq_len="):
+        edgesmith.load(cases / "faults/seq_lstm.onnx")
