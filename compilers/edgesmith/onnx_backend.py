@@ -16,9 +16,7 @@ import edgesmith
 from edgesmith.errors import DataError, OptionError, UnsupportedError
 from edgesmith.formats import Model
 from edgesmith.formats.onnx.specialise import Specialised, specialise
-from edgesmith.formats.onnx.types import FLOAT64
 from edgesmith.ir import Array
-from edgesmith.ir.tensor import FLOAT
 
 __all__ = ["EdgesmithBackend", "PreparedModel", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -102,21 +100,7 @@ def named_arrays(names: Sequence[str], inputs: Any) -> dict[str, Array]:
 def _as_array(name: str, value: Any) -> Array:
     if value is None or isinstance(value, list):
         raise UnsupportedError(f'Input "{name}" is a sequence or is absent; only arrays can be inputs.')
-    array = onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
-    if array.dtype == FLOAT64:
-        _require_float32_will_do(name, array)
-    return array
-
-
-def _require_float32_will_do(name: str, values: Array) -> None:
-    """Functions have their poles and steps at whole numbers, so rounding onto one is no small error."""
-    with np.errstate(over="ignore"):
-        held = values.astype(FLOAT).astype(FLOAT64)
-    if ((held == np.rint(held)) & (held != values)).any():
-        raise UnsupportedError(
-            f'Input "{name}" needs float64: as float32, in which the model is computed, '
-            "some of its values round to a whole number or overflow."
-        )
+    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
 prepare = EdgesmithBackend.prepare

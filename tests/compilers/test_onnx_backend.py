@@ -67,8 +67,8 @@ def test_run_node():
     np.testing.assert_array_equal(y, np.float32([1, 2]), strict=True)
     with pytest.raises(DataError, match="'x', 'top'"):
         onnx_backend.run_node(node, [np.float32([1, 5])])
-    with pytest.raises(UnsupportedError, match="needs float64"):
-        onnx_backend.run_node(helper.make_node("Floor", ["x"], ["y"]), [np.array([1 - 1e-12])])
+    (y,) = onnx_backend.run_node(helper.make_node("Floor", ["x"], ["y"]), [np.array([1 - 1e-12])])
+    np.testing.assert_array_equal(y, np.float64([0]), strict=True)
 
 
 def test_devices():

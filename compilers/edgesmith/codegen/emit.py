@@ -7,7 +7,7 @@ from edgesmith.codegen.expr import Apply, Expr, Load, Number, Variable
 from edgesmith.codegen.loops import Assign, Declare, Fail, For, If, Statement
 from edgesmith.codegen.text import c_type, literal
 from edgesmith.ir import DType
-from edgesmith.ir.tensor import BOOL, FLOAT
+from edgesmith.ir.tensor import BOOL, DOUBLE
 
 _INFIX = {
     "add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%",
@@ -23,6 +23,10 @@ Hint = Literal["independent", "rolled"] | None
 
 def emit(body: list[Statement], hint: Hint = None) -> str:
     return "\n".join(Emitter().statements(body, hint=hint))
+
+
+def _routine(function: str, dtype: DType) -> str:
+    return f"es_{function}_f64" if dtype == DOUBLE else f"es_{function}"
 
 
 class Emitter:
@@ -79,6 +83,8 @@ class Emitter:
             return self.load(expr.array, self.bare(expr.index))
         assert isinstance(expr, Apply)
         function, operands = expr.function, expr.arguments
+        if function == "select" and expr.dtype.kind == "f":
+            return f"ES_CONDITION({self.bare(operands[0])}) ? {self._text(operands[1])} : {self._text(operands[2])}"
         if function == "select":
             return "{} ? {} : {}".format(*map(self._text, operands))
         if function == "cast":
@@ -93,15 +99,15 @@ class Emitter:
             return text
         if function == "neg":
             return f"-{self._text(operands[0])}"
-        if function in _INFIX and (function != "rem" or expr.dtype != FLOAT):
+        if function in _INFIX and (function != "rem" or expr.dtype.kind != "f"):
             return f" {_INFIX[function]} ".join(map(self._text, operands))
-        return f"es_{function}({', '.join(map(self.bare, operands))})"
+        return f"{_routine(function, operands[0].dtype)}({', '.join(map(self.bare, operands))})"
 
     def _cast(self, expr: Expr, value: Expr) -> str:
         if expr.dtype == BOOL:
             return f"{self._text(value)} != 0"
-        if value.dtype == FLOAT:
-            return f"({c_type(expr.dtype)})es_truncate({self.bare(value)})"
+        if value.dtype.kind == "f" and expr.dtype.kind != "f":
+            return f"({c_type(expr.dtype)}){_routine('truncate', value.dtype)}({self.bare(value)})"
         return f"({c_type(expr.dtype)}){self._text(value)}"
 
     def _integer(self, expr: Apply) -> str | None:

@@ -24,6 +24,7 @@ from edgesmith.schedule.layer import Layer, Work
 INCLUDE = Path(__file__).parent / "include"
 # Every bundle has these.
 HEADERS = (INCLUDE / "es_scalar.h", INCLUDE / "es_math.h")
+DOUBLE_HEADER = INCLUDE / "es_math64.h"
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ class LoopKernel(Kernel):
 
     def code(self, rows: int, split: bool) -> Code:
         program = lower(self.layer, split)
-        return Code(emit(program.body, self._hint()), program.constants, can_fail=program.can_fail)
+        headers = (DOUBLE_HEADER,) if any(node.uses_double for node in self.layer.nodes) else ()
+        return Code(emit(program.body, self._hint()), program.constants, headers, program.can_fail)
 
     def _hint(self) -> Hint:
         return "independent" if isinstance(self.layer.head.op, ops.Elementwise) else None

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from edgesmith.ir import DType
-from edgesmith.ir.tensor import BOOL, FLOAT, limits
+from edgesmith.ir.tensor import BOOL, DOUBLE, FLOAT, limits
 
 MAX_COMMENT = 100
 _BYTES_PER_LINE = 64
@@ -24,17 +24,17 @@ def identifier(text: str) -> str:
 
 
 def c_type(dtype: DType) -> str:
-    return "float" if dtype == FLOAT else "uint8_t" if dtype == BOOL else f"{dtype.name}_t"
+    return {FLOAT: "float", DOUBLE: "double", BOOL: "uint8_t"}.get(dtype, f"{dtype.name}_t")
 
 
 def literal(value: float, dtype: DType) -> str:
-    if dtype == FLOAT:
+    if dtype.kind == "f":
         with np.errstate(over="ignore"):
-            single = np.float32(value)
-        if math.isnan(single):
+            real = dtype.type(value)
+        if math.isnan(real):
             return "ES_NAN"
-        text = "ES_INFINITY" if math.isinf(single) else f"{abs(single)!s}f"
-        return f"(-{text})" if np.signbit(single) else text
+        text = "ES_INFINITY" if math.isinf(real) else f"{abs(real)!s}{'f' * (dtype == FLOAT)}"
+        return f"(-{text})" if np.signbit(real) else text
     number = int(value)
     suffix = ("u" if dtype.kind == "u" and dtype.itemsize >= 4 else "") + (
         "ll" if dtype.itemsize == 8 else ""

@@ -1,6 +1,6 @@
 """The intermediate representation: a DAG of operators on statically shaped tensors.
 
-Images are channels-last. Every node has one output. The only float type is float32, and quantised
+Images are channels-last. Every node has one output. Floats are float32 or float64, and quantised
 8-bit tensors inside a graph are signed wherever a tuned kernel is wanted.
 """
 

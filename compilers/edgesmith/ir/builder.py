@@ -11,7 +11,7 @@ from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.ir import ops
 from edgesmith.ir.graph import Graph, Node, Op, Port, State
 from edgesmith.ir.interpreter import evaluate
-from edgesmith.ir.tensor import FLOAT, MAX_TENSOR_BYTES, DType, Quant, Tensor
+from edgesmith.ir.tensor import DOUBLE, FLOAT, MAX_TENSOR_BYTES, DType, Quant, Tensor, held_dtype
 from edgesmith.limits import limits
 
 Operand = Tensor | float
@@ -45,9 +45,9 @@ class Builder:
         return Graph(self.nodes, self.inputs, list(outputs), self.states, self.notes)
 
     def input(self, name: str, shape: Sequence[int], dtype: DTypeLike, quant: Quant | None = None) -> Tensor:
-        """Float inputs of any width are held as float32. An empty input is a constant to its readers."""
+        """A float16 input is held as float32. An empty input is a constant to its readers."""
         declared = np.dtype(dtype)
-        tensor = Tensor(name, tuple(map(int, shape)), FLOAT if declared.kind == "f" else declared, quant)
+        tensor = Tensor(name, tuple(map(int, shape)), held_dtype(declared), quant)
         _check_size(tensor)
         self.inputs.append(Port.of(name, tensor, declared))
         return tensor if tensor.size else self.constant(np.empty(tensor.shape, tensor.dtype), quant=quant)
@@ -55,13 +55,15 @@ class Builder:
     def constant(
         self, value: ArrayLike, dtype: DTypeLike | None = None, *, quant: Quant | None = None, name: str = ""
     ) -> Tensor:
+        """Floats become float32, unless `dtype` asks for float64."""
         data = np.asarray(value, dtype)
-        if data.dtype.kind == "f":
+        if data.dtype.kind == "f" and (dtype is None or data.dtype != DOUBLE):
             with np.errstate(over="ignore"):
                 data = data.astype(FLOAT, copy=False)
         return Tensor(name or self._fresh_name(), data.shape, data.dtype, quant, data)
 
     def add(self, op: Op, *inputs: Tensor, quant: Quant | None = None, name: str = "") -> Tensor:
+        inputs = self._promoted(op, inputs)
         shape, dtype = op.infer(*inputs)
         if quant is None and op.keeps_quant:
             quant = inputs[0].quant
@@ -94,7 +96,9 @@ class Builder:
         return self.add(ops.Clamp(low, high), x)
 
     def cast(self, x: Tensor, dtype: DTypeLike) -> Tensor:
-        return x if x.dtype == dtype else self.add(ops.Cast(np.dtype(dtype)), x)
+        """A constant keeps its name."""
+        name = x.name if x.is_constant else ""
+        return x if x.dtype == dtype else self.add(ops.Cast(np.dtype(dtype)), x, name=name)
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         """One size may be -1."""
@@ -141,6 +145,14 @@ class Builder:
         reduced = tuple(sorted({axis_of(x, axis) for axis in axes}))
         y = self.add(ops.Reduce(kind, reduced), x) if reduced else x
         return y if keep else self.reshape(y, [n for axis, n in enumerate(x.shape) if axis not in reduced])
+
+    def _promoted(self, op: Op, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        """Floats take the widest type among the computed ones. What is quantised takes its scale's, float32."""
+        if isinstance(op, ops.Custom) or not any(x.dtype == DOUBLE for x in inputs):
+            return inputs
+        computed = {x.dtype for x in inputs if x.is_float and not x.is_constant}
+        dtype = FLOAT if computed == {FLOAT} or isinstance(op, ops.Quantize) else DOUBLE
+        return tuple(self.cast(x, dtype) if x.is_float else x for x in inputs)
 
     def _alike(self, a: Operand, b: Operand) -> tuple[Tensor, Tensor]:
         dtype: DType = next((x.dtype for x in (a, b) if isinstance(x, Tensor)), FLOAT)

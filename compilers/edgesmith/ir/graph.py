@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from edgesmith.ir.fixedpoint import Rounding
-from edgesmith.ir.tensor import Array, DType, Quant, Shape, Tensor
+from edgesmith.ir.tensor import DOUBLE, Array, DType, Quant, Shape, Tensor
 from edgesmith.ir.window import Span
 
 
@@ -31,6 +31,10 @@ class Op(ABC):
     def macs(self, node: "Node") -> int:
         return 0
 
+    def uses_double(self, node: "Node") -> bool:
+        """Whether it reads, computes or writes float64."""
+        return any(tensor.dtype == DOUBLE for tensor in (*node.inputs, node.output))
+
     def spans(self, node: "Node") -> dict[int, Span] | None:
         """If output rows can be computed apart: the rows read, by input position. Others are read whole."""
         return None
@@ -50,6 +54,10 @@ class Node:
     @property
     def macs(self) -> int:
         return self.op.macs(self)
+
+    @property
+    def uses_double(self) -> bool:
+        return self.op.uses_double(self)
 
     def __repr__(self) -> str:
         return f'{self.op.title} "{self.name}"'
@@ -78,6 +86,7 @@ class Port:
     coding: Coding | None = None
     permutation: Shape | None = None
     labels: tuple[str, ...] = ()  # where the model gives text: the array holds indices into these
+    has_batch: bool = True  # false where the first axis is known to be no batch, such as a sequence's steps
 
     @classmethod
     def of(cls, name: str, tensor: Tensor, dtype: DType | None = None, quant: Quant | None = None) -> "Port":
@@ -118,6 +127,7 @@ class Graph:
     directives: list[Directive] = field(default_factory=list)
     pins: dict[str, str] = field(default_factory=dict)  # the device that the user wants for a source node
     is_classical: bool = False  # a support vector machine or a linear model, for which 8 bits are too few
+    accepts_float32: bool = False  # the user has chosen float32 over exactness
 
     @property
     def given(self) -> list[Tensor]:

@@ -14,6 +14,7 @@ DType = np.dtype[Any]
 Shape = tuple[int, ...]
 
 FLOAT: DType = np.dtype(np.float32)
+DOUBLE: DType = np.dtype(np.float64)
 BOOL: DType = np.dtype(np.bool_)
 INT8: DType = np.dtype(np.int8)
 UINT8: DType = np.dtype(np.uint8)
@@ -22,6 +23,11 @@ INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 
 MAX_TENSOR_BYTES = ADDRESSABLE_BYTES
+
+
+def held_dtype(dtype: DType) -> DType:
+    """The type in which a graph holds values: floats of under 32 bits widen to float32."""
+    return FLOAT if dtype.kind not in "iub" and dtype != DOUBLE else dtype
 
 
 def limits(dtype: DType) -> tuple[int, int]:
@@ -82,6 +88,10 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind == "f"
 
     @property
     def is_constant(self) -> bool:

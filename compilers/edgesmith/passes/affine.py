@@ -6,7 +6,6 @@ import numpy as np
 
 from edgesmith.ir import Array, Graph, Node, Tensor, ops
 from edgesmith.ir.rewrite import Rewriter
-from edgesmith.ir.tensor import FLOAT
 
 
 def fold_affine(graph: Graph) -> Graph:
@@ -34,13 +33,13 @@ def fold_affine(graph: Graph) -> Graph:
 def as_affine(node: Node) -> tuple[Tensor, Array, Array] | None:
     """(x, scale, shift) if the node is x * scale + shift, with finite values along the last axis."""
     y = node.output
-    if not isinstance(node.op, ops.Binary) or y.dtype != FLOAT or not y.rank:
+    if not isinstance(node.op, ops.Binary) or not y.is_float or not y.rank:
         return None
     flipped = node.inputs[0].is_constant
     x, other = node.inputs[::-1] if flipped else node.inputs
     if not other.is_constant or x.shape != y.shape or any(size != 1 for size in other.shape[:-1]):
         return None
-    value, one, zero = other.value.ravel(), np.ones(1, FLOAT), np.zeros(1, FLOAT)
+    value, one, zero = other.value.ravel(), np.ones(1, y.dtype), np.zeros(1, y.dtype)
     with np.errstate(divide="ignore", over="ignore"):
         forms = {
             "add": (one, value),

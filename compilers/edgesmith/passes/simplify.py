@@ -8,7 +8,6 @@ import numpy as np
 
 from edgesmith.ir import Graph, Node, Tensor, Window, ops
 from edgesmith.ir.rewrite import Rewriter
-from edgesmith.ir.tensor import FLOAT
 from edgesmith.passes.layout import moves_data
 
 
@@ -69,7 +68,7 @@ def _drop_identities(s: _Simplifier, node: Node) -> Tensor | None:
     op, x = node.op, node.inputs[0]
     if op in (ops.Unary("copy"), ops.Clamp()):
         return s.reshaped(node, x)
-    if isinstance(op, ops.Binary) and x.dtype == FLOAT:
+    if isinstance(op, ops.Binary) and x.is_float:
         neutral = {"add": 0, "sub": 0, "mul": 1, "div": 1, "pow": 1}.get(op.function, math.nan)
         return x if _scalar(node.inputs[1], x.rank) == neutral else None
     return None
@@ -78,7 +77,7 @@ def _drop_identities(s: _Simplifier, node: Node) -> Tensor | None:
 def _cheaper_arithmetic(s: _Simplifier, node: Node) -> Tensor | None:
     """Small powers become products, and a minimum or maximum with a number becomes a clamp."""
     op, x = node.op, node.inputs[0]
-    if not isinstance(op, ops.Binary) or x.dtype != FLOAT:
+    if not isinstance(op, ops.Binary) or not x.is_float:
         return None
     number = _scalar(node.inputs[1], x.rank)
     if number is None or math.isnan(number):
@@ -134,7 +133,7 @@ def _fold_padding(s: _Simplifier, node: Node) -> Tensor | None:
 def _pool_for_mean(s: _Simplifier, node: Node) -> Tensor | None:
     """A mean over an image's rows and columns is an average pool, for which targets have kernels."""
     op, x = node.op, node.inputs[0]
-    if not isinstance(op, ops.Reduce) or (x.rank, op.axes) != (4, (1, 2)) or not x.size:
+    if not isinstance(op, ops.Reduce) or (x.rank, op.axes) != (4, (1, 2)) or not x.size or node.uses_double:
         return None
     if op.kind == "mean" or (op.requant and x.dtype.itemsize == 1):
         return s.like(node, ops.AveragePool(Window.of(x.shape[1:3]), requant=op.requant), x)
@@ -173,7 +172,7 @@ def _sink_reshape(s: _Simplifier, node: Node) -> Tensor | None:
     ):
         return None
     source = maker.inputs[0]
-    if x.dtype != FLOAT or node.output.shape != x.shape or not s.sole_maker(source) or not source.rank:
+    if not x.is_float or node.output.shape != x.shape or not s.sole_maker(source) or not source.rank:
         return None
     channels = source.shape[-1]
     for other in others:

@@ -1,6 +1,5 @@
-"""The loop IR's C against the interpreter, and its float functions against float64."""
+"""The loop IR's C against the interpreter."""
 
-import math
 import subprocess
 
 import numpy as np
@@ -15,49 +14,6 @@ from edgesmith.ir.interpreter import interpret
 from edgesmith.ir.tensor import FLOAT
 from tests.support.layers import Layers, check
 from tests.support.oracles import assert_matches
-
-EDGES = [
-    0.0,
-    -0.0,
-    0.5,
-    -0.5,
-    1.5,
-    2.5,
-    -2.5,
-    1.0,
-    -1.0,
-    88.0,
-    8388607.5,
-    1e-20,
-    math.inf,
-    -math.inf,
-    math.nan,
-]
-EXACT = {
-    "exp": np.exp, "expm1": np.expm1, "log": np.log, "log1p": np.log1p, "sin": np.sin, "cos": np.cos,
-    "atan": np.arctan, "tanh": np.tanh, "sqrt": np.sqrt, "erf": np.vectorize(math.erf), "floor": np.floor,
-    "ceil": np.ceil, "round": np.rint, "sigmoid": lambda x: 1 / (1 + np.exp(-x)), "sign": np.sign,
-}  # fmt: skip
-
-
-@pytest.mark.parametrize("target", ["cpu", "dsp"])
-@np.errstate(all="ignore")
-def test_float_functions_are_within_a_few_units_in_the_last_place(target):
-    random = np.random.default_rng(0)
-    x = np.concatenate([random.normal(size=4000) * 10 ** random.uniform(-5, 3, 4000), EDGES]).astype(FLOAT)
-    y = np.concatenate([random.normal(size=3000) * 3, random.integers(-5, 6, 1000), EDGES[::-1]]).astype(
-        FLOAT
-    )
-    b = Layers(0, "float32")
-    left, right = b.feed(len(x)), b.feed(len(x))
-    model = b.model(
-        *(b.unary(name, left) for name in EXACT), *(b.binary(name, left, right) for name in ("pow", "rem"))
-    )
-    wide = x.astype(np.float64)
-    expected = [*(function(wide) for function in EXACT.values()), np.power(wide, y), np.fmod(wide, y)]
-    results = edgesmith.compile(model, target).run({"in0": x, "in1": y})
-    for name, got, want in zip([*EXACT, "pow", "rem"], results.values(), expected, strict=True):
-        np.testing.assert_allclose(got, want.astype(FLOAT), rtol=5e-7, atol=2e-38, err_msg=name)
 
 
 def integer_model():

@@ -16,22 +16,55 @@
 #define es_sqrt sqrtf
 #endif
 
-typedef union {
-    float real;
-    uint32_t bits;
-} es_word;
+/* For the type T, whose functions have the suffix S. U is the unsigned integer of its width. */
+#define ES_BIT_FUNCTIONS(S, T, U)                                                               \
+    typedef union {                                                                             \
+        T real;                                                                                 \
+        U bits;                                                                                 \
+    } es_word##S;                                                                               \
+    ES_INLINE U es_bits##S(T x) { return (es_word##S){.real = x}.bits; }                        \
+    ES_INLINE T es_from_bits##S(U bits) { return (es_word##S){.bits = bits}.real; }             \
+    ES_INLINE T es_abs##S(T x) { return es_from_bits##S(es_bits##S(x) & ((U)-1 >> 1)); }        \
+    ES_INLINE T es_with_sign##S(T size, T of) {                                                 \
+        return es_from_bits##S(es_bits##S(es_abs##S(size)) | (es_bits##S(of) & ~((U)-1 >> 1))); \
+    }
 
-ES_INLINE uint32_t es_bits(float x) { return (es_word){.real = x}.bits; }
-ES_INLINE float es_from_bits(uint32_t bits) { return (es_word){.bits = bits}.real; }
-ES_INLINE float es_abs(float x) { return es_from_bits(es_bits(x) & 0x7fffffffu); }
-ES_INLINE float es_with_sign(float size, float of) { return es_from_bits(es_bits(es_abs(size)) | (es_bits(of) & 0x80000000u)); }
-ES_INLINE float es_sign(float x) { return x > 0 ? 1.0f : x < 0 ? -1.0f : x; }
+ES_BIT_FUNCTIONS(, float, uint32_t)
+ES_BIT_FUNCTIONS(_f64, double, uint64_t)
 
-/* A NaN on either side is the result. */
-ES_INLINE float es_min(float a, float b) { return ((a < b) | (a != a)) ? a : b; }
-ES_INLINE float es_max(float a, float b) { return ((a > b) | (a != a)) ? a : b; }
+/* For n from -1022 to 1023. */
+ES_INLINE double es_power_of_two(int32_t n) { return es_from_bits_f64((uint64_t)(n + 1023) << 52); }
 
-ES_INLINE int64_t es_truncate(float x) { return es_abs(x) < 0x1p63f ? (int64_t)x : 0; }
+/* From WHOLE on, every T is a whole number. The integer type I holds those below it. */
+#define ES_EXACT_FUNCTIONS(S, T, I, WHOLE)                                                               \
+    ES_INLINE T es_sign##S(T x) { return x > 0 ? 1 : x < 0 ? -1 : x; }                                   \
+    /* A NaN on either side is the result. */                                                            \
+    ES_INLINE T es_min##S(T a, T b) { return ((a < b) | (a != a)) ? a : b; }                             \
+    ES_INLINE T es_max##S(T a, T b) { return ((a > b) | (a != a)) ? a : b; }                             \
+    ES_INLINE int64_t es_truncate##S(T x) { return ((x >= -0x1p63f) & (x < 0x1p63f)) ? (int64_t)x : 0; } \
+    ES_INLINE T es_floor##S(T x) {                                                                       \
+        const int small = es_abs##S(x) < WHOLE;                                                          \
+        const T whole = (T)(I)(small ? x : 0);                                                           \
+        return small ? es_with_sign##S(whole > x ? whole - 1 : whole, x) : x;                            \
+    }                                                                                                    \
+    ES_INLINE T es_ceil##S(T x) { return -es_floor##S(-x); }                                             \
+    ES_INLINE T es_round##S(T x) {                                                                       \
+        const T size = es_abs##S(x), below = es_floor##S(size), rest = size - below;                     \
+        const int odd = es_floor##S(below * 0.5f) * 2 != below;                                          \
+        return es_with_sign##S(((rest > 0.5f) | ((rest == 0.5f) & odd)) ? below + 1 : below, x);         \
+    }                                                                                                    \
+    /* Each subtraction is of numbers within a factor of two, and so is exact. */                        \
+    ES_ROUTINE T es_rem##S(T a, T b) {                                                                   \
+        T rest = es_abs##S(a), step = es_abs##S(b);                                                      \
+        if (!(rest < ES_INFINITY && step > 0)) return ES_NAN;                                            \
+        if (rest < step) return a;                                                                       \
+        while (step * 2 <= rest) step *= 2;                                                              \
+        for (; rest >= es_abs##S(b); step *= 0.5f)                                                       \
+            if (rest >= step) rest -= step;                                                              \
+        return es_with_sign##S(rest, a);                                                                 \
+    }
+
+ES_EXACT_FUNCTIONS(, float, int32_t, 0x1p23f)
 
 /* The nearest integer, limited to 2^22 either way; 0 for NaN. */
 ES_INLINE int32_t es_nearest(float x, int ties_to_even) {
@@ -44,49 +77,29 @@ ES_INLINE int32_t es_nearest(float x, int ties_to_even) {
 ES_INLINE int32_t es_steps_even(float x) { return es_nearest(x, 1); }
 ES_INLINE int32_t es_steps_away(float x) { return es_nearest(x, 0); }
 
-/* From 2^23 on, every float is whole. */
-ES_INLINE float es_floor(float x) {
-    const int small = es_abs(x) < 0x1p23f;
-    const float whole = (float)(int32_t)(small ? x : 0.0f);
-    return small ? es_with_sign(whole > x ? whole - 1.0f : whole, x) : x;
-}
-ES_INLINE float es_ceil(float x) { return -es_floor(-x); }
-ES_INLINE float es_round(float x) {
-    const float size = es_abs(x), below = es_floor(size), rest = size - below;
-    const int odd = es_floor(below * 0.5f) * 2.0f != below;
-    return es_with_sign(((rest > 0.5f) | ((rest == 0.5f) & odd)) ? below + 1.0f : below, x);
-}
-
-/* Exact: each subtraction is of floats within a factor of two. */
-ES_ROUTINE float es_rem(float a, float b) {
-    float rest = es_abs(a), step = es_abs(b);
-    if (!(rest < ES_INFINITY && step > 0)) return ES_NAN;
-    if (rest < step) return a;
-    while (step * 2.0f <= rest) step *= 2.0f;
-    for (; rest >= es_abs(b); step *= 0.5f)
-        if (rest >= step) rest -= step;
-    return es_with_sign(rest, a);
-}
-
 /* e^r - 1 by its Taylor series, for |r| <= ln(2) / 2. */
 ES_INLINE float es_expm1_small(float r) {
     const float tail = 1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)));
     return r + r * r * (0.5f + r * (1.0f / 6 + r * tail));
 }
 
-/* Results below the least normal float are 0. */
 ES_INLINE float es_exp(float x) {
-    const float held = x > -87.3f ? (x < 89.0f ? x : 89.0f) : -87.3f;
+    /* Where the result is 0 the steps compute e^0, since subnormal arithmetic is slow. */
+    const float held = x > -104.0f ? (x < 89.0f ? x : 89.0f) : 0.0f;
     const int32_t n = (int32_t)(held * 1.44269504f + 200.5f) - 200;
     /* ln(2) in two parts; n times the first is exact. */
     const float r = held - (float)n * 0.693359375f + (float)n * 2.12194440e-4f;
     const int32_t half = n >> 1;
     const float scaled = (1.0f + es_expm1_small(r)) * es_from_bits((uint32_t)(half + 127) << 23);
     const float result = scaled * es_from_bits((uint32_t)(n - half + 127) << 23);
-    return x > -87.3f ? result : x == x ? 0.0f : x;
+    return x > -104.0f ? result : x == x ? 0.0f : x;
 }
-ES_INLINE float es_expm1(float x) { return es_abs(x) < 0.34f ? es_expm1_small(x) : es_exp(x) - 1.0f; }
-ES_INLINE float es_sigmoid(float x) { return 1.0f / (1.0f + es_exp(-x)); }
+ES_INLINE float es_expm1(float x) { return es_abs(x) < 0.34f ? es_with_sign(es_expm1_small(x), x) : es_exp(x) - 1.0f; }
+/* From 20 on the result is 1, and a smaller power would only be slower. */
+ES_INLINE float es_sigmoid(float x) {
+    const float power = es_exp(ES_CONDITION(x > 20.0f) ? -20.0f : -es_abs(x));
+    return (x < 0 ? power : 1.0f) / (1.0f + power);
+}
 ES_INLINE float es_tanh(float x) {
     const float t = es_expm1(-2.0f * es_abs(x));
     return es_with_sign(t / (t + 2.0f), x);
@@ -116,7 +129,7 @@ ES_INLINE float es_log1p(float x) {
 
 /* Below 1, the Taylor series. From 1 to 4, a least-squares polynomial for ln(erfc) in |x| - 1. */
 ES_INLINE float es_erf(float x) {
-    const float size = es_abs(x) > 4.0f ? 4.0f : es_abs(x), z = size * size, t = size - 1.0f;
+    const float size = ES_CONDITION(es_abs(x) > 4.0f) ? 4.0f : es_abs(x), z = size * size, t = size - 1.0f;
     static const float near[] = {1.12837917f, -0.376126389f, 0.112837917f, -0.0268661706f, 0.00522397763f,
                                  -0.000854832702f, 0.00012055333f, -1.49256504e-05f, 1.64621144e-06f, -1.63658447e-07f};
     static const float far[] = {-1.84960551f, -2.63896723f, -0.843110674f, -0.0415474885f,
@@ -128,17 +141,55 @@ ES_INLINE float es_erf(float x) {
     return es_with_sign(size < 1.0f ? size * series : 1.0f - es_exp(logarithm), x);
 }
 
-/* sin(x + quarters * pi / 2). Beyond 2^40, where floats are 20,000 turns apart, it is NaN. */
+/* x less the nearest multiple of pi / 2, whose number is added to `quarters`; for |x| >= 2^20, by Payne and Hanek's
+ * method. Only 192 bits of 2 / pi decide the product modulo 4, even for the double that is nearest to a multiple. */
+ES_ROUTINE double es_reduce_large_angle(double x, int *quarters) {
+    if (!(es_abs_f64(x) < ES_INFINITY)) return ES_NAN;
+    /* 2 / pi, after 64 zeros. */
+    static const uint32_t digits[] = {
+        0x00000000, 0x00000000, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041,
+        0xfe5163ab, 0xdebbc561, 0xb7246e3a, 0x424dd2e0, 0x06492eea, 0x09d1921c, 0xfe1deb1c, 0xb129a73e,
+        0xe88235f5, 0x2ebb4484, 0xe99c7026, 0xb45f7e41, 0x3991d639, 0x835339f4, 0x9c845f8b, 0xbdf9283b,
+        0x1ff897ff, 0xde05980f, 0xef2f118b, 0x5a0a6d1f, 0x6d367ecf, 0x27cb09b7, 0x4f463f66, 0x9e5fea2d,
+        0x7527bac7, 0xebe5f17b, 0x3d0739f7, 0x8a5292ea, 0x6bfb5fb1, 0x1f8d5d08, 0x56033046};
+    const uint64_t bits = es_bits_f64(es_abs_f64(x)), mantissa = (bits << 12 >> 12) | (1ull << 52);
+    const int32_t skipped = (int32_t)(bits >> 52) - 1075 + 62;
+    uint32_t product[6] = {0}; /* in Q2.190, from its lowest word */
+    for (int half = 0; half < 2; half++) {
+        uint64_t sum = 0;
+        for (int word = half; word < 6; word++) {
+            const uint32_t *from = digits + (skipped >> 5) + 5 - (word - half);
+            const uint32_t factor = (uint32_t)(((uint64_t)from[0] << 32 | from[1]) << (skipped & 31) >> 32);
+            sum = (sum >> 32) + product[word] + (uint64_t)factor * (uint32_t)(mantissa >> 32 * half);
+            product[word] = (uint32_t)sum;
+        }
+    }
+    /* From one half on, the fraction counts back from the next quarter. */
+    const uint32_t back = 0u - (product[5] >> 29 & 1);
+    const int turns = (int)((product[5] >> 30) - back);
+    *quarters += x < 0 ? -turns : turns;
+    double fraction = 0;
+    for (int word = 1; word < 5; word++) fraction = (fraction + (product[word] ^ back)) * 0x1p-32;
+    fraction += (product[5] ^ back) & 0x3fffffffu;
+    return fraction * 0x1p-30 * ((back != 0) != (x < 0) ? -1.5707963267948966 : 1.5707963267948966);
+}
+
+/* sin(x + quarters * pi / 2). */
 ES_ROUTINE float es_sine(float x, int quarters) {
-    if (!(es_abs(x) < 0x1p40f)) return ES_NAN;
-    const int64_t turns = (int64_t)((double)x * 0.63661977236758134 + (x < 0 ? -0.5 : 0.5));
-    const float r = (float)((double)x - (double)turns * 1.5707963267341256 - (double)turns * 6.0771005065061922e-11);
+    float r;
+    if (es_abs(x) < 0x1p20f) {
+        /* pi / 2 in two parts. The first has 33 bits, so its product is exact. */
+        const int turns = (int)(x * 0.63661977236758134 + (x < 0 ? -0.5 : 0.5));
+        r = (float)(x - turns * 1.5707963267341256 - turns * 6.0771005065061922e-11);
+        quarters += turns;
+    } else {
+        r = (float)es_reduce_large_angle(x, &quarters);
+    }
     const float z = r * r;
-    const float sine = r + r * z * (-1.0f / 6 + z * (1.0f / 120 + z * (-1.0f / 5040 + z * (1.0f / 362880))));
+    const float sine = r * (1.0f + z * (-1.0f / 6 + z * (1.0f / 120 + z * (-1.0f / 5040 + z * (1.0f / 362880)))));
     const float cosine = 1.0f + z * (-0.5f + z * (1.0f / 24 + z * (-1.0f / 720 + z * (1.0f / 40320 - z / 3628800))));
-    const int quadrant = (int)((turns + quarters) & 3);
-    const float value = quadrant & 1 ? cosine : sine;
-    return quadrant & 2 ? -value : value;
+    const float value = quarters & 1 ? cosine : sine;
+    return quarters & 2 ? -value : value;
 }
 ES_INLINE float es_sin(float x) { return es_sine(x, 0); }
 ES_INLINE float es_cos(float x) { return es_sine(x, 1); }
@@ -153,31 +204,33 @@ ES_ROUTINE float es_atan(float x) {
     return es_with_sign(base + t * series, x);
 }
 
-/* In double, so that whole powers of small whole numbers are exact. */
-ES_ROUTINE float es_pow(float x, float y) {
-    if (y == 0 || x == 1.0f) return 1.0f;
-    if (x != x || y != y) return ES_NAN;
-    const float size = es_abs(x);
-    const int whole = es_floor(y) == y, odd = whole && es_floor(y * 0.5f) * 2.0f != y;
-    if (x < 0 && size < ES_INFINITY && !whole) return ES_NAN;
-    float result = (size > 1.0f) == (y > 0) ? ES_INFINITY : 0.0f;
-    if (size == 1.0f) {
-        result = 1.0f;
-    } else if (size > 0 && size < ES_INFINITY) {
-        int32_t exponent;
-        const double m = es_split(size, &exponent), s = (m - 1.0) / (m + 1.0), ln2 = 0.69314718055994531;
-        double series = 0;
-        for (int power = 15; power > 0; power -= 2) series = 2.0 / power + s * s * series;
-        const double twos = (double)y * (exponent + s * series / ln2);
-        if (twos > -160 && twos < 130) {
-            const int32_t n = (int32_t)(twos + 200.5) - 200, half = n >> 1;
-            double value = 1;
-            for (int term = 10; term > 0; term--) value = 1 + value * (twos - n) * ln2 / term;
-            value *= es_from_bits((uint32_t)(half + 127) << 23);
-            result = (float)(value * es_from_bits((uint32_t)(n - half + 127) << 23));
-        }
-    }
-    return odd ? es_with_sign(result, x) : result;
+/* For a positive, finite x. In double, so that whole powers of small whole numbers are exact. */
+ES_ROUTINE float es_positive_pow(float x, float y) {
+    int32_t exponent;
+    const double m = es_split(x, &exponent), s = (m - 1.0) / (m + 1.0), ln2 = 0.69314718055994531;
+    double series = 0;
+    for (int power = 15; power > 0; power -= 2) series = 2.0 / power + s * s * series;
+    const double twos = (double)y * (exponent + s * series / ln2);
+    if (!(twos > -160 && twos < 130)) return twos > 0 ? ES_INFINITY : 0.0f;
+    const int32_t n = (int32_t)(twos + 200.5) - 200;
+    double value = 1;
+    for (int term = 10; term > 0; term--) value = 1 + value * (twos - n) * ln2 / term;
+    return (float)(value * es_power_of_two(n));
 }
+
+/* C's special cases, around es_positive_pow. */
+#define ES_POW(S, T)                                                                              \
+    ES_ROUTINE T es_pow##S(T x, T y) {                                                            \
+        if (y == 0 || x == 1) return 1;                                                           \
+        if (x != x || y != y) return ES_NAN;                                                      \
+        const T size = es_abs##S(x);                                                              \
+        const int whole = es_floor##S(y) == y, odd = whole && es_floor##S(y * 0.5f) * 2 != y;     \
+        if (x < 0 && size < ES_INFINITY && !whole) return ES_NAN;                                 \
+        T result = (size > 1) == (y > 0) ? ES_INFINITY : 0;                                       \
+        if (size > 0 && size < ES_INFINITY) result = size == 1 ? 1 : es_positive_pow##S(size, y); \
+        return odd ? es_with_sign##S(result, x) : result;                                         \
+    }
+
+ES_POW(, float)
 
 #endif

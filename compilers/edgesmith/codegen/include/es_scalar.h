@@ -53,6 +53,17 @@
 #define ES_ROLLED
 #endif
 
+/* The condition of a choice between floats. Hexagon's compiler would make a minimum or maximum of it, and lose NaN. */
+#ifdef __hexagon__
+ES_INLINE int es_opaque(int condition) {
+    __asm__("" : "+r"(condition));
+    return condition;
+}
+#define ES_CONDITION es_opaque
+#else
+#define ES_CONDITION
+#endif
+
 #define ES_BAD_INDEX 2
 
 #define ES_INTEGER_ROUTINES(S, T, U, BITS, IS_SIGNED)                                           \
@@ -112,6 +123,23 @@ ES_INLINE int32_t es_rescale_even(int32_t x, int32_t mantissa, int32_t exponent)
     const int64_t product = (int64_t)x * mantissa;
     const int64_t odd = (product >> (31 - exponent)) & 1;
     return es_saturate((product + ((int64_t)1 << (30 - exponent)) - 1 + odd) >> (31 - exponent));
+}
+
+/* The nearest float that has `bits` bits of fraction, and is subnormal below 2^least_exponent. Ties go to even. */
+ES_INLINE float es_round_float(float x, int32_t bits, int32_t least_exponent) {
+    typedef union {
+        float real;
+        uint32_t bits;
+    } word;
+    const word given = {.real = x}, size = {.bits = given.bits & 0x7fffffffu};
+    const uint32_t unit = 1u << (23 - bits), least_normal = (uint32_t)(least_exponent + 127) << 23;
+    /* The last place of `lift` is the least subnormal, so a sum with it rounds to a multiple of that. */
+    const word lift = {.bits = least_normal + ((uint32_t)(23 - bits) << 23)};
+    const word subnormal = {.real = (size.real + lift.real) - lift.real};
+    const uint32_t normal = (size.bits + (unit / 2 - 1) + ((size.bits & unit) != 0)) & (0u - unit);
+    const int is_subnormal = least_exponent > -126 && size.bits < least_normal;
+    const word result = {.bits = (is_subnormal ? subnormal.bits : normal) | (given.bits & 0x80000000u)};
+    return x == x ? result.real : x;
 }
 
 ES_ROUTINE int32_t es_bit_length(int64_t x) {

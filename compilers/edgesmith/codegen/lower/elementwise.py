@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgesmith.codegen.expr import Expr, apply, call, clamp, select
+from edgesmith.codegen.expr import Expr, apply, call, clamp, number, select
 from edgesmith.codegen.loops import Loops, Memory
 from edgesmith.ir import Array, DType, Node, Op, Requant, Rounding, Tensor, ops
 from edgesmith.ir.tensor import FLOAT, INT32, limits
@@ -69,7 +69,19 @@ def _clamp(op: ops.Clamp, element: Element) -> Expr:
 
 @lower_element.register
 def _cast(op: ops.Cast, element: Element) -> Expr:
-    return element.arguments[0].to(op.dtype)
+    (x,) = element.arguments
+    if x.dtype.kind == "f" and op.dtype == np.uint64:
+        # The upper half of uint64 has the bits of the negative half of int64.
+        x = element.loops.let(select((x >= 2.0**63) & (x < 2.0**64), x - 2.0**64, x))
+    return x.to(op.dtype)
+
+
+@lower_element.register
+def _round_float(op: ops.RoundFloat, element: Element) -> Expr:
+    info, let = op.info, element.loops.let
+    y = let(call("round_float", FLOAT, element.arguments[0], number(info.nmant), number(info.minexp)))
+    y = let(select(y > float(info.max), op.overflow, select(y < -float(info.max), -op.overflow, y)))
+    return y if op.has_negative_zero else select(apply("eq", y, 0), 0, y)
 
 
 @lower_element.register

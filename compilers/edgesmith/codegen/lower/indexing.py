@@ -4,7 +4,7 @@ from edgesmith.codegen.expr import apply, number
 from edgesmith.codegen.loops import Memory
 from edgesmith.codegen.lower.program import Program, lower_head, replaced
 from edgesmith.ir import Node, ops
-from edgesmith.ir.tensor import FLOAT, INT32
+from edgesmith.ir.tensor import INT32
 
 
 def _indices(program: Program, node: Node, size: int) -> Memory:
@@ -54,7 +54,7 @@ def _resample(op: ops.Resample, node: Node, program: Program) -> None:
     x, weights = program.input(node, 0), program.input(node, 2)
     indices = _indices(program, node, x.shape[op.axis])
     with program.each_output() as index:
-        total = program.mutable(number(0, FLOAT))
+        total = program.mutable(number(0, x.dtype))
         with program.loop(0, indices.shape[1]) as tap:
             at = [index[op.axis], tap]
             program.assign(total, total + weights[at] * x[replaced(index, op.axis, indices[at])])

@@ -9,7 +9,7 @@ from edgesmith.codegen.expr import Expr, Variable, number
 from edgesmith.codegen.lower.elementwise import requantised
 from edgesmith.codegen.lower.program import Program, broadcast_load, lower_head
 from edgesmith.ir import Node, Requant, Shape, Window, ops
-from edgesmith.ir.tensor import FLOAT, INT32
+from edgesmith.ir.tensor import INT32
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def _accumulate(
     program: Program, node: Node, total: Variable, a: Expr, b: Expr, index: Sequence[Expr]
 ) -> None:
     x, weights = node.inputs[:2]
-    if x.dtype != FLOAT:
+    if not x.is_float:
         zero_points = np.array(weights.quant.zero_points if weights.quant else [0], INT32)
         a, b = a.to(INT32) - x.zero_point, b.to(INT32) - program.pick(zero_points, index)
     program.assign(total, total + a * b)
@@ -76,7 +76,7 @@ def _matmul(op: ops.MatMul, node: Node, program: Program) -> None:
     a, b = program.input(node, 0), program.input(node, 1)
     with program.each_output() as index:
         *batch, row, column = index
-        total = program.mutable(number(0, FLOAT if a.dtype == FLOAT else INT32))
+        total = program.mutable(number(0, a.dtype if a.dtype.kind == "f" else INT32))
         if a.shape[-1]:
             with program.loop(0, a.shape[-1]) as k:
                 left, right = broadcast_load(a, [*batch, row, k]), broadcast_load(b, [*batch, k, column])

@@ -5,7 +5,7 @@ from edgesmith.codegen.loops import Memory
 from edgesmith.codegen.lower.program import Program, lower_head
 from edgesmith.ir import Node, ops
 from edgesmith.ir.ops.normalise import SUM_BITS
-from edgesmith.ir.tensor import FLOAT, INT8, INT32, INT64
+from edgesmith.ir.tensor import INT8, INT32, INT64
 
 
 def _greatest(program: Program, x: Memory, outer: list[Expr]) -> Expr:
@@ -24,7 +24,7 @@ def _softmax(op: ops.Softmax, node: Node, program: Program) -> None:
         best = _greatest(program, x, outer)
         with program.loop(0, size, parallel=True) as k:
             program.assign(y[[*outer, k]], apply("exp", x[[*outer, k]] - best))
-        total = program.mutable(number(0, FLOAT))
+        total = program.mutable(number(0, x.dtype))
         with program.loop(0, size) as k:
             program.assign(total, total + y[[*outer, k]])
         with program.loop(0, size, parallel=True) as k:
@@ -39,15 +39,15 @@ def _normalise(op: ops.Normalise, node: Node, program: Program) -> None:
         outer = index[:-1]
         # Summing distances from the first element keeps a large common offset out of the rounding error.
         origin = program.let(x[[*outer, 0]], "origin")
-        total = program.mutable(number(0, FLOAT))
+        total = program.mutable(number(0, x.dtype))
         with program.loop(0, size) as k:
             program.assign(total, total + (x[[*outer, k]] - origin))
         mean = program.let(origin + total / size, "mean")
-        squares = program.mutable(number(0, FLOAT))
+        squares = program.mutable(number(0, x.dtype))
         with program.loop(0, size) as k:
             distance = program.let(x[[*outer, k]] - mean)
             program.assign(squares, squares + distance * distance)
-        factor = program.let(number(1, FLOAT) / apply("sqrt", squares / size + op.epsilon), "factor")
+        factor = program.let(number(1, x.dtype) / apply("sqrt", squares / size + op.epsilon), "factor")
         with program.loop(0, size, parallel=True) as k:
             program.write([*outer, k], (x[[*outer, k]] - mean) * factor)
 

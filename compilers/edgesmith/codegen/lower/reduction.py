@@ -6,7 +6,7 @@ from edgesmith.codegen.expr import Expr, apply, clamp, number
 from edgesmith.codegen.lower.elementwise import requantised
 from edgesmith.codegen.lower.program import Program, lower_head, replaced
 from edgesmith.ir import Node, ops
-from edgesmith.ir.tensor import BOOL, FLOAT, INT32, INT64
+from edgesmith.ir.tensor import BOOL, INT32, INT64
 
 _COMBINE = {"sum": "add", "mean": "add", "prod": "mul", "min": "min", "max": "max"}
 
@@ -50,7 +50,7 @@ def _arg_reduce(op: ops.ArgReduce, node: Node, program: Program) -> None:
             value = program.let(x[replaced(index, op.axis, at)])
             wide, known = (v.to(INT32) if x.dtype == BOOL else v for v in (value, best))
             better = wide > known if op.kind == "max" else wide < known
-            if x.dtype == FLOAT:
+            if x.dtype.kind == "f":
                 better |= _is_nan(value) & apply("eq", best, best)
             with program.when(better):
                 program.assign(best, value)
@@ -81,7 +81,7 @@ def _arg_sort(op: ops.ArgSort, node: Node, program: Program) -> None:
         def beats(slot: Expr) -> Expr:
             other = program.let(x[[*outer, clamp(y[[*outer, slot]], 0, size - 1).to(INT32)]])
             ahead = value > other if op.descending else value < other
-            return ahead | (_is_nan(other) & apply("eq", value, value)) if x.dtype == FLOAT else ahead
+            return ahead | (_is_nan(other) & apply("eq", value, value)) if x.dtype.kind == "f" else ahead
 
         with program.within(k, op.count) as slot:
             program.assign(y[[*outer, slot]], k.to(INT64))

@@ -15,6 +15,7 @@ from edgesmith.formats.compose.activations import (
     softmax,
     softplus,
 )
+from edgesmith.formats.compose.casts import cast
 from edgesmith.formats.compose.products import dense, matmul
 from edgesmith.formats.compose.rearrange import PadMode, depth_to_space, pad, space_to_depth, take
 from edgesmith.formats.compose.recurrent import (
@@ -37,6 +38,7 @@ __all__ = [
     "LstmCell",
     "PadMode",
     "RnnCell",
+    "cast",
     "conv",
     "dense",
     "depth_to_space",

@@ -9,7 +9,7 @@ from edgesmith.ir.tensor import FLOAT, INT32
 
 def operand(builder: Builder, x: Tensor, value: Tensor) -> Tensor:
     """`value` as a factor of `x` must hold it: dequantised if `x` is float."""
-    if x.dtype == FLOAT and value.dtype != FLOAT and value.quant:
+    if x.is_float and not value.is_float and value.quant:
         return builder.add(ops.Dequantize(), value)
     return value
 
@@ -17,7 +17,7 @@ def operand(builder: Builder, x: Tensor, value: Tensor) -> Tensor:
 def parameters(builder: Builder, x: Tensor, weights: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
     """The weights and the bias of a Conv or a Dense on `x`. No bias means zeros."""
     if bias is None:
-        bias = builder.constant(np.zeros(weights.shape[:1], FLOAT if x.dtype == FLOAT else INT32))
+        bias = builder.constant(np.zeros(weights.shape[:1], FLOAT if x.is_float else INT32))
     return operand(builder, x, weights), operand(builder, x, bias)
 
 
@@ -45,8 +45,8 @@ def matmul(
         return builder.reshape(column, column.shape[:-1])
     if not a.shape[-1] and not b.shape[-2]:
         zeros = np.matmul(np.zeros(a.shape), np.zeros(b.shape)) + (requant.zero_point if requant else 0)
-        return builder.constant(zeros, a.dtype if requant or a.dtype == FLOAT else INT32, quant=quant)
-    fits_dense = a.dtype == FLOAT or a.dtype.itemsize <= 2
+        return builder.constant(zeros, a.dtype if requant or a.is_float else INT32, quant=quant)
+    fits_dense = a.is_float or a.dtype.itemsize <= 2
     if b.is_constant and b.rank == 2 and fits_dense:
         return dense(builder, a, builder.transpose(b, (1, 0)), requant=requant, quant=quant)
     rows = builder.reshape(a, (1, a.size)) if a.rank == 1 else a

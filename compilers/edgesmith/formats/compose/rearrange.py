@@ -49,7 +49,7 @@ def pad(
     if mode == "constant":
         fill = x.zero_point if value is None else value
         if not y.size:
-            return builder.constant(np.full(wanted, fill, x.dtype), quant=x.quant)
+            return builder.constant(np.full(wanted, fill, x.dtype), x.dtype, quant=x.quant)
         return builder.add(ops.Pad(leads, tails, fill), y) if any(leads + tails) else y
     for axis, sides in enumerate(zip(leads, tails, strict=True)):
         if any(sides):

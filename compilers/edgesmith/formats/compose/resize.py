@@ -10,7 +10,7 @@ from edgesmith.errors import ModelError
 from edgesmith.formats.compose.rearrange import take
 from edgesmith.ir import Array, Builder, Tensor, ops
 from edgesmith.ir.builder import axis_of
-from edgesmith.ir.tensor import FLOAT, INT32
+from edgesmith.ir.tensor import INT32
 
 
 def resize_nearest(builder: Builder, x: Tensor, axis: int, indices: ArrayLike) -> Tensor:
@@ -63,7 +63,7 @@ def _filter(
 ) -> Tensor:
     axis = axis_of(x, axis)
     length, centres = x.shape[axis], np.asarray(positions, np.float64)[:, None]
-    if x.dtype != FLOAT:
+    if not x.is_float:
         raise ModelError(f"it cannot interpolate {x}")
     if np.array_equal(centres.ravel(), np.arange(length)) and stretch == 1:
         return x
@@ -75,4 +75,4 @@ def _filter(
     totals = weights.sum(axis=1, keepdims=True)
     weights = weights / np.where(totals == 0, 1, totals)
     indices = builder.constant(np.clip(taps, 0, length - 1), INT32)
-    return builder.add(ops.Resample(axis), x, indices, builder.constant(weights))
+    return builder.add(ops.Resample(axis), x, indices, builder.constant(weights, x.dtype))

@@ -154,7 +154,7 @@ def _phase_filters(builder: Builder, weights: Tensor, axes: list[_Phases], group
     """Weights [groups * phases * M / groups, *window, C / groups] of the plain convolution."""
     rank, channels, depth = len(axes), weights.shape[0], weights.shape[-1]
     zero = weights.quant.arrays(2 * rank + 2)[1] if weights.quant else 0
-    filters = builder.constant(weights.value) if weights.is_constant else weights
+    filters = builder.constant(weights.value, weights.dtype) if weights.is_constant else weights
     used = np.ones((), bool)
     for at, axis in enumerate(axes):
         filters = take(builder, filters, 1 + 2 * at, np.maximum(axis.taps, 0))

@@ -72,7 +72,7 @@ class _Expander(Rewriter):
                 whole = ops.AveragePool(op.window, (op.window.before, op.window.after))
                 mean = average(self, whole, self._real(x))
                 return self._rescaled(mean, _scales(x) / op.window.taps, op.requant, y)
-            case ops.AveragePool() if x.dtype != FLOAT:
+            case ops.AveragePool() if not x.is_float:
                 mean = average(self, ops.AveragePool(op.window), self._real(x))
                 return self._labelled(self._stored(mean, replace(y, quant=x.quant)), y.quant)
             case ops.Reduce() if op.requant:

@@ -8,9 +8,9 @@ from edgesmith.formats.nnl.faults import Fault
 from edgesmith.formats.nnl.layers import BUILTINS, bind
 from edgesmith.formats.nnl.loops import Loops
 from edgesmith.formats.nnl.network import Layer, Network
-from edgesmith.formats.nnl.values import List, Type, Value, describe, held, require_fit
+from edgesmith.formats.nnl.values import List, Type, Value, describe, fits, require_fit
 from edgesmith.ir import Builder, Tensor, ops
-from edgesmith.ir.tensor import FLOAT
+from edgesmith.ir.tensor import FLOAT, held_dtype
 
 _LAYERS = {
     "+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "==": "equal", "<": "less",
@@ -65,9 +65,10 @@ def _typed(network: Network, y: Tensor, stated: Type | None) -> Tensor:
     if stated is None:
         require_fit(y.quant, y.shape)
         return y
-    if y.dtype != held(stated.dtype) or stated.shape not in (None, y.shape):
+    if not fits(y, stated.dtype) or stated.shape not in (None, y.shape):
         raise Fault(f"its result is {describe(y)}, not {stated}", "Correct type=, or convert with cast.")
     require_fit(stated.quant, y.shape)
+    y = network.cast(y, held_dtype(stated.dtype))
     if y.quant == stated.quant:
         return y
     relabelled = network.add(ops.Reshape(y.shape), y)
@@ -90,7 +91,7 @@ def infix(network: Network, builder: Builder, symbol: str, a: Value, b: Value) -
         return call(network, builder, "bit_not", [infix(network, builder, "==", a, b)], {})
     if isinstance(builder, Loops) and symbol in ("/", "//", "%"):
         return _divided(builder, symbol, *Layer(network, builder, "", None).alike(a, b))
-    if symbol in ("//", "%") or (symbol == "/" and tensors[0].dtype != FLOAT):
+    if symbol in ("//", "%") or (symbol == "/" and not tensors[0].is_float):
         advice = "Use div(a, b) or rem(a, b), which round towards zero, or cast(x, float32)."
         raise Fault(f'"{symbol}" cannot take {describe(tensors[0])}', advice)
     return call(network, builder, _LAYERS[symbol], [a, b], {})
@@ -99,8 +100,9 @@ def infix(network: Network, builder: Builder, symbol: str, a: Value, b: Value) -
 def _divided(loops: Loops, symbol: str, a: Tensor, b: Tensor) -> Tensor:
     """As for plain numbers: / gives a float, and // and % round down."""
     if symbol == "/":
-        return loops.binary("div", loops.cast(a, FLOAT), loops.cast(b, FLOAT))
-    if a.dtype == FLOAT:
+        dtype = a.dtype if a.is_float else FLOAT
+        return loops.binary("div", loops.cast(a, dtype), loops.cast(b, dtype))
+    if a.is_float:
         quotient = loops.unary("floor", loops.binary("div", a, b))
         return quotient if symbol == "//" else loops.binary("sub", a, loops.binary("mul", quotient, b))
     if all(bounds and bounds[0] >= 0 for bounds in (loops.term(a).bounds, loops.term(b).bounds)):

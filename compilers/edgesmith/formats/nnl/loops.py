@@ -11,9 +11,9 @@ from edgesmith.formats.nnl.values import Value, as_array, describe
 from edgesmith.ir import Builder, DType, Node, Op, Quant, Shape, Tensor, ops
 from edgesmith.ir.ops.custom import Nest, Store
 from edgesmith.ir.ops.terms import Apply, Bounds, Constant, Counter, Fold, FoldKind, Read, Term, ordered
-from edgesmith.ir.tensor import BOOL, FLOAT, INT32, limits
+from edgesmith.ir.tensor import BOOL, DOUBLE, FLOAT, INT32, limits
 
-_SCALAR_OPS = (ops.Unary, ops.Binary, ops.Select, ops.Clamp, ops.Cast)
+_SCALAR_OPS = (ops.Unary, ops.Binary, ops.Select, ops.Clamp, ops.Cast, ops.RoundFloat)
 _ONE_BY_ONE = "In loops, read one element at a time, as x[b, i, j, c]. Call other layers outside them."
 
 
@@ -42,12 +42,15 @@ class Loops(Builder):
             return self.network.add(op, *inputs, quant=quant, name=name)
         if not isinstance(op, _SCALAR_OPS):
             raise Fault("this layer does not work inside loops", _ONE_BY_ONE)
+        inputs = self._promoted(op, inputs)
         arguments = tuple(map(self.term, inputs))
         node = Node(op, inputs, Tensor("", *op.infer(*inputs)))
         return self._scalar(Apply(node.output.dtype, proofs.bounds_of(node, arguments), node, arguments))
 
-    def term(self, value: Value) -> Term:
-        x = value if isinstance(value, Tensor) else self.constant(as_array(value))
+    def term(self, value: Value, beside: DType | None = None) -> Term:
+        """A plain number keeps all its digits `beside` float64."""
+        wide = DOUBLE if beside is not None and beside == DOUBLE else None
+        x = value if isinstance(value, Tensor) else self.constant(as_array(value, wide), wide)
         if x.rank:
             raise Fault(f"{describe(x)} is not one number", _ONE_BY_ONE)
         if x in self._terms:
@@ -94,14 +97,17 @@ class Loops(Builder):
         if x in self._terms:
             return x
         if x not in self._read:
-            self._read[x] = len(self._read), self.network.add(ops.Dequantize(), x) if x.quant else x
+            real = self.network.add(ops.Dequantize(), x) if x.quant else x
+            # NumPy saves float64 by default, which must not widen a float32 operator.
+            narrows = x.is_constant and x.is_float and self.output and self.output.dtype == FLOAT
+            self._read[x] = len(self._read), self.network.cast(real, FLOAT) if narrows else real
         position, real = self._read[x]
         if not x.size or (real.dtype.kind in "iu" and limits(real.dtype)[1] >= 2**31):
             raise Fault(
                 f"loops cannot read {describe(x)}", "Give one that is not empty, cast to int32 if wider."
             )
         dtype = INT32 if real.dtype.kind in "iu" else real.dtype
-        fallback = None if outside is None else self._converted(self.term(outside), dtype)
+        fallback = None if outside is None else self._converted(self.term(outside, dtype), dtype)
         bounds: Bounds | None = None
         if dtype == INT32:
             ends = [*((real.value.min(), real.value.max()) if real.is_constant else limits(real.dtype))]
@@ -111,7 +117,7 @@ class Loops(Builder):
 
     def write(self, index: Sequence[Term], value: Value, place: Place) -> None:
         assert self.output
-        term = self._converted(self.term(value), self.output.dtype)
+        term = self._converted(self.term(value, self.output.dtype), self.output.dtype)
         self._stores[Store(tuple(self._open), tuple(index), term)] = place
         self._require_room()
 
@@ -151,13 +157,13 @@ class Loops(Builder):
                 whole[term] = network.cast(inputs[term.position], term.dtype)
             else:
                 assert isinstance(term, Constant)
-                whole[term] = network.constant(term.value)
+                whole[term] = network.constant(term.value, term.dtype)
         return network.broadcast(whole[store.value], shape)
 
     def _converted(self, term: Term, dtype: DType) -> Term:
-        if term.dtype == FLOAT and dtype != FLOAT:
+        if term.dtype.kind == "f" and dtype.kind != "f":
             raise Fault(f"a float cannot stand for {dtype}", f"Write cast(round(value), {dtype}).")
-        x = self.constant(term.value) if isinstance(term, Constant) else self._scalar(term)
+        x = self.constant(term.value, term.dtype) if isinstance(term, Constant) else self._scalar(term)
         return self.term(self.cast(x, dtype))
 
     def _scalar(self, term: Term) -> Tensor:

@@ -7,6 +7,7 @@ from edgesmith.formats.nnl.faults import MAX_COMPUTED_BYTES, MAX_RANK, Fault
 from edgesmith.formats.nnl.values import Type, Value, as_array, checked, describe, is_whole
 from edgesmith.formats.nnl.weights import Weights
 from edgesmith.ir import Builder, Op, Quant, Tensor
+from edgesmith.ir.tensor import DOUBLE
 from edgesmith.limits import limits
 
 
@@ -76,8 +77,13 @@ class Layer:
         given = [x for x in (a, b) if isinstance(x, Tensor)]
         if self.builder is not self.network:
             # In an operator's loops, an integer beside a float becomes one.
-            pair = [x if isinstance(x, Tensor) else self.builder.constant(as_array(x)) for x in (a, b)]
-            widest = max((x.dtype for x in pair), key=lambda dtype: "buif".index(dtype.kind))
+            wide = DOUBLE if any(x.dtype == DOUBLE for x in given) else None
+            pair = [
+                x if isinstance(x, Tensor) else self.builder.constant(as_array(x, wide), wide) for x in (a, b)
+            ]
+            widest = max(
+                (x.dtype for x in pair), key=lambda dtype: ("buif".index(dtype.kind), dtype == DOUBLE)
+            )
             return self.builder.cast(pair[0], widest), self.builder.cast(pair[1], widest)
         dtype = (
             given[0].dtype
@@ -85,6 +91,6 @@ class Layer:
             else max(as_array(a).dtype, as_array(b).dtype, key=lambda t: t.kind == "f")
         )
         left, right = (
-            x if isinstance(x, Tensor) else self.builder.constant(as_array(x, dtype)) for x in (a, b)
+            x if isinstance(x, Tensor) else self.builder.constant(as_array(x, dtype), dtype) for x in (a, b)
         )
         return left, right

@@ -10,10 +10,10 @@ from edgesmith.formats.nnl.expressions import Expressions, Part
 from edgesmith.formats.nnl.faults import Fault, Place, at, suggest
 from edgesmith.formats.nnl.layers import bind
 from edgesmith.formats.nnl.loops import Loops, Output
-from edgesmith.formats.nnl.values import CONSTANTS, DTYPES, List, Type, Value, describe, held, is_whole
+from edgesmith.formats.nnl.values import CONSTANTS, DTYPES, List, Type, Value, describe, is_whole
 from edgesmith.ir import Tensor
 from edgesmith.ir.graph import Directive
-from edgesmith.ir.tensor import MAX_TENSOR_BYTES
+from edgesmith.ir.tensor import MAX_TENSOR_BYTES, held_dtype
 
 # By name: whether it fuses, its parameters, and those that it needs.
 _DIRECTIVES = {"fuse": (True, ["rows"], []), "split": (False, ["rows"], ["rows"]), "apart": (False, [], [])}
@@ -168,11 +168,11 @@ class Statements(Expressions):
             raise Fault("an operator has one output, with a type and no value", advice)
         wanted = self.tensor_type(stated)
         assert wanted.shape is not None
-        nbytes = Tensor(name, wanted.shape, held(wanted.dtype)).nbytes
+        nbytes = Tensor(name, wanted.shape, held_dtype(wanted.dtype)).nbytes
         if wanted.quant or not 0 < nbytes <= MAX_TENSOR_BYTES:
             advice = "Keep it under 2 GiB and not empty, and quantize it afterwards."
             raise Fault(f"an operator's output cannot be this {wanted}", advice)
-        loops.output = Output(str(name), wanted.shape, held(wanted.dtype), Place.of(name))
+        loops.output = Output(str(name), wanted.shape, held_dtype(wanted.dtype), Place.of(name))
         self.assign(name, loops.output)
 
     @contextmanager

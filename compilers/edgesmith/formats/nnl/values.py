@@ -11,7 +11,7 @@ import numpy as np
 
 from edgesmith.formats.nnl.faults import MAX_ITEMS, MAX_RANK, MAX_TEXT, Fault
 from edgesmith.ir import Array, DType, Quant, Shape, Tensor
-from edgesmith.ir.tensor import BOOL, FLOAT, INT32, limits
+from edgesmith.ir.tensor import BOOL, FLOAT, INT32, held_dtype, limits
 
 # none, a boolean, a number, text, a range, a Tensor, or one of the classes below.
 Value = Any
@@ -25,9 +25,12 @@ DTYPES: dict[str, DType] = {name: np.dtype(name) for name in _PLAIN} | {
 }
 
 
-def held(dtype: DType) -> DType:
-    """Floats of any width are computed as float32."""
-    return dtype if dtype.kind in "iub" else FLOAT
+held = held_dtype
+
+
+def fits(x: Tensor, dtype: DType) -> bool:
+    """Whether a tensor may stand where this type is declared. Floats of any width stand for each other."""
+    return x.dtype == dtype or (x.is_float and dtype.kind not in "iub")
 
 
 @dataclass(frozen=True)

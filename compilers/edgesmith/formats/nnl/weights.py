@@ -12,10 +12,10 @@ from edgesmith.arrays import read_arrays
 from edgesmith.errors import DataError
 from edgesmith.formats.nnl import seeded
 from edgesmith.formats.nnl.faults import MAX_SEEDED, Fault, suggest
-from edgesmith.formats.nnl.values import DTYPES, held
+from edgesmith.formats.nnl.values import DTYPES
 from edgesmith.formats.ports import quoted
 from edgesmith.ir import Array, Quant, Shape, Tensor
-from edgesmith.ir.tensor import FLOAT, limits
+from edgesmith.ir.tensor import FLOAT, held_dtype, limits
 
 SCALE, ZERO = ".scale", ".zero"
 
@@ -96,7 +96,7 @@ class FileWeights(Weights):
                 data = None
             if data is None or data.dtype.name not in DTYPES:
                 raise Fault(f'"{name}" in {self.location} has a type that NNL lacks', "Save it as float32.")
-            self._used[name] = data.astype(held(DTYPES[data.dtype.name]), copy=False)
+            self._used[name] = data.astype(held_dtype(DTYPES[data.dtype.name]), copy=False)
         return self._used[name]
 
     def _quant(self, name: str, data: Array) -> Quant:

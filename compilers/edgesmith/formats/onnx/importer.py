@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from edgesmith.errors import UnsupportedError
+from edgesmith.formats import compose
 from edgesmith.formats.checks import refuse_operators
 from edgesmith.formats.onnx.builder import ImportBuilder, Pin
 from edgesmith.formats.onnx.call import Items, Typed
@@ -13,11 +14,11 @@ from edgesmith.formats.onnx.order import needed_nodes
 from edgesmith.formats.onnx.schemas import require_opset
 from edgesmith.formats.onnx.source import Declaration, Source, SourceNode
 from edgesmith.formats.onnx.translate import Frame, Refusal, Translator
-from edgesmith.formats.onnx.types import FLOATS, dtype_of, held_type, type_name
+from edgesmith.formats.onnx.types import BFLOAT16, FLOAT16, FLOATS, dtype_of, held_type, type_name
 from edgesmith.formats.ports import require_known, resolve_shapes
 from edgesmith.ir import DType, Graph, Port, Tensor
 from edgesmith.ir.rewrite import without_dead_nodes
-from edgesmith.ir.tensor import BOOL, FLOAT
+from edgesmith.ir.tensor import BOOL
 from edgesmith.options import ImportOptions
 
 # Their output's size depends on the data. In a detector they pick the boxes.
@@ -51,10 +52,17 @@ def import_model(source: Source, options: ImportOptions, pin: Pin | None = None)
     if translator.refusals:
         _refuse(translator.refusals, _cut_before_refusals(nodes, outputs, frame, builder))
     ports = [_output(name, translator.lookup(name, frame)) for name in outputs]
+    # The host rounds a float16 output, but it never sees a state, and NumPy's files have no bfloat16.
+    for at, port in enumerate(ports):
+        if port.source.dtype == BFLOAT16 or port.name in options.state.values():
+            with builder.source(port.name):
+                ports[at] = replace(port, tensor=compose.cast(builder, port.tensor, port.source.dtype))
     types = {value.dtype for value in frame.values.values() if isinstance(value, Typed)}
-    for dtype in FLOATS:
-        if dtype in types and dtype != FLOAT:
-            builder.note(f"The model's {dtype} tensors are held and computed as float32.")
+    for dtype in (FLOAT16, BFLOAT16):
+        if dtype in types:
+            builder.note(
+                f"The model's {dtype} tensors are held and computed as float32. A Cast to {dtype} rounds."
+            )
     for port in ports:
         if port.labels:
             builder.note(f'"{port.name}" is text. C code and converted models give the index of the label.')

@@ -16,11 +16,12 @@ from edgesmith.formats.onnx.call import Call, Items, Result, Results, Typed
 from edgesmith.formats.onnx.operators import OPERATORS
 from edgesmith.formats.onnx.order import needed_nodes
 from edgesmith.formats.onnx.source import Attribute, Body, Function, Opsets, Source, SourceNode
-from edgesmith.formats.onnx.types import FLOATS, held_values
+from edgesmith.formats.onnx.types import BFLOAT16, FLOAT16, held_values
 from edgesmith.ir import Array, Tensor
 from edgesmith.ir.tensor import FLOAT
 
 MAX_DEPTH = 32  # of functions and subgraphs within each other
+_HELD_AS_FLOAT = (FLOAT, FLOAT16, BFLOAT16)
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Translator:
             # A lone NaN is a value to fill with or compare to, not a weight.
             if held.size > 1:
                 require_numbers(name, held)
-            scope[name] = value = Typed(self.builder.constant(held, name=name), value.dtype)
+            scope[name] = value = Typed(self.builder.constant(held, held.dtype, name=name), value.dtype)
             self._named.add(value.tensor)
         return value
 
@@ -210,4 +211,4 @@ def _typed(result: Result, call: Call) -> Typed:
     first = result if isinstance(result, Tensor) else next(iter(result.tensors), None)
     if first is not None and first.dtype != FLOAT:
         return Typed(result, first.dtype)
-    return Typed(result, next((x.dtype for x in call.inputs if x and x.dtype in FLOATS), FLOAT))
+    return Typed(result, next((x.dtype for x in call.inputs if x and x.dtype in _HELD_AS_FLOAT), FLOAT))

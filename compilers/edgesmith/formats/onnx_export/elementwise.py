@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from edgesmith.formats.onnx_export.emitter import Emitter, working_type
+from edgesmith.formats.onnx_export.emitter import Emitter, element_type, working_type
 from edgesmith.ir import Tensor, ops
+from edgesmith.ir.ops.elementwise import NARROW_FLOATS
 from edgesmith.ir.tensor import BOOL, FLOAT, INT32, INT64
 
 _BINARY = {"eq": "Equal", "lt": "Less", "le": "LessOrEqual"}
@@ -17,10 +18,6 @@ def unary(out: Emitter, op: ops.Unary, x: Tensor) -> str:
             return out[x]
         case "not":
             return out.emit("Not" if x.dtype == BOOL else "BitwiseNot", x)
-        case "expm1":
-            return out.emit("Sub", out.emit("Exp", x), out.literal(1, FLOAT))
-        case "log1p":
-            return out.emit("Log", out.emit("Add", x, out.literal(1, FLOAT)))
         case "abs" | "sign" if x.dtype.kind == "u":
             return out.emit(op.title, x)
     return out.narrowed(out.emit(op.title, out.widened(x)), x)
@@ -33,7 +30,12 @@ def binary(out: Emitter, op: ops.Binary, a: Tensor, b: Tensor) -> str:
         case "shl" | "shr":
             return _shift(out, a, b, "LEFT" if op.function == "shl" else "RIGHT")
         case "eq" | "lt" | "le":
-            return out.emit(_BINARY[op.function], _ordered(out, a), _ordered(out, b))
+            return out.emit(_BINARY[op.function], ordered(out, a), ordered(out, b))
+        case "rem" if a.dtype.kind == "u":
+            return out.emit("Mod", a, b)
+        case "rem" if a.dtype == INT64:
+            # With fmod, runtimes go through double, which rounds past 2^53.
+            return out.emit("Sub", a, out.emit("Mul", out.emit("Div", a, b), b))
         case "rem":
             return out.narrowed(out.emit("Mod", out.widened(a), out.widened(b), fmod=1), a)
         case "div" | "min" | "max" if a.dtype == np.uint64:
@@ -41,11 +43,16 @@ def binary(out: Emitter, op: ops.Binary, a: Tensor, b: Tensor) -> str:
     return out.narrowed(out.emit(op.title, out.widened(a), out.widened(b)), a)
 
 
-def _ordered(out: Emitter, x: Tensor) -> str:
+def ordered(out: Emitter, x: Tensor) -> str:
     """In a working type, without a change of order: int64 does not hold the upper half of uint64."""
     if x.dtype == np.uint64:
         return out.emit("Add", out.widened(x), out.literal(-(2**63)))
     return out.widened(x)
+
+
+def unordered(out: Emitter, value: str, y: Tensor) -> str:
+    """Undoes `ordered`."""
+    return out.narrowed(out.emit("Add", value, out.literal(-(2**63))) if y.dtype == np.uint64 else value, y)
 
 
 def _shift(out: Emitter, a: Tensor, b: Tensor, direction: str) -> str:
@@ -65,7 +72,7 @@ def _shift(out: Emitter, a: Tensor, b: Tensor, direction: str) -> str:
 
 
 def clamp(out: Emitter, op: ops.Clamp, x: Tensor) -> str:
-    if x.dtype == FLOAT and (op.low, op.high) == (0, math.inf):
+    if x.is_float and (op.low, op.high) == (0, math.inf):
         return out.emit("Relu", x)
     dtype = x.dtype if x.dtype == np.uint64 else working_type(x.dtype)
     low, high = op.bounds(x.dtype)
@@ -75,10 +82,16 @@ def clamp(out: Emitter, op: ops.Clamp, x: Tensor) -> str:
 
 
 def cast(out: Emitter, op: ops.Cast, x: Tensor) -> str:
-    if x.dtype == FLOAT and op.dtype.kind in "iu" and op.dtype not in (INT32, INT64, np.uint64):
+    if x.is_float and op.dtype.kind in "iu" and op.dtype not in (INT32, INT64, np.uint64):
         # Only a cast between integers is defined to wrap.
         return out.cast(out.typed(x, INT64), INT64, op.dtype)
     return out.typed(x, op.dtype)
+
+
+def round_float(out: Emitter, op: ops.RoundFloat, x: Tensor) -> str:
+    narrow = NARROW_FLOATS[op.format]
+    options = {"saturate": 0} if op.info.bits == 8 else {}
+    return out.cast(out.emit("Cast", x, outputs=1, to=element_type(narrow), **options), narrow, FLOAT)
 
 
 def quantize(out: Emitter, x: Tensor, y: Tensor) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from edgesmith.errors import UnsupportedError
+from edgesmith.formats.export.intervals import FLOAT32_WHOLE, greatest_product
 from edgesmith.formats.export.operators import ChannelsFirst, SoftmaxAlong
 from edgesmith.formats.onnx_export import elementwise, resize
 from edgesmith.formats.onnx_export.emitter import Emitter, working_type
@@ -14,9 +15,12 @@ from edgesmith.ir.tensor import BOOL, FLOAT, INT32, INT64, UINT8
 # The first with LayerNormalization. Older tools read it, so the newer one is used only where needed.
 USUAL_OPSET = 17
 NEWER_OPSET = 21
+FLOAT4_OPSET = 23
 
 
 def opset_for(graph: Graph) -> int:
+    if any(node.op == ops.RoundFloat("float4_e2m1fn") for node in graph.nodes):
+        return FLOAT4_OPSET
     return NEWER_OPSET if any(map(_needs_newer_opset, graph.nodes)) else USUAL_OPSET
 
 
@@ -28,6 +32,8 @@ def _needs_newer_opset(node: Node) -> bool:
             return node.output.dtype != BOOL
         case ChannelsFirst(ops.AveragePool(window)):
             return max(window.dilations) > 1
+        case ops.RoundFloat() as op:
+            return bool(op.info.bits == 8)
         case ops.Scatter(combine):
             return combine in ("min", "max")
     return False
@@ -39,13 +45,13 @@ def translate(out: Emitter, node: Node) -> str:
     x = inputs[0]
     match op:
         case ChannelsFirst(ops.Conv() as conv):
-            return _conv(out, conv, *inputs)
+            return _conv(out, conv, node)
         case ChannelsFirst(ops.MaxPool(window)):
-            dtype = x.dtype if x.dtype.itemsize == 1 or x.dtype == FLOAT else np.dtype(np.float64)
+            dtype = x.dtype if x.dtype.itemsize == 1 or x.is_float else np.dtype(np.float64)
             return out.cast(out.emit("MaxPool", out.typed(x, dtype), **_geometry(window)), dtype, x.dtype)
         case ChannelsFirst(ops.AveragePool(window, counted)):
             return out.emit("AveragePool", x, count_include_pad=int(bool(counted)), **_geometry(window))
-        case ops.Dense() if x.dtype == FLOAT:
+        case ops.Dense() if x.is_float:
             return out.emit("Gemm", *inputs, transB=1)
         case ops.Dense():
             columns = out.emit("Transpose", _centred(out, inputs[1]), perm=[1, 0])
@@ -55,7 +61,7 @@ def translate(out: Emitter, node: Node) -> str:
         case SoftmaxAlong(axis):
             return out.emit("Softmax", x, axis=axis)
         case ops.Normalise(epsilon):
-            ones = out.literal(np.ones(x.shape[-1]), FLOAT, "scale")
+            ones = out.literal(np.ones(x.shape[-1]), x.dtype, "scale")
             return out.emit("LayerNormalization", x, ones, axis=-1, epsilon=float(epsilon))
 
         case ops.Unary():
@@ -68,6 +74,8 @@ def translate(out: Emitter, node: Node) -> str:
             return elementwise.clamp(out, op, x)
         case ops.Cast():
             return elementwise.cast(out, op, x)
+        case ops.RoundFloat():
+            return elementwise.round_float(out, op, x)
         case ops.Quantize():
             return elementwise.quantize(out, x, y)
         case ops.Dequantize():
@@ -103,11 +111,13 @@ def translate(out: Emitter, node: Node) -> str:
         case ops.Reduce():
             return _reduce(out, op, x)
         case ops.ArgReduce(_, axis, last):
-            return out.emit(op.title, out.widened(x), axis=axis, select_last_index=int(last))
+            return out.emit(op.title, elementwise.ordered(out, x), axis=axis, select_last_index=int(last))
         case ops.CumSum(axis):
             return out.narrowed(out.emit("CumSum", out.widened(x), out.literal(axis, role="axis")), y)
         case ops.ArgSort(count, descending):
-            return out.emit("TopK", out.widened(x), out.literal([count]), outputs=2, largest=int(descending))
+            return out.emit(
+                "TopK", elementwise.ordered(out, x), out.literal([count]), outputs=2, largest=int(descending)
+            )
     raise UnsupportedError(f"{node} has no form in ONNX.")
 
 
@@ -122,7 +132,7 @@ def _geometry(window: Window) -> dict[str, Any]:
 
 def _centred(out: Emitter, x: Tensor) -> str:
     """A factor of a product: a float as it is, an integer as int32 less its zero points."""
-    if x.dtype == FLOAT:
+    if x.is_float:
         return out[x]
     wide = out.cast(out[x], x.dtype, INT32)
     if x.quant and any(x.quant.zero_points):
@@ -130,14 +140,20 @@ def _centred(out: Emitter, x: Tensor) -> str:
     return wide
 
 
-def _conv(out: Emitter, op: ops.Conv, x: Tensor, weights: Tensor, bias: Tensor) -> str:
+def _conv(out: Emitter, op: ops.Conv, node: Node) -> str:
+    x, weights, bias = node.inputs
     attributes = _geometry(op.window) | {"group": op.groups}
-    if x.dtype == FLOAT:
+    if x.is_float:
         return out.emit("Conv", x, weights, bias, **attributes)
     zeros = [set(tensor.quant.zero_points) if tensor.quant else {0} for tensor in (x, weights)]
     if x.dtype.itemsize == weights.dtype.itemsize == len(zeros[1]) == 1:
         (data, data_zero), (filters, filter_zero) = map(_unsigned, (out, out), (x, weights), map(min, zeros))
         total = out.emit("ConvInteger", data, filters, data_zero, filter_zero, **attributes)
+    elif greatest_product(node) > FLOAT32_WHOLE:
+        raise UnsupportedError(
+            f"{node} needs a float convolution in ONNX, which would round its integer sums past 2^24. "
+            "Write NNL instead, or give its weights 8 bits and one zero point."
+        )
     else:
         factors = [out.cast(_centred(out, tensor), INT32, FLOAT) for tensor in (x, weights)]
         total = out.cast(out.emit("Round", out.emit("Conv", *factors, **attributes)), FLOAT, INT32)
@@ -170,8 +186,12 @@ def _slice(out: Emitter, op: ops.Slice, x: Tensor) -> str:
 def _reduce(out: Emitter, op: ops.Reduce, x: Tensor) -> str:
     if not op.axes:
         return out[x]
-    if op.kind == "mean" and x.rank > 3 and op.axes == tuple(range(2, x.rank)):
+    if op.kind == "mean" and x.dtype == FLOAT and x.rank > 3 and op.axes == tuple(range(2, x.rank)):
         return out.emit("GlobalAveragePool", x)
+    compares = op.kind in ("min", "max")
+    wide = elementwise.ordered(out, x) if compares else out.widened(x)
     if op.kind == "sum" or out.opset > USUAL_OPSET:
-        return out.narrowed(out.emit(op.title, out.widened(x), out.literal(op.axes, role="axes")), x)
-    return out.narrowed(out.emit(op.title, out.widened(x), axes=op.axes), x)
+        y = out.emit(op.title, wide, out.literal(op.axes, role="axes"))
+    else:
+        y = out.emit(op.title, wide, axes=op.axes)
+    return elementwise.unordered(out, y, x) if compares else out.narrowed(y, x)

@@ -40,7 +40,7 @@ def weighted_taps(out: Emitter, axis: int, x: Tensor, indices: Tensor, weights: 
     """Any other Resample."""
     taps = out.emit("Gather", x, out.typed(indices, INT64), axis=axis)
     shaped = weights.value.reshape(weights.shape + (1,) * (x.rank - axis - 1))
-    products = out.emit("Mul", taps, out.literal(shaped, FLOAT, "weights"))
+    products = out.emit("Mul", taps, out.literal(shaped, x.dtype, "weights"))
     return out.emit("ReduceSum", products, out.literal([axis + 1], role="axes"), keepdims=0)
 
 

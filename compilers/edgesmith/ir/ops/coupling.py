@@ -6,7 +6,7 @@ import numpy as np
 
 from edgesmith.ir.graph import Node, Op
 from edgesmith.ir.ops.rules import require, require_kind
-from edgesmith.ir.tensor import FLOAT, Array, DType, Shape, Tensor
+from edgesmith.ir.tensor import Array, DType, Shape, Tensor
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Couple(Op):
         (x,) = inputs
         require_kind(x, "f")
         require(x.rank == 3 and x.shape[1] == x.shape[2] > 0, f"{x} is not a stack of square matrices")
-        return x.shape[:2], FLOAT
+        return x.shape[:2], x.dtype
 
     def evaluate(self, node: Node, *values: Array) -> Array:
         return np.stack([self._minimum(matrix) for matrix in values[0].astype(np.float64)])

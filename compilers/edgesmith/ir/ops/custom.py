@@ -10,7 +10,7 @@ import numpy as np
 from edgesmith.ir.graph import Node, Op
 from edgesmith.ir.ops.rules import require
 from edgesmith.ir.ops.terms import Apply, Constant, Counter, Fold, Read, Term, due, ordered
-from edgesmith.ir.tensor import FLOAT, INT32, Array, DType, Shape, Tensor
+from edgesmith.ir.tensor import DOUBLE, FLOAT, INT32, Array, DType, Shape, Tensor
 from edgesmith.ir.window import Span
 
 # The interpreter takes as many steps of a fold at once as fit in this many elements.
@@ -87,6 +87,9 @@ class Custom(Op):
 
     def macs(self, node: Node) -> int:
         return self.loops.macs
+
+    def uses_double(self, node: Node) -> bool:
+        return super().uses_double(node) or any(term.dtype == DOUBLE for term, _ in self.loops.executions())
 
     def spans(self, node: Node) -> dict[int, Span] | None:
         if node.output.rows == 1:

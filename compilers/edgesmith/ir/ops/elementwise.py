@@ -5,11 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import ml_dtypes
 import numpy as np
 
 from edgesmith.ir.graph import Node, Op
-from edgesmith.ir.ops.rules import broadcast_shapes, common_dtype, require_kind
-from edgesmith.ir.tensor import BOOL, INT64, Array, DType, Shape, Tensor, limits
+from edgesmith.ir.ops.rules import broadcast_shapes, common_dtype, require, require_kind
+from edgesmith.ir.tensor import BOOL, FLOAT, INT64, Array, DType, Shape, Tensor, limits
 from edgesmith.ir.window import Span
 
 UnaryFunction = Literal[
@@ -168,7 +169,7 @@ class Clamp(Elementwise):
 
 @dataclass(frozen=True)
 class Cast(Elementwise):
-    """Integers wrap. A float is truncated, then wraps; NaN and floats beyond 2^63 give 0."""
+    """Integers wrap. A float is truncated, then wraps; NaN and floats that no 64-bit integer holds give 0."""
 
     dtype: DType
 
@@ -179,5 +180,50 @@ class Cast(Elementwise):
     def evaluate(self, node: Node, *values: Array) -> Array:
         (x,) = values
         if x.dtype.kind == "f" and self.dtype.kind in "iu":
-            return np.where(np.abs(x) < 2.0**63, x, 0).astype(INT64)
+            if self.dtype == np.uint64:
+                x = np.where(x >= 2.0**63, np.where(x < 2.0**64, x - 2.0**64, 0), x)
+            return np.where((x >= -(2.0**63)) & (x < 2.0**63), x, 0).astype(INT64)
         return x
+
+
+# By NumPy's name.
+NARROW_FLOATS: dict[str, DType] = {
+    name: np.dtype(getattr(ml_dtypes, name, name))
+    for name in (
+        "float16", "bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float4_e2m1fn",
+    )
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class RoundFloat(Elementwise):
+    """Rounds float32 to the nearest value of a narrower float type, with ties to even. The result is float32.
+
+    Past the type's range it is infinite, or NaN if the type has no infinity. float4 has neither, and saturates.
+    """
+
+    format: str
+
+    @property
+    def info(self) -> ml_dtypes.finfo:
+        return ml_dtypes.finfo(NARROW_FLOATS[self.format])
+
+    @property
+    def overflow(self) -> float:
+        """What a positive number past the range becomes."""
+        return float(self.rounded(np.array(np.inf, FLOAT)))
+
+    @property
+    def has_negative_zero(self) -> bool:
+        return bool(np.signbit(self.rounded(np.array(-0.0, FLOAT))))
+
+    def rounded(self, x: Array) -> Array:
+        return np.where(np.isnan(x), x, x.astype(NARROW_FLOATS[self.format]).astype(FLOAT))
+
+    def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
+        (x,) = inputs
+        require(x.dtype == FLOAT and self.format in NARROW_FLOATS, f"it cannot round {x} to {self.format}")
+        return x.shape, FLOAT
+
+    def evaluate(self, node: Node, *values: Array) -> Array:
+        return self.rounded(values[0])

@@ -12,7 +12,7 @@ import numpy as np
 from edgesmith.errors import DataError
 from edgesmith.ir.graph import Node, Op
 from edgesmith.ir.ops.rules import common_dtype, require, require_axis, require_kind
-from edgesmith.ir.tensor import FLOAT, INT64, Array, DType, Shape, Tensor
+from edgesmith.ir.tensor import INT64, Array, DType, Shape, Tensor
 from edgesmith.ir.window import Span
 
 
@@ -115,11 +115,11 @@ class Resample(Op):
     def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
         x, indices, weights = inputs
         require_axis(x, self.axis)
-        require(x.dtype == weights.dtype == FLOAT, f"it cannot take {x}")
+        require(x.is_float and x.dtype == weights.dtype, f"it cannot take {x}")
         require(indices.is_constant and indices.rank == 2, "its indices must be a constant matrix")
         require(indices.shape == weights.shape, "its indices and weights differ in shape")
         _require_indices(indices, x.shape[self.axis])
-        return (*x.shape[: self.axis], indices.shape[0], *x.shape[self.axis + 1 :]), FLOAT
+        return (*x.shape[: self.axis], indices.shape[0], *x.shape[self.axis + 1 :]), x.dtype
 
     def evaluate(self, node: Node, *values: Array) -> Array:
         x, indices, weights = values

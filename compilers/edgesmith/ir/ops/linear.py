@@ -11,7 +11,7 @@ import numpy as np
 from edgesmith.ir.fixedpoint import Requant
 from edgesmith.ir.graph import Node, Op
 from edgesmith.ir.ops.rules import broadcast_shapes, common_dtype, require, require_kind, require_requant
-from edgesmith.ir.tensor import FLOAT, INT32, INT64, Array, DType, Shape, Tensor
+from edgesmith.ir.tensor import INT32, INT64, Array, DType, Shape, Tensor
 from edgesmith.ir.window import Span, Window
 
 
@@ -111,7 +111,7 @@ class MatMul(Op):
 
 
 def _product_dtype(requant: Requant | None, a: Tensor, b: Tensor, channels: int) -> DType:
-    if a.dtype == FLOAT:
+    if a.is_float:
         require(requant is None, "a float product cannot be requantised")
         return common_dtype(a, b)
     require_kind(a, "iu")
@@ -126,7 +126,7 @@ def _product_dtype(requant: Requant | None, a: Tensor, b: Tensor, channels: int)
 def _weighted_dtype(requant: Requant | None, x: Tensor, weights: Tensor, bias: Tensor) -> DType:
     channels = weights.shape[0]
     require(bias.shape == (channels,), f"its bias {bias} does not fit {channels} output channels")
-    require(bias.dtype == (FLOAT if x.dtype == FLOAT else INT32), f"its bias {bias} has the wrong type")
+    require(bias.dtype == (x.dtype if x.is_float else INT32), f"its bias {bias} has the wrong type")
     require(x.quant is None or x.quant.axis is None, f"its input {x} must have one scale")
     if weights.quant:
         count = len(weights.quant.scales)
@@ -138,13 +138,13 @@ def _weighted_dtype(requant: Requant | None, x: Tensor, weights: Tensor, bias: T
 def _real(node: Node, values: tuple[Array, ...]) -> tuple[Array, Array]:
     """The two factors. Float64 holds sums of 8- and 16-bit products exactly, and multiplies them fast."""
     a, b = node.inputs[:2]
-    if a.dtype == FLOAT:
+    if a.is_float:
         return values[0], values[1]
     dtype = np.float64 if max(a.dtype.itemsize, b.dtype.itemsize) <= 2 else INT64
     return a.centred(values[0]).astype(dtype), b.centred(values[1]).astype(dtype)
 
 
 def _finish(requant: Requant | None, node: Node, total: Array) -> Array:
-    if node.output.dtype == FLOAT:
+    if node.output.is_float:
         return total
     return requant.apply(total.astype(INT64)) if requant else total.astype(INT64)

@@ -8,7 +8,7 @@ import numpy as np
 from edgesmith.ir.fixedpoint import multiply_high, shift_away
 from edgesmith.ir.graph import Node, Op
 from edgesmith.ir.ops.rules import require, require_kind
-from edgesmith.ir.tensor import FLOAT, INT8, INT32, INT64, Array, DType, Shape, Tensor
+from edgesmith.ir.tensor import INT8, INT32, INT64, Array, DType, Shape, Tensor
 from edgesmith.ir.window import Span
 
 
@@ -17,7 +17,7 @@ class AlongLastAxis(Op):
         (x,) = inputs
         require_kind(x, "f")
         require(x.rank, "it cannot take a scalar")
-        return x.shape, FLOAT
+        return x.shape, x.dtype
 
     def spans(self, node: Node) -> dict[int, Span]:
         return {0: Span()}

@@ -8,7 +8,7 @@ import numpy as np
 from edgesmith.ir.fixedpoint import Requant
 from edgesmith.ir.graph import Node, Op
 from edgesmith.ir.ops.rules import require, require_kind, require_requant
-from edgesmith.ir.tensor import FLOAT, INT64, Array, DType, Shape, Tensor, limits
+from edgesmith.ir.tensor import INT64, Array, DType, Shape, Tensor, limits
 from edgesmith.ir.window import Span, Window
 
 
@@ -33,7 +33,7 @@ class MaxPool(Pool):
 
     def evaluate(self, node: Node, *values: Array) -> Array:
         (x,) = values
-        least = -np.inf if x.dtype == FLOAT else limits(x.dtype)[0]
+        least = -np.inf if x.dtype.kind == "f" else limits(x.dtype)[0]
         return functools.reduce(np.maximum, (seen for _, seen in self.window.slide(x, least)))
 
 
@@ -55,8 +55,10 @@ class AveragePool(Pool):
         if self.requant:
             require_kind(x, "iu")
             require_requant(self.requant, x.dtype)
-        require(x.dtype == FLOAT or x.dtype.itemsize <= 2, f"it cannot take {x}")
-        require(x.dtype == FLOAT or not self.counted, "on integers, counted padding needs a requant instead")
+        require(x.dtype.kind == "f" or x.dtype.itemsize <= 2, f"it cannot take {x}")
+        require(
+            x.dtype.kind == "f" or not self.counted, "on integers, counted padding needs a requant instead"
+        )
         return super().infer(x)
 
     def divisors(self, shape: Shape) -> list[Array]:
@@ -74,7 +76,7 @@ class AveragePool(Pool):
     def evaluate(self, node: Node, *values: Array) -> Array:
         (x,) = values
         divisor = functools.reduce(np.multiply.outer, self.divisors(x.shape))[..., None]
-        if x.dtype == FLOAT:
+        if x.dtype.kind == "f":
             return np.asarray(self._sum(x.astype(np.float64)) / divisor)
         if self.requant:
             return self.requant.apply(self._sum(node.inputs[0].centred(x)))

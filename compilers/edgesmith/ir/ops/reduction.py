@@ -8,7 +8,7 @@ import numpy as np
 from edgesmith.ir.fixedpoint import Requant
 from edgesmith.ir.graph import Node, Op
 from edgesmith.ir.ops.rules import require, require_axis, require_kind, require_requant
-from edgesmith.ir.tensor import FLOAT, INT64, Array, DType, Shape, Tensor, limits
+from edgesmith.ir.tensor import INT64, Array, DType, Shape, Tensor, limits
 from edgesmith.ir.window import Span
 
 ReduceKind = Literal["sum", "mean", "prod", "min", "max"]
@@ -35,14 +35,14 @@ class Reduce(Op):
 
     def identity(self, dtype: DType) -> float:
         """The result for no elements."""
-        least, greatest = (-np.inf, np.inf) if dtype == FLOAT else limits(dtype)
+        least, greatest = (-np.inf, np.inf) if dtype.kind == "f" else limits(dtype)
         return {"sum": 0, "mean": 0, "prod": 1, "min": greatest, "max": least}[self.kind]
 
     def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
         (x,) = inputs
         require_kind(x, {"mean": "f", "min": "fiub", "max": "fiub"}.get(self.kind, "fiu"))
         if self.requant:
-            require(self.kind == "sum" and x.dtype != FLOAT, "only an integer sum can be requantised")
+            require(self.kind == "sum" and not x.is_float, "only an integer sum can be requantised")
             require_requant(self.requant, x.dtype)
         return _reduced(x, self.axes), x.dtype
 
@@ -53,7 +53,7 @@ class Reduce(Op):
         if self.kind in ("min", "max"):
             function = np.minimum if self.kind == "min" else np.maximum
             return np.asarray(function.reduce(x, self.axes, keepdims=True, initial=self.identity(x.dtype)))
-        wide = x.astype(np.float64) if x.dtype == FLOAT else x
+        wide = x.astype(np.float64) if x.dtype.kind == "f" else x
         total = (np.prod if self.kind == "prod" else np.sum)(wide, self.axes, keepdims=True)
         return np.asarray(total / (x.size // total.size) if self.kind == "mean" else total)
 
@@ -119,5 +119,5 @@ class ArgSort(Op):
 
     def evaluate(self, node: Node, *values: Array) -> Array:
         (x,) = values
-        keys = (-x if x.dtype == FLOAT else ~x) if self.descending else x
+        keys = (-x if x.dtype.kind == "f" else ~x) if self.descending else x
         return np.argsort(keys, axis=-1, kind="stable")[..., : self.count]

@@ -15,6 +15,11 @@ Rule = Callable[[Layer], bool]
 THRIFTY_REASON = "Plain loops, which need no scratch, to fit the RAM."
 
 
+def no_float64(layer: Layer) -> bool:
+    """no float64."""
+    return not any(node.uses_double for node in layer.nodes)
+
+
 class TunedKernel(Kernel, Generic[H]):
     """A microkernel for one family of layers. Rules are tried in order, so each may rely on earlier ones."""
 
@@ -32,7 +37,7 @@ class TunedKernel(Kernel, Generic[H]):
 
     @classmethod
     def broken_rule(cls, layer: Layer) -> Rule | None:
-        return next((rule for rule in cls.rules if not rule(layer)), None)
+        return next((rule for rule in (no_float64, *cls.rules) if not rule(layer)), None)
 
 
 def wording(rule: Rule) -> str:

@@ -13,6 +13,7 @@ from edgesmith.ir.tensor import FLOAT
 # that difference can become a whole step, and grow from there.
 FLOAT_TOLERANCE = 1e-3
 MIXED_TOLERANCE = 5e-2
+DOUBLE_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,19 @@ def make_vectors(graph: Graph, least_tolerance: float = 0.0) -> Vectors:
     made = graph.producers()
     mixed = any(isinstance(node.op, ops.Quantize) and node.inputs[0] in made for node in graph.nodes)
     is_quantised = any(node.output.quant for node in graph.nodes)
+    # One float32 tensor anywhere limits the precision of all that follows it.
+    rough = any(node.output.dtype == FLOAT for node in graph.nodes)
+    # A rounding to a narrower float turns the least difference into one of its steps.
+    steps = [float(node.op.info.eps) for node in graph.nodes if isinstance(node.op, ops.RoundFloat)]
+    float_share = max([FLOAT_TOLERANCE if rough else DOUBLE_TOLERANCE, *steps])
     tolerances = []
     for port in graph.outputs:
         values = results[port.name].astype(np.float64)
         finite = values[np.isfinite(values)]
         extent = max(np.ptp(finite), np.abs(finite).max()) if finite.size else 0.0
-        inexact = port.tensor.dtype == FLOAT or (mixed and port.tensor.quant is not None)
-        share = (MIXED_TOLERANCE if mixed else FLOAT_TOLERANCE) if inexact else 0.0
-        if is_quantised and (port.tensor.dtype == FLOAT or port.tensor.quant):
+        inexact = port.tensor.is_float or (mixed and port.tensor.quant is not None)
+        share = (MIXED_TOLERANCE if mixed else float_share) if inexact else 0.0
+        if is_quantised and (port.tensor.is_float or port.tensor.quant):
             share = max(share, least_tolerance)
         tolerances.append(float(extent) * share)
     return Vectors(list(inputs.values()), [results[port.name] for port in graph.outputs], tolerances)

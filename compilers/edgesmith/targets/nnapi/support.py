@@ -31,6 +31,10 @@ def refusal(node: Node, level: int, allow_requantize: bool) -> Refusal | None:
     family, title = family_of(node), operator_name(node)
     if family is None:
         return Refusal("operator", f"This target takes {title} at no API level.")
+    if node.uses_double:
+        return Refusal(
+            "constraint", "NNAPI has no float64. --float32 computes it in float32, which is less exact."
+        )
     if not all(x.size for x in node.inputs):
         return Refusal("constraint", "NNAPI takes no empty tensors.")
     if all(x.is_constant for x in node.inputs):

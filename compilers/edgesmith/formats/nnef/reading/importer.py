@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from edgesmith.errors import ModelError, OptionError
 from edgesmith.formats.checks import at_node, refuse_operators
 from edgesmith.formats.detect import NNEF_GRAPH
@@ -12,7 +14,7 @@ from edgesmith.formats.ports import require_known
 from edgesmith.ir import Graph, Port, State, Tensor
 from edgesmith.ir.interpreter import evaluate
 from edgesmith.ir.rewrite import without_dead_nodes
-from edgesmith.ir.tensor import FLOAT
+from edgesmith.ir.tensor import FLOAT, INT32
 from edgesmith.options import ImportOptions
 
 OPERATIONS: dict[str, Translation] = {
@@ -132,6 +134,8 @@ class _Importer:
             raise ModelError(f"it is declared {call.operation.generic}, but its file holds {values.dtype}")
         else:
             tensor = builder.constant(values, call.dtype, name=name)
+            if call.dtype == INT32 and not np.array_equal(tensor.value, values):
+                raise ModelError("its file holds integers past 32 bits, which is the limit for NNEF's")
             if entry:
                 tensor = quantisation.quantised(builder, tensor, entry["op-name"], entry)
         if name not in self.updated:

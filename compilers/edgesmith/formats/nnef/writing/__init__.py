@@ -8,18 +8,26 @@ from edgesmith.formats.export import for_export
 from edgesmith.formats.export.names import Names
 from edgesmith.formats.nnef.writing.decompose import decomposed
 from edgesmith.formats.nnef.writing.document import Document, Identifier, cleaned
+from edgesmith.formats.nnef.writing.exactness import in_scalars
 from edgesmith.formats.nnef.writing.operators import obstacle, translate
 from edgesmith.formats.nnef.writing.values import Form, Values, port_form
 from edgesmith.ir import Graph, Port, Tensor, ops
 from edgesmith.ir.tensor import FLOAT
 
 _ADVICE = "NNEF 1.0 cannot express them. Write ONNX, or cut the model before them with --outputs TENSOR."
+_INEXACT_ADVICE = (
+    "NNEF computes in float32 alone, which rounds float64 and integers past 2^24. Write ONNX or NNL, "
+    "or add --float32 if your values are small enough."
+)
 
 
 def write(graph: Graph, name: str, folder: Path) -> list[str]:
     """Write a new folder. Returns notes for the user."""
-    prepared = decomposed(for_export(graph))
+    scalars, inexact = in_scalars(for_export(graph))
+    prepared = decomposed(scalars)
     _require_expressible(prepared)
+    if not graph.accepts_float32:
+        refuse_operators(inexact, _INEXACT_ADVICE)
     ports = prepared.inputs + prepared.outputs
     identifiers = _identifiers(ports)
     inputs, outputs = identifiers[: len(prepared.inputs)], identifiers[len(prepared.inputs) :]
@@ -49,7 +57,10 @@ def write(graph: Graph, name: str, folder: Path) -> list[str]:
             _connect(values, port.tensor, identifier)
 
     document.save(folder, name, inputs, outputs)
-    return [*prepared.notes, *_port_notes(ports, identifiers), *_notes(prepared, document)]
+    rounding = ["NNEF computes integers as floats: they are exact up to 2^24, and do not wrap."] * bool(
+        inexact
+    )
+    return [*prepared.notes, *rounding, *_port_notes(ports, identifiers), *_notes(prepared, document)]
 
 
 def _connect(values: Values, tensor: Tensor, output: Identifier) -> None:
@@ -104,11 +115,6 @@ def _notes(graph: Graph, document: Document) -> list[str]:
             "because tract reads no per-channel scales from graph.quant. A layer's result can differ by one "
             "step, and the differences add up through the model."
         )
-    if any(
-        isinstance(node.op, ops.Binary | ops.Reduce) and node.output.dtype.kind in "iu"
-        for node in graph.nodes
-    ):
-        notes.append("NNEF computes integers as floats: they are exact up to 2^24, and do not wrap.")
     if beyond := sorted(document.operations & {"cast", "gather"}):
         notes.append(
             f"The graph needs NNEF's standard {' and '.join(beyond)}, which tract 0.23 does not load."

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgesmith.formats.export.operators import ChannelsFirst
+from edgesmith.formats.nnef.writing.values import is_large
 from edgesmith.ir import Array, Graph, Node, Tensor, ops
 from edgesmith.ir.interpreter import evaluate
 from edgesmith.ir.rewrite import Rewriter
@@ -52,10 +53,8 @@ class _Decomposer(Rewriter):
                     op, *map(self._centred, inputs[:2]), *(self.cast(b, FLOAT) for b in inputs[2:])
                 )
                 return self.like(node, ops.Cast(y.dtype), total)
-            case ops.Unary("expm1"):
-                return self.binary("sub", self.unary("exp", x), 1)
-            case ops.Unary("log1p"):
-                return self.unary("log", self.binary("add", x, 1))
+            case ops.RoundFloat():
+                return self._rounded(op, x)
             case ops.Unary("erf"):
                 return self._erf(x)
             case ops.Binary("rem") if x.dtype == FLOAT:
@@ -84,7 +83,9 @@ class _Decomposer(Rewriter):
                 places[inputs[1].value] = x.shape[0] + np.arange(inputs[1].size)
                 taken = self._take(self.concat([x, inputs[2]], 0), 0, places)
                 return self.like(node, ops.Reshape(y.shape), taken)
-            case ops.Gather() if x.rank == 1 and x.size <= MAX_TABLE_ENTRIES and x.is_constant:
+            case ops.Gather() if (
+                x.rank == 1 and x.size <= MAX_TABLE_ENTRIES and x.is_constant and not is_large(x)
+            ):
                 return self._looked_up(node, x, inputs[1])
             case ops.Resample(axis) if y.shape[axis] * x.shape[axis] <= MAX_MATRIX_ELEMENTS:
                 matrix = np.zeros((y.shape[axis], x.shape[axis]), FLOAT)
@@ -113,6 +114,22 @@ class _Decomposer(Rewriter):
         rest = self.select(self.binary("lt", rest, unit), rest, self.binary("sub", rest, unit))
         return self.select(self.binary("lt", size, unit), x, self.binary("mul", self.unary("sign", x), rest))
 
+    def _rounded(self, op: ops.RoundFloat, x: Tensor) -> Tensor:
+        """Bisects for the power of two at or below |x|, which gives the spacing of the narrow type there."""
+        info, size = op.info, self.unary("abs", x)
+        power = self.constant(2.0**info.minexp)
+        for bit in reversed(range((info.maxexp - info.minexp - 1).bit_length())):
+            # In two factors, since 2^128 is no float32.
+            raised = self.binary(
+                "mul", self.binary("mul", power, 2.0 ** (2**bit // 2)), 2.0 ** (2**bit - 2**bit // 2)
+            )
+            power = self.select(self.binary("le", raised, size), raised, power)
+        steps = self.unary("round", self.binary("mul", self.binary("div", x, power), 2**info.nmant))
+        y = self.binary("mul", self.binary("div", steps, 2**info.nmant), power)
+        y = self.select(self.binary("lt", size, math.inf), y, x)
+        y = self.select(self.binary("lt", float(info.max), y), op.overflow, y)
+        return self.select(self.binary("lt", y, -float(info.max)), -op.overflow, y)
+
     def _erf(self, x: Tensor) -> Tensor:
         t = self.binary("div", 1, self.binary("add", self.binary("mul", self.unary("abs", x), _ERF_RATE), 1))
         series = self.binary("mul", t, _ERF_COEFFICIENTS[0])
@@ -138,7 +155,8 @@ class _Decomposer(Rewriter):
             return self.concat(
                 [self.slice(x, {axis: slice(run[0], run[-1] + 1, step)}) for run in runs], axis
             )
-        if count * size > MAX_MATRIX_ELEMENTS or (x.quant and x.quant.axis is not None):
+        is_wide = x.dtype.kind in "iu" and x.dtype.itemsize > 2
+        if count * size > MAX_MATRIX_ELEMENTS or is_wide or (x.quant and x.quant.axis is not None):
             return self.add(ops.Gather(axis), x, self.constant(places))
         taken = self._mapped(x, axis, places[:, None] == np.arange(size))
         return self.add(ops.Reshape(taken.shape), taken, quant=x.quant)

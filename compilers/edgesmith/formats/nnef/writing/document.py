@@ -105,7 +105,7 @@ class Document:
         body = "".join(f"    {result} = {invocation};\n" for result, invocation in self._lines)
         # The suffix keeps it from being an operation's name, which a graph may not have.
         head = f"graph {cleaned(name)}_graph( {', '.join(inputs)} ) -> ( {', '.join(outputs)} )"
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         (folder / "graph.nnef").write_bytes(f"version 1.0;\n\n{head}\n{{\n{body}}}\n".encode())
         if self._quantisation:
             (folder / "graph.quant").write_bytes("".join(self._quantisation).encode())

@@ -60,6 +60,7 @@ def translate(out: Values, node: Node) -> tuple[Form, Identifier]:
         data = inputs if isinstance(op, ops.Concat) else inputs[:1]
         forms = {out.form(tensor) for tensor in data}
         relabels = any(tensor.quant != y.quant for tensor in data)
+        forms = {Form.INTEGER} if Form.INTEGER in forms else forms
         form = Form.SCALAR if len(forms) > 1 or (relabels and Form.REAL in forms) else forms.pop()
         return form, _moved(out, node, form)
     return Form.SCALAR, _computed(out, node)

@@ -7,6 +7,7 @@ from enum import Enum
 
 import numpy as np
 
+from edgesmith.formats.export.intervals import FLOAT32_WHOLE, Interval
 from edgesmith.formats.nnef.writing.document import Document, Identifier, shortened
 from edgesmith.ir import Array, Shape, Tensor
 from edgesmith.ir.tensor import BOOL, FLOAT, INT32, limits
@@ -28,6 +29,11 @@ def port_form(x: Tensor) -> Form:
     return Form.INTEGER if x.dtype.kind != "f" and x.dtype.itemsize > 2 else Form.SCALAR
 
 
+def is_large(x: Tensor) -> bool:
+    """Whether it is a constant of integers that a scalar would round."""
+    return x.is_constant and x.dtype.kind in "iu" and not x.quant and Interval.of(x).size > FLOAT32_WHOLE
+
+
 class Values:
     def __init__(self, document: Document) -> None:
         self.document = document
@@ -45,7 +51,7 @@ class Values:
     def form(self, x: Tensor) -> Form:
         """The one that it was made in."""
         if x.is_constant:
-            return Form.LOGICAL if x.dtype == BOOL else Form.SCALAR
+            return Form.LOGICAL if x.dtype == BOOL else Form.INTEGER if is_large(x) else Form.SCALAR
         return next(iter(self._held[x]))
 
     def get(self, x: Tensor, form: Form = Form.SCALAR) -> Identifier:

@@ -9,9 +9,9 @@ from edgesmith.formats.nnl import seeded
 from edgesmith.formats.nnl.faults import Fault
 from edgesmith.formats.nnl.layers.registry import builtin
 from edgesmith.formats.nnl.network import Layer
-from edgesmith.formats.nnl.values import DTYPES, List, Type, as_array, describe, held, require_fit
+from edgesmith.formats.nnl.values import DTYPES, List, Type, as_array, describe, fits, require_fit
 from edgesmith.ir import DType, Quant, Tensor
-from edgesmith.ir.tensor import FLOAT
+from edgesmith.ir.tensor import FLOAT, held_dtype
 
 
 def _register_quantised(dtype: DType) -> None:
@@ -35,17 +35,17 @@ for _dtype in DTYPES.values():
 @builtin(is_layer=False)
 def constant(layer: Layer, value: int | float | bool | List, type: Type | None = None) -> Tensor:
     """One number fills the type's shape; a list must have it, or be flat."""
-    data = as_array(value, held(type.dtype) if type else None)
+    data = as_array(value, held_dtype(type.dtype) if type else None)
     if type and type.shape is not None:
         if data.ndim == 0:
-            tensor = layer.builder.broadcast(layer.builder.constant(data), type.shape)
+            tensor = layer.builder.broadcast(layer.builder.constant(data, data.dtype), type.shape)
             data = tensor.value
         elif data.shape in (type.shape, (math.prod(type.shape),)):
             data = data.reshape(type.shape)
         else:
             raise Fault(f"numbers of shape {list(data.shape)} do not fit {type}", "Add or remove some.")
     require_fit(type.quant if type else None, data.shape)
-    return layer.builder.constant(data, quant=type.quant if type else None)
+    return layer.builder.constant(data, data.dtype, quant=type.quant if type else None)
 
 
 @builtin(is_layer=False)
@@ -55,10 +55,10 @@ def weight(layer: Layer, name: str, type: Type | None = None) -> Tensor:
     tensor = layer.network.weights.get(layer.network.path + name, shape, reach)
     if type is None:
         return tensor
-    if tensor.dtype != held(type.dtype):
+    if not fits(tensor, type.dtype):
         raise Fault(f'"{tensor.name}" is {describe(tensor)}, not {type}', "State its own type, and cast it.")
     require_fit(type.quant, tensor.shape)
-    return replace(tensor, quant=type.quant or tensor.quant)
+    return replace(layer.builder.cast(tensor, held_dtype(type.dtype)), quant=type.quant or tensor.quant)
 
 
 @builtin("len", is_layer=False)

@@ -7,8 +7,9 @@ from edgesmith.formats import compose
 from edgesmith.formats.nnl.faults import Fault
 from edgesmith.formats.nnl.layers.registry import Operand, builtin
 from edgesmith.formats.nnl.network import Layer
-from edgesmith.formats.nnl.values import Type, describe, held
+from edgesmith.formats.nnl.values import Type, describe
 from edgesmith.ir import Builder, Tensor, ops
+from edgesmith.ir.ops.elementwise import NARROW_FLOATS
 from edgesmith.ir.tensor import FLOAT
 
 # By NNL's name.
@@ -35,7 +36,9 @@ _ACTIVATIONS: dict[str, Callable[[Builder, Tensor], Tensor]] = {
 
 def real(layer: Layer, x: Tensor) -> Tensor:
     """For a layer that takes only floats. A plain whole number or an operator's index becomes one."""
-    if x.dtype != FLOAT and not (x.rank == 0 and (x.is_constant or layer.builder is not layer.network)):
+    if x.is_float:
+        return x
+    if not (x.rank == 0 and (x.is_constant or layer.builder is not layer.network)):
         advice = "dequantize(x)" if x.quant else "cast(x, float32)"
         raise Fault(f"it takes floats, not {describe(x)}", f"Convert it with {advice}.")
     return layer.builder.cast(x, FLOAT)
@@ -101,4 +104,13 @@ def select(layer: Layer, condition: Tensor, then: Operand, otherwise: Operand) -
 
 @builtin()
 def cast(layer: Layer, x: Tensor, type: Type) -> Tensor:
-    return layer.builder.cast(x, held(type.dtype))
+    return compose.cast(layer.builder, x, type.dtype)
+
+
+@builtin()
+def round_float(layer: Layer, x: Tensor, format: str) -> Tensor:
+    if format not in NARROW_FLOATS:
+        raise Fault(
+            f"{describe(format)} is not a narrow float type", f"Give one of {', '.join(NARROW_FLOATS)}."
+        )
+    return compose.cast(layer.builder, x, NARROW_FLOATS[format])

@@ -14,7 +14,6 @@ from edgesmith.formats.nnl.layers.windows import Padding, Pads, per_axis, sides,
 from edgesmith.formats.nnl.network import Layer
 from edgesmith.formats.nnl.values import describe
 from edgesmith.ir import Shape, Tensor, ops
-from edgesmith.ir.tensor import FLOAT
 
 # How far seeded biases, and a norm's seeded scales and statistics, stray from doing nothing.
 _SMALL = 0.05
@@ -33,7 +32,7 @@ def _weights(layer: Layer, x: Tensor, given: Tensor | None, shape: Shape, fan_in
         raise Fault(f"its weight is {describe(given)}", f"Give one of shape {list(shape)}.")
     reach = seeded.reach_for(fan_in, layer.network.powers.get(x, 1.0))
     weights = given or layer.weight("weight", shape, reach)
-    if weights.dtype == FLOAT:
+    if weights.is_float:
         real(layer, x)
     return weights
 
@@ -146,7 +145,7 @@ def dense(
 @builtin()
 def matmul(layer: Layer, a: Tensor, b: Tensor, requant: Rescaling | None = None) -> Tensor:
     resolved = product_requant(layer, requant, a, b)
-    if min(a.rank, b.rank) >= 2 and not (b.is_constant and a.dtype == FLOAT):
+    if min(a.rank, b.rank) >= 2 and not (b.is_constant and a.is_float):
         return layer.add(ops.MatMul(resolved), a, b)
     return compose.matmul(layer.builder, a, b, requant=resolved, quant=layer.quant)
 
@@ -162,8 +161,11 @@ def batch_norm(layer: Layer, x: Tensor, epsilon: float = 1e-5) -> Tensor:
         raise Fault(f'"{layer.name}.running_var" plus epsilon is not positive', "Check the weights file.")
     scale = gain / np.sqrt(variance + epsilon)
     builder = layer.builder
-    scaled = builder.binary("mul", real(layer, x), builder.constant(scale, name=f"{layer.name}.weight"))
-    return builder.binary("add", scaled, builder.constant(offset - mean * scale, name=f"{layer.name}.bias"))
+    x = real(layer, x)
+    scaled = builder.binary("mul", x, builder.constant(scale, x.dtype, name=f"{layer.name}.weight"))
+    return builder.binary(
+        "add", scaled, builder.constant(offset - mean * scale, x.dtype, name=f"{layer.name}.bias")
+    )
 
 
 @builtin()

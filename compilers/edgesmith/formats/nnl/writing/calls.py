@@ -11,7 +11,7 @@ from edgesmith.formats.nnl.layers.elementwise import BINARY, UNARY
 from edgesmith.formats.nnl.layers.integer import natural_factor, natural_shift, natural_sum
 from edgesmith.formats.nnl.writing.document import Document, element_type, literal, number
 from edgesmith.ir import DType, Node, Quant, Requant, Shape, Tensor, Window, ops
-from edgesmith.ir.tensor import FLOAT, INT32, limits
+from edgesmith.ir.tensor import INT32, limits
 
 _UNARY_NAMES = {function: name for name, function in UNARY.items()}
 _BINARY_NAMES = {function: name for name, function in BINARY.items()}
@@ -28,7 +28,7 @@ class Calls:
         op, y, out = node.op, node.output, self.out
         x = node.inputs[0]
         is_plain = not any(tensor.quant for tensor in (*node.inputs, y))
-        if isinstance(op, ops.Binary) and op.function in _SYMBOLS and is_plain and y.dtype == FLOAT:
+        if isinstance(op, ops.Binary) and op.function in _SYMBOLS and is_plain and y.is_float:
             return out.numbered(op.function), f" {_SYMBOLS[op.function]} ".join(self._pair(*node.inputs))
         if isinstance(op, ops.Slice):
             value = f"{out[x]}[{', '.join(map(_cut, op.starts, op.steps, op.shape, x.shape))}]"
@@ -73,11 +73,13 @@ class Calls:
             case ops.Unary(function):
                 return _UNARY_NAMES[function], []
             case ops.Clamp(low, high):
-                if x.dtype == FLOAT and op.title != "Clamp":
+                if x.is_float and op.title != "Clamp":
                     return op.title.lower(), []
                 return "clamp", [_option("low", low, -math.inf), _option("high", high, math.inf)]
             case ops.Select() | ops.Cast() | ops.Softmax() | ops.Dequantize() | ops.Lookup() | ops.Couple():
                 return op.title.lower(), []
+            case ops.RoundFloat(name):
+                return "round_float", [literal(name)]
             case ops.Normalise(epsilon):
                 return "layer_norm", [f"epsilon={literal(epsilon)}", "affine=false"]
             case ops.MaxPool(window):

@@ -3,13 +3,15 @@
 import functools
 import math
 
+import numpy as np
+
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
 from edgesmith.formats.onnx.call import Call, Typed
 from edgesmith.formats.onnx.registry import operator
-from edgesmith.formats.onnx.types import dtype_of, held_type
+from edgesmith.formats.onnx.types import dtype_of, require_supported
 from edgesmith.ir import Tensor, ops
-from edgesmith.ir.tensor import BOOL, FLOAT, INT64
+from edgesmith.ir.tensor import BOOL, DOUBLE, INT64
 
 _UNARY: dict[str, ops.UnaryFunction] = {
     "Abs": "abs", "Neg": "neg", "Sign": "sign", "Not": "not", "BitwiseNot": "not", "Floor": "floor",
@@ -72,14 +74,20 @@ def power(b: ImportBuilder, node: Call) -> Tensor:
             return b.binary("mul", base, base)
         if exponent.value.item() == 3:
             return b.binary("mul", b.binary("mul", base, base), base)
-    common = (
-        base.dtype
-        if base.dtype == exponent.dtype
-        else FLOAT
-        if FLOAT in (base.dtype, exponent.dtype)
-        else INT64
-    )
+    if base.dtype == exponent.dtype:
+        common = base.dtype
+    elif base.is_float:
+        common = DOUBLE if exponent.dtype == DOUBLE else base.dtype
+    elif exponent.is_float and not _are_counts(exponent):
+        # As in ONNX Runtime. float32 would round a base or a power past 2^24.
+        common = DOUBLE
+    else:
+        common = INT64
     return b.cast(b.binary("pow", b.cast(base, common), b.cast(exponent, common)), base.dtype)
+
+
+def _are_counts(x: Tensor) -> bool:
+    return x.is_constant and bool(np.isin(x.value, range(64)).all())
 
 
 @operator("Mod")
@@ -90,7 +98,7 @@ def modulo(b: ImportBuilder, node: Call) -> Tensor:
     negative, is_zero = b.binary("lt", divisor, 0), b.binary("eq", rest, 0)
     crossed = b.binary("xor", b.binary("lt", rest, 0), negative)
     floored = b.select(crossed, b.binary("add", rest, divisor), rest)
-    return b.select(is_zero, b.select(negative, -0.0, 0.0) if rest.dtype == FLOAT else 0, floored)
+    return b.select(is_zero, b.select(negative, -0.0, 0.0) if rest.is_float else 0, floored)
 
 
 @operator("BitShift")
@@ -118,10 +126,19 @@ def is_infinite(b: ImportBuilder, node: Call) -> Tensor:
     return found
 
 
-@operator("Cast", "CastLike", limits="Not to or from strings, nor to types under 8 bits or 8-bit floats")
+@operator(
+    "Cast",
+    "CastLike",
+    limits="Not strings, float8e8m0 or integers under 8 bits. No 4- or 8-bit float ports",
+)
 def cast(b: ImportBuilder, node: Call) -> Typed:
     dtype = dtype_of(node.integer("to")) if node.source.kind == "Cast" else node.typed(1).dtype
-    return Typed(b.cast(node[0], held_type(dtype)), dtype)
+    require_supported(dtype)
+    if dtype == node.typed(0).dtype:
+        return Typed(node[0], dtype)
+    return Typed(
+        compose.cast(b, node[0], dtype, dtype.itemsize == 1 and bool(node.integer("saturate", 1))), dtype
+    )
 
 
 @operator("Tan")
@@ -144,31 +161,43 @@ def arccosine(b: ImportBuilder, node: Call) -> Tensor:
 
 @operator("Sinh")
 def sinh(b: ImportBuilder, node: Call) -> Tensor:
-    rising, falling = b.unary("expm1", node[0]), b.unary("expm1", b.unary("neg", node[0]))
-    return b.binary("mul", b.binary("sub", rising, falling), 0.5)
+    """2 sinh(x/2) cosh(x/2), since e^x overflows before sinh(x) does."""
+    half = b.binary("mul", node[0], 0.5)
+    rising, falling = b.unary("expm1", half), b.unary("expm1", b.unary("neg", half))
+    cosine = b.binary("add", b.binary("mul", b.binary("add", rising, falling), 0.5), 1)
+    return b.binary("mul", b.binary("sub", rising, falling), cosine)
 
 
 @operator("Cosh")
 def cosh(b: ImportBuilder, node: Call) -> Tensor:
-    rising, falling = b.unary("exp", node[0]), b.unary("exp", b.unary("neg", node[0]))
-    return b.binary("mul", b.binary("add", rising, falling), 0.5)
+    """By the root of e^|x|, which overflows later than cosh(x) does."""
+    root = b.unary("exp", b.binary("mul", b.unary("abs", node[0]), 0.5))
+    half = b.binary("mul", b.binary("mul", root, 0.5), root)
+    return b.binary("add", half, b.binary("div", 0.25, half))
 
 
 @operator("Asinh")
 def asinh(b: ImportBuilder, node: Call) -> Tensor:
-    """log1p(a + a / (1/a + sqrt(1 + 1/a²))) for a = |x|: it neither cancels near 0 nor squares a large x."""
+    """log1p(a + a² / (1 + sqrt(1 + a²))) for a = |x|, which does not cancel near 0."""
     size = b.unary("abs", node[0])
-    inverse = b.binary("div", 1, size)
-    root = b.unary("sqrt", b.binary("add", b.binary("mul", inverse, inverse), 1))
-    excess = b.binary("add", size, b.binary("div", size, b.binary("add", inverse, root)))
-    return b.binary("mul", b.unary("sign", node[0]), b.unary("log1p", excess))
+    square = b.binary("mul", size, size)
+    root = b.unary("sqrt", b.binary("add", square, 1))
+    excess = b.binary("add", size, b.binary("div", square, b.binary("add", root, 1)))
+    return b.binary("mul", b.unary("sign", node[0]), _inverse_hyperbolic(b, size, excess))
 
 
 @operator("Acosh")
 def acosh(b: ImportBuilder, node: Call) -> Tensor:
     excess = b.binary("sub", node[0], 1)
     root = b.binary("mul", b.unary("sqrt", excess), b.unary("sqrt", b.binary("add", node[0], 1)))
-    return b.unary("log1p", b.binary("add", excess, root))
+    return _inverse_hyperbolic(b, node[0], b.binary("add", excess, root))
+
+
+def _inverse_hyperbolic(b: ImportBuilder, x: Tensor, excess: Tensor) -> Tensor:
+    """log(1 + excess). For a large x, where the excess may overflow, that equals log(x) + log(2)."""
+    is_large = b.binary("lt", 2.0**28, x)
+    logarithm = b.unary("log1p", b.select(is_large, x, excess))
+    return b.binary("add", logarithm, b.binary("mul", b.cast(is_large, x.dtype), math.log(2)))
 
 
 @operator("Atanh")

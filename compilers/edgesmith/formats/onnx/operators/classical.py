@@ -27,25 +27,31 @@ def pick_features(b: ImportBuilder, node: Call) -> Tensor:
     return b.add(ops.Gather(x.rank - 1), x, b.reshape(node[1], (node[1].size,)))
 
 
+def _features(b: ImportBuilder, node: Call) -> Tensor:
+    """As in ONNX Runtime, float64 is computed as it is and integers become float32."""
+    return node[0] if node[0].is_float else b.cast(node[0], FLOAT)
+
+
 @operator("ai.onnx.ml.Binarizer")
 def binarise(b: ImportBuilder, node: Call) -> Tensor:
-    return b.cast(b.binary("lt", node.real("threshold"), b.cast(node[0], FLOAT)), node[0].dtype)
+    return b.cast(b.binary("lt", node.real("threshold"), _features(b, node)), node[0].dtype)
 
 
 @operator("ai.onnx.ml.Scaler")
 def scale(b: ImportBuilder, node: Call) -> Typed:
-    centred = b.binary("sub", b.cast(node[0], FLOAT), b.constant(node.reals("offset") or 0.0))
-    return Typed(b.binary("mul", centred, b.constant(node.reals("scale") or 1.0)), FLOAT)
+    centred = b.binary("sub", _features(b, node), b.constant(node.reals("offset") or 0.0))
+    return Typed(b.cast(b.binary("mul", centred, b.constant(node.reals("scale") or 1.0)), FLOAT), FLOAT)
 
 
 @operator("ai.onnx.ml.Normalizer")
 def normalise(b: ImportBuilder, node: Call) -> Typed:
-    x, kind = b.cast(node[0], FLOAT), node.choice("norm", ("MAX", "L1", "L2"))
+    x, kind = _features(b, node), node.choice("norm", ("MAX", "L1", "L2"))
     size = b.reduce("max", x, [-1]) if kind == "MAX" else norm(b, x, -1, int(kind[1]))
-    return Typed(divided_by(b, x, size), FLOAT)
+    return Typed(b.cast(divided_by(b, x, size), FLOAT), FLOAT)
 
 
 def feature_rows(b: ImportBuilder, node: Call) -> Tensor:
+    """The parameters and scores of these models are float32, and ONNX Runtime rounds the features to that."""
     return b.reshape(b.cast(node[0], FLOAT), (-1, node[0].shape[-1]))
 
 

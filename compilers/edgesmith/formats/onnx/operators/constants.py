@@ -37,14 +37,16 @@ def constant(b: ImportBuilder, node: Call) -> Typed:
         raise ModelError("it must have exactly one value")
     (attribute,) = node.attributes.values()
     values = np.asarray(attribute.value, _LITERAL_TYPES.get(attribute.kind))
-    return Typed(b.constant(held_values(values)), values.dtype)
+    held = held_values(values)
+    return Typed(b.constant(held, held.dtype), values.dtype)
 
 
 @operator("ConstantOfShape")
 def constant_of_shape(b: ImportBuilder, node: Call) -> Typed:
     given = node.array("value")
     value = np.zeros((), FLOAT) if given is None else given.reshape(())
-    return Typed(b.broadcast(b.constant(held_values(value)), node.required_ints(0)), value.dtype)
+    held = held_values(value)
+    return Typed(b.broadcast(b.constant(held, held.dtype), node.required_ints(0)), value.dtype)
 
 
 @operator("Shape")
@@ -62,7 +64,7 @@ def arithmetic_range(b: ImportBuilder, node: Call) -> Tensor:
     start, limit, step = (node.fixed(at).item() for at in range(3))
     if not step:
         raise ModelError("its step is zero")
-    count = max(math.ceil((limit - start) / step), 0)
+    count = max(math.ceil((limit - start) / step) if node[0].is_float else -((start - limit) // step), 0)
     steps = b.cast(b.constant(places(count)), node[0].dtype)
     return b.binary("add", b.binary("mul", steps, b.reshape(node[2], ())), b.reshape(node[0], ()))
 

@@ -15,7 +15,7 @@ from edgesmith.ir.tensor import FLOAT, INT64
 @operator("ai.onnx.ml.Imputer")
 def impute(b: ImportBuilder, node: Call) -> Tensor:
     x = node[0]
-    if x.dtype == FLOAT:
+    if x.is_float:
         values, missing = np.array(node.reals("imputed_value_floats")), node.real("replaced_value_float")
     else:
         values = np.array(node.ints("imputed_value_int64s") or [])

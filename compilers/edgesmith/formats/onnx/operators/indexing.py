@@ -15,7 +15,7 @@ from edgesmith.formats.onnx.operators.constants import places, selection
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Array, Shape, Tensor, ops
 from edgesmith.ir.builder import axis_of
-from edgesmith.ir.tensor import FLOAT, INT32, INT64
+from edgesmith.ir.tensor import INT32, INT64
 
 _COMBINE: dict[str, Literal["add", "mul", "min", "max"] | None] = {
     "none": None, "add": "add", "mul": "mul", "min": "min", "max": "max", "mean": "add",
@@ -112,7 +112,7 @@ def scatter(b: ImportBuilder, x: Tensor, axes: int, rows: Tensor, updates: Tenso
             return _pasted(b, x, box, b.reshape(updates, (*map(len, box), *x.shape[axes:])))
     if reduction != "mean":
         return b.reshape(b.add(op, table, rows, updates), x.shape)
-    wide = FLOAT if x.dtype == FLOAT else np.dtype(f"{x.dtype.kind}8")
+    wide = x.dtype if x.is_float else np.dtype(f"{x.dtype.kind}8")
     total = b.add(op, b.cast(table, wide), rows, b.cast(updates, wide))
     ones = b.constant(1, wide)
     hits = b.add(op, b.broadcast(ones, (count, 1)), rows, b.broadcast(ones, (rows.size, 1)))

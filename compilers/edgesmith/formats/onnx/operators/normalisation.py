@@ -7,7 +7,7 @@ from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
 from edgesmith.formats.onnx.call import Call, Result, Typed
 from edgesmith.formats.onnx.registry import operator
-from edgesmith.formats.onnx.types import dtype_of
+from edgesmith.formats.onnx.types import dtype_of, held_type
 from edgesmith.ir import Tensor, ops
 from edgesmith.ir.builder import axis_of
 
@@ -66,7 +66,7 @@ def layer_norm(b: ImportBuilder, node: Call) -> list[Result]:
     variance = b.reduce("mean", b.binary("mul", centred, centred), range(axis, x.rank))
     inverse = b.binary("div", 1, b.unary("sqrt", b.binary("add", variance, epsilon)))
     dtype = dtype_of(node.integer("stash_type", 1))
-    return [y, Typed(mean, dtype), Typed(inverse, dtype)]
+    return [y, *(Typed(b.cast(stashed, held_type(dtype)), dtype) for stashed in (mean, inverse))]
 
 
 @operator("com.microsoft.SkipLayerNormalization", limits="Without its mean and deviation outputs")

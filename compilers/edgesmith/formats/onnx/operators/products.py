@@ -12,7 +12,7 @@ from edgesmith.formats.onnx.builder import ImportBuilder
 from edgesmith.formats.onnx.call import Call
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Tensor
-from edgesmith.ir.tensor import FLOAT, INT32
+from edgesmith.ir.tensor import DOUBLE, INT32
 
 # An Einsum operand with a label for each axis. Those that an ellipsis covers are "-1", "-2" and so on.
 Term = tuple[Tensor, list[str]]
@@ -21,7 +21,7 @@ Term = tuple[Tensor, list[str]]
 def multiply(b: ImportBuilder, left: Tensor, right: Tensor) -> Tensor:
     if left.dtype != right.dtype or not left.rank or not right.rank:
         raise ModelError(f"it cannot multiply {left} by {right}")
-    if left.dtype in (FLOAT, INT32):
+    if left.is_float or left.dtype == INT32:
         return compose.matmul(b, left, b.stored(right, 0, 1) if right.rank == 2 else right)
     # The IR's integer products sum in 32 bits.
     if left.shape[-1] != right.shape[max(right.rank - 2, 0)]:
@@ -52,7 +52,7 @@ def affine(
     x = b.move_axis(x, -1, -2) if node.flag("transA") and x.rank > 1 else x
     bias = None if bias is None or beta == 0 else _scaled(b, bias, beta)
     stored = b.stored(matrix, 0, 1)
-    if x.dtype == FLOAT and stored.is_constant and stored.size:
+    if x.is_float and stored.is_constant and stored.size:
         weights = stored if node.flag("transB") else b.transpose(stored, (1, 0))
         row = weights.shape[:1]
         if bias is not None and alpha == 1 and bias.shape in (row, (1, *row)):
@@ -65,9 +65,9 @@ def affine(
 
 
 def _scaled(b: ImportBuilder, x: Tensor, factor: float) -> Tensor:
-    if x.dtype != FLOAT and not factor.is_integer():
+    if not x.is_float and not factor.is_integer():
         raise ModelError(f"it cannot scale {x} by {factor}")
-    return x if factor == 1 else b.binary("mul", x, b.cast(b.constant(factor), x.dtype))
+    return x if factor == 1 else b.binary("mul", x, b.cast(b.constant(factor, DOUBLE), x.dtype))
 
 
 @operator("Einsum")

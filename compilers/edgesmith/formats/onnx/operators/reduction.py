@@ -8,7 +8,7 @@ from edgesmith.formats.onnx.call import Call
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Tensor, ops
 from edgesmith.ir.builder import axis_of
-from edgesmith.ir.tensor import FLOAT
+from edgesmith.ir.tensor import DOUBLE
 
 _PLAIN: dict[str, ops.ReduceKind] = {
     "ReduceSum": "sum", "ReduceProd": "prod", "ReduceMin": "min", "ReduceMax": "max",
@@ -24,6 +24,11 @@ def _reduce(b: ImportBuilder, node: Call, kind: ops.ReduceKind, x: Tensor) -> Te
     return b.reduce(kind, x, _axes(node), node.flag("keepdims"))
 
 
+def _real(b: ImportBuilder, x: Tensor) -> Tensor:
+    """Integers become float64, since float32 rounds them past 2^24."""
+    return x if x.is_float else b.cast(x, DOUBLE)
+
+
 @operator(*_PLAIN)
 def plain(b: ImportBuilder, node: Call) -> Tensor:
     return _reduce(b, node, _PLAIN[node.source.kind], node[0])
@@ -32,7 +37,7 @@ def plain(b: ImportBuilder, node: Call) -> Tensor:
 @operator("ReduceMean")
 def mean(b: ImportBuilder, node: Call) -> Tensor:
     x = node[0]
-    if x.dtype == FLOAT:
+    if x.is_float:
         return _reduce(b, node, "mean", x)
     return b.binary("div", _reduce(b, node, "sum", x), math.prod(x.shape[axis] for axis in set(_axes(node))))
 
@@ -49,18 +54,18 @@ def sum_of_squares(b: ImportBuilder, node: Call) -> Tensor:
 
 @operator("ReduceL2")
 def length(b: ImportBuilder, node: Call) -> Tensor:
-    x = b.cast(node[0], FLOAT)
+    x = _real(b, node[0])
     return b.cast(b.unary("sqrt", _reduce(b, node, "sum", b.binary("mul", x, x))), node[0].dtype)
 
 
 @operator("ReduceLogSum")
 def log_of_sum(b: ImportBuilder, node: Call) -> Tensor:
-    return b.cast(b.unary("log", b.cast(_reduce(b, node, "sum", node[0]), FLOAT)), node[0].dtype)
+    return b.cast(b.unary("log", _real(b, _reduce(b, node, "sum", node[0]))), node[0].dtype)
 
 
 @operator("ReduceLogSumExp")
 def log_sum_exp(b: ImportBuilder, node: Call) -> Tensor:
-    x = b.cast(node[0], FLOAT)
+    x = _real(b, node[0])
     peak = b.reduce("max", x, _axes(node))
     # Taking an infinite peak off would give NaN.
     shift = b.select(b.binary("lt", b.unary("abs", peak), math.inf), peak, 0)

@@ -55,7 +55,7 @@ def resize(b: ImportBuilder, node: Call) -> Tensor:
     x = node[0]
     mode = node.choice("mode", ("nearest", "linear", "bilinear", "cubic"))
     transform = node.choice("coordinate_transformation_mode", _TRANSFORMS, "asymmetric")
-    if mode != "nearest" and x.dtype != FLOAT:
+    if mode != "nearest" and not x.is_float:
         if x.dtype.kind not in "iu" or x.dtype.itemsize > 2:
             raise UnsupportedError(f"it interpolates {x.dtype} values, which only `nearest` takes")
         # The QOperator form resizes the stored values of a quantised tensor.

@@ -18,7 +18,7 @@ _CUBIC_SLOPE = -0.75
 
 @operator("GridSample")
 def grid_sample(b: ImportBuilder, node: Call) -> Tensor:
-    x, grid = b.move_axis(b.cast(node[0], FLOAT), 1, -1), node[1]
+    x, grid = b.move_axis(node[0] if node[0].is_float else b.cast(node[0], FLOAT), 1, -1), node[1]
     batch, *space, channels = x.shape
     if not x.size or grid.rank != x.rank or (grid.shape[0], grid.shape[-1]) != (batch, len(space)):
         raise ModelError(f"its grid {grid} does not fit {node[0]}")

@@ -25,9 +25,9 @@ def _basis(b: ImportBuilder, node: Call, x: Tensor, length: int, points: int) ->
         raise UnsupportedError(f"it has {points} points, and the limit is {MAX_POINTS}")
     impulses = np.eye(length)[..., None] * np.array([1, 1j][:parts])
     if inverse:
-        return b.constant(np.fft.irfft(impulses, points, axis=0)[:, None])
+        return b.constant(np.fft.irfft(impulses, points, axis=0)[:, None], x.dtype)
     spectra = (np.fft.rfft if onesided else np.fft.fft)(impulses, points, axis=0)
-    return b.constant(np.stack([spectra.real, spectra.imag], axis=1))
+    return b.constant(np.stack([spectra.real, spectra.imag], axis=1), x.dtype)
 
 
 @operator("DFT", limits=f"Up to {MAX_POINTS} points. The inverse is one-sided only")

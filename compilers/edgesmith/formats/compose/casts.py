@@ -1,0 +1,18 @@
+"""Casts to the types that files name, which a graph may hold in a wider one."""
+
+from edgesmith.ir import Builder, DType, Tensor, ops
+from edgesmith.ir.ops.elementwise import NARROW_FLOATS
+from edgesmith.ir.tensor import held_dtype
+
+
+def cast(builder: Builder, x: Tensor, dtype: DType, saturate: bool = False) -> Tensor:
+    """To a narrow float it rounds, by way of float32 as runtimes do. `saturate` clamps to the type's range."""
+    y = builder.cast(x, held_dtype(dtype))
+    if dtype.name not in NARROW_FLOATS:
+        return y
+    op = ops.RoundFloat(dtype.name)
+    if saturate:
+        y = builder.clamp(y, -float(op.info.max), float(op.info.max))
+    # Every float of 16 bits holds every integer of 8.
+    is_exact = x.dtype.itemsize == 1 and dtype.itemsize == 2
+    return y if is_exact else builder.add(op, y)
