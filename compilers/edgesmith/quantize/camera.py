@@ -12,6 +12,7 @@ from edgesmith.ir.graph import Coding
 from edgesmith.ir.rewrite import Rewriter
 from edgesmith.ir.tensor import FLOAT, UINT8
 from edgesmith.options import Camera
+from edgesmith.quantize.layers import fold_into_layer
 
 _TO_CHANNELS_LAST = (0, 2, 3, 1)
 _TO_CHANNELS_FIRST = (0, 3, 1, 2)
@@ -37,7 +38,8 @@ def with_camera_input(graph: Graph, camera: Camera, samples: Samples) -> Graph:
     zero_point = int(np.clip(np.rint(means.mean()), 0, 255))
     pixels = Tensor(port.tensor.name, shape, UINT8, Quant.of(1, zero_point))
     inputs = [
-        Port(port.source, pixels, coding, permutation) if each is port else each for each in graph.inputs
+        replace(port, tensor=pixels, coding=coding, permutation=permutation) if each is port else each
+        for each in graph.inputs
     ]
 
     folder = _Folder(replace(graph, inputs=inputs), port.tensor, channels_first=axis == 1)
@@ -79,16 +81,8 @@ class _Folder(Rewriter):
         return None
 
     def _fold(self, node: Node, op: ops.Conv) -> Tensor:
-        x, weights, bias = node.inputs
-
-        def per_weight(values: Array) -> Array:
-            groups = np.broadcast_to(values, x.shape[-1]).reshape(op.groups, 1, 1, -1)
-            return np.repeat(groups, bias.size // op.groups, axis=0)
-
-        scaled = weights.value * per_weight(self.scales)
-        shifted = bias.value + (scaled * per_weight(self.shifts)).sum(axis=(1, 2, 3))
         return self.like(
-            node, op, self.centred, self.constant(scaled, name=weights.name), self.constant(shifted)
+            node, op, self.centred, *fold_into_layer(node, self.scales, self.scales * self.shifts)
         )
 
     def _rearranged(self, x: Tensor, order: Shape) -> Tensor:

@@ -5,6 +5,7 @@ anyway and its result is wanted in int8: between float operators it would add er
 """
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,12 +22,14 @@ MAX_RANGE_RATIO = 16
 LEAST_MASK = 1e4
 
 
-def choose_integer_nodes(graph: Graph, spreads: Mapping[Tensor, Spread], kept: Collection[str]) -> set[Node]:
-    """`kept` names the source nodes that stay float."""
+def choose_integer_nodes(
+    graph: Graph, spreads: Mapping[Tensor, Spread], kept: Collection[str], entries: Collection[Tensor] = ()
+) -> set[Node]:
+    """`kept` names the source nodes that stay float. `entries` are made in float, and then count as inputs."""
     roots, final = function_roots(graph), final_tensors(graph)
 
     def may(node: Node) -> bool:
-        if any(name in kept for name in names_of(node)):
+        if node.output in entries or any(name in kept for name in names_of(node)):
             return False
         floats = [x for x in (*node.inputs, node.output) if x.dtype == FLOAT]
         if not all(np.all(np.isfinite(x.value)) if x.is_constant else spreads[x].is_finite for x in floats):
@@ -36,9 +39,9 @@ def choose_integer_nodes(graph: Graph, spreads: Mapping[Tensor, Spread], kept: C
         if isinstance(node.op, ops.Concat) and node.output in final and node.output in spreads:
             least = spreads[node.output].width / MAX_RANGE_RATIO
             return all(x.is_constant or not 0 < spreads[x].width < least for x in node.inputs)
-        return node.output in roots or _has_integer_form(node, node.output in final)
+        return node.output in roots or has_integer_form(node, node.output in final)
 
-    return _wanted(graph, _reachable(graph, [node for node in graph.nodes if may(node)]))
+    return _wanted(graph, _reachable(graph, [node for node in graph.nodes if may(node)], entries))
 
 
 def names_of(node: Node) -> tuple[str, ...]:
@@ -96,6 +99,18 @@ def channel_constant(node: Node, *functions: str) -> tuple[Tensor, Array] | None
     return (x, 1 / constant.value.ravel()) if x is node.inputs[0] and np.all(constant.value) else None
 
 
+def fold_into_layer(node: Node, factors: Array, shifts: Array) -> tuple[Tensor, Tensor]:
+    """The weights and bias with which a Conv or Dense does to x what it did to `x * factors + shifts`."""
+    x, weights, bias = node.inputs
+    groups = x.shape[-1] // weights.shape[-1]
+    filters = weights.value.reshape(groups, bias.size // groups, -1, weights.shape[-1])
+    factor, shift = (np.broadcast_to(v, x.shape[-1]).reshape(groups, 1, 1, -1) for v in (factors, shifts))
+    return (
+        replace(weights, data=(filters * factor).reshape(weights.shape).astype(FLOAT)),
+        replace(bias, data=(bias.value + (filters * shift).sum(axis=(2, 3)).ravel()).astype(FLOAT)),
+    )
+
+
 def _adds_mask(node: Node, spreads: Mapping[Tensor, Spread]) -> bool:
     """Whether the range of its sum would leave no steps for the values that the mask lets through."""
     if node.op not in (ops.Binary("add"), ops.Binary("sub")) or node.output.dtype != FLOAT:
@@ -113,7 +128,7 @@ def _keeps_from_zero(node: Node, spreads: Mapping[Tensor, Spread]) -> bool:
     return 0 < node.op.low < spreads[node.output].width / STEPS
 
 
-def _has_integer_form(node: Node, is_final: bool) -> bool:
+def has_integer_form(node: Node, is_final: bool) -> bool:
     if node.output.dtype != FLOAT or not activations(node):
         return False
     match node.op:
@@ -129,8 +144,8 @@ def _has_integer_form(node: Node, is_final: bool) -> bool:
     return selects(node.op) or channel_constant(node, "div") is not None
 
 
-def _reachable(graph: Graph, possible: list[Node]) -> list[Node]:
-    held = {port.tensor for port in graph.inputs} | set(dequantised(graph))
+def _reachable(graph: Graph, possible: list[Node], entries: Collection[Tensor]) -> list[Node]:
+    held = {port.tensor for port in graph.inputs} | {*dequantised(graph), *entries}
     entering = {x for node in possible if is_product(node) for x in activations(node)}
     reached = []
     for node in possible:

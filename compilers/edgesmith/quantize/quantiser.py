@@ -11,16 +11,20 @@ from edgesmith.ir.rewrite import Rewriter
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.options import CompileOptions
 from edgesmith.passes.integer import quantise_at_host
+from edgesmith.passes.precision import for_quantising
 from edgesmith.quantize.accuracy import Trial, loses_at_most
 from edgesmith.quantize.calibration import calibrate
 from edgesmith.quantize.camera import with_camera_input
 from edgesmith.quantize.classical import quantise_classical
+from edgesmith.quantize.equalisation import equalise_inputs
+from edgesmith.quantize.host import scale_at_host
 from edgesmith.quantize.int16 import to_int16
 from edgesmith.quantize.layers import choose_integer_nodes, final_tensors, names_of
 from edgesmith.quantize.noise import Comparison
 from edgesmith.quantize.points import choose_points
+from edgesmith.quantize.ranges import covering
 from edgesmith.quantize.rewrite import to_int8
-from edgesmith.quantize.running import classify
+from edgesmith.quantize.running import Stream, classify
 from edgesmith.quantize.search import choose_float, suspects
 from edgesmith.quantize.weights import LayerRounder
 from edgesmith.report.quantisation import AccuracyComparison, QuantisationReport
@@ -29,6 +33,8 @@ from edgesmith.report.quantisation import AccuracyComparison, QuantisationReport
 COMPARED_SAMPLES = 16
 # One bit of sixteen goes to values beyond those that calibration saw.
 INT16_HEADROOM = 2
+# An equalised channel's range comes from far fewer values than a whole tensor's, so later ones pass it more often.
+CHANNEL_HEADROOM = 1.5
 
 
 def quantise(
@@ -43,9 +49,10 @@ def quantise(
     if validation is not None or options.max_accuracy_drop is not None:
         labelled.required_labels()
     trial = Trial(samples, labelled, options)
+    narrowed = for_quantising(graph, map(Stream(graph).given, samples))
     if graph.is_classical and not options.camera:
-        return quantise_classical(graph, trial)
-    quantiser = _Quantiser(graph, trial)
+        return quantise_classical(narrowed, trial)
+    quantiser = _Quantiser(graph, narrowed, trial)
     chosen = () if options.max_accuracy_drop is None else quantiser.search(options.max_accuracy_drop)
     comparison = quantiser.compare(chosen)
     result = quantiser.with_integer_ports(comparison.integers)
@@ -64,11 +71,13 @@ def quantise(
 class _Quantiser:
     """Calibrates once, then builds and tries the graph with different layers kept float."""
 
-    def __init__(self, source: Graph, trial: Trial) -> None:
+    def __init__(self, source: Graph, narrowed: Graph, trial: Trial) -> None:
         samples, options = trial.samples, trial.options
         self.source, self.trial, self.options = source, trial, options
         self.is_wide = options.quantize == "int16"
-        self.graph = _tidied(with_camera_input(source, options.camera, samples) if options.camera else source)
+        graph = _tidied(with_camera_input(narrowed, options.camera, samples) if options.camera else narrowed)
+        self.equalised = equalise_inputs(graph, samples, options.keep_float)
+        self.graph = self.equalised.graph
         histograms = options.ranges == "mse" and not self.is_wide
         self.calibration = calibrate(self.graph, samples, histograms, options.bias_correction)
         self.rounder = LayerRounder(self.calibration)
@@ -81,13 +90,17 @@ class _Quantiser:
 
     def build(self, chosen: Collection[str]) -> tuple[Graph, Collection[Tensor]]:
         kept = {*self.options.keep_float, *chosen}
-        integer = choose_integer_nodes(self.graph, self.calibration.spreads, kept)
+        integer = choose_integer_nodes(
+            self.graph, self.calibration.spreads, kept, self.equalised.entries.values()
+        )
         if self.is_wide:
             return to_int16(self.graph, integer, self.range_of, self.rounder)
         points = choose_points(self.graph, integer, self.range_of)
         return to_int8(self.graph, integer, points, self.rounder), points
 
     def with_integer_ports(self, graph: Graph) -> Graph:
+        scaled = [port.name for port in self.graph.inputs if port.tensor in self.equalised.entries]
+        graph = scale_at_host(graph, scaled)
         return quantise_at_host(graph, widest=2 if self.is_wide else 1)
 
     def compare(self, chosen: Collection[str]) -> Comparison:
@@ -123,6 +136,9 @@ class _Quantiser:
         spread = self.calibration.spreads[x]
         if self.is_wide:
             return spread.wide(INT16_HEADROOM if self.options.ranges == "mse" else 1)
+        if x in self.equalised.tensors:
+            room = CHANNEL_HEADROOM if self.options.ranges == "mse" else 1
+            return covering(room * spread.low, room * spread.high)
         return spread.whole() if x in self.unclipped else spread.least_error()
 
 
@@ -155,7 +171,7 @@ def _check_names(graph: Graph, names: Collection[str]) -> None:
 
 
 def _notes(graph: Graph) -> list[str]:
-    floats = [f'"{port.name}"' for port in graph.inputs + graph.outputs if port.tensor.dtype == FLOAT]
+    floats = [f'"{port.name}"' for port in graph.inputs + graph.outputs if port.tensor.is_float]
     if not floats:
         return []
     return [

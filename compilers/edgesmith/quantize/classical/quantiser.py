@@ -10,10 +10,10 @@ from edgesmith.ir import Array, Graph, Node, Tensor, ops
 from edgesmith.ir.rewrite import Rewriter
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.quantize.accuracy import Trial, loses_at_most
-from edgesmith.quantize.classical.host import scale_at_host
 from edgesmith.quantize.classical.noise import compare
 from edgesmith.quantize.classical.products import FixedLayer, FixedProduct
 from edgesmith.quantize.classical.radial import FixedRadialSum, RadialSum, find_radial_sum
+from edgesmith.quantize.host import scale_at_host
 from edgesmith.quantize.layers import names_of
 from edgesmith.quantize.running import Stream, classify
 from edgesmith.report.quantisation import AccuracyComparison, QuantisationReport
@@ -118,7 +118,7 @@ def _rewritten(graph: Graph, layers: Sequence[FixedLayer]) -> tuple[Graph, dict[
         outputs[layer].name = node.output.name
         return outputs[layer]
 
-    return scale_at_host(rewriter.run(rule)), outputs
+    return scale_at_host(rewriter.run(rule), [port.name for port in graph.inputs], list_all=True), outputs
 
 
 def _accuracy(floats: Graph, fixed: Graph, trial: Trial) -> AccuracyComparison:

@@ -1,0 +1,59 @@
+"""Leaves the scaling of an input's channels, with the rounding that follows it, to the host."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from edgesmith.ir import Graph, Node, Port, Quant, Tensor, ops
+from edgesmith.ir.graph import Coding
+from edgesmith.ir.rewrite import without_dead_nodes
+from edgesmith.ir.tensor import FLOAT
+from edgesmith.quantize.front import affine_terms
+
+
+def scale_at_host(graph: Graph, names: Collection[str], list_all: bool = False) -> Graph:
+    """For these inputs. With `list_all`, a scale that all features share is still listed for each."""
+    read_once = graph.sole_consumers()
+    relabelled: dict[Node, Node] = {}
+    held: dict[Tensor, Tensor] = {}
+    ports = []
+    for port in graph.inputs:
+        if port.name in names and (found := _coding(port, read_once, list_all)):
+            coding, rounding = found
+            y = rounding.output
+            # The port has no scale of its own, since only the coding relates it to the user's values.
+            port = replace(port, tensor=Tensor(port.tensor.name, y.shape, y.dtype), coding=coding)
+            if y.quant == Quant.of(1):
+                held[y] = port.tensor
+            else:
+                relabelled[rounding] = Node(ops.Reshape(y.shape), (port.tensor,), y, rounding.sources)
+        ports.append(port)
+    nodes = [relabelled.get(node, node) for node in graph.nodes]
+    nodes = [replace(node, inputs=tuple(held.get(x, x) for x in node.inputs)) for node in nodes]
+    return without_dead_nodes(replace(graph, nodes=nodes, inputs=ports))
+
+
+def _coding(port: Port, read_once: dict[Tensor, Node], list_all: bool) -> tuple[Coding, Node] | None:
+    """If the input is only ever shifted, scaled and rounded: all that in one step, and the node that rounds."""
+    x = port.tensor
+    if port.coding:
+        return None
+    factors = np.ones((1,) * (x.rank - 1) + x.shape[-1:] if list_all else (1,) * x.rank)
+    shifts = np.zeros_like(factors)
+    while (reader := read_once.get(x)) and (terms := affine_terms(reader)):
+        _, factor, shift = terms
+        x, factors, shifts = reader.output, factors * factor, shifts * factor + shift
+    if not reader or not isinstance(reader.op, ops.Quantize) or reader.output.q.axis is not None:
+        return None
+    quant = reader.output.q
+    factors, shifts = np.broadcast_arrays(factors, shifts)
+    axes = [axis for axis, size in enumerate(factors.shape) if size > 1]
+    with np.errstate(divide="ignore", over="ignore"):
+        scales = (quant.scale / factors).astype(FLOAT)
+    if len(axes) > 1 or not np.all(np.isfinite(scales) & (scales != 0)):
+        return None
+    # From the rounded scales, whose error a large mean would otherwise multiply.
+    offsets = shifts / factors / scales + quant.zero_point
+    axis = axes[0] if axes else None
+    return Coding(tuple(scales.ravel().tolist()), tuple(offsets.ravel().tolist()), axis), reader
