@@ -1,25 +1,30 @@
 """Imports TFLite models. Quantised operators mean what LiteRT's reference kernels compute."""
 
+import shlex
 from pathlib import Path
 
 import numpy as np
 
-from edgesmith.errors import ModelError
+from edgesmith.errors import ModelError, OptionError
 from edgesmith.formats.checks import refuse_operators
-from edgesmith.formats.ports import Dimension, require_known, resolve_shapes
+from edgesmith.formats.ports import Dimension, quoted, require_known, resolve_shapes
 from edgesmith.formats.tflite.flatbuffer import parse
 from edgesmith.formats.tflite.needs import advice, needed_operators, suggested_cut, unsupported
 from edgesmith.formats.tflite.storage import dtype_of, quant_of
-from edgesmith.formats.tflite.stored import StoredTensor, Subgraph
+from edgesmith.formats.tflite.stored import StoredModel, StoredTensor, Subgraph
 from edgesmith.formats.tflite.walker import Walker
 from edgesmith.ir import Graph, Port
 from edgesmith.ir.rewrite import without_dead_nodes
 from edgesmith.options import ImportOptions
 
+DEFAULT_SIGNATURE = "serving_default"
+
 
 def read(path: Path, options: ImportOptions) -> Graph:
     model = parse(path.read_bytes())
-    main = model.subgraphs[0]
+    signature = _signature(model, options.signature)
+    model.entry = 0 if signature is None else model.signatures[signature]
+    main = model.main
     wanted = _outputs(main, options)
     operators = needed_operators(model, wanted)
     refused = unsupported(model, operators)
@@ -32,8 +37,8 @@ def read(path: Path, options: ImportOptions) -> Graph:
 
     walker = Walker(model)
     builder = walker.builder
-    if model.signatures > 1:
-        builder.note(f"The model has {model.signatures} signatures. Only its first subgraph is imported.")
+    if others := [name for name in model.signatures if name != signature]:
+        builder.note(f'This is the signature "{signature}". --signature chooses another: {quoted(others)}.')
     given = {t: builder.input(t.name, shapes[t.name], dtype_of(t), quant_of(t)) for t in inputs}
     # Corrupt scales overflow on their way to the checks that refuse them.
     with np.errstate(all="ignore"):
@@ -41,6 +46,20 @@ def read(path: Path, options: ImportOptions) -> Graph:
     walker.variables.close()
     ports = [Port.of(t.name, value, dtype_of(t)) for t, value in zip(wanted, results, strict=True)]
     return without_dead_nodes(builder.finish(ports))
+
+
+def _signature(model: StoredModel, wanted: str | None) -> str | None:
+    names = list(model.signatures)
+    if wanted is None and (len(names) < 2 or DEFAULT_SIGNATURE in names):
+        return DEFAULT_SIGNATURE if len(names) > 1 else next(iter(names), None)
+    if wanted is None:
+        raise OptionError(
+            f'it has the signatures {quoted(names)}, and none is "{DEFAULT_SIGNATURE}". '
+            f"Choose one, as in --signature {shlex.quote(names[0])}",
+            signatures=names,
+        )
+    require_known("--signature", [wanted], names, "signature", signatures=names)
+    return wanted
 
 
 def _outputs(main: Subgraph, options: ImportOptions) -> list[StoredTensor]:

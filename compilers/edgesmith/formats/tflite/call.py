@@ -11,7 +11,7 @@ from edgesmith.formats.tflite.storage import dtype_of, quant_of
 from edgesmith.formats.tflite.stored import Operator, StoredTensor
 from edgesmith.formats.tflite.variables import Variables
 from edgesmith.ir import Array, Builder, DType, Quant, Tensor
-from edgesmith.ir.tensor import FLOAT
+from edgesmith.ir.tensor import held_dtype
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,7 @@ class Call:
     @property
     def dtype(self) -> DType:
         """Of the first output, as the graph holds it."""
-        declared = dtype_of(self.output)
-        return FLOAT if declared.kind == "f" else declared
+        return held_dtype(dtype_of(self.output))
 
     @property
     def quant(self) -> Quant:

@@ -30,7 +30,8 @@ def _names(enumeration: type) -> dict[int, str]:
 
 
 _OPERATORS = _names(tflite.BuiltinOperator)
-_TYPES = _names(tflite.TensorType)
+# The `tflite` package's schema is older than LiteRT's.
+_TYPES = _names(tflite.TensorType) | {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
 _OPTIONS = _names(tflite.BuiltinOptions)
 _MORE_OPTIONS = _names(tflite.BuiltinOptions2)
 _INDEX_VECTORS = _names(tflite.SparseIndexVector)
@@ -64,7 +65,16 @@ class _Parser:
         subgraphs = self.each(self.root, "Subgraphs", self.subgraph)
         if not subgraphs:
             raise damaged("it has no graph")
-        return StoredModel(subgraphs, self.root.SignatureDefsLength())
+        for op in (op for subgraph in subgraphs for op in subgraph.operators):
+            if not all(0 <= index < len(subgraphs) for index in op.subgraph_indices):
+                raise damaged(f'node "{op.name}" calls a subgraph that does not exist')
+        signatures = dict(self.each(self.root, "SignatureDefs", self.signature))
+        for index in signatures.values():
+            _pick(subgraphs, index, "subgraph")
+        return StoredModel(subgraphs, signatures)
+
+    def signature(self, table: Any) -> tuple[str, int]:
+        return self.text(table.SignatureKey()), table.SubgraphIndex()
 
     def spend(self, items: int) -> None:
         self.budget -= items

@@ -4,24 +4,16 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 
-from edgesmith.formats.tflite.flatbuffer import damaged
 from edgesmith.formats.tflite.operators import HANDLERS
-from edgesmith.formats.tflite.stored import Operator, StoredModel, StoredTensor, Subgraph
+from edgesmith.formats.tflite.stored import Operator, StoredModel, StoredTensor
 from edgesmith.formats.tflite.variables import variable_name
 
 _POST_PROCESSING = ("TFLite_Detection_PostProcess", "NON_MAX_SUPPRESSION")
 
 
-def called_subgraphs(model: StoredModel, op: Operator) -> list[Subgraph]:
-    indices = [value for name, value in op.options.items() if name.endswith("SubgraphIndex")]
-    if not all(0 <= index < len(model.subgraphs) for index in indices):
-        raise damaged(f'node "{op.name}" calls a subgraph that does not exist')
-    return [model.subgraphs[index] for index in indices]
-
-
 def needed_operators(model: StoredModel, wanted: list[StoredTensor]) -> list[Operator]:
     """In the file's order. Whoever needs a variable also needs all that may write it, for the next run."""
-    operators = model.subgraphs[0].operators
+    operators = model.main.operators
     handles = {t: variable_name(op) for op in operators if op.kind == "VAR_HANDLE" for t in op.outputs}
 
     def key(tensor: StoredTensor) -> StoredTensor | str:
@@ -36,8 +28,8 @@ def needed_operators(model: StoredModel, wanted: list[StoredTensor]) -> list[Ope
             writers[key(tensor)].append(op)
 
     # A subgraph can open variables of its own, so its caller may matter without giving anything.
-    opens_variables = any(op.kind == "VAR_HANDLE" for graph in model.subgraphs[1:] for op in graph.operators)
-    roots = [op for op in operators if opens_variables and called_subgraphs(model, op)]
+    opens_variables = any(op.kind == "VAR_HANDLE" for graph in model.called() for op in graph.operators)
+    roots = [op for op in operators if opens_variables and op.subgraph_indices]
     pending = roots + [op for tensor in wanted for op in writers.pop(key(tensor), [])]
     needed: set[Operator] = set()
     while pending:
@@ -45,7 +37,7 @@ def needed_operators(model: StoredModel, wanted: list[StoredTensor]) -> list[Ope
         if op not in needed:
             needed.add(op)
             pending += [writer for t in op.inputs if t for writer in writers.pop(key(t), [])]
-            if opens_variables and op.kind != "CALL_ONCE" and called_subgraphs(model, op):
+            if opens_variables and op.kind != "CALL_ONCE" and op.subgraph_indices:
                 pending += [writer for name in handles.values() for writer in writers.pop(name, [])]
     return [op for op in operators if op in needed]
 
@@ -54,7 +46,7 @@ def unsupported(model: StoredModel, operators: list[Operator]) -> list[Operator]
     """Among these operators and in the subgraphs that they call."""
     reached, seen = list(operators), set()
     for op in reached:
-        for subgraph in called_subgraphs(model, op):
+        for subgraph in (model.subgraphs[index] for index in op.subgraph_indices):
             if subgraph not in seen:
                 seen.add(subgraph)
                 reached += subgraph.operators

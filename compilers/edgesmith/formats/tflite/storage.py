@@ -8,7 +8,8 @@ from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.checks import require_numbers
 from edgesmith.formats.tflite.stored import Sparsity, StoredTensor
 from edgesmith.ir import Array, DType, Quant
-from edgesmith.ir.tensor import FLOAT, INT8, INT32, INT64, limits
+from edgesmith.ir.ops.elementwise import NARROW_FLOATS
+from edgesmith.ir.tensor import FLOAT, INT8, INT32, INT64, UINT8, limits
 
 # The most that the import itself makes of few bytes, by filling, tiling, padding or the like.
 MAX_MADE_BYTES = 64 * 2**20
@@ -16,7 +17,17 @@ MAX_MADE_BYTES = 64 * 2**20
 _PLAIN = "BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 FLOAT16 FLOAT32 FLOAT64"
 # A resource is held as the number of its variable.
 _DTYPES = {name: np.dtype(name.lower()) for name in _PLAIN.split()}
-_DTYPES |= {"INT4": INT8, "BFLOAT16": FLOAT, "RESOURCE": INT32}
+_DTYPES |= {"INT2": INT8, "INT4": INT8, "UINT4": UINT8, "RESOURCE": INT32}
+# NumPy's files cannot hold these, so ports take and give them as float32.
+_WIDENED = {name: NARROW_FLOATS[name.lower()] for name in ("BFLOAT16", "FLOAT8_E4M3FN", "FLOAT8_E5M2")}
+_DTYPES |= dict.fromkeys(_WIDENED, FLOAT)
+# Several to a byte in the file, the lowest bits first; one to a byte in the graph.
+PACKED_BITS = {"INT2": 2, "INT4": 4, "UINT4": 4}
+
+
+def packed_limits(type_name: str) -> tuple[int, int]:
+    least, greatest = limits(_DTYPES[type_name])
+    return least >> (8 - PACKED_BITS[type_name]), greatest >> (8 - PACKED_BITS[type_name])
 
 
 def require_modest(what: str, count: int, itemsize: int = 4, source_bytes: int = 0) -> None:
@@ -62,7 +73,7 @@ def values_of(tensor: StoredTensor) -> Array:
     raw = np.zeros(0, np.uint8) if tensor.data is None else tensor.data
     if min(tensor.shape, default=0) < 0 or math.prod(filter(None, tensor.shape)) >= 2**31:
         raise ModelError(f'tensor "{tensor.name}" has the impossible shape {list(tensor.shape)}.')
-    bits = {"INT4": 4, "BFLOAT16": 16}.get(tensor.type, 8 * dtype.itemsize)
+    bits = PACKED_BITS.get(tensor.type, 8 * _WIDENED.get(tensor.type, dtype).itemsize)
     places = _sparse_places(tensor, tensor.sparsity, raw.size) if tensor.sparsity else None
     stored = count if places is None else len(places)
     needed = (stored * bits + 7) // 8
@@ -81,10 +92,12 @@ def values_of(tensor: StoredTensor) -> Array:
 
 
 def _decoded(type_name: str, raw: Array, dtype: DType) -> Array:
-    if type_name == "INT4":  # two to a byte, the low half first
-        return np.stack([raw << 4, raw], axis=1).ravel().view(INT8) >> 4
-    if type_name == "BFLOAT16":
-        return (raw.view("<u2").astype(np.uint32) << 16).view(FLOAT)
+    if bits := PACKED_BITS.get(type_name):
+        # Each field goes to the top of a byte, so that the shift back extends its sign.
+        raised = raw[:, None] << np.arange(8 - bits, -1, -bits, dtype=UINT8)
+        return np.asarray(raised.ravel().view(dtype) >> (8 - bits))
+    if type_name in _WIDENED:
+        return raw.view(_WIDENED[type_name]).astype(FLOAT)
     if type_name == "BOOL":
         return np.asarray(raw != 0)
     # NumPy is many times slower on arrays that are not aligned.

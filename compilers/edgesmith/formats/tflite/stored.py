@@ -46,6 +46,10 @@ class Operator:
     intermediates: list[StoredTensor]
     options: dict[str, Any]  # by the names of the schema's accessors
 
+    @property
+    def subgraph_indices(self) -> list[int]:
+        return [value for name, value in self.options.items() if name.endswith("SubgraphIndex")]
+
 
 @dataclass(eq=False)
 class Subgraph:
@@ -57,4 +61,17 @@ class Subgraph:
 @dataclass
 class StoredModel:
     subgraphs: list[Subgraph]
-    signatures: int
+    signatures: dict[str, int]  # each one's subgraph
+    entry: int = 0  # the subgraph that is imported
+
+    @property
+    def main(self) -> Subgraph:
+        return self.subgraphs[self.entry]
+
+    def called(self) -> list[Subgraph]:
+        """The subgraphs that the main one calls, directly or not. Those of other signatures never run."""
+        reached = [self.main]
+        for subgraph in reached:
+            indices = dict.fromkeys(index for op in subgraph.operators for index in op.subgraph_indices)
+            reached += [self.subgraphs[at] for at in indices if self.subgraphs[at] not in reached]
+        return reached[1:]

@@ -9,6 +9,7 @@ from edgesmith.formats.ports import zeros_like
 from edgesmith.formats.tflite.storage import dtype_of, quant_of, require_modest
 from edgesmith.formats.tflite.stored import Operator, StoredModel, StoredTensor
 from edgesmith.ir import Array, Builder, State, Tensor
+from edgesmith.ir.tensor import held_dtype
 
 Key = StoredTensor | str
 
@@ -54,7 +55,7 @@ class Variables:
             if min(shape, default=1) < 1:
                 raise ModelError(f'variable "{name}" has the shape {list(shape)}')
             require_modest(f'variable "{name}"', math.prod(shape), 4, initial.nbytes if initial else 0)
-            dtype = self.builder.constant(0, dtype_of(declared)).dtype
+            dtype = held_dtype(dtype_of(declared))
             current = Tensor(name, shape, initial.dtype if initial else dtype, quant_of(declared))
             self._at_start[key] = current, initial.value if initial else zeros_like(current)
             self._latest[key] = current
@@ -78,11 +79,11 @@ class Variables:
 
 def _assigned_in_runs(model: StoredModel) -> set[str] | None:
     """The variables that are assigned outside CALL_ONCE, or None if that cannot be told."""
-    main = model.subgraphs[0].operators
-    once = {op.options.get("InitSubgraphIndex") for op in main if op.kind == "CALL_ONCE"}
+    calls = (op for op in model.main.operators if op.kind == "CALL_ONCE")
+    once = {model.subgraphs[index] for op in calls for index in op.subgraph_indices}
     names = set()
-    for index, subgraph in enumerate(model.subgraphs):
-        operators = [] if index in once else subgraph.operators
+    for subgraph in (model.main, *model.called()):
+        operators = [] if subgraph in once else subgraph.operators
         handles = {t: variable_name(op) for op in operators if op.kind == "VAR_HANDLE" for t in op.outputs}
         for op in operators:
             if op.kind == "ASSIGN_VARIABLE":

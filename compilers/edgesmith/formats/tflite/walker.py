@@ -7,11 +7,19 @@ from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.checks import at_node, require_node_count
 from edgesmith.formats.tflite.call import Call
 from edgesmith.formats.tflite.operators import HANDLERS
-from edgesmith.formats.tflite.storage import dtype_of, quant_of, require_modest, values_of
+from edgesmith.formats.tflite.storage import (
+    PACKED_BITS,
+    dtype_of,
+    packed_limits,
+    quant_of,
+    require_modest,
+    values_of,
+)
 from edgesmith.formats.tflite.stored import Operator, StoredModel, StoredTensor
 from edgesmith.formats.tflite.variables import Variables
 from edgesmith.ir import Builder, Op, Quant, Tensor, ops
-from edgesmith.ir.tensor import FLOAT
+from edgesmith.ir.ops.elementwise import NARROW_FLOATS
+from edgesmith.ir.tensor import held_dtype
 
 MAX_NESTING = 16
 
@@ -28,6 +36,13 @@ class _FoldingBuilder(Builder):
         if all(tensor.is_constant for tensor in inputs):
             require_modest("its result", math.prod(shape), dtype.itemsize, sum(t.nbytes for t in inputs))
         return super().add(op, *inputs, quant=quant, name=name)
+
+
+def _narrowing(stored: StoredTensor) -> Op | None:
+    """What storing a result does to it, where the graph holds it in a wider type than the file's."""
+    if stored.type in PACKED_BITS:
+        return ops.Clamp(*packed_limits(stored.type))
+    return ops.RoundFloat(stored.type.lower()) if stored.type.lower() in NARROW_FLOATS else None
 
 
 class Walker:
@@ -75,12 +90,12 @@ class Walker:
     def _labelled(self, result: Tensor, stored: StoredTensor, unclaimed: dict[Tensor, Op]) -> Tensor:
         """The result with the file's name and quantisation. Its shape is inferred, as LiteRT infers it."""
         declared = dtype_of(stored)
-        if result.dtype != (FLOAT if declared.kind == "f" else declared):
+        if result.dtype != held_dtype(declared):
             raise ModelError(f"it gives {result.dtype}, but the file says that its output is {declared}")
-        if declared.kind == "f" and declared != FLOAT and not result.is_constant:
-            self.builder.note(f"Tensors of type {declared} are computed as float32.")
         maker, quant = unclaimed.pop(result, None), quant_of(stored)
-        if maker is None or (isinstance(maker, ops.Quantize) and result.quant != quant):
+        if narrowing := _narrowing(stored):
+            result = self.builder.add(narrowing, result)
+        elif maker is None or (isinstance(maker, ops.Quantize) and result.quant != quant):
             result = self.builder.add(ops.Reshape(result.shape), result)
         result.name, result.quant = stored.name, quant
         if result.quant and result.quant.axis is not None and result.shape != stored.shape:
@@ -95,12 +110,13 @@ class Walker:
         if stored.data is None and 0 not in stored.shape and not stored.sparsity:
             raise ModelError(f'tensor "{stored.name}" has no stored values, and no earlier node makes it.')
         if stored not in self._constants:
-            constant = self.builder.constant(values_of(stored), quant=quant_of(stored), name=stored.name)
+            data = values_of(stored)
+            constant = self.builder.constant(data, data.dtype, quant=quant_of(stored), name=stored.name)
             self._constants[stored] = constant
         return self._constants[stored]
 
     def _inline(self, index: int, arguments: Sequence[Tensor]) -> list[Tensor]:
-        if not 0 < index < len(self.model.subgraphs):
+        if index == self.model.entry or not 0 <= index < len(self.model.subgraphs):
             raise ModelError(f"it cannot call subgraph {index}")
         subgraph = self.model.subgraphs[index]
         if len(arguments) != len(subgraph.inputs):

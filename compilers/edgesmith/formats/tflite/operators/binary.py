@@ -16,7 +16,7 @@ from edgesmith.formats.tflite.arithmetic import (
 )
 from edgesmith.formats.tflite.call import Call, handles, is_quantised, one_scale
 from edgesmith.ir import Requant, Rounding, Tensor, ops
-from edgesmith.ir.tensor import FLOAT, INT16, INT32
+from edgesmith.ir.tensor import INT16, INT32
 
 # These work on stored values.
 _PLAIN: dict[str, ops.BinaryFunction] = {
@@ -99,7 +99,7 @@ def divide(call: Call) -> Tensor:
 @handles("FLOOR_DIV", "FLOOR_MOD")
 def floored(call: Call) -> Tensor:
     builder, a, b = call.builder, call.input(0), call.input(1)
-    if call.kind == "FLOOR_DIV" and a.dtype == FLOAT:
+    if call.kind == "FLOOR_DIV" and a.is_float:
         return builder.unary("floor", builder.binary("div", a, b))
     rest = builder.binary("rem", a, b)
     # Truncation went the wrong way where the remainder and the divisor have opposite signs.

@@ -8,7 +8,7 @@ from edgesmith.formats.tflite.arithmetic import output_requant, through_float
 from edgesmith.formats.tflite.call import Call, handles, is_quantised, one_scale
 from edgesmith.ir import Requant, Tensor, ops
 from edgesmith.ir.builder import axis_of
-from edgesmith.ir.tensor import FLOAT, INT32, INT64
+from edgesmith.ir.tensor import INT32, INT64
 
 _KINDS: dict[str, ops.ReduceKind] = {
     "MEAN": "mean",
@@ -32,7 +32,7 @@ def reduce(call: Call) -> Tensor:
         y = builder.add(op, x, quant=call.quant)
     elif is_quantised(x) and kind == "prod":
         y = through_float(call, lambda real: builder.reduce(kind, real.input(0), axes))
-    elif kind == "mean" and x.dtype != FLOAT:
+    elif kind == "mean" and not x.is_float:
         total = builder.reduce("sum", builder.cast(x, INT64), axes)
         y = builder.cast(builder.binary("div", total, count), x.dtype)
     else:

@@ -19,6 +19,7 @@ from edgesmith.formats.tflite.arithmetic import (
 from edgesmith.formats.tflite.call import Call, handles, is_quantised, one_scale
 from edgesmith.formats.tflite.storage import quant_of
 from edgesmith.ir import Quant, Rounding, Tensor, ops
+from edgesmith.ir.ops.elementwise import NARROW_FLOATS
 from edgesmith.ir.tensor import FLOAT, INT16
 
 _DIRECT: dict[str, ops.UnaryFunction] = {
@@ -70,7 +71,7 @@ def _unquantised(call: Call) -> Tensor:
     x = call.input(0)
     if call.kind in _DIRECT:
         return call.builder.unary(_DIRECT[call.kind], x)
-    if x.dtype != FLOAT and call.kind != "SQUARE":
+    if not x.is_float and call.kind != "SQUARE":
         raise ModelError(f"it cannot take {x}, which has no scale")
     return _COMPOSED[call.kind](call, x)
 
@@ -87,7 +88,8 @@ def relu(call: Call) -> Tensor:
 
 @handles("CAST")
 def cast(call: Call) -> Tensor:
-    return call.builder.cast(call.input(0), call.dtype)
+    narrow = NARROW_FLOATS.get(call.output.type.lower())
+    return compose.cast(call.builder, call.input(0), call.dtype if narrow is None else narrow)
 
 
 @handles("QUANTIZE")
