@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from edgesmith.errors import OptionError
+from edgesmith.options import DataOptions
 from edgesmith.report.tta import SweepReport
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import (
@@ -35,6 +36,7 @@ def _varied(texts: list[str]) -> dict[str, list[str]]:
     return varied
 
 
+@flags.with_data_flags
 def explore(
     model: ModelPath,
     vary: Annotated[
@@ -55,6 +57,8 @@ def explore(
     float32: Float32 = False,
     quantize: flags.Quantize = None,
     calibration: flags.Calibration = None,
+    *,
+    data_options: DataOptions,
     as_json: Json = False,
 ) -> None:
     """Simulate a model on many TTA machines, and show the Pareto front of cycles, lanes and memory."""
@@ -66,6 +70,7 @@ def explore(
         model,
         SweepRequest.parse({"vary": _varied(vary)} if vary else {}),
         calibration=calibration,
+        data_options=data_options,
         hardware=hardware_option(hardware),
         quantize=quantize and quantize.lower(),
         **import_options(dim, shape, outputs, state, signature, float32),

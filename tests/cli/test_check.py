@@ -5,7 +5,7 @@ import httpx
 import numpy as np
 import pytest
 
-from tests.support.server import TOKEN, running_server
+from tests.support.server import TOKEN
 from tests.support.service import save_small_model
 
 BUDGET = """
@@ -65,22 +65,50 @@ def test_a_build_that_does_not_fit_is_a_miss_but_a_damaged_model_is_bad_input(cl
     assert "small.onnx" in cli(*check, status=2)
 
 
-def test_a_server_gives_the_same_figures_and_keeps_a_named_baseline(cli, project, monkeypatch):
-    check = ["check", project / "small.onnx", "--budget", project / "budget.toml", "--json"]
-    here = cli(*check, status=1)
-    with running_server(project / "server") as server:
-        check += ["--server", server.url]
-        monkeypatch.setenv("EDGESMITH_TOKEN", "wrong")
-        assert "401" in cli(*check, status=2)["error"]
-        monkeypatch.setenv("EDGESMITH_TOKEN", TOKEN)
-        assert cli(*check, "--baseline", "v1", "--label", "v1", status=1)["findings"] == here["findings"]
-        # Another model under the same label is not this one's baseline.
-        other = save_small_model(project / "other.onnx", (50, 4))
-        (project / "other.toml").write_text('[cpu]\nram = "1M"')
-        cli("check", other, "--budget", project / "other.toml", "--server", server.url, "--label", "v1")
-        verdict = cli(*check, "--baseline", "v1")
-        (ram,) = (finding for finding in verdict["findings"] if finding["check"] == "ram regression")
-        assert verdict["passed"] and ram["limit"] == ram["value"]
+def test_only_a_passing_check_moves_a_baseline_file(cli, project):
+    budget, baseline = project / "budget.toml", project / "baseline.json"
+    check = ["check", project / "small.onnx", "--budget", budget, "--save-baseline", baseline, "--json"]
+    budget.write_text("[cpu]\nram = 1")
+    cli(*check, status=1)
+    assert not baseline.exists()
+    budget.write_text("[cpu]\nregression = { ram = 0 }")
+    assert cli(*check, status=1)["notes"][0].startswith("Seeded")
+    seeded = baseline.read_text()
+    save_small_model(project / "small.onnx", (50, 4))
+    for more in ([], ["--baseline", baseline]):
+        assert cli(*check, *more, status=1)["baseline"] == f"small.onnx, {baseline}"
+        assert baseline.read_text() == seeded
+    budget.write_text('[cpu]\nregression = { ram = "9000%" }')
+    assert cli(*check)["notes"][0].startswith("Moved") and baseline.read_text() != seeded
+
+
+def test_a_baseline_file_serves_only_its_own_model(cli, project):
+    budget, baseline = project / "budget.toml", project / "baseline.json"
+    budget.write_text("[cpu]\nregression = { ram = 0 }")
+    large = save_small_model(project / "large.onnx", (50, 4))
+    cli("check", large, "--budget", budget, "--save-baseline", baseline, status=1)
+    check = ["check", project / "small.onnx", "--budget", budget]
+    assert "another model: large.onnx" in cli(*check, "--baseline", baseline, status=1)
+    assert "baseline of large.onnx" in cli(*check, "--save-baseline", baseline, status=2)
+    cli(*check, "--baseline", baseline, "--model-name", "large.onnx")
+    unnamed = {"format_version": 1, "builds": json.loads(baseline.read_text())["builds"]}
+    baseline.write_text(json.dumps(unnamed))
+    assert "a model that it does not name" in cli(*check, "--baseline", baseline)
+
+
+def test_a_budget_takes_import_options(cli, project):
+    (project / "budget.toml").write_text('[cpu]\nram = "1K"\noptions = { float32 = true }')
+    cli("check", project / "small.onnx", "--budget", project / "budget.toml")
+
+
+@pytest.mark.parametrize(
+    ("status", "exit_status", "cause"), [(413, 2, "too large for a proxy"), (403, 3, "a proxy in front")]
+)
+def test_a_proxys_refusal_is_named(cli, project, monkeypatch, status, exit_status, cause):
+    monkeypatch.setenv("EDGESMITH_TOKEN", TOKEN)
+    monkeypatch.setattr(httpx.Client, "request", lambda *_, **__: httpx.Response(status, html="<h1>No</h1>"))
+    check = ["check", project / "small.onnx", "--budget", project / "budget.toml"]
+    assert cause in cli(*check, "--server", "http://mock.invalid", status=exit_status)
 
 
 @pytest.mark.parametrize(("status", "body"), [(200, {}), (200, []), (404, {"detail": "No"}), (429, {})])

@@ -129,6 +129,6 @@ def _require_own_folder(folder: Path, new: Path) -> None:
     for entry in sorted(folder.iterdir()):
         if entry.name not in ours and not is_litter(entry.name):
             raise OptionError(
-                f'Nothing was written: {folder.absolute()} already holds "{entry.name}", which is no part of a model that '
-                "Edgesmith wrote. Choose another output, or add --force to write the model's files beside it."
+                f'Nothing was written: {folder.absolute()} already holds "{entry.name}", which is no part of '
+                "a model that Edgesmith wrote. Choose another output, or add --force to write the model beside it."
             )

@@ -103,3 +103,15 @@ def test_names_stay_text_in_the_summaries():
         f"<p>{MarkdownIt().enable('table').render(summaries.markdown(verdict))}</p>"
     )
     assert [row[0].text for row in page.find("table/tbody")] == [name, name]
+
+
+@pytest.mark.parametrize("check", ["ram", "flash"])
+def test_a_baseline_without_the_accelerators_share_holds_the_hosts(check):
+    host = getattr(NOW, f"{check}_bytes")
+
+    def passes(size, before):
+        now = NOW.model_copy(update={f"{check}_bytes": size + 700, f"device_{check}_bytes": 700})
+        return finding({"regression": {check: 0}}, now, before).passed
+
+    assert passes(host, NOW) and not passes(host + 1, NOW)
+    assert not passes(host, NOW.model_copy(update={f"device_{check}_bytes": 0}))
