@@ -1,43 +1,82 @@
-"""A build and a run as one row of figures. Only their summaries are read."""
+"""A build as one row of figures, and the one choice of the runs that give them. Only summaries are read."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import get_args
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from edgesmith.report.record import Basis
 from edgesmith_backend.schemas.studio import Figures
-from edgesmith_backend.tables import Build, Run, Status
+from edgesmith_backend.tables import UNFINISHED, Build, Model, Run, Status
+
+_BEST_FIRST = get_args(Basis)
 
 
-def figures(build: Build, run: Run | None) -> Figures:
-    built, ran = build.summary or {}, (run.summary if run else None) or {}
-    current = run if run and build.status == Status.succeeded else build
+@dataclass(frozen=True)
+class LeadingRuns:
+    """The runs that stand for a build in every page, comparison and export."""
+
+    time: Run | None
+    accuracy: Run | None
+    newest: Run | None
+
+    @classmethod
+    def among(cls, runs: Iterable[Run]) -> "LeadingRuns":
+        # Of equals, min and max give the first.
+        newest_first = sorted(runs, key=lambda run: run.created_at, reverse=True)
+        good = [run for run in newest_first if run.status == Status.succeeded]
+        return cls(
+            time=min(good, key=_time_rank, default=None),
+            accuracy=max(filter(has_accuracy, good), key=lambda run: run.picked, default=None),
+            newest=next(iter(newest_first), None),
+        )
+
+
+def _time_rank(run: Run) -> tuple[int, bool]:
+    """The best basis first. Of two clocks, that of the user's own board goes before the server's."""
+    return _BEST_FIRST.index((run.summary or {})["basis"]), not run.imported
+
+
+def has_accuracy(run: Run) -> bool:
+    return (run.summary or {}).get("accuracy") is not None
+
+
+def leading_runs(session: Session, builds: Sequence[Build]) -> dict[str, LeadingRuns]:
+    """By the build's id."""
+    runs: dict[str, list[Run]] = defaultdict(list)
+    for run in session.scalars(select(Run).where(Run.build_id.in_([build.id for build in builds]))):
+        runs[run.build_id].append(run)
+    return {build.id: LeadingRuns.among(runs[build.id]) for build in builds}
+
+
+def figures(model: Model, build: Build, runs: LeadingRuns, awaited: Run | None = None) -> Figures:
+    """Until `awaited` has ended, the row has its status, whatever other runs there are."""
+    run = awaited if awaited and awaited.status in UNFINISHED else runs.time or runs.newest
+    job = run if run and build.status == Status.succeeded else build
+    built, timed = build.summary or {}, (runs.time.summary if runs.time else None) or {}
+    scored = (runs.accuracy or build).summary or {}
+    data = runs.accuracy.dataset_name if runs.accuracy else build.validation_name or build.calibration_name
     asked = build.options.get("hardware")
     return Figures.model_validate(
         {
-            **{name: getattr(current, name) for name in ("status", "stage", "error", "error_details")},
-            **{name: ran.get(name) for name in ("latency_ms", "basis")},
+            **{name: getattr(job, name) for name in ("status", "stage", "error", "error_details")},
+            **{name: timed.get(name) for name in ("latency_ms", "basis")},
+            **{name: built.get(name) for name in ("ram_bytes", "flash_bytes", "offloaded")},
             "build_id": build.id,
             "run_id": run.id if run else None,
             "target": build.target,
             "hardware": built.get("hardware") or (asked if isinstance(asked, str) else None),
             "label": build.label,
             "quantize": build.options.get("quantize"),
-            "counters": ran.get("counters", {}),
-            "ram_bytes": built.get("arena_bytes"),
-            "flash_bytes": built.get("flash_bytes"),
-            "accuracy": built.get("accuracy") if ran.get("accuracy") is None else ran["accuracy"],
-            "offloaded": built.get("offloaded"),
-            "limit": ran.get("limit") or built.get("limit"),
+            "import_options": build.import_options,
+            "current": build.matches(model),
+            "counters": timed.get("counters", {}),
+            "accuracy": scored.get("accuracy"),
+            "accuracy_run_id": runs.accuracy.id if runs.accuracy else None,
+            "accuracy_data": None if scored.get("accuracy") is None else data,
+            "limit": timed.get("limit") or built.get("limit"),
         }
     )
-
-
-def leading_runs(session: Session, builds: Sequence[Build]) -> dict[str, Run]:
-    """By build: its newest good run with an accuracy, or else its newest good one, or else its newest."""
-    runs = session.scalars(select(Run).where(Run.build_id.in_([build.id for build in builds])))
-
-    def merit(run: Run) -> tuple[object, ...]:
-        return run.status == Status.succeeded, (run.summary or {}).get("accuracy") is not None, run.created_at
-
-    return {run.build_id: run for run in sorted(runs, key=merit)}

@@ -12,8 +12,11 @@ from edgesmith_backend.tables import Dataset, Model
 
 Kind = TypeVar("Kind", bound=Options)
 
-# Leaving one of these out is a statement too: that the values are already as the model takes them.
-_CHANGE_VALUES = ("mean", "scale", "layout", "bgr")
+# These describe one file, and not the model's input.
+CSV_DIALECT = ("header", "separator", "decimal")
+# Leaving one of these out is a statement too: that the values are already as the model takes them, or
+# that the file shows how it is to be read.
+_CHANGE_VALUES = ("mean", "scale", "layout", "bgr", "class_order", *CSV_DIALECT)
 
 
 def stored(options: Options) -> dict[str, Any]:
@@ -39,6 +42,8 @@ def over_model(model: Model, options: ImportOptions) -> dict[str, Any]:
     for option, value in model.options.items():
         if isinstance(value, dict):
             merged[option] = value | asked.get(option, {})
+        elif not isinstance(value, list) and option in options.model_fields_set and option not in asked:
+            del merged[option]  # the request states the default, such as "float32": false
     return merged
 
 

@@ -5,6 +5,7 @@ from edgesmith.errors import EdgesmithError
 from edgesmith.exploration import explore
 from edgesmith.options import CompileOptions, ImportOptions
 from edgesmith.passes import CANONICAL, run_passes
+from edgesmith.report.graph import graph_info
 from edgesmith.targets.survey import survey
 from edgesmith.targets.tta.sweep import SweepRequest
 from edgesmith_workers.orders import JobFolder, Result, SupportOrder, SweepOrder
@@ -23,7 +24,8 @@ def support(order: SupportOrder, folder: JobFolder) -> Result:
             answers.append(survey(graph, target, options).model_dump(mode="json"))
         except EdgesmithError as error:
             faults.append({"target": target, "error": str(error)})
-    return Result(report={"targets": answers, "faults": faults})
+    described = graph_info(graph).model_dump(mode="json")
+    return Result(report={"graph": described, "targets": answers, "faults": faults})
 
 
 def sweep(order: SweepOrder, folder: JobFolder) -> Result:

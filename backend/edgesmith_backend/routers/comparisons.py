@@ -1,16 +1,19 @@
 """Comparisons: one call that builds and runs a model on many targets."""
 
+import json
+from collections.abc import Sequence
 from pathlib import PurePath
 
 from fastapi import Response
 from sqlalchemy import delete
+from sqlalchemy.orm import Session
 
 from edgesmith.errors import OptionError
 from edgesmith.options import CompileOptions
 from edgesmith.report.export import Document, Table
 from edgesmith.targets import get_target, target_names
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.figures import figures
+from edgesmith_backend.figures import figures, leading_runs
 from edgesmith_backend.jobs import first_stage
 from edgesmith_backend.routers.builds import new_build
 from edgesmith_backend.routers.common import CallerDep, PagingDep, ServicesDep, SessionDep, Text, equal, find
@@ -39,6 +42,8 @@ COLUMNS = {
     "offloaded": "Offloaded",
     "limit": "What limits it",
     "error": "Error",
+    "accuracy_data": "Accuracy on",
+    "import_options": "Import options",
 }
 
 router = guarded_router("comparisons")
@@ -53,16 +58,25 @@ def candidates_of(body: Candidates, options: CompileOptions) -> list[Candidate]:
     return candidates
 
 
-def _item(comparison: Comparison) -> ComparisonItem:
-    rows = [figures(entry.build, entry.run) for entry in comparison.entries]
-    return ComparisonItem(
-        id=comparison.id,
-        project_id=comparison.project_id,
-        model_id=comparison.model_id,
-        created_at=comparison.created_at,
-        finished=all(row.status not in UNFINISHED for row in rows),
-        rows=rows,
-    )
+def _items(session: Session, comparisons: Sequence[Comparison]) -> list[ComparisonItem]:
+    runs = leading_runs(session, [entry.build for each in comparisons for entry in each.entries])
+
+    def item(comparison: Comparison) -> ComparisonItem:
+        rows = [
+            figures(comparison.model, entry.build, runs[entry.build_id], entry.run)
+            for entry in comparison.entries
+        ]
+        return ComparisonItem(
+            id=comparison.id,
+            project_id=comparison.project_id,
+            model_id=comparison.model_id,
+            created_at=comparison.created_at,
+            finished=all(row.status not in UNFINISHED for row in rows),
+            current=all(row.current for row in rows),
+            rows=rows,
+        )
+
+    return list(map(item, comparisons))
 
 
 @router.post("/models/{model_id}/comparisons", status_code=201)
@@ -86,7 +100,7 @@ def create_comparison(
         run = new_run(session, build, data)
         build.stage, run.stage = first_stage(build.needs), first_stage(run.needs)
         comparison.entries.append(ComparisonEntry(position=position, build=build, run=run))
-    return _item(maker.store(comparison, body))
+    return _items(session, [maker.store(comparison, body)])[0]
 
 
 @router.get("/comparisons")
@@ -95,19 +109,22 @@ def list_comparisons(
 ) -> ComparisonPage:
     named = equal((Comparison.model_id, model_id), (Comparison.project_id, project_id))
     page = paging.of(Comparison, caller.sees(Comparison.project_id), *named)
-    return ComparisonPage.model_validate(page | {"items": list(map(_item, page["items"]))})
+    return ComparisonPage.model_validate(page | {"items": _items(paging.session, page["items"])})
 
 
 @router.get("/comparisons/{comparison_id}")
 def get_comparison(session: SessionDep, comparison_id: str) -> ComparisonItem:
-    return _item(find(session, Comparison, comparison_id))
+    return _items(session, [find(session, Comparison, comparison_id)])[0]
 
 
 @router.get("/comparisons/{comparison_id}/export", response_class=Response, responses=EXPORT_RESPONSE)
 def export_comparison(session: SessionDep, comparison_id: str, format: ExportFormat) -> Response:
     comparison = get_comparison(session, comparison_id)
     model = find(session, Model, comparison.model_id)
-    rows = [list(map(row.model_dump(mode="json").get, COLUMNS)) for row in comparison.rows]
+    rows = []
+    for row in comparison.rows:
+        pins = json.dumps(row.import_options, ensure_ascii=False) if row.import_options else None
+        rows.append(list(map((row.model_dump(mode="json") | {"import_options": pins}).get, COLUMNS)))
     document = Document(
         f"{model.title}, version {model.version}, on each target",
         Table("Targets", list(COLUMNS.values()), rows),

@@ -1,5 +1,6 @@
 """Uploaded models and their versions. A model's job is its inspection."""
 
+import json
 from typing import Annotated, BinaryIO
 
 from fastapi import Depends, Form, HTTPException, Response, UploadFile
@@ -153,19 +154,29 @@ def get_model_history(session: SessionDep, model_id: str) -> list[VersionFigures
     good = select(Build).where(
         Build.model_id.in_([model.id for model in versions]), Build.status == Status.succeeded
     )
+    models = {model.id: model for model in versions}
     newest: dict[tuple[str, ...], Build] = {}
     for build in session.scalars(good.order_by(Build.created_at.desc()).limit(HISTORY_BUILDS)):
-        hardware = (build.summary or {}).get("hardware", "")
-        newest.setdefault((build.model_id, build.target, hardware, build.options.get("quantize", "")), build)
+        if not _is_superseded(build, models[build.model_id]):
+            hardware = (build.summary or {}).get("hardware", "")
+            pins = json.dumps(build.import_options, sort_keys=True)
+            kind = build.model_id, build.target, hardware, build.options.get("quantize", ""), pins
+            newest.setdefault(kind, build)
     builds = [newest[key] for key in sorted(newest)]
     runs = leading_runs(session, builds)
     return [
         VersionFigures(
             model=ModelItem.model_validate(model),
-            figures=[figures(build, runs.get(build.id)) for build in builds if build.model_id == model.id],
+            figures=[figures(model, build, runs[build.id]) for build in builds if build.model_id == model.id],
         )
         for model in reversed(versions)
     ]
+
+
+def _is_superseded(build: Build, model: Model) -> bool:
+    """The model has been imported with other options since. A later build that differs has pins of its own."""
+    is_earlier = model.started_at is None or (build.started_at or build.created_at) < model.started_at
+    return is_earlier and not build.matches(model)
 
 
 @router.post("/models/{model_id}/inspect")

@@ -8,16 +8,16 @@ from fastapi import Request, Response
 from pydantic_core import to_jsonable_python
 from sqlalchemy.orm import Session
 
-from edgesmith.report.difference import Difference, Result, difference
+from edgesmith.report.difference import Difference, LabelledData, Result, difference
 from edgesmith.report.export import Document, build_document, difference_document
 from edgesmith.report.models import Report, RunReport
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.commands import cli_command, curl_command
-from edgesmith_backend.figures import figures, leading_runs
+from edgesmith_backend.figures import LeadingRuns, figures, leading_runs
 from edgesmith_backend.routers.bundles import build_stem
 from edgesmith_backend.routers.common import JSON, SessionDep, file_response, find, require_success
 from edgesmith_backend.schemas.studio import Commands, Figures
-from edgesmith_backend.tables import Build, Model, Run
+from edgesmith_backend.tables import Build, Dataset, Model
 
 ExportFormat = Literal["csv", "json", "html"]
 MEDIA_TYPES = {"csv": "text/csv", "json": JSON, "html": "text/html"}
@@ -35,23 +35,28 @@ def exported(format: ExportFormat, stem: str, document: Document, data: object) 
     return Response(content, media_type=MEDIA_TYPES[format], headers={"Content-Disposition": disposition})
 
 
-def _leading_run(session: Session, build: Build) -> Run | None:
-    return leading_runs(session, [build]).get(build.id)
+def _figures(session: Session, build: Build) -> tuple[Figures, LeadingRuns]:
+    runs = leading_runs(session, [build])[build.id]
+    return figures(find(session, Model, build.model_id), build, runs), runs
 
 
-def _result(session: Session, build_id: str) -> tuple[Build, Run | None, Result]:
-    build = find(session, Build, build_id, with_report=True)
+def _result(session: Session, build: Build, row: Figures, runs: LeadingRuns) -> Result:
     require_success(build)
-    run = _leading_run(session, build)
-    timing = RunReport.model_validate(run.report) if run and run.report else None
-    return build, run, Result(Report.model_validate(build.report), timing, figures(build, run).accuracy)
+    validated_on = build.validation_id if build.validation_name else build.calibration_id
+    data_id = runs.accuracy.dataset_id if runs.accuracy else validated_on
+    dataset = session.get(Dataset, data_id) if data_id else None
+    return Result(
+        Report.model_validate(build.report),
+        RunReport.model_validate(runs.time.report) if runs.time else None,
+        row.accuracy,
+        LabelledData(row.accuracy_data, dataset.sha256 if dataset else None) if row.accuracy_data else None,
+    )
 
 
 @router.get("/builds/{build_id}/figures")
 def get_build_figures(session: SessionDep, build_id: str) -> Figures:
-    """With its leading run: the newest good one with an accuracy, or else the newest good one."""
-    build = find(session, Build, build_id)
-    return figures(build, _leading_run(session, build))
+    """With its leading runs: one for time and one for accuracy."""
+    return _figures(session, find(session, Build, build_id))[0]
 
 
 @router.get("/builds/{build_id}/commands")
@@ -64,16 +69,24 @@ def get_build_commands(request: Request, session: SessionDep, build_id: str) -> 
 
 @router.get("/builds/{build_id}/export", response_class=Response, responses=EXPORT_RESPONSE)
 def export_build(session: SessionDep, build_id: str, format: ExportFormat) -> Response:
-    """The build with its leading run. The CSV file has a row for each step."""
-    build, run, result = _result(session, build_id)
-    data = {"figures": figures(build, run), "build": build.report, "run": run.report if run else None}
-    return exported(format, build_stem(session, build), build_document(result), data)
+    """The build with its leading runs. The CSV file has a row for each step, launch and transfer."""
+    build = find(session, Build, build_id, with_report=True)
+    row, runs = _figures(session, build)
+    document = build_document(_result(session, build, row, runs))
+    data = {
+        "figures": row,
+        "build": build.report,
+        "run": runs.time.report if runs.time else None,
+        "accuracy_run": runs.accuracy.report if runs.accuracy else None,
+    }
+    return exported(format, build_stem(session, build), document, data)
 
 
 @router.get("/builds/{build_id}/difference/{other_build_id}")
 def get_difference(session: SessionDep, build_id: str, other_build_id: str) -> Difference:
-    """From this build, "before", to the other, "after", each with its leading run."""
-    return difference(_result(session, build_id)[2], _result(session, other_build_id)[2])
+    """From this build, "before", to the other, "after", each with its leading runs."""
+    builds = [find(session, Build, each, with_report=True) for each in (build_id, other_build_id)]
+    return difference(*(_result(session, build, *_figures(session, build)) for build in builds))
 
 
 @router.get(

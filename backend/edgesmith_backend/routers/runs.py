@@ -2,11 +2,12 @@
 
 from fastapi import HTTPException, Response, UploadFile
 from fastapi.responses import FileResponse
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from edgesmith.errors import OptionError
 from edgesmith_backend.access.guard import guarded_router
+from edgesmith_backend.figures import has_accuracy
 from edgesmith_backend.options import over_datasets, stored
 from edgesmith_backend.removal import remove_jobs
 from edgesmith_backend.routers.common import (
@@ -21,7 +22,8 @@ from edgesmith_backend.routers.common import (
 )
 from edgesmith_backend.routers.making import MakerDep
 from edgesmith_backend.schemas.resources import RunDetail, RunItem, RunPage, RunRequest
-from edgesmith_backend.tables import GENERAL, Build, Model, Run
+from edgesmith_backend.schemas.studio import RunChange
+from edgesmith_backend.tables import GENERAL, Build, Model, Run, now
 
 MAX_LOG_BYTES = 16 << 20
 
@@ -90,6 +92,22 @@ def list_runs(listing: ListingDep, build_id: Text = None, model_id: Text = None)
 @router.get("/runs/{run_id}")
 def get_run(session: SessionDep, run_id: str) -> RunDetail:
     return RunDetail.model_validate(find(session, Run, run_id, with_report=True))
+
+
+@router.patch("/runs/{run_id}")
+def change_run(session: SessionDep, run_id: str, body: RunChange) -> RunItem:
+    """Picks the run that gives its build's accuracy in every page, comparison and export."""
+    run = find(session, Run, run_id)
+    if not body.picked:
+        run.picked = False
+    elif has_accuracy(run):
+        siblings = update(Run).where(Run.build_id == run.build_id)
+        session.connection().execute(siblings.values(picked=Run.id == run.id))
+    else:
+        raise HTTPException(409, "This run has no accuracy. Pick one that has succeeded on labelled data.")
+    run.changed_at = now()
+    session.commit()
+    return RunItem.model_validate(find(session, Run, run_id))
 
 
 @router.get("/runs/{run_id}/inputs", response_class=FileResponse, responses=ZIP_RESPONSE)

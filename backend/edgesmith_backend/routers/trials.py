@@ -7,7 +7,7 @@ from fastapi import Form, UploadFile
 from edgesmith.options import DataOptions
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.names import safe_name
-from edgesmith_backend.options import from_form, stored
+from edgesmith_backend.options import CSV_DIALECT, from_form, stored
 from edgesmith_backend.routers.common import ListingDep, ServicesDep, SessionDep, Text, find
 from edgesmith_backend.routers.making import MakerDep
 from edgesmith_backend.schemas.resources import TrialDetail, TrialItem, TrialPage
@@ -28,7 +28,9 @@ def create_trial(
     """Takes an image, or the first sample of any kind of data set."""
     build = find(session, Build, build_id)
     asked = from_form(DataOptions, options).model_dump(mode="json", exclude_unset=True)
-    merged = stored(DataOptions.parse(build.options.get("data_options", {}) | asked))
+    built_with = build.options.get("data_options", {})
+    inherited = {name: value for name, value in built_with.items() if name not in CSV_DIALECT}
+    merged = stored(DataOptions.parse(inherited | asked))
     blob, name = services.blobs.put(file.file), safe_name(file.filename, "sample")
     trial = Trial(
         project_id=build.project_id,

@@ -174,6 +174,7 @@ class RunItem(JobItem):
     data_options: dict[str, Any]
     repeat: int | None
     imported: bool = Field(description="It was read from a board's log, and has no arrays.")
+    picked: bool = Field(description="A user chose it to give its build's accuracy.")
     summary: RunSummary | None
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from edgesmith.formats.nnl.checking import SourceError
 from edgesmith.options import CompileOptions, ImportOptions
-from edgesmith.report.models import Basis, ModelReport
+from edgesmith.report.models import Basis, GraphInfo, ModelReport
 from edgesmith.report.placement import SupportReport
 from edgesmith.report.tta import SweepReport, TtaMachine
 from edgesmith.targets.tta.sweep import SweepRequest
@@ -39,14 +39,19 @@ class ComparisonRequest(Candidates, Compilation):
 
 
 class Figures(Reply):
-    """A build with one of its runs. Sizes, shares and accuracy are counted; the latency has its own basis."""
+    """A build with its leading runs. Sizes, shares and accuracy are counted; the latency has its own basis."""
 
     build_id: str
-    run_id: str | None
+    run_id: str | None = Field(
+        description="The run that gives the time: of the good ones, the newest with the best basis, a board's "
+        "log first. Without a good one, the newest. In a comparison, its own run until that has ended."
+    )
     target: str
     hardware: str | None
     label: str | None
     quantize: str | None
+    import_options: dict[str, Any] = Field(description="Those that it was built with.")
+    current: bool = Field(description="Whether its import options are those that its model has now.")
     status: Status = Field(
         description="The build's until that has succeeded; then the run's, if there is one."
     )
@@ -58,9 +63,15 @@ class Figures(Reply):
     counters: dict[str, int]
     ram_bytes: int | None
     flash_bytes: int | None
-    accuracy: float | None = Field(description="Top-1 of the run, or else on the build's validation data.")
+    accuracy: float | None = Field(description="Top-1 of a run, or else on the build's validation data.")
+    accuracy_run_id: str | None = Field(description="The picked run, or else the newest with an accuracy.")
+    accuracy_data: str | None = Field(description="The name of the data on which accuracy was counted.")
     offloaded: float | None = Field(description="The share of MACs off the CPU. Null on cpu.")
     limit: str | None = Field(description="What limits it, in a sentence.")
+
+
+class RunChange(Request):
+    picked: bool = Field(description="Whether it gives its build's accuracy, in place of the newest run.")
 
 
 class ComparisonItem(Reply):
@@ -69,6 +80,7 @@ class ComparisonItem(Reply):
     model_id: str
     created_at: datetime
     finished: bool
+    current: bool = Field(description="Whether its builds have the import options that the model has now.")
     rows: list[Figures] = Field(description="In the order of the candidates.")
 
 
@@ -78,13 +90,16 @@ class ComparisonPage(Page[ComparisonItem]):
 
 class VersionFigures(Reply):
     model: ModelItem
-    figures: list[Figures] = Field(description="The newest good build for each target, hardware and type.")
+    figures: list[Figures] = Field(
+        description="The newest good build for each target, hardware, type and set of import options."
+    )
 
 
 class StudyItem(JobItem):
     model_id: str
     request: dict[str, Any]
     options: dict[str, Any] = Field(description="The options asked for, over those of the model.")
+    current: bool = Field(description="Whether its import options are those that the model has now.")
 
 
 class StudyPage(Page[StudyItem]):
@@ -101,7 +116,10 @@ class SupportFault(Reply):
 
 
 class SupportTable(Reply):
-    targets: list[SupportReport] = Field(description="Their nodes are those of the model's report.")
+    graph: GraphInfo | None = Field(
+        default=None, description="The graph that was asked about. If null, that of the model's report."
+    )
+    targets: list[SupportReport]
     faults: list[SupportFault] = Field(description="The candidates that could not be asked.")
 
 

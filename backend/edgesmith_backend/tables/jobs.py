@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from sqlalchemy import BigInteger, Column, Enum, ForeignKey, Index, Integer, String, Table, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from edgesmith.options import ImportOptions
 from edgesmith_backend.tables.base import DIGEST, ID, Base, Entity, now
 
 
@@ -116,6 +117,20 @@ class Model(Upload, Job):
     graphs_blob: Mapped[str | None] = mapped_column(DIGEST)
 
 
+class FromModel:
+    """A job that imports a model itself, with the options that it was given when it was made."""
+
+    options: Mapped[dict[str, Any]]
+
+    @property
+    def import_options(self) -> dict[str, Any]:
+        return {name: value for name, value in self.options.items() if name in ImportOptions.model_fields}
+
+    def matches(self, model: Model) -> bool:
+        """False if it is of other shapes or outputs than the model now has."""
+        return self.import_options == model.options
+
+
 class Conversion(Job):
     __tablename__ = "conversions"
     __mapper_args__: ClassVar = {"polymorphic_identity": "conversion"}  # type: ignore[misc]
@@ -136,14 +151,13 @@ class Dataset(Upload, Job):
     id: Mapped[str] = _job_id()
 
 
-class Build(Job):
+class Build(FromModel, Job):
     __tablename__ = "builds"
     noun = "build"
 
     id: Mapped[str] = _job_id()
     model_id: Mapped[str] = mapped_column(ForeignKey("models.id"), index=True)
     target: Mapped[str]
-    options: Mapped[dict[str, Any]]
     calibration_id: Mapped[str | None] = _dataset_id()
     validation_id: Mapped[str | None] = _dataset_id()
     calibration_name: Mapped[str | None]
@@ -174,6 +188,8 @@ class Run(Job):
     inputs_blob: Mapped[str | None] = mapped_column(DIGEST)
     outputs_blob: Mapped[str | None] = mapped_column(DIGEST)
     log_blob: Mapped[str | None] = mapped_column(DIGEST)
+    # A user chose it to give its build's accuracy. At most one run of a build is.
+    picked: Mapped[bool] = mapped_column(default=False)
 
     @property
     def imported(self) -> bool:
@@ -191,7 +207,7 @@ class Trial(Upload, Job):
     build_id: Mapped[str] = mapped_column(ForeignKey("builds.id"), index=True)
 
 
-class Study(Job):
+class Study(FromModel, Job):
     """A question about a model whose whole answer is a report."""
 
     __tablename__ = "studies"
@@ -199,9 +215,13 @@ class Study(Job):
 
     id: Mapped[str] = _job_id()
     model_id: Mapped[str] = mapped_column(ForeignKey("models.id"), index=True)
+    model: Mapped[Model] = relationship(foreign_keys=[model_id])
     request: Mapped[dict[str, Any]]
-    options: Mapped[dict[str, Any]]
     fingerprint: Mapped[str | None] = mapped_column(DIGEST)
+
+    @property
+    def current(self) -> bool:
+        return self.matches(self.model)
 
 
 class Support(Study):
@@ -222,6 +242,7 @@ class Comparison(Entity):
 
     project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"), index=True)
     model_id: Mapped[str] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"), index=True)
+    model: Mapped[Model] = relationship(lazy="selectin")
     entries: Mapped[list["ComparisonEntry"]] = relationship(
         order_by="ComparisonEntry.position",
         cascade="all, delete-orphan",

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from edgesmith.errors import DataError
 from edgesmith.report.models import Report, RunReport, StepInfo, StepTime
+from edgesmith.report.overheads import split_partitions
 
 # Terminals and loggers put times, tags and colours around each line.
 _LINE = re.compile(r"edgesmith (begin|board|hz|run|step|end) ([^\r\n\x1b]*)")
@@ -26,6 +27,11 @@ def read_board_log(text: str, report: Report) -> RunReport:
         raise DataError("The log's timer did not advance. Start it before the self-test, or use a finer one.")
     if len(steps) != len(groups):
         raise DataError(f"The log times {len(steps)} of {len(groups)} steps: some of its lines were lost.")
+    timed = [
+        StepTime(name=step.name, op=step.op, latency_ms=0 if at else 1e3 * ticks / rate, counters={})
+        for group, ticks in zip(groups, steps, strict=True)
+        for at, step in enumerate(group)
+    ]
     return RunReport(
         target=report.target,
         device=(fields["board"] or ["An unnamed board"])[0][:100],
@@ -33,16 +39,12 @@ def read_board_log(text: str, report: Report) -> RunReport:
         basis="measured",
         method=f"Imported from the self-test's log: the median of {len(runs)} runs after one to warm up, by the "
         f"board's own timer at {rate:,} Hz. Steps were timed in one more run."
-        + " A partition's whole time stands at its first step."
+        + " A partition's layers are timed as one."
         * (len(groups) < len(report.steps)),
         counters={},
         samples=1,
         repeat=len(runs),
-        steps=[
-            StepTime(name=step.name, op=step.op, latency_ms=0 if at else 1e3 * ticks / rate, counters={})
-            for group, ticks in zip(groups, steps, strict=True)
-            for at, step in enumerate(group)
-        ],
+        steps=split_partitions(report, timed),
     )
 
 

@@ -1,16 +1,25 @@
 """The difference between two builds, in total and layer by layer."""
 
-import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import Field
 
 from edgesmith.report.limits import flash_bytes, offloaded_share, ram_bytes
-from edgesmith.report.models import Report, RunReport
+from edgesmith.report.models import BufferInfo, Report, RunReport
+from edgesmith.report.overheads import first_step, overheads, untimed_steps
 from edgesmith.report.record import Basis, Record
+
+
+@dataclass(frozen=True)
+class LabelledData:
+    name: str
+    sha256: str | None  # unknown once the data set is deleted
+
+    def is_same(self, other: "LabelledData") -> bool:
+        return self.sha256 == other.sha256 if self.sha256 and other.sha256 else self.name == other.name
 
 
 @dataclass(frozen=True)
@@ -20,20 +29,27 @@ class Result:
     report: Report
     run: RunReport | None = None
     accuracy: float | None = None
+    accuracy_data: LabelledData | None = None
 
-    def step_times(self) -> list[float] | None:
-        if self.run is None or len(self.run.steps) != len(self.report.steps):
-            return None
-        return [step.latency_ms for step in self.run.steps]
+    def step_times(self) -> list[float | None]:
+        """None for a step that has no time of its own."""
+        count = len(self.report.steps)
+        if self.run is None or len(self.run.steps) < count:
+            return [None] * count
+        untimed = untimed_steps(self.report, self.run)
+        return [None if at in untimed else self.run.steps[at].latency_ms for at in range(count)]
 
     def live_bytes(self) -> list[int]:
-        """At each step, over all memory levels."""
-        count = len(self.report.steps)
-        changes = [0] * (count + 1)
-        for buffer in self.report.memory.buffers:
-            changes[min(max(buffer.first_step, 0), count)] += buffer.bytes
-            changes[min(buffer.last_step + 1, count)] -= buffer.bytes
-        return list(itertools.accumulate(changes[:count]))
+        """Of the arena, at each step."""
+        waiting = sorted(self.report.memory.buffers, key=lambda buffer: -buffer.first_step)
+        alive: list[BufferInfo] = []
+        sizes = []
+        for step in range(len(self.report.steps)):
+            while waiting and waiting[-1].first_step <= step:
+                alive.append(waiting.pop())
+            alive = [buffer for buffer in alive if buffer.last_step >= step]
+            sizes.append(_covered_bytes(alive))
+        return sizes
 
     def totals(self) -> dict[tuple[str, str], float | None]:
         """By name and unit."""
@@ -51,6 +67,15 @@ class Result:
         }
 
 
+def _covered_bytes(buffers: Iterable[BufferInfo]) -> int:
+    """Buffers overlap where a step writes over its input, and such bytes count once."""
+    total = reached = 0
+    for start, end in sorted((buffer.offset, buffer.offset + buffer.bytes) for buffer in buffers):
+        total += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return total
+
+
 class TotalChange(Record):
     name: str
     unit: str = Field(description="ms, bytes, count, or share (from 0 to 1).")
@@ -61,10 +86,10 @@ class TotalChange(Record):
 
 
 class LayerSide(Record):
-    steps: list[int]
+    steps: list[int] = Field(description="Empty for launches and transfers, which are no layer's.")
     kernel: str
     macs: int
-    live_bytes: int = Field(description="The most that are alive during these steps.")
+    live_bytes: int = Field(description="The most of the arena that is in use during these steps.")
     latency_ms: float | None
 
 
@@ -96,11 +121,14 @@ class Difference(Record):
 def difference(before: Result, after: Result) -> Difference:
     old_basis, new_basis = (side.run.basis if side.run else None for side in (before, after))
     alike = old_basis == new_basis
+    old_data, new_data = before.accuracy_data, after.accuracy_data
     totals = []
     for ((name, unit), old), new in zip(before.totals().items(), after.totals().values(), strict=True):
         change, note = _change(old, new), ""
         if unit == "ms" and change is not None and not alike:
             change, note = None, f"One is {old_basis} and the other {new_basis}."
+        if name == "Accuracy" and old_data and new_data and not old_data.is_same(new_data):
+            change, note = None, f"They were counted on different data: {old_data.name} and {new_data.name}."
         totals.append(TotalChange(name=name, unit=unit, before=old, after=new, change=change, note=note))
     old_settings, new_settings = _settings(before.report), _settings(after.report)
     options = [
@@ -108,7 +136,7 @@ def difference(before: Result, after: Result) -> Difference:
         for name in old_settings | new_settings
         if old_settings.get(name) != new_settings.get(name)
     ]
-    layers = list(_layers(before, after, alike))
+    layers = [*_layers(before, after, alike), *_overheads(before, after, alike)]
     return Difference(
         before_basis=old_basis, after_basis=new_basis, totals=totals, layers=layers, options=options
     )
@@ -140,15 +168,44 @@ def _layers(before: Result, after: Result, alike: bool) -> Iterator[LayerChange]
         )
 
 
-def _side(steps: list[int], report: Report, live: list[int], times: list[float] | None) -> LayerSide | None:
+def _overheads(before: Result, after: Result, alike: bool) -> Iterator[LayerChange]:
+    """A row for each kind. Two builds may be cut differently, so partitions are summed."""
+    for op in dict.fromkeys(row.op for side in (before, after) for row in overheads(side.report, side.run)):
+        old, new = _overhead_side(before, op), _overhead_side(after, op)
+        yield LayerChange(
+            name=f"{op}, in all",
+            ops=[op],
+            sources=[],
+            before=old,
+            after=new,
+            latency_change_ms=_change(old.latency_ms, new.latency_ms) if old and new and alike else None,
+        )
+
+
+def _overhead_side(side: Result, op: str) -> LayerSide | None:
+    rows = [row for row in overheads(side.report, side.run) if row.op == op]
+    if not rows:
+        return None
+    live = side.live_bytes()
+    return LayerSide(
+        steps=[],
+        kernel=f"{len(rows)} partition{'s' * (len(rows) > 1)}",
+        macs=0,
+        live_bytes=max(live[first_step(side.report, row)] for row in rows),
+        latency_ms=sum(row.latency_ms for row in rows),
+    )
+
+
+def _side(steps: list[int], report: Report, live: list[int], times: list[float | None]) -> LayerSide | None:
     if not steps:
         return None
+    timed = [time for at in steps if (time := times[at]) is not None]
     return LayerSide(
         steps=steps,
         kernel=", ".join(dict.fromkeys(report.steps[at].kernel for at in steps)),
         macs=sum(report.steps[at].macs for at in steps),
         live_bytes=max(live[at] for at in steps),
-        latency_ms=sum(times[at] for at in steps) if times else None,
+        latency_ms=sum(timed) if len(timed) == len(steps) else None,
     )
 
 

@@ -12,6 +12,7 @@ import jinja2
 from edgesmith.report.difference import Difference, Result
 from edgesmith.report.limits import what_limits
 from edgesmith.report.models import BufferInfo
+from edgesmith.report.overheads import first_step, overheads
 
 Cell = str | int | float | None
 
@@ -86,6 +87,7 @@ def build_document(result: Result) -> Document:
     notes = [
         what_limits(report, run),
         *([f"Run on {run.device}. {run.method}"] if run else []),
+        *([f"Accuracy was counted on {result.accuracy_data.name}."] if result.accuracy_data else []),
         *report.notes,
     ]
     after = []
@@ -115,7 +117,7 @@ def build_document(result: Result) -> Document:
 def _layer_table(result: Result) -> Table:
     report, times, live = result.report, result.step_times(), result.live_bytes()
     devices = {node: part.device for part in report.partitions for node in part.nodes}
-    basis = result.run.basis if result.run and times else None
+    basis = result.run.basis if result.run else None
     headers = [
         "Step",
         "Layer",
@@ -131,11 +133,12 @@ def _layer_table(result: Result) -> Table:
     rows: list[list[Cell]] = []
     for at, step in enumerate(report.steps):
         device = devices.get(step.nodes[0]) if step.nodes else None
-        time = times[at] if times else None
-        rows.append(
-            [at, step.name, step.op, device, step.kernel, step.macs, live[at], time, basis, step.reason]
-        )
-    return Table("Layers", headers, rows, bars="Latency (ms)" if times else "MACs")
+        timing: list[Cell] = [None, None] if times[at] is None else [times[at], basis]
+        rows.append([at, step.name, step.op, device, step.kernel, step.macs, live[at], *timing, step.reason])
+    for row in overheads(report, result.run):
+        alive = live[first_step(report, row)]
+        rows.append([None, row.name, row.op, report.target, None, 0, alive, row.latency_ms, basis, None])
+    return Table("Layers", headers, rows, bars="Latency (ms)" if result.run else "MACs")
 
 
 def difference_document(title: str, change: Difference) -> Document:

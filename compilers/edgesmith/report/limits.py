@@ -4,6 +4,7 @@ import math
 from collections import Counter
 
 from edgesmith.report.models import Report, RunReport
+from edgesmith.report.overheads import PARTITION, overheads
 
 HOST = "cpu"
 # Below this share of the time or the work, a cause is not called the limit.
@@ -38,16 +39,30 @@ def offloaded_share(report: Report) -> float | None:
 
 def what_limits(report: Report, run: RunReport | None = None) -> str:
     """From the run's times, if there is one; else from multiply-accumulates."""
-    if run and len(run.steps) == len(report.steps) and any(step.latency_ms for step in run.steps):
+    if run and len(run.steps) >= len(report.steps) and any(step.latency_ms for step in run.steps):
         costs, measure = [step.latency_ms for step in run.steps], "time"
     else:
         costs, measure = [float(step.macs) for step in report.steps], "multiply-accumulates"
     if not sum(costs):
         return "It does no multiply-accumulates; a run will show where the time goes."
     shares = [cost / sum(costs) for cost in costs]
+    count = len(report.steps)
     return (
-        _host_work(report, shares, measure) or _memory_bound(run, shares) or _largest(report, shares, measure)
+        _host_work(report, shares, measure)
+        or _overhead(report, run, sum(shares[count:]))
+        or _memory_bound(run, shares)
+        or _largest(report, shares[:count], measure)
     )
+
+
+def _overhead(report: Report, run: RunReport | None, share: float) -> str | None:
+    if share < _LARGE:
+        return None
+    rows = overheads(report, run)
+    if rows[0].op == PARTITION:
+        return f"{share:.0%} of the time is in {report.target} partitions, each of which the board timed as a whole."
+    kinds = "Launches and transfers" if len({row.op for row in rows}) > 1 else "Launches"
+    return f"{kinds} take {share:.0%} of the time, whatever the layers do."
 
 
 def _host_work(report: Report, shares: list[float], measure: str) -> str | None:

@@ -70,7 +70,10 @@ class PlacementReport(Record):
     nodes: list[NodePlacement] = Field(description="In the order of the graph's nodes.")
     cuts: list[Cut]
     offloads: list[OffloadInfo]
-    step_ms: list[float] = Field(description="For each of the report's steps.")
+    step_ms: list[float] = Field(
+        description="For each of the report's steps. A partition's first also has its launch and cuts, which a "
+        "run's report lists apart."
+    )
     alternatives: list[Alternative]
     device_code_bytes: int | None = Field(
         default=None,

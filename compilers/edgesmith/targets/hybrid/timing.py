@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from edgesmith.report.models import Report, RunReport, StepTime
+from edgesmith.report.overheads import split_launches
 from edgesmith.report.placement import PlacementReport
 
 
@@ -29,20 +30,21 @@ def estimated_run(report: Report, run: HybridRun, device: str) -> RunReport:
     for offload, status in zip(placement.offloads, run.statuses, strict=True):
         for step in offload.steps if status else ():
             times[step] = sum(placement.nodes[node].host_ms for node in report.steps[step].nodes)
+    steps = [
+        StepTime(name=step.name, op=step.op, latency_ms=taken, counters={})
+        for step, taken in zip(report.steps, times, strict=True)
+    ]
     return RunReport(
         target=report.target,
         device=device,
         latency_ms=sum(times),
         basis="estimated",
         method="The outputs are from the bundle's own code. Time is the partitioner's estimate from the "
-        "hardware description; a partition's first step has its launch and cuts. No clock was read.",
+        "hardware description. No clock was read.",
         counters={},
         samples=run.samples,
         repeat=1,
-        steps=[
-            StepTime(name=step.name, op=step.op, latency_ms=taken, counters={})
-            for step, taken in zip(report.steps, times, strict=True)
-        ],
+        steps=split_launches(report, steps, [number for number, status in enumerate(run.statuses) if status]),
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from edgesmith.report.models import Report, RunReport, StepTime
+from edgesmith.report.overheads import LAUNCH, overhead_row
 from edgesmith.report.tta import TtaActivity, TtaUse
 from edgesmith.targets.hybrid.timing import HybridRun, placement_of
 from edgesmith.targets.tta.core.adopt import machine_of
@@ -15,17 +16,18 @@ from edgesmith.targets.tta.simulator import Use, read_counters
 _CAUSES = {"dma": "dma", "image": "gather", "store": "scatter"}
 
 
-def _uses(report: Report, machine: Machine, trace: bytes) -> dict[int, list[Use]]:
-    """By step of the report. A partition's start counts with its first step."""
+def _uses(report: Report, machine: Machine, trace: bytes) -> tuple[list[Use], dict[int, Use]]:
+    """That of each partition's launch, and those of the core's steps by their index in the report."""
     offloads = placement_of(report).offloads
     names = regions(max((len(offload.steps) for offload in offloads), default=0))
-    found: dict[int, list[Use]] = {}
+    launches: list[Use] = []
+    found: dict[int, Use] = {}
     for number, offload in enumerate(offloads):
         size = len(trace) // len(offloads)
         start, *steps = read_counters(machine, names, trace[number * size :][:size]).regions.values()
-        found |= {step: [use] for step, use in zip(offload.steps, steps, strict=False)}
-        found[offload.steps[0]].append(start)
-    return found
+        found |= dict(zip(offload.steps, steps, strict=False))
+        launches.append(start)
+    return launches, found
 
 
 def _summed(uses: Sequence[Use], macs: int, machine: Machine, hardware: TtaHardware) -> TtaUse:
@@ -52,18 +54,18 @@ def _counters(summed: TtaUse, uses: Sequence[Use], hardware: TtaHardware) -> dic
 
 def run_report(report: Report, hardware: TtaHardware, run: HybridRun) -> RunReport:
     machine = machine_of(hardware)
-    uses = _uses(report, machine, run.trace)
-    summed = {at: _summed(own, report.steps[at].macs, machine, hardware) for at, own in uses.items()}
+    launches, uses = _uses(report, machine, run.trace)
     steps = [
-        StepTime(
-            name=step.name,
-            op=step.op,
-            latency_ms=summed[at].cycles / (hardware.clock_mhz * 1e3) if at in uses else estimate,
-            counters=_counters(summed[at], uses[at], hardware) if at in uses else {},
-        )
-        for at, (step, estimate) in enumerate(zip(report.steps, placement_of(report).step_ms, strict=True))
+        StepTime(name=step.name, op=step.op, latency_ms=estimate, counters={})
+        for step, estimate in zip(report.steps, placement_of(report).step_ms, strict=True)
     ]
-    every = [use for own in uses.values() for use in own]
+    rows = steps + [overhead_row(LAUNCH, number, 0) for number in range(len(launches))]
+    summed = {}
+    for at, use in (*uses.items(), *enumerate(launches, len(steps))):
+        summed[at] = _summed([use], report.steps[at].macs if at in uses else 0, machine, hardware)
+        rows[at].latency_ms = use.cycles / (hardware.clock_mhz * 1e3)
+        rows[at].counters = _counters(summed[at], [use], hardware)
+    every = [*launches, *uses.values()]
     total = _summed(every, sum(report.steps[at].macs for at in uses), machine, hardware)
     method = (
         "The simulator executed the encoded program from empty data memories, and counted its cycles, stalls "
@@ -74,12 +76,12 @@ def run_report(report: Report, hardware: TtaHardware, run: HybridRun) -> RunRepo
     return RunReport(
         target=report.target,
         device=f"{hardware.name}, simulated",
-        latency_ms=sum(step.latency_ms for step in steps),
+        latency_ms=sum(row.latency_ms for row in rows),
         basis="estimated" if on_host else "counted",
         method=method,
         counters=_counters(total, every, hardware),
         samples=run.samples,
         repeat=1,
-        steps=steps,
-        tta=TtaActivity(total=total, steps=[summed.get(at) for at in range(len(steps))]),
+        steps=rows,
+        tta=TtaActivity(total=total, steps=[summed.get(at) for at in range(len(rows))]),
     )
