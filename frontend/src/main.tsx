@@ -15,13 +15,18 @@ import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
 import { createBrowserRouter } from "react-router";
 import { RouterProvider } from "react-router/dom";
+import { adoptIfOwn } from "./access/unowned";
 import { connect } from "./api/connect";
-import { openSession } from "./api/session";
+import { currentSession, isResumed, onSessionChange, openSession } from "./api/session";
 import { routes } from "./routes";
 import { followAppearance } from "./ui/theme";
 
 const cache = connect();
 followAppearance();
+onSessionChange(() => {
+  const user = currentSession()?.user;
+  if (user) adoptIfOwn(user.id, isResumed());
+});
 openSession();
 addEventListener("hashchange", openSession);
 

@@ -1,5 +1,6 @@
 import type { RouteObject } from "react-router";
 import { AccountPage } from "./access/AccountPage";
+import { UnownedWork } from "./access/UnownedWork";
 import { UsersPage } from "./access/UsersPage";
 import { BuildDifference } from "./benchmarks/BuildDifference";
 import { BuildLayers } from "./benchmarks/BuildLayers";
@@ -40,8 +41,13 @@ const pages: RouteObject[] = [
     children: [
       { index: true, Component: ModelsPage },
       { path: "data", Component: DataPage },
-      { path: "design", Component: DesignPage },
-      { path: "hardware/:target?", Component: HardwarePage },
+      {
+        Component: UnownedWork,
+        children: [
+          { path: "design", Component: DesignPage },
+          { path: "hardware/:target?", Component: HardwarePage },
+        ],
+      },
       { path: "settings", Component: SettingsPage },
     ],
   },

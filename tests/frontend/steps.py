@@ -7,6 +7,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 AXE = Path(__file__).resolve().parents[2] / "frontend" / "node_modules" / "axe-core" / "axe.min.js"
+PASSWORD = "a long enough password"
 
 
 def audit(page):
@@ -84,6 +85,23 @@ def download(page, control):
 def export(page, title):
     button(page, "Export").click()
     return download(page, page.get_by_role("link", name=title, exact=True)).read_text("utf-8-sig")
+
+
+def from_the_account_menu(page, name):
+    page.get_by_role("button", name="Account").click()
+    page.get_by_text(name, exact=True).click()
+
+
+def sign_in(page, name):
+    page.get_by_label("User name").fill(name)
+    page.get_by_label("Password").fill(PASSWORD)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Account")).to_be_visible()
+
+
+def add_member(server, project, name, role):
+    server.post("/users", json={"name": name, "password": PASSWORD})
+    server.client.put(f"/projects/{project}/members/{name}", json={"role": role}).raise_for_status()
 
 
 def open_section(page, name):

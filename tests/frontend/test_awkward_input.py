@@ -30,6 +30,20 @@ def test_a_failed_import_says_why_and_is_mended_from_the_page(page, server, tmp_
     expect(rows(page, "Conversions").get_by_role("link", name="Download")).to_be_visible()
 
 
+def test_a_signature_is_chosen_in_the_page(page, server, cases):
+    model = server.upload(cases / "faults" / "two_signatures.tflite", options='{"signature": "absent"}')
+    first, second = server.wait("models", model["id"])["error_details"]["signatures"]
+    page.goto(f"/models/{model['id']}#token={server.token}")
+    page.get_by_label("Signature").select_option(first)
+    audit(page)
+    button(page, "Import again").click()
+    button(page, "Shapes and outputs").click()
+    expect(page.get_by_label("Signature")).to_have_value(first)
+    steps.submit(page, "Import again", Signature=second)
+    expect(page.get_by_text(f"signature {second}", exact=True)).to_be_visible()
+    assert server.succeeded("models", model["id"])["options"] == {"signature": second}
+
+
 def test_a_long_graph_is_walked_and_folded_and_its_build_cancelled_and_retried(page, server, tmp_path):
     page.goto(server.sign_in_url)
     steps.add_model(page, models.slow_to_compile(tmp_path / "long.nnl"))

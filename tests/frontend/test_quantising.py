@@ -36,7 +36,9 @@ def test_names_stay_text_from_the_upload_to_the_exports(page, server, tmp_path):
     try_a_picture(page, tmp_path)
 
     steps.open_section(page, "Data")
-    expect(rows(page, "Data sets").filter(has_text="rows.csv")).to_contain_text("scale 1/255")
+    expect(rows(page, "Data sets").filter(has_text="rows.csv")).to_contain_text(
+        "scale 1/255 · layout nhwc · separator comma"
+    )
     audit(page)
 
 
@@ -48,6 +50,9 @@ def quantise(page, folder):
     upload = page.get_by_role("dialog", name="Upload a data set")
     upload.get_by_label("Scale").fill("1/25x")
     upload.get_by_label("Layout").select_option("nhwc")
+    upload.get_by_text("CSV files and labels").click()
+    upload.get_by_label("Separator").select_option("comma")
+    audit(page)
     steps.choose_file(upload, pictures.save_table(folder / "rows.csv"))
     expect(upload.get_by_role("alert")).to_contain_text('The scale "1/25x" is not understood')
     upload.get_by_label("Scale").fill("1/255")

@@ -4,14 +4,7 @@ import httpx
 from playwright.sync_api import expect
 
 from tests.frontend import models, steps
-from tests.frontend.steps import audit, button, group, rows
-
-PASSWORD = "a long enough password"
-
-
-def from_the_account_menu(page, name):
-    page.get_by_role("button", name="Account").click()
-    page.get_by_text(name, exact=True).click()
+from tests.frontend.steps import PASSWORD, audit, button, from_the_account_menu, group, rows
 
 
 def test_an_administrator_shares_a_project_with_a_viewer(page, server, console_errors, tmp_path):
@@ -33,9 +26,7 @@ def test_an_administrator_shares_a_project_with_a_viewer(page, server, console_e
     model = share_a_project(page, server, tmp_path)
 
     from_the_account_menu(page, "Sign out")
-    page.get_by_label("User name").fill("ada")
-    page.get_by_label("Password").fill(PASSWORD)
-    page.keyboard.press("Enter")
+    steps.sign_in(page, "ada")
     expect(rows(page, "Members")).to_contain_text(["Viewer"])
     page.keyboard.press("Control+k")
     page.get_by_role("combobox", name="Search").fill("door")

@@ -1,6 +1,6 @@
 import type { QueryClient } from "@tanstack/react-query";
 import type { JobItem } from "./generated";
-import { refresh } from "./queries";
+import { refresh, refreshModels } from "./queries";
 import { currentSession, onSessionChange, renewSession } from "./session";
 
 // Changes that come within this time cause one round of requests.
@@ -30,5 +30,11 @@ export function followEvents(cache: QueryClient) {
     stream?.addEventListener("end", () => void renewSession());
   }
   onSessionChange(update);
-  document.addEventListener("visibilitychange", update);
+  document.addEventListener("visibilitychange", () => {
+    update();
+    if (document.hidden || !currentSession()) return;
+    // It has missed the events meanwhile. Without an answer from the server, the page stays as it is.
+    void refreshModels(cache);
+    renewSession().catch(() => undefined);
+  });
 }

@@ -50,6 +50,10 @@ export function refresh(cache: QueryClient, changed: Set<unknown>) {
   });
 }
 
+/** A model is the one finished job that can change: it may have been imported again. */
+export const refreshModels = (cache: QueryClient) =>
+  Promise.all(["model", "graphs"].map((kind) => cache.invalidateQueries({ queryKey: [kind] })));
+
 export const targetsQuery = lasting(["targets", null], () => api.listTargets());
 export const examplesQuery = lasting(["examples", null], () => api.listExamples());
 export const hardwareQuery = (name: string) =>
@@ -92,6 +96,8 @@ export const comparisonsQuery = (model_id: string) =>
     () => api.listComparisons({ query: { model_id, ...paging(1) } }),
     (page) => page.items.flatMap((comparison) => comparison.rows),
   );
+export const supportsQuery = (model_id: string) =>
+  list(["supports", model_id], () => api.listSupports({ query: { model_id, ...ALL } }));
 export const supportQuery = (support_id: string) =>
   job(["support", support_id], () => api.getSupport({ path: { support_id } }));
 export const sweepsQuery = (model_id: string) =>

@@ -6,10 +6,16 @@ interface Session {
   info?: api.SessionInfo | null;
   /** Why the server refused the link, or ended the session. */
   refusal?: string;
+  /** The cookie was there already: nobody signed in on this page. */
+  resumed?: boolean;
 }
 
 let session: Session = {};
 const listeners = new Set<() => void>();
+
+// All tabs share the cookie, so each must learn when another signs in or out.
+const otherTabs = new BroadcastChannel("edgesmith.session");
+otherTabs.onmessage = () => void renewSession();
 
 function change(next: Session) {
   session = next;
@@ -17,19 +23,22 @@ function change(next: Session) {
 }
 
 export const currentSession = () => session.info;
+export const isResumed = () => session.resumed ?? false;
 export const endSession = (refusal?: string) => change({ info: null, refusal });
 
 export async function signIn(body: api.SignIn) {
   change({ info: (await api.signIn({ body })).data });
+  otherTabs.postMessage("signed in");
 }
 
 export async function signOut() {
   await api.signOut();
   endSession();
+  otherTabs.postMessage("signed out");
 }
 
 export async function renewSession() {
-  change({ info: (await api.getSession()).data });
+  change({ info: (await api.getSession()).data, resumed: true });
 }
 
 export function onSessionChange(listener: () => void) {

@@ -177,7 +177,11 @@ function Layers({ difference: { layers, before_basis, after_basis } }: { differe
       kind: "name",
       cell: ({ name, before, after }) => (
         <>
-          {after ? <Pick name={name} onPick={() => select(after.steps[0]!)} /> : <Name>{name}</Name>}
+          {after?.steps.length ? (
+            <Pick name={name} onPick={() => select(after.steps[0]!)} />
+          ) : (
+            <Name>{name}</Name>
+          )}
           <small>{[...new Set([before?.kernel ?? "absent", after?.kernel ?? "absent"])].join(" → ")}</small>
         </>
       ),

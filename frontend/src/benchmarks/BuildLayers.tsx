@@ -16,16 +16,20 @@ import { useTheme } from "../ui/theme";
 import { Activity } from "./Activity";
 import { Roofline } from "./Roofline";
 import { Timeline } from "./Timeline";
+import { untimedSteps } from "./times";
 import { useBuild, useMeasurement } from "../builds/context";
 import { NotMeasured } from "../builds/NotMeasured";
 
 interface Scheduled {
   index: number;
-  step: StepInfo;
+  step: Omit<StepInfo, "nodes" | "sources" | "estimated_cycles">;
+  /** A launch, a transfer or a whole partition. These follow the schedule's steps. */
+  overhead?: boolean;
 }
 
 interface Layer extends Scheduled {
   time: StepTime;
+  untimed: boolean;
 }
 
 /** Something that a run gives for each step. */
@@ -41,7 +45,7 @@ interface Metric {
 function metricsOf(run: ScoredRunReport): Metric[] {
   // The lanes are a property of the machine, and do not add up over steps.
   const counters = Object.keys(run.counters).filter(
-    (key) => key !== "mac_lanes" && run.steps.some((step) => key in step.counters),
+    (key) => key !== "mac_lanes" && run.steps.some((step) => step.counters[key]),
   );
   return [
     ...counters.map((key): Metric => {
@@ -65,14 +69,18 @@ function metricsOf(run: ScoredRunReport): Metric[] {
 
 function toBar(layer: Layer, metrics: Metric[], shown: Metric): StepBar {
   const { index, step } = layer;
+  const place: [string, string][] = [
+    ["Step", `${index}, ${step.op}`],
+    ["Kernel", step.kernel],
+  ];
   return {
     title: step.name,
+    tick: layer.overhead ? step.op : `${index}`,
     op: leadingOperator(step.op),
     value: shown.of(layer),
     rows: [
-      ["Step", `${index}, ${step.op}`],
-      ["Kernel", step.kernel],
-      ...metrics.map(({ key, show, of, basis }): [string, string] => [
+      ...(layer.overhead ? [] : place),
+      ...(layer.untimed ? [] : metrics).map(({ key, show, of, basis }): [string, string] => [
         label(key),
         `${show(of(layer))}, ${basis}`,
       ]),
@@ -81,13 +89,18 @@ function toBar(layer: Layer, metrics: Metric[], shown: Metric): StepBar {
 }
 
 const stepColumns = (select: (step: number) => void): Column<Scheduled>[] => [
-  { title: "Step", kind: "number", cell: (layer) => layer.index, sortBy: (layer) => layer.index },
+  {
+    title: "Step",
+    kind: "number",
+    cell: (layer) => !layer.overhead && layer.index,
+    sortBy: (layer) => layer.index,
+  },
   {
     title: "Layer",
     kind: "name",
-    cell: ({ step, index }) => (
+    cell: ({ step, index, overhead }) => (
       <>
-        <Pick name={step.name} onPick={() => select(index)} />
+        {overhead ? step.name : <Pick name={step.name} onPick={() => select(index)} />}
         <small>{step.kernel}</small>
         {step.reason && <small className="reason">{step.reason}</small>}
       </>
@@ -106,10 +119,14 @@ function metricColumns(metrics: Metric[], shown: Metric, total: number): Column<
       title: label(metric.key),
       kind: "number",
       badge: <Basis of={metric.basis} />,
-      cell: (layer) => metric.show(metric.of(layer)),
+      cell: (layer) => (layer.untimed ? "–" : metric.show(metric.of(layer))),
       sortBy: metric.of,
     })),
-    { title: "Share", kind: "number", cell: (layer) => <Share part={shown.of(layer)} whole={total} /> },
+    {
+      title: "Share",
+      kind: "number",
+      cell: (layer) => !layer.untimed && <Share part={shown.of(layer)} whole={total} />,
+    },
   ];
 }
 
@@ -138,10 +155,16 @@ function Layers({ report, run }: { report: Report; run: ScoredRunReport }) {
   const theme = useTheme();
   const [selected, select] = useSelectedStep(report);
   const metrics = useMemo(() => metricsOf(run), [run]);
-  const layers = useMemo(
-    () => run.steps.map((time, index) => ({ index, step: report.steps[index]!, time })),
-    [report, run],
-  );
+  const layers = useMemo(() => {
+    const untimed = untimedSteps(report, run);
+    return run.steps.map((time, index): Layer => ({
+      index,
+      time,
+      step: report.steps[index] ?? { name: time.name, op: time.op, kernel: "", macs: 0, reason: "" },
+      overhead: index >= report.steps.length,
+      untimed: untimed.has(index),
+    }));
+  }, [report, run]);
   const [shown, choose] = useChoice("show", metrics);
   const option = useMemo(() => {
     const bars = layers.map((layer) => toBar(layer, metrics, shown));
@@ -152,7 +175,7 @@ function Layers({ report, run }: { report: Report; run: ScoredRunReport }) {
 
   const aside = (
     <>
-      {shown.show(total)} over all layers <Basis of={shown.basis} />
+      {shown.show(total)} in all <Basis of={shown.basis} />
       <Segments
         label="Show"
         choices={metrics.map(({ key }) => ({ key, title: label(key) }))}
@@ -164,7 +187,12 @@ function Layers({ report, run }: { report: Report; run: ScoredRunReport }) {
   return (
     <>
       <Card title={title} aside={aside}>
-        <Chart option={option} height={280} label={`${title}, listed below`} onPickColumn={select} />
+        <Chart
+          option={option}
+          height={280}
+          label={`${title}, listed below`}
+          onPickColumn={(index) => index < report.steps.length && select(index)}
+        />
       </Card>
       {run.opencl && <Timeline report={report} run={run.opencl} basis={run.basis} />}
       {run.tta && <Activity report={report} activity={run.tta} />}

@@ -1,17 +1,20 @@
 import { useMemo } from "react";
 import { Link } from "react-router";
 import type { NodeInfo } from "../api/generated";
+import { untimedSteps } from "../benchmarks/times";
+import { GraphView } from "../graph/GraphView";
 import { StagedGraph } from "../graph/StagedGraph";
 import { Basis } from "../ui/Basis";
 import type { Fact } from "../ui/Facts";
 import { decibels, duration, sum } from "../ui/format";
 import { useSelectionSearch } from "../ui/selection";
 import { buildColourings, devicesByNode, errorsByNode, stepsByNode } from "./colourings";
-import { useBuild, useMeasurement } from "./context";
+import { useBuild, useFigures, useMeasurement } from "./context";
 
 export function BuildGraph() {
   const { build, report } = useBuild();
   const { measurement } = useMeasurement();
+  const current = useFigures().data?.current;
   const search = useSelectionSearch();
   const colourings = useMemo(() => buildColourings(report, measurement), [report, measurement]);
   const [stepsOf, devices, errors] = useMemo(
@@ -24,7 +27,7 @@ export function BuildGraph() {
     const step = report.steps[indices[0] ?? -1];
     const error = errors.get(node);
     const placed = report.placement?.nodes[node.id];
-    const time = step && measurement && (
+    const time = step && measurement && !untimedSteps(report, measurement).has(indices[0]!) && (
       <>
         {duration(sum(indices.map((index) => measurement.steps[index]?.latency_ms ?? 0)))}{" "}
         <Basis of={measurement.basis} />
@@ -50,6 +53,8 @@ export function BuildGraph() {
     return facts.filter(([, value]) => Boolean(value));
   }
 
+  // The model's own graphs and weights are now those of other shapes.
+  if (current === false) return <GraphView graph={report.graph} colourings={colourings} factsOf={factsOf} />;
   return (
     <StagedGraph
       modelId={build.model_id}

@@ -1,29 +1,15 @@
-import { useQuery } from "@tanstack/react-query";
 import { Gauge } from "lucide-react";
 import { Link } from "react-router";
-import type { PortInfo, Report, ScoredRunReport } from "../api/generated";
-import { figuresQuery } from "../api/queries";
+import type { PortInfo, ScoredRunReport } from "../api/generated";
 import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { type Fact, Facts } from "../ui/Facts";
 import { Figure, Figures } from "../ui/Figures";
-import {
-  briefly,
-  bytes,
-  count,
-  date,
-  digits,
-  duration,
-  exact,
-  label,
-  percent,
-  plural,
-  sum,
-} from "../ui/format";
+import { briefly, bytes, count, date, digits, duration, exact, label, percent, plural } from "../ui/format";
 import { Log } from "../ui/Jobs";
 import { Notes } from "../ui/Messages";
 import { Ports } from "../ui/Ports";
-import { useBuild, useMeasurement } from "./context";
+import { useBuild, useFigures, useMeasurement } from "./context";
 import { leadingCounter } from "./describe";
 import { NotMeasured } from "./NotMeasured";
 
@@ -32,7 +18,7 @@ const LONGEST_VALUE = 400;
 export function BuildOverview() {
   const { build, report } = useBuild();
   const { measurement } = useMeasurement();
-  const limit = useQuery(figuresQuery(build.id)).data?.limit;
+  const limit = useFigures().data?.limit;
   const held = (ports: PortInfo[]) => ports.map((port) => ({ ...port.held, name: port.source.name }));
   const hardware = Object.entries(report.hardware).map(([key, value]): Fact => [
     label(key),
@@ -41,7 +27,7 @@ export function BuildOverview() {
 
   return (
     <>
-      <Headline report={report} measurement={measurement} />
+      <Headline />
       {limit && (
         <section className="callout" aria-label="What limits it">
           <Gauge aria-hidden /> <p>{briefly(limit)}</p>
@@ -120,10 +106,13 @@ function showValue(value: unknown, key = ""): string {
   return Object.keys(value ?? {}).length === 0 ? "none" : JSON.stringify(value);
 }
 
-function Headline({ report, measurement }: { report: Report; measurement: ScoredRunReport | undefined }) {
-  const { memory, macs, partitions, target } = report;
-  const onChip = sum(report.tta?.memories.map((each) => each.used_bytes) ?? []);
-  const onTarget = sum(partitions.map((partition) => (partition.device === target ? partition.macs : 0)));
+function Headline() {
+  const { build, report } = useBuild();
+  const { memory, macs, target } = report;
+  const { measurement } = useMeasurement();
+  const { accuracy, accuracy_data } = useFigures().data ?? {};
+  const { ram_bytes: ram, flash_bytes: flash, offloaded } = build.summary!;
+  const onChip = ram! - memory.arena_bytes;
   return (
     <Figures>
       {measurement && (
@@ -147,13 +136,13 @@ function Headline({ report, measurement }: { report: Report; measurement: Scored
       <Figure
         label="RAM"
         basis={memory.basis}
-        value={bytes(memory.arena_bytes)}
-        detail={onChip ? `and ${bytes(onChip)} on the chip` : `and ${bytes(memory.stack_bytes)} of stack`}
+        value={bytes(ram!)}
+        detail={onChip ? `${bytes(onChip)} of it on the chip` : `and ${bytes(memory.stack_bytes)} of stack`}
       />
       <Figure
         label="Flash"
         basis={memory.basis}
-        value={bytes(memory.weights_bytes + memory.code_bytes)}
+        value={bytes(flash!)}
         detail={`${bytes(memory.weights_bytes)} of it weights`}
       />
       <Figure
@@ -161,9 +150,14 @@ function Headline({ report, measurement }: { report: Report; measurement: Scored
         basis="counted"
         value={count(macs)}
         detail={
-          onTarget < macs ? `${percent(onTarget / macs)} on the ${target}` : `${exact(macs)} per inference`
+          macs > 0 && (offloaded ?? 1) < 1
+            ? `${percent(offloaded!)} on the ${target}`
+            : `${exact(macs)} per inference`
         }
       />
+      {typeof accuracy === "number" && (
+        <Figure label="Accuracy" basis="counted" value={percent(accuracy)} detail={`on ${accuracy_data}`} />
+      )}
     </Figures>
   );
 }

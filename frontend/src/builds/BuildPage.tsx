@@ -3,7 +3,8 @@ import { Terminal } from "lucide-react";
 import { use } from "react";
 import { Outlet, useParams } from "react-router";
 import { type BuildDetail, changeBuild, type Report } from "../api/generated";
-import { buildQuery, commandsQuery, modelQuery } from "../api/queries";
+import { buildQuery, commandsQuery, figuresQuery, modelQuery } from "../api/queries";
+import { OTHER_SHAPES } from "../models/pins";
 import { CurrentProject } from "../projects/current";
 import { PageHeader } from "../shell/PageHeader";
 import { Export, Save } from "../ui/Actions";
@@ -46,6 +47,7 @@ export function BuildPage() {
 function Build({ build }: { build: BuildDetail }) {
   const model = useQuery(modelQuery(build.model_id)).data;
   const { id, report } = build;
+  const other = useQuery(figuresQuery(id)).data?.current === false;
   const views = VIEWS.filter(([, , part]) => report && (!part || report[part]));
   const version = model && model.version > 1 ? `, version ${model.version}` : "";
   const rename = (label: string) => changeBuild({ path: { build_id: id }, body: { label: label || null } });
@@ -59,7 +61,11 @@ function Build({ build }: { build: BuildDetail }) {
         ]}
         title={build.label ?? `${build.target} build`}
         rename={<Rename name="the build" current={build.label ?? ""} optional rename={rename} />}
-        tags={[...(build.label ? [build.target] : []), ...optionTags(build)]}
+        tags={[
+          ...(build.label ? [build.target] : []),
+          ...optionTags(build),
+          ...(other ? [OTHER_SHAPES] : []),
+        ]}
         tabs={views.map(([label, view]) => [label, `/builds/${id}${view}`])}
       >
         <Opener dialog={(close) => <Commands buildId={id} onClose={close} />}>

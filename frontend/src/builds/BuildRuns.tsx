@@ -1,7 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { Play } from "lucide-react";
 import { useState } from "react";
-import { createRun, importRun, type RunItem, uploadDataset } from "../api/generated";
+import { changeRun, createRun, importRun, type RunItem, uploadDataset } from "../api/generated";
 import { datasetsQuery, runQuery, runsQuery } from "../api/queries";
 import { sending, type Transfer } from "../api/upload";
 import { DATA_KINDS, DataPicker } from "../data/DataPicker";
@@ -22,7 +22,7 @@ import { Opener } from "../ui/Opener";
 import { Pager } from "../ui/Pager";
 import { Ports } from "../ui/Ports";
 import { type Column, Table } from "../ui/Table";
-import { useBuild } from "./context";
+import { useBuild, useFigures } from "./context";
 import { RunSeeded } from "./NotMeasured";
 import { RunFigures } from "./RunFigures";
 
@@ -32,9 +32,36 @@ function Accuracy({ run }: { run: RunItem }) {
   const report = useQuery({ ...runQuery(run.id), enabled: accuracy === null && run.dataset_name !== null })
     .data?.report;
   return typeof accuracy === "number" ? (
-    <strong>{percent(accuracy)}</strong>
+    <span className="row">
+      <strong>{percent(accuracy)}</strong> <AccuracyChoice run={run} />
+    </span>
   ) : (
     <small>{report?.notes.join(" ")}</small>
+  );
+}
+
+/** Marks the run that gives the build's accuracy, and lets an editor pick another. */
+function AccuracyChoice({ run }: { run: RunItem }) {
+  const leads = useFigures().data?.accuracy_run_id === run.id;
+  const pick = () => changeRun({ path: { run_id: run.id }, body: { picked: !run.picked } });
+  return (
+    <>
+      {leads && <span className="tag">the build's accuracy</span>}
+      <ForEditors>
+        <Action className="small" action={pick}>
+          {run.picked ? "Use the newest" : leads ? "Keep this one" : "Use this one"}
+        </Action>
+      </ForEditors>
+    </>
+  );
+}
+
+function Latency({ run }: { run: RunItem }) {
+  const leads = useFigures().data?.run_id === run.id && run.summary !== null;
+  return (
+    <>
+      {leads && <span className="tag">the build's time</span>} <RunFigures run={run} />
+    </>
   );
 }
 
@@ -120,7 +147,7 @@ const COLUMNS: Column<RunItem>[] = [
   },
   { title: "Status", cell: (run) => <JobStatus job={run} /> },
   { title: "Accuracy", kind: "wrap", badge: <Basis of="counted" />, cell: (run) => <Accuracy run={run} /> },
-  { title: "Latency", kind: "number", cell: (run) => <RunFigures run={run} /> },
+  { title: "Latency", kind: "number", cell: (run) => <Latency run={run} /> },
   { title: "Actions", kind: "actions", cell: (run) => <Actions run={run} /> },
 ];
 

@@ -23,10 +23,10 @@ export function RunSeeded() {
 
 /** Stands in for a build's times until one of its runs has succeeded. */
 export function NotMeasured() {
-  const { newest, loading, error } = useMeasurement();
+  const { run, loading, error } = useMeasurement();
   if (error) return <Failure title="Could not load the runs" message={error.message} />;
   if (loading) return <Loading />;
-  if (!newest) {
+  if (!run) {
     return (
       <div className="card">
         <Empty icon={Timer} title="This build has not been run">
@@ -35,5 +35,5 @@ export function NotMeasured() {
       </div>
     );
   }
-  return <Unfinished job={newest} noun="run" />;
+  return <Unfinished job={run} noun="run" />;
 }

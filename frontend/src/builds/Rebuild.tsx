@@ -1,12 +1,18 @@
-import { useQueryClient } from "@tanstack/react-query";
+import { useQuery, useQueryClient } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { useNavigate } from "react-router";
 import type { CompileOptions, ErrorDetails } from "../api/generated";
-import { buildQuery, targetsQuery } from "../api/queries";
-import { ForEditors } from "../projects/current";
+import { buildQuery, figuresQuery, targetsQuery } from "../api/queries";
+import { useCanEdit } from "../projects/current";
 import { Action } from "../ui/Actions";
 import { plural } from "../ui/format";
 import { advisedBudget, buildAgain } from "./start";
+
+/** A new build inherits the options that its model has now, so one of other shapes cannot be repeated. */
+export function useCanRebuild(buildId: string): boolean {
+  const figures = useQuery(figuresQuery(buildId)).data;
+  return useCanEdit() && figures?.current === true;
+}
 
 /** Starts a build like this one, and opens it. */
 export function useRebuild(buildId: string) {
@@ -31,11 +37,7 @@ export function Rebuild({
   ...button
 }: RebuildProps & { changes: CompileOptions; children: ReactNode }) {
   const rebuild = useRebuild(buildId);
-  return (
-    <ForEditors>
-      <Action {...button} action={() => rebuild(changes)} />
-    </ForEditors>
-  );
+  return useCanRebuild(buildId) && <Action {...button} action={() => rebuild(changes)} />;
 }
 
 /** For a build that missed its budget, and nothing for any other. */

@@ -1,8 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { useOutletContext } from "react-router";
 import type { BuildDetail, Report } from "../api/generated";
-import { runQuery, runsQuery } from "../api/queries";
-import { leadingRun } from "./describe";
+import { figuresQuery, runQuery } from "../api/queries";
 
 /** What the views of a finished build are given. */
 export interface BuildContext {
@@ -12,15 +11,20 @@ export interface BuildContext {
 
 export const useBuild = () => useOutletContext<BuildContext>();
 
-/** The report of the build's leading run, if there is one, and its newest run of any outcome. */
+/** The build's figures, and the runs that give them, as the server chooses them for every view and export. */
+export const useFigures = () => useQuery(figuresQuery(useBuild().build.id));
+
+export const useRun = (id: string | null | undefined) =>
+  useQuery({ ...runQuery(id ?? ""), enabled: Boolean(id) });
+
+/** The run that gives the build's time, and its report. Until one has succeeded, the run is the newest. */
 export function useMeasurement() {
-  const runs = useQuery(runsQuery(useBuild().build.id));
-  const leading = leadingRun(runs.data?.items);
-  const run = useQuery({ ...runQuery(leading?.id ?? ""), enabled: leading !== undefined });
+  const figures = useFigures();
+  const run = useRun(figures.data?.run_id);
   return {
     measurement: run.data?.report ?? undefined,
-    newest: runs.data?.items[0],
-    loading: runs.isLoading || run.isLoading,
-    error: runs.error ?? run.error,
+    run: run.data,
+    loading: figures.isLoading || run.isLoading,
+    error: figures.error ?? run.error,
   };
 }

@@ -1,4 +1,4 @@
-import type { BuildItem, CompileOptions, RunItem } from "../api/generated";
+import type { BuildItem, CompileOptions } from "../api/generated";
 import { describePins } from "../models/pins";
 import { bytes, plural } from "../ui/format";
 
@@ -17,9 +17,6 @@ export function optionTags(build: BuildItem): string[] {
     ...describePins(options),
   ];
 }
-
-/** The run whose figures stand for a build: the newest that succeeded. Runs come newest first. */
-export const leadingRun = (runs: RunItem[] = []) => runs.find((run) => run.status === "succeeded");
 
 /** A target lists first the counter that its time derives from, such as packets. Empty if it has none. */
 export const leadingCounter = (counters: Record<string, number>) => Object.entries(counters).slice(0, 1);

@@ -5,6 +5,8 @@ import { axis, stepChart, tooltip, type TooltipContent } from "./style";
 
 export interface StepBar extends TooltipContent {
   op: string;
+  /** Its label on the axis. */
+  tick: string;
   value: number;
 }
 
@@ -31,7 +33,7 @@ export function stepBars(
       name: "Step",
       nameLocation: "middle",
       nameGap: 28,
-      data: bars.map((_, step) => `${step}`),
+      data: bars.map((bar) => bar.tick),
       axisLabel: { color: theme.muted },
     },
     yAxis: { ...axis(theme), type: "value", axisLabel: { color: theme.muted, formatter: show } },

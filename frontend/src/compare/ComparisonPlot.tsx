@@ -23,7 +23,7 @@ function scatter(rows: Figures[], size: Limit, widest: number, budget: Budget, t
   const shared = frame(theme);
   const allowed: [object, object] = [
     { name: "Budget", xAxis: 0, yAxis: y.min },
-    { xAxis: Math.min(x.max, budget[size.key] ?? x.max), yAxis: budget.latency ?? y.max },
+    { xAxis: Math.min(x.max, budget[size.key] || x.max), yAxis: budget.latency || y.max },
   ];
   return {
     ...shared,

@@ -1,11 +1,12 @@
 import { useQuery } from "@tanstack/react-query";
 import { Play } from "lucide-react";
 import { useMemo, useState } from "react";
-import { useSearchParams } from "react-router";
+import { NavigationType, useLocation, useNavigationType, useSearchParams } from "react-router";
 import { cancelComparison, type ComparisonItem, type Figures } from "../api/generated";
 import { comparisonsQuery, isActive, targetsQuery } from "../api/queries";
 import { RebuildToFit } from "../builds/Rebuild";
 import { useModel } from "../models/context";
+import { OTHER_SHAPES } from "../models/pins";
 import { ForEditors } from "../projects/current";
 import { deviceHue } from "../targets/devices";
 import { Action, Export } from "../ui/Actions";
@@ -39,10 +40,26 @@ function inGroups(rows: Figures[]): Figures[] {
 }
 
 export function ModelCompare() {
-  const query = useQuery(comparisonsQuery(useModel().model.id));
+  const [chosen, choose] = useParameter("comparison");
   return (
-    <Loaded query={query} what="comparisons">
-      {({ items }) => (items.length > 0 ? <Comparisons comparisons={items} /> : <FirstComparison />)}
+    <Loaded query={useQuery(comparisonsQuery(useModel().model.id))} what="comparisons">
+      {({ items }) => {
+        const shown = items.find(({ id }) => id === chosen) ?? items.find(({ current }) => current);
+        if (shown) return <Comparisons comparisons={items} comparison={shown} onChoose={choose} />;
+        return (
+          <>
+            <FirstComparison />
+            {items[0] && (
+              <p className="row muted">
+                Earlier comparisons are of other shapes or outputs than this model has now.
+                <button className="small" onClick={() => choose(items[0]!.id)}>
+                  Show them
+                </button>
+              </p>
+            )}
+          </>
+        );
+      }}
     </Loaded>
   );
 }
@@ -74,17 +91,22 @@ export function FirstComparison() {
   );
 }
 
-function Comparisons({ comparisons }: { comparisons: ComparisonItem[] }) {
+interface ComparisonsProps {
+  comparisons: ComparisonItem[];
+  comparison: ComparisonItem;
+  onChoose: (id: string) => void;
+}
+
+function Comparisons({ comparisons, comparison, onChoose }: ComparisonsProps) {
   const [params] = useSearchParams();
-  const [chosen, choose] = useParameter("comparison");
-  const comparison = comparisons.find(({ id }) => id === chosen) ?? comparisons[0]!;
-  const budget = useMemo(() => budgetOf(params), [params]);
-  const describe = ({ created_at, rows }: ComparisonItem) =>
-    `${date(created_at)} · ${plural(rows.length, "build")}`;
+  const { current: judged } = comparison;
+  const budget = useMemo(() => (judged ? budgetOf(params) : {}), [judged, params]);
+  const describe = ({ created_at, rows, current }: ComparisonItem) =>
+    [date(created_at), plural(rows.length, "build"), ...(current ? [] : [OTHER_SHAPES])].join(" · ");
 
   const aside = (
     <>
-      <select aria-label="Comparison" value={comparison.id} onChange={({ target }) => choose(target.value)}>
+      <select aria-label="Comparison" value={comparison.id} onChange={({ target }) => onChoose(target.value)}>
         <Options choices={comparisons.map((each) => [each.id, describe(each)])} />
       </select>
       {comparison.finished ? (
@@ -102,17 +124,27 @@ function Comparisons({ comparisons }: { comparisons: ComparisonItem[] }) {
     <>
       <Card title="Side by side" aside={aside} flush>
         <div className="budget" role="group" aria-label="Budget">
-          <p>
-            <strong>Your budget</strong>
-            <small>It marks the rows, and builds nothing.</small>
-          </p>
-          {LIMITS.map((limit) => (
-            <LimitField key={limit.key} limit={limit} />
-          ))}
+          {judged ? (
+            <>
+              <p>
+                <strong>Your budget</strong>
+                <small>It marks the rows, and builds nothing.</small>
+              </p>
+              {LIMITS.map((limit) => (
+                <LimitField key={limit.key} limit={limit} />
+              ))}
+            </>
+          ) : (
+            <p>
+              <strong>These builds are not judged</strong>
+              <small>They are of other shapes or outputs than this model has now.</small>
+            </p>
+          )}
         </div>
         <ComparisonTable rows={comparison.rows} budget={budget} />
         <footer>
-          RAM is the bundle's arena. An accelerator's own memories, and what its driver takes, come on top.
+          RAM is the bundle's arena, and on tta what it uses of the core's memories. The stack, and what a
+          driver takes, come on top.
         </footer>
       </Card>
       <ComparisonPlot rows={comparison.rows} budget={budget} />
@@ -123,7 +155,15 @@ function Comparisons({ comparisons }: { comparisons: ComparisonItem[] }) {
 function LimitField({ limit }: { limit: Limit }) {
   const [stated] = useParameter(limit.key);
   const change = useChangeAddress();
+  // The address follows the keys a moment late, so the field keeps its own text until a link or Back is followed.
   const [text, setText] = useState(stated ?? "");
+  const { key } = useLocation();
+  const navigation = useNavigationType();
+  const [seen, setSeen] = useState(key);
+  if (key !== seen) {
+    setSeen(key);
+    if (navigation !== NavigationType.Replace) setText(stated ?? "");
+  }
   const invalid = text.trim() !== "" && !(limit.parse(text) > 0);
   // Without a unit, or with a comma, it could mean something else.
   const reading = /,|\d\s*$/.test(text) ? `Read as ${limit.show(limit.parse(text))}` : undefined;
@@ -152,7 +192,7 @@ export function ComparisonTable({ rows, budget = {} }: { rows: Figures[]; budget
       cell: (row) => (
         <span className="row">
           {row.status === "succeeded" && <Verdict row={row} budget={budget} />}
-          {row.error_details?.code === "budget" ? (
+          {row.error_details?.code === "budget" && row.current ? (
             <RebuildToFit buildId={row.build_id} details={row.error_details} className="small" />
           ) : (
             <RowControl row={row} />

@@ -1,13 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import {
-  createSupport,
-  listSupports,
-  type NodeInfo,
-  type NodeSupport,
-  type SupportTable,
-} from "../api/generated";
-import { supportQuery } from "../api/queries";
+import { createSupport, type NodeInfo, type NodeSupport, type SupportTable } from "../api/generated";
+import { supportQuery, supportsQuery } from "../api/queries";
 import { useModel } from "../models/context";
 import { useCanEdit } from "../projects/current";
 import { useParameter } from "../ui/address";
@@ -33,25 +27,36 @@ const STATES: Record<NodeSupport["status"], [word: string, hue: Hue]> = {
 const isRefusal = (support?: NodeSupport) => support?.status === "host" || support?.status === "plain";
 
 export function ModelSupport() {
+  return useCanEdit() ? <StartedSurvey /> : <StoredSurvey />;
+}
+
+/** The server starts a survey unless it has an equal one. */
+function StartedSurvey() {
   const { model } = useModel();
-  const canEdit = useCanEdit();
-  const path = { model_id: model.id };
-  // For an editor, the server starts a survey unless it has an equal one. A viewer sees the newest.
   const asked = useQuery({
-    queryKey: ["survey", model.id, canEdit],
-    queryFn: async () =>
-      canEdit
-        ? (await createSupport({ path })).data.id
-        : ((await listSupports({ query: path })).data.items[0]?.id ?? null),
+    queryKey: ["survey", model.id, model.options],
+    queryFn: async () => (await createSupport({ path: { model_id: model.id } })).data.id,
     staleTime: Infinity,
     meta: { lasting: true },
   });
-  const none = (
-    <div className="card empty">This table is made when an editor of the project first opens it.</div>
-  );
   return (
     <Loaded query={asked} what="support table">
-      {(id) => (id ? <Survey id={id} /> : none)}
+      {(id) => <Survey id={id} />}
+    </Loaded>
+  );
+}
+
+/** A viewer can start none, and sees the newest of the model's present graph. */
+function StoredSurvey() {
+  return (
+    <Loaded query={useQuery(supportsQuery(useModel().model.id))} what="support table">
+      {({ items }) => {
+        const survey = items.find(({ current }) => current);
+        if (survey) return <Survey id={survey.id} />;
+        return (
+          <div className="card empty">This table is made when an editor of the project first opens it.</div>
+        );
+      }}
     </Loaded>
   );
 }
@@ -64,8 +69,10 @@ function Survey({ id }: { id: string }) {
   );
 }
 
-function Matrix({ table: { targets, faults } }: { table: SupportTable }) {
-  const { graph } = useModel().report;
+function Matrix({ table }: { table: SupportTable }) {
+  const { targets, faults } = table;
+  const { report } = useModel();
+  const graph = table.graph ?? report.graph;
   const [selected, select] = useSelectedNode(graph);
   const [only, setOnly] = useParameter("only");
   const [text, setText] = useState("");

@@ -16,6 +16,7 @@ export interface Limit {
   least?: boolean;
 }
 
+/** A limit that is stated but not understood is NaN. */
 export type Budget = Partial<Record<Key, number>>;
 
 /** A number, with commas between thousands or as its decimal mark, times its unit's factor. */
@@ -61,10 +62,12 @@ export const LIMITS: Limit[] = [
   },
 ];
 
-/** The limits that are stated and understood. */
 export function budgetOf(params: URLSearchParams): Budget {
-  const stated = LIMITS.map(({ key, parse }) => [key, parse(params.get(key)?.trim() || "none")] as const);
-  return Object.fromEntries(stated.filter(([, value]) => value > 0));
+  const stated = LIMITS.flatMap(({ key, parse }) => {
+    const text = params.get(key)?.trim();
+    return text ? [[key, parse(text) > 0 ? parse(text) : NaN] as const] : [];
+  });
+  return Object.fromEntries(stated);
 }
 
 export function misses(limit: Limit, row: Figures, budget: Budget): boolean {
@@ -72,10 +75,12 @@ export function misses(limit: Limit, row: Figures, budget: Budget): boolean {
   return value !== null && allowed !== undefined && (limit.least ? value < allowed : value > allowed);
 }
 
-/** A missing figure never passes. */
+/** A missing figure never passes, and nothing meets a limit that is not understood. */
 export function judge(row: Figures, budget: Budget) {
   const limits = LIMITS.filter(({ key }) => key in budget);
   const missed = limits.filter((limit) => misses(limit, row, budget));
   const unknown = limits.filter((limit) => limit.of(row) === null);
-  return { missed, unknown, meets: limits.length > 0 && missed.length + unknown.length === 0 };
+  const unread = limits.filter(({ key }) => Number.isNaN(budget[key]));
+  const meets = limits.length > 0 && unread.length + missed.length + unknown.length === 0;
+  return { unread, missed, unknown, meets };
 }

@@ -3,6 +3,7 @@ import type { ReactNode } from "react";
 import { Link } from "react-router";
 import type { Figures } from "../api/generated";
 import { leadingCounter } from "../builds/describe";
+import { describePins, OTHER_SHAPES } from "../models/pins";
 import { deviceHue } from "../targets/devices";
 import { Basis } from "../ui/Basis";
 import { count, percent } from "../ui/format";
@@ -14,14 +15,23 @@ import { type Budget, judge, type Limit, LIMITS, misses } from "./budget";
 
 const NOTHING = <span className="muted">–</span>;
 
-export const rowName = ({ target, hardware, quantize }: Figures) =>
-  [target, hardware, quantize].filter(Boolean).join(" ");
+/** A build of other shapes than its model's is named with its own. */
+const tagsOf = ({ hardware, quantize, current, import_options }: Figures) =>
+  [hardware, quantize, ...(current ? [] : describePins(import_options))].filter(Boolean);
+
+export const rowName = (row: Figures) => [row.target, ...tagsOf(row)].join(" ");
 
 export function BuildLink({ row, tags }: { row: Figures; tags?: string[] }) {
   return (
     <Link className="title-link" to={`/builds/${row.build_id}${useSelectionSearch()}`}>
       <Swatch hue={deviceHue(row.target)}>{row.target}</Swatch>{" "}
-      <span className="muted">{(tags ?? [row.hardware, row.quantize]).filter(Boolean).join(" · ")}</span>
+      <span className="muted">{(tags ?? tagsOf(row)).join(" · ")}</span>
+      {!row.current && (
+        <>
+          {" "}
+          <span className="tag">{OTHER_SHAPES}</span>
+        </>
+      )}
     </Link>
   );
 }
@@ -34,7 +44,16 @@ export function RowControl({ row }: { row: Figures }) {
 function Value({ limit, row, budget }: { limit: Limit; row: Figures; budget: Budget }) {
   const value = limit.of(row);
   if (value === null) return NOTHING;
-  return <span className={misses(limit, row, budget) ? "bad" : undefined}>{limit.show(value)}</span>;
+  return (
+    <>
+      <span className={misses(limit, row, budget) ? "bad" : undefined}>{limit.show(value)}</span>
+      {limit.key === "accuracy" && (
+        <small className="data-name" title={row.accuracy_data ?? ""}>
+          {row.accuracy_data}
+        </small>
+      )}
+    </>
+  );
 }
 
 function Latency({ row, budget }: { row: Figures; budget: Budget }) {
@@ -69,8 +88,15 @@ export function figureColumns<Row extends Figures>(budget: Budget = {}): Column<
 }
 
 export function Verdict({ row, budget }: { row: Figures; budget: Budget }) {
-  const { missed, unknown, meets } = judge(row, budget);
+  const { unread, missed, unknown, meets } = judge(row, budget);
   const names = (limits: Limit[]) => limits.map(({ key, title }) => (key === "ram" ? title : key)).join(", ");
+  if (unread.length > 0) {
+    return (
+      <span className="status">
+        <CircleHelp aria-hidden /> Not judged: {names(unread)} not understood
+      </span>
+    );
+  }
   if (meets) {
     return (
       <span className="status succeeded">

@@ -1,7 +1,12 @@
 import { ChooseFile } from "../ui/Actions";
-import { SelectField, TextField } from "../ui/Fields";
-import { plural } from "../ui/format";
+import { type Choices, SelectField, TextField } from "../ui/Fields";
+import { label, plural } from "../ui/format";
 import type { Reading } from "./reading";
+
+const detectOr = (...values: string[]): Choices => [
+  ["", "Detect"],
+  ...values.map((value): Choices[number] => [value, label(value)]),
+];
 
 /** How a file's values become the model's. */
 export function ReadingFields({
@@ -22,36 +27,70 @@ export function ReadingFields({
   }
 
   return (
-    <div className="fields">
-      <TextField label="Mean" placeholder="such as 127.5" {...bind("mean")} />
-      <TextField label="Scale" placeholder="such as 1/255" {...bind("scale")} />
-      <SelectField
-        label="Layout"
-        choices={[
-          ["", "The model's"],
-          ["nhwc", "NHWC"],
-          ["nchw", "NCHW"],
-        ]}
-        {...bind("layout")}
-      />
-      <SelectField
-        label="Resize images"
-        choices={[
-          ["", "No"],
-          ["stretch", "Stretch"],
-          ["crop", "Crop"],
-        ]}
-        {...bind("resize")}
-      />
-      <div className="field">
-        Class names
-        <ChooseFile
-          title="A text file with one name a line, in the order of the model's scores"
-          onFile={(file) => void loadClasses(file)}
-        >
-          {reading.classes.length > 0 ? plural(reading.classes.length, "name") : "From a file…"}
-        </ChooseFile>
+    <div className="stack">
+      <div className="fields">
+        <TextField label="Mean" placeholder="such as 127.5" {...bind("mean")} />
+        <TextField label="Scale" placeholder="such as 1/255" {...bind("scale")} />
+        <SelectField
+          label="Layout"
+          choices={[
+            ["", "The model's"],
+            ["nhwc", "NHWC, channels last"],
+            ["nchw", "NCHW, channels first"],
+          ]}
+          {...bind("layout")}
+        />
+        <SelectField
+          label="Resize images"
+          choices={[
+            ["", "No"],
+            ["stretch", "Stretch"],
+            ["crop", "Crop"],
+          ]}
+          {...bind("resize")}
+        />
+        <div className="field">
+          Class names
+          <ChooseFile
+            title="A text file with one name a line, in the order of the model's scores"
+            onFile={(file) => void loadClasses(file)}
+          >
+            {reading.classes.length > 0 ? plural(reading.classes.length, "name") : "From a file…"}
+          </ChooseFile>
+        </div>
       </div>
+      <details className="more-fields">
+        <summary>CSV files and labels</summary>
+        <div className="fields">
+          <SelectField
+            label="Header row"
+            choices={[
+              ["", "Detect"],
+              ["yes", "Yes"],
+              ["no", "No"],
+              ["ignore", "Yes, but read by place"],
+            ]}
+            {...bind("header")}
+          />
+          <SelectField
+            label="Separator"
+            choices={detectOr("comma", "semicolon", "tab", "bar", "space")}
+            {...bind("separator")}
+          />
+          <SelectField label="Decimal mark" choices={detectOr("point", "comma")} {...bind("decimal")} />
+          <TextField label="Label column" placeholder="name or number" {...bind("label_column")} />
+          <SelectField
+            label="Class order"
+            choices={[
+              ["", "Ask if unclear"],
+              ["number", "By number: 1, 2, 10"],
+              ["text", "By text: 1, 10, 2"],
+            ]}
+            {...bind("class_order")}
+          />
+          <TextField label="Threshold" placeholder="the model's" {...bind("threshold")} />
+        </div>
+      </details>
     </div>
   );
 }

@@ -1,7 +1,14 @@
 import type { DataOptions } from "../api/generated";
 
+/** The options whose fields hold their values as they are. */
+const WORDS = ["layout", "resize", "label_column", "header", "separator", "decimal", "class_order"] as const;
+type Word = (typeof WORDS)[number];
+
 /** How to read a data set, as typed. */
-export type Reading = Record<"mean" | "scale" | "layout" | "resize", string> & { classes: string[] };
+export type Reading = Record<"mean" | "scale" | "threshold" | Word, string> & { classes: string[] };
+
+const eachWord = <Value>(of: (key: Word) => Value) =>
+  Object.fromEntries(WORDS.map((key) => [key, of(key)])) as Record<Word, Value>;
 
 /** A scale is mostly typed as a fraction, and 1/255 is easier to know again than its 17 digits. */
 function shortest(value: number): string {
@@ -10,9 +17,15 @@ function shortest(value: number): string {
   return 1 / divisor === value && fraction.length < String(value).length ? fraction : String(value);
 }
 
-export function readingOf({ mean, scale, layout, resize, classes = [] }: DataOptions = {}): Reading {
+export function readingOf(options: DataOptions = {}): Reading {
   const text = (values?: number[] | null) => values?.map(shortest).join(", ") ?? "";
-  return { mean: text(mean), scale: text(scale), layout: layout ?? "", resize: resize ?? "", classes };
+  return {
+    mean: text(options.mean),
+    scale: text(options.scale),
+    ...eachWord((key) => options[key] ?? ""),
+    threshold: String(options.threshold ?? ""),
+    classes: options.classes ?? [],
+  };
 }
 
 /** One value or one per channel, each a number or a fraction, as on the command line. */
@@ -32,12 +45,15 @@ function numbers(name: string, text: string): number[] | null {
 }
 
 /** An empty field gives null, which also clears what the data set states. */
-export function toDataOptions({ mean, scale, layout, resize, classes }: Reading): DataOptions {
+export function toDataOptions(reading: Reading): DataOptions {
+  const { mean, scale, threshold, classes } = reading;
+  if (!Number.isFinite(Number(threshold)))
+    throw new Error(`The threshold "${threshold}" is not understood. Write it like 0.5.`);
   return {
     mean: numbers("mean", mean),
     scale: numbers("scale", scale),
-    layout: (layout || null) as DataOptions["layout"],
-    resize: (resize || null) as DataOptions["resize"],
+    ...(eachWord((key) => reading[key].trim() || null) as DataOptions),
+    threshold: threshold.trim() ? Number(threshold) : null,
     ...(classes.length > 0 && { classes }),
   };
 }

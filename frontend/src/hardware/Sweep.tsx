@@ -4,11 +4,12 @@ import { useState } from "react";
 import { createSweep } from "../api/generated";
 import { modelsQuery, sweepQuery, sweepsQuery } from "../api/queries";
 import { DataPicker } from "../data/DataPicker";
+import { OTHER_SHAPES } from "../models/pins";
 import { ForEditors, useProject } from "../projects/current";
 import { Action } from "../ui/Actions";
 import { useChangeAddress, useParameter } from "../ui/address";
 import { Card } from "../ui/Card";
-import { SelectField, TextField } from "../ui/Fields";
+import { type Choices, SelectField, TextField } from "../ui/Fields";
 import { date, label, plural } from "../ui/format";
 import { Unfinished } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
@@ -35,7 +36,11 @@ export function Sweep({ schema, hardware }: { schema: Schema; hardware: Values |
   const [calibration, setCalibration] = useState("");
   const modelId = statedModel ?? models[0]?.id ?? "";
   const sweeps = useQuery({ ...sweepsQuery(modelId), enabled: modelId !== "" }).data?.items ?? [];
-  const sweepId = statedSweep ?? sweeps[0]?.id;
+  const sweepId = statedSweep ?? sweeps.find(({ current }) => current)?.id;
+  const results: Choices = sweeps.map(({ id, created_at, current }) => [
+    id,
+    date(created_at) + (current ? "" : ` · ${OTHER_SHAPES}`),
+  ]);
   const parameters = Object.entries(schema.properties!).flatMap(([name, field]) =>
     resolve(field, schema).type === "integer" ? name : [],
   );
@@ -64,12 +69,12 @@ export function Sweep({ schema, hardware }: { schema: Schema; hardware: Values |
         value={modelId}
         onChange={(model) => change({ model, sweep: null })}
       />
-      {sweepId && (
+      {sweeps.length > 0 && (
         <SelectField
           inline
           label="Result"
-          choices={sweeps.map(({ id, created_at }) => [id, date(created_at)])}
-          value={sweepId}
+          choices={sweepId ? results : [["", "None of these shapes"], ...results]}
+          value={sweepId ?? ""}
           onChange={chooseSweep}
         />
       )}

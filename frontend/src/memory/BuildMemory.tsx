@@ -31,16 +31,25 @@ const COLUMNS: Column<Region>[] = [
 ];
 
 export function BuildMemory() {
-  const { report } = useBuild();
+  const { build, report } = useBuild();
   const levels = useMemo(() => levelsOf(report), [report]);
   const [level, chooseLevel] = useChoice("level", levels);
   const { basis, arena_bytes: arena, lower_bound_bytes: bound, ...memory } = report.memory;
+  const { ram_bytes: ram, flash_bytes: flash } = build.summary!;
   const excess = arena > bound ? `${percent(arena / bound - 1)} above the lower bound` : "at the lower bound";
 
   return (
     <>
       <Figures>
         <Figure label="Arena" basis={basis} value={bytes(arena)} detail={excess} />
+        {ram! > arena && (
+          <Figure
+            label="On the chip"
+            basis={basis}
+            value={bytes(ram! - arena)}
+            detail="of the core's memories"
+          />
+        )}
         <Figure label="Lower bound" basis={basis} value={bytes(bound)} detail="the most alive at once" />
         <Figure
           label="Stack"
@@ -49,7 +58,7 @@ export function BuildMemory() {
           detail="the deepest call chain"
         />
         <Figure label="Weights" basis={basis} value={bytes(memory.weights_bytes)} detail="in flash" />
-        <Figure label="Code" basis={basis} value={bytes(memory.code_bytes)} detail="in flash" />
+        <Figure label="Code" basis={basis} value={bytes(flash! - memory.weights_bytes)} detail="in flash" />
       </Figures>
       <Card
         title="Memory map"

@@ -30,9 +30,10 @@ const locate = (stretch: Stretch) => `${bytes(stretch.bytes)} at ${address(stret
 
 /** The code, then the weights in the order of their addresses. */
 export function FlashLayout() {
-  const { report } = useBuild();
+  const { build, report } = useBuild();
   const [selected, select] = useSelectedStep(report);
-  const { code_bytes: code, weights_bytes: weights, basis } = report.memory;
+  const { weights_bytes: weights, basis } = report.memory;
+  const code = build.summary!.flash_bytes! - weights;
   const stretches = stretchesOf(report);
   const total = code + weights || 1;
   const place = (offset: number, size: number) => ({

@@ -1,15 +1,13 @@
 import { useMemo, useState } from "react";
-import type { TradeOffPoint } from "../api/generated";
 import { Chart } from "../charts/Chart";
-import { relativeTime, tradeOff } from "./tradeOffCurve";
-import { useCanEdit } from "../projects/current";
+import { type Plan, relativeTime, tradeOff } from "./tradeOffCurve";
 import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { bytes, exact, plural } from "../ui/format";
 import { type Column, Table } from "../ui/Table";
 import { useTheme } from "../ui/theme";
 import { useBuild } from "../builds/context";
-import { Rebuild, useRebuild } from "../builds/Rebuild";
+import { Rebuild, useCanRebuild, useRebuild } from "../builds/Rebuild";
 import { FormDialog } from "../ui/FormDialog";
 
 /** The plans that other RAM budgets would give. A baseline build lists none. */
@@ -20,20 +18,24 @@ export function TradeOff() {
 function Plans() {
   const { build, report } = useBuild();
   const theme = useTheme();
-  const plans = report.trade_off;
+  const onChip = build.summary!.ram_bytes! - report.memory.arena_bytes;
+  const plans = useMemo(
+    () => report.trade_off.map((point): Plan => ({ ...point, ram_bytes: point.arena_bytes + onChip })),
+    [report, onChip],
+  );
   const points = useMemo(() => plans.toSorted((a, b) => a.arena_bytes - b.arena_bytes), [plans]);
   const option = useMemo(() => tradeOff(points, theme), [points, theme]);
-  const [picked, setPicked] = useState<TradeOffPoint>();
-  const canEdit = useCanEdit();
+  const [picked, setPicked] = useState<Plan>();
+  const canRebuild = useCanRebuild(build.id);
   const rebuild = useRebuild(build.id);
 
-  const columns: Column<TradeOffPoint>[] = [
-    { title: "RAM", kind: "number", cell: (plan) => bytes(plan.arena_bytes) },
+  const columns: Column<Plan>[] = [
+    { title: "RAM", kind: "number", cell: (plan) => bytes(plan.ram_bytes) },
     {
       title: "Bytes",
       kind: "number",
       badge: <Basis of={report.memory.basis} />,
-      cell: (plan) => exact(plan.arena_bytes),
+      cell: (plan) => exact(plan.ram_bytes),
     },
     {
       title: "Time",
@@ -48,7 +50,7 @@ function Plans() {
         plan.chosen ? (
           <strong>This build</strong>
         ) : (
-          <Rebuild buildId={build.id} changes={{ ram: plan.arena_bytes }} className="small">
+          <Rebuild buildId={build.id} changes={{ ram: plan.ram_bytes }} className="small">
             Build
           </Rebuild>
         ),
@@ -69,15 +71,15 @@ function Plans() {
         />
         <Table label="Plans" columns={columns} rows={plans} rowKey={(plan) => plans.indexOf(plan)} />
       </div>
-      {picked && !picked.chosen && canEdit && (
+      {picked && !picked.chosen && canRebuild && (
         <FormDialog
-          title={`Build the plan of ${bytes(picked.arena_bytes)}?`}
+          title={`Build the plan of ${bytes(picked.ram_bytes)}?`}
           verb="Build and run"
-          submit={() => rebuild({ ram: picked.arena_bytes })}
+          submit={() => rebuild({ ram: picked.ram_bytes })}
           onClose={() => setPicked(undefined)}
         >
           <p>
-            Its arena has {plural(picked.arena_bytes, "byte")}. Its time is {picked.time_basis} at{" "}
+            It needs {plural(picked.ram_bytes, "byte")} of RAM. Its time is {picked.time_basis} at{" "}
             {relativeTime(picked.relative_time)} that of the fastest plan.
           </p>
         </FormDialog>

@@ -61,10 +61,11 @@ export function ModelOverview() {
 function LatestComparison({ modelId }: { modelId: string }) {
   const comparisons = useQuery(comparisonsQuery(modelId)).data?.items;
   if (!comparisons) return null;
-  if (!comparisons[0]) return <FirstComparison />;
+  const latest = comparisons.find(({ current }) => current);
+  if (!latest) return <FirstComparison />;
   return (
     <Card title="Latest builds" aside={<Link to="compare">Set a budget and see the plot</Link>} flush>
-      <ComparisonTable rows={comparisons[0].rows} />
+      <ComparisonTable rows={latest.rows} />
     </Card>
   );
 }

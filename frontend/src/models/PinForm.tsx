@@ -1,8 +1,8 @@
 import { useMutation } from "@tanstack/react-query";
 import { Plus, X } from "lucide-react";
 import { useState } from "react";
-import { inspectModel, type ModelItem } from "../api/generated";
-import { TextField } from "../ui/Fields";
+import { type ImportOptions, inspectModel, type ModelItem } from "../api/generated";
+import { Check, SelectField, TextField } from "../ui/Fields";
 import { Failure } from "../ui/Messages";
 import { cutAskedFor, type Pin, pinsAskedFor, toOptions, VALUE_PATTERNS } from "./pins";
 
@@ -12,9 +12,15 @@ const BLANK: Pin = { kind: "dim", name: "", value: "" };
 export function PinForm({ model, onClose }: { model: ModelItem; onClose?: () => void }) {
   const [pins, setPins] = useState(() => pinsAskedFor(model));
   const [cut, setCut] = useState(() => cutAskedFor(model));
+  const stated: ImportOptions = model.options;
+  const [signature, setSignature] = useState(stated.signature ?? "");
+  const [float32, setFloat32] = useState(stated.float32 ?? false);
   const { mutate, isPending, error } = useMutation({
     mutationFn: () =>
-      inspectModel({ path: { model_id: model.id }, body: { ...model.options, ...toOptions(pins, cut) } }),
+      inspectModel({
+        path: { model_id: model.id },
+        body: { ...stated, ...toOptions(pins, cut), signature: signature.trim() || null, float32 },
+      }),
     onSuccess: onClose,
   });
 
@@ -28,7 +34,7 @@ export function PinForm({ model, onClose }: { model: ModelItem; onClose?: () => 
     >
       <p className="muted">
         Compiled code has fixed shapes. A free batch dimension is 1 unless you pin it; any other needs a size.
-        To leave out a model's end, cut it at the tensors before. New builds use these values.
+        To leave out a model's end, cut it at the tensors before. Earlier builds keep their own.
       </p>
       {pins.map((pin, index) => (
         <PinRow
@@ -44,6 +50,14 @@ export function PinForm({ model, onClose }: { model: ModelItem; onClose?: () => 
         value={cut}
         onChange={setCut}
       />
+      <SignatureField model={model} value={signature} onChange={setSignature} />
+      <Check
+        checked={float32}
+        onChange={setFloat32}
+        hint="Less exact, but it runs on hardware that has no doubles."
+      >
+        Compute float64 in float32
+      </Check>
       {error && <Failure title="The options were not saved" message={error.message} />}
       <div className="row">
         <button type="button" onClick={() => setPins([...pins, BLANK])}>
@@ -62,6 +76,26 @@ export function PinForm({ model, onClose }: { model: ModelItem; onClose?: () => 
       </div>
     </form>
   );
+}
+
+interface SignatureProps {
+  model: ModelItem;
+  value: string;
+  onChange: (signature: string) => void;
+}
+
+/** Only TFLite has signatures. A failed import may list them. */
+function SignatureField({ model: { error_details, summary }, ...field }: SignatureProps) {
+  const listed = error_details?.signatures ?? [];
+  if (listed.length > 0) {
+    const choices = [...new Set([field.value, ...listed])].map((name): [string, string] => [
+      name,
+      name || "Choose one",
+    ]);
+    return <SelectField label="Signature" choices={choices} {...field} />;
+  }
+  if (summary && summary.format !== "tflite") return null;
+  return <TextField label="Signature" placeholder="TFLite only. By default, serving_default" {...field} />;
 }
 
 interface PinRowProps {

@@ -15,9 +15,14 @@ function pinsOf({ dims = {}, shapes = {} }: ImportOptions): Pin[] {
   ];
 }
 
+/** The mark of a build or a study that was made with other import options than its model has now. */
+export const OTHER_SHAPES = "other shapes or outputs";
+
 export const describePins = (options: ImportOptions) => [
   ...pinsOf(options).map((pin) => `${pin.name}=${pin.value}`),
   ...(options.outputs?.length ? [`cut at ${plural(options.outputs.length, "output")}`] : []),
+  ...(options.signature ? [`signature ${options.signature}`] : []),
+  ...(options.float32 ? ["float64 as float32"] : []),
 ];
 
 /** The tensors to cut at, with commas between: those that the error suggests, or else the model's own. */
@@ -27,8 +32,12 @@ export function cutAskedFor({ error_details, options }: ModelItem): string {
 }
 
 /** Whether other options could mend a failed import. One that has options may have failed because of them. */
-export const isMendable = (model: ModelItem) =>
-  pinsAskedFor(model).length > 0 || cutAskedFor(model) !== "" || Boolean(model.error_details?.outputs);
+export const isMendable = ({ options, error_details }: ModelItem) =>
+  Object.keys(options).length > 0 ||
+  Boolean(error_details?.outputs) ||
+  [error_details?.dims, error_details?.signatures, Object.keys(error_details?.shapes ?? {})].some(
+    (asked) => asked?.length,
+  );
 
 /** The model's own pins, then an empty one for each that its error asks for. */
 export function pinsAskedFor({ options, error_details }: ModelItem): Pin[] {

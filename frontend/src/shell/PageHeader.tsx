@@ -1,6 +1,6 @@
 import { ChevronRight, Crosshair, X } from "lucide-react";
 import { Fragment, type ReactNode } from "react";
-import { Link, NavLink } from "react-router";
+import { Link, NavLink, useLocation } from "react-router";
 import { ForEditors } from "../projects/current";
 import { useChangeAddress, useParameter } from "../ui/address";
 import { selecting, useSelectionSearch } from "../ui/selection";
@@ -73,12 +73,14 @@ export function PageHeader({ trail, title, rename, tags, tabs, children }: PageH
   );
 }
 
+/** The open view's own tab keeps all that the address holds, such as a budget. */
 export function Tabs({ tabs, search = "" }: { tabs: Place[]; search?: string }) {
+  const here = useLocation();
   if (tabs.length === 0) return null;
   return (
     <nav className="tabs" aria-label="Views">
       {tabs.map(([label, path]) => (
-        <NavLink key={path} to={path + search} end>
+        <NavLink key={path} to={path + (path === here.pathname ? here.search : search)} end>
           {label}
         </NavLink>
       ))}

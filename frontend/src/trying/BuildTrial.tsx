@@ -25,8 +25,17 @@ export function BuildTrial() {
   const { build, report } = useBuild();
   const [trialId, setTrialId] = useParameter("trial");
   const [file, setFile] = useState<File>();
-  const [calibrated] = useState(() => readingOf(build.options.data_options as DataOptions | undefined));
-  const [reading, setReading] = useStored<Reading>(`reading.${build.model_id}`, calibrated);
+  // The calibration file's own CSV dialect says nothing of a sample's.
+  const [calibrated] = useState(() =>
+    readingOf({
+      ...(build.options.data_options as DataOptions),
+      header: null,
+      separator: null,
+      decimal: null,
+    }),
+  );
+  const [typed, setReading] = useStored<Partial<Reading>>(`reading.${build.model_id}`, calibrated);
+  const reading = { ...calibrated, ...typed };
 
   async function send(transfer: Transfer) {
     const picture = transfer.file.type.startsWith("image/");

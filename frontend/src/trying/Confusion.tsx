@@ -1,7 +1,5 @@
-import { useQuery } from "@tanstack/react-query";
 import type { Confusion, ConfusionCell } from "../api/generated";
-import { runQuery, runsQuery } from "../api/queries";
-import { useBuild } from "../builds/context";
+import { useFigures, useRun } from "../builds/context";
 import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { exact, percent, sum } from "../ui/format";
@@ -11,11 +9,10 @@ import { type Column, Table } from "../ui/Table";
 const MOST_CLASSES = 24;
 const MOST_MISTAKES = 8;
 
-/** The confusion of the build's newest run on labelled data, if it has had one. */
+/** The confusion of the run that gives the build's accuracy, if there is one. */
 export function ConfusionCard() {
-  const runs = useQuery(runsQuery(useBuild().build.id)).data?.items;
-  const run = runs?.find(({ summary }) => typeof summary?.accuracy === "number");
-  const report = useQuery({ ...runQuery(run?.id ?? ""), enabled: run !== undefined }).data?.report;
+  const run = useRun(useFigures().data?.accuracy_run_id).data;
+  const report = run?.report;
   if (!report?.confusion) return null;
   const { classes, cells } = report.confusion;
   const mistakes = cells.filter((cell) => cell.actual !== cell.predicted).sort((a, b) => b.count - a.count);

@@ -5,7 +5,10 @@ const FAMILIES: [RegExp, Hue][] = [
   [/conv/i, "blue"],
   [/matmul|dense|gemm|lstm|gru/i, "violet"],
   [/pool|reduce|mean|resize/i, "green"],
-  [/reshape|transpose|concat|slice|pad|gather|copy|cast|quanti|broadcast|tile/i, "slate"],
+  [
+    /reshape|transpose|concat|slice|pad|gather|copy|cast|quanti|broadcast|tile|launch|transfers|partition/i,
+    "slate",
+  ],
   [/softmax|norm/i, "rose"],
 ];
 

@@ -1,21 +1,34 @@
 import { useCallback, useMemo, useSyncExternalStore } from "react";
+import { useUser } from "../api/session";
 
 const listeners = new Set<() => void>();
 
-function subscribe(listener: () => void) {
+export function subscribeToStorage(listener: () => void) {
   listeners.add(listener);
-  return () => listeners.delete(listener);
+  // The event tells of other tabs' changes only.
+  addEventListener("storage", listener);
+  return () => {
+    listeners.delete(listener);
+    removeEventListener("storage", listener);
+  };
 }
 
-/** State that this browser keeps, such as a draft. `initial` must be the same object at each render. */
+export const announceStored = () => listeners.forEach((listener) => listener());
+
+export const storageKey = (userId: string, name: string) => `edgesmith.user.${userId}.${name}`;
+
+/**
+ * State that this browser keeps for the signed-in user, such as a draft. `initial` must be the same object at
+ * each render.
+ */
 export function useStored<Value>(name: string, initial: Value): [Value, (value: Value) => void] {
-  const key = `edgesmith.${name}`;
-  const text = useSyncExternalStore(subscribe, () => localStorage.getItem(key));
+  const key = storageKey(useUser().id, name);
+  const text = useSyncExternalStore(subscribeToStorage, () => localStorage.getItem(key));
   const value = useMemo(() => (text === null ? initial : (JSON.parse(text) as Value)), [text, initial]);
   const store = useCallback(
     (next: Value) => {
       localStorage.setItem(key, JSON.stringify(next));
-      listeners.forEach((listener) => listener());
+      announceStored();
     },
     [key],
   );
