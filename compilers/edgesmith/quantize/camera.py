@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgesmith.datasets import Samples
-from edgesmith.datasets.values import channel_axis
+from edgesmith.datasets.channels import image_channels
 from edgesmith.errors import DataError, OptionError
 from edgesmith.ir import Array, Graph, Node, Port, Quant, Shape, Tensor, ops
 from edgesmith.ir.graph import Coding
@@ -98,7 +98,9 @@ def _image_port(graph: Graph) -> tuple[Port, int]:
     found = [
         (port, axis)
         for port in graph.inputs
-        if port.tensor.dtype == FLOAT and port.source.rank == 4 and (axis := channel_axis(port.source.shape))
+        if port.tensor.dtype == FLOAT
+        and port.source.rank == 4
+        and (axis := image_channels(port.source.shape))
     ]
     if len(found) != 1:
         raise OptionError(

@@ -4,7 +4,7 @@ import difflib
 import functools
 from collections.abc import Collection
 
-from edgesmith.datasets import Data, fit
+from edgesmith.datasets import Conventions, Data, fit
 from edgesmith.errors import OptionError
 from edgesmith.ir import Array, Graph, Node, Quant, Tensor, ops
 from edgesmith.ir.rewrite import Rewriter
@@ -44,8 +44,9 @@ def quantise(
     _check_names(graph, options.keep_float)
     data_options = options.data_options.for_labels(graph.outputs[0].labels if graph.outputs else ())
     inputs = [port.source for port in graph.inputs]
-    samples = fit(calibration, inputs, data_options, options.camera)
-    labelled = samples if validation is None else fit(validation, inputs, data_options, options.camera)
+    reading = (inputs, data_options, options.camera, Conventions.of_graph(graph))
+    samples = fit(calibration, *reading)
+    labelled = samples if validation is None else fit(validation, *reading)
     if validation is not None or options.max_accuracy_drop is not None:
         labelled.required_labels()
     trial = Trial(samples, labelled, options)

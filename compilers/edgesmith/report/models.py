@@ -155,6 +155,9 @@ class Report(Record):
     options: dict[str, Any]
     inputs: list[PortInfo]
     outputs: list[PortInfo] = Field(min_length=1)
+    score_threshold: float | None = Field(
+        default=None, description="If the first output is a lone score: above this, it means class 1."
+    )
     macs: int
     memory: MemoryInfo
     trade_off: list[TradeOffPoint] = Field(description="RAM against time, from the fastest plan on.")
