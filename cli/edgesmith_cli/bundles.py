@@ -10,12 +10,14 @@ from edgesmith.api import fit_to_bundle
 from edgesmith.arrays import write_arrays
 from edgesmith.datasets import DataOptions, read_dataset
 from edgesmith.ir import Array
+from edgesmith.outputs import Output, followed
 from edgesmith.report.models import RunReport
+from edgesmith.seals import as_zip_comment
 from edgesmith_cli import opencl
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import BundlePath, Json
-from edgesmith_cli.output import print_json, print_table, say
-from edgesmith_cli.serve import job_isolation
+from edgesmith_cli.output import Force, print_json, print_table, say
+from edgesmith_cli.serve import job_faults, job_isolation
 
 
 def doctor(
@@ -27,15 +29,21 @@ def doctor(
         return
     statuses = edgesmith.doctor()
     isolation, described = job_isolation()
+    faults = job_faults(statuses)
     if as_json:
-        print_json(targets=[status.model_dump(mode="json") for status in statuses], isolation=isolation)
+        targets = [status.model_dump(mode="json") for status in statuses]
+        print_json(targets=targets, isolation=isolation, job_faults=faults)
         return
     for status in statuses:
-        say(f"{status.name}: {'compiles and runs' if status.can_run else 'compiles, but cannot run here'}")
+        verdict = "compiles, but cannot run here" if status.can_compile else "cannot compile here"
+        say(f"{status.name}: {'compiles and runs' if status.can_run else verdict}")
         say(f"  {status.summary}.\n  {status.detail}\n  Hardware presets: {', '.join(status.presets)}")
+        if status.name in faults:
+            say(f"  A server's job cannot run it: {faults[status.name]}")
     say(f"The server's sandbox:\n  {described}")
 
 
+@flags.with_data_flags
 def run(
     folder: BundlePath,
     inputs: Annotated[
@@ -49,21 +57,19 @@ def run(
         bool,
         typer.Option("--consecutive", help="Samples follow each other in time and share the model's state."),
     ] = False,
-    mean: flags.Mean = None,
-    scale: flags.Scale = None,
-    layout: flags.Layout = None,
-    resize: flags.Resize = None,
-    bgr: flags.Bgr = False,
-    label_column: flags.LabelColumn = None,
+    force: Force = False,
+    *,
+    data_options: DataOptions,
     as_json: Json = False,
 ) -> None:
     """Run a bundle's own code, and time it."""
     bundle = edgesmith.Bundle.load(folder)
-    options = flags.data_options(mean, scale, layout, resize, bgr, None, label_column)
-    arrays = _read_inputs(inputs, bundle, options) if inputs else bundle.seeded_inputs()
+    arrays = _read_inputs(inputs, bundle, data_options) if inputs else bundle.seeded_inputs()
     result = bundle.measure(arrays, repeat, consecutive=consecutive)
     if output:
-        write_arrays(output, result.outputs)
+        read = [path for path in (inputs, folder) if path]
+        with Output(followed(output), embed=as_zip_comment, inputs=read, force=force).staged() as staged:
+            write_arrays(staged, result.outputs)
     if as_json:
         print_json(result.report)
         return
@@ -76,7 +82,7 @@ def run(
 
 def _read_inputs(path: Path, bundle: edgesmith.Bundle, options: DataOptions) -> dict[str, Array]:
     """Arrays that need no conversion go as they are, so that the outputs are stacked as they were."""
-    dataset = read_dataset(path, options)
+    dataset = read_dataset(path, options, [port.source.name for port in bundle.report.inputs])
     if dataset.arrays and options == DataOptions():
         return dataset.arrays
     return fit_to_bundle(dataset, bundle, options).stacked()
@@ -127,23 +133,18 @@ def _shortened(text: str, most: int = 48) -> str:
     return text if len(text) <= most else f"...{text[3 - most :]}"
 
 
+@flags.with_data_flags
 def evaluate(
     folder: BundlePath,
     data: Annotated[
         Path, typer.Option(metavar="DATA.npz", help="Arrays x and y, CSV, or images in class folders.")
     ],
-    mean: flags.Mean = None,
-    scale: flags.Scale = None,
-    layout: flags.Layout = None,
-    resize: flags.Resize = None,
-    bgr: flags.Bgr = False,
-    classes: flags.Classes = None,
-    label_column: flags.LabelColumn = None,
+    *,
+    data_options: DataOptions,
     as_json: Json = False,
 ) -> None:
     """Count how many labelled samples the compiled bundle gets right."""
-    options = flags.data_options(mean, scale, layout, resize, bgr, classes, label_column)
-    report = edgesmith.evaluate(edgesmith.Bundle.load(folder), data, options)
+    report = edgesmith.evaluate(edgesmith.Bundle.load(folder), data, data_options)
     if as_json:
         print_json(report)
     else:

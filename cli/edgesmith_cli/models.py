@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import edgesmith
+from edgesmith.options import DataOptions
 from edgesmith.report.limits import ram_bytes
 from edgesmith.report.models import Report
 from edgesmith_cli import opencl, placement
@@ -75,6 +76,7 @@ def convert(
     print_notes(notes)
 
 
+@flags.with_data_flags
 def compile_model(
     model: ModelPath,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The bundle's folder.")],
@@ -131,13 +133,8 @@ def compile_model(
     camera: flags.CameraLayout = None,
     camera_mean: flags.CameraMean = None,
     camera_scale: flags.CameraScale = None,
-    mean: flags.Mean = None,
-    scale: flags.Scale = None,
-    layout: flags.Layout = None,
-    resize: flags.Resize = None,
-    bgr: flags.Bgr = False,
-    classes: flags.Classes = None,
-    label_column: flags.LabelColumn = None,
+    *,
+    data_options: DataOptions,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
@@ -164,7 +161,6 @@ def compile_model(
         "pins": pins_option(pin),
         "allow_requantize": allow_requantize,
     }
-    data_options = flags.data_options(mean, scale, layout, resize, bgr, classes, label_column)
     options |= {
         "quantize": quantize and quantize.lower(),
         "ranges": ranges.lower(),

@@ -1,5 +1,8 @@
 """The flags for data sets and quantisation, and the printing of what quantisation cost."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +14,15 @@ from edgesmith.report.quantisation import QuantisationReport
 from edgesmith_cli.output import print_table, say
 
 SHOWN_LAYERS = 10
+_MARK_NAMES = {
+    ",": "comma",
+    ";": "semicolon",
+    "\t": "tab",
+    "\\t": "tab",
+    "|": "bar",
+    " ": "space",
+    ".": "point",
+}
 
 
 def _flag(name: str, metavar: str, text: str) -> Any:
@@ -24,6 +36,17 @@ Resize = Annotated[str | None, _flag("--resize", "stretch|crop", "Data: how to f
 Bgr = Annotated[bool, typer.Option("--bgr", help="Data: the model takes blue, green, red.")]
 Classes = Annotated[str | None, _flag("--classes", "A,B", "Data: class names in the model's order.")]
 LabelColumn = Annotated[str | None, _flag("--label-column", "NAME|N", "Data: the CSV column of labels.")]
+ClassOrder = Annotated[
+    str | None, _flag("--class-order", "number|text", "Data: how numbered classes were sorted in training.")
+]
+Threshold = Annotated[str | None, _flag("--threshold", "T", "Data: a lone score above this is class 1.")]
+Separator = Annotated[
+    str | None, _flag("--separator", "NAME", "CSV: comma, semicolon, tab, bar or space, if it is unclear.")
+]
+Decimal = Annotated[str | None, _flag("--decimal", "point|comma", "CSV: the decimal mark, if it is unclear.")]
+Header = Annotated[
+    str | None, _flag("--header", "yes|no|ignore", "CSV: whether the first row names the columns.")
+]
 
 Quantize = Annotated[
     str | None, _flag("--quantize", "int8|int16", "Quantise a float model; needs --calibration.")
@@ -47,20 +70,55 @@ CameraMean = Annotated[str | None, _flag("--camera-mean", "M[,M,M]", "By default
 CameraScale = Annotated[str | None, _flag("--camera-scale", "S[,S,S]", "By default --scale, or 1.")]
 
 
-def data_options(
-    mean: Mean, scale: Scale, layout: Layout, resize: Resize, bgr: Bgr, classes: Classes, column: LabelColumn
+def _read_data_flags(
+    mean: Mean = None,
+    scale: Scale = None,
+    layout: Layout = None,
+    resize: Resize = None,
+    bgr: Bgr = False,
+    classes: Classes = None,
+    class_order: ClassOrder = None,
+    threshold: Threshold = None,
+    label_column: LabelColumn = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    header: Header = None,
 ) -> DataOptions:
     return DataOptions.parse(
         {
             "mean": _numbers(mean, "--mean"),
             "scale": _numbers(scale, "--scale"),
-            "layout": layout and layout.lower(),
-            "resize": resize and resize.lower(),
+            "layout": _choice(layout),
+            "resize": _choice(resize),
             "bgr": bgr,
             "classes": [name.strip() for name in classes.split(",")] if classes else [],
-            "label_column": column,
+            "class_order": _choice(class_order),
+            "threshold": None if threshold is None else _number(threshold, "--threshold"),
+            "label_column": label_column,
+            "separator": _choice(separator),
+            "decimal": _choice(decimal),
+            "header": _choice(header),
         }
     )
+
+
+def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the data flags in place of the command's keyword-only parameter `data_options`."""
+    data_flags = inspect.signature(_read_data_flags).parameters
+
+    @functools.wraps(command)
+    def flagged(**values: Any) -> None:
+        data_options = _read_data_flags(**{name: values.pop(name) for name in data_flags})
+        command(**values, data_options=data_options)
+
+    parameters = [
+        each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, own in inspect.signature(command).parameters.items()
+        for each in (data_flags.values() if name == "data_options" else [own])
+    ]
+    flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flagged.__annotations__ = {each.name: each.annotation for each in parameters}
+    return flagged
 
 
 def camera_option(
@@ -118,6 +176,10 @@ def print_quantisation(report: QuantisationReport) -> None:
 
 def _decibels(ratio: float | None) -> str:
     return "exact" if ratio is None else f"{ratio:.1f} dB"
+
+
+def _choice(text: str | None) -> str | None:
+    return text and _MARK_NAMES.get(text, text.lower())
 
 
 def _numbers(text: str | None, flag: str) -> list[float] | None:

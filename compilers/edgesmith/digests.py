@@ -3,12 +3,14 @@
 import hashlib
 from pathlib import Path
 
+from edgesmith.folders import walk
+
 
 def digest_of(path: Path) -> str:
     """SHA-256; for a folder, of the names and digests of its files that are not hidden."""
     if not path.is_dir():
         with path.open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()
-    names = sorted(file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
-    listing = [(name, digest_of(path / name)) for name in names if "/." not in f"/{name}"]
+    names = sorted(file.relative_to(path).as_posix() for file in walk(path) if file.is_file())
+    listing = [(name, digest_of(path / name)) for name in names]
     return hashlib.sha256(ascii(listing).encode()).hexdigest()

@@ -58,7 +58,10 @@ class DataOptions(Options):
 
     mean: Means | None = Field(default=None, description="One value, or one per channel of the model.")
     scale: Scales | None = Field(default=None, description="One value, or one per channel of the model.")
-    layout: Layout | None = Field(default=None, description="The arrays' layout, if it is not the model's.")
+    layout: Layout | None = Field(
+        default=None,
+        description="The data's layout, if it is not the model's. nhwc has the channels last, also in a signal.",
+    )
     resize: Literal["stretch", "crop"] | None = Field(
         default=None, description="How images of another size are fitted: whole, or their centre."
     )
@@ -66,6 +69,23 @@ class DataOptions(Options):
     classes: list[str] = Field(default=[], description="Class names in the order of the model's scores.")
     label_column: str | None = Field(
         default=None, description="The CSV column with the labels: its name, or its number from 1."
+    )
+    class_order: Literal["number", "text"] | None = Field(
+        default=None,
+        description="Whether numbered classes were sorted as 1, 2, 10 or as 1, 10, 2 in training.",
+    )
+    threshold: FiniteFloat | None = Field(
+        default=None, description="A lone score above this is class 1. By default, the model's graph decides."
+    )
+    separator: Literal["comma", "semicolon", "tab", "bar", "space"] | None = Field(
+        default=None, description="Between the cells of a CSV file. By default, it is detected."
+    )
+    decimal: Literal["point", "comma"] | None = Field(
+        default=None, description="A CSV file's decimal mark. The other mark may then group thousands."
+    )
+    header: Literal["yes", "no", "ignore"] | None = Field(
+        default=None,
+        description="Whether a CSV file's first row names its columns. With ignore, they count by place.",
     )
 
     @property

@@ -78,7 +78,8 @@ def _run_result(built: Report, timing: RunReport, score: dict[str, Any]) -> Resu
 def _read_inputs(path: Path, bundle: edgesmith.Bundle, options: DataOptions) -> _Inputs:
     """Arrays with no options and no class labels go as they are, so the outputs are stacked as they were."""
     ports = bundle.report.outputs
-    dataset = read_dataset(path, options.for_labels(ports[0].labels if ports else ()))
+    names = [port.source.name for port in bundle.report.inputs]
+    dataset = read_dataset(path, options.for_labels(ports[0].labels if ports else ()), names)
     is_plain = bool(dataset.arrays) and options == DataOptions()
     if is_plain and not _has_labels(dataset):
         return _Inputs(dataset.arrays)

@@ -1,13 +1,13 @@
 """The work of a trial: one sample through a bundle, and through its source model in the interpreter."""
 
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
-from PIL import Image
 
 import edgesmith
 from edgesmith.api import fit_to_bundle
 from edgesmith.datasets import DataOptions, Samples
+from edgesmith.datasets.listing import is_picture
 from edgesmith.errors import DataError
 from edgesmith.ir import Array, Graph
 from edgesmith.ir.interpreter import interpret
@@ -16,8 +16,6 @@ from edgesmith.quantize.running import decode, encode
 from edgesmith.report.classes import TrialReport, top_scores
 from edgesmith.report.models import TensorInfo
 from edgesmith_workers.orders import JobFolder, Result, TrialOrder
-
-_PICTURES = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
 
 
 def try_sample(order: TrialOrder, folder: JobFolder) -> Result:
@@ -36,13 +34,15 @@ def try_sample(order: TrialOrder, folder: JobFolder) -> Result:
     rows = samples.batch if compiled.size % samples.batch == 0 else 1
     ours, theirs = (_real(values, port).reshape(rows, -1)[0] for values in (compiled, reference))
     names = samples.stated_classes or samples.sorted_classes
+    answers = [_answer(samples, port, values) for values in (compiled, reference)]
+    is_numbered = ours.dtype.kind != "U" and None not in answers
     is_quantised = any(node.output.quant for node in graph.nodes)
     report = TrialReport(
         output=port.name,
-        compiled=top_scores(ours, names),
-        reference=top_scores(theirs, names),
+        compiled=top_scores(ours, names, answers[0]),
+        reference=top_scores(theirs, names, answers[1]),
         reference_name=f"The {'quantised' if is_quantised else 'float'} source model, in the reference interpreter",
-        agrees=_answer(ours) == _answer(theirs),
+        agrees=answers[0] == answers[1] if is_numbered else np.array_equal(ours, theirs),
         largest_difference=_largest_difference(ours, theirs),
         notes=notes,
     )
@@ -51,12 +51,15 @@ def try_sample(order: TrialOrder, folder: JobFolder) -> Result:
 
 def _samples(order: TrialOrder, bundle: edgesmith.Bundle) -> tuple[Samples, list[str]]:
     options, data, notes = DataOptions.parse(order.data_options), order.sample, []
-    if kind := _picture_kind(data):
+    with data.open("rb") as stream:
+        is_image = is_picture(stream)
+    if is_image:
         # A folder with one image is a data set.
         pictures = data.parent / "picture"
         moved = data.replace(data.parent / "moved")
         pictures.mkdir()
-        moved.replace(pictures / f"{data.stem}.{kind.lower()}")
+        # The suffix only marks it as an image: its format is told from its content.
+        moved.replace(pictures / f"{data.stem.lstrip('.') or 'sample'}.png")
         data = pictures
         if options.resize is None:
             options = options.model_copy(update={"resize": "crop"})
@@ -65,16 +68,6 @@ def _samples(order: TrialOrder, bundle: edgesmith.Bundle) -> tuple[Samples, list
     if samples.count > 1:
         notes.append(f"This is the first of the file's {samples.count:,} samples.")
     return samples, notes
-
-
-def _picture_kind(path: Path) -> str | None:
-    try:
-        with Image.open(path, formats=_PICTURES) as image:
-            return "JPEG" if image.format == "MPO" else image.format  # as phones save photos
-    except Image.DecompressionBombError:
-        raise DataError(f"{path.name} has too many pixels. Scale it down.") from None
-    except (OSError, ValueError):
-        return None
 
 
 def _reference(graph: Graph, sample: dict[str, Array]) -> Array:
@@ -89,12 +82,12 @@ def _real(values: Array, port: TensorInfo) -> Array:
     return (wide - port.zero_point[0]) * port.scale[0] if len(port.scale) == 1 else wide
 
 
-def _answer(values: Array) -> object:
-    """As in `evaluate`: the greatest of several scores, a lone class, or the side of a lone probability."""
-    if values.size != 1:
-        return values.tolist() if values.dtype.kind == "U" or not values.size else int(values.argmax())
-    (value,) = values.tolist()
-    return round(value) if isinstance(value, float) and np.isfinite(value) else value
+def _answer(samples: Samples, port: TensorInfo, values: Array) -> int | None:
+    """The class of the first item, as `evaluate` decides it. None where the output gives no class."""
+    try:
+        return int(replace(samples, labels=None).predictions({port.name: values})[0])
+    except DataError:
+        return None
 
 
 def _largest_difference(ours: Array, theirs: Array) -> float | None:

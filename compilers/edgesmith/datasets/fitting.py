@@ -1,17 +1,20 @@
 """Matches a data set to a model's inputs by name, shape and type."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgesmith.datasets.dataset import Dataset, number_labels
+from edgesmith.datasets.channels import channel_axis, image_channels
+from edgesmith.datasets.columns import match_columns
+from edgesmith.datasets.conventions import Conventions
+from edgesmith.datasets.dataset import Dataset
 from edgesmith.datasets.images import Images
+from edgesmith.datasets.labels import Numbered, folder_labels, number_labels, plain_name, reordered
 from edgesmith.datasets.reading import Data, read_dataset
 from edgesmith.datasets.samples import Samples
-from edgesmith.datasets.values import channel_axis, check_type, convert
+from edgesmith.datasets.values import Input, check_type, convert
 from edgesmith.errors import DataError
 from edgesmith.ir import Array, Shape, Tensor
 from edgesmith.ir.tensor import UINT8
@@ -20,27 +23,43 @@ from edgesmith.options import Camera, DataOptions
 LABEL_ARRAYS = ("y", "labels", "label")
 CLASSES_ARRAY = "classes"
 
+# A table holds float64, which has every whole number below this.
+_EXACT_BELOW = 2**53
+
 
 @dataclass(frozen=True)
 class _Feed:
     """The items for one input. `batch` of them make one run."""
 
+    taker: Input
     count: int
     item: Callable[[int], Array]
     batch: int = 1
+    layout: str | None = None  # of the items, if it is not the input's
+
+    def run(self, number: int, options: DataOptions) -> Array:
+        places = range(number * self.batch, (number + 1) * self.batch)
+        items = np.stack([self.item(min(at, self.count - 1)) for at in places])
+        return convert(self.taker.from_layout(items, self.layout), self.taker, options)
 
 
 def fit(
-    data: Data, inputs: Sequence[Tensor], options: DataOptions | None = None, camera: Camera | None = None
+    data: Data,
+    inputs: Sequence[Tensor],
+    options: DataOptions | None = None,
+    camera: Camera | None = None,
+    conventions: Conventions | None = None,
 ) -> Samples:
     """`inputs` are the source model's. Pixels with no stated mean or scale are taken to be the `camera`'s."""
-    options = options or DataOptions()
-    dataset = read_dataset(data, options)
+    options, conventions = options or DataOptions(), conventions or Conventions()
+    if options.threshold is not None:
+        conventions = replace(conventions, threshold=options.threshold)
+    dataset = read_dataset(data, options, [port.name for port in inputs])
     if camera and not options.normalises and _holds_pixels(dataset):
         stated = {"mean": camera.mean, "scale": camera.scale, "layout": options.layout or camera.layout}
         options = options.model_copy(update=stated)
     with _named(dataset):
-        feeds = _feeds(dataset, inputs, options)
+        feeds = _feeds(dataset, inputs, options, conventions)
         runs = {-(-feed.count // feed.batch) for feed in feeds}
         if len(runs) > 1:
             counts = ", ".join(f'{f.count} for "{x.name}"' for x, f in zip(inputs, feeds, strict=True))
@@ -48,19 +67,31 @@ def fit(
         if runs == {0}:
             raise DataError("it holds no samples.")
         count, batch = feeds[0].count, feeds[0].batch
-        labels, sorted_classes = _labels(dataset, inputs, options)
+        labels, classes = _labels(dataset, inputs, options)
         rows = inputs[0].shape[0] if inputs[0].rank else 1
         if labels is not None and batch == 1 and labels.size == count * rows != count:
             count, batch = count * rows, rows
         if labels is not None:
             labels = _checked_labels(labels, count)
 
+    fault = None
+    try:
+        if dataset.images is not None and (folders := dataset.images.class_folders):
+            labels, classes = folder_labels(folders, options, conventions.class_count(batch))
+        elif labels is not None and not classes:
+            labels, classes = reordered(labels, options, conventions.class_count(batch))
+    except DataError as error:
+        fault = str(error)
+
     def load(run: int) -> dict[str, Array]:
         with _named(dataset):
-            return {x.name: convert(_run(f, run, x), x, options) for x, f in zip(inputs, feeds, strict=True)}
+            return {feed.taker.port.name: feed.run(run, options) for feed in feeds}
 
     load(0)
-    return Samples(dataset.name, count, batch, load, labels, sorted_classes, tuple(options.classes))
+    stated = tuple(options.classes) or (classes if _array_classes(dataset) else ())
+    return Samples(
+        dataset.name, count, batch, load, labels, () if stated else classes, stated, conventions, fault
+    )
 
 
 @contextmanager
@@ -76,24 +107,33 @@ def _holds_pixels(dataset: Dataset) -> bool:
     return dataset.images is not None or (bool(arrays) and all(array.dtype == UINT8 for array in arrays))
 
 
-def _run(feed: _Feed, run: int, port: Tensor) -> Array:
-    places = range(run * feed.batch, (run + 1) * feed.batch)
-    return np.stack([feed.item(min(at, feed.count - 1)) for at in places]).reshape(port.shape)
-
-
-def _feeds(dataset: Dataset, inputs: Sequence[Tensor], options: DataOptions) -> list[_Feed]:
-    if not inputs:
+def _feeds(
+    dataset: Dataset, ports: Sequence[Tensor], options: DataOptions, model: Conventions
+) -> list[_Feed]:
+    if not ports:
         raise DataError("the model has no inputs.")
     if dataset.images is not None:
-        return [_image_feed(dataset.images, inputs, options)]
+        return [_image_feed(dataset.images, ports, options, model)]
+    inputs = [Input(port, channel_axis(port.shape, model.first_layers.get(port.name))) for port in ports]
     if dataset.table is not None:
-        return _table_feeds(dataset.table, inputs, options, labelled=dataset.labels is not None)
-    feeds = []
-    for port in inputs:
-        array = _array_for(port, dataset.arrays, alone=len(inputs) == 1)
-        feeds.append(_array_feed(array, port, options))
-        check_type(array.dtype, port, options)
+        return _table_feeds(dataset, dataset.table, inputs, options)
+    feeds, arrays = [], [_array_for(port, dataset.arrays, alone=len(ports) == 1) for port in ports]
+    for each, array in zip(inputs, arrays, strict=True):
+        feeds.append(_array_feed(array, each, options.layout))
+        check_type(array.dtype, each.port, options)
+    # Grey images are the same in either layout.
+    if not any(array.ndim > 2 and 1 in (array.shape[-3], array.shape[-1]) for array in arrays):
+        _check_layout(inputs, options)
     return feeds
+
+
+def _check_layout(inputs: Sequence[Input], options: DataOptions) -> None:
+    if options.layout and all(each.channels is None for each in inputs):
+        raise DataError(
+            f"--layout cannot be applied: the model does not show which axis of "
+            f"{', '.join(str(each.port) for each in inputs)} holds channels. Save the values in the model's "
+            "own order, and leave --layout out."
+        )
 
 
 def _array_for(port: Tensor, arrays: dict[str, Array], alone: bool) -> Array:
@@ -107,31 +147,26 @@ def _array_for(port: Tensor, arrays: dict[str, Array], alone: bool) -> Array:
     raise DataError(f"it has no array for input {port}; it holds {held}. {advice}.")
 
 
-def _array_feed(array: Array, port: Tensor, options: DataOptions) -> _Feed:
-    laid_out = _in_model_layout(array, port, options.layout)
-    fitted = _items(laid_out, port.shape)
-    if fitted is not None:
-        items, batch = fitted
-        return _Feed(len(items), items.__getitem__, batch)
+def _array_feed(array: Array, taker: Input, stated: str | None) -> _Feed:
+    port = taker.port
+    # The two axes of a signal or a grey image show their order by their sizes.
+    is_plain = len(set(port.shape) - {1}) == 2 == sum(size > 1 for size in port.shape)
+    for layout in (stated, None) if is_plain else (stated,):
+        if fitted := _items(array, taker.shape_in(layout)):
+            items, batch = fitted
+            return _Feed(taker, len(items), items.__getitem__, batch, layout)
     sample = port.shape[1:] if port.shape[:1] == (1,) else port.shape
     message = (
         f'input "{port.name}" takes {list(port.shape)}, or [{", ".join(["N", *map(str, sample)])}] for N '
         f"samples, but the data is {list(array.shape)}."
     )
-    if options.layout:
-        raise DataError(f"{message} It was read as {options.layout.upper()}; --layout says otherwise.")
+    if stated:
+        raise DataError(f"{message} It was read as {stated.upper()}; --layout says otherwise.")
     for layout, other in (("nhwc", "NCHW"), ("nchw", "NHWC")):
-        if _items(_in_model_layout(array, port, layout), port.shape) is not None:
+        if _items(array, taker.shape_in(layout)) is not None:
             message += f" It looks like {layout.upper()}, and the model takes {other}."
             message += f" Transpose it, or add --layout {layout}."
     raise DataError(message)
-
-
-def _in_model_layout(array: Array, port: Tensor, layout: str | None) -> Array:
-    axis = channel_axis(port.shape)
-    if layout is None or axis is None or array.ndim < 3 or port.shape[axis] == 1:
-        return array
-    return np.moveaxis(array, -1 if layout == "nhwc" else -3, axis - port.rank)
 
 
 def _items(array: Array, shape: Shape) -> tuple[Array, int] | None:
@@ -149,32 +184,40 @@ def _items(array: Array, shape: Shape) -> tuple[Array, int] | None:
     return None
 
 
-def _table_feeds(table: Array, inputs: Sequence[Tensor], options: DataOptions, labelled: bool) -> list[_Feed]:
-    """A row holds each input in turn, flattened. Text has no type, so only its values are checked."""
-    sizes, batch = [port.size for port in inputs], 1
-    if len(inputs) == 1 and inputs[0].rank > 1 and table.shape[1] == math.prod(inputs[0].shape[1:]):
-        sizes, batch = [table.shape[1]], inputs[0].shape[0]
-    if table.shape[1] != sum(sizes):
-        spare = table.shape[1] == sum(sizes) + 1 and not labelled
+def _table_feeds(
+    dataset: Dataset, table: Array, inputs: Sequence[Input], options: DataOptions
+) -> list[_Feed]:
+    """A row holds each input flattened, or one item of each input's batch. Only its values are checked."""
+    _check_layout(inputs, options)
+    ports, width = [each.port for each in inputs], table.shape[1]
+    batch = ports[0].shape[0] if all(x.rank > 1 and x.shape[0] == ports[0].shape[0] for x in ports) else 1
+    if not batch or width >= sum(port.size for port in ports):
+        batch = 1
+    sizes = {port.name: port.size // batch for port in ports}
+    columns = match_columns(dataset.columns, sizes)
+    if columns is not None:
+        parts = [table[:, each] for each in columns]
+    elif width == sum(sizes.values()):
+        parts = np.split(table, np.cumsum(list(sizes.values()))[:-1], axis=1)
+    else:
+        spare = width == sum(sizes.values()) + 1 and dataset.labels is None
         raise DataError(
-            f"its rows hold {table.shape[1]} values, but the model takes {sum(sizes)}: "
-            f"{', '.join(map(str, inputs))}."
+            f"its rows hold {width} values, but the model takes {sum(sizes.values())}: "
+            f"{', '.join(map(str, ports))}."
             + (" If one column holds the labels, name it with --label-column." if spare else "")
         )
-    feeds = []
-    for port, part in zip(inputs, np.split(table, np.cumsum(sizes)[:-1], axis=1), strict=True):
-        axis = channel_axis(port.shape)
-        if options.layout and axis is not None:
-            height, width = (port.shape[at] for at in range(port.rank - 3, port.rank) if at != axis)
-            image = (height, width, -1) if options.layout == "nhwc" else (-1, height, width)
-            part = _in_model_layout(part.reshape(len(part), *image), port, options.layout)
-        feeds.append(_Feed(len(part), part.__getitem__, batch))
-    return feeds
+    for port, part in zip(ports, parts, strict=True):
+        if port.dtype.kind in "iu" and np.abs(part).max(initial=0) >= _EXACT_BELOW:
+            raise DataError(f"input {port} is given a number of 2^53 or more, which CSV rounds. Use an .npz.")
+    return [
+        _Feed(each, len(part), part.__getitem__, batch, options.layout)
+        for each, part in zip(inputs, parts, strict=True)
+    ]
 
 
-def _image_feed(images: Images, inputs: Sequence[Tensor], options: DataOptions) -> _Feed:
+def _image_feed(images: Images, inputs: Sequence[Tensor], options: DataOptions, model: Conventions) -> _Feed:
     port = inputs[0]
-    axis = channel_axis(port.shape)
+    axis = image_channels(port.shape, model.first_layers.get(port.name))
     if len(inputs) > 1 or axis is None:
         raise DataError(
             "it holds images, which need a model with one input of [N, H, W, C] or [N, C, H, W] "
@@ -184,26 +227,35 @@ def _image_feed(images: Images, inputs: Sequence[Tensor], options: DataOptions) 
     height, width = (port.shape[at] for at in range(port.rank - 3, port.rank) if at != axis)
 
     def item(index: int) -> Array:
-        return np.moveaxis(images.read(index, height, width, port.shape[axis], options), -1, axis - port.rank)
+        return images.read(index, height, width, port.shape[axis], options)
 
-    return _Feed(len(images), item, port.shape[0] if port.rank == 4 else 1)
+    return _Feed(Input(port, axis), len(images), item, port.shape[0] if port.rank == 4 else 1, "nhwc")
+
+
+def _array_classes(dataset: Dataset) -> tuple[str, ...]:
+    return tuple(dataset.arrays.get(CLASSES_ARRAY, np.array([])).astype(str).ravel().tolist())
 
 
 def _labels(
     dataset: Dataset, inputs: Sequence[Tensor], options: DataOptions
-) -> tuple[Array | None, tuple[str, ...]]:
-    """The labels and, where they were numbered by sorting their names, those names."""
-    if dataset.labels is not None or len(dataset.arrays) < 2:
-        return dataset.labels, () if options.classes else dataset.classes
+) -> Numbered | tuple[None, tuple[()]]:
+    if dataset.labels is not None:
+        return dataset.labels, dataset.classes
     taken = {port.name for port in inputs}
     labels = next((dataset.arrays[n] for n in LABEL_ARRAYS if n in dataset.arrays and n not in taken), None)
-    if labels is not None and labels.dtype.kind in "if" and np.unique(labels).tolist() == [-1, 1]:
-        labels = np.where(labels > 0, "1", "-1")
-    if labels is None or labels.dtype.kind not in "US":
-        return labels, ()
-    stated = options.classes or dataset.arrays.get(CLASSES_ARRAY, np.array([])).astype(str).ravel().tolist()
-    numbers, classes = number_labels(labels.astype(str).ravel().tolist(), stated)
-    return numbers, () if stated else classes
+    if labels is None or len(dataset.arrays) < 2:
+        return None, ()
+    if labels.dtype.kind in "US":
+        return number_labels(labels.astype(str).ravel().tolist(), options.classes or _array_classes(dataset))
+    is_column = labels.dtype.kind in "iuf" and labels.size == len(np.atleast_1d(labels))
+    if is_column and np.all(labels == np.floor(labels)):
+        # Numbers are names where the stated classes are those numbers, and where they are -1 and 1.
+        names = [f"{label:.0f}" for label in labels.ravel().tolist()]
+        if set(names) <= set(map(plain_name, options.classes)):
+            return number_labels(names, options.classes)
+        if set(names) == {"-1", "1"}:
+            return number_labels(names, ())
+    return labels, ()
 
 
 def _checked_labels(labels: Array, count: int) -> Array | None:

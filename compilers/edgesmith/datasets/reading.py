@@ -2,7 +2,8 @@
 
 import os
 import zipfile
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesmith.arrays import read_arrays
-from edgesmith.datasets.dataset import Dataset, number_labels
+from edgesmith.datasets.dataset import Dataset
 from edgesmith.datasets.images import Images
+from edgesmith.datasets.labels import number_labels
 from edgesmith.datasets.table import read_table
 from edgesmith.errors import DataError
 from edgesmith.ir import Array
@@ -20,8 +22,11 @@ from edgesmith.options import DataOptions
 Data = Dataset | str | os.PathLike[str] | Mapping[str, ArrayLike] | Array
 
 
-def read_dataset(data: Data, options: DataOptions | None = None) -> Dataset:
-    """From an .npz, an .npy, a CSV file, a zip or folder of images, or arrays in memory."""
+def read_dataset(data: Data, options: DataOptions | None = None, inputs: Collection[str] = ()) -> Dataset:
+    """From an .npz, an .npy, a CSV file, a zip or folder of images, or arrays in memory.
+
+    `inputs` names the model's, if it is known: a CSV column with such a name never holds the labels.
+    """
     options = options or DataOptions()
     if isinstance(data, Dataset):
         return data
@@ -33,7 +38,7 @@ def read_dataset(data: Data, options: DataOptions | None = None) -> Dataset:
     with _reading(path):
         kind = _kind(path)
         if kind == "table":
-            return read_table(path, options)
+            return read_table(path, options, inputs)
         if kind == "images":
             return _read_images(path, options)
     return Dataset(path.name, read_arrays(path))
@@ -45,7 +50,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except DataError as error:
         raise DataError(f"{path.name}: {error}") from None
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError):
         raise DataError(f"{path.name} is a damaged zip or .npz. Copy or save it again.") from None
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}.") from None
@@ -68,7 +73,7 @@ def _kind(path: Path) -> str:
 
 
 def _read_images(path: Path, options: DataOptions) -> Dataset:
-    images = Images(path)
-    folders = images.class_folders()
-    labels, classes = number_labels(folders, options.classes) if folders else (None, ())
+    images = Images(path, options)
+    folders = images.class_folders
+    labels, classes = number_labels(folders.of_images, options.classes) if folders else (None, ())
     return Dataset(path.name, images=images, labels=labels, classes=classes)

@@ -1,11 +1,12 @@
 """A data set fitted to a model: samples that are converted one at a time, and their labels."""
 
-import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from edgesmith.datasets.conventions import Conventions
+from edgesmith.datasets.labels import listed, plain_name
 from edgesmith.errors import DataError
 from edgesmith.ir import Array
 
@@ -25,6 +26,8 @@ class Samples:
     labels: Array | None = None
     sorted_classes: tuple[str, ...] = ()  # where the labels' numbers come from sorting their names
     stated_classes: tuple[str, ...] = ()
+    conventions: Conventions = field(default_factory=Conventions)
+    label_fault: str | None = None  # why the labels cannot be scored; the samples can still be run
 
     def __len__(self) -> int:
         return -(-self.count // self.batch)
@@ -47,22 +50,31 @@ class Samples:
     def predictions(self, outputs: Mapping[str, Array], runs: int = 1) -> Array:
         """The classes that the first output gives for each item of these runs.
 
-        Of several scores the first greatest wins; a lone integer or text is the class; a lone float is the
-        probability of class 1.
+        Of several scores the first greatest wins. A lone integer or text is the class. A lone score, float
+        or quantised, is class 1 above the model's threshold.
         """
         name, scores = next(iter(outputs.items()))
         if not scores.size or scores.size % (runs * self.batch):
             raise DataError(f'The output "{name}" does not hold scores for each of {self.batch} items.')
         scores = scores.reshape(runs * self.batch, -1)
-        if scores.shape[1] == 1 and scores.dtype.kind != "f" and scores.dtype.itemsize > 1:
-            return self._numbered(scores[:, 0])
-        classes = max(scores.shape[1], 2)
-        self._check_labels(name, classes)
         if scores.shape[1] > 1:
+            self._check_labels(name, scores.shape[1])
             return np.asarray(scores.argmax(axis=1))
-        # An 8-bit probability runs over its type's whole range.
-        middle = {"int8": -0.5, "uint8": 127.5}.get(scores.dtype.name, 0.5)
-        return (scores[:, 0] > middle).astype(np.int64)
+        lone, model = scores[:, 0], self.conventions
+        if model.output and model.output.scale:
+            lone = (lone.astype(np.float64) - model.output.zero_point[0]) * model.output.scale[0]
+        if lone.dtype.kind not in "fb":
+            self._check_labels(name, model.ranked)
+            return lone if model.ranked and lone.dtype.kind != "U" else self._numbered(lone)
+        self._check_labels(name, 2)
+        if lone.dtype.kind == "b":
+            return lone.astype(np.int64)
+        if model.threshold is None:
+            raise DataError(
+                f'The model does not show whether its lone score "{name}" is a probability or a logit. State '
+                "where class 1 begins: --threshold 0.5 for a probability, --threshold 0 for a logit."
+            )
+        return np.asarray(lone > model.threshold, np.int64)
 
     def correct(self, predictions: Sequence[Array]) -> int:
         """How many of the predictions for all runs, in order, are right."""
@@ -71,29 +83,34 @@ class Samples:
     def _numbered(self, given: Array) -> Array:
         """A model that names its classes itself, by text or by numbers such as -1 and 1, is held to the names."""
         is_text = given.dtype.kind == "U"
-        numbers = {
-            name: at for at, name in enumerate(self.stated_classes if is_text else self.sorted_classes)
-        }
-        found = np.array([numbers.get(str(label), -1) for label in given.tolist()], np.int64)
+        names = self.stated_classes or self.sorted_classes
+        numbers = {plain_name(name): at for at, name in enumerate(names)}
+        found = np.array([numbers.get(plain_name(str(label)), -1) for label in given.tolist()], np.int64)
         return found if is_text or found.min() >= 0 else given
 
-    def _check_labels(self, output: str, classes: int) -> None:
+    def _check_labels(self, output: str, classes: int | None) -> None:
         if self.labels is None:
+            return
+        labels = self.required_labels()
+        if classes is None:
             return
         # With a class missing or misspelt, the others would be given wrong numbers.
         if self.sorted_classes and len(self.sorted_classes) != classes:
-            found = textwrap.shorten(", ".join(self.sorted_classes), 200)
+            found = listed(self.sorted_classes)
             raise DataError(
                 f'{self.name} has {len(self.sorted_classes)} classes ({found}), but the output "{output}" '
                 f"has {classes}. Correct the labels, or list the model's classes in order with --classes."
             )
-        if self.labels.max() >= classes:
+        if labels.max() >= classes:
             raise DataError(
-                f'{self.name} has the label {self.labels.max()}, but the output "{output}" has {classes} '
-                "classes, which count from 0."
+                f'{self.name} has the label {labels.max()}, but the output "{output}" has {classes} '
+                "classes, which count from 0. If the labels count from 1, add --class-order number, or list "
+                "them in order with --classes."
             )
 
     def required_labels(self) -> Array:
+        if self.label_fault:
+            raise DataError(f"{self.name}: {self.label_fault}")
         if self.labels is None:
             raise DataError(
                 f"{self.name} has no labels. Give an array y beside the inputs, a CSV column named label, "

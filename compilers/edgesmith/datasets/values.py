@@ -1,6 +1,7 @@
 """Turns a data set's values into an input's: layout, normalisation and type."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,25 +10,47 @@ from edgesmith.ir import Array, Shape, Tensor
 from edgesmith.ir.tensor import limits
 from edgesmith.options import DataOptions
 
-_COLOUR_COUNTS = (1, 3, 4)
 
+@dataclass(frozen=True)
+class Input:
+    """A model's input, and the axis of its channels."""
 
-def channel_axis(shape: Shape) -> int | None:
-    """Where an image, [N, H, W, C] or [N, C, H, W] with or without the N, has its colours."""
-    if len(shape) not in (3, 4):
-        return None
-    last, first = len(shape) - 1, len(shape) - 3
-    return next((axis for axis in (last, first) if shape[axis] in _COLOUR_COUNTS), None)
+    port: Tensor
+    channels: int | None
 
+    def axis_order(self, layout: str | None) -> list[int]:
+        """The input's axes in the order that data of this layout has them."""
+        port, order = self.port, list(range(self.port.rank))
+        if layout is None or self.channels is None:
+            return order
+        order.remove(self.channels)
+        # Channels come first within a sample, so after a batch axis. [H, W, C] has none.
+        is_batched = port.rank > 3 or (port.shape[0] == 1 and self.channels != 0)
+        order.insert(len(order) if layout == "nhwc" else int(is_batched or self.channels == 1), self.channels)
+        return order
 
-def per_channel(values: Sequence[float], port: Tensor, what: str) -> Array:
-    """Shaped to broadcast against the input. One that is no image has its channels last."""
-    axis = channel_axis(port.shape)
-    axis = port.rank - 1 if axis is None else axis
-    channels = port.shape[axis] if port.rank else 1
-    if len(values) not in (1, channels):
-        raise DataError(f"the {what} has {len(values)} values, but input {port} has {channels} channels.")
-    return np.array(values).reshape([-1 if at == axis else 1 for at in range(port.rank)])
+    def shape_in(self, layout: str | None) -> Shape:
+        return tuple(self.port.shape[axis] for axis in self.axis_order(layout))
+
+    def from_layout(self, values: Array, layout: str | None) -> Array:
+        """One run's values, of any shape, in the input's own."""
+        return values.reshape(self.shape_in(layout)).transpose(np.argsort(self.axis_order(layout)).tolist())
+
+    def per_channel(self, values: Sequence[float], what: str) -> Array:
+        """Shaped to broadcast against the input. One without channels has them last."""
+        port = self.port
+        axis = port.rank - 1 if self.channels is None else self.channels
+        channels = port.shape[axis] if port.rank else 1
+        if len(values) not in (1, channels):
+            # A signal has two long axes, of which the number of values can show the one that is meant.
+            long = [at for at, size in enumerate(port.shape) if size > 1]
+            fitting = [at for at in long if port.shape[at] == len(values)]
+            if port.rank < 3 or len(long) != 2 or len(fitting) != 1:
+                raise DataError(
+                    f"the {what} has {len(values)} values, but input {port} has {channels} channels."
+                )
+            (axis,) = fitting
+        return np.array(values).reshape([-1 if at == axis else 1 for at in range(port.rank)])
 
 
 def check_type(found: np.dtype[np.generic], port: Tensor, options: DataOptions) -> None:
@@ -53,14 +76,14 @@ def is_normalised(port: Tensor, options: DataOptions) -> bool:
     return options.normalises and (port.dtype.kind == "f" or port.quant is not None)
 
 
-def convert(values: Array, port: Tensor, options: DataOptions) -> Array:
+def convert(values: Array, taker: Input, options: DataOptions) -> Array:
     """`values` has the input's shape."""
-    axis = channel_axis(port.shape)
-    if options.bgr and axis is not None and port.shape[axis] >= 3:
+    port, axis = taker.port, taker.channels
+    if options.bgr and axis is not None and port.shape[axis] in (3, 4):
         values = np.take(values, [2, 1, 0, 3][: port.shape[axis]], axis)
     if is_normalised(port, options):
-        values = values - per_channel(options.mean or [0.0], port, "mean")
-        values = values * per_channel(options.scale or [1.0], port, "scale")
+        values = values - taker.per_channel(options.mean or [0.0], "mean")
+        values = values * taker.per_channel(options.scale or [1.0], "scale")
         if port.quant:
             scale, zero_point = port.quant.arrays(port.rank)
             values = np.clip(np.rint(values / scale) + zero_point, *limits(port.dtype))

@@ -45,14 +45,20 @@ def _label(index: int, names: Sequence[str]) -> str:
     return names[index] if 0 <= index < len(names) else str(index)
 
 
-def top_scores(values: Array, names: Sequence[str]) -> list[Score]:
+def top_scores(values: Array, names: Sequence[str], answer: int | None = None) -> list[Score]:
+    """A lone number is labelled with the class that it means, the `answer`."""
     flat = values.ravel()
     if flat.dtype.kind == "U":
         return [Score(index=at, label=str(text), score=None) for at, text in enumerate(flat[:TOP])]
-    names = names if len(names) == flat.size else ()
+    lone = answer if flat.size == 1 else None
+    names = names if len(names) == flat.size or lone is not None else ()
     best = np.argsort(-flat.astype(np.float64), kind="stable")[:TOP].tolist()
     return [
-        Score(index=at, label=_label(at, names), score=float(flat[at]) if np.isfinite(flat[at]) else None)
+        Score(
+            index=at,
+            label=_label(at if lone is None else lone, names),
+            score=float(flat[at]) if np.isfinite(flat[at]) else None,
+        )
         for at in best
     ]
 

@@ -1,4 +1,5 @@
 import io
+import struct
 import zipfile
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from PIL import Image
 
 from edgesmith.datasets import DataOptions, fit, images, read_dataset
+from edgesmith.digests import digest_of
 from edgesmith.errors import DataError
 from edgesmith.ir import Quant, Tensor
 
@@ -98,3 +100,77 @@ def test_a_zip_that_is_cut_short_says_so(pack):
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(DataError, match="damaged zip"):
         read_dataset(path)
+
+
+def saved(kind, **options):
+    stream = io.BytesIO()
+    Image.fromarray(PIXELS).save(stream, kind, **options)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("b.jfif", "JPEG"), ("b.jpe", "JPEG"), ("b.tga", "TGA"), ("b.pcx", "PCX"), ("b.jp2", "JPEG2000"),
+     ("b.qoi", "QOI"), ("b.pnm", "PPM"), ("b", "PNG"), ("b.jpg_large", "JPEG")],
+)  # fmt: skip
+def test_every_kind_of_picture_is_a_sample(pack, name, kind):
+    notes = {"dog/Thumbs.db": bytes(9), "dog/LICENSE": b"free", "dog/b.xml": b"<box/>"}
+    samples = fit(pack({"cat/a.png": png(), f"dog/{name}": saved(kind), "eel/c.png": png()} | notes), [NHWC])
+    assert samples.labels.tolist() == [0, 1, 2]
+    np.testing.assert_array_equal(samples.load(1)["image"][0], Image.open(io.BytesIO(saved(kind))))
+
+
+@pytest.mark.parametrize("name", ["dog/b.heic", "cat/b.npy", "cat/b.eps"])
+def test_a_sample_that_cannot_be_read_is_named(pack, name):
+    with pytest.raises(DataError, match=f'"{name}" is not an image of a kind that is read'):
+        read_dataset(pack({"cat/a.png": png(), name: bytes(9), "eel/c.png": png()}))
+
+
+def test_a_linked_class_folder_counts_and_a_broken_link_is_named(pack, tmp_path):
+    zipfile.ZipFile(pack({f"{name}/a.png": png() for name in ("set/cat", "far", "set/eel")})).extractall(
+        tmp_path
+    )
+    folder = tmp_path / "set"
+    before = digest_of(folder)
+    (folder / "dog").symlink_to(tmp_path / "far")
+    assert read_dataset(folder).classes == ("cat", "dog", "eel")
+    assert digest_of(folder) != before
+    for target, message in ((tmp_path / "gone", "which is missing"), (folder, "a folder that holds it")):
+        (folder / "fox").symlink_to(target)
+        with pytest.raises(DataError, match=f"fox is a link to .*{message}"):
+            read_dataset(folder)
+        (folder / "fox").unlink()
+
+
+def test_a_link_in_a_zip_is_named(pack):
+    link = zipfile.ZipInfo("dog")
+    link.external_attr = 0o120777 << 16
+    with pytest.raises(DataError, match='"dog" is only a link'):
+        read_dataset(pack({"cat/a.png": png(), link: b"../dogs", "eel/c.png": png()}))
+
+
+def exif_with(*entries):
+    """Each entry is a tag, a type, a count and four bytes, as in a TIFF directory."""
+    directory = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    return b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(entries)) + directory + bytes(4)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP"])
+@pytest.mark.parametrize(
+    ("exif", "turns"),
+    [
+        (exif_with((0x0112, 3, 1, b"\3"), (0x011A, 2, 3, b"72")), 2),  # a resolution as text
+        (exif_with((0x0112, 3, 1, b"\3"), (0x8825, 2, 3, b"no")), 2),  # text where the GPS tags should be
+        (exif_with((0x0112, 2, 3, b"up")), 0),
+        (b"Exif\0\0not a directory", 0),
+    ],
+    ids=range(4),
+)
+def test_an_odd_exif_tag_leaves_the_picture_readable(pack, kind, exif, turns):
+    (sample,) = fit(pack({"a.jpg": saved(kind, exif=exif)}), [NHWC])
+    np.testing.assert_array_equal(sample["image"][0], np.rot90(Image.open(io.BytesIO(saved(kind))), turns))
+
+
+def test_a_tiff_is_turned_once(pack):
+    (sample,) = fit(pack({"a.tif": saved("TIFF", tiffinfo={0x0112: 3})}), [NHWC])
+    np.testing.assert_array_equal(sample["image"][0], np.rot90(PIXELS, 2))

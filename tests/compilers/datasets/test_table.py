@@ -1,5 +1,9 @@
+import csv
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from edgesmith.datasets import DataOptions, fit, read_dataset
 from edgesmith.errors import DataError
@@ -87,3 +91,159 @@ def test_a_bad_table_says_why(table, text, message):
 def test_another_encoding_says_how_to_save(table):
     with pytest.raises(DataError, match="CSV UTF-8"):
         read_dataset(table(CLEAN, "utf-16"))
+
+
+def vectors(**sizes):
+    return [Tensor(name, (1, size), np.dtype(np.float32)) for name, size in sizes.items()]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        # pandas: to_csv with and without the index, and once more after reading that back.
+        "0,1,2,label\n1.5,-2.0,3.0,cat\n0.25,5.0,600.0,dog\n7.0,8.0,9.125,cat\n",
+        ",Unnamed: 0,a,b,c,y\n0,0,1.5,-2,3,cat\n1,1,0.25,5,6e2,dog\n2,2,7,8,9.125,cat\n",
+        # R: write.table, write.csv and write.csv2.
+        '"a" "b" "c" "class"\n"1" 1.5 -2 3 "cat"\n"2" 0.25 5 600 "dog"\n"3" 7 8 9.125 "cat"\n',
+        "a\tb\tc\tclass\nMazda RX4\t1.5\t-2\t3\tcat\nFiat 128\t0.25\t5\t600\tdog\nVolvo\t7\t8\t9.125\tcat\n",
+        '"","a","b","c","class"\n"1",1.5,-2,3,"cat"\n"2",0.25,5,600,"dog"\n"3",7,8,9.125,"cat"\n',
+        '"";"a";"b";"c";"class"\n"1";1,5;-2;3;"cat"\n"2";0,25;5;600;"dog"\n"3";7;8;9,125;"cat"\n',
+        # NumPy's savetxt, with a header.
+        "# made by hand, in March\n# a b c label\n1.5 -2 3 cat\n0.25 5 600 dog\n# later\n7 8 9.125 cat\n",
+        "400,410,420,label\n1.5,-2,3,cat\n0.25,5,6e2,dog\n7,8,9.125,cat\n",
+        "1.5,-2,3,cat\n0.25,5,6e2,dog\n7,8,9.125,cat\n",
+        CLEAN.replace("cat", "'cat'").replace("dog", "'dog'"),
+    ],
+)
+def test_headers_and_row_names_are_no_samples(table, text):
+    dataset = read_dataset(table(text))
+    assert dataset.table.tolist() == VALUES
+    assert (dataset.labels.tolist(), dataset.classes) == ([0, 1, 0], ("cat", "dog"))
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("0,1,2\n1.5,-2.0,3.0\n", [[1.5, -2, 3]]),
+        ("0,1\n1.5,2.5\n", [[1.5, 2.5]]),
+        ("0\n1.5\n2.0\n", [[1.5], [2]]),
+        (",0,1\n0,4,5\n1,6,7\n", [[4, 5], [6, 7]]),
+        ("0,1,2\n4,5,6\n0,1,2\n", [[0, 1, 2], [4, 5, 6], [0, 1, 2]]),
+        ("1,2,3\n4.5,5.5,6.5\n", [[1, 2, 3], [4.5, 5.5, 6.5]]),
+        ('"a" "b"\n"1" 4 5\n"2" 6 7\n', [[4, 5], [6, 7]]),
+        ("1;2;big, red cat\n3;4;small, old dog\n", [[1, 2], [3, 4]]),
+        ('a,b\n"1,234.5",2\n"1,600",3\n', [[1234.5, 2], [1600, 3]]),
+        ("a;b\n1.234,5;2\n1.600;3\n", [[1234.5, 2], [1600, 3]]),
+    ],
+)
+def test_the_values_of_a_small_table(table, text, values):
+    assert read_dataset(table(text)).table.tolist() == values
+
+
+@pytest.mark.parametrize("options", [DataOptions(), DataOptions(label_column="3")])
+@pytest.mark.parametrize("first", ["1,2", "0,1", "0.5,0.25"])
+def test_a_first_row_labelled_target_is_a_sample(table, first, options):
+    dataset = read_dataset(table(f"{first},target\n" + "3,4,clutter\n" * 60 + "5,6,target\n"), options)
+    assert (len(dataset.table), dataset.labels[0], dataset.classes) == (62, 1, ("clutter", "target"))
+
+
+@pytest.mark.parametrize("mark", [";", "|", "\t"])
+def test_a_quoted_mark_is_no_separator(table, mark):
+    dataset = read_dataset(table(f'a,b,label\n1,2,"x{mark}y"\n3,4,"z{mark}w, v"\n'))
+    assert (dataset.table.tolist(), dataset.classes) == ([[1, 2], [3, 4]], (f"x{mark}y", f"z{mark}w, v"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "option", "values"),
+    [
+        (
+            "0,1,2,3\n4,5,6,7\n",
+            '"0,1,2,3" in line 1 .*--header',
+            {"header": "no"},
+            [[0, 1, 2, 3], [4, 5, 6, 7]],
+        ),
+        ("0,1,2\n4,5,6\n", '"0,1,2" in line 1 .*--header', {"header": "yes"}, [[4, 5, 6]]),
+        ("1,2,target\n4,3,other\n", "line 1 .*--header", {"header": "no"}, [[1, 2], [4, 3]]),
+        ("1,234;2\n4;5\n", '"1,234" in line 1.*--decimal', {"decimal": "comma"}, [[1.234, 2], [4, 5]]),
+        ("1.234;2\n4;5\n", '"1.234" in line 1.*--decimal', {"decimal": "comma"}, [[1234, 2], [4, 5]]),
+        ("a\n1,5\n2,5\n", '"1,5" in line 2.*--separator', {"separator": "semicolon"}, [[1.5], [2.5]]),
+    ],
+)
+def test_an_ambiguous_table_names_an_option_that_settles_it(table, text, message, option, values):
+    with pytest.raises(DataError, match=message):
+        read_dataset(table(text))
+    assert read_dataset(table(text), DataOptions(**option)).table.tolist() == values
+
+
+@pytest.mark.parametrize("first", ["1.5,n/a,n/a", "nan,nan,3", "1.5,cat", ",,3"])
+def test_a_damaged_first_sample_is_not_taken_for_a_header_or_a_title(table, first):
+    with pytest.raises(DataError, match="line 1"):
+        read_dataset(table(f"{first}\n4,5,6\n7,8,9\n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "ports"),
+    [
+        ("b,b,a\n2,3,1\n", vectors(a=1, b=2)),
+        ("B_1,A,B_0\n3,1,2\n", vectors(a=1, b=2)),
+        ("b[0],time,b[1],a\n2,99,3,1\n", vectors(a=1, b=2)),
+        ("b0,b1,a\n2,3,1\n", vectors(**{"serving_default_a:0": 1, "serving_default_b:0": 2})),
+        ("x2_0,x2_1,x1\n2,3,1\n", vectors(x1=1, x2=2)),
+        ("y,y,target\n2,3,1\n", vectors(target=1, y=2)),
+        ("width (cm),width (cm),age\n2,3,1\n", vectors(age=1, width__cm_=2)),
+        ("# b b a\n2 3 1\n", vectors(a=1, b=2)),
+        ("p,q,r\n1,2,3\n", vectors(a=1, b=2)),
+        ("a,q,r\n1,2,3\n", vectors(a=1, b=2)),
+    ],
+)
+def test_columns_are_matched_to_inputs_by_name(table, text, ports):
+    (sample,) = fit(table(text), ports)
+    assert [sample[port.name].tolist() for port in ports] == [[[1]], [[2, 3]]]
+
+
+def test_a_header_that_names_only_some_inputs_out_of_turn_is_refused(table):
+    path, ports = table("b,other\n1,2\n"), vectors(a=1, b=1)
+    with pytest.raises(DataError, match=r'names input "b" out of turn.*--header ignore'):
+        fit(path, ports)
+    assert fit(path, ports, DataOptions(header="ignore")).load(0)["a"].item() == 1
+
+
+@pytest.mark.parametrize(("stated", "labels"), [("3", [4, 8]), ("4", [4, 8]), ("1", [1, 5])])
+def test_under_pandas_header_the_label_column_is_first_or_last(table, stated, labels):
+    options = DataOptions(label_column=stated, header="yes")
+    assert read_dataset(table("0,1,2,3\n1,2,3,4\n5,6,7,8\n"), options).labels.tolist() == labels
+
+
+def test_signed_labels_are_in_the_order_of_their_numbers(table):
+    assert read_dataset(table("a,y\n1,+1\n2,-1\n3,1.0\n")).labels.tolist() == [1, 0, 1]
+
+
+def test_an_integer_that_a_float_would_round_is_refused(table):
+    with pytest.raises(DataError, match=r"2\^53"):
+        fit(table(f"{2**53 + 1}\n"), [Tensor("id", (1,), np.dtype(np.int64))])
+
+
+@given(
+    rows=st.lists(st.lists(st.floats(-1e6, 1e6), min_size=3, max_size=3), min_size=2, max_size=6),
+    names=st.lists(st.text(st.sampled_from("ab ,;|\"'"), max_size=5), min_size=6, max_size=6),
+    separator=st.sampled_from(",;\t|"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL]),
+)
+def test_what_pythons_writer_saves_reads_back_or_asks(tmp_path_factory, rows, names, separator, quoting):
+    path, labels = (
+        tmp_path_factory.getbasetemp() / "written.csv",
+        [f"c{name}t" for name in names[: len(rows)]],
+    )
+    with path.open("w", newline="") as stream:
+        writer = csv.writer(stream, delimiter=separator, quoting=quoting)
+        writer.writerows(
+            [["a", "b", "c", "label"], *([*row, name] for row, name in zip(rows, labels, strict=True))]
+        )
+    try:
+        dataset = read_dataset(path)
+    except DataError as error:
+        assert "--separator" in str(error) or "--decimal" in str(error)
+        stated = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}[separator]
+        dataset = read_dataset(path, DataOptions(separator=stated, decimal="point"))
+    assert dataset.table.tolist() == rows
+    assert [dataset.classes[at] for at in dataset.labels] == labels

@@ -1,0 +1,72 @@
+"""What a model's graph shows of the data that it takes and of the classes that it gives."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from edgesmith.datasets.channels import FirstLayer, first_layers
+from edgesmith.datasets.thresholds import PROBABILITY_THRESHOLD, described_threshold, threshold_of
+from edgesmith.ir import Graph
+from edgesmith.report.graph import graph_info, port_info, tensor_info
+from edgesmith.report.models import GraphInfo, PortInfo, Report, TensorInfo
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """The defaults are for a model of which only the inputs are known."""
+
+    first_layers: Mapping[str, FirstLayer] = field(default_factory=dict)
+    output: TensorInfo | None = None  # the first, which gives the class
+    threshold: float | None = PROBABILITY_THRESHOLD  # a lone score above it is class 1; None if unknown
+    ranked: int | None = None  # where the output is the place of the best score: how many scores there were
+
+    @classmethod
+    def of_graph(cls, graph: Graph) -> Self:
+        inputs = [port_info(port, 0) for port in graph.inputs]
+        output = tensor_info(graph.outputs[0].source) if graph.outputs else None
+        return cls._of(graph_info(graph), inputs, output, score_threshold(graph))
+
+    @classmethod
+    def of_report(cls, report: Report) -> Self:
+        output, threshold = report.outputs[0].source, report.score_threshold
+        if threshold is None and _may_be_lone(output.shape):
+            threshold = described_threshold(report.graph, {})
+        return cls._of(report.graph, report.inputs, output, threshold)
+
+    @classmethod
+    def _of(
+        cls, graph: GraphInfo, inputs: Sequence[PortInfo], output: TensorInfo | None, threshold: float | None
+    ) -> Self:
+        return cls(first_layers(graph, inputs), output, threshold, _ranked(graph))
+
+    def class_count(self, batch: int) -> int | None:
+        """How many classes the model numbers from 0. None if it names them itself, or is not known."""
+        if self.output is None:
+            return None
+        scores = math.prod(self.output.shape) // batch
+        if scores > 1:
+            return scores
+        return 2 if np.dtype(self.output.dtype).kind in "fb" or self.output.scale else self.ranked
+
+
+def score_threshold(graph: Graph) -> float | None:
+    """What a bundle's report records."""
+    return threshold_of(graph) if graph.outputs and _may_be_lone(graph.outputs[0].source.shape) else None
+
+
+def _may_be_lone(shape: Sequence[int]) -> bool:
+    """One score for each item of a batch lies along a single axis."""
+    return sum(size > 1 for size in shape) <= 1
+
+
+def _ranked(graph: GraphInfo) -> int | None:
+    producers = {node.output: node for node in graph.nodes}
+    node = producers.get(graph.outputs[0]) if graph.outputs else None
+    while node and node.op in ("Cast", "Reshape", "Slice", "Copy"):
+        node = producers.get(node.inputs[0])
+    if node is None or node.op not in ("ArgMax", "ArgMin", "ArgSort"):
+        return None
+    return graph.tensors[node.inputs[0]].shape[int(node.attributes.get("axis", -1))]

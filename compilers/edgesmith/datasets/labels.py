@@ -1,0 +1,97 @@
+"""Turns labels, as names, numbers or class folders, into the places of the model's scores."""
+
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from edgesmith.datasets.listing import ClassFolders
+from edgesmith.errors import DataError
+from edgesmith.ir import Array
+from edgesmith.options import DataOptions
+
+# Each label's class number, and the class names in order. There are none where numbers stand for themselves.
+Numbered = tuple[Array, tuple[str, ...]]
+
+_WHOLE = re.compile(r"([+-]?\d{1,9})([.,]0*)?")
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"}
+
+
+def number_labels(names: Sequence[str], stated: Sequence[str]) -> Numbered:
+    """Classes are in the stated order. Otherwise whole numbers from 0 stand for themselves, and other names
+    are sorted, as training libraries sort class folders."""
+    plain = {name: plain_name(name) for name in dict.fromkeys(names)}
+    classes = tuple(map(_normalised, stated))
+    are_numbers = all(map(_WHOLE.fullmatch, plain.values()))
+    if (
+        are_numbers
+        and min(map(int, plain.values()), default=0) >= 0
+        and not any(map(_WHOLE.fullmatch, classes))
+    ):
+        return np.array([int(plain[name]) for name in names], np.int64), ()
+    if are_numbers and not classes:
+        classes = tuple(sorted(set(plain.values()), key=int))
+    classes = classes or tuple(sorted(set(map(_normalised, plain))))
+    numbers = {plain_name(name).casefold(): at for at, name in enumerate(classes)}
+    if len(numbers) < len(classes):
+        twice = next(name for at, name in enumerate(classes) if numbers[plain_name(name).casefold()] != at)
+        raise DataError(f'the class "{twice}" is named twice, or in two letter cases. Give it one name.')
+    for name, known in plain.items():
+        if known.casefold() not in numbers:
+            raise DataError(f'the label "{name}" is not among the stated classes. Add it to --classes.')
+    return np.array([numbers[plain[name].casefold()] for name in names], np.int64), classes
+
+
+def plain_name(name: str) -> str:
+    """A whole number has one spelling: "+1", "01" and "1.0" are "1"."""
+    name = _normalised(name)
+    return str(int(whole[1])) if (whole := _WHOLE.fullmatch(name)) else name
+
+
+def folder_labels(folders: ClassFolders, options: DataOptions, classes: int | None) -> Numbered:
+    """`classes` is the model's count of them, if it numbers them from 0."""
+    if options.classes:
+        return number_labels(folders.of_images, options.classes)
+    names = sorted(set(folders.of_images))
+    if {name.casefold() for name in names} <= _SPLITS:
+        raise DataError(
+            f"its folders ({listed(names)}) look like parts of a data set, not classes. Give one of them, "
+            "or name them with --classes."
+        )
+    if len(names) + len(folders.vacant) == classes:
+        names = sorted([*names, *folders.vacant])
+        if held := next(filter(None, folders.vacant.values()), None):
+            raise DataError(f'a class folder holds no images, but "{held}". Save its samples as images.')
+    are_numbers = all(plain_name(name).isdecimal() for name in names)
+    if are_numbers and classes is not None and options.class_order != "text":
+        by_number = sorted(names, key=lambda name: int(plain_name(name)))
+        if by_number != names and options.class_order is None:
+            raise DataError(
+                f"its folders sort as {listed(by_number)} by number, but as {listed(names)} by text, which is "
+                "how PyTorch and Keras number them. Say which the model was trained with: "
+                "--class-order number or --class-order text."
+            )
+        names = by_number
+    if are_numbers and len(names) != classes and options.class_order != "text":
+        return number_labels(folders.of_images, ())
+    return number_labels(folders.of_images, names)
+
+
+def reordered(labels: Array, options: DataOptions, classes: int | None) -> Numbered:
+    """Labels that are numbers stand for themselves, unless the options say how they were sorted."""
+    present = [str(label) for label in np.unique(labels).tolist()]
+    if options.class_order == "text":
+        return number_labels(labels.astype(str).tolist(), sorted(present))
+    if options.class_order == "number" and len(present) == classes:
+        return number_labels(labels.astype(str).tolist(), present)
+    return labels, ()
+
+
+def listed(names: Iterable[str]) -> str:
+    return textwrap.shorten(", ".join(names), 100, placeholder=" ...")
+
+
+def _normalised(name: str) -> str:
+    return unicodedata.normalize("NFKC", name)
