@@ -5,6 +5,7 @@ Each imports the service itself, so that the local commands start quickly and ne
 
 import enum
 import os
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,7 @@ from typing import Annotated
 import typer
 
 from edgesmith.errors import OptionError, UnavailableError
+from edgesmith.report.models import TargetStatus
 from edgesmith_cli.arguments import Json
 from edgesmith_cli.output import print_json, say
 
@@ -109,3 +111,18 @@ def job_isolation() -> tuple[dict[str, bool], str]:
 
     settings = read_settings(None)
     return isolation_in_force(settings).model_dump(), describe_isolation(settings)
+
+
+def job_faults(statuses: list[TargetStatus]) -> dict[str, str]:
+    """By target: why a server's job cannot run what the local commands can."""
+    if os.name != "posix":
+        return {}
+    from edgesmith_workers.isolation import Children
+    from edgesmith_workers.startup import read_settings
+
+    names = [status.name for status in statuses if status.can_run]
+    with closing(Children(read_settings(None))) as children:
+        try:
+            return {status.name: status.detail for status in children.examine(names) if not status.can_run}
+        except UnavailableError as error:
+            return dict.fromkeys(names, str(error))

@@ -143,7 +143,11 @@ def test_a_job_does_not_rebuild_zigs_libraries(child):
     link = "toolchain.zig_cc(['-O2', 'a.c', '-o', 'a'], Path.cwd())"
     program = f"Path('a.c').write_text('int main(void) {{ return 7; }}') and {link} or subprocess.call('./a')"
     assert child(program, cache=cache_folder(), writes_cache=True) == "7"
-    own_archives = "[p.name for p in Path('cache').glob('zig/o/*/*.a') if not p.parent.is_symlink()]"
+    # A copy keeps its time, so one that is older than the job's folder was not built by the job.
+    own_archives = (
+        "[p.name for p in toolchain.zig_cache().glob('o/*/*.a') "
+        "if p.stat().st_mtime >= Path('confinement.json').stat().st_mtime]"
+    )
     assert child(f"{program}, {own_archives}", cache=cache_folder()) == "(7, [])"
 
 

@@ -6,10 +6,13 @@ import logging
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from edgesmith.targets.c.toolchain import cache_folder
+from edgesmith.errors import UnavailableError
+from edgesmith.report.models import TargetStatus
+from edgesmith.targets.c.toolchain import cache_folder, cache_part
 from edgesmith_backend.disk import require_room
 from edgesmith_backend.settings import ENV_PREFIX, Settings
 from edgesmith_workers.confinement import Confinement
@@ -57,6 +60,7 @@ class Children:
     def __init__(self, settings: Settings) -> None:
         self.isolation = isolation_in_force(settings)
         self.cache = cache_folder()
+        self._limits = Limits(settings.job_seconds, settings.job_memory_limit)
         self._policy = Policy(
             isolation=self.isolation,
             readable=[Path(path).absolute() for path in settings.sandbox_read.split(os.pathsep) if path],
@@ -69,9 +73,9 @@ class Children:
         self, order: Order, folder: JobFolder, limits: Limits, should_stop: Callable[[], bool] = lambda: False
     ) -> Result:
         """A full disk raises OSError, whatever the child made of it."""
-        is_ours = isinstance(order, DoctorOrder | WarmOrder)
+        is_ours = isinstance(order, WarmOrder)
         with contextlib.suppress(OSError):
-            self.cache.mkdir(parents=True, exist_ok=True)
+            cache_part("built")  # a confined child cannot set its mode
         folder.temporary.mkdir(exist_ok=True)
         confinement = Confinement(policy=self._policy, cache=self.cache, writes_cache=is_ours)
         folder.confinement.write_text(confinement.model_dump_json(), encoding="utf-8")
@@ -92,6 +96,17 @@ class Children:
         if code == "internal":
             _log_output(folder)
         return result
+
+    def examine(self, targets: list[str], scratch: Path | None = None) -> list[TargetStatus]:
+        """What `doctor` finds when it is confined just as a job is."""
+        try:
+            with tempfile.TemporaryDirectory(dir=scratch, prefix="doctor-") as root:
+                result = self.run(DoctorOrder(targets=targets), JobFolder(Path(root)), self._limits)
+        except (ChildError, OSError) as error:
+            raise UnavailableError(f"No job can run here. {error}") from None
+        if result.report is None:
+            raise UnavailableError(f"No job can run here. {result.error}")
+        return [TargetStatus.model_validate(status) for status in result.report["targets"]]
 
     def close(self) -> None:
         self.nursery.close()

@@ -1,4 +1,4 @@
-"""The work that a worker orders for itself. It reads nothing of a user's, so it may write to the shared cache."""
+"""The work that a worker orders for itself. Warming reads nothing of a user's, so it may write to the shared cache."""
 
 import edgesmith
 from edgesmith.examples import list_examples

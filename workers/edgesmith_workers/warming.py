@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from edgesmith.targets import get_target
+from edgesmith.targets.c import toolchain
 from edgesmith_backend.reuse import compiler_version, fingerprint
 from edgesmith_workers.isolation import Children
 from edgesmith_workers.orders import JobFolder, WarmOrder
@@ -40,7 +41,8 @@ class Warmer:
 
     def _mark(self, order: WarmOrder) -> Path:
         hardware = get_target(order.target).hardware(order.preset)
-        return self._children.cache / "warm" / fingerprint(compiler_version(), order.target, hardware)
+        name = fingerprint(compiler_version(), toolchain.installation(), order.target, hardware)
+        return self._children.cache / "warm" / name
 
     def is_needed(self, order: WarmOrder) -> bool:
         if not self._children.isolation.files:

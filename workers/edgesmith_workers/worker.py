@@ -3,20 +3,19 @@
 import logging
 import signal
 import socket
-import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from celery.worker import state
 from sqlalchemy import delete
 from sqlalchemy.exc import OperationalError
 
-from edgesmith.errors import OptionError, UnavailableError
+from edgesmith.errors import OptionError
+from edgesmith.report.models import TargetStatus
 from edgesmith_backend.broker import RUN_JOB, broker_queue
 from edgesmith_backend.fleet import queue_names
 from edgesmith_backend.services import Services
@@ -24,10 +23,8 @@ from edgesmith_backend.tables import GENERAL, Worker, new_id, now
 from edgesmith_workers.isolation import Children, describe_isolation
 from edgesmith_workers.lifeline import when_parent_ends
 from edgesmith_workers.logs import configure_logging
-from edgesmith_workers.orders import DoctorOrder, JobFolder
 from edgesmith_workers.runner import JobRunner
 from edgesmith_workers.startup import check_isolation, connected, prepare, read_settings
-from edgesmith_workers.supervise import ChildError, Limits
 from edgesmith_workers.sweeper import SWEEPS_PER_LEASE, repeat, start_chores
 
 log = logging.getLogger(__name__)
@@ -45,11 +42,12 @@ def run_worker(data: Path | None, named: Sequence[str], health_file: Path | None
         raise OptionError(f"--health-file: there is no folder {health_file.parent}.")
     with connected(settings) as services, closing(Children(settings)) as children:
         prepare(services)
-        targets = _examine(services, children, [name for name in queues or queue_names() if name != GENERAL])
+        names = [name for name in queues or queue_names() if name != GENERAL]
+        targets = children.examine(names, settings.scratch)
         for status in targets:
-            if not status["can_run"]:
-                log.warning("This worker cannot run %s code. %s", status["name"], status["detail"])
-        queues = queues or [GENERAL, *(status["name"] for status in targets if status["can_run"])]
+            if not status.can_run:
+                log.warning("This worker cannot run %s code. %s", status.name, status.detail)
+        queues = queues or [GENERAL, *(status.name for status in targets if status.can_run)]
         log.info("Taking the queues %s. %s", ", ".join(queues), describe_isolation(settings))
         _work(services, children, queues, targets, health_file)
 
@@ -72,24 +70,11 @@ def known_queues(named: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(queues))
 
 
-def _examine(services: Services, children: Children, targets: list[str]) -> list[dict[str, Any]]:
-    """In the sandbox, since a device that only the worker itself can reach is of no use."""
-    limits = Limits(services.settings.job_seconds, services.settings.job_memory_limit)
-    try:
-        with tempfile.TemporaryDirectory(dir=services.settings.scratch, prefix="doctor-") as root:
-            result = children.run(DoctorOrder(targets=targets), JobFolder(Path(root)), limits)
-    except (ChildError, OSError) as error:
-        raise UnavailableError(f"This worker cannot run jobs. {error}") from None
-    if result.report is None:
-        raise UnavailableError(f"This worker cannot run jobs. {result.error}")
-    return list(result.report["targets"])
-
-
 def _work(
     services: Services,
     children: Children,
     queues: list[str],
-    targets: list[dict[str, Any]],
+    targets: list[TargetStatus],
     health_file: Path | None,
 ) -> None:
     settings, stopping = services.settings, threading.Event()
@@ -113,7 +98,7 @@ def _work(
         version=version("edgesmith"),
         concurrency=settings.concurrency,
         queues=queues,
-        targets=targets,
+        targets=[status.model_dump(mode="json") for status in targets],
         isolation=describe_isolation(settings),
     )
     start_chores(services, stopping)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from edgesmith.errors import OptionError
+from edgesmith.errors import OptionError, ToolchainError, UnavailableError
 from edgesmith.ir import Array, Graph
 from edgesmith.options import CompileOptions, describe
 from edgesmith.report.models import Report, RunReport, TargetStatus
@@ -109,11 +109,15 @@ class Target(ABC, Generic[H]):
             raise OptionError(f"Bad hardware description for {self.name}: {describe(error)}.") from None
 
     def status(self) -> TargetStatus:
-        can_run, detail = self.runner()
+        can_compile = True
+        try:
+            can_run, detail = self.runner()
+        except (ToolchainError, UnavailableError) as error:
+            can_compile, can_run, detail = isinstance(error, UnavailableError), False, str(error)
         return TargetStatus(
             name=self.name,
             summary=self.summary,
-            can_compile=True,
+            can_compile=can_compile,
             can_run=can_run,
             detail=detail,
             default_hardware=self.default_hardware,

@@ -5,47 +5,102 @@ import functools
 import hashlib
 import importlib.metadata
 import os
+import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import platformdirs
 import ziglang
 
-from edgesmith.errors import ToolchainError
+from edgesmith.errors import ToolchainError, UnavailableError
+from edgesmith.private import private_folder
 from edgesmith.targets.c import base_cache
 
 # The least recently used results go when they take more than this.
 CACHE_BYTES = 2 * 2**30
+
+_ZIG = Path(ziglang.__file__).resolve().with_name("zig.exe" if os.name == "nt" else "zig")
+# Each installation has its own, since two would keep rebuilding each other's libraries.
+_ZIG_CACHE = f"zig/{hashlib.sha256(os.fsencode(_ZIG)).hexdigest()[:16]}"
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("EDGESMITH_CACHE") or platformdirs.user_cache_dir("edgesmith")).absolute()
 
 
+def cache_part(name: str) -> Path:
+    """A folder of the cache, which only this user can open: built programs hold their models' weights."""
+    cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return private_folder(cache_folder() / name)
+
+
+def zig_cache() -> Path:
+    """Where Zig keeps the runtime libraries that it builds."""
+    return cache_folder() / _ZIG_CACHE
+
+
 def version() -> str:
     return importlib.metadata.version("ziglang")
 
 
+def installation() -> str:
+    """Changes when Zig is installed again, after which it builds its runtime libraries again."""
+    try:
+        status = _ZIG.stat()
+    except OSError as error:
+        raise _cannot_start(error) from None
+    return f"{version()} {_ZIG} {status.st_ino} {status.st_mtime_ns}"
+
+
+def _cannot_start(error: OSError) -> ToolchainError:
+    return ToolchainError(f"The C compiler cannot start: {error.strerror}. Reinstall ziglang.")
+
+
+def _links(arguments: Sequence[str]) -> bool:
+    return {"-c", "-E"}.isdisjoint(arguments)
+
+
+@contextlib.contextmanager
+def _writing_cache() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ToolchainError(
+            f"Cannot build in {error.filename or cache_folder()}: {error.strerror or error}. "
+            "Set EDGESMITH_CACHE to a folder that can be written."
+        ) from None
+
+
 def zig_cc(arguments: Sequence[str], folder: Path) -> str:
     """Run the compiler in a scratch folder, and return what it prints."""
-    zig = Path(ziglang.__file__).with_name("zig.exe" if os.name == "nt" else "zig")
     # Zig's own libraries are built once and shared; its copies of our objects go with the folder.
-    caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache_folder() / "zig"), "ZIG_LOCAL_CACHE_DIR": str(folder / "zig")}
+    caches = {"ZIG_GLOBAL_CACHE_DIR": str(zig_cache()), "ZIG_LOCAL_CACHE_DIR": str(folder / "zig")}
+    with _writing_cache():
+        cache_part("zig")
+        if _links(arguments):
+            base_cache.copy_zig_libraries(_ZIG_CACHE, zig_cache())
     try:
-        if {"-c", "-E"}.isdisjoint(arguments):
-            base_cache.lend_zig_libraries(cache_folder() / "zig")
         done = subprocess.run(
-            [zig, "cc", *arguments], cwd=folder, env=os.environ | caches, capture_output=True, text=True,
+            [_ZIG, "cc", *arguments], cwd=folder, env=os.environ | caches, capture_output=True, text=True,
             stdin=subprocess.DEVNULL, errors="replace", check=False,
         )  # fmt: skip
     except OSError as error:
-        raise ToolchainError(f"The C compiler cannot start: {error.strerror}. Reinstall ziglang.") from None
+        raise _cannot_start(error) from None
     if done.returncode:
         raise ToolchainError(f"The C compiler failed:\n{done.stderr[-2000:].strip()}")
     return done.stdout
+
+
+@functools.cache
+def predefined_macros(flags: tuple[str, ...]) -> frozenset[str]:
+    """Without their outer underscores."""
+    with tempfile.TemporaryDirectory(prefix="edgesmith-") as scratch:
+        (Path(scratch) / "empty.c").touch()
+        defined = zig_cc([*flags, "-dM", "-E", "empty.c"], Path(scratch))
+    return frozenset(name.strip("_") for name in re.findall(r"#define (__\w+) ", defined))
 
 
 def system_cc(compiler: str, arguments: Sequence[str], folder: Path) -> None:
@@ -61,35 +116,46 @@ def system_cc(compiler: str, arguments: Sequence[str], folder: Path) -> None:
 
 def build(files: Mapping[str, bytes], arguments: Sequence[str], suffix: str, compiler: str = "") -> Path:
     """The output of `cc ARGUMENTS -o OUT<suffix>` in a folder that holds these files; by Zig, or `compiler`."""
-    digest = hashlib.sha256(repr((compiler or version(), list(arguments))).encode())
+    # A new installation links anew, so that a worker's warm-up really builds its runtime libraries.
+    builder = compiler or (installation() if _links(arguments) else version())
+    digest = hashlib.sha256(repr((builder, list(arguments))).encode())
     for name, content in sorted(files.items()):
         digest.update(f"{name}:{len(content)}:".encode())
         digest.update(content)
-    results = cache_folder() / "built"
+    with _writing_cache():
+        results = cache_part("built")
     result = results / f"{digest.hexdigest()[:32]}{suffix}"
     with contextlib.suppress(OSError):
         os.utime(result)
         return result
     if shared := base_cache.find(f"built/{result.name}"):
         return shared
-    try:
-        results.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="edgesmith-") as scratch:
-            folder = Path(scratch)
-            for name, content in files.items():
-                (folder / name).write_bytes(content)
-            run = functools.partial(system_cc, compiler) if compiler else zig_cc
-            run([*arguments, "-o", f"output{suffix}"], folder)
-            _prune(results)
-            arriving = results / f"{folder.name}.partial"
-            shutil.move(folder / f"output{suffix}", arriving)
-            arriving.replace(result)
-    except OSError as error:
-        raise ToolchainError(
-            f"Cannot build in {error.filename or results}: {error.strerror}. "
-            "Set EDGESMITH_CACHE to a folder that can be written."
-        ) from None
+    with _writing_cache(), tempfile.TemporaryDirectory(prefix="edgesmith-") as scratch:
+        folder = Path(scratch)
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        run = functools.partial(system_cc, compiler) if compiler else zig_cc
+        run([*arguments, "-o", f"output{suffix}"], folder)
+        _prune(results)
+        arriving = results / f"{folder.name}.partial"
+        shutil.move(folder / f"output{suffix}", arriving)
+        arriving.replace(result)
     return result
+
+
+def try_out(triple: str) -> None:
+    """Links a program for this machine and runs it from the cache. No stored result can stand in for that."""
+    with _writing_cache(), tempfile.TemporaryDirectory(prefix="trial-", dir=cache_part("built")) as scratch:
+        folder = Path(scratch)
+        (folder / "main.c").write_text("int main(void) { return 0; }\n", encoding="ascii")
+        zig_cc(["-target", triple, "-O2", "-g0", "-s", "main.c", "-o", "main.exe"], folder)
+        try:
+            subprocess.run([folder / "main.exe"], check=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise UnavailableError(
+                f"A program that was built in {cache_folder()} does not run: {error}. "
+                "Set EDGESMITH_CACHE to a folder whose file system allows programs."
+            ) from None
 
 
 def _prune(results: Path) -> None:

@@ -2,10 +2,7 @@
 
 import functools
 import platform
-import re
 import sys
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field, model_validator
@@ -42,13 +39,14 @@ class CpuHardware(Hardware):
         return INSTRUCTION_SETS[self.level]
 
 
-@functools.cache
 def predefined_macros(triple: str, cpu: str) -> frozenset[str]:
-    """Without their outer underscores."""
-    with tempfile.TemporaryDirectory(prefix="edgesmith-") as scratch:
-        (Path(scratch) / "empty.c").touch()
-        defined = toolchain.zig_cc(["-target", triple, f"-mcpu={cpu}", "-dM", "-E", "empty.c"], Path(scratch))
-    return frozenset(name.strip("_") for name in re.findall(r"#define (__\w+) ", defined))
+    return toolchain.predefined_macros(("-target", triple, f"-mcpu={cpu}"))
+
+
+@functools.cache
+def require_toolchain() -> None:
+    """Raises the error that any build or run would meet. Only a success is remembered."""
+    toolchain.try_out(host_triple())
 
 
 def host_runs(level: Level) -> bool:

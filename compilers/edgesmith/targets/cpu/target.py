@@ -51,6 +51,7 @@ class CpuTarget(CTarget[CpuHardware]):
         return {"native": native} | {str(name): preset for name, preset in named.items()}
 
     def runner(self) -> tuple[bool, str]:
+        host.require_toolchain()
         native = [level for level in INSTRUCTION_SETS if host.host_runs(level)]
         others = {
             level: isa for level, isa in INSTRUCTION_SETS.items() if isa.emulated_cpu and level not in native

@@ -44,6 +44,7 @@ class DspTarget(CTarget[DspHardware]):
         return PRESETS
 
     def runner(self) -> tuple[bool, str]:
+        toolchain.predefined_macros(_ZIG_FLAGS)  # raises if the compiler does not work
         if emulator := _emulator():
             return True, f"Runs under {Path(emulator).name}, built by Zig {toolchain.version()}."
         return False, _NO_EMULATOR

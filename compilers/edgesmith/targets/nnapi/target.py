@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from edgesmith.report.models import Report, RunReport
 from edgesmith.targets.base import Build, Request
-from edgesmith.targets.cpu.hardware import CpuHardware
+from edgesmith.targets.cpu.hardware import CpuHardware, require_toolchain
 from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
 from edgesmith.targets.hybrid.timing import HybridRun, estimated_run
 from edgesmith.targets.nnapi import emulation
@@ -22,6 +22,7 @@ class NnapiTarget(HybridTarget[NnapiHardware]):
         return PRESETS
 
     def runner(self) -> tuple[bool, str]:
+        require_toolchain()
         if not emulation.is_available():
             return False, emulation.NEEDS_LINUX
         return True, f"Runs against Edgesmith's own {emulation.LIBRARY}, with estimated times."

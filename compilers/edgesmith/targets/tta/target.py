@@ -7,7 +7,7 @@ from edgesmith.report.models import Report, RunReport
 from edgesmith.targets.base import Build, Request
 from edgesmith.targets.c import toolchain
 from edgesmith.targets.cpu import CpuTarget
-from edgesmith.targets.cpu.hardware import CpuHardware
+from edgesmith.targets.cpu.hardware import CpuHardware, require_toolchain
 from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
 from edgesmith.targets.hybrid.timing import HybridRun
 from edgesmith.targets.tta.accelerator import TtaAccelerator
@@ -27,6 +27,7 @@ class TtaTarget(HybridTarget[TtaHardware]):
         return PRESETS
 
     def runner(self) -> tuple[bool, str]:
+        require_toolchain()
         return True, "Edgesmith's cycle-accurate simulator"
 
     def hardware(self, choice: str | Mapping[str, Any] | None) -> TtaHardware:

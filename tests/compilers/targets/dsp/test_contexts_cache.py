@@ -70,7 +70,7 @@ def test_tiles_are_sized_to_the_tightly_coupled_memory_and_stay_inside_it(tmp_pa
     example = tmp_path / "example.c"
     example.write_text(example.read_text().replace(main, watching))
     zig = f"CC={sys.executable} -m ziglang cc"
-    variables = os.environ | {"ZIG_GLOBAL_CACHE_DIR": str(toolchain.cache_folder() / "zig")}
+    variables = os.environ | {"ZIG_GLOBAL_CACHE_DIR": str(toolchain.zig_cache())}
     subprocess.run(
         ["make", "-s", "check", zig, "CPPFLAGS=-DM_TCM=fast"], cwd=tmp_path, env=variables, check=True
     )

@@ -105,7 +105,7 @@ def shell(tmp_path):
     edgesmith.compile(small_model(), target="dsp").save(tmp_path)
     environment = {name: value for name, value in os.environ.items() if name != "CC"} | {
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-        "ZIG_GLOBAL_CACHE_DIR": str(toolchain.cache_folder() / "zig"),
+        "ZIG_GLOBAL_CACHE_DIR": str(toolchain.zig_cache()),
     }
 
     def run(*command):

@@ -146,7 +146,7 @@ def test_one_firmware_binary_runs_two_models(tmp_path):
 
 def test_the_makefile_checks_the_bundle(tmp_path):
     saved(tmp_path, every_kernel())
-    caches = f"ZIG_GLOBAL_CACHE_DIR={toolchain.cache_folder() / 'zig'}"
+    caches = f"ZIG_GLOBAL_CACHE_DIR={toolchain.zig_cache()}"
     make = ["make", "check", f"CC={caches} {sys.executable} -m ziglang cc", "CFLAGS=-g0"]
     make.append(f"LAUNCHER={DSP.launcher(DSP.hardware(None))[0]}")
     assert "ok: " in subprocess.run(make, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
