@@ -71,6 +71,7 @@ class BlobStore:
     def _staged(self, source: IO[bytes]) -> Iterator[tuple[Blob, Path]]:
         with tempfile.TemporaryDirectory(dir=self._scratch, prefix="blob-") as folder:
             path = Path(folder) / "blob"
+            path.touch(0o600)
             with path.open("wb") as file:
                 blob = _copy(source, file)
             require_room(self._scratch)

@@ -1,7 +1,7 @@
 """The Celery application. A message holds a job's id and only wakes a worker; the row is the truth."""
 
 import json
-from collections.abc import Iterable
+import ssl
 from queue import Empty
 from typing import Any
 
@@ -10,6 +10,7 @@ from kombu.transport import sqlalchemy as sql_transport
 from sqlalchemy import delete, select
 from sqlalchemy.exc import OperationalError
 
+from edgesmith.errors import OptionError
 from edgesmith_backend.database import SQLITE_BUSY_SECONDS
 
 RUN_JOB = "edgesmith.run_job"
@@ -21,8 +22,25 @@ def broker_queue(name: str) -> str:
 
 
 class _EmbeddedChannel(sql_transport.Channel):
-    def _get_many(self, queues: Iterable[str], timeout: float | None = None) -> None:
+    def __init__(self, connection: Any, **options: Any) -> None:
+        super().__init__(connection, **options)  # type: ignore[no-untyped-call]
+        self._queue_by_consumer: dict[str, str] = {}
+
+    def basic_consume(
+        self, queue: str, no_ack: bool, callback: Any, consumer_tag: str, **options: Any
+    ) -> None:
+        super().basic_consume(queue, no_ack, callback, consumer_tag, **options)  # type: ignore[no-untyped-call]
+        self._queue_by_consumer[consumer_tag] = queue
+
+    def basic_cancel(self, consumer_tag: str) -> None:
+        self._queue_by_consumer.pop(consumer_tag, None)
+        super().basic_cancel(consumer_tag)  # type: ignore[no-untyped-call]
+
+    def drain_events(self, timeout: float | None = None, callback: Any = None) -> None:
         """One read serves all queues. Kombu's own poll locks the file for each, and keeps what it delivers."""
+        queues = list(self._queue_by_consumer.values())
+        if not queues or not self.qos.can_consume():
+            raise Empty
         messages, names = self.message_cls.__table__, self.queue_cls.__table__
         oldest = select(messages.c.id, names.c.name).join(names).where(names.c.name.in_(queues))
         try:
@@ -35,7 +53,7 @@ class _EmbeddedChannel(sql_transport.Channel):
             raise Empty from None
         if not payload:
             raise Empty
-        self.connection._deliver(json.loads(payload), found.name)
+        callback(json.loads(payload), found.name)
 
 
 class EmbeddedTransport(sql_transport.Transport):
@@ -79,5 +97,29 @@ def make_celery(url: str) -> Celery:
             broker_transport_options={**patience, "max_retries": 0},
             # A busy worker leaves the next job to an idle one.
             worker_disable_prefetch=True,
+            # The acknowledgement wakes the worker's event loop, which would else sleep on for up to a second.
+            task_acks_late=True,
+            worker_enable_prefetch_count_reduction=False,
         )
+    if url.startswith("rediss:"):
+        # Kombu's default checks nothing. Any ssl_ parameter in the URL replaces this; redis-py then checks by default.
+        celery.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
     return celery
+
+
+def check_tls(celery: Celery) -> None:
+    """Refuses a Redis whose certificate is not trusted. One that is down is waited for, and checked then."""
+    with celery.connection_for_write() as connection:
+        if not connection.ssl:
+            return
+        try:
+            connection.connect()
+        except Exception as error:  # Kombu and redis-py each wrap the cause
+            cause: BaseException | None = error
+            while cause and not isinstance(cause, ssl.SSLCertVerificationError):
+                cause = cause.__cause__ or cause.__context__
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                raise OptionError(
+                    f"Redis's certificate is refused: {cause.verify_message.rstrip('.')}. Use a host name that it "
+                    "holds, and for a private authority end EDGESMITH_BROKER_URL with ?ssl_ca_certs=/path/ca.pem."
+                ) from None

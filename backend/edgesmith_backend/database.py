@@ -30,6 +30,11 @@ def make_engine(url: str) -> Engine:
     return engine
 
 
+def describe_database(engine: Engine) -> str:
+    """Without the password, which libpq also takes as a parameter."""
+    return engine.url.set(query={}).render_as_string(hide_password=True)
+
+
 def _prepare_sqlite(connection: Any, _record: object) -> None:
     # With a write-ahead log, the API's reads never wait for a worker's writes.
     connection.execute("PRAGMA journal_mode = WAL")

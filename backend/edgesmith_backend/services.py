@@ -6,6 +6,7 @@ from sqlalchemy.orm import sessionmaker
 
 from edgesmith_backend.blobs import BlobStore
 from edgesmith_backend.broker import RUN_JOB, broker_queue, make_celery
+from edgesmith_backend.data_folder import prepare_data_folder
 from edgesmith_backend.database import make_engine
 from edgesmith_backend.jobs import JobQueue
 from edgesmith_backend.settings import Settings
@@ -15,7 +16,7 @@ from edgesmith_backend.storage.folder import FolderStorage
 
 def _storage(settings: Settings) -> Storage:
     if settings.s3_bucket is None:
-        return FolderStorage(settings.data / "blobs")
+        return FolderStorage(settings.blobs)
     # boto3 is optional, and slow to import.
     from edgesmith_backend.storage.s3 import S3Storage
 
@@ -24,8 +25,7 @@ def _storage(settings: Settings) -> Storage:
 
 class Services:
     def __init__(self, settings: Settings) -> None:
-        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        settings.scratch.mkdir(exist_ok=True)
+        prepare_data_folder(settings)
         self.settings = settings
         self.engine = make_engine(settings.database)
         self.sessions = sessionmaker(self.engine, expire_on_commit=False)

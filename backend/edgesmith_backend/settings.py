@@ -1,10 +1,12 @@
 """What an operator can set. Each field is also an environment variable: `EDGESMITH_` and its name."""
 
+import os
 from datetime import timedelta
 from pathlib import Path
 from typing import Literal, Self
 
 import platformdirs
+from kombu.utils.url import parse_url
 from pydantic import (
     AnyHttpUrl,
     ByteSize,
@@ -35,6 +37,17 @@ def _parsed(url: str, schemes: tuple[str, ...]) -> URL:
     if parsed.get_backend_name() not in schemes:
         raise ValueError(f"it must start with {' or '.join(f'{scheme}://' for scheme in schemes)}")
     return parsed
+
+
+def _check_tls_parameters(url: URL) -> None:
+    """Kombu would meet a bad one only when it connects, and then try again for ever."""
+    for name, values in url.normalized_query.items():
+        if name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile") and not os.access(values[-1], os.R_OK):
+            raise ValueError(f"{name}: cannot read {values[-1]}")
+    try:
+        parse_url(url.render_as_string())
+    except KeyError:
+        raise ValueError("ssl_cert_reqs is required, optional or none") from None
 
 
 class Settings(BaseSettings):
@@ -98,7 +111,7 @@ class Settings(BaseSettings):
     @classmethod
     def _known_broker(cls, url: str | None) -> str | None:
         if url:
-            _parsed(url, ("redis", "rediss", "sqlite"))
+            _check_tls_parameters(_parsed(url, ("redis", "rediss", "sqlite")))
         return url
 
     @model_validator(mode="after")
@@ -132,7 +145,15 @@ class Settings(BaseSettings):
             url = make_url(self.broker_url)
             url = url.set(username=url.username or "", password=self.broker_password.get_secret_value())
             return url.render_as_string(hide_password=False)
-        return self.broker_url or _sqlite_url(self.data / "broker.db")
+        return self.broker_url or _sqlite_url(self.broker_file)
+
+    @property
+    def broker_file(self) -> Path:
+        return self.data / "broker.db"
+
+    @property
+    def blobs(self) -> Path:
+        return self.data / "blobs"
 
     @property
     def scratch(self) -> Path:

@@ -67,6 +67,7 @@ class Service:
 
     def __init__(self, command, variables, log_path, check, user=None):
         self.command, self.log_path, self._check, self._user = command, log_path, check, user
+        self._variables = variables
         self.environment = os.environ | {"PATH": PATH, "AWS_EC2_METADATA_DISABLED": "true"} | variables
         self.process = None
 
@@ -86,6 +87,12 @@ class Service:
             ["sh", "-c", *check] if kind == "CMD-SHELL" else check,
             user,
         )
+
+    def move_into(self, container):
+        """Its command and its health check then run in a buildah container, as the image's user."""
+        variables = [f"--env={name}={value}" for name, value in self._variables.items()]
+        inside = ["buildah", "run", "--network=host", "--cap-drop=all", *variables, container, "--"]
+        self.command, self._check = [*inside, *self.command], [*inside, *self._check]
 
     def start(self):
         with self.log_path.open("ab") as log:
@@ -138,7 +145,8 @@ class Postgres:
 
 
 @contextmanager
-def running_postgres():
+def running_postgres(pem=None):
+    """With `pem`, a certificate and its key, it also speaks TLS."""
     port, user = free_port(), "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
     with tempfile.TemporaryDirectory(prefix="edgesmith-postgres-") as folder:
         password = Path(folder) / "password"
@@ -155,6 +163,11 @@ def running_postgres():
             capture_output=True,
         )
         options = ["-D", data, "-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        if pem:
+            own = Path(shutil.copy(pem, data))
+            own.chmod(0o600)
+            shutil.chown(own, user or os.geteuid())
+            options += ["-l", f"--ssl_cert_file={own}", f"--ssl_key_file={own}"]
         service = Service.from_compose("postgres", folder, {"5432": port}, more=options, user=user).start()
         try:
             yield Postgres(service.ready(), port)
@@ -163,15 +176,17 @@ def running_postgres():
 
 
 @contextmanager
-def running_s3(folder):
+def running_s3(folder, pem=None):
     """Gives the settings, by field name, for an empty bucket."""
     (folder / "s3/team").mkdir(parents=True)
     port, key, secret = free_port(), secrets.token_hex(8), secrets.token_hex(16)
     command = [program("rclone"), "serve", "s3", folder / "s3", "--config", os.devnull]
     options = ["--addr", f"127.0.0.1:{port}", "--auth-key", f"{key},{secret}"]
+    options += ["--cert", pem, "--key", pem] if pem else []
     with Service([*command, *options], {}, folder / "s3.log", ["true"]) as service:
         service.ready("Starting s3 server")
-        address = {"s3_endpoint": f"http://127.0.0.1:{port}", "s3_bucket": "team/edgesmith"}
+        scheme = "https" if pem else "http"
+        address = {"s3_endpoint": f"{scheme}://127.0.0.1:{port}", "s3_bucket": "team/edgesmith"}
         yield address | {"s3_access_key": key, "s3_secret_key": secret}
 
 
@@ -180,26 +195,36 @@ def as_variables(settings):
 
 
 class Team(Server):
-    """The API and workers that are added. Without `postgres`, the database and the broker are SQLite's."""
+    """The API and workers that are added. Without `postgres`, the database and the broker are SQLite's.
 
-    def __init__(self, stack, folder, postgres, settings):
+    They run in a buildah `container`, or from another installation's folder of `programs`, if one is given.
+    """
+
+    def __init__(self, stack, folder, postgres, container, programs, settings):
+        self._container = container
         self.folder, self.postgres, self.workers, self.redis = folder, postgres, [], None
         self._stack, port = stack, free_port()
         self._replacements = {"0.0.0.0": "127.0.0.1", "8000": port}
-        self._variables = as_variables({"data": folder / "data", "token": TOKEN} | settings)
+        data = {} if container else {"data": folder / "data"}
+        self._variables = as_variables(data | {"token": TOKEN} | settings)
+        if programs:
+            self._variables["PATH"] = f"{programs}{os.pathsep}{PATH}"
         if postgres is None:
             self._variables |= as_variables({"database_url": "", "broker_url": ""})
         else:
             self._start_redis()
             database = postgres.new_database().rpartition("@")[2]
             self._replacements["postgres:5432/edgesmith"] = database
-        self.api = stack.enter_context(
-            Service.from_compose("api", folder, self._replacements, self._variables)
-        )
+        self.api = self._start(Service.from_compose("api", folder, self._replacements, self._variables))
         self.url, self.token = f"http://127.0.0.1:{port}", TOKEN
         headers = {"Authorization": f"Bearer {TOKEN}"}
         client = httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=120, trust_env=False)
         self.client = stack.enter_context(client)
+
+    def _start(self, service):
+        if self._container:
+            service.move_into(self._container)
+        return self._stack.enter_context(service)
 
     def _start_redis(self):
         program("redis-server")
@@ -209,10 +234,10 @@ class Team(Server):
         self._replacements["redis:6379"] = f"127.0.0.1:{port}"
 
     def add_worker(self, *options, **settings):
-        alive = {"/tmp/worker-alive": self.folder / f"alive-{len(self.workers)}"}
+        alive = {} if self._container else {"/tmp/worker-alive": self.folder / f"alive-{len(self.workers)}"}
         variables = self._variables | as_variables(settings)
         worker = Service.from_compose("worker", self.folder, self._replacements | alive, variables, options)
-        self.workers.append(self._stack.enter_context(worker))
+        self.workers.append(self._start(worker))
         return worker
 
     def settings(self):
@@ -229,7 +254,7 @@ class Team(Server):
 
 
 @contextmanager
-def running_team(folder, postgres=None, **settings):
+def running_team(folder, postgres=None, container=None, programs=None, **settings):
     """It does not wait for the API, so that a worker can start, and migrate, at the same time."""
     with ExitStack() as stack:
-        yield Team(stack, Path(folder), postgres, settings)
+        yield Team(stack, Path(folder), postgres, container, programs, settings)

@@ -12,7 +12,9 @@ from pydantic_core import ErrorDetails
 from sqlalchemy.exc import DBAPIError
 
 from edgesmith.errors import OptionError, UnavailableError
-from edgesmith_backend.broker import broker_queue
+from edgesmith_backend.broker import broker_queue, check_tls
+from edgesmith_backend.data_folder import open_lock
+from edgesmith_backend.database import describe_database
 from edgesmith_backend.fleet import queue_names
 from edgesmith_backend.services import Services
 from edgesmith_backend.settings import ENV_PREFIX, Settings
@@ -48,12 +50,17 @@ def check_isolation(settings: Settings) -> None:
 def connected(settings: Settings) -> Iterator[Services]:
     try:
         if settings.broker.startswith("redis"):
-            importlib.import_module("redis")  # Celery would miss it only with the first job
+            for module in (
+                "redis",
+                "kombu.transport.redis",
+            ):  # Celery would miss them only with the first job
+                importlib.import_module(module)
         services = Services(settings)
         services.blobs.storage.check()
     except OSError as error:
         raise OptionError(
-            f"Cannot keep data in {settings.data}: {error.strerror}. Choose another folder with --data."
+            f"Cannot keep data in {error.filename or settings.data}: {error.strerror}. "
+            "Choose another folder with --data."
         ) from None
     except ImportError as error:
         raise UnavailableError(
@@ -66,14 +73,17 @@ def connected(settings: Settings) -> Iterator[Services]:
             yield services
         except DBAPIError as error:
             cause = str(error.orig).partition("\n")[0]
-            raise OptionError(f"Cannot use the database {services.engine.url}: {cause}.") from None
+            raise OptionError(
+                f"Cannot use the database {describe_database(services.engine)}: {cause}."
+            ) from None
         except StorageError as error:
             raise OptionError(str(error)) from None
 
 
 def prepare(services: Services) -> None:
     """Programs that start together on the same folder take turns, since each would make the same SQLite files."""
-    with (services.settings.data / "start.lock").open("w") as lock:
+    check_tls(services.celery)
+    with open_lock(services.settings.data / "start.lock") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         migrate(services)
         if services.settings.broker.startswith("sqlite"):

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from datetime import timedelta
 from pathlib import Path
 from types import FrameType
 
@@ -18,6 +19,7 @@ import uvicorn
 from edgesmith.errors import OptionError
 from edgesmith_backend.access import tokens
 from edgesmith_backend.app import create_app
+from edgesmith_backend.data_folder import open_lock
 from edgesmith_backend.services import Services
 from edgesmith_backend.settings import ENV_PREFIX
 from edgesmith_workers.checker import Checker
@@ -95,7 +97,7 @@ def _url(listener: socket.socket) -> str:
 @contextmanager
 def _sole_use(data: Path) -> Iterator[int]:
     deadline = time.monotonic() + LOCK_WAIT_SECONDS
-    with (data / "serve.lock").open("w") as file:
+    with open_lock(data / "serve.lock") as file:
         while True:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -113,7 +115,14 @@ def _welcome(services: Services, url: str) -> str:
     chosen = services.settings.token
     with services.sessions.begin() as session:
         if chosen is None:
-            sign_in = f"Sign in: {url}/#token={tokens.issue(session)}"
+            if ends := tokens.phase_out(session):
+                log.warning(
+                    "Tokens from earlier starts (%d) work until %s UTC. "
+                    "Give scripts a token from the studio's account page, or set %sTOKEN.",
+                    len(ends), f"{min(ends):%Y-%m-%d %H:%M}", ENV_PREFIX,
+                )  # fmt: skip
+            secret = tokens.issue_link(session, timedelta(days=services.settings.session_days))
+            sign_in = f"Sign in: {url}/#token={secret}"
         else:
             tokens.replace_all(session, chosen.get_secret_value())
             sign_in = f"Sign in with the token in {ENV_PREFIX}TOKEN."

@@ -2,15 +2,18 @@
 
 import hashlib
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from sqlalchemy import bindparam, delete, select
-from sqlalchemy.orm import Session
+from sqlalchemy import bindparam, delete, exists, select, update
+from sqlalchemy.orm import Session, aliased
 
 from edgesmith_backend.tables import Token, TokenKind, User, now
 
 # The administrator whose tokens the server makes or is given when it starts. A migration adds the row.
 FIRST_USER = "0" * 32
+# The time that an operator gets to move scripts to another token.
+GRACE = timedelta(days=30)
+_LINK = "Sign-in link"
 
 # Every request runs it, and building a query takes longer than running it.
 _HOLDER = select(Token, User).join(User, Token.user_id == User.id).where(Token.digest == bindparam("digest"))
@@ -28,20 +31,40 @@ def make(user_id: str, kind: TokenKind, name: str, lifetime: timedelta | None = 
     return Token(digest=digest(secret), user_id=user_id, kind=kind, name=name, expires_at=expires_at), secret
 
 
-def issue(session: Session) -> str:
-    """Makes a new token for the first administrator. Earlier ones stay valid."""
-    token, secret = make(FIRST_USER, TokenKind.start, "Printed by edgesmith serve")
+def issue_link(session: Session, lifetime: timedelta) -> str:
+    """Makes the token of the first administrator's sign-in link, and ends the last link's.
+
+    That one expires and is not deleted, so the browsers that it signed in stay signed in.
+    """
+    from_start = Token.kind == TokenKind.start
+    last_link = from_start & (Token.name == _LINK) & (Token.expires_at > now())
+    session.execute(update(Token).where(last_link).values(expires_at=now()))
+    sessions = aliased(Token)
+    has_session = exists().where(sessions.parent_id == Token.id, sessions.expires_at > now())
+    session.execute(delete(Token).where(from_start, Token.expires_at <= now(), ~has_session))
+    token, secret = make(FIRST_USER, TokenKind.start, _LINK, lifetime)
     session.add(token)
     return secret
 
 
+def phase_out(session: Session) -> list[datetime]:
+    """Gives an end to tokens from starts that have none. Returns the ends of all that are being phased out.
+
+    They come from an EDGESMITH_TOKEN that is no longer set, or from an earlier version's links.
+    """
+    earlier = (Token.kind == TokenKind.start) & (Token.name != _LINK)
+    session.execute(update(Token).where(earlier, Token.expires_at.is_(None)).values(expires_at=now() + GRACE))
+    ends = session.scalars(select(Token.expires_at).where(earlier, Token.expires_at > now()))
+    return [end for end in ends if end]
+
+
 def replace_all(session: Session, secret: str) -> None:
     """Makes this the only token from a start of the server. Those that users made stay valid."""
-    session.execute(delete(Token).where(Token.kind == TokenKind.start, Token.digest != digest(secret)))
+    from_start, chosen = Token.kind == TokenKind.start, {"name": "EDGESMITH_TOKEN", "expires_at": None}
+    session.execute(delete(Token).where(from_start, Token.digest != digest(secret)))
+    session.execute(update(Token).where(from_start).values(chosen))
     if session.scalar(select(Token.id).where(Token.digest == digest(secret))) is None:
-        session.add(
-            Token(digest=digest(secret), user_id=FIRST_USER, kind=TokenKind.start, name="EDGESMITH_TOKEN")
-        )
+        session.add(Token(digest=digest(secret), user_id=FIRST_USER, kind=TokenKind.start, **chosen))
 
 
 def holder(session: Session, secret: str) -> tuple[Token, User] | None:

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Table, select
 from edgesmith.errors import OptionError
 from edgesmith_backend.backup.layout import MANIFEST, Manifest, blob_member, stored_tables, table_member
 from edgesmith_backend.collection import references
+from edgesmith_backend.database import describe_database
 from edgesmith_backend.services import Services
 from edgesmith_backend.storage.folder import sync
 from edgesmith_backend.tables import now
@@ -37,7 +38,9 @@ def _fill(archive: zipfile.ZipFile, services: Services) -> Manifest:
         _freeze(connection)
         created_at, revision = now(), current_revision(connection)
         if revision is None:
-            raise OptionError(f"There is no Edgesmith database in {services.engine.url}. Check --data.")
+            raise OptionError(
+                f"There is no Edgesmith database in {describe_database(services.engine)}. Check --data."
+            )
         metadata = stored_tables(connection)
         rows = {table.name: _write_table(archive, connection, table) for table in metadata.sorted_tables}
         digests = sorted(connection.scalars(references(metadata)))

@@ -1,0 +1,44 @@
+"""Makes the data folder, and closes what the server keeps there to the machine's other users."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from sqlalchemy import make_url
+
+from edgesmith.private import make_private, private_folder
+from edgesmith_backend.settings import Settings
+
+
+def prepare_data_folder(settings: Settings) -> None:
+    """A folder that exists keeps its own mode, since it may hold more than the server's files."""
+    settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    private_folder(settings.scratch)
+    if settings.s3_bucket is None or settings.blobs.exists():
+        private_folder(settings.blobs)
+    # The default files may be left from before a move to PostgreSQL or Redis.
+    for path in (settings.database_file, settings.broker_file):
+        _close_database(path)
+    for url in map(make_url, (settings.database, settings.broker)):
+        if url.get_backend_name() == "sqlite" and url.database and "uri" not in url.query:
+            _create(Path(url.database))
+            _close_database(Path(url.database))
+
+
+def open_lock(path: Path) -> IO[str]:
+    """Private too: whoever can read a lock file can hold it, and so keep the server from starting."""
+    _create(path)
+    make_private(path)
+    return path.open("w")
+
+
+def _create(path: Path) -> None:
+    # Never opens a file that exists: closing it would drop the locks that SQLite holds on it in this process.
+    with suppress(FileExistsError):
+        path.touch(0o600, exist_ok=False)
+
+
+def _close_database(path: Path) -> None:
+    """SQLite gives a new journal the mode of its database, but those that exist keep theirs."""
+    for suffix in ("", "-wal", "-shm", "-journal"):
+        make_private(Path(f"{path.resolve()}{suffix}"))
