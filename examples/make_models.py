@@ -127,7 +127,9 @@ def residual_network() -> Graph:
 def save(name: str, graph: Graph, calibration: Array | None = None) -> None:
     if calibration is not None:
         graph, _ = quantise(graph, calibration, CompileOptions(quantize="int8"))
-    edgesmith.convert(edgesmith.Model(name, "ir", graph), Path(examples.__file__).with_name(f"{name}.onnx"))
+    edgesmith.convert(
+        edgesmith.Model(name, "ir", graph), Path(examples.__file__).with_name(f"{name}.onnx"), force=True
+    )
 
 
 def main() -> None:

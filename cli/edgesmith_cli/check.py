@@ -83,7 +83,7 @@ def check(
     # Without --baseline, a check is held to the baseline that it would move.
     is_file = baseline and (not server or baseline.lower().endswith(".json"))
     earlier_label = None if is_file else baseline or label
-    earlier = read_baseline(baseline) if baseline and is_file else saved and saved.earlier
+    earlier = read_baseline(baseline) if baseline and is_file else saved.earlier if saved else None
 
     if server:
         with _connected(server, timeout, project) as remote:

@@ -12,7 +12,7 @@ from edgesmith.bundle.manifest import Origin, with_manifest
 from edgesmith.bundle.ports import as_tensor
 from edgesmith.bundle.tuning import tune
 from edgesmith.codegen.text import identifier
-from edgesmith.datasets import Data, DataOptions, Samples, fit
+from edgesmith.datasets import Conventions, Data, DataOptions, Samples, fit, score_threshold
 from edgesmith.digests import digest_of
 from edgesmith.errors import OptionError
 from edgesmith.formats import Model
@@ -95,7 +95,8 @@ def compile(
         build = built(tune=None, tuning=tuning)
     else:
         build = built()
-    build = replace(build, report=build.report.model_copy(update={"quantisation": quantisation}))
+    recorded = {"quantisation": quantisation, "score_threshold": score_threshold(loaded.graph)}
+    build = replace(build, report=build.report.model_copy(update=recorded))
     return Bundle(with_manifest(build, origin_of(loaded, calibration, validation)))
 
 
@@ -164,7 +165,7 @@ def fit_to_bundle(data: Data, bundle: Bundle, options: DataOptions | None = None
     camera = report.options.get("camera")
     inputs = [as_tensor(port.source) for port in report.inputs]
     options = (options or DataOptions()).for_labels(report.outputs[0].labels if report.outputs else ())
-    return fit(data, inputs, options, Camera.parse(camera) if camera else None)
+    return fit(data, inputs, options, Camera.parse(camera) if camera else None, Conventions.of_report(report))
 
 
 def doctor() -> list[TargetStatus]:

@@ -184,6 +184,8 @@ def test_a_run_replaces_only_an_earlier_runs_output(cli, refused):
     cli("run", "build", "--output", "out.npz")
     cli("run", "build", "--input", "in.npz", "--output", "out.npz")
     assert (np.load("out.npz")["y"] == edgesmith.Bundle.load("build").run(dict(np.load("in.npz")))["y"]).all()
+    Path("same.nnl").write_text("input x: float32[1, 50]\noutput y = relu(x)")
+    cli("compile", "same.nnl", "-o", "build")
     refused("run", "build", "--input", "out.npz", "--output", "out.npz")
 
 

@@ -50,6 +50,7 @@ def test_commands(tmp_path, capsys):
     assert (status, result["cycles"], result["registers"]["rf"][3]) == (0, 5, 0x200)
     assert result["memory"] == {"data:0x14:2": [0, 2]}
     assert (tmp_path / "t").read_text().splitlines()[2] == "2,2,000001ff,00000001"
+    assert run("simulate", "--plugin", tmp_path / "units.c", "--trace", tmp_path / "t")[0] == 0
     status, result = run("assemble", "-o", tmp_path / "out")
     assert (status, result["bits"]) == (
         0,
