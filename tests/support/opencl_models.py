@@ -17,11 +17,15 @@ OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
 
 
 @contextmanager
-def oclgrind():
-    """Makes Oclgrind the only device. Its exit status stays 0, so its log must be read."""
+def oclgrind(optimise=True):
+    """Makes Oclgrind the only device. Its exit status stays 0, so its log must be read.
+
+    It runs optimised code sooner, but misreads the integers of odd widths, such as 2 bits, that LLVM makes at times.
+    """
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "log"
         settings = {"OCL_ICD_VENDORS": OCLGRIND, "OCLGRIND_DATA_RACES": "1", "OCLGRIND_LOG": str(log)}
+        settings["OCLGRIND_BUILD_OPTIONS"] = "" if optimise else "-cl-opt-disable"
         with mock.patch.dict(
             os.environ, settings | {"OCLGRIND_UNIFORM_WRITES": "1", "OCLGRIND_LOCAL_MEM_SIZE": "49152"}
         ):

@@ -28,8 +28,7 @@ __all__ = [
 ]
 
 
-def lower(layer: Layer, split: bool) -> Program:
-    """With `split`, the loops cover the rows from `first` to `stop` and not the whole output."""
-    program = Program(layer, split)
+def lower(layer: Layer, split: bool, whole_operands: bool = False) -> Program:
+    program = Program(layer, split, whole_operands)
     lower_head(layer.head.op, layer.head, program)
     return program

@@ -17,9 +17,14 @@ from edgesmith.schedule.layer import Layer
 
 
 class Program(Loops):
-    def __init__(self, layer: Layer, split: bool) -> None:
+    """With `split`, the loops cover the rows from `first` to `stop` and not the whole output.
+
+    An operand's pointer is at the first row that the call reads or, with `whole_operands`, at its tensor's start.
+    """
+
+    def __init__(self, layer: Layer, split: bool, whole_operands: bool = False) -> None:
         super().__init__()
-        self.layer, self.split = layer, split
+        self.layer, self.split, self._whole_operands = layer, split, whole_operands
         self.constants: list[Array] = []
         rows = layer.output.rows
         self.first: Expr = Variable(INT32, (0, rows - 1), "first") if split else number(0)
@@ -40,7 +45,7 @@ class Program(Loops):
         if tensor.is_constant:
             return self.table(tensor.value)
         at = self.layer.operand_index(node, position)
-        span = self.layer.operands[at].span
+        span = None if self._whole_operands else self.layer.operands[at].span
         first_row = clamp(self.first * span.stride - span.before, 0, tensor.rows) if span else None
         return Memory(f"x{at}", tensor.shape, tensor.dtype, first_row)
 

@@ -37,6 +37,7 @@ class Device(BaseModel):
     cache_line_bytes: int
     is_cpu: bool
     has_float16: bool
+    has_float64: bool
     features: int  # bits, as in es_layer.h
     is_chosen: bool
 
@@ -54,6 +55,7 @@ class Device(BaseModel):
                 "max_work_items": min(self.max_work_items, 1024),
                 "local_bytes": min(self.local_bytes, 48 * 1024),
                 "vector_width": min(max(self.vector_width, 4), 16) if self.is_cpu else 4,
+                "float64": self.has_float64,
             }
             # A processor's runtime names the cache that all its cores share, of which little is ours.
             | (

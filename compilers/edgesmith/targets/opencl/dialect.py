@@ -1,8 +1,10 @@
 """Prints the loop IR as OpenCL C."""
 
 from edgesmith.codegen.emit import Emitter
+from edgesmith.codegen.expr import Apply, Expr
 from edgesmith.codegen.loops import Statement
 from edgesmith.ir import DType
+from edgesmith.ir.tensor import FLOAT
 from edgesmith.targets.opencl.kernel import STATUS, Views
 
 
@@ -22,6 +24,12 @@ class OpenClEmitter(Emitter):
     def literal(self, value: float, dtype: DType) -> str:
         """OpenCL's long has 64 bits, and it has no long long."""
         return super().literal(value, dtype).replace("ll", "l")
+
+    def bare(self, expr: Expr) -> str:
+        """A device's own float division may be inexact; rounded.cl has one that is not."""
+        if isinstance(expr, Apply) and (expr.function, expr.dtype) == ("div", FLOAT):
+            return f"es_div({', '.join(map(self.bare, expr.arguments))})"
+        return super().bare(expr)
 
     def failure(self) -> str:
         """Many work-items may fail at once."""

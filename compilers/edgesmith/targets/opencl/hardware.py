@@ -16,6 +16,7 @@ class OpenClHardware(Hardware):
     max_work_items: int = Field(default=256, ge=1, le=1024, description="In one work-group.")
     local_bytes: int = Field(default=32 * 1024, ge=1024, le=2**20, description="For one work-group.")
     vector_width: Literal[4, 8, 16] = Field(default=4, description="The floats in a register or a load.")
+    float64: bool = Field(default=False, description="Whether it computes in double precision.")
     cache_bytes: int = Field(default=2 * 2**20, ge=1024, le=2**30, description="The last level of cache.")
     cache_line_bytes: Literal[16, 32, 64, 128, 256] = Field(default=128, description="Of that cache.")
     cache_ways: int = Field(default=16, ge=1, le=64, description="Its associativity.")
@@ -38,6 +39,7 @@ PRESETS = {
             compute_units=132,
             max_work_items=1024,
             local_bytes=48 * 1024,
+            float64=True,
             cache_bytes=50 * 2**20,
         ),
         OpenClHardware(
@@ -46,6 +48,7 @@ PRESETS = {
             kind="cpu",
             compute_units=4,
             vector_width=8,
+            float64=True,
             cache_bytes=2**20,
             cache_line_bytes=64,
         ),

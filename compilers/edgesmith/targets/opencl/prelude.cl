@@ -34,6 +34,7 @@ typedef float4 es_real4;
 #endif
 
 #include "es_scalar.h"
+#include "rounded.cl"
 
 #define ES_INFINITY INFINITY
 #define ES_NAN NAN
@@ -52,17 +53,20 @@ typedef float4 es_real4;
 #define es_rem fmod
 #define es_round rint
 #define es_sin sin
-#define es_sqrt sqrt
 #define es_tanh tanh
 
-ES_INLINE float es_sigmoid(float x) { return 1.0f / (1.0f + exp(-x)); }
+ES_INLINE float es_sigmoid(float x) {
+    const float power = exp(-fabs(x));
+    return (x < 0 ? power : 1.0f) / (1.0f + power);
+}
+
 ES_INLINE float es_sign(float x) { return x > 0 ? 1.0f : x < 0 ? -1.0f : x; }
 
 /* A NaN on either side is the result. */
 ES_INLINE float es_min(float a, float b) { return ((a < b) | (a != a)) ? a : b; }
 ES_INLINE float es_max(float a, float b) { return ((a > b) | (a != a)) ? a : b; }
 
-ES_INLINE long es_truncate(float x) { return fabs(x) < 0x1p63f ? (long)x : 0; }
+ES_INLINE long es_truncate(float x) { return x >= -0x1p63f && x < 0x1p63f ? (long)x : 0; }
 
 /* The nearest integer, limited to 2^22 either way; 0 for NaN. */
 ES_INLINE float es_limited(float x) { return x == x ? clamp(x, -0x1p22f, 0x1p22f) : 0.0f; }

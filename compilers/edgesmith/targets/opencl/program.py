@@ -64,10 +64,15 @@ class Program:
 
     def source(self, title: str, headers: str = "") -> str:
         """It stands alone, since OpenCL compilers find included files by the working directory."""
-        integers = (INCLUDE / "es_scalar.h").read_text()
-        prelude = (FOLDER / "prelude.cl").read_text().replace('#include "es_scalar.h"\n', integers) + headers
+        prelude = (FOLDER / "prelude.cl").read_text()
+        for path in (INCLUDE / "es_scalar.h", FOLDER / "rounded.cl"):
+            prelude = prelude.replace(f'#include "{path.name}"\n', path.read_text())
         return render(
-            FOLDER / "program.cl.j2", title=title, prelude=prelude, names=self.names, about=self._about
+            FOLDER / "program.cl.j2",
+            title=title,
+            prelude=prelude + headers,
+            names=self.names,
+            about=self._about,
         )
 
     def _function(self, kernel: Kernel) -> tuple[Function, list[int]]:

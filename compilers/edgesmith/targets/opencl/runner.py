@@ -55,6 +55,7 @@ class Installed:
 def binary_cache() -> Path:
     folder = toolchain.cache_folder() / "opencl" / "programs"
     with contextlib.suppress(OSError):  # it only saves time, and another process may be pruning too
+        toolchain.cache_part("opencl")
         folder.mkdir(parents=True, exist_ok=True)
         for old in sorted(folder.iterdir(), key=lambda path: path.stat().st_mtime)[:-_CACHED_PROGRAMS]:
             old.unlink()

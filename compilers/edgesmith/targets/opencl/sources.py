@@ -22,6 +22,7 @@ from edgesmith.targets.opencl.program import Program
 
 HOST = Path(__file__).parent / "host"
 TEMPLATES = Path(__file__).parent / "templates"
+FLOAT64 = Path(__file__).parent / "float64.cl"
 # The same in every bundle.
 LIBRARY = (HOST / "es_opencl.h", HOST / "es_opencl.c", layer.HEADER, layer.SOURCE)
 
@@ -68,6 +69,9 @@ class Sources:
         self.pipe_packets = max((end.packets for end in ends), default=0)
         usable = {"svm": True, "pipes": bool(ends), "enqueue": bool(launches)}
         self.features = sorted(feature for feature in context.features if usable[feature])
+        self.uses_double = any(
+            node.uses_double for x in launches for y in x.kernel.layers for node in y.nodes
+        )
         self._values = {
             "name": name,
             "NAME": name.upper(),
@@ -82,6 +86,7 @@ class Sources:
             "byte_string": byte_string,
             "features": self.features,
             "pipe_packets": self.pipe_packets,
+            "uses_double": self.uses_double,
         }
         self.kernels = self.program.source(model, self._headers(launches)).encode()
         if "enqueue" in self.features:
@@ -106,6 +111,7 @@ class Sources:
 
     def _headers(self, launches: Sequence[Launch]) -> str:
         needed = {
+            FLOAT64: self.uses_double,
             layer.KERNEL_HEADER: "pipes" in self.features or "enqueue" in self.features,
             STREAMING: any(isinstance(x.kernel, Policy) and x.kernel.streamed for x in launches),
         }

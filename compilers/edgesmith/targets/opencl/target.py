@@ -71,6 +71,7 @@ class OpenClTarget(Target[OpenClHardware]):
         _check_options(options)
         graph = isolate_results(without_empty_ports(graph))
         context = Context(graph, self._hardware_for(options), options, Buffers(Storages(graph)))
+        _check_precision(graph, context.hardware)
         notes = [*graph.notes]
         if options.tune:
             _tune(context, request, options.tune)
@@ -181,6 +182,15 @@ def _check_options(options: CompileOptions) -> None:
         )
     if options.float16 and not options.optimize:
         raise OptionError("Only tuned kernels take float16, so it cannot be combined with -O0.")
+
+
+def _check_precision(graph: Graph, hardware: OpenClHardware) -> None:
+    node = next((node for node in graph.nodes if node.uses_double), None)
+    if node and not hardware.float64:
+        raise UnsupportedError(
+            f'"{node.name}" computes in float64, which the hardware "{hardware.name}" lacks. Add --float32 to '
+            "compute in float32, or set float64 = true in a hardware file if the device has it."
+        )
 
 
 def _tune(context: Context, request: Request, seconds: float) -> None:

@@ -9,14 +9,13 @@ from edgesmith.ir.tensor import FLOAT
 
 HALF: DType = np.dtype(np.float16)
 
+_FLOATS = {2: "half", 4: "float", 8: "double"}
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 
 
 def cl_type(dtype: DType, width: int = 1) -> str:
-    if dtype.kind == "f":
-        scalar = "half" if dtype == HALF else "float"
-    else:
-        scalar = "u" * (dtype.kind != "i") + _INTEGERS[dtype.itemsize]
+    names = _FLOATS if dtype.kind == "f" else _INTEGERS
+    scalar = "u" * (dtype.kind in "ub") + names[dtype.itemsize]
     return scalar if width == 1 else f"{scalar}{width}"
 
 

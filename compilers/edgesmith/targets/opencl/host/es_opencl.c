@@ -147,10 +147,11 @@ static int fail_build(struct es_session *session) {
 static int build_program(struct es_session *session, const char *source, const char *cache) {
     cl_device_fp_config floats = 0;
     clGetDeviceInfo(session->device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof floats, &floats, NULL);
-    /* Quantising divides by a scale, and must round as the model's own runtime does. */
+    /* Without ES_ROUNDED_DIVISION, the kernels correct the device's quotients and roots themselves. */
+    const char *const rounded = " -cl-fp32-correctly-rounded-divide-sqrt -DES_ROUNDED_DIVISION";
     char flags[MAX_NAME];
     snprintf(flags, sizeof flags, "%s -w%s", session->layer.options,
-             floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+             floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT ? rounded : "");
     const cl_ulong key = hash(program_key(session->device, source), flags, strlen(flags));
     char name[32];
     snprintf(name, sizeof name, "%016llx.bin", (unsigned long long)key);
@@ -244,6 +245,10 @@ int es_open(struct es_session *session, const struct es_model *model, const stru
     session->model = model;
     if (!(session->device = es_find_device(options->device)))
         return fail(session, ES_NO_DEVICE, "There is no OpenCL device ", options->device ? options->device : "");
+    cl_device_fp_config doubles = 0;
+    clGetDeviceInfo(session->device, CL_DEVICE_DOUBLE_FP_CONFIG, sizeof doubles, &doubles, NULL);
+    if (model->uses_double && !doubles)
+        return fail(session, ES_NO_DEVICE, "The model computes in float64, which the device lacks", "");
     cl_int code;
     session->context = clCreateContext(NULL, 1, &session->device, NULL, NULL, &code);
     CHECK("clCreateContext", code);

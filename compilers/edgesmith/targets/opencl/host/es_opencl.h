@@ -45,6 +45,7 @@ struct es_model {
     const cl_int *offsets;
     unsigned features;    /* any of ES_SVM, ES_PIPES and ES_ENQUEUE */
     cl_uint pipe_packets; /* of 16 bytes */
+    int uses_double;
 };
 
 struct es_options {

@@ -44,7 +44,7 @@ class Epilogue:
         tail = Layer(layer.nodes[1:] or (copy,))
         self._operands = {f"x{at}": operand.tensor for at, operand in enumerate(tail.operands)}
         self._own = [name for name, tensor in self._operands.items() if tensor is head.output]
-        program = self._program = Program(tail, split=False)
+        program = self._program = Program(tail, split=False, whole_operands=True)
         row = Variable(INT32, (0, self.output.size // self.channels - 1), "es_row")
         channel = Variable(INT32, (0, self.channels - 1), "es_channel")
         value: Expr = Variable(self.total_dtype, None, "es_total")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from edgesmith.ir import Op, Window
+from edgesmith.ir.tensor import FLOAT
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.c.tuned import Rule
 from edgesmith.targets.opencl.context import Context
@@ -64,7 +65,8 @@ def is_planar(layer: Layer) -> bool:
 def has_narrow_inputs(layer: Layer) -> bool:
     """float32, or integers of 8 or 16 bits, and no empty tensor."""
     inputs = layer.head.inputs[:2]
-    return all(x.size and (x.dtype.kind == "f" or x.dtype.itemsize <= 2) for x in inputs)
+    narrow = all(x.size and (x.dtype == FLOAT or x.dtype.itemsize <= 2) for x in inputs)
+    return narrow and not any(node.uses_double for node in layer.nodes)
 
 
 def widest(count: int, most: int) -> int:

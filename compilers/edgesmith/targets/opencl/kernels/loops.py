@@ -31,7 +31,7 @@ _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 
 
 def loop_kernels(layer: Layer, context: Context) -> list[Kernel]:
-    program, hardware = lower(layer, split=False), context.hardware
+    program, hardware = lower(layer, split=False, whole_operands=True), context.hardware
     spread = _Spread(isinstance(layer.head.op, ops.Concat), hardware.kind == "cpu")
     kernels: list[Kernel] = []
     for phase in _phases(program):
