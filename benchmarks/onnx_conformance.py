@@ -1,4 +1,4 @@
-"""Runs ONNX's node cases as generated C, and writes the count and the operator table into docs/onnx.md.
+"""Runs ONNX's node cases on cpu, dsp and opencl, and writes the count and the operator table into docs/onnx.md.
 
 python -m benchmarks.onnx_conformance [--only PATTERN] [--jobs N]
 """
@@ -7,19 +7,20 @@ import argparse
 import re
 import sys
 from collections import Counter, defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import onnx
 
-from edgesmith import onnx_backend
 from edgesmith.formats.onnx.operators import OPERATORS
 from edgesmith.formats.onnx.schemas import has_body
-from tests.support.onnx_cases import imported, judge, node_cases
+from tests.support.onnx_cases import imported, judge_together, node_cases
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "onnx.md"
 MARKER = "<!-- Written by benchmarks/onnx_conformance.py from here on. -->"
+TARGETS = ("cpu", "dsp", "opencl")
+BATCH = 40
 
 
 def title(domain, kind):
@@ -33,16 +34,24 @@ def operators_by_case(cases):
     return {name: title(node.domain, node.op_type) for name, node in tested.items()}
 
 
-def summary(cases, outcomes):
-    counts = Counter(outcome.verdict for outcome in outcomes)
-    passed = [case for case, outcome in zip(cases, outcomes, strict=True) if outcome.verdict == "passed"]
+def summary(cases, by_target):
+    passed = [
+        case for case, outcome in zip(cases, by_target["cpu"], strict=True) if outcome.verdict == "passed"
+    ]
     idle = sum(not imported(case.model, case.data_sets[0][0])[0].nodes for case in passed)
-    return (
-        f"Of the {len(cases):,} node cases in onnx {onnx.__version__}, **{counts['passed']:,} pass** as "
-        f"generated C on the cpu target,\nwith their own tolerances; {counts['refused']} are refused with a "
-        f"reason, and {counts['wrong']} give a wrong answer (counted).\nIn {idle} of the passes the code "
-        "only copies: the result is an input, is empty, or follows from shapes alone."
-    )
+    lines = [
+        f"The {len(cases):,} node cases of onnx {onnx.__version__}, run as generated code and judged by their own "
+        "tolerances (counted):",
+        "",
+        "| Target | Pass | Refused with a reason | Wrong |",
+        "| --- | --: | --: | --: |",
+    ]
+    for target, outcomes in by_target.items():
+        counts = Counter(outcome.verdict for outcome in outcomes)
+        lines.append(f"| {target} | {counts['passed']:,} | {counts['refused']} | {counts['wrong']} |")
+    copies = f"In {idle} of the passes the code only copies: the result is an input, is empty, or follows "
+    copies += "from shapes alone."
+    return "\n".join([*lines, "", copies])
 
 
 def table(cases, outcomes):
@@ -61,27 +70,29 @@ def table(cases, outcomes):
     return "\n".join([*lines, "", f"Not supported: {', '.join(sorted(schemas.keys() - limits.keys()))}."])
 
 
+def outcomes_on(target, cases, pool):
+    batches = [cases[start : start + BATCH] for start in range(0, len(cases), BATCH)]
+    outcomes = [x for batch in pool.map(partial(judge_together, target=target), batches) for x in batch]
+    for outcome in outcomes:
+        if outcome.verdict == "wrong":
+            print(target, outcome.name, outcome.detail, flush=True)
+    return outcomes
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", help="run the cases whose names match, and leave the docs alone")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     cases = [case for case in node_cases() if re.search(arguments.only or "", case.name)]
-    outcomes = []
-    # Threads will do: the time goes to the C compiler's process.
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        for outcome in pool.map(partial(judge, run=onnx_backend.run_model), cases):
-            outcomes.append(outcome)
-            if not len(outcomes) % 200:
-                print(f"{len(outcomes):,} of {len(cases):,}", file=sys.stderr, flush=True)
-            if outcome.verdict == "wrong" or arguments.only:
-                print(outcome.verdict, outcome.name, outcome.detail, flush=True)
-    text = summary(cases, outcomes)
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        by_target = {target: outcomes_on(target, cases, pool) for target in TARGETS}
+    text = summary(cases, by_target)
     print(text)
     if not arguments.only:
         head = PAGE.read_text().partition(MARKER)[0]
-        PAGE.write_text(f"{head}{MARKER}\n\n{text}\n\n{table(cases, outcomes)}\n")
-    return 1 if any(outcome.verdict == "wrong" for outcome in outcomes) else 0
+        PAGE.write_text(f"{head}{MARKER}\n\n{text}\n\n{table(cases, by_target['cpu'])}\n")
+    return int(any(outcome.verdict == "wrong" for outcomes in by_target.values() for outcome in outcomes))
 
 
 if __name__ == "__main__":

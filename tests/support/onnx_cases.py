@@ -1,16 +1,19 @@
 """ONNX's own node cases, judged as its test runner judges them."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.runner import Runner
 
+import edgesmith
 from edgesmith import onnx_backend
 from edgesmith.errors import UnsupportedError
+from edgesmith.formats import Model
 from edgesmith.formats.onnx.specialise import specialise
+from edgesmith.ir import Graph
 from edgesmith.ir.interpreter import interpret
 
 
@@ -57,3 +60,35 @@ def judge(case, run):
     except Exception as error:
         return Outcome(case.name, "wrong", f"{type(error).__name__}: {error}")
     return Outcome(case.name, "passed")
+
+
+def judge_together(cases, target):
+    """Judges the cases on a target. Those that import are compiled side by side, as one bundle."""
+    outcomes = {case.name: judge(case, interpreted) for case in cases}
+    passing = [case for case in cases if outcomes[case.name].verdict == "passed"]
+    return list((outcomes | {outcome.name: outcome for outcome in _on_target(passing, target)}).values())
+
+
+def _on_target(cases, target):
+    if len(cases) < 2:
+        return [judge(case, lambda *_, case=case: _run_together([case], target)[0]) for case in cases]
+    try:
+        results = _run_together(cases, target)
+    except Exception:
+        return _on_target(cases[::2], target) + _on_target(cases[1::2], target)
+    return [judge(case, lambda *_, own=own: own) for case, own in zip(cases, results, strict=True)]
+
+
+def _run_together(cases, target):
+    """Each case's outputs. The names of its ports start with its place in the list."""
+    whole, feed, names = Graph([], [], []), {}, []
+    for at, case in enumerate(cases):
+        ((inputs, _),) = case.data_sets
+        graph, arrays = imported(case.model, inputs)
+        whole.nodes += graph.nodes
+        for ports, own in ((whole.inputs, graph.inputs), (whole.outputs, graph.outputs)):
+            ports += [replace(port, source=replace(port.source, name=f"{at} {port.name}")) for port in own]
+        feed |= {f"{at} {port.name}": arrays[port.name] for port in graph.inputs}
+        names.append([f"{at} {port.name}" for port in graph.outputs])
+    results = edgesmith.compile(Model("cases.onnx", "onnx", whole), target).run(feed)
+    return [[results[name] for name in own] for own in names]

@@ -1,0 +1,1 @@
+"""Seeded random graphs on every target, against ONNX Runtime and LiteRT."""
