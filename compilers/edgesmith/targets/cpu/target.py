@@ -28,6 +28,8 @@ from edgesmith.targets.cpu.platforms import emulated_program, platform_for
 _TIMED_MACS = 5 * 10**9
 # Of plain loops on Arm and RISC-V, beyond that of tuned kernels.
 _LOOP_SLOWDOWN = 2
+# No microcontroller preset has a float64 unit. A multiply-add takes 210 to 260 instructions there.
+_DOUBLE_SLOWDOWN = 125
 
 
 class CpuTarget(CTarget[CpuHardware]):
@@ -105,6 +107,11 @@ class CpuTarget(CTarget[CpuHardware]):
 
     def _float_notes(self, graph: Graph, request: Request) -> list[str]:
         core = self.hardware(request.options.hardware).instructions.microcontroller
+        if core and any(node.uses_double for node in graph.nodes):
+            return [
+                "This core is built without a float64 unit, so such operators call the compiler's routines, which "
+                "are slow and are not in the code size. --float32 is faster, and less exact."
+            ]
         if not core or core.has_fpu or not any(node.output.dtype == FLOAT for node in graph.nodes):
             return []
         note = (
@@ -157,6 +164,8 @@ def _slowdown(kernel: Kernel, isa: InstructionSet) -> float:
     loops = _LOOP_SLOWDOWN if isinstance(kernel, LoopKernel) and isa.emulated_cpu else 1
     if not (core := isa.microcontroller):
         return loops
+    if any(node.uses_double for node in kernel.layer.nodes):
+        return _DOUBLE_SLOWDOWN
     is_float = any(tensor.dtype == FLOAT for tensor in (kernel.layer.output, *kernel.layer.head.inputs))
     return core.unit(is_float).slowdown * (1 if is_float and not core.has_fpu else loops)
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from edgesmith.codegen.kernel import Kernel
 from edgesmith.errors import OptionError, UnavailableError
 from edgesmith.ir import Array, Graph
-from edgesmith.ir.tensor import FLOAT
 from edgesmith.memory.plan import Plan
 from edgesmith.report.models import Report, RunReport
 from edgesmith.schedule.block import Machine
@@ -112,7 +111,7 @@ class DspTarget(CTarget[DspHardware]):
         return timing.run_report(report, hardware, counts, samples, repeat)
 
     def notes(self, graph: Graph, plan: Plan[Kernel], request: Request) -> list[str]:
-        floating = sum(node.macs for node in graph.nodes if node.output.dtype == FLOAT)
+        floating = sum(node.macs for node in graph.nodes if node.output.is_float)
         if not floating:
             return []
         share = "All" if floating == graph.macs else f"{floating:,}"
