@@ -22,7 +22,7 @@ class Requant:
     """y = clamp(round(x * mantissa * 2^(exponent - 31)) + zero_point, low, high), for an int32 x.
 
     There is one mantissa and exponent, or one per index of the last axis.
-    0 <= mantissa < 2^31 and -31 <= exponent <= 30.
+    0 <= mantissa < 2^31 and -31 <= exponent <= 30, or 31 if it rounds twice.
     """
 
     mantissas: tuple[int, ...]

@@ -60,6 +60,24 @@ def division(net, dtype, kind):
     return net.op(kind, net.input([40, 1], dtype), divisor, **(fused(net) if kind == "DIV" else {}))
 
 
+@case((*BYTES, "int16"))
+def quotient(net, dtype):
+    """LiteRT's shift is out of range for a quotient of under a step, so these stay above that."""
+    top = 2**15 if dtype == "int16" else 100
+    values = [
+        net.rng.integers(top // 20, top, shape) * net.rng.choice([-1, 1], shape) for shape in ([90, 1], [40])
+    ]
+    zero = 120 * (dtype == "uint8")
+    a, b = (net.input(v.shape, dtype, (quant_for(net, dtype)[0], zero), v + zero) for v in values)
+    return net.op("DIV", a, b, quant=quant_for(net, dtype, 1.5), **fused(net))
+
+
+@case(("int16",), *BYTES)
+def narrowing_product(net, dtype, kind):
+    a, b = (net.input([999], dtype, (2.0**-15, 0)) for _ in range(2))
+    return net.op("MUL", a, b, dtype=kind, quant=(2.0**-7, 128 * (kind == "uint8")), **fused(net))
+
+
 @case(("float32", "int32"))
 def power(net, dtype):
     return net.op("POW", net.input([9, 1], dtype), net.constant([0, 1, 2, 3], dtype))
@@ -96,7 +114,7 @@ def prelu(net, dtype):
 @case(ALL, "RELU", "RELU6", "LEAKY_RELU")
 @case((*FLOAT, *BYTES), "RELU_N1_TO_1", "RELU_0_TO_1", "HARD_SWISH", "GELU")
 @case(("float32", "int8"), "ABS", "ELU", "EXP", "NEG")
-@case(("int16",), "EXP")
+@case(("int16",), "ABS", "EXP")
 @case(FLOAT, "CEIL", "FLOOR", "ROUND", "COS", "SIN", "SIGN", "SQUARE")
 @case(("int32",), "ABS", "NEG", "SIGN")
 @case(("bool",), "LOGICAL_NOT")
@@ -104,7 +122,7 @@ def unary(net, dtype, kind):
     extent = 2 ** net.rng.uniform(0, 6)
     x = every_value(net, dtype, quant_for(net, dtype, extent))
     options = {
-        "LEAKY_RELU": {"alpha": choice(net, 0.1, 0.2, 0.5, 1.5, 0.3 if dtype == "int16" else -0.5)},
+        "LEAKY_RELU": {"alpha": choice(net, 0.1, 0.2, 0.5, 1.5, -0.5)},
         "GELU": {"approximate": choice(net, False, True)},
     }
     quant = choice(net, x.quant, quant_for(net, dtype, extent), quant_for(net, dtype, extent / 2))
@@ -121,7 +139,7 @@ def squash(net, dtype, kind):
 
 
 @case(("float32", "int8"), "LOG", "RSQRT", "SQRT")
-@case(("int16",), "LOG", "RSQRT")
+@case(("int16",), "LOG", "RSQRT", "SQRT")
 def of_positive(net, dtype, kind):
     if dtype == "int16":
         x = net.input([999], dtype, quant_for(net, dtype), net.rng.integers(0, 2**15, 999))

@@ -187,3 +187,38 @@ def resize(net, dtype, kind):
     )
     mode = choice(net, "align_corners", "half_pixel_centers")
     return net.op(kind, x, net.ints(output), **{mode: choice(net, True, True, False)})
+
+
+@case(BYTES, "LOG_SOFTMAX", "SOFTMAX")
+def softmax_in_steps(net, dtype, kind):
+    x = activation(net, [60, choice(net, 1, 2, 10, 200)], dtype, 2 ** net.rng.uniform(0, 8))
+    if kind == "SOFTMAX":
+        return net.op(kind, x, dtype="int16", quant=(2.0**-16, -(2**15)), beta=choice(net, 1, 0.7))
+    return net.op(kind, x, quant=(1 / 16, int(np.iinfo(dtype).max)))
+
+
+@case(("int8", "int16"))
+def quantised_product(net, dtype):
+    x, axes = activation(net, [3, 40, 2], dtype, 3), choice(net, [0], [2], [0, 2])
+    return net.op(
+        "REDUCE_PROD", x, net.ints(axes), quant=quant_for(net, dtype, 4), keep_dims=choice(net, False, True)
+    )
+
+
+@case(BYTES)
+def long_l2_normalization(net, dtype):
+    x = net.input([2, 30_000], dtype, (0.1, np.iinfo(dtype).min))
+    return net.op("L2_NORMALIZATION", x, quant=(1 / 128, 128 * (dtype == "uint8")))
+
+
+@case(("int8",))
+def matmul_to_int32(net, dtype):
+    a, b = activation(net, [2, 5, 7], dtype), activation(net, [7, 3], dtype)
+    return net.op(
+        "BATCH_MATMUL",
+        a,
+        b,
+        dtype="int32",
+        quant=(choice(net, 0.01, a.quant[0] * b.quant[0]), 0),
+        adj_x=False,
+    )

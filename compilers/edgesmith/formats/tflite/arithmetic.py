@@ -57,12 +57,32 @@ def recurrent_activation(call: Call, y: Tensor) -> Tensor:
     )
 
 
+def requant_of(factor: ArrayLike, rounding: Rounding = Rounding.TWICE, *ends: int) -> Requant:
+    """For a factor of any size: a tensor that was always zero in calibration can have a scale of 1e-35.
+
+    The 32-bit kernels shift left by its exponent, which x86-64 and AArch64 take modulo 32. `ends` are the zero
+    point and the bounds.
+    """
+    if rounding != Rounding.TWICE:
+        return Requant.of(saturating(factor), rounding, *ends)
+    fractions, exponents = np.frexp(np.asarray(factor, np.float64).ravel())
+    raised = np.maximum(exponents, 0)
+    requant = Requant.of(np.ldexp(fractions, exponents - raised), rounding, *ends)
+    shifts = np.array(requant.exponents) + raised
+    return replace(requant, exponents=tuple(np.where(shifts > 0, shifts % 32, shifts).tolist()))
+
+
+def saturating(factor: ArrayLike) -> Array:
+    """Any greater factor also takes every sum but 0 past the ends of a 16-bit type."""
+    return np.where(np.isfinite(factor), np.minimum(factor, 2.0**20), factor)
+
+
 def output_requant(
     call: Call, factor: ArrayLike, rounding: Rounding = Rounding.TWICE, bounds: Bounds | None = None
 ) -> Requant:
     """Rescaling to the operator's output, within these real bounds or else those of its fused activation."""
     low, high = stored_bounds(bounds or fused_bounds(call), call.quant, call.dtype)
-    return Requant.of(factor, rounding, call.quant.zero_point, low, high)
+    return requant_of(factor, rounding, call.quant.zero_point, low, high)
 
 
 def like_double(requant: Requant, factors: Array) -> Requant:
@@ -122,13 +142,13 @@ def as_float(call: Call, weights: Tensor) -> Tensor:
 
 
 def through_float(call: Call, handler: Callable[[Call], Tensor]) -> Tensor:
-    """For a quantised operator whose integer kernel is not reproduced. The user is told."""
+    """For a quantised operator that LiteRT does not run on these types. The user is told."""
     builder = call.builder
     if call.dtype.kind not in "iu":
         raise ModelError(f"it cannot give {call.dtype} from {call.input(0)}")
     builder.note(
-        f"{call.kind} on {call.input(0).dtype} is computed in float and quantised again, "
-        "so it can differ from LiteRT's integer kernel by a few steps."
+        f"{call.kind} on {call.input(0).dtype} is computed in float and quantised again. "
+        "LiteRT has no kernel for it."
     )
     inputs = [builder.add(ops.Dequantize(), x) if x and is_quantised(x) else x for x in call.inputs]
     y = handler(replace(call, inputs=inputs))

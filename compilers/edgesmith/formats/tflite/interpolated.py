@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edgesmith.formats.tflite.arithmetic import round_away
+from edgesmith.formats.tflite.arithmetic import requant_of, round_away
 from edgesmith.formats.tflite.call import Call, one_scale, scale32
 from edgesmith.formats.tflite.tables import REAL_FUNCTIONS
 from edgesmith.formats.tflite.wide import Wide
-from edgesmith.ir import Array, Requant, Rounding, Tensor, ops
+from edgesmith.ir import Array, Tensor, ops
 from edgesmith.ir.tensor import FLOAT, INT16, INT32, limits
 
 _LEAST, _GREATEST = limits(INT16)
@@ -69,7 +69,7 @@ def softmax(call: Call) -> Tensor:
     powers_table = _table(np.exp, np.array([-10.0, 0.0]))
     inverse_table = _table(lambda rest: 1 / (1 + rest), np.array([0.0, 1.0]))
     # Distances below the greatest element are scaled so that the table's 65,535 steps span -10 to 0.
-    requant = Requant.of(one_scale(x).scale * call.option("Beta") / (10 / 65535), Rounding.TWICE)
+    requant = requant_of(one_scale(x).scale * call.option("Beta") / (10 / 65535))
     distance = builder.binary(
         "sub", builder.cast(x, INT32), builder.cast(builder.reduce("max", x, [-1]), INT32)
     )

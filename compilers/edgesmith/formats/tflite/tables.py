@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from edgesmith.errors import ModelError
-from edgesmith.formats.tflite.arithmetic import round_away
+from edgesmith.formats.tflite.arithmetic import requant_of, round_away, saturating
 from edgesmith.formats.tflite.call import Call, one_scale, scale32
 from edgesmith.formats.tflite.wide import Wide, inverse_root
 from edgesmith.ir import Array, Requant, Rounding
@@ -38,12 +38,16 @@ def _gelu(call: Call, x: Array) -> Array:
 
 def _scaled(x: Array, factor: float) -> Array:
     """By a factor of either sign."""
-    requant = Requant.of(abs(factor), Rounding.TWICE)
+    requant = requant_of(abs(factor))
     return -requant.apply(x) if factor < 0 else requant.apply(x)
 
 
+def absolute_factor(call: Call) -> float:
+    return one_scale(call.input(0)).scale / call.quant.scale
+
+
 def _absolute(call: Call, centred: Array) -> Array:
-    return _scaled(np.abs(centred), one_scale(call.input(0)).scale / call.quant.scale)
+    return _scaled(np.abs(centred), absolute_factor(call))
 
 
 def leaky_factors(call: Call) -> tuple[float, float]:
@@ -70,11 +74,15 @@ def _hard_swish(call: Call, centred: Array) -> Array:
     """x times a ramp from 0 at -3 to 1 at 3, all in 16 bits."""
 
     def short_factor(factor: np.float32) -> tuple[int, int]:
-        requant = Requant.of(factor, Rounding.TWICE)
+        requant = Requant.of(saturating(factor), Rounding.TWICE)
         return min((requant.mantissas[0] + 2**15) >> 16, 2**15 - 1), requant.exponents[0]
 
     def saturated(x: Array) -> Array:
         return np.asarray(np.clip(x, -(2**15), 2**15 - 1))
+
+    def shifted(x: Array, bits: int) -> Array:
+        """From 16 bits on, the kernel's mask overflows and leaves only the sign."""
+        return shift_away(x, bits) if bits < 16 else np.where(x < 0, -1, 1)
 
     fine, fine_scale = centred << 7, scale32(call.input(0)) / 128
     mantissa, exponent = short_factor(fine_scale / scale32(call.quant))
@@ -82,9 +90,9 @@ def _hard_swish(call: Call, centred: Array) -> Array:
         raise ModelError("its output's scale is over 128 times finer than its input's")
     ramp_mantissa, ramp_exponent = short_factor(fine_scale / np.float32(3 / 2**15))
     ramp = (saturated(fine << max(ramp_exponent - 1, 0)) * ramp_mantissa + 2**14) >> 15
-    ramp = saturated(2 * ramp) if ramp_exponent > 0 else shift_away(ramp, -ramp_exponent)
+    ramp = saturated(2 * ramp) if ramp_exponent > 0 else shifted(ramp, -ramp_exponent)
     product = ((ramp + 2**15) >> 1) * ((fine * mantissa + 2**14) >> 15)
-    return shift_away(np.sign(product) * (np.abs(product) >> 15), -exponent)
+    return shifted(np.sign(product) * (np.abs(product) >> 15), -exponent)
 
 
 def _root(call: Call, centred: Array) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgesmith.ir import Array, Builder, DType, Requant, Tensor, ops
+from edgesmith.ir.ops.normalise import RECIPROCAL_INTERCEPT, RECIPROCAL_SLOPE, RECIPROCAL_STEPS
 from edgesmith.ir.tensor import INT64
 
 
@@ -45,10 +46,10 @@ class Wide:
     def full(self, value: int) -> "Wide":
         return Wide.of(self.builder, np.array(value))
 
-    def at_least(self, low: int) -> "Wide":
+    def at_least(self, low: "Wide | int") -> "Wide":
         return self._with("max", low)
 
-    def at_most(self, high: int) -> "Wide":
+    def at_most(self, high: "Wide | int") -> "Wide":
         return self._with("min", high)
 
     def count_above(self, thresholds: Array) -> "Wide":
@@ -56,6 +57,13 @@ class Wide:
         builder, shape = self.builder, self.tensor.shape
         counts = (Wide(builder, builder.reshape(self.tensor, (*shape, 1))) < thresholds).sum()
         return Wide(builder, builder.reshape(counts.tensor, shape))
+
+    def bit_length(self, most: int) -> "Wide":
+        """Of values from 0 that take at most `most` bits, by bisection."""
+        length = self.full(0)
+        for power in reversed(range(most.bit_length())):
+            length += (self.full(0) < (self >> (length + (2**power - 1)))) << power
+        return length
 
     def sum(self) -> "Wide":
         """Over the last axis, which stays."""
@@ -93,6 +101,16 @@ def multiply_exactly(total: Wide, factors: Array, requant: Requant, dtype: DType
     product: Wide = size * (mantissas >> 27) + ((size * (mantissas & (2**27 - 1))) >> 27)
     rounded: Wide = (product + (1 << (shifts - 1))) >> shifts
     return (rounded * sign).narrow(dtype, requant.low, requant.high)
+
+
+def reciprocal(x: Wide, bits: int, length: Wide | None = None) -> tuple[Wide, Wide]:
+    """2^(length - 1) / x in Q0.31, and that length: x's own in bits, unless it is given."""
+    length = length or x.bit_length(bits)
+    half = (x << 31) >> length
+    guess = half.times(RECIPROCAL_SLOPE) + RECIPROCAL_INTERCEPT
+    for _ in range(RECIPROCAL_STEPS):
+        guess += guess.times(x.full(1 << 29) - half.times(guess)) * 4
+    return (guess * 2).at_most(2**31 - 1), length
 
 
 def inverse_root(x: Wide) -> tuple[Wide, Wide]:

@@ -48,26 +48,14 @@ def test_dense_ties_with_a_factor_that_no_mantissa_holds(imported, dtype, diviso
     assert_matches(interpret(imported(net), net.feeds), litert(net.to_bytes(), net.feeds))
 
 
-@pytest.mark.parametrize(
-    ("kind", "dtype", "quant", "options", "steps"),
-    [
-        ("LOG_SOFTMAX", "int8", (1 / 16, 127), {}, 1),
-        ("DIV", "uint8", (0.05, 100), {"fused_activation_function": 0}, 1),
-        ("GELU", "int16", (3e-4, 0), {"approximate": True}, 1),
-        ("ABS", "int16", (3e-4, 0), {}, 1),
-    ],
-)
-def test_what_is_not_exact_says_so(imported, kind, dtype, quant, options, steps):
+def test_what_is_not_exact_says_so(imported):
     net = Net()
-    # LiteRT's DIV shifts by more than 31 bits for a quotient of under one step, so these stay above that.
-    values = net.rng.integers(8, 128, (50, 10)) * (256 if dtype == "int16" else 1)
-    inputs = [net.input([50, 10], dtype, (2.0**-12 if dtype == "int16" else 0.03, 0), values)]
-    inputs += [net.constant([20, 77] * 5, dtype, (0.04, 0))] if kind == "DIV" else []
-    y = net.op(kind, *inputs, quant=quant, **options)
+    x = net.input([50, 10], "int16", (2.0**-12, 0))
+    y = net.op("GELU", x, quant=(3e-4, 0), approximate=True)
     graph = imported(net.finish(y))
-    assert f"{kind} on {dtype} is computed in float" in graph.notes[0]
+    assert "GELU on int16 is computed in float" in graph.notes[0]
     difference = interpret(graph, net.feeds)[y.name].astype(int) - litert(net.to_bytes(), net.feeds)[y.name]
-    assert np.abs(difference).max() <= steps
+    assert np.abs(difference).max() <= 1
 
 
 def test_local_response_normalization_follows_the_default_kernel(imported):

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 
 from edgesmith.errors import UnsupportedError
 from edgesmith.formats import compose
@@ -10,11 +11,14 @@ from edgesmith.formats.tflite.arithmetic import (
     fused_bounds,
     lookup,
     output_requant,
+    requant_of,
     rescale,
     stored_bounds,
     through_float,
 )
 from edgesmith.formats.tflite.call import Call, handles, is_quantised, one_scale
+from edgesmith.formats.tflite.quotient import quotient
+from edgesmith.formats.tflite.wide import Wide
 from edgesmith.ir import Requant, Rounding, Tensor, ops
 from edgesmith.ir.tensor import INT16, INT32
 
@@ -52,11 +56,15 @@ def add(call: Call) -> Tensor:
     scales = [one_scale(a).scale, one_scale(b).scale, call.quant.scale]
     if a.dtype == INT16 and call.option("PotScaleInt16") and all(map(_is_power_of_two, scales)):
         # This form rounds each side to the output's scale first.
-        shifts = [Requant.of(2.0 ** round(math.log2(s / scales[2])), Rounding.AWAY) for s in scales[:2]]
+        shifts = [requant_of(2.0 ** round(math.log2(s / scales[2])), Rounding.AWAY) for s in scales[:2]]
         op = ops.QuantAdd(0, shifts[0], shifts[1], output_requant(call, 1), subtract)
     else:
         low, high = stored_bounds(fused_bounds(call), call.quant, call.dtype)
-        op = ops.QuantAdd.of(a, b, call.quant, low, high, subtract)
+        # LiteRT stops, or shifts by a negative count, where the last factor reaches 1. Ours then saturates.
+        unit = max(scales[:2]) / 2 ** (14 if a.dtype == INT16 else 19)
+        op = ops.QuantAdd.of(a, b, replace(call.quant, scales=(max(scales[2], unit),)), low, high, subtract)
+        if unit >= scales[2]:
+            op = replace(op, requant=output_requant(call, unit / scales[2], Rounding.AWAY))
     return call.builder.add(op, a, b, quant=call.quant)
 
 
@@ -80,6 +88,11 @@ def multiply(call: Call) -> Tensor:
     a, b = call.input(0), call.input(1)
     if not is_quantised(a):
         return activate(call, call.builder.binary("mul", a, b))
+    if a.dtype == INT16 and call.dtype.itemsize == 1:
+        # This kernel takes its inputs as Q0.15 and its output as Q0.7, whatever their scales.
+        product = (Wide.of(call.builder, a) * Wide.of(call.builder, b) + 2**14) >> 15
+        y = product.at_most(2**15 - 1).shift_away(product.full(8)) + call.quant.zero_point
+        return y.narrow(call.dtype, *stored_bounds(fused_bounds(call), call.quant, call.dtype))
     if call.dtype != a.dtype:
         return through_float(
             call, lambda real: activate(real, real.builder.binary("mul", *real.all_inputs(2)[:2]))
@@ -90,10 +103,8 @@ def multiply(call: Call) -> Tensor:
 
 @handles("DIV")
 def divide(call: Call) -> Tensor:
-    def quotient(call: Call) -> Tensor:
-        return activate(call, call.builder.binary("div", call.input(0), call.input(1)))
-
-    return through_float(call, quotient) if is_quantised(call.input(0)) else quotient(call)
+    a, b = call.input(0), call.input(1)
+    return quotient(call) if is_quantised(a) else activate(call, call.builder.binary("div", a, b))
 
 
 @handles("FLOOR_DIV", "FLOOR_MOD")
@@ -139,7 +150,9 @@ def compare(call: Call) -> Tensor:
     function, swapped = _COMPARISONS[call.kind]
     a, b = call.input(swapped), call.input(not swapped)
     if is_quantised(a) and a.dtype.itemsize == 1:
-        a, b = (_widened(call, x, 8, one_scale(x).scale) for x in (a, b))
+        # LiteRT's shift is out of range for a scale of 1 or more, so both are brought below that.
+        unit = 2.0 ** max(0, *(math.frexp(one_scale(x).scale)[1] for x in (a, b)))
+        a, b = (_widened(call, x, 8, x.q.scale / unit) for x in (a, b))
     elif is_quantised(a) and a.quant != b.quant:
         raise UnsupportedError(f"it cannot compare {a} and {b}, whose scales differ")
     holds = call.builder.binary(function, a, b)

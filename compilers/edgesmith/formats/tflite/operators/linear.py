@@ -6,13 +6,20 @@ import numpy as np
 
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
-from edgesmith.formats.tflite.arithmetic import activate, as_float, like_double, output_requant
+from edgesmith.formats.tflite.arithmetic import (
+    activate,
+    as_float,
+    like_double,
+    output_requant,
+    relabel,
+    saturating,
+)
 from edgesmith.formats.tflite.call import Call, handles, one_scale
 from edgesmith.formats.tflite.operators.pooling import window_of
 from edgesmith.formats.tflite.storage import require_modest
 from edgesmith.formats.tflite.wide import Wide, multiply_exactly, requantise_sum
 from edgesmith.ir import Array, Quant, Requant, Rounding, Tensor
-from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT64, UINT8
+from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT32, INT64, UINT8
 
 # Builds the product of an input, weights and a bias, given the rescaling and the result's quantisation.
 Product = Callable[[Tensor, Tensor, Tensor | None, Requant | None, Quant | None], Tensor]
@@ -41,13 +48,14 @@ def _weighted(
     if x.dtype not in (INT8, UINT8, INT16) or weights.dtype.itemsize != 1 or call.dtype != x.dtype:
         raise UnsupportedError(f"it cannot make {call.dtype} from {x} and the weights {weights}")
     factors = _factors(call, x, weights)
-    requant = output_requant(call, factors, rounding)
+    is_wide = x.dtype == INT16 and (bias is None or bias.dtype == INT64)
+    requant = output_requant(call, saturating(factors) if is_wide else factors, rounding)
     if x.dtype == INT16 and rounding == Rounding.AWAY:
         return multiply_exactly(_wide_sums(call, product, x, weights, bias), factors, requant, INT16)
-    if x.dtype == INT16 and (bias is None or bias.dtype == INT64):
+    if is_wide:
         return requantise_sum(_wide_sums(call, product, x, weights, bias), requant, INT16)
     if rounding == Rounding.AWAY:
-        requant = like_double(requant, factors)
+        requant = like_double(requant, saturating(factors))
     return product(x, weights, bias, requant, call.quant)
 
 
@@ -138,12 +146,14 @@ def batch_matmul(call: Call) -> Tensor:
     b = builder.move_axis(b, -1, -2) if call.option("AdjY") else b
     if a.dtype == FLOAT:
         return compose.matmul(builder, a, b)
-    if call.dtype not in (INT8, INT16) or {a.dtype, b.dtype} != {call.dtype}:
+    if a.dtype != b.dtype or (a.dtype, call.dtype) not in ((INT8, INT8), (INT8, INT32), (INT16, INT16)):
         raise UnsupportedError(f"it cannot make {call.dtype} from {a} and {b}")
-    requant = output_requant(call, one_scale(a).scale * one_scale(b).scale / call.quant.scale)
+    if call.dtype == INT32:  # that kernel multiplies stored values
+        return compose.matmul(builder, *(relabel(builder, x, Quant.of(1)) for x in (a, b)))
+    factor = one_scale(a).scale * one_scale(b).scale / call.quant.scale
     if a.dtype == INT8:
-        return compose.matmul(builder, a, b, requant=requant, quant=call.quant)
-    return requantise_sum(_wide_matmul(call, a, b), requant, INT16)
+        return compose.matmul(builder, a, b, requant=output_requant(call, factor), quant=call.quant)
+    return requantise_sum(_wide_matmul(call, a, b), output_requant(call, saturating(factor)), INT16)
 
 
 def _wide_matmul(call: Call, a: Tensor, b: Tensor) -> Wide:

@@ -9,10 +9,10 @@ import numpy as np
 
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
-from edgesmith.formats.tflite.arithmetic import as_float, recurrent_activation, relabel
+from edgesmith.formats.tflite.arithmetic import as_float, recurrent_activation, relabel, requant_of
 from edgesmith.formats.tflite.call import Call, one_scale, scale32
 from edgesmith.formats.tflite.storage import quant_of
-from edgesmith.ir import Builder, Quant, Requant, Rounding, Tensor, ops
+from edgesmith.ir import Builder, Quant, Rounding, Tensor, ops
 from edgesmith.ir.ops.squash import ONE
 from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT32, limits
 
@@ -141,7 +141,7 @@ class IntegerCell:
         gates = self.layer.gates.values()
         weights, factors = self._joined([gate.weights for gate in gates], x)
         bias = self.builder.concat([gate.bias for gate in gates], 0)
-        requant = Requant.of(factors, Rounding.TWICE, 0, *limits(INT16))
+        requant = requant_of(factors, Rounding.TWICE, 0, *limits(INT16))
         return self.builder.add(ops.Rescale(requant, INT16), compose.dense(self.builder, x, weights, bias))
 
     def step(self, projected: Tensor, memory: Memory) -> Memory:
@@ -169,14 +169,14 @@ class IntegerCell:
         inner, outer = self.hidden_quant, self.output_quant
         if projection:  # the kernel then subtracts the zero point, which shows where values saturate
             inner = Quant.of(inner.scale, -inner.zero_point)
-        requant = Requant.of(
+        requant = requant_of(
             np.float32(2.0**-30 / inner.scale), Rounding.TWICE, inner.zero_point, *limits(INT8)
         )
         hidden = builder.add(ops.Rescale(requant, INT8), product, quant=inner if projection else outer)
         if projection is None:
             return hidden
         factor = scale32(projection) * scale32(inner) / scale32(outer)
-        requant = Requant.of(factor, Rounding.TWICE, outer.zero_point, *self._bounds("ProjClip", outer, 8))
+        requant = requant_of(factor, Rounding.TWICE, outer.zero_point, *self._bounds("ProjClip", outer, 8))
         return compose.dense(
             builder, hidden, projection, self.layer.projection_bias, requant=requant, quant=outer
         )
@@ -198,10 +198,10 @@ class IntegerCell:
         return joined, (scales * scale32(x) / _GATE_SCALE).tolist()
 
     def _scaled(self, total: Tensor, factors: list[float]) -> Tensor:
-        return self.builder.add(ops.Rescale(Requant.of(factors, Rounding.TWICE), INT32), total)
+        return self.builder.add(ops.Rescale(requant_of(factors, Rounding.TWICE), INT32), total)
 
     def _product(self, a: Tensor, b: Tensor, shift: int) -> Tensor:
-        return self.builder.add(ops.QuantMul(Requant.of(2.0**-shift, Rounding.AWAY)), a, b)
+        return self.builder.add(ops.QuantMul(requant_of(2.0**-shift, Rounding.AWAY)), a, b)
 
     def _bounds(self, option: str, quant: Quant, bits: int) -> tuple[int, int]:
         greatest, clip = 2 ** (bits - 1) - 1, self.call.option(option)

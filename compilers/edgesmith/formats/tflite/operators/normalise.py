@@ -4,7 +4,7 @@ import math
 
 from edgesmith.errors import ModelError
 from edgesmith.formats import compose
-from edgesmith.formats.tflite import interpolated
+from edgesmith.formats.tflite import exponential, interpolated
 from edgesmith.formats.tflite.arithmetic import shift_type, through_float
 from edgesmith.formats.tflite.call import Call, handles, is_quantised, one_scale
 from edgesmith.formats.tflite.wide import Wide, inverse_root
@@ -26,6 +26,8 @@ def softmax(call: Call) -> Tensor:
         return real(call)
     if x.dtype == call.dtype == INT16:
         return interpolated.softmax(call)
+    if x.dtype.itemsize == 1 and call.dtype == INT16:
+        return exponential.softmax_to_int16(call)
     if x.dtype.itemsize != 1 or call.dtype.itemsize != 1:
         return through_float(call, real)
     y = builder.add(ops.QuantSoftmax(beta), shift_type(builder, x, INT8), quant=Quant.of(1 / 256, -128))
@@ -37,7 +39,10 @@ def log_softmax(call: Call) -> Tensor:
     def real(call: Call) -> Tensor:
         return compose.log_softmax(call.builder, call.input(0))
 
-    return through_float(call, real) if is_quantised(call.input(0)) else real(call)
+    x = call.input(0)
+    if not is_quantised(x):
+        return real(call)
+    return exponential.log_softmax(call) if x.dtype == call.dtype != INT16 else through_float(call, real)
 
 
 @handles("L2_NORMALIZATION")
@@ -51,10 +56,16 @@ def l2_normalization(call: Call) -> Tensor:
 
     if not is_quantised(x):
         return real(call)
-    if x.dtype.itemsize != 1 or not x.rank or x.shape[-1] * 255**2 >= 2**29:
+    if x.dtype.itemsize != 1 or not x.rank:
         return through_float(call, real)
     centred = Wide.of(builder, x) - one_scale(x).zero_point
-    mantissa, shift = inverse_root((centred * centred).sum())
+    squares = (centred * centred).sum()
+    if x.shape[-1] * 255**2 < 2**29:
+        mantissa, shift = inverse_root(squares)
+    else:
+        pairs = (squares.bit_length(48) - 28).at_least(0) >> 1
+        mantissa, shift = inverse_root(squares >> (pairs * 2))
+        shift += pairs
     # The output has 7 fractional bits. The uint8 kernel shifts them in first; the int8 one nets the shifts.
     if x.dtype == UINT8:
         y = (centred << 7).times(mantissa).shift_away(shift) + 128

@@ -4,10 +4,10 @@ from typing import Protocol
 
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
-from edgesmith.formats.tflite.arithmetic import as_float, recurrent_activation, relabel
+from edgesmith.formats.tflite.arithmetic import as_float, recurrent_activation, relabel, requant_of
 from edgesmith.formats.tflite.call import Call, handles, one_scale
 from edgesmith.formats.tflite.operators.lstm import FloatCell, IntegerCell, Layer, Memory
-from edgesmith.ir import Requant, Rounding, Tensor, ops
+from edgesmith.ir import Rounding, Tensor, ops
 from edgesmith.ir.tensor import FLOAT, INT8, INT32, limits
 
 
@@ -106,7 +106,7 @@ def svdf(call: Call) -> Tensor:
         newest, times = compose.dense(builder, x, as_float(call, features)), as_float(call, times)
     elif (x.dtype, call.dtype) == (INT8, INT8) and held.dtype.kind == "i" and held.dtype.itemsize <= 2:
         factor = one_scale(x).scale * one_scale(features).scale / one_scale(held).scale
-        op = ops.Rescale(Requant.of(factor, Rounding.TWICE, 0, *limits(held.dtype)), held.dtype)
+        op = ops.Rescale(requant_of(factor, Rounding.TWICE, 0, *limits(held.dtype)), held.dtype)
         newest = builder.add(op, compose.dense(builder, x, features), quant=one_scale(held))
     else:
         raise UnsupportedError(f"it cannot take {x} with the state {held}")
@@ -125,5 +125,5 @@ def svdf(call: Call) -> Tensor:
     # The integer kernel applies no activation: the output's range stands for its ReLU.
     factor = one_scale(held).scale * one_scale(times).scale / call.quant.scale
     return builder.add(
-        ops.Rescale(Requant.of(factor, Rounding.TWICE, call.quant.zero_point, *limits(INT8))), total
+        ops.Rescale(requant_of(factor, Rounding.TWICE, call.quant.zero_point, *limits(INT8))), total
     )

@@ -3,10 +3,12 @@
 import math
 from dataclasses import replace
 
-from edgesmith.errors import ModelError
-from edgesmith.formats.tflite.arithmetic import output_requant, through_float
+from edgesmith.errors import ModelError, UnsupportedError
+from edgesmith.formats.compose.recurrent import MAX_STEPS
+from edgesmith.formats.tflite.arithmetic import output_requant, saturating
 from edgesmith.formats.tflite.call import Call, handles, is_quantised, one_scale
-from edgesmith.ir import Requant, Tensor, ops
+from edgesmith.formats.tflite.wide import Wide, requantise_sum
+from edgesmith.ir import Requant, Shape, Tensor, ops
 from edgesmith.ir.builder import axis_of
 from edgesmith.ir.tensor import INT32, INT64
 
@@ -27,11 +29,13 @@ def reduce(call: Call) -> Tensor:
     axes = tuple(sorted({axis_of(x, axis) for axis in call.integers(1, "axes")})) if x.rank else ()
     count = math.prod(x.shape[axis] for axis in axes)
     if is_quantised(x) and kind in ("mean", "sum"):
-        requant = output_requant(call, one_scale(x).scale / call.quant.scale)
-        op = ops.Reduce("sum", axes, _divided(requant, max(count, 1)) if kind == "mean" else requant)
+        requant = _divided(
+            call, one_scale(x).scale / call.quant.scale, max(count, 1) if kind == "mean" else 1
+        )
+        op = ops.Reduce("sum", axes, requant)
         y = builder.add(op, x, quant=call.quant)
     elif is_quantised(x) and kind == "prod":
-        y = through_float(call, lambda real: builder.reduce(kind, real.input(0), axes))
+        y = _product(call, x, axes, count)
     elif kind == "mean" and not x.is_float:
         total = builder.reduce("sum", builder.cast(x, INT64), axes)
         y = builder.cast(builder.binary("div", total, count), x.dtype)
@@ -41,11 +45,30 @@ def reduce(call: Call) -> Tensor:
     return y if call.option("KeepDims") else builder.reshape(y, kept)
 
 
-def _divided(requant: Requant, count: int) -> Requant:
+def _product(call: Call, x: Tensor, axes: Shape, count: int) -> Tensor:
+    """The kernel rounds after each factor, so they are taken one by one."""
+    builder = call.builder
+    if not 0 < count <= MAX_STEPS:
+        raise UnsupportedError(f"it multiplies {count:,} quantised values; the limit is 1 to {MAX_STEPS}")
+    kept = [axis for axis in range(x.rank) if axis not in axes]
+    rows = builder.reshape(builder.transpose(x, (*axes, *kept)), (count, -1))
+    first, *others = (
+        Wide.of(builder, builder.slice(rows, {0: slice(at, at + 1)})) - x.zero_point for at in range(count)
+    )
+    requant = output_requant(call, saturating(one_scale(x).scale / call.quant.scale ** (1 / count)))
+    unbounded = replace(requant, zero_point=0, low=-(2**63), high=2**63 - 1)
+    for factor in others:
+        first = Wide.of(builder, requantise_sum(first * factor, unbounded, INT32))
+    y = Wide.of(builder, requantise_sum(first, unbounded, INT32)) + requant.zero_point
+    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    return builder.reshape(y.narrow(call.dtype, requant.low, requant.high), shape)
+
+
+def _divided(call: Call, factor: float, count: int) -> Requant:
     """The kernel divides the mantissa that it has already rounded, and truncates."""
-    (mantissa,), (exponent,) = requant.mantissas, requant.exponents
-    shift = min(count.bit_length() - 1, 31 + exponent)
-    return replace(requant, mantissas=((mantissa << shift) // count,), exponents=(exponent - shift,))
+    shift = max(min(count.bit_length() - 1, 31 + math.frexp(factor)[1]), 0)
+    requant = output_requant(call, factor / 2**shift)
+    return replace(requant, mantissas=((requant.mantissas[0] << shift) // count,))
 
 
 @handles("ARG_MAX", "ARG_MIN")

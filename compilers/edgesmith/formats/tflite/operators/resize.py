@@ -127,12 +127,10 @@ def _unsigned(builder: Builder, x: Tensor, rows: _Taps, columns: _Taps) -> Tenso
     for column_places, column_weights in columns.sides(1):
         for row_places, row_weights in rows.sides(1):
             corner = compose.take(builder, compose.take(builder, x, 2, column_places), 1, row_places)
-            part = builder.binary("mul", builder.cast(corner, FLOAT), builder.constant(row_weights))
-            part = builder.binary("mul", part, builder.constant(column_weights))
+            part = builder.cast(corner, FLOAT)
+            for weights in (row_weights, column_weights):
+                # No product reaches this bound. It keeps a compiler from fusing the product with what follows.
+                part = builder.clamp(builder.binary("mul", part, builder.constant(weights)), high=2**10)
             total = part if total is None else builder.binary("add", total, part)
     assert total is not None
-    builder.note(
-        "RESIZE_BILINEAR on uint8 is computed in float, as in LiteRT. Where the C compiler fuses or reorders "
-        "its products, a value that lies halfway can differ by one step."
-    )
     return builder.cast(builder.binary("add", total, 0.5), UINT8)

@@ -95,8 +95,10 @@ def arithmetic_range(call: Call) -> Tensor:
         raise ModelError(f"it cannot count from {start} to {limit} in steps of {step}")
     if start.dtype.kind == "f":
         count = min(np.ceil((limit - start) / step), 2**40)
+    else:
+        count = -((int(start) - int(limit)) // int(step))
     require_modest("its result", int(count), 8)
     # Floats are added up one by one, as the kernel does.
     steps = np.full(int(count), step, start.dtype)
     steps[:1] = start
-    return call.builder.constant(np.cumsum(steps, dtype=start.dtype))
+    return call.builder.constant(np.cumsum(steps, dtype=start.dtype), start.dtype)

@@ -11,16 +11,17 @@ from edgesmith.formats.tflite import interpolated, tables
 from edgesmith.formats.tflite.arithmetic import (
     lookup,
     output_requant,
+    requant_of,
     rescale,
     round_away,
     stored_bounds,
     through_float,
 )
 from edgesmith.formats.tflite.call import Call, handles, is_quantised, one_scale
-from edgesmith.formats.tflite.storage import quant_of
+from edgesmith.formats.tflite.storage import PACKED_BITS, packed_limits, quant_of
 from edgesmith.ir import Quant, Rounding, Tensor, ops
 from edgesmith.ir.ops.elementwise import NARROW_FLOATS
-from edgesmith.ir.tensor import FLOAT, INT16
+from edgesmith.ir.tensor import FLOAT, INT16, INT32, limits
 
 _DIRECT: dict[str, ops.UnaryFunction] = {
     "ABS": "abs",
@@ -57,14 +58,30 @@ def function(call: Call) -> Tensor:
     if x.dtype.itemsize == 1 and call.kind in tables.TABLES:
         table = tables.TABLES[call.kind]
         return lookup(call.builder, x, lambda centred: table(call, centred) + call.quant.zero_point, x.dtype)
-    if x.dtype == INT16 and call.kind == "LEAKY_RELU" and call.option("Alpha") >= 0:
-        below, above = (rescale(call, x, output_requant(call, f)) for f in tables.leaky_factors(call))
-        return call.builder.select(call.builder.binary("lt", x, 0), below, above)
+    if x.dtype == INT16 and call.kind == "LEAKY_RELU":
+        return _leaky_relu(call, x)
+    if x.dtype == INT16 and call.kind == "ABS":
+        size = call.builder.unary("abs", call.builder.cast(x, INT32))
+        return rescale(call, size, output_requant(call, tables.absolute_factor(call)))
+    if x.dtype == INT16 and call.kind == "SQRT":  # that kernel works in float, and truncates
+        root = call.builder.unary("sqrt", call.builder.add(ops.Dequantize(), x))
+        steps = call.builder.binary("div", root, call.quant.scale)
+        return call.builder.cast(call.builder.clamp(steps, *limits(INT16)), INT16)
     if x.dtype == INT16 and call.kind in ("LOGISTIC", "TANH"):
         return interpolated.squash(call)
     if x.dtype == INT16 and call.kind in ("EXP", "GELU", "LOG", "RSQRT"):
         return interpolated.sampled(call)
     return through_float(call, _unquantised)
+
+
+def _leaky_relu(call: Call, x: Tensor) -> Tensor:
+    builder, (below, above) = call.builder, tables.leaky_factors(call)
+    if below < 0:
+        sloped = builder.add(ops.Rescale(requant_of(-below), INT32), x)
+        negative = builder.cast(builder.clamp(builder.unary("neg", sloped), *limits(INT16)), INT16)
+    else:
+        negative = rescale(call, x, output_requant(call, below))
+    return builder.select(builder.binary("lt", x, 0), negative, rescale(call, x, output_requant(call, above)))
 
 
 def _unquantised(call: Call) -> Tensor:
@@ -88,8 +105,11 @@ def relu(call: Call) -> Tensor:
 
 @handles("CAST")
 def cast(call: Call) -> Tensor:
+    x = call.input(0)
+    if call.output.type in PACKED_BITS:  # these casts saturate
+        x = call.builder.clamp(x, *packed_limits(call.output.type))
     narrow = NARROW_FLOATS.get(call.output.type.lower())
-    return compose.cast(call.builder, call.input(0), call.dtype if narrow is None else narrow)
+    return compose.cast(call.builder, x, call.dtype if narrow is None else narrow)
 
 
 @handles("QUANTIZE")
