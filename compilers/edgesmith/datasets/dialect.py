@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": 
 HEAD_ROWS = 50
 
 _SAMPLE_CHARACTERS = 2**16
+_QUOTED = re.compile(r'"[^"\n]*"')
 
 Row = tuple[int, list[str]]  # a line number and its cells
 
@@ -31,11 +33,14 @@ class CsvFile:
 
         # Spaces also pad cells and part words, so they separate only where nothing else does.
         marks = [SEPARATORS[stated]] if stated else [mark for mark in SEPARATORS.values() if mark != " "]
-        sample = _sample(path)
+        lines = _sampled_lines(path)
+        # Marks within quotes are no evidence.
+        sample = "".join(_QUOTED.sub('"text"', line) + "\n" for line in lines.values())
         found = clevercsv.Detector().detect(sample, delimiters=marks) if sample else None
-        if found is None and sample and not stated and sum(mark in sample for mark in marks) > 1:
+        if found is None and sum(mark in sample for mark in marks) > 1:
+            number, line = lines.popitem()
             raise DataError(
-                f"the separator in a line such as {sample.splitlines()[-1][:60]!r} is unclear. State it with "
+                f'the separator of "{line[:60]}" in line {number} is unclear. State it with '
                 f"--separator: {', '.join(SEPARATORS)}."
             )
         quote = "'" if found and found.quotechar == "'" else '"'
@@ -58,11 +63,15 @@ class CsvFile:
                     yield reader.line_num, cells
 
 
-def _sample(path: Path) -> str:
-    """Lines from the later half of the file's head, where titles have ended."""
+def _sampled_lines(path: Path) -> dict[int, str]:
+    """By number, from the later half of the file's head, where titles have ended."""
     with path.open(encoding="utf-8-sig") as stream:
-        filled = (line for line in stream if line.strip() and not line.startswith(("#", "sep=")))
+        filled = (
+            (number, line[:_SAMPLE_CHARACTERS].rstrip())
+            for number, line in enumerate(stream, 1)
+            if line.strip() and not line.startswith(("#", "sep="))
+        )
         lines = list(itertools.islice(filled, HEAD_ROWS))
     lines = lines[(len(lines) - 1) // 2 :]
-    fitting = _SAMPLE_CHARACTERS // max(map(len, lines), default=1)
-    return "".join(f"{line[:_SAMPLE_CHARACTERS].rstrip()}\n" for line in lines[-max(fitting, 2) :])
+    fitting = _SAMPLE_CHARACTERS // max((len(line) for _, line in lines), default=1)
+    return dict(lines[-max(fitting, 2) :])

@@ -56,8 +56,8 @@ def fit(
         conventions = replace(conventions, threshold=options.threshold)
     dataset = read_dataset(data, options, [port.name for port in inputs])
     if camera and not options.normalises and _holds_pixels(dataset):
-        stated = {"mean": camera.mean, "scale": camera.scale, "layout": options.layout or camera.layout}
-        options = options.model_copy(update=stated)
+        pixels = {"mean": camera.mean, "scale": camera.scale, "layout": options.layout or camera.layout}
+        options = options.model_copy(update=pixels)
     with _named(dataset):
         feeds = _feeds(dataset, inputs, options, conventions)
         runs = {-(-feed.count // feed.batch) for feed in feeds}
@@ -151,10 +151,11 @@ def _array_feed(array: Array, taker: Input, stated: str | None) -> _Feed:
     port = taker.port
     # The two axes of a signal or a grey image show their order by their sizes.
     is_plain = len(set(port.shape) - {1}) == 2 == sum(size > 1 for size in port.shape)
-    for layout in (stated, None) if is_plain else (stated,):
-        if fitted := _items(array, taker.shape_in(layout)):
+    readings = [(taker, stated), (replace(taker, is_batch=True), stated), *[(taker, None)] * is_plain]
+    for reader, layout in readings:
+        if fitted := _items(array, reader.shape_in(layout)):
             items, batch = fitted
-            return _Feed(taker, len(items), items.__getitem__, batch, layout)
+            return _Feed(reader, len(items), items.__getitem__, batch, layout)
     sample = port.shape[1:] if port.shape[:1] == (1,) else port.shape
     message = (
         f'input "{port.name}" takes {list(port.shape)}, or [{", ".join(["N", *map(str, sample)])}] for N '
@@ -210,7 +211,7 @@ def _table_feeds(
         if port.dtype.kind in "iu" and np.abs(part).max(initial=0) >= _EXACT_BELOW:
             raise DataError(f"input {port} is given a number of 2^53 or more, which CSV rounds. Use an .npz.")
     return [
-        _Feed(each, len(part), part.__getitem__, batch, options.layout)
+        _Feed(replace(each, is_batch=batch > 1), len(part), part.__getitem__, batch, options.layout)
         for each, part in zip(inputs, parts, strict=True)
     ]
 

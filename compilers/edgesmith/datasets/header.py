@@ -112,12 +112,12 @@ def _names_above(
         return None
     row_names = _column(rows, 0)
     may_be_decimals = width == 2 and file.separator == "," and not options.separator
-    if may_be_decimals and all(cell.lstrip("-").isdecimal() for cell in row_names + _column(rows, 1)):
+    if may_be_decimals and all(is_number(",".join(trimmed(each))) for _, each in rows):
         raise DataError(
             f'line {line} names one column, but "{",".join(rows[0][1])}" in line {rows[0][0]} could be two. '
             "Add --separator semicolon if that is a decimal comma, or --separator comma if it is not."
         )
-    if len(set(row_names)) == len(row_names) and not any(map(is_fraction, row_names)):
+    if len(set(row_names)) == len(row_names) and all(name.isdecimal() or is_text(name) for name in row_names):
         return ["", *cells]
     if any(cell.casefold() in LABEL_NAMES for cell in cells):
         raise DataError(
@@ -129,17 +129,17 @@ def _names_above(
 def _is_header(rows: list[Row], width: int, file: CsvFile, options: DataOptions) -> bool:
     (line, first), body = rows[0], rows[1:]
     cells = trimmed(first)
-    if not any(map(is_number, cells)):
-        return True
-    if not body:
-        return False
-    is_numeric = [any(map(is_number, _column(body, at))) for at in range(len(cells))]
     numbers = [cell for cell in cells if is_number(cell)]
+    if not body:
+        return not numbers
+    is_numeric = [any(map(is_number, _column(body, at))) for at in range(len(cells))]
     # Text above numbers, or a number above text, is a name.
     names = [cell for cell, numeric in zip(cells, is_numeric, strict=True) if numeric and is_text(cell)]
     label_names = {*LABEL_NAMES, (options.label_column or "").casefold()}
     if len(names) > len(numbers) or any(name.casefold() in label_names for name in names):
         return True
+    if not numbers:
+        return all(is_text(cell) for cell in cells if cell)
     is_counting = _counts_columns(numbers)
     above_text = [at for at, numeric in enumerate(is_numeric) if not numeric and any(_column(body, at))]
     if is_counting and (names or not cells[0] or any(is_number(cells[at]) for at in above_text)):

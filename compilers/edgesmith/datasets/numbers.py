@@ -80,7 +80,7 @@ class Numbers:
             text = re.sub(rf"[^\d+\-−{self._mark}]", "", cell)
         value = float(text.replace(",", ".").replace("−", "-")) if _NUMBER.fullmatch(text) else math.nan
         if not math.isfinite(value):
-            advice = "Correct it or, if the column holds the labels, name it with --label-column"
+            advice = "Correct it or, if it is a label or a heading, add --label-column or --header yes"
             if is_number(text) and not _NUMBER.fullmatch(text):
                 advice = "If it groups thousands, add --decimal point or --decimal comma"
             raise DataError(f"{place(at)} is not a plain number. {advice}.")

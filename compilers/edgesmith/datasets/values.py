@@ -17,6 +17,7 @@ class Input:
 
     port: Tensor
     channels: int | None
+    is_batch: bool = False  # its first axis is known to hold separate items
 
     def axis_order(self, layout: str | None) -> list[int]:
         """The input's axes in the order that data of this layout has them."""
@@ -25,8 +26,8 @@ class Input:
             return order
         order.remove(self.channels)
         # Channels come first within a sample, so after a batch axis. [H, W, C] has none.
-        is_batched = port.rank > 3 or (port.shape[0] == 1 and self.channels != 0)
-        order.insert(len(order) if layout == "nhwc" else int(is_batched or self.channels == 1), self.channels)
+        is_batch = self.is_batch or port.rank > 3 or port.shape[0] == 1 or self.channels == 1
+        order.insert(len(order) if layout == "nhwc" else int(is_batch and self.channels > 0), self.channels)
         return order
 
     def shape_in(self, layout: str | None) -> Shape:

@@ -22,6 +22,11 @@ MODELS = {
     "square": ((1, 5, 5), 1, lambda net, x: convolution(net, net.op("Relu", x), 5, 3)),
     "fixed batch": ((3, 2, 4), 1, lambda net, x: convolution(net, x, 2, 3)),
     "keras": ((1, 5, 6), 2, lambda net, x: convolution(net, net.op("Transpose", x, perm=[0, 2, 1]), 6, 3)),
+    "keras batch": (
+        (2, 5, 6),
+        2,
+        lambda net, x: convolution(net, net.op("Transpose", x, perm=[0, 2, 1]), 6, 3),
+    ),
     "dense on each step": ((1, 5, 7), 2, lambda net, x: net.out("MatMul", x, net.normal(7, 2))),
     "flattened": ((1, 6, 9), 1, lambda net, x: net.out("MatMul", net.op("Flatten", x), net.normal(54, 2))),
     "two bands": ((1, 2, 5, 3), 1, lambda net, x: convolution(net, x, 2, 4)),

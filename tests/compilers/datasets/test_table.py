@@ -132,6 +132,7 @@ def test_headers_and_row_names_are_no_samples(table, text):
         ("1,2,3\n4.5,5.5,6.5\n", [[1, 2, 3], [4.5, 5.5, 6.5]]),
         ('"a" "b"\n"1" 4 5\n"2" 6 7\n', [[4, 5], [6, 7]]),
         ("1;2;big, red cat\n3;4;small, old dog\n", [[1, 2], [3, 4]]),
+        ('a b label\n1 2 "x;y"\n3 4 "v, w"\n', [[1, 2], [3, 4]]),
         ('a,b\n"1,234.5",2\n"1,600",3\n', [[1234.5, 2], [1600, 3]]),
         ("a;b\n1.234,5;2\n1.600;3\n", [[1234.5, 2], [1600, 3]]),
     ],
@@ -166,6 +167,12 @@ def test_a_quoted_mark_is_no_separator(table, mark):
         ("1,2,target\n4,3,other\n", "line 1 .*--header", {"header": "no"}, [[1, 2], [4, 3]]),
         ("1,234;2\n4;5\n", '"1,234" in line 1.*--decimal', {"decimal": "comma"}, [[1.234, 2], [4, 5]]),
         ("1.234;2\n4;5\n", '"1.234" in line 1.*--decimal', {"decimal": "comma"}, [[1234, 2], [4, 5]]),
+        (
+            '1,5; "cat"\n2,5; "dog"\n',
+            "line 2 is unclear.*--separator",
+            {"separator": "semicolon"},
+            [[1.5], [2.5]],
+        ),
         ("a\n1,5\n2,5\n", '"1,5" in line 2.*--separator', {"separator": "semicolon"}, [[1.5], [2.5]]),
     ],
 )
@@ -175,7 +182,7 @@ def test_an_ambiguous_table_names_an_option_that_settles_it(table, text, message
     assert read_dataset(table(text), DataOptions(**option)).table.tolist() == values
 
 
-@pytest.mark.parametrize("first", ["1.5,n/a,n/a", "nan,nan,3", "1.5,cat", ",,3"])
+@pytest.mark.parametrize("first", ["1.5,n/a,n/a", "nan,nan,3", "nan,nan,nan", "1.5,cat", ",,3"])
 def test_a_damaged_first_sample_is_not_taken_for_a_header_or_a_title(table, first):
     with pytest.raises(DataError, match="line 1"):
         read_dataset(table(f"{first}\n4,5,6\n7,8,9\n"))
