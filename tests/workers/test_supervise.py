@@ -1,4 +1,5 @@
 import os
+import socket
 import sys
 from contextlib import closing
 
@@ -61,6 +62,16 @@ def test_a_stop_ends_the_whole_group(run):
     with pytest.raises(StoppedError):
         run("import subprocess; subprocess.run(['sleep', '60'])", should_stop=has_a_grandchild)
     eventually(lambda: not any(map(is_alive, family)), seconds=10)
+
+
+def test_a_job_does_not_fail_because_its_worker_is_stopping(run):
+    socket.setdefaulttimeout(5)  # as Celery does then
+    try:
+        run("import time; time.sleep(0.2)")
+    finally:
+        socket.setdefaulttimeout(None)
+    with pytest.raises(StoppedError):
+        run("import signal; signal.raise_signal(signal.SIGTERM)", should_stop=lambda: True)
 
 
 def test_a_child_holds_no_socket_and_leaves_nothing_to_the_next(run):

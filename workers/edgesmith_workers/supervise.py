@@ -50,7 +50,7 @@ class Nursery:
         with self._lock:
             if self._running is None or self._running[0].poll() is not None:
                 self._stop()
-                ours, theirs = socket.socketpair()
+                ours, theirs = _socket_pair()
                 with theirs:
                     process = subprocess.Popen(
                         self._command, env=self._environment, stdin=theirs.fileno(), start_new_session=True
@@ -72,7 +72,7 @@ class Nursery:
 
     def supervise(self, argument: str, limits: Limits, should_stop: Callable[[], bool]) -> None:
         """Returns if the child ends well. However it ends, nothing that it started is left running."""
-        line, theirs = socket.socketpair()
+        line, theirs = _socket_pair()
         with line:
             with theirs:
                 line.sendall(f"{os.fsencode(argument).hex()}\n".encode())
@@ -81,7 +81,16 @@ class Nursery:
                     socket.send_fds(self.start(), [b"."], [theirs.fileno()])
             status = _watch(line, limits, should_stop)
         if status != 0:
+            if should_stop():  # a service manager may have signalled all our processes at once
+                raise StoppedError
             raise ChildError(_describe_death(status), "crash")
+
+
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    """The second end blocks, as the nursery expects, even under the default timeout that Celery sets to stop."""
+    ours, theirs = socket.socketpair()
+    theirs.setblocking(True)
+    return ours, theirs
 
 
 def _watch(line: socket.socket, limits: Limits, should_stop: Callable[[], bool]) -> int:
