@@ -11,7 +11,7 @@ import numpy as np
 
 from edgesmith.errors import EdgesmithError, ModelError, OptionError, UnsupportedError
 from edgesmith.formats.ports import BATCH, Declared, ShapeProbe, ask_for_sizes, names_batch, with_batch_named
-from edgesmith.ir import Graph, ops
+from edgesmith.ir import Graph, Node, ops
 from edgesmith.ir.independence import Dependence, trace_samples
 from edgesmith.options import ImportOptions
 
@@ -91,6 +91,8 @@ def _why_no_batch(read: Reader, doubled: ImportOptions, single: Graph) -> str:
     except EdgesmithError:
         # Exporters often leave a batch of 1 in a reshape or a first state, and then 1 is all that runs.
         return "the model stretches it to fit a constant" if _stretches(single) else ""
+    if any(map(_resizes_to_one_image, pair.nodes)):
+        return ""
     found = _trace(single, pair)
     if found.mixer:
         return f'node "{found.mixer.name}" combines its entries'
@@ -109,6 +111,16 @@ def _trace(single: Graph, pair: Graph) -> Dependence:
         if grown := [axis for axis, (a, b) in enumerate(sizes) if a != b and b == 2]:
             axes[two.tensor] = grown[0]
     return trace_samples(pair, axes)
+
+
+def _resizes_to_one_image(node: Node) -> bool:
+    """A resize to stated sizes states the batch as well."""
+    x, y = node.inputs[0], node.output
+    return (
+        node.op in (ops.Resample(0), ops.Gather(0))
+        and x.rank >= 4
+        and (x.shape[0], *y.shape) == (2, 1, *x.shape[1:])
+    )
 
 
 def _stretches(graph: Graph) -> bool:

@@ -124,7 +124,7 @@ class ChannelPlan:
             channels.append(np.nonzero(inside)[1] + count)
             count += origins.shape[1]
         place, channel = np.concatenate(places), np.concatenate(channels)
-        labels, before = np.arange(length), None
+        labels, before = np.arange(length), np.full(length, -1)
         while not np.array_equal(labels, before):
             before, least = labels.copy(), np.full(count, length)
             np.minimum.at(least, channel, labels[place])

@@ -62,6 +62,12 @@ INDEPENDENT = {
     "ones like it": lambda net, x: net.op("Concat", x, net.op("Expand", [1.0], net.op("Shape", x)), axis=1),
 }
 ONLY_ONE = {
+    **{
+        f"{mode} resize": lambda net, x, mode=mode: net.op(
+            "Resize", net.op("Unsqueeze", x, [1]), "", "", [1, 1, 4, 6], mode=mode
+        )
+        for mode in ("nearest", "linear")
+    },
     "reshape": lambda net, x: net.op("MatMul", net.op("Reshape", x, [1, -1]), net.normal(6, 4)),
     "first state": lambda net, x: lstm(net, swapped(net, x), "", "", net.normal(1, 1, 4)),
     "joined heads": lambda net, x: net.op("Concat", *[net.op("Reshape", x, [1, -1, 3])] * 2, axis=1),

@@ -109,7 +109,7 @@ def cast(call: Call) -> Tensor:
     if call.output.type in PACKED_BITS:  # these casts saturate
         x = call.builder.clamp(x, *packed_limits(call.output.type))
     narrow = NARROW_FLOATS.get(call.output.type.lower())
-    return compose.cast(call.builder, x, call.dtype if narrow is None else narrow)
+    return compose.cast(call.builder, x, call.dtype if narrow is None else narrow, saturate=narrow is None)
 
 
 @handles("QUANTIZE")
