@@ -50,7 +50,7 @@ class Builder:
         tensor = Tensor(name, tuple(map(int, shape)), held_dtype(declared), quant)
         _check_size(tensor)
         self.inputs.append(Port.of(name, tensor, declared))
-        return tensor if tensor.size else self.constant(np.empty(tensor.shape, tensor.dtype), quant=quant)
+        return tensor if tensor.size else self.constant(np.empty(tensor.shape), tensor.dtype, quant=quant)
 
     def constant(
         self, value: ArrayLike, dtype: DTypeLike | None = None, *, quant: Quant | None = None, name: str = ""

@@ -95,9 +95,8 @@ ES_INLINE float es_exp(float x) {
     return x > -104.0f ? result : x == x ? 0.0f : x;
 }
 ES_INLINE float es_expm1(float x) { return es_abs(x) < 0.34f ? es_with_sign(es_expm1_small(x), x) : es_exp(x) - 1.0f; }
-/* From 20 on the result is 1, and a smaller power would only be slower. */
 ES_INLINE float es_sigmoid(float x) {
-    const float power = es_exp(ES_CONDITION(x > 20.0f) ? -20.0f : -es_abs(x));
+    const float power = es_exp(-es_abs(x));
     return (x < 0 ? power : 1.0f) / (1.0f + power);
 }
 ES_INLINE float es_tanh(float x) {
@@ -141,53 +140,38 @@ ES_INLINE float es_erf(float x) {
     return es_with_sign(size < 1.0f ? size * series : 1.0f - es_exp(logarithm), x);
 }
 
-/* x less the nearest multiple of pi / 2, whose number is added to `quarters`; for |x| >= 2^20, by Payne and Hanek's
- * method. Only 192 bits of 2 / pi decide the product modulo 4, even for the double that is nearest to a multiple. */
-ES_ROUTINE double es_reduce_large_angle(double x, int *quarters) {
-    if (!(es_abs_f64(x) < ES_INFINITY)) return ES_NAN;
-    /* 2 / pi, after 64 zeros. */
-    static const uint32_t digits[] = {
-        0x00000000, 0x00000000, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041,
-        0xfe5163ab, 0xdebbc561, 0xb7246e3a, 0x424dd2e0, 0x06492eea, 0x09d1921c, 0xfe1deb1c, 0xb129a73e,
-        0xe88235f5, 0x2ebb4484, 0xe99c7026, 0xb45f7e41, 0x3991d639, 0x835339f4, 0x9c845f8b, 0xbdf9283b,
-        0x1ff897ff, 0xde05980f, 0xef2f118b, 0x5a0a6d1f, 0x6d367ecf, 0x27cb09b7, 0x4f463f66, 0x9e5fea2d,
-        0x7527bac7, 0xebe5f17b, 0x3d0739f7, 0x8a5292ea, 0x6bfb5fb1, 0x1f8d5d08, 0x56033046};
-    const uint64_t bits = es_bits_f64(es_abs_f64(x)), mantissa = (bits << 12 >> 12) | (1ull << 52);
-    const int32_t skipped = (int32_t)(bits >> 52) - 1075 + 62;
-    uint32_t product[6] = {0}; /* in Q2.190, from its lowest word */
-    for (int half = 0; half < 2; half++) {
-        uint64_t sum = 0;
-        for (int word = half; word < 6; word++) {
-            const uint32_t *from = digits + (skipped >> 5) + 5 - (word - half);
-            const uint32_t factor = (uint32_t)(((uint64_t)from[0] << 32 | from[1]) << (skipped & 31) >> 32);
-            sum = (sum >> 32) + product[word] + (uint64_t)factor * (uint32_t)(mantissa >> 32 * half);
-            product[word] = (uint32_t)sum;
-        }
-    }
-    /* From one half on, the fraction counts back from the next quarter. */
-    const uint32_t back = 0u - (product[5] >> 29 & 1);
-    const int turns = (int)((product[5] >> 30) - back);
+/* x less the nearest multiple of pi / 2, whose number is added to `quarters`; for |x| >= 1. By Payne and Hanek's
+ * method: only 96 bits of 2 / pi, chosen by the exponent, decide the product modulo 4. */
+ES_INLINE float es_reduce_angle(float x, int32_t *quarters) {
+    const uint32_t skipped = (es_bits(x) >> 23) - 127, mantissa = (es_bits(x) & 0x7fffffu) | 0x800000u;
+    /* The words of 2 / pi, after 25 zeros. They are chosen without a table, so that compilers vectorise this. */
+    const int far = (skipped & 64) != 0, odd = (skipped & 32) != 0;
+    const uint32_t a = far ? 0x220a94feu : 0x00000051u, b = far ? 0x13abe8fau : 0x7cc1b727u;
+    const uint32_t c = far ? 0x9a6ee06du : 0x220a94feu, d = far ? 0xb14acc9eu : 0x13abe8fau;
+    const uint32_t e = far ? 0x21c820ffu : 0x9a6ee06du;
+    const uint32_t w0 = odd ? b : a, w1 = odd ? c : b, w2 = odd ? d : c, w3 = odd ? e : d;
+    const uint32_t left = skipped & 31, right = 31 - left;
+    const uint32_t top = w0 << left | w1 >> 1 >> right, middle = w1 << left | w2 >> 1 >> right;
+    const uint32_t bottom = w2 << left | w3 >> 1 >> right;
+    /* The product in Q2.62. From one half on, its fraction counts back from the next quarter. */
+    const uint64_t lower = (uint64_t)mantissa * middle + ((uint64_t)mantissa * bottom >> 32);
+    const uint32_t high = mantissa * top + (uint32_t)(lower >> 32), back = 0u - (high >> 29 & 1);
+    const int32_t turns = (int32_t)((high >> 30) - back);
+    const int32_t coarse = (int32_t)((high ^ back) & 0x3fffffffu), fine = (int32_t)(((uint32_t)lower ^ back) >> 1);
+    const float fraction = (float)coarse + (float)fine * 0x1p-31f;
     *quarters += x < 0 ? -turns : turns;
-    double fraction = 0;
-    for (int word = 1; word < 5; word++) fraction = (fraction + (product[word] ^ back)) * 0x1p-32;
-    fraction += (product[5] ^ back) & 0x3fffffffu;
-    return fraction * 0x1p-30 * ((back != 0) != (x < 0) ? -1.5707963267948966 : 1.5707963267948966);
+    /* x - x is NaN for an infinity. */
+    return es_from_bits(es_bits(fraction * (0x1p-30f * 1.57079633f) + (x - x)) ^ ((es_bits(x) ^ back) & 0x80000000u));
 }
 
 /* sin(x + quarters * pi / 2). */
-ES_ROUTINE float es_sine(float x, int quarters) {
-    float r;
-    if (es_abs(x) < 0x1p20f) {
-        /* pi / 2 in two parts. The first has 33 bits, so its product is exact. */
-        const int turns = (int)(x * 0.63661977236758134 + (x < 0 ? -0.5 : 0.5));
-        r = (float)(x - turns * 1.5707963267341256 - turns * 6.0771005065061922e-11);
-        quarters += turns;
-    } else {
-        r = (float)es_reduce_large_angle(x, &quarters);
-    }
+ES_ROUTINE float es_sine(float x, int32_t quarters) {
+    int32_t turned = quarters;
+    const float reduced = es_reduce_angle(x, &turned), r = es_abs(x) < 1.0f ? x : reduced;
+    quarters = es_abs(x) < 1.0f ? quarters : turned;
     const float z = r * r;
     const float sine = r * (1.0f + z * (-1.0f / 6 + z * (1.0f / 120 + z * (-1.0f / 5040 + z * (1.0f / 362880)))));
-    const float cosine = 1.0f + z * (-0.5f + z * (1.0f / 24 + z * (-1.0f / 720 + z * (1.0f / 40320 - z / 3628800))));
+    const float cosine = 1.0f + z * (-0.5f + z * (1.0f / 24 + z * (-1.0f / 720 + z * (1.0f / 40320 - z * (1.0f / 3628800)))));
     const float value = quarters & 1 ? cosine : sine;
     return quarters & 2 ? -value : value;
 }

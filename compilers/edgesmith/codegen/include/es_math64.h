@@ -90,6 +90,39 @@ ES_ROUTINE double es_erf_f64(double x) {
     return x * (bell * series);
 }
 
+/* x less the nearest multiple of pi / 2, whose number is added to `quarters`; for |x| >= 2^20, by Payne and Hanek's
+ * method. Only 192 bits of 2 / pi decide the product modulo 4, even for the double that is nearest to a multiple. */
+ES_ROUTINE double es_reduce_large_angle(double x, int *quarters) {
+    if (!(es_abs_f64(x) < ES_INFINITY)) return ES_NAN;
+    /* 2 / pi, after 64 zeros. */
+    static const uint32_t digits[] = {
+        0x00000000, 0x00000000, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041,
+        0xfe5163ab, 0xdebbc561, 0xb7246e3a, 0x424dd2e0, 0x06492eea, 0x09d1921c, 0xfe1deb1c, 0xb129a73e,
+        0xe88235f5, 0x2ebb4484, 0xe99c7026, 0xb45f7e41, 0x3991d639, 0x835339f4, 0x9c845f8b, 0xbdf9283b,
+        0x1ff897ff, 0xde05980f, 0xef2f118b, 0x5a0a6d1f, 0x6d367ecf, 0x27cb09b7, 0x4f463f66, 0x9e5fea2d,
+        0x7527bac7, 0xebe5f17b, 0x3d0739f7, 0x8a5292ea, 0x6bfb5fb1, 0x1f8d5d08, 0x56033046};
+    const uint64_t bits = es_bits_f64(es_abs_f64(x)), mantissa = (bits << 12 >> 12) | (1ull << 52);
+    const int32_t skipped = (int32_t)(bits >> 52) - 1075 + 62;
+    uint32_t product[6] = {0}; /* in Q2.190, from its lowest word */
+    for (int half = 0; half < 2; half++) {
+        uint64_t sum = 0;
+        for (int word = half; word < 6; word++) {
+            const uint32_t *from = digits + (skipped >> 5) + 5 - (word - half);
+            const uint32_t factor = (uint32_t)(((uint64_t)from[0] << 32 | from[1]) << (skipped & 31) >> 32);
+            sum = (sum >> 32) + product[word] + (uint64_t)factor * (uint32_t)(mantissa >> 32 * half);
+            product[word] = (uint32_t)sum;
+        }
+    }
+    /* From one half on, the fraction counts back from the next quarter. */
+    const uint32_t back = 0u - (product[5] >> 29 & 1);
+    const int turns = (int)((product[5] >> 30) - back);
+    *quarters += x < 0 ? -turns : turns;
+    double fraction = 0;
+    for (int word = 1; word < 5; word++) fraction = (fraction + (product[word] ^ back)) * 0x1p-32;
+    fraction += (product[5] ^ back) & 0x3fffffffu;
+    return fraction * 0x1p-30 * ((back != 0) != (x < 0) ? -1.5707963267948966 : 1.5707963267948966);
+}
+
 /* sin(x + quarters * pi / 2). */
 ES_ROUTINE double es_sine_f64(double x, int quarters) {
     double r;

@@ -70,6 +70,13 @@ def result_interval(node: Node, given: Sequence[Interval]) -> Interval:
             math.isfinite(a.size) and y.dtype.kind != "b"
         ):
             return Interval(math.floor(a.low), math.ceil(a.high))
+        case ops.Binary("add" | "sub" | "mul" as function) if y.is_float and math.isfinite(
+            a.size + given[1].size
+        ):
+            return _rounded(_binary(function, a, given[1]))
+        case ops.Dequantize():
+            size = (a.size + max(map(abs, x.q.zero_points))) * max(map(abs, x.q.scales))
+            return _rounded(Interval(-size, size))
         case ops.ArgReduce(_, axis):
             return Interval(0, x.shape[axis] - 1)
     if y.dtype.kind not in "iu" or x.is_float:
@@ -81,8 +88,8 @@ def result_interval(node: Node, given: Sequence[Interval]) -> Interval:
             return Interval(0, a.size)
         case ops.Unary("sign"):
             return Interval(max(min(a.low, 0), -1), 1)
-        case ops.Binary(function):
-            return _binary(function, a, given[1])
+        case ops.Binary():
+            return _binary(op.function, a, given[1])
         case ops.Reduce("prod"):
             size = a.size ** min(x.size // y.size, 65)
             return Interval(-size if a.low < 0 else 0, size)
@@ -93,6 +100,14 @@ def result_interval(node: Node, given: Sequence[Interval]) -> Interval:
             size = greatest_product(node, given) + sum(bias.size for bias in given[2:])
             return Interval(-size, size)
     return Interval.of_type(y.dtype)
+
+
+def _rounded(exact: Interval) -> Interval:
+    """With room for float32's rounding."""
+    room = exact.size * 2.0**-23
+    return (
+        Interval(exact.low - room, exact.high + room) if exact.size < 1e38 else Interval(-math.inf, math.inf)
+    )
 
 
 def _binary(function: str, a: Interval, b: Interval) -> Interval:

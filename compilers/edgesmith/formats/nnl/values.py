@@ -11,7 +11,7 @@ import numpy as np
 
 from edgesmith.formats.nnl.faults import MAX_ITEMS, MAX_RANK, MAX_TEXT, Fault
 from edgesmith.ir import Array, DType, Quant, Shape, Tensor
-from edgesmith.ir.tensor import BOOL, FLOAT, INT32, held_dtype, limits
+from edgesmith.ir.tensor import BOOL, FLOAT, INT32, limits
 
 # none, a boolean, a number, text, a range, a Tensor, or one of the classes below.
 Value = Any
@@ -23,9 +23,6 @@ _PLAIN = (
 DTYPES: dict[str, DType] = {name: np.dtype(name) for name in _PLAIN} | {
     "bfloat16": np.dtype(ml_dtypes.bfloat16)
 }
-
-
-held = held_dtype
 
 
 def fits(x: Tensor, dtype: DType) -> bool:

@@ -206,7 +206,7 @@ class RoundFloat(Elementwise):
 
     @property
     def info(self) -> ml_dtypes.finfo:
-        return ml_dtypes.finfo(NARROW_FLOATS[self.format])
+        return ml_dtypes.finfo(NARROW_FLOATS[self.format])  # type: ignore[no-untyped-call]
 
     @property
     def overflow(self) -> float:

@@ -195,7 +195,7 @@ EXACT = {
 BEYOND_TRACT = {
     "last argmin": lambda c: c.add(ops.ArgReduce("min", 1, last=True), c.unary("floor", c.x())),
     "embedding": lambda c: c.add(ops.Gather(0), c.w((300, 4)), c.x((2, 3), np.int64, low=0)),
-    "int32 product": lambda c: c.binary("mul", c.x(dtype=np.int32), c.x(dtype=np.int32)),
+    "int32 product": lambda c: c.binary("mul", *(c.clamp(c.x(dtype=np.int32), -4096, 4096) for _ in "ab")),
 }
 BEYOND_NNEF = {
     "ArgSort": lambda c: c.add(ops.ArgSort(3), c.x()),

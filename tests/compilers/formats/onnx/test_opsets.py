@@ -135,8 +135,8 @@ def test_normalisations(net):
     net.check()
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.float64])
-def test_other_floats_are_held_as_float32(net, dtype):
+def test_float16_is_held_as_float32(net):
+    dtype = np.float16
     product_ = net.op(
         "MatMul", net.input(value=net.normal(2, 8).astype(dtype)), net.normal(8, 3).astype(dtype)
     )

@@ -60,7 +60,9 @@ def read_tensor(folder: Path, label: str, shape: Shape) -> tuple[Array, bool]:
     # Sizes of 1 at the end are implied, and writers differ in how many they store.
     if _trimmed(values.shape) != _trimmed(shape):
         raise ModelError(f'"{name}" holds a tensor of {list(values.shape)}, but the graph says {list(shape)}')
-    require_numbers(label, values)
+    # A lone NaN is a value to fill with or compare to, not a weight.
+    if values.size > 1:
+        require_numbers(label, values)
     return np.reshape(values, shape), is_quantised
 
 

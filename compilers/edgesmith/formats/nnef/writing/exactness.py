@@ -67,7 +67,7 @@ class _Checker(Rewriter):
         match op:
             case ops.Cast() if y.dtype.kind == "b":
                 return True
-            case _ if isinstance(op, (*MOVEMENTS, ops.Scatter)) or (
+            case _ if isinstance(op, (*MOVEMENTS, ops.Scatter, ops.Select)) or (
                 op == ops.Cast(y.dtype) and y.dtype.itemsize > 2
             ):
                 pairs = zip(node.inputs, given, strict=True)

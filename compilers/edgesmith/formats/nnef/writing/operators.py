@@ -54,6 +54,9 @@ def translate(out: Values, node: Node) -> tuple[Form, Identifier]:
         case ops.Binary("xor" | "eq" | "lt" | "le" as function):
             operation = "ne" if function == "xor" else function
             return Form.LOGICAL, out.call(operation, *(out.operand(t, y.rank) for t in inputs))
+        case ops.Select() if Form.INTEGER in map(out.form, inputs[1:]):
+            choices = [out.operand(tensor, y.rank, Form.INTEGER) for tensor in inputs[1:]]
+            return Form.INTEGER, out.call("select", out.operand(x, y.rank, Form.LOGICAL), *choices)
         case ops.ArgReduce(kind, axis):
             return Form.INTEGER, out.call(f"arg{kind}_reduce", out.get(x), axes=[axis])
     if isinstance(op, _MOVEMENTS):

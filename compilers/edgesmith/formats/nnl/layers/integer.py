@@ -95,9 +95,11 @@ def requant(
     if data.size and data.ndim < 2:
         return Rescaling(rounding, low, high, Requant.of(data, rounding), zero)
     fits = data.size and data.shape[1:] == (2,) and np.array_equal(data, np.rint(data))
-    if not (fits and np.all((data >= [0, -31]) & (data <= [2**31 - 1, 30]))):
+    most = 31 if rounding == Rounding.TWICE else 30
+    if not (fits and np.all((data >= [0, -31]) & (data <= [2**31 - 1, most]))):
         raise Fault(
-            "its factor is out of range", "Give rows of a mantissa below 2^31 and an exponent in -31..30."
+            "its factor is out of range",
+            f"Give rows of a mantissa below 2^31 and an exponent in -31..{most}.",
         )
     mantissas, exponents = (tuple(column) for column in data.astype(INT32).T.tolist())
     return Rescaling(rounding, low, high, Requant(mantissas, exponents, rounding), zero)

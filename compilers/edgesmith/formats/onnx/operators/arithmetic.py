@@ -137,7 +137,10 @@ def cast(b: ImportBuilder, node: Call) -> Typed:
     if dtype == node.typed(0).dtype:
         return Typed(node[0], dtype)
     return Typed(
-        compose.cast(b, node[0], dtype, dtype.itemsize == 1 and bool(node.integer("saturate", 1))), dtype
+        compose.cast(
+            b, node[0], dtype, dtype.name.startswith("float8") and bool(node.integer("saturate", 1))
+        ),
+        dtype,
     )
 
 
@@ -196,7 +199,7 @@ def acosh(b: ImportBuilder, node: Call) -> Tensor:
 def _inverse_hyperbolic(b: ImportBuilder, x: Tensor, excess: Tensor) -> Tensor:
     """log(1 + excess). For a large x, where the excess may overflow, that equals log(x) + log(2)."""
     is_large = b.binary("lt", 2.0**28, x)
-    logarithm = b.unary("log1p", b.select(is_large, x, excess))
+    logarithm = b.unary("log1p", b.select(is_large, b.binary("sub", x, 1), excess))
     return b.binary("add", logarithm, b.binary("mul", b.cast(is_large, x.dtype), math.log(2)))
 
 
