@@ -132,6 +132,15 @@ def test_what_was_made_with_other_shapes_is_told_apart(api, end):
     ]
 
 
+def test_one_files_csv_dialect_is_not_taken_for_anothers(api):
+    model, stated = upload(api), upload(api, "datasets", options='{"header": "yes", "scale": 2}')
+    request = {"target": "cpu", "options": {"quantize": "int8"}, "calibration_id": stated}
+    both = request | {"validation_id": upload(api, "datasets", options='{"scale": 2}')}
+    assert "header is yes" in refused(api.post(f"/models/{model}/builds", json=both), 422)
+    built = created(api.post(f"/models/{model}/builds", json=request))["id"]
+    assert created(api.post(f"/builds/{built}/trials", files={"file": b"1,2"}))["options"] == {"scale": [2]}
+
+
 def test_a_build_can_ask_for_float64_of_a_model_that_is_imported_as_float32(api):
     model = upload(api, options='{"float32": true}')
     builds = build(api, model), build(api, model, float32=False)

@@ -59,7 +59,7 @@ class Result:
             ("RAM", "bytes"): ram_bytes(report),
             ("Flash", "bytes"): flash_bytes(report),
             ("Weights", "bytes"): report.memory.weights_bytes,
-            ("Code", "bytes"): report.memory.code_bytes,
+            ("Code", "bytes"): flash_bytes(report) - report.memory.weights_bytes,
             ("MACs", "count"): report.macs,
             ("Steps", "count"): len(report.steps),
             ("Accuracy", "share"): self.accuracy,

@@ -31,13 +31,9 @@ function tracksOf(total: TtaUse): Track[] {
 }
 
 function heatmap({ steps }: Report, activity: TtaActivity, tracks: Track[], marked: number, theme: Theme) {
-  const cells = activity.steps
-    .slice(0, steps.length)
-    .flatMap((use, step) =>
-      use
-        ? tracks.map(({ busy }, track) => ({ step, track, share: busy(use) / (use.cycles || 1), use }))
-        : [],
-    );
+  const cells = activity.steps.flatMap((use, step) =>
+    use ? tracks.map(({ busy }, track) => ({ step, track, share: busy(use) / (use.cycles || 1), use })) : [],
+  );
   const shared = stepChart(theme, steps.length);
   const labels = { color: theme.muted, fontSize: 11 };
   return {

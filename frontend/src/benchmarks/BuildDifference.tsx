@@ -197,7 +197,7 @@ function Layers({ difference: { layers, before_basis, after_basis } }: { differe
       sortBy: before_basis === after_basis ? (layer) => layer.latency_change_ms ?? 0 : undefined,
     },
     {
-      title: "Change in RAM",
+      title: "Change in the arena",
       kind: "number",
       badge: badge("counted"),
       cell: ({ before, after }) => (

@@ -107,7 +107,12 @@ const stepColumns = (select: (step: number) => void): Column<Scheduled>[] => [
     ),
   },
   { title: "Operator", kind: "wrap", cell: ({ step }) => <Operator op={step.op} /> },
-  { title: "MACs", kind: "number", cell: ({ step }) => exact(step.macs), sortBy: ({ step }) => step.macs },
+  {
+    title: "MACs",
+    kind: "number",
+    cell: ({ step, overhead }) => !overhead && exact(step.macs),
+    sortBy: ({ step }) => step.macs,
+  },
 ];
 
 function metricColumns(metrics: Metric[], shown: Metric, total: number): Column<Layer>[] {

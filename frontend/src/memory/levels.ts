@@ -43,7 +43,7 @@ function planned({ memory }: Report): Level[] {
     const regions = memory.buffers
       .filter((buffer) => buffer.level === key)
       .map((buffer): Region => ({ ...buffer, hue: BUFFER_HUES[buffer.kind] }));
-    return { key, title: label(key), regions, size: most(regions.map(end)) };
+    return { key, title: key === "ram" ? "Arena" : label(key), regions, size: most(regions.map(end)) };
   });
   const [arena = levels[0]!, ...others] = levels.filter((level) => level.regions.length > 0);
   // With one level, it is the arena.

@@ -51,9 +51,7 @@ def test_the_ttas_launch_has_a_row_of_its_own():
     assert (len(layers), launch.op) == (len(result.report.steps), "Launch")
     assert launch.counters["cycles"] > 0 == launch.counters["mac_steps"]
     assert sum(row.counters["cycles"] for row in result.run.steps) == result.run.counters["cycles"]
-    assert [use.cycles for use in result.run.tta.steps] == [
-        row.counters["cycles"] for row in result.run.steps
-    ]
+    assert [use.cycles for use in result.run.tta.steps] == [row.counters["cycles"] for row in layers]
 
 
 def test_a_boards_time_for_a_partition_is_no_layers(nnapi):

@@ -83,5 +83,5 @@ def run_report(report: Report, hardware: TtaHardware, run: HybridRun) -> RunRepo
         samples=run.samples,
         repeat=1,
         steps=rows,
-        tta=TtaActivity(total=total, steps=[summed.get(at) for at in range(len(rows))]),
+        tta=TtaActivity(total=total, steps=[summed.get(at) for at in range(len(steps))]),
     )
