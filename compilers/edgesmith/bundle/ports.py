@@ -56,7 +56,7 @@ def split_samples(ports: Sequence[PortInfo], given: Mapping[str, ArrayLike], as_
 
 
 def _require_batch(ports: Sequence[PortInfo], count: int) -> None:
-    for x in (port.source for port in ports if not port.has_batch):
+    if x := next((port.source for port in ports if not port.has_batch), None):
         raise DataError(
             f'Input "{x.name}" takes the shape {x.shape}, but the array is {[count, *x.shape[1:]]}, and its '
             f"first axis is not a batch. For one sequence, compile the model with a length of {count}, or with "

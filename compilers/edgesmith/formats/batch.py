@@ -4,7 +4,7 @@ The model is imported again with that axis at 2. It is a batch if that graph doe
 samples, apart from the other, what the first graph does to one.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -36,7 +36,7 @@ def read_with_batch(read: Reader, options: ImportOptions) -> Graph:
     doubtful = _in_doubt(declared)
     steps = {name for name, shape in declared.items() if shape and _has_batch_elsewhere(shape)}
     steps |= {name for name, shape in declared.items() if _is_one_step(read, options, name, shape)}
-    if doubtful and (reason := _why_no_batch(read, _doubled(options, probe.declared), graph)):
+    if doubtful and (reason := _why_no_batch(read, _trials(options, probe.declared), graph)):
         if assumed := _unpinned(doubtful, probe):
             advice, details = ask_for_sizes(assumed)
             raise OptionError(f"{advice}\nThe first axis is not taken for a batch: {reason}.", **details)
@@ -71,26 +71,34 @@ def _unpinned(doubtful: Declared, options: ShapeProbe) -> Declared:
     }
 
 
-def _doubled(options: ImportOptions, declared: Declared) -> ImportOptions:
-    """The options with every axis that may be the batch at 2."""
+def _trials(options: ImportOptions, declared: Declared) -> Iterator[ImportOptions]:
+    """The options with every axis that may be the batch at 2, and then with each doubtful one alone."""
     named = {name: with_batch_named(shape or ()) for name, shape in declared.items()}
-    names = {named[name][0] for name in _in_doubt(declared)}
-    names |= {size for shape in named.values() for size in shape if names_batch(size)}
-    shapes = dict(options.shapes)
-    for name, given in options.shapes.items():
-        if named.get(name):
-            shapes[name] = [2 if size in names else n for size, n in zip(named[name], given, strict=True)]
-    return options.model_copy(update={"dims": options.dims | dict.fromkeys(names, 2), "shapes": shapes})
+    alone = [frozenset(named[name][:1]) for name in _in_doubt(declared)]
+    batches = frozenset(size for shape in named.values() for size in shape if names_batch(size))
+    for names in dict.fromkeys([batches.union(*alone), *alone]):
+        shapes = dict(options.shapes)
+        for name, given in options.shapes.items():
+            if named.get(name):
+                shapes[name] = [2 if size in names else n for size, n in zip(named[name], given, strict=True)]
+        yield options.model_copy(update={"dims": options.dims | dict.fromkeys(names, 2), "shapes": shapes})
 
 
-def _why_no_batch(read: Reader, doubled: ImportOptions, single: Graph) -> str:
-    try:
-        pair = read(doubled)
-    except UnsupportedError as error:
-        return f"at a size of 2, {str(error).rstrip('.')}"
-    except EdgesmithError:
-        # Exporters often leave a batch of 1 in a reshape or a first state, and then 1 is all that runs.
-        return "the model stretches it to fit a constant" if _stretches(single) else ""
+def _why_no_batch(read: Reader, trials: Iterator[ImportOptions], single: Graph) -> str:
+    """By the first trial that the model fits. It is empty for a batch."""
+    for trial in trials:
+        try:
+            return _difference(single, read(trial))
+        except UnsupportedError as error:
+            return f"at a size of 2, {str(error).rstrip('.')}"
+        except EdgesmithError:
+            continue
+    # Exporters often leave a batch of 1 in a reshape or a first state, and then 1 is all that runs.
+    return "the model stretches it to fit a constant" if _stretches(single) else ""
+
+
+def _difference(single: Graph, pair: Graph) -> str:
+    """How the graph for two samples differs from two runs of the graph for one."""
     if any(map(_resizes_to_one_image, pair.nodes)):
         return ""
     found = _trace(single, pair)

@@ -109,6 +109,14 @@ def test_a_model_that_needs_a_longer_axis_says_how_to_give_it(tmp_path):
     assert caught.value.details["dims"] == ["frames"]
 
 
+def test_steps_are_asked_for_beside_a_batch_that_only_fits_at_one(tmp_path):
+    net = Net(tmp_path)
+    x, extra = net.input(10, 1, 3, declared=["t", 1, 3]), net.input(1, 4, declared=["batch", 4])
+    net.out("Add", lstm(net, x), net.op("Reshape", extra, [4]))
+    with pytest.raises(OptionError, match="--dim t="):
+        net.load()
+
+
 def test_unnamed_first_axes_can_have_different_sizes(tmp_path):
     net = Net(tmp_path)
     queries, keys = (net.input(rows, 3, declared=[None, 3]) for rows in (2, 5))
