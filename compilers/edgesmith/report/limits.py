@@ -45,11 +45,13 @@ def what_limits(report: Report, run: RunReport | None = None) -> str:
         costs, measure = [float(step.macs) for step in report.steps], "multiply-accumulates"
     if not sum(costs):
         return "It does no multiply-accumulates; a run will show where the time goes."
-    shares = [cost / sum(costs) for cost in costs]
+    # OpenCL's events time the kernels alone. The rest of its run goes to launching them.
+    total = max(sum(costs), run.latency_ms if run and run.opencl else 0)
+    shares = [cost / total for cost in costs]
     count = len(report.steps)
     return (
         _host_work(report, shares, measure)
-        or _overhead(report, run, sum(shares[count:]))
+        or _overhead(report, run, 1 - sum(shares[:count]))
         or _memory_bound(run, shares)
         or _largest(report, shares[:count], measure)
     )
@@ -59,7 +61,7 @@ def _overhead(report: Report, run: RunReport | None, share: float) -> str | None
     if share < _LARGE:
         return None
     rows = overheads(report, run)
-    if rows[0].op == PARTITION:
+    if rows and rows[0].op == PARTITION:
         return f"{share:.0%} of the time is in {report.target} partitions, each of which the board timed as a whole."
     kinds = "Launches and transfers" if len({row.op for row in rows}) > 1 else "Launches"
     return f"{kinds} take {share:.0%} of the time, whatever the layers do."

@@ -11,6 +11,7 @@ import edgesmith
 from edgesmith.errors import BudgetError, OptionError, UnavailableError
 from edgesmith.ir import Window
 from edgesmith.ir.interpreter import interpret
+from edgesmith.report.limits import what_limits
 from edgesmith.targets.opencl import tuning
 from edgesmith_cli.main import main
 from tests.support.layers import Layers, random_inputs
@@ -141,3 +142,13 @@ def test_compiling_needs_no_runtime_and_running_says_what_to_install(tmp_path, m
     assert bundle.report.opencl.kind == "gpu"
     with pytest.raises(UnavailableError, match="pocl-opencl-icd"):
         bundle.run(random_inputs(model))
+
+
+def test_time_between_kernels_is_charged_to_launches():
+    model = one_convolution(4, 4)
+    bundle = edgesmith.compile(model, "opencl")
+    run = bundle.measure(random_inputs(model), 1).report
+    kernel_ms = sum(step.latency_ms for step in run.steps)
+    slow, quick = (run.model_copy(update={"latency_ms": kernel_ms * factor}) for factor in (4, 0.9))
+    assert what_limits(bundle.report, slow).startswith("Launches take 75% of the time")
+    assert "takes 100% of the time" in what_limits(bundle.report, quick)
