@@ -36,4 +36,5 @@ def tend_reserve(data: Path) -> None:
     if free < RESERVE_BYTES:
         reserve.unlink(missing_ok=True)
     elif free > MARGIN_BYTES + RESERVE_BYTES and not reserve.exists():
+        reserve.touch(0o600)
         reserve.write_bytes(os.urandom(RESERVE_BYTES))  # some file systems keep zeros in no space
