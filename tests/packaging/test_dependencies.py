@@ -140,4 +140,9 @@ class TestAFreshInstall:
 
     def test_for_the_benchmarks(self, tmp_path, lowest):
         python = install(tmp_path, "benchmark", lowest)
-        run(python, "-c", "import benchmarks.__main__, matplotlib.pyplot, tinygrad", cwd=ROOT)
+        run(
+            python,
+            "-c",
+            "import benchmarks.cpu_speed, benchmarks.opencl_tinygrad, matplotlib.pyplot, tinygrad",
+            cwd=ROOT,
+        )
