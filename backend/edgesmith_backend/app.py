@@ -1,4 +1,4 @@
-"""Puts the API together."""
+"""Builds the FastAPI application."""
 
 from importlib.metadata import version
 from pathlib import Path
@@ -8,9 +8,10 @@ from fastapi.routing import APIRoute
 from pydantic.alias_generators import to_camel
 
 from edgesmith_backend import problems, ui
-from edgesmith_backend.access.headers import SafeHeaders
+from edgesmith_backend.access.headers import SecurityHeaders
 from edgesmith_backend.metrics import Metrics
-from edgesmith_backend.requests import Observed
+from edgesmith_backend.read_limiter import ReadLimiter
+from edgesmith_backend.request_log import RequestLogger
 from edgesmith_backend.routers import (
     builds,
     bundles,
@@ -34,7 +35,6 @@ from edgesmith_backend.routers import (
     users,
 )
 from edgesmith_backend.services import Services
-from edgesmith_backend.turns import Turns
 
 PREFIX = "/api/v1"
 # A request is matched against each in turn, so the most called come first.
@@ -49,7 +49,7 @@ def _operation_id(route: APIRoute) -> str:
 
 
 def create_api() -> FastAPI:
-    """The routes alone, connected to nothing: enough to describe them."""
+    """The routes without services, which is enough to generate the OpenAPI document."""
     app = FastAPI(
         title="Edgesmith",
         version=version("edgesmith"),
@@ -61,8 +61,8 @@ def create_api() -> FastAPI:
         responses=problems.RESPONSES,
     )
     problems.install(app)
-    app.add_middleware(SafeHeaders)
-    app.add_middleware(Observed)
+    app.add_middleware(SecurityHeaders)
+    app.add_middleware(RequestLogger)
     app.include_router(sessions.open_router, prefix=PREFIX)
     for module in ROUTERS:
         app.include_router(module.router, prefix=PREFIX)
@@ -75,7 +75,7 @@ def create_app(services: Services, checker: design.Checker, static: Path = ui.ST
     app.state.services = services
     app.state.checker = checker
     # A read of PostgreSQL mostly waits for another process, so a few can overlap.
-    app.state.turns = Turns(1 if services.engine.dialect.name == "sqlite" else 4)
+    app.state.read_limiter = ReadLimiter(1 if services.engine.dialect.name == "sqlite" else 4)
     app.state.metrics = Metrics(services)
     # As the default, and not a mount, so that a known path with the wrong method still gets its 405.
     app.router.default = ui.SinglePage(static)

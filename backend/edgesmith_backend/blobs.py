@@ -1,4 +1,4 @@
-"""Files named by the SHA-256 of their content. One is either whole or absent."""
+"""The content-addressed store: files named by their SHA-256, and written atomically."""
 
 import hashlib
 import tempfile
@@ -29,7 +29,7 @@ class BlobStore:
         self._scratch = scratch
 
     def put(self, source: IO[bytes]) -> Blob:
-        """The blob is safe from collection for long enough to commit a row that names it."""
+        """Stores a blob. Garbage collection spares it for long enough to commit a row that refers to it."""
         with self._staged(source) as (blob, path):
             insert = sqlite.insert if self._engine.dialect.name == "sqlite" else postgresql.insert
             wanted = {"wanted_at": now(), "unused_since": None}
@@ -39,15 +39,15 @@ class BlobStore:
             self.storage.place(blob.digest, path)
         return blob
 
-    def keep(self, digest: str) -> bool:
-        """As `put`, for a blob that another row names. False if it has just been removed."""
+    def touch(self, digest: str) -> bool:
+        """Protects a stored blob from garbage collection, as `put` does. False if it has just been removed."""
         wanted = (
             update(StoredBlob).where(StoredBlob.digest == digest).values(wanted_at=now(), unused_since=None)
         )
         with self._engine.begin() as connection:
             return connection.execute(wanted).rowcount > 0
 
-    def put_back(self, digest: str, source: IO[bytes]) -> None:
+    def restore(self, digest: str, source: IO[bytes]) -> None:
         """Stores the bytes of a blob whose row comes from a backup."""
         with self._staged(source) as (blob, path):
             if blob.digest != digest:
@@ -55,7 +55,7 @@ class BlobStore:
             self.storage.place(digest, path)
 
     def copy(self, digest: str, destination: IO[bytes]) -> int:
-        """Checks the content against its name, and gives its size."""
+        """Copies a blob out, verifies its digest, and returns its size."""
         with self.storage.open(digest) as source:
             blob = _copy(source, destination)
         if blob.digest != digest:

@@ -1,4 +1,4 @@
-"""The Celery application. A message holds a job's id and only wakes a worker; the row is the truth."""
+"""The Celery application. A message only wakes a worker with a job's id; the job's state is in the database."""
 
 import json
 import ssl
@@ -37,7 +37,7 @@ class _EmbeddedChannel(sql_transport.Channel):
         super().basic_cancel(consumer_tag)  # type: ignore[no-untyped-call]
 
     def drain_events(self, timeout: float | None = None, callback: Any = None) -> None:
-        """One read serves all queues. Kombu's own poll locks the file for each, and keeps what it delivers."""
+        """Polls all queues in one query. Kombu's own poll locks the file per queue, and never deletes a message."""
         queues = list(self._queue_by_consumer.values())
         if not queues or not self.qos.can_consume():
             raise Empty
@@ -57,7 +57,7 @@ class _EmbeddedChannel(sql_transport.Channel):
 
 
 class EmbeddedTransport(sql_transport.Transport):
-    """Kombu's SQL transport polls once a second, and takes no option to change that."""
+    """Kombu's SQL transport polls once a second. It passes a `polling_interval` option on to SQLAlchemy, and fails."""
 
     Channel = _EmbeddedChannel
     polling_interval = 0.1
@@ -76,7 +76,7 @@ def make_celery(url: str) -> Celery:
         accept_content=["json"],
         task_ignore_result=True,
         task_acks_late=False,
-        # The sweeper sends again what could not be sent, so a request need not wait for a broker.
+        # Housekeeping resends what could not be sent, so a request need not wait for the broker.
         task_publish_retry=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
@@ -97,7 +97,7 @@ def make_celery(url: str) -> Celery:
             broker_transport_options={**patience, "max_retries": 0},
             # A busy worker leaves the next job to an idle one.
             worker_disable_prefetch=True,
-            # The acknowledgement wakes the worker's event loop, which would else sleep on for up to a second.
+            # The acknowledgement wakes the worker's event loop, which would otherwise sleep for up to a second.
             task_acks_late=True,
             worker_enable_prefetch_count_reduction=False,
         )

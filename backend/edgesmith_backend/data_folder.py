@@ -1,4 +1,4 @@
-"""Makes the data folder, and closes what the server keeps there to the machine's other users."""
+"""Creates the data folder, and makes the server's files unreadable to the machine's other users."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -18,15 +18,15 @@ def prepare_data_folder(settings: Settings) -> None:
         private_folder(settings.blobs)
     # The default files may be left from before a move to PostgreSQL or Redis.
     for path in (settings.database_file, settings.broker_file):
-        _close_database(path)
+        _make_database_private(path)
     for url in map(make_url, (settings.database, settings.broker)):
         if url.get_backend_name() == "sqlite" and url.database and "uri" not in url.query:
             _create(Path(url.database))
-            _close_database(Path(url.database))
+            _make_database_private(Path(url.database))
 
 
 def open_lock(path: Path) -> IO[str]:
-    """Private too: whoever can read a lock file can hold it, and so keep the server from starting."""
+    """Opens a private lock file. Anyone who could read it could lock it, and keep the server from starting."""
     _create(path)
     make_private(path)
     return path.open("w")
@@ -38,7 +38,7 @@ def _create(path: Path) -> None:
         path.touch(0o600, exist_ok=False)
 
 
-def _close_database(path: Path) -> None:
+def _make_database_private(path: Path) -> None:
     """SQLite gives a new journal the mode of its database, but those that exist keep theirs."""
     for suffix in ("", "-wal", "-shm", "-journal"):
         make_private(Path(f"{path.resolve()}{suffix}"))

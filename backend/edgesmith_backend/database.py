@@ -12,7 +12,7 @@ POOLED = 20
 
 
 def make_engine(url: str) -> Engine:
-    # Without a cap on overflow, requests that hold connections can never starve those that hold threads.
+    # Overflow is unlimited, so a request that holds a thread never waits for a connection, which could deadlock.
     if not url.startswith("sqlite"):
         return create_engine(
             url,
@@ -39,5 +39,5 @@ def _prepare_sqlite(connection: Any, _record: object) -> None:
     # With a write-ahead log, the API's reads never wait for a worker's writes.
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA foreign_keys = ON")
-    # SQLite's own knows only ASCII, and searches need more.
+    # SQLite's built-in `lower` handles only ASCII, and searches need Unicode.
     connection.create_function("lower", 1, lambda text: text and text.lower(), deterministic=True)

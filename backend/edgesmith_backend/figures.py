@@ -1,4 +1,4 @@
-"""A build as one row of figures, and the one choice of the runs that give them. Only summaries are read."""
+"""Summarises a build as one row of figures, and chooses the runs that supply them. Reads no full reports."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ _BEST_FIRST = get_args(Basis)
 
 @dataclass(frozen=True)
 class LeadingRuns:
-    """The runs that stand for a build in every page, comparison and export."""
+    """The runs whose time and accuracy represent a build in every page, comparison and export."""
 
     time: Run | None
     accuracy: Run | None
@@ -25,7 +25,7 @@ class LeadingRuns:
 
     @classmethod
     def among(cls, runs: Iterable[Run]) -> "LeadingRuns":
-        # Of equals, min and max give the first.
+        # On a tie, min and max return the first, which is the newest.
         newest_first = sorted(runs, key=lambda run: run.created_at, reverse=True)
         good = [run for run in newest_first if run.status == Status.succeeded]
         return cls(
@@ -36,7 +36,7 @@ class LeadingRuns:
 
 
 def _time_rank(run: Run) -> tuple[int, bool]:
-    """The best basis first. Of two clocks, that of the user's own board goes before the server's."""
+    """The best basis first. Among measured times, one from the user's own board beats one from the server."""
     return _BEST_FIRST.index((run.summary or {})["basis"]), not run.imported
 
 
@@ -45,7 +45,7 @@ def has_accuracy(run: Run) -> bool:
 
 
 def leading_runs(session: Session, builds: Sequence[Build]) -> dict[str, LeadingRuns]:
-    """By the build's id."""
+    """Each build's leading runs, keyed by its id."""
     runs: dict[str, list[Run]] = defaultdict(list)
     for run in session.scalars(select(Run).where(Run.build_id.in_([build.id for build in builds]))):
         runs[run.build_id].append(run)
@@ -53,7 +53,7 @@ def leading_runs(session: Session, builds: Sequence[Build]) -> dict[str, Leading
 
 
 def figures(model: Model, build: Build, runs: LeadingRuns, awaited: Run | None = None) -> Figures:
-    """Until `awaited` has ended, the row has its status, whatever other runs there are."""
+    """While `awaited` is unfinished, the row shows its status, whatever other runs there are."""
     run = awaited if awaited and awaited.status in UNFINISHED else runs.time or runs.newest
     job = run if run and build.status == Status.succeeded else build
     built, timed = build.summary or {}, (runs.time.summary if runs.time else None) or {}

@@ -1,11 +1,11 @@
-"""Every change of a job's state.
+"""The job queue: every transition of a job's state.
 
     queued -> running -> succeeded | failed | cancelled
-      ^---------'  its worker stopped or fell silent, or the storage failed
-      ^------------------------------'  a user asked for it again
+      ^---------'  its worker stopped or missed its heartbeats, or the storage failed
+      ^------------------------------'  a user retried it
 
-Each change is one UPDATE whose WHERE names the state that it leaves. Whoever loses a race changes
-nothing, so messages may be lost, late or doubled.
+Each transition is one UPDATE whose WHERE clause checks the previous state. The loser of a race changes
+nothing, so messages may be lost, late or duplicated.
 """
 
 import logging
@@ -17,7 +17,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, exists, select, update
 from sqlalchemy.orm import Session, aliased, sessionmaker
 
-from edgesmith_backend.fleet import served_queues
+from edgesmith_backend.queues import served_queues
 from edgesmith_backend.tables import UNFINISHED, Job, LogLine, Model, Status, dependencies, new_id, now
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class Outcome:
 
 
 def _ready() -> ColumnElement[bool]:
-    """Queued, and all that it needs has ended, well or not."""
+    """The job is queued and all its dependencies have ended, successfully or not."""
     needed = aliased(Job)
     waits = exists().where(
         dependencies.c.job_id == Job.id, dependencies.c.needs_id == needed.id, needed.status.in_(UNFINISHED)
@@ -70,15 +70,15 @@ def _queued(stage: str) -> dict[str, Any]:
     return {"status": Status.queued, "stage": stage, "lease": None, "sent_at": None, "started_at": None}
 
 
-def _change(session: Session, condition: ColumnElement[bool], **values: Any) -> bool:
+def _update(session: Session, condition: ColumnElement[bool], **values: Any) -> bool:
     if values.keys() & {"status", "stage", "cancel_requested"}:
         values["changed_at"] = now()
     return session.connection().execute(update(Job).where(condition).values(values)).rowcount > 0
 
 
-def _again(session: Session, condition: ColumnElement[bool]) -> bool:
+def _reset(session: Session, condition: ColumnElement[bool]) -> bool:
     cleared = dict.fromkeys(["error", "error_details", "report", "summary", "finished_at"])
-    return _change(session, condition, **_queued(WAITING), **cleared, attempts=0, cancel_requested=False)
+    return _update(session, condition, **_queued(WAITING), **cleared, attempts=0, cancel_requested=False)
 
 
 def _log(session: Session, job_id: str, lines: Sequence[str]) -> None:
@@ -97,27 +97,21 @@ class JobQueue:
         self._sessions = sessions
         self._send = send
 
-    def submit(self, session: Session, job: Job) -> None:
-        job.stage = first_stage(job.needs)
-        session.add(job)
-        session.commit()
-        self.dispatch()
-
     def inspect_again(self, model_id: str, options: dict[str, Any]) -> bool:
         """False if the model's last inspection has not ended."""
         with self._sessions.begin() as session:
             ended = (Job.id == model_id) & Job.status.not_in(UNFINISHED)
-            if not _again(session, ended):
+            if not _reset(session, ended):
                 return False
             session.get_one(Model, model_id).options = options
         self.dispatch()
         return True
 
     def retry(self, job_id: str) -> bool:
-        """Queues a failed or cancelled job again, with its unmet needs and the jobs that failed for lack of it."""
+        """Requeues a failed or cancelled job, with its unsuccessful dependencies and its failed dependants."""
         unmet = Job.status.in_([Status.failed, Status.cancelled])
         with self._sessions.begin() as session:
-            if not _again(session, (Job.id == job_id) & unmet):
+            if not _reset(session, (Job.id == job_id) & unmet):
                 return False
             _log(session, job_id, ["Asked for again"])
             needs = [job_id]
@@ -125,9 +119,9 @@ class JobQueue:
                 needs = list(
                     session.scalars(select(dependencies.c.needs_id).where(dependencies.c.job_id.in_(needs)))
                 )
-                _again(session, Job.id.in_(needs) & unmet)
-            users = select(dependencies.c.job_id).where(dependencies.c.needs_id == job_id)
-            _again(session, Job.id.in_(users) & (Job.status == Status.failed))
+                _reset(session, Job.id.in_(needs) & unmet)
+            dependants = select(dependencies.c.job_id).where(dependencies.c.needs_id == job_id)
+            _reset(session, Job.id.in_(dependants) & (Job.status == Status.failed))
         self.dispatch()
         return True
 
@@ -135,8 +129,8 @@ class JobQueue:
         """Ends a queued job now; a running one ends when its worker sees the flag."""
         with self._sessions.begin() as session:
             this = Job.id == job_id
-            _change(session, this & Job.status.in_(UNFINISHED), cancel_requested=True)
-            _change(session, this & (Job.status == Status.queued), **_ended(Status.cancelled))
+            _update(session, this & Job.status.in_(UNFINISHED), cancel_requested=True)
+            _update(session, this & (Job.status == Status.queued), **_ended(Status.cancelled))
         self.dispatch()
 
     def dispatch(self) -> None:
@@ -144,7 +138,7 @@ class JobQueue:
         self._send_ready(Job.sent_at.is_(None), stage=WAITING)
 
     def resend(self, queues: Iterable[str], older_than: timedelta, limit: int | None = RESEND_BATCH) -> None:
-        """A lost message looks like one in a long queue, so only the head of each queue is sent again."""
+        """Resends only the head of each queue, since a lost message cannot be told from one that is still waiting."""
         for queue in queues:
             self._send_ready((Job.queue == queue) & (Job.sent_at <= now() - older_than), limit)
 
@@ -153,10 +147,10 @@ class JobQueue:
             due = select(Job.id, Job.queue).where(_ready(), condition).order_by(Job.created_at).limit(limit)
             for job_id, queue in session.execute(due).all():
                 still_due = (Job.id == job_id) & (Job.status == Status.queued) & condition
-                ours = _change(session, still_due, sent_at=now(), **values)
+                won = _update(session, still_due, sent_at=now(), **values)
                 session.commit()
                 try:
-                    if ours:
+                    if won:
                         self._send(job_id, queue)
                 except Exception as error:  # each transport has errors of its own
                     log.warning("The broker did not take job %s, which will be sent again: %s", job_id, error)
@@ -165,7 +159,7 @@ class JobQueue:
     def claim(self, job_id: str) -> Lease | None:
         lease = Lease(job_id, new_id())
         with self._sessions.begin() as session:
-            claimed = _change(
+            claimed = _update(
                 session,
                 (Job.id == job_id) & _ready(),
                 status=Status.running,
@@ -178,13 +172,13 @@ class JobQueue:
         return lease if claimed else None
 
     def heartbeat(self, lease: Lease, lines: Sequence[str] = ()) -> bool:
-        """Adds to the log, whose last line is the stage.
+        """Renews the lease and appends to the log, whose last line becomes the job's stage.
 
         False means stop: the job was cancelled, deleted or given to another worker.
         """
         stage = {"stage": lines[-1]} if lines else {}
         with self._sessions.begin() as session:
-            wanted = _change(session, _held(lease) & ~Job.cancel_requested, heartbeat_at=now(), **stage)
+            wanted = _update(session, _held(lease) & ~Job.cancel_requested, heartbeat_at=now(), **stage)
             if wanted:
                 _log(session, lease.job_id, lines)
             return wanted
@@ -192,7 +186,7 @@ class JobQueue:
     def finish(self, lease: Lease, outcome: Outcome, lines: Sequence[str] = ()) -> None:
         with self._sessions.begin() as session:
             values = _ended(outcome.status, outcome.error) | {"error_details": outcome.error_details}
-            if _change(session, _held(lease), **values, report=outcome.report, summary=outcome.summary):
+            if _update(session, _held(lease), **values, report=outcome.report, summary=outcome.summary):
                 job = session.get_one(Job, lease.job_id)
                 for column, value in outcome.columns.items():
                     setattr(job, column, value)
@@ -200,42 +194,42 @@ class JobQueue:
         self.dispatch()
 
     def release(self, lease: Lease) -> None:
-        """Gives a job back undone, through no fault of its own, so the attempt does not count."""
+        """Requeues a job that was interrupted, or ends it if it was cancelled. The attempt does not count."""
         with self._sessions.begin() as session:
-            _change(session, _held(lease) & Job.cancel_requested, **_ended(Status.cancelled))
-            _change(session, _held(lease), **_queued(WAITING), attempts=Job.attempts - 1)
+            _update(session, _held(lease) & Job.cancel_requested, **_ended(Status.cancelled))
+            _update(session, _held(lease), **_queued(WAITING), attempts=Job.attempts - 1)
         self.dispatch()
 
     def requeue(self, lease: Lease, max_attempts: int, reason: str) -> bool:
-        """Gives a job back for another attempt. False if it has had them all, or is no longer wanted."""
+        """Requeues a job for another attempt. False if it has none left, or was cancelled or reassigned."""
         with self._sessions.begin() as session:
             has_more = _held(lease) & ~Job.cancel_requested & (Job.attempts < max_attempts)
-            if requeued := _change(session, has_more, **_queued(WAITING)):
+            if requeued := _update(session, has_more, **_queued(WAITING)):
                 _log(session, lease.job_id, [reason])
         self.dispatch()
         return requeued
 
-    def sweep(self, silence: timedelta, max_attempts: int) -> None:
+    def recover(self, lease_timeout: timedelta, max_attempts: int) -> None:
         """Recovers the jobs that have lost their worker or their message."""
-        lost = (Job.status == Status.running) & (Job.heartbeat_at < now() - silence)
+        lost = (Job.status == Status.running) & (Job.heartbeat_at < now() - lease_timeout)
         message = (
             f"The worker was lost on each of {max_attempts} attempts at this job. "
             "The server may be short of memory; its log may say more."
         )
         with self._sessions.begin() as session:
-            _change(session, lost & Job.cancel_requested, **_ended(Status.cancelled))
+            _update(session, lost & Job.cancel_requested, **_ended(Status.cancelled))
             spent = lost & (Job.attempts >= max_attempts)
-            _change(session, spent, **_ended(Status.failed, message), error_details={"code": "lost"})
-            _change(session, lost, **_queued(WAITING))
+            _update(session, spent, **_ended(Status.failed, message), error_details={"code": "lost"})
+            _update(session, lost, **_queued(WAITING))
         self.dispatch()
-        self.resend(self._explain_waits(silence), older_than=silence)
+        self.resend(self._mark_unserved(lease_timeout), older_than=lease_timeout)
 
-    def _explain_waits(self, silence: timedelta) -> set[str]:
-        """A job that no worker can take says so, and stays queued. Gives the queues that have jobs and workers."""
+    def _mark_unserved(self, lease_timeout: timedelta) -> set[str]:
+        """Sets the stage of jobs that no worker can take. Returns the queues that have both jobs and workers."""
         with self._sessions.begin() as session:
-            served = served_queues(session, silence)
+            served = served_queues(session, lease_timeout)
             waiting = set(session.scalars(select(Job.queue).where(Job.status == Status.queued).distinct()))
             for queue in sorted(waiting):
                 stage = WAITING if queue in served else UNSERVED.format(queue)
-                _change(session, _ready() & (Job.queue == queue) & (Job.stage != stage), stage=stage)
+                _update(session, _ready() & (Job.queue == queue) & (Job.stage != stage), stage=stage)
         return waiting & served

@@ -1,4 +1,4 @@
-"""What Prometheus reads. The figures of jobs and workers come from the database, so workers need no port."""
+"""Prometheus metrics. Those of jobs and workers come from the database, so workers need no port."""
 
 import shutil
 from collections import Counter as Tally
@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from edgesmith_backend.fleet import live_workers, queue_names
+from edgesmith_backend.queues import live_workers, queue_names
 from edgesmith_backend.services import Services
 from edgesmith_backend.tables import Job, Status, StoredBlob, now
 
@@ -20,14 +20,14 @@ RECENT = timedelta(hours=1)
 
 
 def _gauge(name: str, meaning: str, labels: str, rows: Iterable[tuple[object, ...]]) -> GaugeMetricFamily:
-    """Each row is the labels' values, then the figure."""
+    """Each row holds the labels' values, then the gauge's value."""
     family = GaugeMetricFamily(f"edgesmith_{name}", meaning, labels=labels.split())
     for *values, figure in rows:
         family.add_metric([str(value) for value in values], float(str(figure or 0)))
     return family
 
 
-class _Stored(Collector):
+class _DatabaseCollector(Collector):
     def __init__(self, services: Services) -> None:
         self._services = services
 
@@ -42,7 +42,7 @@ class _Stored(Collector):
         yield _gauge("disk_free_bytes", "Free space in the API's data folder.", "", [(free,)])
 
     def _queues(self, session: Session) -> Iterator[GaugeMetricFamily]:
-        workers = live_workers(session, self._services.settings.silence)
+        workers = live_workers(session, self._services.settings.lease_timeout)
         taking = Tally(queue for worker in workers for queue in worker.queues)
         queued = select(Job.queue, func.min(Job.changed_at)).where(Job.status == Status.queued)
         waits = {
@@ -76,7 +76,7 @@ class _Stored(Collector):
 class Metrics:
     def __init__(self, services: Services) -> None:
         self._registry = registry = CollectorRegistry()
-        registry.register(_Stored(services))
+        registry.register(_DatabaseCollector(services))
         ProcessCollector(registry=registry)
         self._requests = Counter(
             "edgesmith_requests", "Requests answered.", ["operation", "status"], registry=registry

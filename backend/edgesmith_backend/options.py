@@ -1,4 +1,4 @@
-"""How a job's options follow from those of the request and of the uploads that it names."""
+"""Merges a request's options with those of the model and the data sets that it names."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -14,8 +14,8 @@ Kind = TypeVar("Kind", bound=Options)
 
 # These describe one file, and not the model's input.
 CSV_DIALECT = ("header", "separator", "decimal")
-# Leaving one of these out is a statement too: that the values are already as the model takes them, or
-# that the file shows how it is to be read.
+# For these, absence has a meaning of its own (no conversion, or detect it from the file), so a data set
+# that omits one conflicts with a data set that sets it.
 _CHANGE_VALUES = ("mean", "scale", "layout", "bgr", "class_order", *CSV_DIALECT)
 
 
@@ -35,8 +35,8 @@ def from_form(kind: type[Kind], text: str) -> Kind:
         raise OptionError(f"Bad options: {describe(error)}.") from None
 
 
-def over_model(model: Model, options: ImportOptions) -> dict[str, Any]:
-    """A request's options over the model's. Dimensions and shapes are overridden name by name."""
+def merge_model_options(model: Model, options: ImportOptions) -> dict[str, Any]:
+    """The model's options, overridden by the request's. Dimensions and shapes are overridden name by name."""
     asked = stored(options)
     merged = model.options | asked
     for option, value in model.options.items():
@@ -47,8 +47,8 @@ def over_model(model: Model, options: ImportOptions) -> dict[str, Any]:
     return merged
 
 
-def over_datasets(datasets: Sequence[Dataset], options: DataOptions) -> dict[str, Any]:
-    """A request's data options over the data sets'. A null in the request clears a stated one."""
+def merge_data_options(datasets: Sequence[Dataset], options: DataOptions) -> dict[str, Any]:
+    """The data sets' options, overridden by the request's. A null in the request clears an option."""
     asked = options.model_dump(mode="json", exclude_unset=True)
     merged: dict[str, Any] = {}
     for dataset in datasets:

@@ -1,4 +1,4 @@
-"""Turns every error into one shape: a `Problem`."""
+"""Exception handlers that give every error response the same body: a `Problem`."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ CODES = {
     503: "unavailable",
     507: "disk_full",
 }
-MAX_FINDINGS = 10
+MAX_FIELD_FAULTS = 10
 
 # Naming 4XX also keeps FastAPI's own validation schema out of the OpenAPI document.
 RESPONSES: dict[int | str, dict[str, Any]] = {
@@ -56,7 +56,7 @@ def field_fault(place: Sequence[object], message: str) -> FieldFault:
     return FieldFault(path=_printable(path), message=_printable(message.removeprefix("Value error, ")))
 
 
-def _finding(item: dict[str, Any]) -> FieldFault:
+def _validation_fault(item: dict[str, Any]) -> FieldFault:
     if item["type"] == "json_invalid":
         return field_fault((), f"the body is not JSON ({item['ctx']['error']})")
     if isinstance(item.get("input"), bytes):
@@ -74,7 +74,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     def invalid(_request: Request, error: RequestValidationError) -> JSONResponse:
-        fields = [_finding(item) for item in error.errors()[:MAX_FINDINGS]]
+        fields = [_validation_fault(item) for item in error.errors()[:MAX_FIELD_FAULTS]]
         findings = (f"{field.path}: {field.message}".removeprefix(": ") for field in fields)
         return problem(422, f"Bad request: {'; '.join(findings)}.", fields=fields)
 

@@ -27,7 +27,7 @@ def remove_jobs(session: Session, ids: Ids) -> None:
 
 
 def _ids(table: type[Job], column: str, values: Ids) -> Select[Any]:
-    """From the kind's own table alone, so that a delete from `jobs` does not read what it changes."""
+    """Queries only the subclass's table, so that a delete from `jobs` does not read the table that it changes."""
     own = table.__table__.c
     return select(own.id).where(own[column].in_(values))
 

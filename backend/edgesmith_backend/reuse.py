@@ -1,4 +1,4 @@
-"""Finds a stored build that a new one would only repeat."""
+"""Fingerprints builds, so that one with the same inputs as a stored build can reuse its bundle."""
 
 import functools
 import hashlib
@@ -14,7 +14,7 @@ import edgesmith
 from edgesmith.targets import get_target
 from edgesmith_backend.tables import Build, Dataset, Model, Status
 
-# Those that change a bundle's bytes: the C compiler, and what reads models and images and calibrates.
+# Packages whose version can change a bundle's bytes: the C compiler, and those that read models and data.
 _TOOLS = ("edgesmith", "ziglang", "numpy", "onnx", "pillow")
 
 
@@ -25,7 +25,7 @@ def fingerprint(*values: object) -> str:
 
 @functools.cache
 def compiler_version() -> str:
-    """Of the compiler's own files too, since a checkout changes without a new version number."""
+    """A hash of the tools' versions and of the compiler's files, since a checkout changes without a new version."""
     root = Path(edgesmith.__file__).parent
     digest = hashlib.sha256(repr([importlib.metadata.version(name) for name in _TOOLS]).encode())
     for path in sorted(root.rglob("*")):
@@ -35,7 +35,7 @@ def compiler_version() -> str:
 
 
 def build_fingerprint(session: Session, build: Build) -> str:
-    """A preset such as `native` depends on the machine, so only the one that would compile may call this."""
+    """Call this only on the worker that would compile: a preset such as `native` depends on the machine."""
     model, target = session.get_one(Model, build.model_id), get_target(build.target)
     options = dict(build.options)
     hardware = target.hardware(options.pop("hardware", None))

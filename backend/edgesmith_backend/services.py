@@ -1,4 +1,4 @@
-"""What the API and a worker both connect to."""
+"""The connections that the API and the workers share: database, blob store, broker and job queue."""
 
 import threading
 

@@ -85,7 +85,10 @@ class Settings(BaseSettings):
     job_attempts: PositiveInt = 3
     concurrency: PositiveInt = 2
     lease_seconds: float = Field(
-        default=20, ge=1, le=86_400, description="The silence after which a job is sent again."
+        default=20,
+        ge=1,
+        le=86_400,
+        description="How long a job may go without a heartbeat before it is requeued.",
     )
 
     @field_validator("data")
@@ -127,8 +130,8 @@ class Settings(BaseSettings):
         return self
 
     @property
-    def silence(self) -> timedelta:
-        """After this, a worker counts as lost."""
+    def lease_timeout(self) -> timedelta:
+        """The time without a heartbeat after which a worker counts as lost."""
         return timedelta(seconds=self.lease_seconds)
 
     @property

@@ -55,13 +55,13 @@ def serve(
     """Start the studio: the web UI, the REST API and a worker."""
     _require_posix()
     if only == Part.worker:
-        from edgesmith_workers.worker import run_worker
+        from edgesmith_workers.worker.main import run_worker
 
         run_worker(data, queue or [], health_file)
     elif queue or health_file:
         raise OptionError("--queue and --health-file are for a worker alone. Add --only worker.")
     else:
-        from edgesmith_workers.studio import run_studio
+        from edgesmith_workers.commands.serve import run_studio
 
         run_studio(host, port, data, say=typer.echo, with_worker=only is None)
 
@@ -69,9 +69,9 @@ def serve(
 def backup(file: BackupFile, data: Data = None, as_json: Json = False) -> None:
     """Save a server's database and files in one zip. The server may be running."""
     _require_posix()
-    from edgesmith_workers import upkeep
+    from edgesmith_workers.commands import maintenance
 
-    saved = upkeep.back_up(data, file)
+    saved = maintenance.back_up(data, file)
     if as_json:
         print_json(**saved.model_dump(mode="json"))
     else:
@@ -81,9 +81,9 @@ def backup(file: BackupFile, data: Data = None, as_json: Json = False) -> None:
 def restore(file: BackupFile, data: Data = None, as_json: Json = False) -> None:
     """Fill a new server from a backup."""
     _require_posix()
-    from edgesmith_workers import upkeep
+    from edgesmith_workers.commands import maintenance
 
-    restored = upkeep.restore(data, file)
+    restored = maintenance.restore(data, file)
     if as_json:
         print_json(**restored.model_dump(mode="json"))
     else:
@@ -93,9 +93,9 @@ def restore(file: BackupFile, data: Data = None, as_json: Json = False) -> None:
 def clean(data: Data = None, as_json: Json = False) -> None:
     """Remove now the stored files that nothing refers to, but for those of the last hour."""
     _require_posix()
-    from edgesmith_workers import upkeep
+    from edgesmith_workers.commands import maintenance
 
-    removed = upkeep.clean(data)
+    removed = maintenance.clean(data)
     if as_json:
         print_json(**asdict(removed))
     else:
@@ -106,7 +106,7 @@ def job_isolation() -> tuple[dict[str, bool], str]:
     """What `doctor` says of the server's sandbox on this machine: as fields, and as a sentence."""
     if os.name != "posix":
         return {}, "The server does not run on Windows itself."
-    from edgesmith_workers.isolation import describe_isolation, isolation_in_force
+    from edgesmith_workers.isolation.launcher import describe_isolation, isolation_in_force
     from edgesmith_workers.startup import read_settings
 
     settings = read_settings(None)
@@ -117,12 +117,14 @@ def job_faults(statuses: list[TargetStatus]) -> dict[str, str]:
     """By target: why a server's job cannot run what the local commands can."""
     if os.name != "posix":
         return {}
-    from edgesmith_workers.isolation import Children
+    from edgesmith_workers.isolation.launcher import ChildLauncher
     from edgesmith_workers.startup import read_settings
 
     names = [status.name for status in statuses if status.can_run]
-    with closing(Children(read_settings(None))) as children:
+    with closing(ChildLauncher(read_settings(None))) as launcher:
         try:
-            return {status.name: status.detail for status in children.examine(names) if not status.can_run}
+            return {
+                status.name: status.detail for status in launcher.check_targets(names) if not status.can_run
+            }
         except UnavailableError as error:
             return dict.fromkeys(names, str(error))

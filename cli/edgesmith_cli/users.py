@@ -33,7 +33,7 @@ def _done(as_json: bool, message: str, **facts: object) -> None:
 @app.command("list")
 def list_users(data: Data = None, as_json: Json = False) -> None:
     """List the users."""
-    from edgesmith_workers.accounts import open_accounts
+    from edgesmith_workers.commands.accounts import open_accounts
 
     with open_accounts(data) as accounts:
         users = accounts.all()
@@ -55,7 +55,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add a user. The password is asked for, or read from standard input."""
-    from edgesmith_workers.accounts import open_accounts
+    from edgesmith_workers.commands.accounts import open_accounts
 
     with open_accounts(data) as accounts:
         added = accounts.add(name, _password(), admin)
@@ -65,7 +65,7 @@ def add(
 @app.command()
 def password(name: Name, data: Data = None, as_json: Json = False) -> None:
     """Set a user's password, end their sessions, and lift the limit on attempts at it."""
-    from edgesmith_workers.accounts import open_accounts
+    from edgesmith_workers.commands.accounts import open_accounts
 
     with open_accounts(data) as accounts:
         accounts.set_password(name, _password())

@@ -6,7 +6,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, Engine, MetaData, func, select
 
-# Any number will do, if no other program on the same database locks it.
+# The key of a PostgreSQL advisory lock. Any number will do that no other program on the database uses.
 _LOCK = int.from_bytes(b"edgesmit")
 
 
@@ -26,7 +26,7 @@ def current_revision(connection: Connection) -> str | None:
 
 
 def upgrade(engine: Engine, revision: str = "head") -> None:
-    """Brings the database to a revision, wholly or not at all. Programs that start together take turns."""
+    """Migrates to a revision in one transaction, under a lock against other processes."""
     with engine.connect() as connection:
         config = alembic_config(connection)
         if engine.dialect.name == "sqlite":
@@ -44,5 +44,5 @@ def upgrade(engine: Engine, revision: str = "head") -> None:
             command.upgrade(config, revision)
             connection.commit()
         finally:
-            # Its settings must not go back into the pool.
+            # The connection may have foreign keys off, so it must not return to the pool.
             connection.invalidate()

@@ -1,6 +1,7 @@
 import os
 import shutil
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 from argon2 import PasswordHasher
@@ -60,14 +61,14 @@ def services(shared, monkeypatch):
 
 @pytest.fixture(scope="session")
 def routes():
-    """They take longer to make than most tests take to run, and hold no state."""
+    """Shared by all tests: the routes are slow to build, and hold no state."""
     return create_api()
 
 
 @pytest.fixture
 def app(routes, services, tmp_path, monkeypatch):
     monkeypatch.setattr("edgesmith_backend.app.create_api", lambda: routes)
-    return create_app(services, lambda _order: {}, static=tmp_path / "static")
+    return create_app(services, Mock(), static=tmp_path / "static")
 
 
 @pytest.fixture

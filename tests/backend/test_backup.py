@@ -10,7 +10,7 @@ from edgesmith_backend.backup.writing import write_backup
 from edgesmith_backend.jobs import Outcome
 from edgesmith_backend.storage import StorageError
 from edgesmith_backend.tables import Job, Status
-from edgesmith_workers import upkeep
+from edgesmith_workers.commands import maintenance
 from tests.backend.calls import one_of_everything, sign_in, upload
 from tests.support.server import TOKEN
 from tests.support.service import all_rows, open_services
@@ -84,7 +84,7 @@ def test_a_damaged_blob_stops_a_backup_and_the_last_one_stays(backup, services):
 
 def test_a_mistyped_folder_is_not_backed_up(tmp_path):
     with pytest.raises(OptionError, match="no Edgesmith database"):
-        upkeep.back_up(tmp_path / "typo", tmp_path / "backup.zip")
+        maintenance.back_up(tmp_path / "typo", tmp_path / "backup.zip")
     assert not list(tmp_path.iterdir())
 
 
@@ -92,5 +92,5 @@ def test_a_backup_replaces_no_file_but_a_backup(backup, services):
     other = altered(backup, lambda name, content: content if name == "manifest.json" else None)
     content = other.read_bytes()
     with pytest.raises(OptionError, match="is not a backup"):
-        upkeep.back_up(services.settings.data, other)
-    assert other.read_bytes() == content and upkeep._is_backup(backup)
+        maintenance.back_up(services.settings.data, other)
+    assert other.read_bytes() == content and maintenance._is_backup(backup)

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from edgesmith_backend.commands import cli_command
+from edgesmith_backend.build_commands import cli_command
 
 
 @pytest.mark.parametrize(

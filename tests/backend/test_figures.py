@@ -1,4 +1,4 @@
-"""Which runs stand for a build, and which builds for a model. The test plays the worker."""
+"""Which runs supply a build's figures, and which builds a model's. The test acts as the worker."""
 
 import csv
 import io

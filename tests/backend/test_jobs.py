@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from edgesmith_backend.access.tokens import FIRST_USER
-from edgesmith_backend.jobs import RESEND_BATCH, JobQueue, Outcome
+from edgesmith_backend.jobs import RESEND_BATCH, JobQueue, Outcome, first_stage
 from edgesmith_backend.tables import Dataset, Job, Status, Worker, now
 
 AT_ONCE = timedelta(0)
@@ -31,11 +31,14 @@ class Queue(JobQueue):
             needed = [session.get(Job, id) for id in needs]
             job = Dataset(project_id=FIRST_USER, name="d", title="d", size_bytes=0, sha256="0", needs=needed)
             job.queue = queue
-            self.submit(session, job)
+            job.stage = first_stage(job.needs)
+            session.add(job)
+            session.commit()
+            self.dispatch()
             return job.id
 
     def add_worker(self, *queues):
-        """It stays alive however short the silence that a sweep allows."""
+        """A worker that counts as alive however short the lease timeout is."""
         with self.sessions.begin() as session:
             facts = {"name": "w", "version": "1", "concurrency": 1, "targets": [], "isolation": ""}
             session.add(Worker(**facts, queues=queues, seen_at=now() + AN_HOUR))
@@ -72,7 +75,7 @@ def test_a_job_waits_for_all_that_it_needs(queue):
 def test_a_worker_given_up_for_lost_can_no_longer_write(queue):
     job = queue.add()
     lost = queue.claim(job)
-    queue.sweep(AT_ONCE, max_attempts=3)
+    queue.recover(AT_ONCE, max_attempts=3)
     current = queue.claim(job)
     assert not queue.heartbeat(lost, ["late"])
     queue.finish(lost, Outcome(Status.failed, "late"))
@@ -85,7 +88,7 @@ def test_a_worker_given_up_for_lost_can_no_longer_write(queue):
 def test_a_job_with_a_heartbeat_is_left_alone(queue):
     job = queue.add()
     assert queue.heartbeat(queue.claim(job), ["Reading", "Compiling"])
-    queue.sweep(AN_HOUR, max_attempts=1)
+    queue.recover(AN_HOUR, max_attempts=1)
     assert (queue.row(job).status, queue.row(job).stage) == (Status.running, "Compiling")
     assert queue.sent == [job]
 
@@ -96,7 +99,7 @@ def test_retries_are_bounded_but_a_clean_stop_costs_none(queue):
         queue.release(queue.claim(job))
     for _ in range(3):
         assert queue.claim(job) is not None
-        queue.sweep(AT_ONCE, max_attempts=3)
+        queue.recover(AT_ONCE, max_attempts=3)
     assert queue.row(job).status == Status.failed
     assert "3 attempts" in queue.row(job).error
 
@@ -106,7 +109,7 @@ def test_a_message_that_the_broker_lost_is_sent_again(queue):
     queue.broker_is_up = False
     job = queue.add()
     queue.broker_is_up = True
-    queue.sweep(AT_ONCE, max_attempts=3)
+    queue.recover(AT_ONCE, max_attempts=3)
     assert queue.sent == [job]
 
 
@@ -115,11 +118,11 @@ def test_jobs_that_no_worker_takes_say_so_and_hold_up_no_others(queue):
     stranded = [queue.add(queue="opencl") for _ in range(RESEND_BATCH)]
     job = queue.add()
     queue.sent.clear()
-    queue.sweep(AT_ONCE, max_attempts=3)
+    queue.recover(AT_ONCE, max_attempts=3)
     assert queue.sent == [job]
     assert "No worker takes opencl jobs" in queue.row(stranded[0]).stage
     queue.add_worker("opencl")
-    queue.sweep(AT_ONCE, max_attempts=3)
+    queue.recover(AT_ONCE, max_attempts=3)
     assert set(stranded) < set(queue.sent)
     assert queue.row(stranded[0]).stage == "Waiting for a worker"
 
@@ -133,7 +136,7 @@ def test_a_cancelled_job_is_never_retried(queue, worker_lives):
     if worker_lives:
         queue.release(lease)
     else:
-        queue.sweep(AT_ONCE, max_attempts=3)
+        queue.recover(AT_ONCE, max_attempts=3)
     assert queue.row(job).status == Status.cancelled
     assert queue.claim(job) is None
 
@@ -143,7 +146,7 @@ def test_a_final_state_is_final(queue):
     lease = queue.claim(job)
     queue.finish(lease, DONE)
     queue.cancel(job)
-    queue.sweep(AT_ONCE, max_attempts=1)
+    queue.recover(AT_ONCE, max_attempts=1)
     queue.finish(lease, Outcome(Status.failed, "again"))
     assert queue.claim(job) is None
     assert (queue.row(job).status, queue.row(job).cancel_requested) == (Status.succeeded, False)

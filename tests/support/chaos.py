@@ -15,7 +15,7 @@ import onnx
 import psutil
 from sqlalchemy import text
 
-from edgesmith_backend.collection import references
+from edgesmith_backend.blob_gc import referenced_digests
 from edgesmith_backend.services import Services
 from tests.support.server import FINAL, eventually
 from tests.support.service import OFFSETS, save_small_model
@@ -82,7 +82,7 @@ class Chaos:
         eventually(lambda: self._count(*FINAL) >= count, PATIENCE_SECONDS, f"{count} jobs to end", pause=0.2)
 
     def _call(self, method, path, **arguments):
-        """As a careful client does it: again, until there is an answer."""
+        """Retries until the server answers, as a careful client would."""
 
         def attempt():
             with suppress(httpx.TransportError):
@@ -187,7 +187,7 @@ class Chaos:
         assert tally["killed"] <= self.kills["child"]
 
         with self._services.engine.connect() as connection:
-            for digest in connection.scalars(references()):
+            for digest in connection.scalars(referenced_digests()):
                 self._services.blobs.copy(digest, io.BytesIO())
         scratch = self._services.settings.scratch
         eventually(lambda: not list(scratch.glob("job-*")), what="the jobs' folders to go")

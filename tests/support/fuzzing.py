@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
-# What a delete takes along comes before it.
+# Dependants come before the row whose deletion would cascade to them.
 DELETION_ORDER = ("members", "comparison", "run", "conversion", "dataset", "job", "build", "model", "project")
 
 

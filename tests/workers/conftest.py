@@ -11,7 +11,7 @@ def gate(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def folder(tmp_path_factory):
-    """Its name holds what has a meaning in a URL."""
+    """Its name holds characters that are special in a URL."""
     return tmp_path_factory.mktemp("server") / "my data; 100%20 é?#+"
 
 

@@ -42,5 +42,5 @@ class Gate:
 
         (sleeper,) = eventually(sleepers, what="a job at the gate")
         self._file.unlink()
-        child, _keeper, _nursery, worker = sleeper.parents()[:4]
+        child, _monitor, _forkserver, worker = sleeper.parents()[:4]
         return job, worker, child, sleeper

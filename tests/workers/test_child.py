@@ -1,18 +1,31 @@
+import subprocess
+import sys
+
 from edgesmith.errors import ModelError
-from edgesmith_workers import child
-from edgesmith_workers.isolation import child_environment
-from edgesmith_workers.orders import JobFolder, ModelOrder
+from edgesmith_workers.child.main import run_task
+from edgesmith_workers.isolation.launcher import child_environment
+from edgesmith_workers.job_folder import JobFolder
+from edgesmith_workers.messages import TaskMessage
+from edgesmith_workers.tasks.model import inspect_model
 
 
 def error_of(tmp_path, monkeypatch, make_error):
-    def perform(order, _folder):
-        raise make_error(order.model)
+    def load(path):
+        raise make_error(path)
 
     folder = JobFolder(tmp_path)
     (folder.uploads / "1").mkdir(parents=True)
-    folder.order.write_text(ModelOrder(model=folder.uploads / "1/net.onnx", options={}).model_dump_json())
-    monkeypatch.setattr(child, "perform", perform)
-    return child.attempt(folder).error
+    message = TaskMessage.of(inspect_model, folder.uploads / "1/net.onnx", {}, tmp_path / "graphs.json")
+    folder.message.write_text(message.model_dump_json())
+    monkeypatch.setattr("edgesmith.load", load)
+    return run_task(folder).error
+
+
+def test_the_fork_server_preloads_the_tasks_but_no_part_of_the_service():
+    program = "import sys, edgesmith_workers.child.__main__ as main; main.preload(); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert inspect_model.__module__ in loaded
+    assert not loaded & {"celery", "edgesmith_backend", "sqlalchemy"}
 
 
 def test_a_message_names_the_users_file_and_not_the_servers_folder(tmp_path, monkeypatch):

@@ -7,8 +7,8 @@ import pytest
 
 import edgesmith
 from edgesmith.examples import list_examples
-from edgesmith_workers.converting import convert
-from edgesmith_workers.orders import ConversionOrder, JobFolder
+from edgesmith_workers.job_folder import JobFolder
+from edgesmith_workers.tasks.conversion import convert_model
 from tests.support.oracles import assert_matches
 from tests.support.service import save_small_model
 from tests.workers.calls import error_of
@@ -51,6 +51,5 @@ def test_a_conversion_of_a_bad_model_fails_with_the_importers_message(server, tm
 
 
 def test_a_zip_records_no_time(tmp_path):
-    folder = JobFolder(tmp_path)
-    convert(ConversionOrder(model=SOURCE, format="nnef", options={}), folder)
-    assert {member.date_time[0] for member in zipfile.ZipFile(folder.converted).infolist()} == {1980}
+    convert_model(JobFolder(tmp_path), SOURCE, "nnef", {}, tmp_path / "converted")
+    assert {member.date_time[0] for member in zipfile.ZipFile(tmp_path / "converted").infolist()} == {1980}

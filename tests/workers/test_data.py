@@ -8,8 +8,8 @@ import pytest
 
 import edgesmith
 from edgesmith.errors import DataError
-from edgesmith_workers import data
-from edgesmith_workers.orders import JobFolder, RunOrder
+from edgesmith_workers.job_folder import JobFolder
+from edgesmith_workers.tasks.run import run_bundle
 from tests.workers import pictures
 from tests.workers.calls import arrays, error_of
 from tests.workers.pictures import ACCURACY, CLASSES, COLOURS, COUNT, LABELS, VALUES
@@ -86,11 +86,11 @@ def report_on(bundle, tmp_path):
     """What a job's child does, in this process."""
 
     def report_on(**named):
-        folder = JobFolder(tmp_path)
-        folder.bundle.write_bytes(bundle.to_zip())
+        folder, bundle_file = JobFolder(tmp_path), tmp_path / "bundle.zip"
+        bundle_file.write_bytes(bundle.to_zip())
         np.savez(tmp_path / "data.npz", **named)
-        order = RunOrder(bundle=folder.bundle, dataset=tmp_path / "data.npz", data_options={}, repeat=1)
-        return data.run(order, folder).report
+        files = tmp_path / "inputs.npz", tmp_path / "outputs.npz"
+        return run_bundle(folder, bundle_file, tmp_path / "data.npz", {}, 1, *files).report
 
     return report_on
 

@@ -7,7 +7,7 @@ import pytest
 
 from edgesmith.errors import OptionError
 from edgesmith_backend.tables import Job, Status
-from edgesmith_workers import studio
+from edgesmith_workers.commands import serve
 from tests.support.server import eventually, is_alive, running_server
 from tests.support.service import open_services
 
@@ -48,9 +48,9 @@ def test_a_killed_worker_is_replaced_and_its_job_is_done_again(server, gate, fol
 
 
 def test_a_second_server_on_the_same_data_is_refused(server, folder, monkeypatch):
-    monkeypatch.setattr(studio, "LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr(serve, "LOCK_WAIT_SECONDS", 0)
     with pytest.raises(OptionError, match="Another Edgesmith server"):
-        studio.run_studio("127.0.0.1", 0, folder / "data", print)
+        serve.run_studio("127.0.0.1", 0, folder / "data", print)
     assert server.client.get("/models").status_code == 200
 
 
@@ -58,7 +58,7 @@ def test_a_port_in_use_is_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(OptionError, match=f"port {port}"):
-            studio.run_studio("127.0.0.1", port, tmp_path, print)
+            serve.run_studio("127.0.0.1", port, tmp_path, print)
 
 
 def test_jobs_and_tokens_outlive_each_way_of_stopping(tmp_path, gate):

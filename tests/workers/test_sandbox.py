@@ -12,13 +12,13 @@ from pydantic import ByteSize
 from edgesmith.errors import UnavailableError
 from edgesmith.targets.c.toolchain import cache_folder
 from edgesmith_backend.settings import Settings
-from edgesmith_workers.confinement import Confinement
-from edgesmith_workers.isolation import describe_isolation
-from edgesmith_workers.orders import JobFolder, open_written
+from edgesmith_workers.child.confinement import Confinement
+from edgesmith_workers.isolation.launcher import describe_isolation
+from edgesmith_workers.isolation.supervisor import ForkServer, Limits
+from edgesmith_workers.job_folder import JobFolder, open_written
 from edgesmith_workers.sandbox import Isolation, Policy, landlock
 from edgesmith_workers.startup import check_isolation
-from edgesmith_workers.supervise import Limits, Nursery
-from edgesmith_workers.warming import nearest_preset
+from edgesmith_workers.worker.warming import nearest_preset
 
 ISOLATION = Isolation.available()
 needs_landlock = pytest.mark.skipif(not ISOLATION.files, reason="this kernel has no Landlock")
@@ -28,30 +28,31 @@ PROGRAM = """
 import os, socket, subprocess
 from pathlib import Path
 from edgesmith.targets.c import toolchain
-from edgesmith_workers import confinement, nursery, orders
+from edgesmith_workers.child import confinement, forkserver
+from edgesmith_workers.job_folder import JobFolder
 
 def work(root):
-    folder = orders.JobFolder(Path(root))
+    folder = JobFolder(Path(root))
     confinement.enter(folder)
     try:
-        answer = eval(folder.order.read_text())
+        answer = eval(folder.message.read_text())
     except OSError as error:
         answer = type(error).__name__
     folder.result.write_text(str(answer))
 
-nursery.serve(work)
+forkserver.serve(work)
 """
 REFUSED = "PermissionError"
 
 
 @pytest.fixture(scope="module")
-def nursery():
-    with closing(Nursery([sys.executable, "-P", "-c", PROGRAM], os.environ)) as nursery:
-        yield nursery
+def forkserver():
+    with closing(ForkServer([sys.executable, "-P", "-c", PROGRAM], os.environ)) as forkserver:
+        yield forkserver
 
 
 @pytest.fixture
-def child(nursery, tmp_path):
+def child(forkserver, tmp_path):
     """Gives an expression's value in a new job's folder. The data folder lies inside one that jobs may read."""
     jobs = iter(range(100))
     (tmp_path / "cache/built").mkdir(parents=True)
@@ -63,8 +64,8 @@ def child(nursery, tmp_path):
         policy = Policy(isolation=isolation, readable=[tmp_path], hidden=[tmp_path / "data", cache])
         confinement = Confinement(policy=policy, cache=cache, writes_cache=writes_cache)
         folder.confinement.write_text(confinement.model_dump_json())
-        folder.order.write_text(expression)
-        nursery.supervise(str(folder.root), Limits(600, ByteSize(4 << 30)), lambda: False)
+        folder.message.write_text(expression)
+        forkserver.supervise(str(folder.root), Limits(600, ByteSize(4 << 30)), lambda: False)
         return folder.result.read_text()
 
     return evaluate
@@ -159,10 +160,10 @@ def test_the_cache_is_filled_from_a_preset_and_never_from_a_users_description():
 def test_the_worker_follows_no_link_that_a_child_leaves(tmp_path):
     (tmp_path / "private").write_text("line\n")
     folder = JobFolder(tmp_path)
-    for path in (folder.bundle, folder.log, folder.output):
+    for path in (folder.result, folder.log, folder.output):
         path.symlink_to("private")
     with pytest.raises(OSError, match="symbolic link"):
-        open_written(folder.bundle)
+        open_written(folder.result)
     assert (folder.log_lines(), folder.last_output()) == ([], "")
 
 

@@ -1,1 +1,1 @@
-"""The Celery worker: it claims a job, runs it in a child process, and stores the result."""
+"""The worker, which runs each job in an isolated child process, and the commands that run or maintain a server."""

@@ -11,8 +11,8 @@ _job_id: ContextVar[str | None] = ContextVar("job_id", default=None)
 
 
 @contextmanager
-def about_job(job_id: str) -> Iterator[None]:
-    """What this thread logs meanwhile carries the id."""
+def log_context(job_id: str) -> Iterator[None]:
+    """Adds the job's id to every record that this thread logs inside the block."""
     token = _job_id.set(job_id)
     try:
         yield
@@ -21,7 +21,7 @@ def about_job(job_id: str) -> Iterator[None]:
 
 
 class JsonLines(logging.Formatter):
-    """A call adds fields with `extra={"facts": {...}}`."""
+    """A logging call adds fields with `extra={"fields": {...}}`."""
 
     def format(self, record: logging.LogRecord) -> str:
         fields = {
@@ -31,7 +31,7 @@ class JsonLines(logging.Formatter):
             "message": record.getMessage(),
             "job_id": _job_id.get(),
             "traceback": self.formatException(record.exc_info) if record.exc_info else None,
-            **getattr(record, "facts", {}),
+            **getattr(record, "fields", {}),
         }
         return json.dumps({name: value for name, value in fields.items() if value is not None})
 

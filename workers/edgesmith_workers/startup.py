@@ -1,4 +1,4 @@
-"""The first steps of any command that uses the server's data, with errors fit for an operator."""
+"""Reads the settings, connects to the services and migrates, turning failures into messages for the operator."""
 
 import fcntl
 import importlib
@@ -15,17 +15,17 @@ from edgesmith.errors import OptionError, UnavailableError
 from edgesmith_backend.broker import broker_queue, check_tls
 from edgesmith_backend.data_folder import open_lock
 from edgesmith_backend.database import describe_database
-from edgesmith_backend.fleet import queue_names
+from edgesmith_backend.queues import queue_names
 from edgesmith_backend.services import Services
 from edgesmith_backend.settings import ENV_PREFIX, Settings
 from edgesmith_backend.storage import StorageError
 from edgesmith_migrations import NewerDatabaseError, upgrade
-from edgesmith_workers.isolation import describe_isolation, isolation_in_force
+from edgesmith_workers.isolation.launcher import describe_isolation, isolation_in_force
 
 log = logging.getLogger(__name__)
 
 
-def _finding(item: ErrorDetails) -> str:
+def _describe_setting_error(item: ErrorDetails) -> str:
     variable = "".join(f"{ENV_PREFIX}{str(name).upper()}: " for name in item["loc"][:1])
     return variable + item["msg"].removeprefix("Value error, ")
 
@@ -34,7 +34,9 @@ def read_settings(data: Path | None) -> Settings:
     try:
         return Settings() if data is None else Settings(data=data)
     except ValidationError as error:
-        raise OptionError(f"Bad setting: {'; '.join(map(_finding, error.errors()))}.") from None
+        raise OptionError(
+            f"Bad setting: {'; '.join(map(_describe_setting_error, error.errors()))}."
+        ) from None
 
 
 def check_isolation(settings: Settings) -> None:
@@ -50,10 +52,8 @@ def check_isolation(settings: Settings) -> None:
 def connected(settings: Settings) -> Iterator[Services]:
     try:
         if settings.broker.startswith("redis"):
-            for module in (
-                "redis",
-                "kombu.transport.redis",
-            ):  # Celery would miss them only with the first job
+            # Fail now if they are missing: Celery imports them only with the first job.
+            for module in ("redis", "kombu.transport.redis"):
                 importlib.import_module(module)
         services = Services(settings)
         services.blobs.storage.check()
@@ -81,7 +81,7 @@ def connected(settings: Settings) -> Iterator[Services]:
 
 
 def prepare(services: Services) -> None:
-    """Programs that start together on the same folder take turns, since each would make the same SQLite files."""
+    """Migrates and declares the queues, under a lock: processes that start together would create the same files."""
     check_tls(services.celery)
     with open_lock(services.settings.data / "start.lock") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -16,7 +16,7 @@ _ROLE = select(Member.role).where(
 )
 
 
-def missing(table: type[Entity], row_id: str) -> HTTPException:
+def not_found(table: type[Entity], row_id: str) -> HTTPException:
     return HTTPException(404, f'There is no {table.noun} with the id "{row_id}".')
 
 
@@ -36,19 +36,19 @@ class Caller:
             return Role.editor
         return session.connection().scalar(_ROLE, {"project": project_id, "user": self.user_id})
 
-    def sees(self, project_id: SQLColumnExpression[str]) -> ColumnElement[bool]:
+    def can_see(self, project_id: SQLColumnExpression[str]) -> ColumnElement[bool]:
         if self.admin:
             return true()
         return project_id.in_(select(Member.project_id).where(Member.user_id == self.user_id))
 
     def require(self, session: Session, table: type[Entity], row_id: str, needed: Role) -> None:
-        """What lies in a project that the caller is not in looks as if it did not exist."""
+        """Raises 403 if a viewer would edit, and 404 for a non-member, who must not learn that the id exists."""
         project_id = (
             session.connection().scalar(_project_of(table), {"id": row_id}) if is_id(row_id) else None
         )
         role = self.role(session, project_id) if project_id else None
         if role is None:
-            raise missing(table, row_id)
+            raise not_found(table, row_id)
         if needed == Role.editor and role != Role.editor:
             raise HTTPException(
                 403, "You are a viewer in this project. Ask one of its editors for that role."

@@ -1,4 +1,4 @@
-"""Checks who calls, their role in whatever the path names, and the request's size, before its body is read.
+"""Authenticates a request, checks the caller's role for each id in its path, and limits the size of its body.
 
 FastAPI reads a body before it runs any dependency, so the checks live in a route class. Reading takes the
 role of viewer, and any other method that of editor.
@@ -21,9 +21,9 @@ from starlette.types import Message
 from edgesmith_backend import tables
 from edgesmith_backend.access import tokens
 from edgesmith_backend.access.caller import Caller
+from edgesmith_backend.read_limiter import in_one_thread_call, shared_for_read
 from edgesmith_backend.services import Services
 from edgesmith_backend.tables import Role, TokenKind
-from edgesmith_backend.turns import closed, in_one_visit
 
 JSON_LIMIT = ByteSize(1 << 20)
 COOKIE = "edgesmith_session"
@@ -34,7 +34,7 @@ BAD_TOKEN = (
     'Use one of your own, the one that "edgesmith serve" printed, or EDGESMITH_TOKEN.'
 )
 
-# What each parameter of a path names. One that is not here stops the server from starting.
+# The table that each path parameter refers to. A route with an unlisted parameter stops the server from starting.
 PATH_PARAMETERS: dict[str, type[tables.Entity] | None] = {
     "project_id": tables.Project,
     "job_id": tables.Job,
@@ -48,7 +48,7 @@ PATH_PARAMETERS: dict[str, type[tables.Entity] | None] = {
     "support_id": tables.Support,
     "sweep_id": tables.Sweep,
     "comparison_id": tables.Comparison,
-    # These lie in no project.
+    # These belong to no project.
     "name": None,
     "user_id": None,
     "token_id": None,
@@ -68,7 +68,7 @@ def guarded_router(tag: str) -> APIRouter:
 
 
 class OpenRoute(APIRoute):
-    """Anyone may call it, with a small body."""
+    """A route that needs no authentication. Its body is still limited in size."""
 
     def get_route_handler(self) -> Handler:
         handle = super().get_route_handler()
@@ -83,7 +83,7 @@ class GuardedRoute(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **named: Any) -> None:
         is_plain = not (inspect.iscoroutinefunction(endpoint) or inspect.isasyncgenfunction(endpoint))
         reads = is_plain and set(named["methods"]) == {"GET"}
-        super().__init__(path, in_one_visit(endpoint) if reads else endpoint, **named)
+        super().__init__(path, in_one_thread_call(endpoint) if reads else endpoint, **named)
         unknown = self.param_convertors.keys() - PATH_PARAMETERS.keys()
         assert not unknown, f"{self.path}: nothing checks the rights to {unknown}"
 
@@ -94,46 +94,45 @@ class GuardedRoute(APIRoute):
         async def guard(request: Request) -> Response:
             services: Services = request.app.state.services
 
-            def admitted() -> Caller:
+            def authorized() -> Caller:
                 with services.sessions() as session:
-                    return admit(request, session)
+                    return authorize(request, session)
 
-            request.state.caller = await run_in_threadpool(admitted)
+            request.state.caller = await run_in_threadpool(authorized)
             if takes_upload:
                 limit = services.settings.upload_limit
                 return await handle(_limited(request, limit, " EDGESMITH_UPLOAD_LIMIT sets it."))
             return await handle(_limited(request, JSON_LIMIT))
 
         async def guard_read(request: Request) -> Response:
-            """A read has no body to wait for, so the endpoint goes on with the guard's connection."""
+            """A GET has no body to wait for, so the endpoint can reuse the guard's database session."""
             async with (
-                request.app.state.turns.taken(),
-                closed(request.app.state.services.sessions()) as session,
+                request.app.state.read_limiter.slot(),
+                shared_for_read(request.app.state.services.sessions()) as session,
             ):
-                request.state.session = session
-                request.state.caller = await run_in_threadpool(admit, request, session)
+                request.state.caller = await run_in_threadpool(authorize, request, session)
                 return await handle(_limited(request, JSON_LIMIT))
 
         return guard_read if self.methods == {"GET"} else guard
 
 
-def admit(request: Request, session: Session) -> Caller:
+def authorize(request: Request, session: Session) -> Caller:
     reads = request.method in ("GET", "HEAD")
-    caller = _identify(request, session, reads)
+    caller = _authenticate(request, session, reads)
     for parameter, value in request.path_params.items():
         if table := PATH_PARAMETERS[parameter]:
             caller.require(session, table, value, Role.viewer if reads else Role.editor)
     return caller
 
 
-def _identify(request: Request, session: Session, reads: bool) -> Caller:
+def _authenticate(request: Request, session: Session, reads: bool) -> Caller:
     scheme, secret = get_authorization_scheme_param(request.headers.get("Authorization"))
     by_cookie = scheme.lower() != "bearer"
     if by_cookie:
         secret = request.cookies.get(COOKIE, "")
     if not secret:
         raise unauthorized('Sign in, or send the header "Authorization: Bearer TOKEN".')
-    found = tokens.holder(session, secret)
+    found = tokens.lookup(session, secret)
     if found is None or by_cookie != (found[0].kind == TokenKind.session):
         raise unauthorized(ENDED_SESSION if by_cookie else BAD_TOKEN)
     if by_cookie and not reads:

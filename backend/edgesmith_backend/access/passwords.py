@@ -1,4 +1,4 @@
-"""Argon2 hashes, and the limit on attempts at a password."""
+"""Argon2 password hashes, and rate limiting of sign-in attempts."""
 
 import contextlib
 import functools
@@ -25,7 +25,7 @@ _hashing = threading.Semaphore(2)
 
 
 def _encoded(password: str) -> bytes:
-    """Keyboards differ in how they compose the same letters."""
+    """Normalised, since keyboards differ in how they compose the same letters."""
     return unicodedata.normalize("NFKC", password).encode(errors="replace")
 
 
@@ -35,7 +35,7 @@ def hashed(password: str) -> str:
 
 
 @functools.cache
-def _decoy() -> str:
+def _dummy_hash() -> str:
     return hashed("")
 
 
@@ -48,11 +48,11 @@ def change(session: Session, user: User, password: str, kept_token: str | None =
 
 
 def check(session: Session, name: str, password: str, address: str) -> User | None:
-    """The user whose password this is. An unknown name takes as long, and is limited in the same way."""
+    """The user, if the password is right. An unknown name takes the same time and has the same rate limit."""
     _count_attempt(session, name, address)
     user = session.scalar(select(User).where(User.name == name))
     stored = user.password_hash if user else None
-    candidate = stored or _decoy()
+    candidate = stored or _dummy_hash()
     with _hashing, contextlib.suppress(VerificationError):
         if _hasher.verify(candidate, _encoded(password)) and stored:
             own = (SignInAttempt.name == name) & (SignInAttempt.address == address)
@@ -63,7 +63,7 @@ def check(session: Session, name: str, password: str, address: str) -> User | No
 
 
 def _count_attempt(session: Session, name: str, address: str) -> None:
-    """It is stored before the others are counted, so that attempts made at once cannot pass the limit."""
+    """Stores the attempt before counting, so that concurrent attempts cannot exceed the limit."""
     attempt = SignInAttempt(name=name, address=address)
     session.execute(delete(SignInAttempt).where(SignInAttempt.created_at < now() - WINDOW))
     session.add(attempt)

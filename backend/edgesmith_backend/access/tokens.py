@@ -9,18 +9,18 @@ from sqlalchemy.orm import Session, aliased
 
 from edgesmith_backend.tables import Token, TokenKind, User, now
 
-# The administrator whose tokens the server makes or is given when it starts. A migration adds the row.
+# The first administrator, who owns the tokens that the server issues or is given at start. A migration adds the row.
 FIRST_USER = "0" * 32
 # The time that an operator gets to move scripts to another token.
 GRACE = timedelta(days=30)
 _LINK = "Sign-in link"
 
 # Every request runs it, and building a query takes longer than running it.
-_HOLDER = select(Token, User).join(User, Token.user_id == User.id).where(Token.digest == bindparam("digest"))
+_LOOKUP = select(Token, User).join(User, Token.user_id == User.id).where(Token.digest == bindparam("digest"))
 
 
 def digest(secret: str) -> str:
-    # A made token has 256 random bits, so a slow hash would add nothing.
+    # A generated token has 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
@@ -32,9 +32,9 @@ def make(user_id: str, kind: TokenKind, name: str, lifetime: timedelta | None = 
 
 
 def issue_link(session: Session, lifetime: timedelta) -> str:
-    """Makes the token of the first administrator's sign-in link, and ends the last link's.
+    """Creates the token of the first administrator's sign-in link, and expires the previous link's.
 
-    That one expires and is not deleted, so the browsers that it signed in stay signed in.
+    The previous token is not deleted, so the browsers that signed in with it stay signed in.
     """
     from_start = Token.kind == TokenKind.start
     last_link = from_start & (Token.name == _LINK) & (Token.expires_at > now())
@@ -48,7 +48,7 @@ def issue_link(session: Session, lifetime: timedelta) -> str:
 
 
 def phase_out(session: Session) -> list[datetime]:
-    """Gives an end to tokens from starts that have none. Returns the ends of all that are being phased out.
+    """Sets an expiry on start tokens that have none. Returns the expiry of each that is being phased out.
 
     They come from an EDGESMITH_TOKEN that is no longer set, or from an earlier version's links.
     """
@@ -59,7 +59,7 @@ def phase_out(session: Session) -> list[datetime]:
 
 
 def replace_all(session: Session, secret: str) -> None:
-    """Makes this the only token from a start of the server. Those that users made stay valid."""
+    """Makes this the only start token. Tokens that users created stay valid."""
     from_start, chosen = Token.kind == TokenKind.start, {"name": "EDGESMITH_TOKEN", "expires_at": None}
     session.execute(delete(Token).where(from_start, Token.digest != digest(secret)))
     session.execute(update(Token).where(from_start).values(chosen))
@@ -67,13 +67,13 @@ def replace_all(session: Session, secret: str) -> None:
         session.add(Token(digest=digest(secret), user_id=FIRST_USER, kind=TokenKind.start, **chosen))
 
 
-def holder(session: Session, secret: str) -> tuple[Token, User] | None:
-    found = session.execute(_HOLDER, {"digest": digest(secret)}).first()
+def lookup(session: Session, secret: str) -> tuple[Token, User] | None:
+    found = session.execute(_LOOKUP, {"digest": digest(secret)}).first()
     if found is None or (found.Token.expires_at is not None and found.Token.expires_at <= now()):
         return None
     return found.Token, found.User
 
 
 def csrf_token(session_secret: str) -> str:
-    """Only a page of ours can read it, and it tells nothing of the cookie."""
+    """Derived from the session cookie by a one-way hash. Only same-origin pages can read it."""
     return digest(f"csrf:{session_secret}")

@@ -7,7 +7,8 @@ from pydantic import BaseModel
 from sqlalchemy import JSON, Connection, MetaData, event
 
 MANIFEST = "manifest.json"
-# Neither says anything of the stored work.
+BATCH_ROWS = 100
+# These tables hold no user data.
 LEFT_OUT = ("alembic_version", "workers")
 
 
@@ -32,7 +33,7 @@ def blob_member(digest: str) -> str:
 
 
 def stored_tables(connection: Connection) -> MetaData:
-    """As the database has them, which may be at an earlier revision than this program's."""
+    """The tables as reflected from the database, which may be at an earlier revision than this program."""
     metadata = MetaData()
 
     @event.listens_for(metadata, "column_reflect")

@@ -11,18 +11,24 @@ from sqlalchemy import Connection, DateTime, MetaData, Table, delete, func, inse
 from sqlalchemy.exc import IntegrityError
 
 from edgesmith.errors import OptionError
-from edgesmith_backend.backup.layout import MANIFEST, Manifest, blob_member, stored_tables, table_member
-from edgesmith_backend.collection import references
+from edgesmith_backend.backup.layout import (
+    BATCH_ROWS,
+    MANIFEST,
+    Manifest,
+    blob_member,
+    stored_tables,
+    table_member,
+)
+from edgesmith_backend.blob_gc import referenced_digests
 from edgesmith_backend.services import Services
 from edgesmith_migrations import NewerDatabaseError, current_revision, upgrade
 
-ROWS_AT_ONCE = 100
 # The rows that a server has before anyone uses it.
 _UNUSED = {"jobs": 0, "users": 1, "projects": 1}
 
 
 def restore_backup(services: Services, path: Path) -> Manifest:
-    """The rows arrive in one transaction, which ends only when every blob is stored and checked."""
+    """Inserts the rows in one transaction, which commits only after every blob is stored and verified."""
     try:
         with zipfile.ZipFile(path) as archive:
             manifest = Manifest.model_validate_json(archive.read(MANIFEST))
@@ -30,9 +36,9 @@ def restore_backup(services: Services, path: Path) -> Manifest:
             with services.engine.begin() as connection:
                 metadata = stored_tables(connection)
                 _read_tables(archive, connection, metadata, manifest)
-                for digest in connection.scalars(references(metadata)).all():
+                for digest in connection.scalars(referenced_digests(metadata)).all():
                     with archive.open(blob_member(digest)) as member:
-                        services.blobs.put_back(digest, member)
+                        services.blobs.restore(digest, member)
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, IntegrityError) as error:
         cause = str(error).partition("\n")[0]
         raise OptionError(f"{path} is damaged, or is not a backup ({cause}). Nothing was restored.") from None
@@ -74,7 +80,7 @@ def _read_table(archive: zipfile.ZipFile, connection: Connection, table: Table) 
     times = [column.name for column in table.columns if isinstance(column.type, DateTime)]
     count = 0
     with archive.open(table_member(table.name)) as member:
-        while rows := [json.loads(line) for line in itertools.islice(member, ROWS_AT_ONCE)]:
+        while rows := [json.loads(line) for line in itertools.islice(member, BATCH_ROWS)]:
             for row in rows:
                 row |= {name: datetime.fromisoformat(row[name]) for name in times if row[name]}
             connection.execute(insert(table), rows)

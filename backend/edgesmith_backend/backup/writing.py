@@ -9,15 +9,20 @@ from pathlib import Path
 from sqlalchemy import Connection, Table, select
 
 from edgesmith.errors import OptionError
-from edgesmith_backend.backup.layout import MANIFEST, Manifest, blob_member, stored_tables, table_member
-from edgesmith_backend.collection import references
+from edgesmith_backend.backup.layout import (
+    BATCH_ROWS,
+    MANIFEST,
+    Manifest,
+    blob_member,
+    stored_tables,
+    table_member,
+)
+from edgesmith_backend.blob_gc import referenced_digests
 from edgesmith_backend.database import describe_database
 from edgesmith_backend.services import Services
 from edgesmith_backend.storage.folder import sync
 from edgesmith_backend.tables import now
 from edgesmith_migrations import current_revision
-
-ROWS_AT_ONCE = 100
 
 
 def write_backup(services: Services, path: Path) -> Manifest:
@@ -35,7 +40,7 @@ def write_backup(services: Services, path: Path) -> Manifest:
 
 def _fill(archive: zipfile.ZipFile, services: Services) -> Manifest:
     with services.engine.connect() as connection:
-        _freeze(connection)
+        _begin_snapshot(connection)
         created_at, revision = now(), current_revision(connection)
         if revision is None:
             raise OptionError(
@@ -43,7 +48,7 @@ def _fill(archive: zipfile.ZipFile, services: Services) -> Manifest:
             )
         metadata = stored_tables(connection)
         rows = {table.name: _write_table(archive, connection, table) for table in metadata.sorted_tables}
-        digests = sorted(connection.scalars(references(metadata)))
+        digests = sorted(connection.scalars(referenced_digests(metadata)))
     size = 0
     for digest in digests:
         # Not compressed, since weights and zips gain little from it.
@@ -56,8 +61,8 @@ def _fill(archive: zipfile.ZipFile, services: Services) -> Manifest:
     return manifest
 
 
-def _freeze(connection: Connection) -> None:
-    """All later queries see one moment."""
+def _begin_snapshot(connection: Connection) -> None:
+    """Starts a transaction in which all queries see one snapshot."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN")
     else:
@@ -65,9 +70,11 @@ def _freeze(connection: Connection) -> None:
 
 
 def _write_table(archive: zipfile.ZipFile, connection: Connection, table: Table) -> int:
-    # A session follows the token that it was opened with.
-    followers = [key.parent.is_not(None) for key in table.foreign_keys if key.references(table)]
-    query = select(table).order_by(*followers, *table.primary_key).execution_options(yield_per=ROWS_AT_ONCE)
+    # Rows that refer to their own table, as a session does to its token, come last, so that they restore in order.
+    self_references = [key.parent.is_not(None) for key in table.foreign_keys if key.references(table)]
+    query = (
+        select(table).order_by(*self_references, *table.primary_key).execution_options(yield_per=BATCH_ROWS)
+    )
     count = 0
     with archive.open(table_member(table.name), "w", force_zip64=True) as member:
         for row in connection.execute(query).mappings():

@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 from edgesmith.errors import OptionError
 from edgesmith.targets import get_target
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.options import over_datasets, over_model
+from edgesmith_backend.options import merge_data_options, merge_model_options
 from edgesmith_backend.removal import remove_builds
 from edgesmith_backend.routers.common import (
     ListingDep,
@@ -16,7 +16,7 @@ from edgesmith_backend.routers.common import (
     find,
     find_dataset,
 )
-from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.routers.idempotency import WriterDep
 from edgesmith_backend.schemas.resources import (
     BuildChange,
     BuildDetail,
@@ -31,7 +31,7 @@ router = guarded_router("builds")
 
 
 def _datasets(session: Session, body: Compilation, project_id: str) -> dict[str, Dataset]:
-    """Those for calibration and validation, by the field that names each."""
+    """The calibration and validation data sets, keyed by the request's field."""
     named = body.model_dump(include={"calibration_id", "validation_id"}, exclude_none=True)
     if body.options.quantize and body.calibration_id is None:
         raise OptionError(
@@ -49,8 +49,8 @@ def _datasets(session: Session, body: Compilation, project_id: str) -> dict[str,
 def new_build(session: Session, model: Model, target: str, body: Compilation) -> Build:
     named = _datasets(session, body, model.project_id)
     datasets = list(dict.fromkeys(named.values()))
-    options = over_model(model, body.options)
-    if data_options := over_datasets(datasets, body.options.data_options):
+    options = merge_model_options(model, body.options)
+    if data_options := merge_data_options(datasets, body.options.data_options):
         options["data_options"] = data_options
     names = {field: dataset.name for field, dataset in named.items()}
     return Build(
@@ -68,13 +68,13 @@ def new_build(session: Session, model: Model, target: str, body: Compilation) ->
 
 
 @router.post("/models/{model_id}/builds", status_code=201)
-def create_build(session: SessionDep, maker: MakerDep, model_id: str, body: BuildRequest) -> BuildItem:
+def create_build(session: SessionDep, writer: WriterDep, model_id: str, body: BuildRequest) -> BuildItem:
     """Queues a build. It waits for its data sets, but reads the model's file itself."""
     # An unknown target or bad hardware is refused now, and not by a failed job.
     get_target(body.target).hardware(body.options.hardware)
     build = new_build(session, find(session, Model, model_id), body.target, body)
     build.label, build.fresh = body.label, body.fresh
-    return BuildItem.model_validate(maker.store(build, body))
+    return BuildItem.model_validate(writer.store(build, body))
 
 
 @router.get("/builds")
@@ -87,7 +87,7 @@ def list_builds(
 ) -> BuildPage:
     """`model_name` is that of the uploaded file."""
     filters = [
-        *listing.naming(Build.model_id, Model, model_id),
+        *listing.id_filter(Build.model_id, Model, model_id),
         *equal((Build.target, target), (Build.label, label)),
     ]
     if model_name is not None:

@@ -21,7 +21,7 @@ from edgesmith_backend.routers.common import (
     download,
     file_response,
     find,
-    product,
+    output_digest,
 )
 from edgesmith_backend.schemas.studio import BundleFile
 from edgesmith_backend.services import Services
@@ -29,7 +29,7 @@ from edgesmith_backend.storage import CHUNK_BYTES
 from edgesmith_backend.tables import Build, Model
 
 TEXT = "text/plain"
-# A file with a zero byte this near its start is not text.
+# A file with a zero byte in its first this many bytes counts as binary.
 SNIFFED_BYTES = 4096
 
 router = guarded_router("builds")
@@ -41,7 +41,7 @@ def build_stem(session: Session, build: Build) -> str:
 
 def _bundle(session: Session, build_id: str) -> str:
     build = find(session, Build, build_id)
-    return product(build, build.bundle_blob)
+    return output_digest(build, build.bundle_blob)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from edgesmith.options import ImportOptions
 from edgesmith.report.models import TargetStatus
 from edgesmith.targets import get_target, target_names
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.fleet import live_workers
+from edgesmith_backend.queues import live_workers
 from edgesmith_backend.routers.common import ServicesDep, SessionDep, Text
 from edgesmith_backend.routers.models import UploaderDep
 from edgesmith_backend.schemas.resources import ModelItem
@@ -21,7 +21,7 @@ def list_targets(services: ServicesDep, session: SessionDep) -> list[TargetStatu
     """What `edgesmith doctor` says on a worker that takes the target, or else on the server."""
     reported = [
         TargetStatus.model_validate(status)
-        for worker in live_workers(session, services.settings.silence)
+        for worker in live_workers(session, services.settings.lease_timeout)
         for status in worker.targets
         if status["name"] in worker.queues
     ]

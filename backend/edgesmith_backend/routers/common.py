@@ -1,4 +1,4 @@
-"""Dependencies and steps that the routers share. The guard has checked the ids in a path, but no others."""
+"""Dependencies and helpers that the routers share. The guard checks only the ids in a path; check others here."""
 
 import functools
 import io
@@ -11,12 +11,12 @@ from fastapi.responses import FileResponse, StreamingResponse
 from sqlalchemy import ColumnElement, Select, bindparam, func, select
 from sqlalchemy.orm import Session, undefer
 
-from edgesmith_backend.access.caller import Caller, is_id, missing
+from edgesmith_backend.access.caller import Caller, is_id, not_found
+from edgesmith_backend.read_limiter import closing_session, read_session
 from edgesmith_backend.schemas.common import ONE_LINE
 from edgesmith_backend.services import Services
 from edgesmith_backend.storage import CHUNK_BYTES
 from edgesmith_backend.tables import UNFINISHED, Build, Dataset, Entity, Job, Model, Project, Role, Status
-from edgesmith_backend.turns import Reader, closed
 
 E = TypeVar("E", bound=Entity)
 
@@ -46,9 +46,9 @@ async def _services(request: Request) -> Services:
 ServicesDep = Annotated[Services, Depends(_services)]
 
 
-async def _session(request: Request, services: ServicesDep) -> AsyncIterator[Session]:
-    """Dependencies that touch no database are async, since each visit to a thread takes longer than they do."""
-    async with closed(getattr(request.state, "session", None) or services.sessions()) as session:
+async def _session(services: ServicesDep) -> AsyncIterator[Session]:
+    """Async, like every dependency that runs no query: a thread-pool call would take longer than its work."""
+    async with closing_session(read_session.get(None) or services.sessions()) as session:
         yield session
 
 
@@ -88,16 +88,16 @@ Limit = Annotated[int, Query(ge=1, le=200)]
 Offset = Annotated[int, Query(ge=0, lt=1 << 31)]
 
 
-class Paging(Reader):
+class Paging:
     def __init__(self, session: Session, limit: int, offset: int) -> None:
         self.session = session
         self._limit = limit
         self._offset = offset
 
-    def of(
+    def page(
         self, table: type[Entity], *filters: ColumnElement[bool], counted: type[Entity] | None = None
     ) -> dict[str, Any]:
-        """`counted` is a table that has the same ids and all that the filters name."""
+        """One page, newest first. `counted` is a cheaper table with the same ids and every filtered column."""
         narrow = counted or table
         # Ids first, so that the rows before the page are skipped in an index, and not read.
         ids = select(narrow.id).where(*filters).order_by(narrow.created_at.desc(), narrow.id.desc())
@@ -113,7 +113,7 @@ class Paging(Reader):
         }
 
     def _rows(self, table: type[Entity], ids: Sequence[str]) -> Mapping[str, object]:
-        """The lists that pages poll are of plain columns, and come several times faster without objects."""
+        """Rows by id. The lists that the UI polls skip the ORM's objects, which is several times faster."""
         if table not in (Build, Job, Model):
             return {row.id: row for row in self.session.scalars(_with_ids(table), {"ids": ids})}
         result = self.session.connection().execute(_columns_with_ids(table), {"ids": ids})
@@ -146,20 +146,23 @@ class Listing(Paging):
         self._status = status
 
     def jobs(self, table: type[Job], *own: ColumnElement[bool]) -> dict[str, Any]:
-        filters = [self._caller.sees(Job.project_id), *self.naming(Job.project_id, Project, self._project_id)]
-        # Filters on the kind's own table imply the kind. But for a search of uploads, their indexes are narrower.
+        filters = [
+            self._caller.can_see(Job.project_id),
+            *self.id_filter(Job.project_id, Project, self._project_id),
+        ]
+        # A filter on the subclass's table implies the kind and has a narrower index, unless it searches uploads.
         if table is not Job and (not own or table in (Model, Dataset)):
             filters.append(Job.kind == table.__mapper__.polymorphic_identity)
         if self._status == Status.succeeded:
-            # Most jobs have it. Said so, SQLite does not prefer the index on status to a narrower one.
+            # Most jobs succeed. With NOT IN, SQLite does not prefer the index on status to a more selective one.
             filters.append(Job.status.not_in([each for each in Status if each != Status.succeeded]))
         elif self._status is not None:
             filters.append(Job.status == self._status)
-        # Without filters on the kind's own table, an index of the jobs gives the count.
-        return self.of(table, *filters, *own, counted=table if own else Job)
+        # Without filters on the subclass's table, an index of `jobs` alone gives the count.
+        return self.page(table, *filters, *own, counted=table if own else Job)
 
-    def naming(self, column: Any, table: type[Entity], row_id: str | None) -> list[ColumnElement[bool]]:
-        """The filter for a parameter that holds an id, if it is given."""
+    def id_filter(self, column: Any, table: type[Entity], row_id: str | None) -> list[ColumnElement[bool]]:
+        """The filter for an optional query parameter that holds an id. Checks that the caller may see that row."""
         if row_id is None:
             return []
         self._caller.require(self.session, table, row_id, Role.viewer)
@@ -196,7 +199,7 @@ def find(session: Session, table: type[E], row_id: str, *, with_report: bool = F
     """The row as it is now. A job's report comes in the same query, so that it agrees with the status."""
     row: E | None = session.scalar(_with_id(table, with_report), {"id": row_id}) if is_id(row_id) else None
     if row is None:
-        raise missing(table, row_id)
+        raise not_found(table, row_id)
     return row
 
 
@@ -209,7 +212,7 @@ def find_dataset(session: Session, field: str, dataset_id: str, project_id: str)
     return dataset
 
 
-def destination(session: Session, caller: Caller, project_id: str | None) -> str:
+def upload_project(session: Session, caller: Caller, project_id: str | None) -> str:
     """The project that takes an upload: the one named, or else the caller's own, which is made on first use."""
     if project_id is None and session.get(Project, caller.user_id) is None:
         session.add(Project.own(caller.user_id, caller.name))
@@ -226,7 +229,7 @@ def require_success(job: Job) -> None:
         raise HTTPException(409, f"There is nothing to give, because the {job.noun} {reason}")
 
 
-def product(job: Job, digest: str | None) -> str:
+def output_digest(job: Job, digest: str | None) -> str:
     require_success(job)
     if digest is None:
         raise HTTPException(409, f"An earlier Edgesmith did not store this. Make the {job.noun} again.")
@@ -236,11 +239,11 @@ def product(job: Job, digest: str | None) -> str:
 def download(
     services: Services, job: Job, digest: str | None, filename: str | None, media_type: str = ZIP
 ) -> Response:
-    return send_blob(services, product(job, digest), filename, media_type)
+    return send_blob(services, output_digest(job, digest), filename, media_type)
 
 
 def send_blob(services: Services, digest: str, filename: str | None, media_type: str) -> Response:
-    """From S3 too it passes through the API, which has checked the caller's rights."""
+    """Streams a blob through the API, even from S3, so that the caller's rights always apply."""
     storage = services.blobs.storage
     file = storage.open(digest)
     if path := storage.local_path(digest):

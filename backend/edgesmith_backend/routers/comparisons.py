@@ -17,7 +17,7 @@ from edgesmith_backend.figures import figures, leading_runs
 from edgesmith_backend.jobs import first_stage
 from edgesmith_backend.routers.builds import new_build
 from edgesmith_backend.routers.common import CallerDep, PagingDep, ServicesDep, SessionDep, Text, equal, find
-from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.routers.idempotency import WriterDep
 from edgesmith_backend.routers.reports import EXPORT_RESPONSE, ExportFormat, exported
 from edgesmith_backend.routers.runs import new_run
 from edgesmith_backend.schemas.resources import RunRequest
@@ -81,7 +81,7 @@ def _items(session: Session, comparisons: Sequence[Comparison]) -> list[Comparis
 
 @router.post("/models/{model_id}/comparisons", status_code=201)
 def create_comparison(
-    session: SessionDep, maker: MakerDep, model_id: str, body: ComparisonRequest | None = None
+    session: SessionDep, writer: WriterDep, model_id: str, body: ComparisonRequest | None = None
 ) -> ComparisonItem:
     """Queues a build and a run for each candidate. One that fails leaves the others alone."""
     body = body or ComparisonRequest()
@@ -91,7 +91,7 @@ def create_comparison(
         options = body.options.model_copy(update={"hardware": candidate.hardware})
         build = new_build(session, model, candidate.target, body.model_copy(update={"options": options}))
         if body.dataset_id is None and body.validation_id is not None:
-            # It is read as the build reads it.
+            # The run reads the validation data with the build's data options.
             data = RunRequest(
                 dataset_id=body.validation_id, data_options=build.options.get("data_options", {})
             )
@@ -100,7 +100,7 @@ def create_comparison(
         run = new_run(session, build, data)
         build.stage, run.stage = first_stage(build.needs), first_stage(run.needs)
         comparison.entries.append(ComparisonEntry(position=position, build=build, run=run))
-    return _items(session, [maker.store(comparison, body)])[0]
+    return _items(session, [writer.store(comparison, body)])[0]
 
 
 @router.get("/comparisons")
@@ -108,7 +108,7 @@ def list_comparisons(
     paging: PagingDep, caller: CallerDep, model_id: Text = None, project_id: Text = None
 ) -> ComparisonPage:
     named = equal((Comparison.model_id, model_id), (Comparison.project_id, project_id))
-    page = paging.of(Comparison, caller.sees(Comparison.project_id), *named)
+    page = paging.page(Comparison, caller.can_see(Comparison.project_id), *named)
     return ComparisonPage.model_validate(page | {"items": _items(paging.session, page["items"])})
 
 

@@ -4,7 +4,7 @@ from fastapi import Response
 from fastapi.responses import FileResponse
 
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.options import over_model
+from edgesmith_backend.options import merge_model_options
 from edgesmith_backend.removal import remove_jobs
 from edgesmith_backend.routers.common import (
     BYTES,
@@ -17,7 +17,7 @@ from edgesmith_backend.routers.common import (
     file_response,
     find,
 )
-from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.routers.idempotency import WriterDep
 from edgesmith_backend.schemas.resources import (
     ConversionDetail,
     ConversionItem,
@@ -31,20 +31,20 @@ router = guarded_router("conversions")
 
 @router.post("/models/{model_id}/conversions", status_code=201)
 def create_conversion(
-    maker: MakerDep, session: SessionDep, model_id: str, body: ConversionRequest
+    writer: WriterDep, session: SessionDep, model_id: str, body: ConversionRequest
 ) -> ConversionItem:
     """Queues a conversion. It reads the model's file itself, so it does not wait for the inspection."""
     model = find(session, Model, model_id)
-    options = over_model(model, body.options)
+    options = merge_model_options(model, body.options)
     conversion = Conversion(
         project_id=model.project_id, model_id=model.id, format=body.format, options=options
     )
-    return ConversionItem.model_validate(maker.store(conversion, body))
+    return ConversionItem.model_validate(writer.store(conversion, body))
 
 
 @router.get("/conversions")
 def list_conversions(listing: ListingDep, model_id: Text = None) -> ConversionPage:
-    filters = listing.naming(Conversion.model_id, Model, model_id)
+    filters = listing.id_filter(Conversion.model_id, Model, model_id)
     return ConversionPage.model_validate(listing.jobs(Conversion, *filters))
 
 

@@ -6,7 +6,7 @@ from fastapi import Form, HTTPException, UploadFile
 
 from edgesmith.options import DataOptions
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.names import safe_name
+from edgesmith_backend.filenames import safe_name
 from edgesmith_backend.options import from_form, stored
 from edgesmith_backend.removal import remove_dataset
 from edgesmith_backend.routers.common import (
@@ -16,10 +16,10 @@ from edgesmith_backend.routers.common import (
     SessionDep,
     Text,
     containing,
-    destination,
     find,
+    upload_project,
 )
-from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.routers.idempotency import WriterDep
 from edgesmith_backend.routers.models import ProjectField
 from edgesmith_backend.schemas.resources import DatasetChange, DatasetDetail, DatasetItem, DatasetPage
 from edgesmith_backend.tables import Dataset
@@ -32,7 +32,7 @@ def upload_dataset(
     services: ServicesDep,
     session: SessionDep,
     caller: CallerDep,
-    maker: MakerDep,
+    writer: WriterDep,
     file: UploadFile,
     options: Annotated[
         str, Form(description='Data options as JSON: `{"mean": 127.5, "scale": 0.5}`.')
@@ -41,12 +41,12 @@ def upload_dataset(
 ) -> DatasetItem:
     """Stores an `.npz`, an `.npy`, a CSV file or a zip of images, and queues its reading."""
     stated = stored(from_form(DataOptions, options))
-    owner = destination(session, caller, project_id)
+    owner = upload_project(session, caller, project_id)
     blob, name = services.blobs.put(file.file), safe_name(file.filename, "data")
     dataset = Dataset(
         project_id=owner, name=name, title=name, size_bytes=blob.size, sha256=blob.digest, options=stated
     )
-    return DatasetItem.model_validate(maker.store(dataset, name, blob.digest, stated, owner))
+    return DatasetItem.model_validate(writer.store(dataset, name, blob.digest, stated, owner))
 
 
 @router.get("/datasets")

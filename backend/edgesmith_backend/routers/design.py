@@ -1,7 +1,6 @@
-"""What the editors ask as a user types. Another process answers, since it must parse what was typed."""
+"""Live validation for the NNL and hardware editors. A child process does the parsing, never the API."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from fastapi import Body, Depends, HTTPException, Request
 
@@ -13,10 +12,15 @@ from edgesmith_backend.options import stored
 from edgesmith_backend.schemas.common import require_storable
 from edgesmith_backend.schemas.studio import HardwareCatalog, HardwareCheck, NnlCheck, NnlRequest
 
-# Takes an order for a job's child, and gives its report.
-Checker = Callable[[dict[str, Any]], dict[str, Any]]
-
 router = guarded_router("design")
+
+
+class Checker(Protocol):
+    """Each method validates in another process, and returns the response's fields."""
+
+    def check_nnl(self, source: str, options: dict[str, Any]) -> dict[str, Any]: ...
+
+    def check_hardware(self, target: str, description: dict[str, Any]) -> dict[str, Any]: ...
 
 
 async def _checker(request: Request) -> Checker:
@@ -37,9 +41,7 @@ def _target(name: str) -> Target[Any]:
 @router.post("/nnl/check")
 def check_nnl(checker: CheckerDep, body: NnlRequest) -> NnlCheck:
     """Stores nothing. Bad source is no HTTP error: the answer has its errors."""
-    return NnlCheck.model_validate(
-        checker({"kind": "nnl", "source": body.source, "options": stored(body.options)})
-    )
+    return NnlCheck.model_validate(checker.check_nnl(body.source, stored(body.options)))
 
 
 @router.get("/targets/{name}/hardware")
@@ -62,5 +64,4 @@ def check_hardware(
         require_storable(description)
     except ValueError as error:
         raise OptionError(f"Bad hardware description: {error}.") from None
-    order = {"kind": "hardware", "target": _target(name).name, "description": description}
-    return HardwareCheck.model_validate(checker(order))
+    return HardwareCheck.model_validate(checker.check_hardware(_target(name).name, description))

@@ -14,7 +14,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from edgesmith_backend.access.caller import Caller
-from edgesmith_backend.access.guard import admit, guarded_router
+from edgesmith_backend.access.guard import authorize, guarded_router
 from edgesmith_backend.routers.common import find
 from edgesmith_backend.routers.jobs import LOG_PAGE, log_after
 from edgesmith_backend.schemas.common import JobItem
@@ -25,7 +25,7 @@ MEDIA_TYPE = "text/event-stream"
 POLL_SECONDS = 0.3
 # Proxies close a connection that stays silent.
 KEEP_ALIVE_SECONDS = 15
-# A change is stamped before it is committed, and by another machine's clock.
+# Polls overlap by this much, since a change is timestamped before its commit, and by another machine's clock.
 OVERLAP = timedelta(seconds=5)
 END = format_sse_event(event="end", data_str="{}")
 
@@ -49,7 +49,7 @@ def _stream(
     def poll() -> list[bytes]:
         with services.sessions() as session:
             try:
-                return news(session, admit(request, session))
+                return news(session, authorize(request, session))
             except HTTPException:  # the job or the right to see it has gone
                 return [END]
 
@@ -76,7 +76,7 @@ def follow_jobs(request: Request, seconds: Seconds = 600) -> StreamingResponse:
 
     def news(session: Session, caller: Caller) -> list[bytes]:
         nonlocal since, sent
-        recent = select(Job).where(Job.changed_at > since - OVERLAP, caller.sees(Job.project_id))
+        recent = select(Job).where(Job.changed_at > since - OVERLAP, caller.can_see(Job.project_id))
         since = now()
         jobs = session.scalars(recent.order_by(Job.changed_at)).all()
         changed = [job for job in jobs if sent.get(job.id) != job.changed_at]
@@ -98,7 +98,7 @@ def follow_job(
 
     def news(session: Session, _caller: Caller) -> list[bytes]:
         nonlocal shown, last_event_id
-        # The job first: if it has ended, its log is whole.
+        # Read the job before its log: if the job has ended, the log is then complete.
         item = JobItem.model_validate(find(session, Job, job_id))
         lines = log_after(session, job_id, last_event_id)
         found = [

@@ -1,4 +1,4 @@
-"""What every kind of job has."""
+"""Routes common to every kind of job: status, log, cancel, retry and delete."""
 
 from typing import Annotated
 
@@ -57,7 +57,7 @@ def retry_job(services: ServicesDep, session: SessionDep, job_id: str) -> JobIte
     """Queues a failed or cancelled job again, with its unmet needs and the jobs that failed for lack of it."""
     if not services.jobs.retry(job_id):
         raise HTTPException(409, "Only a job that has failed or was cancelled can be tried again.")
-    return JobItem.model_validate(find(session, Job, job_id))
+    return get_job(session, job_id)
 
 
 @router.delete("/jobs/{job_id}", status_code=204)

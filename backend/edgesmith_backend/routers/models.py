@@ -11,7 +11,7 @@ from edgesmith.options import ImportOptions
 from edgesmith.report.histograms import ModelGraphs
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.figures import figures, leading_runs
-from edgesmith_backend.names import safe_name
+from edgesmith_backend.filenames import safe_name
 from edgesmith_backend.options import from_form, stored
 from edgesmith_backend.removal import remove_models
 from edgesmith_backend.routers.common import (
@@ -23,14 +23,14 @@ from edgesmith_backend.routers.common import (
     SessionDep,
     Text,
     containing,
-    destination,
     download,
     equal,
     file_response,
     find,
     send_blob,
+    upload_project,
 )
-from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.routers.idempotency import WriterDep
 from edgesmith_backend.schemas.resources import ModelChange, ModelDetail, ModelItem, ModelPage
 from edgesmith_backend.schemas.studio import VersionFigures
 from edgesmith_backend.tables import Build, Model, Role, Status, new_id
@@ -50,9 +50,9 @@ def is_latest() -> ColumnElement[bool]:
 
 class Uploader:
     def __init__(
-        self, services: ServicesDep, session: SessionDep, caller: CallerDep, maker: MakerDep
+        self, services: ServicesDep, session: SessionDep, caller: CallerDep, writer: WriterDep
     ) -> None:
-        self._services, self._session, self._caller, self._maker = services, session, caller, maker
+        self._services, self._session, self._caller, self._writer = services, session, caller, writer
 
     def add(
         self,
@@ -63,7 +63,7 @@ class Uploader:
         version_of: str | None = None,
     ) -> ModelItem:
         if version_of is None:
-            owner = destination(self._session, self._caller, project_id)
+            owner = upload_project(self._session, self._caller, project_id)
         else:
             self._caller.require(self._session, Model, version_of, Role.editor)
             owner = find(self._session, Model, version_of).project_id
@@ -86,7 +86,7 @@ class Uploader:
             ).one()
             model.title, model.series_id, model.version = last.title, last.series_id, last.version + 1
         return ModelItem.model_validate(
-            self._maker.store(model, name, blob.digest, options, owner, version_of)
+            self._writer.store(model, name, blob.digest, options, owner, version_of)
         )
 
 
@@ -174,7 +174,7 @@ def get_model_history(session: SessionDep, model_id: str) -> list[VersionFigures
 
 
 def _is_superseded(build: Build, model: Model) -> bool:
-    """The model has been imported with other options since. A later build that differs has pins of its own."""
+    """True if the model was imported again, with other options, after this build. Later builds may differ freely."""
     is_earlier = model.started_at is None or (build.started_at or build.created_at) < model.started_at
     return is_earlier and not build.matches(model)
 

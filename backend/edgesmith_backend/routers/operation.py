@@ -1,4 +1,4 @@
-"""How the service is doing. Any user may ask, since nothing here tells of a project."""
+"""Workers and metrics. Any user may read them, since they reveal nothing about a project."""
 
 from datetime import datetime
 
@@ -8,7 +8,7 @@ from pydantic import Field
 
 from edgesmith.report.models import TargetStatus
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.fleet import live_workers
+from edgesmith_backend.queues import live_workers
 from edgesmith_backend.routers.common import ServicesDep, SessionDep
 from edgesmith_backend.schemas.common import Reply
 
@@ -34,7 +34,9 @@ class WorkerItem(Reply):
 @router.get("/workers")
 def list_workers(services: ServicesDep, session: SessionDep) -> list[WorkerItem]:
     """Those that are alive."""
-    return [WorkerItem.model_validate(each) for each in live_workers(session, services.settings.silence)]
+    return [
+        WorkerItem.model_validate(each) for each in live_workers(session, services.settings.lease_timeout)
+    ]
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -8,7 +8,7 @@ from edgesmith_backend.access.caller import Caller
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.removal import remove_project
 from edgesmith_backend.routers.common import CallerDep, PagingDep, SessionDep, Text, containing, find
-from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.routers.idempotency import WriterDep
 from edgesmith_backend.schemas.people import (
     MemberItem,
     MemberRequest,
@@ -35,11 +35,11 @@ def _item(session: Session, caller: Caller, project: Project) -> ProjectItem:
 
 @router.post("/projects", status_code=201)
 def create_project(
-    session: SessionDep, caller: CallerDep, maker: MakerDep, body: ProjectRequest
+    session: SessionDep, caller: CallerDep, writer: WriterDep, body: ProjectRequest
 ) -> ProjectItem:
     """The caller becomes its editor."""
     project = Project(**body.model_dump(), members=[Member(user_id=caller.user_id, role=Role.editor)])
-    project = maker.store(project, body)
+    project = writer.store(project, body)
     # A repeated key gives the earlier project, which the caller may have left since.
     caller.require(session, Project, project.id, Role.viewer)
     return _item(session, caller, project)
@@ -47,7 +47,7 @@ def create_project(
 
 @router.get("/projects")
 def list_projects(session: SessionDep, caller: CallerDep, paging: PagingDep, q: Text = None) -> ProjectPage:
-    page = paging.of(Project, caller.sees(Project.id), *containing(q, Project.name, Project.description))
+    page = paging.page(Project, caller.can_see(Project.id), *containing(q, Project.name, Project.description))
     return ProjectPage.model_validate(
         page | {"items": [_item(session, caller, each) for each in page["items"]]}
     )

@@ -12,7 +12,7 @@ from edgesmith.report.difference import Difference, LabelledData, Result, differ
 from edgesmith.report.export import Document, build_document, difference_document
 from edgesmith.report.models import Report, RunReport
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.commands import cli_command, curl_command
+from edgesmith_backend.build_commands import cli_command, curl_command
 from edgesmith_backend.figures import LeadingRuns, figures, leading_runs
 from edgesmith_backend.routers.bundles import build_stem
 from edgesmith_backend.routers.common import JSON, SessionDep, file_response, find, require_success

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from edgesmith.errors import OptionError
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.figures import has_accuracy
-from edgesmith_backend.options import over_datasets, stored
+from edgesmith_backend.options import merge_data_options, stored
 from edgesmith_backend.removal import remove_jobs
 from edgesmith_backend.routers.common import (
     ZIP_RESPONSE,
@@ -20,7 +20,7 @@ from edgesmith_backend.routers.common import (
     find,
     find_dataset,
 )
-from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.routers.idempotency import WriterDep
 from edgesmith_backend.schemas.resources import RunDetail, RunItem, RunPage, RunRequest
 from edgesmith_backend.schemas.studio import RunChange
 from edgesmith_backend.tables import GENERAL, Build, Model, Run, now
@@ -43,7 +43,7 @@ def new_run(session: Session, build: Build, body: RunRequest) -> Run:
         dataset = find_dataset(session, "dataset_id", body.dataset_id, build.project_id)
         run.needs.append(dataset)
         run.dataset_id, run.dataset_name = dataset.id, dataset.name
-        run.data_options = over_datasets([dataset], body.data_options)
+        run.data_options = merge_data_options([dataset], body.data_options)
     elif stored(body.data_options):
         raise OptionError("dataset_id is missing: data_options say how to read a data set.")
     return run
@@ -51,16 +51,16 @@ def new_run(session: Session, build: Build, body: RunRequest) -> Run:
 
 @router.post("/builds/{build_id}/runs", status_code=201)
 def create_run(
-    session: SessionDep, maker: MakerDep, build_id: str, body: RunRequest | None = None
+    session: SessionDep, writer: WriterDep, build_id: str, body: RunRequest | None = None
 ) -> RunItem:
     """Queues a run, which waits for its build and its data set, and fails if either does."""
     run = new_run(session, find(session, Build, build_id), body or RunRequest())
-    return RunItem.model_validate(maker.store(run, body))
+    return RunItem.model_validate(writer.store(run, body))
 
 
 @router.post("/builds/{build_id}/runs/import", status_code=201)
 def import_run(
-    services: ServicesDep, session: SessionDep, maker: MakerDep, build_id: str, file: UploadFile
+    services: ServicesDep, session: SessionDep, writer: WriterDep, build_id: str, file: UploadFile
 ) -> RunItem:
     """Queues the reading of what the bundle's self-test printed on a board, as a measured run."""
     if (file.size or 0) > MAX_LOG_BYTES:
@@ -70,7 +70,7 @@ def import_run(
     run = new_run(session, find(session, Build, build_id), RunRequest())
     run.queue = GENERAL  # reading a log needs no device
     run.log_blob = services.blobs.put(file.file).digest
-    return RunItem.model_validate(maker.store(run, run.log_blob))
+    return RunItem.model_validate(writer.store(run, run.log_blob))
 
 
 def _executed(session: Session, run_id: str) -> Run:
@@ -82,9 +82,9 @@ def _executed(session: Session, run_id: str) -> Run:
 
 @router.get("/runs")
 def list_runs(listing: ListingDep, build_id: Text = None, model_id: Text = None) -> RunPage:
-    filters = listing.naming(Run.build_id, Build, build_id)
+    filters = listing.id_filter(Run.build_id, Build, build_id)
     builds = Build.__table__.c
-    for of_model in listing.naming(builds.model_id, Model, model_id):
+    for of_model in listing.id_filter(builds.model_id, Model, model_id):
         filters.append(Run.build_id.in_(select(builds.id).where(of_model)))
     return RunPage.model_validate(listing.jobs(Run, *filters))
 

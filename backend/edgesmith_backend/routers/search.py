@@ -28,12 +28,15 @@ def search(
             select(table).where(*filters).order_by(table.created_at.desc()).limit(HITS_PER_KIND)
         )
 
-    projects = newest(Project, caller.sees(Project.id), *containing(q, Project.name, Project.description))
+    projects = newest(Project, caller.can_see(Project.id), *containing(q, Project.name, Project.description))
     hits = [
         Hit(kind="project", id=p.id, title=p.name, detail=p.description, project_id=p.id) for p in projects
     ]
     models = newest(
-        Model, caller.sees(Model.project_id), is_latest(), *containing(q, Model.title, Model.name, Model.note)
+        Model,
+        caller.can_see(Model.project_id),
+        is_latest(),
+        *containing(q, Model.title, Model.name, Model.note),
     )
     hits += [
         Hit(
@@ -46,13 +49,15 @@ def search(
         )
         for m in models
     ]
-    datasets = newest(Dataset, caller.sees(Dataset.project_id), *containing(q, Dataset.title, Dataset.name))
+    datasets = newest(
+        Dataset, caller.can_see(Dataset.project_id), *containing(q, Dataset.title, Dataset.name)
+    )
     hits += [
         Hit(kind="dataset", id=d.id, title=d.title, detail=d.name, project_id=d.project_id) for d in datasets
     ]
     builds = newest(
         Build,
-        caller.sees(Build.project_id),
+        caller.can_see(Build.project_id),
         Build.label.is_not(None),
         *containing(q, Build.label, Build.target),
     )

@@ -36,7 +36,7 @@ def sign_in(
         if user is None:
             raise unauthorized("The name or the password is wrong.")
     else:
-        found = tokens.holder(session, body.token.strip())
+        found = tokens.lookup(session, body.token.strip())
         if found is None or found[0].kind == TokenKind.session:
             raise unauthorized(BAD_TOKEN)
         parent, user = found
@@ -63,7 +63,7 @@ def sign_in(
 def get_session(request: Request, session: SessionDep) -> SessionInfo | None:
     """Who the cookie belongs to; null if the browser is not signed in."""
     secret = request.cookies.get(COOKIE, "")
-    found = tokens.holder(session, secret)
+    found = tokens.lookup(session, secret)
     return _info(found[1], secret) if found and found[0].kind == TokenKind.session else None
 
 

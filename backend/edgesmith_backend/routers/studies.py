@@ -1,15 +1,15 @@
-"""Jobs whose whole answer is a report: the table of nodes against targets, and sweeps of the TTA's hardware."""
+"""Studies, the jobs whose only result is a report: support tables, and sweeps of the TTA's hardware."""
 
 from sqlalchemy import select
 
 from edgesmith.targets import get_target
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.options import over_model
+from edgesmith_backend.options import merge_model_options
 from edgesmith_backend.reuse import compiler_version, fingerprint
 from edgesmith_backend.routers.builds import new_build
 from edgesmith_backend.routers.common import ListingDep, SessionDep, Text, find
 from edgesmith_backend.routers.comparisons import candidates_of
-from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.routers.idempotency import WriterDep
 from edgesmith_backend.schemas.resources import Compilation
 from edgesmith_backend.schemas.studio import (
     StudyItem,
@@ -26,13 +26,13 @@ router = guarded_router("studies")
 
 @router.post("/models/{model_id}/supports", status_code=201)
 def create_support(
-    session: SessionDep, maker: MakerDep, model_id: str, body: SupportRequest | None = None
+    session: SessionDep, writer: WriterDep, model_id: str, body: SupportRequest | None = None
 ) -> StudyItem:
     """Asks each candidate what it would do with each node. If that was asked before, this gives that job."""
     body = body or SupportRequest()
     model = find(session, Model, model_id)
     request = {"candidates": [each.model_dump(mode="json") for each in candidates_of(body, body.options)]}
-    options = over_model(model, body.options)
+    options = merge_model_options(model, body.options)
     digest = fingerprint(request, options, compiler_version())
     same = select(Support).where(
         Support.model_id == model.id,
@@ -44,12 +44,14 @@ def create_support(
     support = Support(
         project_id=model.project_id, model_id=model.id, request=request, options=options, fingerprint=digest
     )
-    return StudyItem.model_validate(maker.store(support, body))
+    return StudyItem.model_validate(writer.store(support, body))
 
 
 @router.get("/supports")
 def list_supports(listing: ListingDep, model_id: Text = None) -> StudyPage:
-    return StudyPage.model_validate(listing.jobs(Support, *listing.naming(Support.model_id, Model, model_id)))
+    return StudyPage.model_validate(
+        listing.jobs(Support, *listing.id_filter(Support.model_id, Model, model_id))
+    )
 
 
 @router.get("/supports/{support_id}")
@@ -58,11 +60,11 @@ def get_support(session: SessionDep, support_id: str) -> SupportDetail:
 
 
 @router.post("/models/{model_id}/sweeps", status_code=201)
-def create_sweep(session: SessionDep, maker: MakerDep, model_id: str, body: SweepJobRequest) -> StudyItem:
+def create_sweep(session: SessionDep, writer: WriterDep, model_id: str, body: SweepJobRequest) -> StudyItem:
     """Compiles and simulates the model on each variant of the machine in `options.hardware`."""
     model = find(session, Model, model_id)
     get_target("tta").hardware(body.options.hardware)
-    # A sweep takes what a build for tta takes. This one is never stored.
+    # A sweep has the options and dependencies of a tta build. This build is never stored.
     like = new_build(
         session, model, "tta", Compilation(options=body.options, calibration_id=body.calibration_id)
     )
@@ -74,12 +76,12 @@ def create_sweep(session: SessionDep, maker: MakerDep, model_id: str, body: Swee
         options=like.options,
         needs=list(like.needs),
     )
-    return StudyItem.model_validate(maker.store(sweep, body))
+    return StudyItem.model_validate(writer.store(sweep, body))
 
 
 @router.get("/sweeps")
 def list_sweeps(listing: ListingDep, model_id: Text = None) -> StudyPage:
-    return StudyPage.model_validate(listing.jobs(Sweep, *listing.naming(Sweep.model_id, Model, model_id)))
+    return StudyPage.model_validate(listing.jobs(Sweep, *listing.id_filter(Sweep.model_id, Model, model_id)))
 
 
 @router.get("/sweeps/{sweep_id}")

@@ -6,10 +6,10 @@ from fastapi import Form, UploadFile
 
 from edgesmith.options import DataOptions
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.names import safe_name
+from edgesmith_backend.filenames import safe_name
 from edgesmith_backend.options import CSV_DIALECT, from_form, stored
 from edgesmith_backend.routers.common import ListingDep, ServicesDep, SessionDep, Text, find
-from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.routers.idempotency import WriterDep
 from edgesmith_backend.schemas.resources import TrialDetail, TrialItem, TrialPage
 from edgesmith_backend.tables import Build, Trial
 
@@ -20,7 +20,7 @@ router = guarded_router("trials")
 def create_trial(
     services: ServicesDep,
     session: SessionDep,
-    maker: MakerDep,
+    writer: WriterDep,
     build_id: str,
     file: UploadFile,
     options: Annotated[str, Form(description="Data options as JSON, over the build's.")] = "{}",
@@ -43,12 +43,12 @@ def create_trial(
         options=merged,
         needs=[build],
     )
-    return TrialItem.model_validate(maker.store(trial, name, blob.digest, asked))
+    return TrialItem.model_validate(writer.store(trial, name, blob.digest, asked))
 
 
 @router.get("/trials")
 def list_trials(listing: ListingDep, build_id: Text = None) -> TrialPage:
-    return TrialPage.model_validate(listing.jobs(Trial, *listing.naming(Trial.build_id, Build, build_id)))
+    return TrialPage.model_validate(listing.jobs(Trial, *listing.id_filter(Trial.build_id, Build, build_id)))
 
 
 @router.get("/trials/{trial_id}")

@@ -6,10 +6,10 @@ from fastapi import Depends, HTTPException
 from sqlalchemy import delete, select
 
 from edgesmith_backend.access import passwords, tokens
-from edgesmith_backend.access.caller import missing
+from edgesmith_backend.access.caller import not_found
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.routers.common import CallerDep, PagingDep, SessionDep, find
-from edgesmith_backend.routers.making import MakerDep
+from edgesmith_backend.routers.idempotency import WriterDep
 from edgesmith_backend.schemas.people import (
     NewToken,
     TokenPage,
@@ -40,15 +40,15 @@ def _protect_first(user: User) -> None:
 
 @router.get("/users", dependencies=ADMINISTRATORS)
 def list_users(paging: PagingDep) -> UserPage:
-    return UserPage.model_validate(paging.of(User))
+    return UserPage.model_validate(paging.page(User))
 
 
 @router.post("/users", status_code=201, dependencies=ADMINISTRATORS)
-def create_user(session: SessionDep, maker: MakerDep, body: UserRequest) -> UserItem:
+def create_user(session: SessionDep, writer: WriterDep, body: UserRequest) -> UserItem:
     """Makes a user, with a project of their own."""
     taken = HTTPException(409, f'There is already a user "{body.name}".')
     user = User(name=body.name, admin=body.admin, password_hash=passwords.hashed(body.password))
-    user = maker.store(user, body.name, body.admin, conflict=taken)
+    user = writer.store(user, body.name, body.admin, conflict=taken)
     if session.scalar(select(Project.id).where(Project.id == user.id)) is None:
         session.add(Project.own(user.id, user.name))
         session.commit()
@@ -81,16 +81,16 @@ def delete_user(session: SessionDep, user_id: str) -> None:
 def list_tokens(paging: PagingDep, caller: CallerDep) -> TokenPage:
     """The caller's own."""
     return TokenPage.model_validate(
-        paging.of(Token, Token.user_id == caller.user_id, Token.kind != TokenKind.session)
+        paging.page(Token, Token.user_id == caller.user_id, Token.kind != TokenKind.session)
     )
 
 
 @router.post("/tokens", status_code=201)
-def create_token(maker: MakerDep, caller: CallerDep, body: TokenRequest) -> NewToken:
+def create_token(writer: WriterDep, caller: CallerDep, body: TokenRequest) -> NewToken:
     """It has the caller's rights."""
     lifetime = timedelta(days=body.days) if body.days else None
     token, secret = tokens.make(caller.user_id, TokenKind.api, body.name, lifetime)
-    if maker.store(token, body) is not token:
+    if writer.store(token, body) is not token:
         raise HTTPException(409, "This Idempotency-Key has made a token, which cannot be shown again.")
     return NewToken(
         id=token.id, name=token.name, created_at=token.created_at, expires_at=token.expires_at, token=secret
@@ -101,6 +101,6 @@ def create_token(maker: MakerDep, caller: CallerDep, body: TokenRequest) -> NewT
 def revoke_token(session: SessionDep, caller: CallerDep, token_id: str) -> None:
     """Also ends the sessions that were opened with it."""
     if find(session, Token, token_id).user_id != caller.user_id and not caller.admin:
-        raise missing(Token, token_id)
+        raise not_found(Token, token_id)
     session.execute(delete(Token).where(Token.id == token_id))
     session.commit()

@@ -19,7 +19,7 @@ JobKind = Literal["model", "conversion", "dataset", "build", "run", "trial", "su
 
 
 def require_storable(value: Any) -> None:
-    """Python's JSON parser lets in more than a database, or an answer, can hold."""
+    """Refuses what Python's JSON parser accepts but a database or a response cannot hold."""
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=str).encode()
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Where the bytes of blobs lie: a folder, or an S3 bucket."""
+"""Storage back ends for blobs: a folder, or an S3 bucket."""
 
 from pathlib import Path
 from typing import BinaryIO, Protocol
@@ -23,12 +23,12 @@ class Storage(Protocol):
         """Raises StorageError if it cannot be used."""
 
     def place(self, digest: str, staged: Path) -> None:
-        """The blob appears whole or not at all. The staged file may be taken."""
+        """Stores a blob atomically. The staged file may be moved."""
 
     def open(self, digest: str) -> BinaryIO:
-        """The file can seek."""
+        """Opens a blob as a seekable file."""
 
     def remove(self, digest: str) -> None:
-        """It may be gone already."""
+        """Removes a blob, if it exists."""
 
     def local_path(self, digest: str) -> Path | None: ...

@@ -21,17 +21,17 @@ log = logging.getLogger(__name__)
 
 # Parts are read from the file as they are sent, so an upload of any size takes little memory.
 _TRANSFER = TransferConfig(multipart_threshold=16 << 20, multipart_chunksize=16 << 20, max_concurrency=2)
-# botocore wraps every failure of a connection but that of TLS during a body.
-_BROKEN = (BotoCoreError, SSLError)
-# In a row, without a byte gained.
+# botocore wraps every connection error except a TLS error while a body is being read.
+_CONNECTION_ERRORS = (BotoCoreError, SSLError)
+# Consecutive retries that read nothing.
 _READ_RETRIES = 3
 
 
 @contextmanager
-def _explained(digest: str = "") -> Iterator[None]:
+def _as_storage_errors(digest: str = "") -> Iterator[None]:
     try:
         yield
-    except (Boto3Error, ClientError, *_BROKEN) as error:
+    except (Boto3Error, ClientError, *_CONNECTION_ERRORS) as error:
         code = error.response["Error"].get("Code") if isinstance(error, ClientError) else None
         if digest and code in ("404", "NoSuchKey"):
             raise missing_blob(digest) from None
@@ -58,7 +58,7 @@ class S3Storage:
                 defaults_mode="standard",
                 connect_timeout=5,
                 max_pool_connections=50,
-                # Many servers lack the newer checksums. A worker checks each blob against its name.
+                # Many servers lack the newer checksums. A worker verifies each blob's digest anyway.
                 request_checksum_calculation="when_required",
                 response_checksum_validation="when_required",
             ),
@@ -80,20 +80,20 @@ class S3Storage:
         return None
 
     def place(self, digest: str, staged: Path) -> None:
-        with _explained():
+        with _as_storage_errors():
             self._client.upload_file(str(staged), **self._address(digest), Config=_TRANSFER)
 
     def open(self, digest: str) -> BinaryIO:
-        with _explained(digest):
-            return io.BufferedReader(_Object(self._client, self._address(digest)))
+        with _as_storage_errors(digest):
+            return io.BufferedReader(_ObjectReader(self._client, self._address(digest)))
 
     def remove(self, digest: str) -> None:
-        with _explained():
+        with _as_storage_errors():
             self._client.delete_object(**self._address(digest))
 
 
-class _Object(io.RawIOBase):
-    """One request serves all reads up to the next seek, so one file of a large zip is cheap to get."""
+class _ObjectReader(io.RawIOBase):
+    """A seekable S3 object. One range request serves all reads up to the next seek, so a zip's member is cheap."""
 
     _body: Any = None
 
@@ -118,19 +118,19 @@ class _Object(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if self._position >= self._size:
             return 0
-        with _explained():
+        with _as_storage_errors():
             chunk = self._read(len(buffer))
         buffer[: len(chunk)] = chunk
         self._position += len(chunk)
         return len(chunk)
 
     def _read(self, size: int, retries: int = _READ_RETRIES) -> bytes:
-        """boto3 repeats a request that fails, but not one whose body breaks off. That goes on where it broke."""
+        """Resumes a download that breaks off. boto3 retries failed requests, but not interrupted bodies."""
         if self._body is None:
             self._body = self._client.get_object(**self._address, Range=f"bytes={self._position}-")["Body"]
         try:
             return bytes(self._body.read(size))
-        except _BROKEN as error:
+        except _CONNECTION_ERRORS as error:
             self._end_request()
             if not retries:
                 raise

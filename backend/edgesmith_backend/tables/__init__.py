@@ -22,9 +22,9 @@ from edgesmith_backend.tables.jobs import (
 )
 from edgesmith_backend.tables.operation import StoredBlob, Worker
 from edgesmith_backend.tables.people import (
+    IdempotencyRecord,
     Member,
     Project,
-    Receipt,
     Role,
     SignInAttempt,
     Token,
@@ -34,7 +34,7 @@ from edgesmith_backend.tables.people import (
 
 __all__ = [
     "GENERAL", "UNFINISHED", "Base", "Build", "Comparison", "ComparisonEntry", "Conversion", "Dataset", "Entity",
-    "Job", "LogLine", "Member", "Model", "Project", "Receipt", "Role", "Run", "SignInAttempt", "Status",
+    "IdempotencyRecord", "Job", "LogLine", "Member", "Model", "Project", "Role", "Run", "SignInAttempt", "Status",
     "StoredBlob", "Study", "Support", "Sweep", "Token", "TokenKind", "Trial", "User", "Worker", "dependencies",
     "new_id", "now",
 ]  # fmt: skip

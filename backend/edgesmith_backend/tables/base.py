@@ -19,7 +19,7 @@ def new_id() -> str:
     return uuid.uuid4().hex
 
 
-class Moment(TypeDecorator[datetime]):
+class UtcDateTime(TypeDecorator[datetime]):
     """A time in UTC, stored without its zone because SQLite keeps none."""
 
     impl = DateTime
@@ -33,7 +33,7 @@ class Moment(TypeDecorator[datetime]):
 
 
 class Base(DeclarativeBase):
-    # Named constraints are ones that a later migration can alter.
+    # Constraints need names, so that a later migration can alter them.
     metadata = MetaData(
         naming_convention={
             "pk": "pk_%(table_name)s",
@@ -42,7 +42,11 @@ class Base(DeclarativeBase):
             "ix": "ix_%(table_name)s_%(column_0_N_name)s",
         }
     )
-    type_annotation_map: ClassVar = {datetime: Moment, dict[str, Any]: JSON(none_as_null=True), str: Text}
+    type_annotation_map: ClassVar = {
+        datetime: UtcDateTime,
+        dict[str, Any]: JSON(none_as_null=True),
+        str: Text,
+    }
 
 
 class Entity(Base):

@@ -58,7 +58,7 @@ class Job(Entity):
 
     cancel_requested: Mapped[bool] = mapped_column(default=False)
     attempts: Mapped[int] = mapped_column(default=0)
-    # New at each claim, so that a worker that was given up for lost can no longer write.
+    # New at each claim, so that a worker whose lease has expired can no longer write.
     lease: Mapped[str | None] = mapped_column(ID)
 
     # When anything that a user sees last changed. Event streams follow it.
@@ -89,12 +89,12 @@ def _job_id() -> Mapped[str]:
 
 
 def _dataset_id() -> Mapped[str | None]:
-    """A job that has ended outlives its data set."""
+    """A reference that is cleared when the data set is deleted, so that finished jobs remain."""
     return mapped_column(ForeignKey("datasets.id", ondelete="SET NULL"), index=True)
 
 
 class Upload:
-    """The columns of a file that a user gave us, and how they said to read it."""
+    """The columns of an uploaded file, with the options for reading it."""
 
     name: Mapped[str]
     title: Mapped[str]
@@ -110,7 +110,7 @@ class Model(Upload, Job):
     noun = "model"
 
     id: Mapped[str] = _job_id()
-    # The versions of a model share it, and their title.
+    # All versions of a model have the same series id and title.
     series_id: Mapped[str] = mapped_column(ID)
     version: Mapped[int]
     note: Mapped[str] = mapped_column(default="")
@@ -118,7 +118,7 @@ class Model(Upload, Job):
 
 
 class FromModel:
-    """A job that imports a model itself, with the options that it was given when it was made."""
+    """A job that imports the model's file itself, with the options that it was created with."""
 
     options: Mapped[dict[str, Any]]
 
@@ -127,7 +127,7 @@ class FromModel:
         return {name: value for name, value in self.options.items() if name in ImportOptions.model_fields}
 
     def matches(self, model: Model) -> bool:
-        """False if it is of other shapes or outputs than the model now has."""
+        """Whether its import options, such as shapes and outputs, are those that the model has now."""
         return self.import_options == model.options
 
 
@@ -164,7 +164,7 @@ class Build(FromModel, Job):
     validation_name: Mapped[str | None]
     label: Mapped[str | None] = mapped_column(index=True)
     fresh: Mapped[bool] = mapped_column(default=False)
-    # Of all that decides the bundle. The worker sets it, since it alone knows its processor and toolchain.
+    # A hash of all that decides the bundle. The worker sets it, since only it knows its processor and toolchain.
     fingerprint: Mapped[str | None] = mapped_column(DIGEST, index=True)
     reused_from: Mapped[str | None] = mapped_column(ID)
     bundle_blob: Mapped[str | None] = mapped_column(DIGEST)
@@ -188,7 +188,7 @@ class Run(Job):
     inputs_blob: Mapped[str | None] = mapped_column(DIGEST)
     outputs_blob: Mapped[str | None] = mapped_column(DIGEST)
     log_blob: Mapped[str | None] = mapped_column(DIGEST)
-    # A user chose it to give its build's accuracy. At most one run of a build is.
+    # A user chose this run to supply its build's accuracy. At most one run of a build is picked.
     picked: Mapped[bool] = mapped_column(default=False)
 
     @property
@@ -208,7 +208,7 @@ class Trial(Upload, Job):
 
 
 class Study(FromModel, Job):
-    """A question about a model whose whole answer is a report."""
+    """An analysis of a model whose only result is a report."""
 
     __tablename__ = "studies"
     __mapper_args__: ClassVar = {"polymorphic_abstract": True}  # type: ignore[misc]
@@ -235,7 +235,7 @@ class Sweep(Study):
 
 
 class Comparison(Entity):
-    """Builds and runs of one model that were asked for together. It is no job itself."""
+    """Builds and runs of one model that were requested together. It is not a job itself."""
 
     __tablename__ = "comparisons"
     noun = "comparison"

@@ -1,4 +1,4 @@
-"""What the service knows of itself: its blobs and its workers."""
+"""The service's own bookkeeping: stored blobs and live workers."""
 
 from datetime import datetime
 from typing import Any
@@ -10,13 +10,13 @@ from edgesmith_backend.tables.base import DIGEST, Base, Entity, now
 
 
 class StoredBlob(Base):
-    """Written before the bytes are, so every blob has one. Only a blob that has one is ever removed."""
+    """A blob's row, written before its bytes. Garbage collection removes only files that have such a row."""
 
     __tablename__ = "blobs"
 
     digest: Mapped[str] = mapped_column(DIGEST, primary_key=True)
     size_bytes: Mapped[int] = mapped_column(BigInteger)
-    # When someone last said that they were about to refer to it.
+    # When it was last stored or touched. Garbage collection spares it for a while after that.
     wanted_at: Mapped[datetime]
     unused_since: Mapped[datetime | None]
 

@@ -1,4 +1,4 @@
-"""Users, what they sign in with, and the projects that they work in."""
+"""Users, their tokens, and projects with their members."""
 
 import enum
 from datetime import datetime
@@ -16,7 +16,7 @@ class Role(enum.StrEnum):
 
 class TokenKind(enum.StrEnum):
     api = "api"  # made by a user
-    start = "start"  # made or given when the server started
+    start = "start"  # the sign-in link's token, or EDGESMITH_TOKEN
     session = "session"  # a browser's cookie
 
 
@@ -51,7 +51,7 @@ class Token(Entity):
 
 
 class SignInAttempt(Entity):
-    """One that has failed, or is being checked."""
+    """A sign-in attempt that has failed or is still being checked, kept for rate limiting."""
 
     __tablename__ = "sign_in_attempts"
 
@@ -60,7 +60,7 @@ class SignInAttempt(Entity):
 
 
 class Project(Entity):
-    """A user's own project, which takes what they upload without naming one, has the user's id."""
+    """A user's personal project has the user's id, and takes the uploads that name no project."""
 
     __tablename__ = "projects"
     noun = "project"
@@ -82,8 +82,8 @@ class Member(Base):
     role: Mapped[Role] = mapped_column(Enum(Role, native_enum=False, length=16))
 
 
-class Receipt(Base):
-    """What a request with an idempotency key made. It is stored in the same transaction."""
+class IdempotencyRecord(Base):
+    """An idempotency key and the id of the row that its request created, stored in the same transaction."""
 
     __tablename__ = "receipts"
 

@@ -1,4 +1,4 @@
-"""Users, projects, model versions, logs, comparisons, trials and studies. What exists goes to the first user."""
+"""Users, projects, model versions, logs, comparisons, trials and studies. The first user gets all existing rows."""
 
 from datetime import UTC, datetime
 from typing import Any

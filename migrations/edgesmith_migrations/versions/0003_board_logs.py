@@ -1,4 +1,4 @@
-"""Runs that are read from a board's log, and an index that holds all that a list filters by."""
+"""Runs that are read from a board's log, and a covering index for listing jobs."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Each build's summary gains its RAM. On tta, that and its flash now count the core's share."""
+"""Adds `ram_bytes` to each build's summary. On tta, RAM and flash now include the core's own memories."""
 
 import math
 

@@ -10,7 +10,7 @@ from edgesmith_workers.sandbox.places import common_rules
 
 
 class Isolation(BaseModel):
-    """What is kept from a job. It never gets credentials in its environment."""
+    """Which restrictions apply to a job. Its environment never holds credentials in any case."""
 
     files: bool = False
     network: bool = False
@@ -38,7 +38,7 @@ class Policy(BaseModel):
     hidden: list[Path] = []
 
     def confine(self, own: Iterable[landlock.Rule]) -> None:
-        """For good, and with all that the process starts. It must have one thread."""
+        """Irreversibly restricts this process and its descendants. The process must have one thread."""
         if self.isolation.files or self.isolation.network:
             syscalls.drop_capabilities()
         if self.isolation.files:

@@ -14,7 +14,7 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = 1
 _SET_NO_NEW_PRIVILEGES = 38
 
-# The first version cannot let a file move between folders, which compilers do.
+# ABI version 1 cannot allow a file to move between folders, which compilers need.
 FIRST_USABLE = 2
 # From this version, no signal and no abstract socket reaches a process outside.
 SCOPED = 6
@@ -34,7 +34,7 @@ class Access(IntFlag):
     TRUNCATE = 1 << 14
     CONTROL_DEVICE = 1 << 15
 
-    # Whoever knows a file's name may use it, but cannot learn the names.
+    # Files can be opened by name, but the folder cannot be listed.
     BY_NAME = EXECUTE | READ_FILE
     READ = BY_NAME | LIST
     DEVICE = READ_FILE | LIST | WRITE_FILE | TRUNCATE | CONTROL_DEVICE
@@ -74,7 +74,7 @@ def version() -> int:
 
 
 def restrict(rules: Iterable[Rule]) -> None:
-    """Only the calling thread is bound, so there must be no other. Paths that do not exist are passed over."""
+    """Restricts only the calling thread, so there must be no other. Paths that do not exist are skipped."""
     known = version()
     handled = (1 << (16 if known >= 5 else 15 if known >= 3 else 14)) - 1
     both_tcp_rights, both_scopes = 0b11 * (known >= 4), 0b11 * (known >= SCOPED)

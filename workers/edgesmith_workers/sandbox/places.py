@@ -7,7 +7,7 @@ from pathlib import Path
 
 from edgesmith_workers.sandbox.landlock import Access, Rule
 
-# Patterns below the root. Most of /etc and /opt is left out, since passwords are kept there.
+# Glob patterns under /. Most of /etc and /opt is left out, since passwords are kept there.
 _SYSTEM = (
     "usr", "bin", "sbin", "lib*", "nix/store", "proc", "sys",
     "etc/ld.so.*", "etc/localtime", "etc/nsswitch.conf", "etc/os-release", "etc/passwd",
@@ -28,7 +28,7 @@ def _programs() -> Iterator[Path]:
             yield entry
 
 
-def _around(path: Path, hidden: list[Path]) -> Iterator[Path]:
+def _excluding(path: Path, hidden: list[Path]) -> Iterator[Path]:
     """Landlock can only allow, so a folder that holds a hidden one is allowed entry by entry."""
     if path in hidden:
         return
@@ -37,13 +37,13 @@ def _around(path: Path, hidden: list[Path]) -> Iterator[Path]:
     elif os.access(path, os.R_OK):
         for entry in path.iterdir():
             if not entry.is_symlink():
-                yield from _around(entry, hidden)
+                yield from _excluding(entry, hidden)
 
 
 def common_rules(readable: Iterable[Path], hidden: Iterable[Path]) -> Iterator[Rule]:
     closed = [path.resolve() for path in hidden]
     for path in {os.path.realpath(path) for path in (*_programs(), *readable)}:
-        yield from ((part, Access.READ) for part in _around(Path(path), closed))
+        yield from ((part, Access.READ) for part in _excluding(Path(path), closed))
     yield from ((path, Access.DEVICE) for pattern in _DEVICES for path in Path("/dev").glob(pattern))
     if Path("/dev/nvidiactl").exists():
         # The driver names its threads through /proc/self/task, and fails if it cannot.

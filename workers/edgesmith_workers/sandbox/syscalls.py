@@ -1,4 +1,4 @@
-"""Takes away the network, and what else Landlock leaves open, with a filter that libseccomp builds."""
+"""A seccomp filter, built by libseccomp, that denies the network and the system calls that Landlock does not cover."""
 
 import ctypes
 import errno
@@ -40,9 +40,9 @@ def _comparison(argument: int, operator: int, first: int, second: int = 0) -> by
 
 
 def _rules() -> Iterator[tuple[str | int, int, bytes]]:
-    """A call, the error that it gives, and at most one condition."""
-    # NVIDIA's driver does not start without a local socket to listen on. It may have one that reaches nothing:
-    # a stream needs `connect`, and datagrams, which do not, are refused. A local raw socket is one of those.
+    """Each rule is a system call, the errno that it returns, and at most one condition on its arguments."""
+    # NVIDIA's driver needs a Unix socket to listen on. A stream socket is allowed, since it reaches nothing
+    # without `connect`. Datagram sockets can send without it, so they are denied, as are raw ones, which act alike.
     for call in ("socket", "socketpair"):
         yield call, errno.EACCES, _comparison(0, _NOT_EQUAL, socket.AF_UNIX)
         for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):
@@ -73,7 +73,7 @@ def _check(status: int) -> None:
 
 
 def restrict() -> None:
-    """Binds the calling thread and all that it starts. A call in another architecture's convention kills."""
+    """Restricts the calling thread and its descendants. A system call in another architecture's ABI is fatal."""
     library = _library()
     context = ctypes.c_void_p(library.seccomp_init(_ALLOW))
     for call, error, condition in _rules():
@@ -84,7 +84,7 @@ def restrict() -> None:
 
 
 def drop_capabilities() -> None:
-    """Root keeps only its right to pass over files' modes, which reaches no further than Landlock allows."""
+    """Drops all but CAP_DAC_OVERRIDE, which lets root ignore file modes only where Landlock allows access."""
     system = ctypes.CDLL(None, use_errno=True)
     header = ctypes.create_string_buffer(struct.pack("=Ii", _CAPABILITY_VERSION, 0))
     held = (ctypes.c_uint32 * 6)()  # effective, permitted and inheritable: the low words, then the high

@@ -1,0 +1,27 @@
+"""Imports and caches that the fork server loads once, so that each child inherits them."""
+
+import contextlib
+import importlib
+import pkgutil
+from pathlib import Path
+
+from edgesmith import targets
+from edgesmith.codegen import templates
+from edgesmith.formats import READERS
+from edgesmith.formats.nnl import syntax
+from edgesmith.targets import get_target, target_names
+from edgesmith_workers import tasks
+
+
+def preload() -> None:
+    for task in pkgutil.iter_modules(tasks.__path__, f"{tasks.__name__}."):
+        importlib.import_module(task.name)
+    for module in READERS.values():
+        importlib.import_module(module)
+    for name in target_names():
+        # A plug-in that cannot load fails its own jobs, and no others.
+        with contextlib.suppress(Exception):
+            get_target(name)
+    for template in Path(targets.__file__).parent.glob("c/templates/*.j2"):
+        templates.load(template)
+    syntax.parse("")  # this builds the grammar's tables

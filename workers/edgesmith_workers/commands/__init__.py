@@ -1,0 +1,1 @@
+"""What the CLI calls to serve the studio, manage users and maintain a server's data."""

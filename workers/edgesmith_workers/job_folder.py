@@ -1,0 +1,72 @@
+"""The scratch folder of one task, which is the only place where its child process can write."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+MAX_LINE = 500
+MAX_LOG_BYTES = 256 * 1024
+MAX_OUTPUT_BYTES = 16 * 1024
+
+
+def open_written(path: Path) -> BinaryIO:
+    """Opens a file that a child wrote. Refuses a symbolic link, which could point outside the sandbox."""
+    return os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")
+
+
+@dataclass(frozen=True)
+class JobFolder:
+    root: Path
+
+    @property
+    def message(self) -> Path:
+        return self.root / "message.json"
+
+    @property
+    def confinement(self) -> Path:
+        return self.root / "confinement.json"
+
+    @property
+    def output(self) -> Path:
+        """What the child and its programs print."""
+        return self.root / "output.txt"
+
+    @property
+    def result(self) -> Path:
+        return self.root / "result.json"
+
+    @property
+    def log(self) -> Path:
+        return self.root / "log.txt"
+
+    @property
+    def temporary(self) -> Path:
+        return self.root / "tmp"
+
+    @property
+    def uploads(self) -> Path:
+        """The user's files under their own names, each in its own subfolder so that names cannot clash."""
+        return self.root / "uploads"
+
+    def log_stage(self, stage: str) -> None:
+        """Adds a line to the job's log. The last one is shown as its stage."""
+        line = "".join(letter if letter.isprintable() else " " for letter in stage[:MAX_LINE])
+        with self.log.open("a", encoding="utf-8") as file:
+            file.write(f"{line}\n")
+
+    def log_lines(self) -> list[str]:
+        """The complete lines among the log's first MAX_LOG_BYTES."""
+        try:
+            with open_written(self.log) as file:
+                return file.read(MAX_LOG_BYTES).decode(errors="replace").replace("\0", "").split("\n")[:-1]
+        except OSError:
+            return []
+
+    def last_output(self) -> str:
+        try:
+            with open_written(self.output) as file:
+                file.seek(max(0, file.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
+                return file.read().decode(errors="replace").strip()
+        except OSError:
+            return ""

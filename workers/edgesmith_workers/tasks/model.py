@@ -1,0 +1,24 @@
+"""A model's inspection: imports it, and describes its graph before and after optimisation."""
+
+from pathlib import Path
+from typing import Any
+
+import edgesmith
+from edgesmith.passes import CANONICAL, run_passes
+from edgesmith.report.graph import model_report
+from edgesmith.report.histograms import ModelGraphs, graph_view
+from edgesmith_workers.job_folder import JobFolder
+from edgesmith_workers.messages import Result
+
+
+def inspect_model(folder: JobFolder, path: Path, options: dict[str, Any], graphs_file: Path) -> Result:
+    folder.log_stage("Reading the model")
+    model = edgesmith.load(path, **options)
+    imported = graph_view(model.graph)
+    folder.log_stage(f"Simplifying {len(model.graph.nodes):,} nodes")
+    graph = run_passes(model.graph, CANONICAL)
+    graphs = ModelGraphs(imported=imported, optimised=graph_view(graph))
+    graphs_file.write_text(graphs.model_dump_json(), encoding="utf-8")
+    report = model_report(model.name, model.format, graph)
+    summary = report.model_dump(include={"format", "macs", "parameters", "weights_bytes"})
+    return Result(report=report.model_dump(mode="json"), summary=summary)

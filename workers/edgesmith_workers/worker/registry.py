@@ -1,0 +1,100 @@
+"""One entry for each kind of job: it turns the job's row into a call of its task.
+
+The entries are here and not in `tasks/` because they read the database, which a child must not import.
+"""
+
+from functools import singledispatch
+
+from edgesmith_backend.tables import Build, Conversion, Dataset, Job, Model, Run, Support, Sweep, Trial
+from edgesmith_workers.messages import TaskMessage
+from edgesmith_workers.tasks.build import build_bundle
+from edgesmith_workers.tasks.conversion import convert_model
+from edgesmith_workers.tasks.dataset import inspect_dataset
+from edgesmith_workers.tasks.model import inspect_model
+from edgesmith_workers.tasks.run import import_board_log, run_bundle
+from edgesmith_workers.tasks.support import survey_support
+from edgesmith_workers.tasks.sweep import sweep_hardware
+from edgesmith_workers.tasks.trial import try_sample
+from edgesmith_workers.worker.staging import Staging
+
+
+@singledispatch
+def task_for(job: Job, staging: Staging) -> TaskMessage:
+    raise TypeError(f"no task is registered for a {job.kind}")
+
+
+@task_for.register
+def _model(job: Model, staging: Staging) -> TaskMessage:
+    graphs_file = staging.output("graphs_blob", "graphs.json")
+    return TaskMessage.of(inspect_model, staging.upload(job), job.options, graphs_file)
+
+
+@task_for.register
+def _conversion(job: Conversion, staging: Staging) -> TaskMessage:
+    converted_file = staging.output("file_blob", "converted")
+    return TaskMessage.of(convert_model, staging.model(job.model_id), job.format, job.options, converted_file)
+
+
+@task_for.register
+def _dataset(job: Dataset, staging: Staging) -> TaskMessage:
+    return TaskMessage.of(inspect_dataset, staging.upload(job), job.options)
+
+
+@task_for.register
+def _build(job: Build, staging: Staging) -> TaskMessage:
+    if job.options.get("tune"):
+        staging.warm_cache_for(job.options)
+    return TaskMessage.of(
+        build_bundle,
+        model=staging.model(job.model_id),
+        target=job.target,
+        options=job.options,
+        calibration=staging.dataset(job.calibration_id, job.calibration_name),
+        validation=staging.dataset(job.validation_id, job.validation_name),
+        bundle_file=staging.output("bundle_blob", "bundle.zip"),
+        source_map_file=staging.output("source_map_blob", "source_map.json"),
+    )
+
+
+@task_for.register
+def _run(job: Run, staging: Staging) -> TaskMessage:
+    bundle_file = staging.bundle(job.build)
+    if job.log_blob is not None:
+        return TaskMessage.of(import_board_log, bundle_file, staging.blob(job.log_blob, "board.log"))
+    staging.warm_cache_for(job.build.options)
+    return TaskMessage.of(
+        run_bundle,
+        bundle_file=bundle_file,
+        dataset=staging.dataset(job.dataset_id, job.dataset_name),
+        data_options=job.data_options,
+        repeat=job.repeat,
+        inputs_file=staging.output("inputs_blob", "inputs.npz"),
+        outputs_file=staging.output("outputs_blob", "outputs.npz"),
+    )
+
+
+@task_for.register
+def _trial(job: Trial, staging: Staging) -> TaskMessage:
+    build = staging.session.get_one(Build, job.build_id)
+    staging.warm_cache_for(build.options)
+    return TaskMessage.of(
+        try_sample,
+        bundle_file=staging.bundle(build),
+        model=staging.model(build.model_id),
+        import_options=build.import_options,
+        sample_file=staging.upload(job),
+        data_options=job.options,
+    )
+
+
+@task_for.register
+def _support(job: Support, staging: Staging) -> TaskMessage:
+    model, candidates = staging.model(job.model_id), job.request["candidates"]
+    return TaskMessage.of(survey_support, model, candidates, job.options, job.import_options)
+
+
+@task_for.register
+def _sweep(job: Sweep, staging: Staging) -> TaskMessage:
+    staging.warm_cache_for(job.options)
+    model, calibration = staging.model(job.model_id), staging.dataset(job.request["calibration_id"])
+    return TaskMessage.of(sweep_hardware, model, job.request["vary"], job.options, calibration)

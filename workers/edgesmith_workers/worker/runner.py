@@ -1,0 +1,168 @@
+"""One attempt at one job, from the claim to the stored result."""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
+
+from edgesmith.errors import EdgesmithError
+from edgesmith_backend import reuse
+from edgesmith_backend.disk import DISK_FULL, is_disk_full, require_room
+from edgesmith_backend.jobs import Lease, Outcome
+from edgesmith_backend.services import Services
+from edgesmith_backend.storage import StorageError, StorageOutageError
+from edgesmith_backend.tables import Build, Job, Status
+from edgesmith_workers.isolation.launcher import ChildLauncher
+from edgesmith_workers.isolation.supervisor import ChildError, StoppedError
+from edgesmith_workers.job_folder import JobFolder
+from edgesmith_workers.logs import log_context
+from edgesmith_workers.messages import Result, describe_fault
+from edgesmith_workers.worker.registry import task_for
+from edgesmith_workers.worker.staging import DependencyError, Staging, require_dependencies
+from edgesmith_workers.worker.warming import Warmer
+
+log = logging.getLogger(__name__)
+
+FOLDER_PREFIX = "job-"
+HEARTBEAT_SECONDS = 0.3
+# The delay before a job is queued again after a storage outage.
+OUTAGE_PAUSE_SECONDS = 3
+
+
+class _Progress:
+    """The lines of a job's log that are not yet in the database."""
+
+    def __init__(self, folder: JobFolder) -> None:
+        self._folder = folder
+        self.stored = 0
+
+    def unstored(self) -> list[str]:
+        return self._folder.log_lines()[self.stored :]
+
+
+def _failed(result: Result) -> Outcome:
+    return Outcome(Status.failed, result.error, error_details=result.error_details)
+
+
+def _outcome_of(error: Exception) -> Outcome:
+    if is_disk_full(error):
+        return Outcome.failure(DISK_FULL, "disk_full")
+    match error:
+        case OperationalError():  # a database failure: the job runs again when its lease expires
+            raise error
+        case ChildError():
+            return Outcome.failure(str(error), error.code)
+        case DependencyError():
+            return Outcome.failure(str(error), "needs")
+        case StorageError():
+            return Outcome.failure(str(error), "storage")
+        case EdgesmithError():
+            return Outcome.failure(str(error), "option")
+    log.error("A job met a fault.", exc_info=error)
+    return _failed(describe_fault(error))
+
+
+def _reused(earlier: Build) -> Outcome:
+    columns = {name: getattr(earlier, name) for name in ("bundle_blob", "source_map_blob", "fingerprint")}
+    columns["reused_from"] = earlier.reused_from or earlier.id
+    return Outcome(Status.succeeded, report=earlier.report, summary=earlier.summary, columns=columns)
+
+
+class JobRunner:
+    def __init__(self, services: Services, launcher: ChildLauncher, stopping: threading.Event) -> None:
+        self._launcher = launcher
+        self._services = services
+        self._stopping = stopping
+        self._warmer = Warmer(launcher, services.settings.scratch)
+
+    def run(self, job_id: str) -> None:
+        with log_context(job_id):
+            try:
+                if not self._stopping.is_set() and (lease := self._services.jobs.claim(job_id)):
+                    self._run(lease)
+            except OperationalError as error:
+                log.warning("Job %s is left to be sent again, as the database failed: %s", job_id, error.orig)
+
+    def _run(self, lease: Lease) -> None:
+        folder = JobFolder(self._services.settings.scratch / f"{FOLDER_PREFIX}{lease.key}")
+        progress, started = _Progress(folder), time.monotonic()
+        try:
+            with self._heartbeat(lease, progress) as revoked:
+                outcome = self._attempt(lease, folder, lambda: revoked.is_set() or self._stopping.is_set())
+        except StoppedError:
+            log.info("Job %s was stopped.", lease.job_id)
+            self._services.jobs.release(lease)
+            return
+        except StorageOutageError as error:
+            self._stopping.wait(OUTAGE_PAUSE_SECONDS)
+            attempts = self._services.settings.job_attempts
+            if self._services.jobs.requeue(lease, attempts, "The storage failed, so the job is queued again"):
+                return
+            outcome = _outcome_of(error)
+        except Exception as error:
+            outcome = _outcome_of(error)
+        finally:
+            last_lines = progress.unstored()
+            shutil.rmtree(folder.root, ignore_errors=True)
+        self._services.jobs.finish(lease, outcome, last_lines)
+        fields = {"status": outcome.status, "seconds": round(time.monotonic() - started, 3)}
+        ending = f": {outcome.error}" if outcome.error else "."
+        log.info("Job %s %s%s", lease.job_id, outcome.status, ending, extra={"fields": fields})
+
+    def _attempt(self, lease: Lease, folder: JobFolder, should_stop: Callable[[], bool]) -> Outcome:
+        blobs = self._services.blobs
+        folder.root.mkdir(parents=True)
+        require_room(folder.root)
+        with self._services.sessions() as session:
+            job = session.get(Job, lease.job_id)
+            if job is None:
+                raise StoppedError
+            require_dependencies(job)
+            columns: dict[str, str | None] = {}
+            if isinstance(job, Build):
+                columns["fingerprint"] = digest = reuse.build_fingerprint(session, job)
+                earlier = reuse.equal_build(session, job, digest)
+                if earlier and all(
+                    map(blobs.touch, filter(None, (earlier.bundle_blob, earlier.source_map_blob)))
+                ):
+                    folder.log_stage("Taking the bundle of an equal build")
+                    return _reused(earlier)
+            staging = Staging(job, session, blobs, folder)
+            message = task_for(job, staging)
+        target, preset = job.queue, staging.warm_preset
+        if preset and self._warmer.is_needed(target, preset):
+            folder.log_stage(f"Building the libraries that all {target} jobs share")
+            self._warmer.warm(target, preset, should_stop)
+
+        result = self._launcher.run(message, folder, should_stop)
+        if result.error is not None:
+            return _failed(result)
+        columns |= staging.store_outputs()
+        return Outcome(Status.succeeded, report=result.report, summary=result.summary, columns=columns)
+
+    @contextmanager
+    def _heartbeat(self, lease: Lease, progress: _Progress) -> Iterator[threading.Event]:
+        """Renews the lease in a thread. The event is set if the job is cancelled, deleted or reassigned."""
+        done, revoked = threading.Event(), threading.Event()
+
+        def beat() -> None:
+            while not done.wait(HEARTBEAT_SECONDS):
+                try:
+                    lines = progress.unstored()
+                    if not self._services.jobs.heartbeat(lease, lines):
+                        revoked.set()
+                    progress.stored += len(lines)
+                except SQLAlchemyError as error:
+                    log.warning("Job %s missed a heartbeat: %s", lease.job_id, error)
+
+        thread = threading.Thread(target=beat, name="heartbeat")
+        thread.start()
+        try:
+            yield revoked
+        finally:
+            done.set()
+            thread.join()
