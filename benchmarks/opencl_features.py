@@ -13,7 +13,7 @@ import numpy as np
 import edgesmith
 from benchmarks.opencl_gpu import EXAMPLES
 from edgesmith.ir.interpreter import interpret
-from edgesmith.targets.opencl.layer.features import FEATURES
+from edgesmith.targets.opencl.cl2.features import FEATURES
 from edgesmith.targets.opencl.samples import self_test
 
 ROUNDS, RUNS = 5, 200

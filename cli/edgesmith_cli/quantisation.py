@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from edgesmith.errors import OptionError
-from edgesmith.options import DataOptions
+from edgesmith.options import DataOptions, parse_percentage
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith_cli.output import print_table, say
 
@@ -138,8 +138,8 @@ def camera_option(
 def drop_option(text: MaxDrop) -> float | None:
     if text is None:
         return None
-    share = _number(text.removesuffix("%"), "--max-accuracy-drop") / (100 if text.endswith("%") else 1)
-    if not 0 <= share < 1:
+    share = parse_percentage(text) if "%" in text else _number(text, "--max-accuracy-drop")
+    if share is None or not 0 <= share < 1:
         raise OptionError(f'--max-accuracy-drop cannot take "{text}". Write one point as 0.01 or 1%.')
     return share
 

@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from edgesmith import formats
 from edgesmith.bundle import Bundle
@@ -45,9 +45,18 @@ _PARTICULAR = {
 }
 
 
+class Prepared(NamedTuple):
+    """A model after the steps of a compile that are the same for every target."""
+
+    model: Model
+    graph: Graph
+    request: Request
+    quantisation: QuantisationReport | None
+
+
 def load(path: str | PathLike[str], **options: Any) -> Model:
     """Import a model. The options are the fields of `edgesmith.options.ImportOptions`."""
-    return formats.load(path, ImportOptions.parse(options))
+    return formats.load(path, ImportOptions.parse(options), with_digest=True)
 
 
 def inspect(model: Source, **options: Any) -> ModelReport:
@@ -80,9 +89,7 @@ def compile(
     chosen = get_target(target)
     _check_flags(parsed, chosen.name)
     chosen.hardware(parsed.hardware)
-    _check_data(parsed, calibration, validation)
-    loaded = _loaded(model, parsed)
-    graph, request, quantisation = _prepare(loaded, parsed, calibration, validation)
+    loaded, graph, request, quantisation = prepare(model, parsed, calibration, validation)
     log.info("Compiling %d nodes for %s", len(graph.nodes), chosen.name)
 
     def built(**changes: Any) -> Build:
@@ -100,6 +107,22 @@ def compile(
     return Bundle(with_manifest(build, origin_of(loaded, calibration, validation)))
 
 
+def prepare(
+    model: Source, options: CompileOptions, calibration: Data | None = None, validation: Data | None = None
+) -> Prepared:
+    """Import, simplify and, given calibration data, quantise."""
+    _check_data(options, calibration, validation)
+    loaded = _loaded(model, options, with_digest=True)
+    log.info("Simplifying %d nodes", len(loaded.graph.nodes))
+    graph = run_passes(loaded.graph, CANONICAL)
+    quantisation = None
+    if calibration is not None:
+        log.info("Calibrating and quantising")
+        graph, quantisation = quantise(graph, calibration, options, validation)
+    request = Request(options.name or identifier(Path(loaded.name).stem), loaded.name, options)
+    return Prepared(loaded, run_passes(graph, DEPLOY), request, quantisation)
+
+
 def origin_of(model: Model, calibration: Data | None, validation: Data | None) -> Origin:
     def digest(data: Data | None) -> str | None:
         return digest_of(Path(data)) if isinstance(data, str | PathLike) and Path(data).exists() else None
@@ -110,14 +133,6 @@ def origin_of(model: Model, calibration: Data | None, validation: Data | None) -
         calibration=digest(calibration),
         validation=digest(validation),
     )
-
-
-def prepared(
-    model: Source, parsed: CompileOptions, calibration: Data | None = None, validation: Data | None = None
-) -> tuple[Graph, Request, QuantisationReport | None]:
-    """All of a compile that no target has a say in."""
-    _check_data(parsed, calibration, validation)
-    return _prepare(_loaded(model, parsed), parsed, calibration, validation)
 
 
 def _check_flags(parsed: CompileOptions, target: str) -> None:
@@ -131,19 +146,6 @@ def _check_data(parsed: CompileOptions, calibration: Data | None, validation: Da
         raise OptionError("Quantising needs samples of the model's input: add --calibration DATA.")
     if not parsed.quantize and (calibration is not None or validation is not None):
         raise OptionError("Calibration and validation data are for quantising: add --quantize int8.")
-
-
-def _prepare(
-    loaded: Model, parsed: CompileOptions, calibration: Data | None, validation: Data | None
-) -> tuple[Graph, Request, QuantisationReport | None]:
-    log.info("Simplifying %d nodes", len(loaded.graph.nodes))
-    graph = run_passes(loaded.graph, CANONICAL)
-    quantisation = None
-    if calibration is not None:
-        log.info("Calibrating and quantising")
-        graph, quantisation = quantise(graph, calibration, parsed, validation)
-    name = parsed.name or identifier(Path(loaded.name).stem)
-    return run_passes(graph, DEPLOY), Request(name, loaded.name, parsed), quantisation
 
 
 def evaluate(bundle: Bundle, data: Data, options: DataOptions | None = None) -> EvaluationReport:
@@ -173,9 +175,9 @@ def doctor() -> list[TargetStatus]:
     return [get_target(name).status() for name in target_names()]
 
 
-def _loaded(model: Source, options: ImportOptions) -> Model:
+def _loaded(model: Source, options: ImportOptions, with_digest: bool = False) -> Model:
     if not isinstance(model, Model):
-        return formats.load(model, options)
+        return formats.load(model, options, with_digest=with_digest)
     if given := [name for name in ImportOptions.model_fields if getattr(options, name)]:
         raise OptionError(f"The model is already imported: give {' and '.join(given)} to edgesmith.load.")
     return model

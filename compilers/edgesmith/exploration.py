@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from edgesmith.api import Source, prepared
+from edgesmith.api import Source, prepare
 from edgesmith.bundle import Bundle
 from edgesmith.datasets import Data
 from edgesmith.errors import BudgetError, OptionError, UnsupportedError
@@ -29,7 +29,7 @@ def explore(
     base = target.hardware(parsed.hardware)
     if base.adf is not None:
         raise OptionError("An ADF cannot be varied. Sweep from a preset, or from a JSON or TOML description.")
-    graph, job, _ = prepared(model, parsed, calibration)
+    _, graph, job, _ = prepare(model, parsed, calibration)
     if all(refusal(node, TtaHardware()) for node in graph.nodes):
         raise UnsupportedError(
             f"No node of {job.model} can run on a TTA. If it is float, add --quantize int8."

@@ -9,13 +9,13 @@ from edgesmith.errors import OptionError
 from edgesmith.options import Options, Size, describe
 
 # Generated code indexes with 32-bit integers.
-ADDRESSABLE_BYTES = 2**31 - 1
+MAX_TENSOR_BYTES = 2**31 - 1
 
 
 class Limits(Options):
     nodes: PositiveInt = Field(default=100_000, alias="EDGESMITH_MAX_NODES")
     tensor_bytes: Size = Field(
-        default=ADDRESSABLE_BYTES, le=ADDRESSABLE_BYTES, alias="EDGESMITH_MAX_TENSOR_BYTES"
+        default=MAX_TENSOR_BYTES, le=MAX_TENSOR_BYTES, alias="EDGESMITH_MAX_TENSOR_BYTES"
     )
     unpacked_bytes: Size = Field(default=8 * 2**30, alias="EDGESMITH_MAX_UNPACKED_BYTES")
 

@@ -122,6 +122,12 @@ def _bytes(value: object) -> object:
 Size = Annotated[PositiveInt, BeforeValidator(_bytes, json_schema_input_type=int | str)]
 
 
+def parse_percentage(value: object) -> float | None:
+    """The share that text such as "2.5%" stands for. None for anything else."""
+    found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*", value) if isinstance(value, str) else None
+    return float(found[1]) / 100 if found else None
+
+
 class ImportOptions(Options):
     """How to turn a model file into a statically shaped graph."""
 

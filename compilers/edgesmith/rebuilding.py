@@ -30,7 +30,7 @@ def rebuild(
     path = Path(manifest) / MANIFEST if Path(manifest).is_dir() else Path(manifest)
     wanted = read_manifest(read_text(path), str(path))
     CompileOptions.parse(wanted.options)
-    imported = formats.load(model, ImportOptions.parse(wanted.origin.import_options))
+    imported = formats.load(model, ImportOptions.parse(wanted.origin.import_options), with_digest=True)
     loaded = replace(imported, name=wanted.model_name)
     _check_origin(wanted.origin, api.origin_of(loaded, calibration, validation))
     options = {

@@ -11,9 +11,9 @@ import numpy as np
 
 from edgesmith.ir import Quant, Requant, Rounding, Window, ops
 from edgesmith.targets.opencl import reporting, target
-from edgesmith.targets.opencl.cache.replay import accesses
+from edgesmith.targets.opencl.cache.replay import byte_runs
 from edgesmith.targets.opencl.dependent.pairs import Pair
-from edgesmith.targets.opencl.dependent.patterns import spread
+from edgesmith.targets.opencl.dependent.patterns import expand_ranges
 from tests.support.layers import Layers, check
 from tests.support.opencl_models import oclgrind
 
@@ -102,12 +102,12 @@ def check_under_oclgrind(model, plugin, **options):
         own = seen[seen[:, 0] == at]
         for place, group in enumerate(launch.groups):
             _, _, buffers, starts, sizes, writes = own[own[:, 1] == place].T
-            replayed = list(accesses(launch, group, sources.arena, sources.weights.offsets))
+            replayed = list(byte_runs(launch, group, sources.arena, sources.weights.offsets))
             for of_weights, writing in ((False, False), (False, True), (True, False)):
                 rows = ((buffers != arena) == of_weights) & (writes == writing)
-                real = np.unique(spread(starts[rows], (starts + sizes)[rows]))
+                real = np.unique(expand_ranges(starts[rows], (starts + sizes)[rows]))
                 runs = [
-                    spread(x.starts, x.stops)
+                    expand_ranges(x.starts, x.stops)
                     for x in replayed
                     if (x.of_weights, x.writes) == (of_weights, writing)
                 ]

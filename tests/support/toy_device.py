@@ -9,7 +9,7 @@ from edgesmith.partition.refusal import Refusal
 from edgesmith.schedule.layer import Layer
 from edgesmith.schedule.stream import row_bytes
 from edgesmith.targets.base import Hardware
-from edgesmith.targets.hybrid.accelerator import Accelerator, DeviceFiles, DeviceStep, Program
+from edgesmith.targets.hybrid.accelerator import Accelerator, DeviceFiles, DeviceProgram, DeviceStep
 from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
 
 FAILURE = 42
@@ -43,7 +43,7 @@ class ToyHardware(Hardware):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ToyProgram(Program):
+class ToyProgram(DeviceProgram):
     codes: list
 
 

@@ -1,9 +1,11 @@
 """Seeded networks of all that the TTA takes, and seeded machines to run them on."""
 
+from typing import get_args
+
 import numpy as np
 
 from edgesmith.ir import Quant, Requant, Rounding, Window, ops
-from edgesmith.targets.tta.hardware import UNIT_NAMES, TtaHardware
+from edgesmith.targets.tta.hardware import TtaHardware, UnitName
 from edgesmith.targets.tta.plan.sizing import shortages
 from tests.support.layers import Layers
 
@@ -137,7 +139,7 @@ def random_machine(seed, model, slack=None):
         "vector_buses": vector_buses,
         "connections": {
             unit: [bus for bus in range(buses) if bus == shared or pick(True, False)]
-            for unit in UNIT_NAMES
+            for unit in get_args(UnitName)
             if pick(True, False, False)
         },
         "immediate_bits": pick(6, 8, 12),

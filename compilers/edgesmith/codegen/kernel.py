@@ -19,7 +19,7 @@ from pathlib import Path
 from edgesmith.codegen.emit import Hint, emit
 from edgesmith.codegen.lower import lower
 from edgesmith.ir import Array, ops
-from edgesmith.schedule.layer import Layer, Work
+from edgesmith.schedule.layer import KernelCost, Layer
 
 INCLUDE = Path(__file__).parent / "include"
 # Every bundle has these.
@@ -35,7 +35,7 @@ class Code:
     can_fail: bool = False  # the body may `return ES_BAD_INDEX;`
 
 
-class Kernel(Work):
+class Kernel(KernelCost):
     label: str  # for the report
     reason = ""  # why no tuned kernel takes the layer
 
@@ -79,9 +79,9 @@ class LoopKernel(Kernel):
         return same_place and (tensor.shape, tensor.dtype) == (output.shape, output.dtype)
 
     def code(self, rows: int, split: bool) -> Code:
-        program = lower(self.layer, split)
+        loops = lower(self.layer, split)
         headers = (DOUBLE_HEADER,) if any(node.uses_double for node in self.layer.nodes) else ()
-        return Code(emit(program.body, self._hint()), program.constants, headers, program.can_fail)
+        return Code(emit(loops.body, self._hint()), loops.constants, headers, loops.can_fail)
 
     def _hint(self) -> Hint:
         return "independent" if isinstance(self.layer.head.op, ops.Elementwise) else None

@@ -35,7 +35,7 @@ class Samples:
     def __iter__(self) -> Iterator[dict[str, Array]]:
         return map(self.load, range(len(self)))
 
-    def spread(self, most: int) -> "Samples":
+    def evenly_spaced(self, most: int) -> "Samples":
         """At most this many, evenly spaced, without labels."""
         runs = min(most, len(self))
         return replace(

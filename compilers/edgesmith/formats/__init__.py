@@ -30,8 +30,13 @@ READERS = {
 }
 
 
-def load(path: str | PathLike[str], options: ImportOptions | None = None) -> Model:
-    """Import a model from a file, a folder or an archive. Every error starts with its name."""
+def load(
+    path: str | PathLike[str], options: ImportOptions | None = None, *, with_digest: bool = False
+) -> Model:
+    """Import a model from a file, a folder or an archive. Every error starts with its name.
+
+    A bundle's manifest needs the digest. It is taken here, since the file may be gone or changed by then.
+    """
     source = Path(path)
     name = source.absolute().name
     options = options or ImportOptions()
@@ -40,7 +45,8 @@ def load(path: str | PathLike[str], options: ImportOptions | None = None) -> Mod
         graph = pair_state(graph, options.state)
         graph = in_float32(graph) if options.float32 else graph
         graph = replace(graph, notes=[*graph.notes, *check_weights(graph)])
-        return Model(name, format_name, graph, digest_of(source), options, source.absolute())
+        digest = digest_of(source) if with_digest else None
+        return Model(name, format_name, graph, digest, options, source.absolute())
     except EdgesmithError as error:
         raise type(error)(f"{name}: {error}", **error.details) from None
     except OSError as error:

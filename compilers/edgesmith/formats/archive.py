@@ -37,7 +37,7 @@ class _Member:
     open: Callable[[], IO[bytes] | None]
 
 
-def is_litter(name: str) -> bool:
+def is_os_metadata(name: str) -> bool:
     """What file managers and version control leave beside a user's files."""
     parts = name.split("/")
     return any(part in ("__MACOSX", ".git", ".DS_Store") or part.startswith("._") for part in parts)
@@ -118,7 +118,7 @@ def _checked(members: Iterator[_Member], packed_bytes: int) -> dict[str, _Member
                 f"{most:,} (EDGESMITH_MAX_UNPACKED_BYTES), and {MAX_RATIO} times the archive's own size."
             )
         name = _relative_name(member.name)
-        if member.is_folder or is_litter(name):
+        if member.is_folder or is_os_metadata(name):
             continue
         if not member.is_plain:
             raise ModelError(f'"{member.name}" in the archive is a link or a device. Pack the file itself.')

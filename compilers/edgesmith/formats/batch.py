@@ -12,7 +12,7 @@ import numpy as np
 from edgesmith.errors import EdgesmithError, ModelError, OptionError, UnsupportedError
 from edgesmith.formats.ports import BATCH, Declared, ShapeProbe, ask_for_sizes, names_batch, with_batch_named
 from edgesmith.ir import Graph, Node, ops
-from edgesmith.ir.independence import Dependence, trace_samples
+from edgesmith.ir.batch_dependence import Dependence, trace_samples
 from edgesmith.options import ImportOptions
 
 Reader = Callable[[ImportOptions], Graph]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from edgesmith.errors import ModelError
-from edgesmith.formats import foreign
-from edgesmith.formats.archive import MAX_MEMBERS, is_litter
+from edgesmith.formats import unreadable
+from edgesmith.formats.archive import MAX_MEMBERS, is_os_metadata
 from edgesmith.formats.ports import quoted
 
 ARCHIVE = "archive"
@@ -22,36 +22,36 @@ _SIGNATURES: list[tuple[bytes, str | ModelError]] = [
     (rb"PK\x03\x04|PK\x05\x06|\x1f\x8b|BZh[1-9]|\xfd7zXZ|.{257}ustar", ARCHIVE),
     (_TEXT_START + rb"(?:\s|#[^\r\n]*+)*+version\s+\d", "nnef"),
     (_TEXT_START + rb"(?:\s|#[^\r\n]*+)*+(?:nnl|weights|dim|input|block|operator)[ \t]", "nnl"),
-    (rb"\Z", ModelError(foreign.EMPTY)),
-    (_TEXT_START + rb"version https://git-lfs", ModelError(foreign.LFS_POINTER)),
-    (_TEXT_START + rb"\s*+<(?i:!doctype html|html|head|!--)", ModelError(foreign.WEB_PAGE)),
-    (rb"\x89HDF\r\n", ModelError(foreign.KERAS)),
-    (rb"\x93NUMPY", ModelError(foreign.ARRAYS)),
-    (rb"....ORTM", ModelError(foreign.ORT)),
-    (rb"....ET\d\d", ModelError(foreign.EXECUTORCH)),
-    (rb'....\0\0\0\0\{\s*"', ModelError(foreign.SAFETENSORS)),
-    (rb"\x80[\x02-\x05]", ModelError(foreign.PICKLE)),
+    (rb"\Z", ModelError(unreadable.EMPTY)),
+    (_TEXT_START + rb"version https://git-lfs", ModelError(unreadable.LFS_POINTER)),
+    (_TEXT_START + rb"\s*+<(?i:!doctype html|html|head|!--)", ModelError(unreadable.WEB_PAGE)),
+    (rb"\x89HDF\r\n", ModelError(unreadable.KERAS)),
+    (rb"\x93NUMPY", ModelError(unreadable.ARRAYS)),
+    (rb"....ORTM", ModelError(unreadable.ORT)),
+    (rb"....ET\d\d", ModelError(unreadable.EXECUTORCH)),
+    (rb'....\0\0\0\0\{\s*"', ModelError(unreadable.SAFETENSORS)),
+    (rb"\x80[\x02-\x05]", ModelError(unreadable.PICKLE)),
     # Protocol buffers have no signature, only a first field: a SavedModel's schema version (always 1),
     # a frozen graph's first node with its name, or ONNX's IR version (3 and up) or producer.
-    (rb"\x08\x01\x12", ModelError(foreign.SAVED_MODEL)),
-    (rb"\x0a[\x80-\xff]{0,4}[\x01-\x7f]\x0a.[ -~]{1,127}\x12", ModelError(foreign.FROZEN_GRAPH)),
+    (rb"\x08\x01\x12", ModelError(unreadable.SAVED_MODEL)),
+    (rb"\x0a[\x80-\xff]{0,4}[\x01-\x7f]\x0a.[ -~]{1,127}\x12", ModelError(unreadable.FROZEN_GRAPH)),
     (rb"\x08[\x00-\x7f]|\x12[\x00-\x7f]", "onnx"),
 ]
 # Files by which another framework's folder or archive is known.
 _FOREIGN_MEMBERS = {
-    "saved_model.pb": foreign.SAVED_MODEL,
-    "saved_model.pbtxt": foreign.SAVED_MODEL,
-    "*.weights.h5": foreign.KERAS,
-    "data.pkl": foreign.PYTORCH,
-    "archive_format": foreign.PYTORCH,
-    "*.keras": foreign.KERAS,
-    "*.h5": foreign.KERAS,
-    "*.pt": foreign.PYTORCH,
-    "*.pth": foreign.PYTORCH,
-    "pytorch_model*.bin": foreign.PYTORCH,
-    "*.safetensors": foreign.SAFETENSORS,
-    "*.pb": foreign.FROZEN_GRAPH,
-    "*.npy": foreign.ARRAYS,
+    "saved_model.pb": unreadable.SAVED_MODEL,
+    "saved_model.pbtxt": unreadable.SAVED_MODEL,
+    "*.weights.h5": unreadable.KERAS,
+    "data.pkl": unreadable.PYTORCH,
+    "archive_format": unreadable.PYTORCH,
+    "*.keras": unreadable.KERAS,
+    "*.h5": unreadable.KERAS,
+    "*.pt": unreadable.PYTORCH,
+    "*.pth": unreadable.PYTORCH,
+    "pytorch_model*.bin": unreadable.PYTORCH,
+    "*.safetensors": unreadable.SAFETENSORS,
+    "*.pb": unreadable.FROZEN_GRAPH,
+    "*.npy": unreadable.ARRAYS,
 }
 
 
@@ -68,7 +68,7 @@ def format_of(file: Path) -> str:
             return verdict
     if file.suffix.lower() == ".nnl":
         return "nnl"
-    raise ModelError(f"this is not a model, or its start is damaged. {foreign.READABLE}")
+    raise ModelError(f"this is not a model, or its start is damaged. {unreadable.READABLE}")
 
 
 def choose_model(names: Sequence[str]) -> str:
@@ -84,7 +84,7 @@ def choose_model(names: Sequence[str]) -> str:
             raise ModelError(message)
     if len(paths) == 1:
         return names[0]
-    raise ModelError(f"it holds no .onnx, .tflite, .nnl or {NNEF_GRAPH} file. {foreign.READABLE}")
+    raise ModelError(f"it holds no .onnx, .tflite, .nnl or {NNEF_GRAPH} file. {unreadable.READABLE}")
 
 
 def files_in(folder: Path) -> list[str]:
@@ -93,7 +93,7 @@ def files_in(folder: Path) -> list[str]:
     names: list[str] = []
     seen = 0
     for parent, folders, files in os.walk(root):
-        folders[:] = [name for name in folders if not is_litter(name)]
+        folders[:] = [name for name in folders if not is_os_metadata(name)]
         for name in [*folders, *files]:
             seen += 1
             if seen > MAX_MEMBERS:
@@ -102,6 +102,6 @@ def files_in(folder: Path) -> list[str]:
             relative = path.relative_to(root).as_posix()
             if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(root):
                 raise ModelError(f'"{relative}" is a link to outside the folder. Put a copy in its place.')
-            if path.is_file() and not is_litter(relative):
+            if path.is_file() and not is_os_metadata(relative):
                 names.append(relative)
     return names

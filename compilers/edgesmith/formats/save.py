@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 
 from edgesmith.errors import EdgesmithError, OptionError
-from edgesmith.formats.archive import is_litter, pack_zip
+from edgesmith.formats.archive import is_os_metadata, pack_zip
 from edgesmith.formats.detect import NNEF_GRAPH
 from edgesmith.formats.model import Model
 from edgesmith.formats.sources import model_files
@@ -127,7 +127,7 @@ def _require_own_folder(folder: Path, new: Path) -> None:
     """An NNEF model is a whole folder, so it is not mixed into one that holds other things."""
     ours = {new.parent.name, *sealed_digests(folder / NNEF_GRAPH), *(file.name for file in new.iterdir())}
     for entry in sorted(folder.iterdir()):
-        if entry.name not in ours and not is_litter(entry.name):
+        if entry.name not in ours and not is_os_metadata(entry.name):
             raise OptionError(
                 f'Nothing was written: {folder.absolute()} already holds "{entry.name}", which is no part of '
                 "a model that Edgesmith wrote. Choose another output, or add --force to write the model beside it."

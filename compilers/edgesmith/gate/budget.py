@@ -1,6 +1,5 @@
 """The budget file: which builds to make, and the limits of each."""
 
-import re
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -21,7 +20,7 @@ from pydantic import (
 
 from edgesmith.descriptions import read_hardware, read_table
 from edgesmith.errors import OptionError
-from edgesmith.options import CompileOptions, DataOptions, Size, describe
+from edgesmith.options import CompileOptions, DataOptions, Size, describe, parse_percentage
 from edgesmith.report.record import Basis
 from edgesmith.targets import get_target
 
@@ -29,13 +28,8 @@ MAX_BUILDS = 64
 _MERGED = ("options", "data_options", "regression")
 
 
-def _percentage(value: object) -> float | None:
-    found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*", value) if isinstance(value, str) else None
-    return float(found[1]) / 100 if found else None
-
-
 def _share(value: object) -> object:
-    if (share := _percentage(value)) is not None:
+    if (share := parse_percentage(value)) is not None:
         return share
     if isinstance(value, bool) or not isinstance(value, int | float) or value > 1:
         raise ValueError('write a share like 0.9, or a percentage like "90%"')
@@ -44,7 +38,7 @@ def _share(value: object) -> object:
 
 def _change(value: object) -> float:
     """A bare 1 or 0.5 could mean a point or half of one. Read as a share, it would let nearly anything pass."""
-    change = 0 if value == 0 else _percentage(value)
+    change = 0 if value == 0 else parse_percentage(value)
     if change is None:
         raise ValueError('write 0, or a percentage like "2%" or "0.5%"')
     return change

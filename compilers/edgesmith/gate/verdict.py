@@ -57,7 +57,7 @@ def judge(
     model: str, budget: Budget, builds: Mapping[str, Figures], baseline: Baseline | None, seeds: bool = False
 ) -> Verdict:
     """With `seeds`, these figures will become the baseline, so one that it lacks is no miss."""
-    findings = []
+    findings: list[Finding] = []
     for name, entry in budget.items():
         findings += _limits(name, entry, builds[name])
         findings += (

@@ -11,8 +11,8 @@ from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.ir import ops
 from edgesmith.ir.graph import Graph, Node, Op, Port, State
 from edgesmith.ir.interpreter import evaluate
-from edgesmith.ir.tensor import DOUBLE, FLOAT, MAX_TENSOR_BYTES, DType, Quant, Tensor, held_dtype
-from edgesmith.limits import limits
+from edgesmith.ir.tensor import DOUBLE, FLOAT, DType, Quant, Tensor, held_dtype
+from edgesmith.limits import MAX_TENSOR_BYTES, limits
 
 Operand = Tensor | float
 

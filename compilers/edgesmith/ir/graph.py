@@ -64,7 +64,7 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Coding:
+class IoQuantisation:
     """held = round(value / scale + offset), with one pair for the array or one per index of `axis`."""
 
     scales: tuple[float, ...]
@@ -77,13 +77,13 @@ class Coding:
 class Port:
     """An input or output. `source` is the array that the user's model names, `tensor` what the graph holds.
 
-    They may differ in type (float16 is held as float32), by a `coding`, and by a `permutation`
+    They may differ in type (float16 is held as float32), by an `io_quant`, and by a `permutation`
     (held = transpose(source, permutation)). The host converts between them.
     """
 
     source: Tensor
     tensor: Tensor
-    coding: Coding | None = None
+    io_quant: IoQuantisation | None = None
     permutation: Shape | None = None
     labels: tuple[str, ...] = ()  # where the model gives text: the array holds indices into these
     has_batch: bool = True  # false where the first axis is known to be no batch, such as a sequence's steps

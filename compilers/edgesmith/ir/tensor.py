@@ -7,8 +7,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from edgesmith.limits import ADDRESSABLE_BYTES
-
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
@@ -21,8 +19,6 @@ UINT8: DType = np.dtype(np.uint8)
 INT16: DType = np.dtype(np.int16)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
-
-MAX_TENSOR_BYTES = ADDRESSABLE_BYTES
 
 
 def held_dtype(dtype: DType) -> DType:

@@ -86,6 +86,14 @@ class Window:
     def is_padded(self) -> bool:
         return any(self.before + self.after)
 
+    def as_2d(self) -> "Window":
+        """A 1-D window as a 2-D one of height 1, which the tuned kernels take. Any other stays as it is."""
+        if self.rank != 1:
+            return self
+        return Window(
+            (1, *self.size), (1, *self.strides), (1, *self.dilations), (0, *self.before), (0, *self.after)
+        )
+
     @property
     def span(self) -> Span:
         return Span(self.extents[0], self.strides[0], self.before[0])

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import Generic, Literal
 
 from edgesmith.ir import Graph, Tensor
-from edgesmith.schedule.block import Block, W
+from edgesmith.schedule.block import Block, K
 
 
 @dataclass(frozen=True)
-class Call(Generic[W]):
+class KernelCall(Generic[K]):
     """Compute output rows [first, stop). Each address is that of the first row written or read."""
 
-    work: W
+    kernel: K
     first: int
     stop: int
     output: int
@@ -22,7 +22,7 @@ class Call(Generic[W]):
 
     @property
     def scratch_bytes(self) -> int:
-        return self.work.scratch(self.rows)
+        return self.kernel.scratch(self.rows)
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Move:
 
 
 @dataclass(frozen=True)
-class Step(Generic[W]):
-    block: Block[W]
-    actions: list[Call[W] | Move]
+class Step(Generic[K]):
+    block: Block[K]
+    actions: list[KernelCall[K] | Move]
 
 
 @dataclass
@@ -53,10 +53,10 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Plan(Generic[W]):
+class Plan(Generic[K]):
     graph: Graph  # as scheduled: layers may have been split by channels
-    steps: list[Step[W]]
-    closing: list[Move]  # after the last step: the next run's state goes to its place
+    steps: list[Step[K]]
+    state_updates: list[Move]  # after the last step: the next run's state goes to its place
     addresses: dict[Tensor, int]  # of the graph's inputs, outputs and states
     buffers: list[Buffer]
     arena_bytes: int

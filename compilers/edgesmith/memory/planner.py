@@ -5,21 +5,21 @@ from typing import Generic
 
 from edgesmith.ir import Tensor
 from edgesmith.memory.pack import Extent, alive_bytes, pack
-from edgesmith.memory.plan import Buffer, Call, Move, Plan, Step
-from edgesmith.schedule.block import Block, Machine, W
+from edgesmith.memory.plan import Buffer, KernelCall, Move, Plan, Step
+from edgesmith.schedule.block import Block, K, MachineModel
 from edgesmith.schedule.storage import Storage, Storages
 from edgesmith.schedule.stream import row_bytes
 
 
-def plan_memory(blocks: Sequence[Block[W]], storages: Storages, machine: Machine) -> Plan[W]:
+def plan_memory(blocks: Sequence[Block[K]], storages: Storages, machine: MachineModel) -> Plan[K]:
     return _Planner(blocks, storages, machine).plan()
 
 
-class _Planner(Generic[W]):
-    def __init__(self, blocks: Sequence[Block[W]], storages: Storages, machine: Machine) -> None:
+class _Planner(Generic[K]):
+    def __init__(self, blocks: Sequence[Block[K]], storages: Storages, machine: MachineModel) -> None:
         self.blocks, self.storages, self.machine, self.graph = blocks, storages, machine, storages.graph
         self.buffers: dict[Storage, Buffer] = {}
-        self.scratch: dict[Block[W], Buffer] = {}
+        self.scratch: dict[Block[K], Buffer] = {}
         self.lines: dict[Tensor, Buffer] = {}
         for tensor in self.graph.given:
             self._touch(tensor, 0).kind = "state" if storages[tensor].is_state else "input"
@@ -44,7 +44,7 @@ class _Planner(Generic[W]):
         buffer.last = step
         return buffer
 
-    def plan(self) -> Plan[W]:
+    def plan(self) -> Plan[K]:
         state_bytes = 0
         for storage, buffer in self.buffers.items():
             if storage.is_state:
@@ -59,7 +59,7 @@ class _Planner(Generic[W]):
         return Plan(
             graph=graph,
             steps=[Step(block, self._actions(block)) for block in self.blocks],
-            closing=[
+            state_updates=[
                 Move(self._address(s.current), self._address(s.following), s.current.nbytes)
                 for s in graph.states
             ],
@@ -102,8 +102,8 @@ class _Planner(Generic[W]):
     def _address(self, tensor: Tensor) -> int:
         return self.buffers[self.storages[tensor]].offset + self.storages.offset(tensor)
 
-    def _actions(self, block: Block[W]) -> list[Call[W] | Move]:
-        actions: list[Call[W] | Move] = []
+    def _actions(self, block: Block[K]) -> list[KernelCall[K] | Move]:
+        actions: list[KernelCall[K] | Move] = []
         # Where row 0 of a tensor would be, for those that are not simply at their storage.
         origins = {x.output: self.lines[x.output].offset for x in block.layers if x.output in self.lines}
         if block.reuses and (lead := block.lead(self.machine)):
@@ -114,8 +114,8 @@ class _Planner(Generic[W]):
             return (origins[tensor] if tensor in origins else self._address(tensor)) + row * row_bytes(tensor)
 
         for number, (at, first, stop, keep) in enumerate(block.stripes):
-            work = block.works[at]
-            output = work.layer.output
+            kernel = block.kernels[at]
+            output = kernel.layer.output
             lines = self.lines.get(output)
             if lines and address(output, stop) > lines.offset + lines.size:
                 if keep < first:
@@ -123,11 +123,13 @@ class _Planner(Generic[W]):
                         Move(lines.offset, address(output, keep), (first - keep) * row_bytes(output))
                     )
                 origins[output] = lines.offset - keep * row_bytes(output)
-            reads = [(x.tensor, *x.reads(first, stop)) for x in work.layer.operands]
+            reads = [(x.tensor, *x.reads(first, stop)) for x in kernel.layer.operands]
             # A call that sees only padding reads nothing; its pointer must still be inside the arena.
             operands = tuple(address(tensor, low) if low < high else 0 for tensor, low, high in reads)
             core = 0 if block.stream else number
             scratch = self.scratch[block].offset + core * block.scratch(self.machine)
-            rows = block.rows(work)
-            actions.append(Call(work, first, stop, address(output, first), operands, scratch, rows, core))
+            rows = block.rows(kernel)
+            actions.append(
+                KernelCall(kernel, first, stop, address(output, first), operands, scratch, rows, core)
+            )
         return actions

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from edgesmith.ir import Array, Graph, Node, Tensor, ops
-from edgesmith.memory.plan import Call, Move, Plan
+from edgesmith.memory.plan import KernelCall, Move, Plan
 from edgesmith.schedule.offload import Unpack
 
 LOST = -1
@@ -31,7 +31,7 @@ def verify_plan(graph: Graph, plan: Plan[Any]) -> None:
             else:
                 replay.call(action)
         replay.forget(number)
-    for state, move in zip(graph.states, plan.closing, strict=True):
+    for state, move in zip(graph.states, plan.state_updates, strict=True):
         replay.expect(state.following, 0, state.following.nbytes, move.source)
         if (move.target, move.size) != (plan.addresses[state.current], state.current.nbytes):
             raise PlanError(f"the next value of {state.current} goes to the wrong place")
@@ -42,16 +42,16 @@ def verify_plan(graph: Graph, plan: Plan[Any]) -> None:
         replay.expect(port.tensor, 0, port.tensor.nbytes, plan.addresses[port.tensor])
 
 
-def _check_races(actions: list[Call[Any] | Move]) -> None:
+def _check_races(actions: list[KernelCall[Any] | Move]) -> None:
     """What one core writes during a step, no other may touch."""
-    calls = [action for action in actions if isinstance(action, Call)]
+    calls = [action for action in actions if isinstance(action, KernelCall)]
     if not any(call.core for call in calls):
         return
     if len(calls) < len(actions):
         raise PlanError("a step on several cores moves bytes")
     written, read = [], []
     for call in calls:
-        layer = call.work.layer
+        layer = call.kernel.layer
         written.append((call.core, call.output, (call.stop - call.first) * _pitch(layer.output)))
         written.append((call.core, call.scratch, call.scratch_bytes))
         for operand, address in zip(layer.operands, call.operands, strict=True):
@@ -67,10 +67,12 @@ class _Replay:
         self.limit = plan.arena_bytes
         self.pieces: dict[Tensor, Array] = {}  # the address of each piece, or LOST
         self.ranges: dict[Tensor, tuple[int, int]] = {}  # holds all of a tensor's pieces
-        calls = [(at, a) for at, step in enumerate(plan.steps) for a in step.actions if isinstance(a, Call)]
-        computed = {node for _, call in calls for node in call.work.layer.nodes}
+        calls = [
+            (at, a) for at, step in enumerate(plan.steps) for a in step.actions if isinstance(a, KernelCall)
+        ]
+        computed = {node for _, call in calls for node in call.kernel.layer.nodes}
         self.views = {node.output: node for node in graph.nodes if node not in computed}
-        last_read = {x.tensor: at for at, call in calls for x in call.work.layer.operands}
+        last_read = {x.tensor: at for at, call in calls for x in call.kernel.layer.operands}
         last_read.update(dict.fromkeys(graph.results, len(plan.steps)))
         # A piece is a row, or less if a view cuts the tensor more finely.
         self.grain = {tensor: _pitch(tensor) for tensor in (*graph.given, *graph.producers())}
@@ -118,8 +120,8 @@ class _Replay:
             self.pieces[tensor][inside] = addresses
             self._widen(tensor, move.target, move.size)
 
-    def call(self, call: Call[Any]) -> None:
-        layer = call.work.layer
+    def call(self, call: KernelCall[Any]) -> None:
+        layer = call.kernel.layer
         size = (call.stop - call.first) * _pitch(layer.output)
         if not 0 < call.stop - call.first <= call.rows:
             raise PlanError(f"{layer.head} is called on more rows than it is made for")
@@ -129,7 +131,7 @@ class _Replay:
         for index, (operand, address) in enumerate(zip(layer.operands, call.operands, strict=True)):
             low, high = (row * _pitch(operand.tensor) for row in operand.reads(call.first, call.stop))
             self.expect(operand.tensor, low, high, address)
-            in_place = address == call.output and call.work.overwrites(index)
+            in_place = address == call.output and call.kernel.overwrites(index)
             if not in_place and _overlap(address, high - low, call.output, size):
                 raise PlanError(f"{layer.head} writes over {operand.tensor} while it reads it")
         self.write(layer.output, call.first, call.stop, call.output)

@@ -5,15 +5,22 @@ from collections.abc import Callable, Sequence
 from edgesmith.ir import Graph
 from edgesmith.passes.affine import fold_affine
 from edgesmith.passes.constants import fold_constants
+from edgesmith.passes.fuse_gather_sums import fuse_gather_sums
 from edgesmith.passes.integer import fuse_quantised, quantise_at_host
 from edgesmith.passes.layout import sink_transposes
-from edgesmith.passes.picks import gather_picks
 from edgesmith.passes.simplify import simplify
 
 Pass = Callable[[Graph], Graph]
 
 # The same model in its plainest form. Its ports are unchanged.
-CANONICAL: list[Pass] = [sink_transposes, fuse_quantised, fold_constants, gather_picks, simplify, fold_affine]
+CANONICAL: list[Pass] = [
+    sink_transposes,
+    fuse_quantised,
+    fold_constants,
+    fuse_gather_sums,
+    simplify,
+    fold_affine,
+]
 # From that form to the one that targets take.
 DEPLOY: list[Pass] = [quantise_at_host, simplify]
 

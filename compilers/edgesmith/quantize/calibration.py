@@ -11,7 +11,7 @@ from edgesmith.errors import DataError
 from edgesmith.ir import Array, Graph, Node, Tensor, ops
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.quantize.covariance import MAX_FILTER, WINDOWS, Covariance, Filters, filters_of, some_windows
-from edgesmith.quantize.ranges import Spread
+from edgesmith.quantize.ranges import RangeObserver
 from edgesmith.quantize.residuals import rectified_addends, with_floors
 from edgesmith.quantize.running import Stream
 
@@ -21,14 +21,14 @@ COVARIANCE_SAMPLES = 256
 
 @dataclass(frozen=True)
 class Calibration:
-    spreads: dict[Tensor, Spread]  # of every float tensor that is not constant
+    observers: dict[Tensor, RangeObserver]  # of every float tensor that is not constant
     means: dict[Tensor, Array]  # over the samples, of the inputs of Conv and Dense
     covariances: dict[Filters, Covariance]
 
 
 def calibrate(graph: Graph, samples: Samples, histograms: bool, moments: bool) -> Calibration:
     """Histograms need the ranges, and so take a second pass. `moments` are the means and covariances."""
-    spreads: dict[Tensor, Spread] = defaultdict(Spread)
+    observers: dict[Tensor, RangeObserver] = defaultdict(RangeObserver)
     watcher = _InputWatcher([node for node in graph.nodes if moments and _has_weights(node)], len(samples))
     addends = rectified_addends(graph) if histograms else {}
     stream = Stream(graph)
@@ -40,15 +40,15 @@ def calibrate(graph: Graph, samples: Samples, histograms: bool, moments: bool) -
                 )
         for tensor, value in with_floors(stream.trace(sample), addends):
             if tensor.dtype == FLOAT and tensor.size:
-                spreads[tensor].widen(value)
-                if spreads[tensor].is_finite:
+                observers[tensor].widen(value)
+                if observers[tensor].is_finite:
                     watcher.see(tensor, value, number)
     for tensor, limits in _limits(graph).items():
-        if tensor in spreads:
-            spreads[tensor].limits = limits
+        if tensor in observers:
+            observers[tensor].limits = limits
     if histograms:
-        _count(graph, samples, spreads, addends)
-    return Calibration(dict(spreads), watcher.means, watcher.covariances)
+        _count(graph, samples, observers, addends)
+    return Calibration(dict(observers), watcher.means, watcher.covariances)
 
 
 class _InputWatcher:
@@ -94,11 +94,11 @@ def _limits(graph: Graph) -> dict[Tensor, tuple[float, float]]:
 
 
 def _count(
-    graph: Graph, samples: Samples, spreads: dict[Tensor, Spread], addends: dict[Tensor, Tensor]
+    graph: Graph, samples: Samples, observers: dict[Tensor, RangeObserver], addends: dict[Tensor, Tensor]
 ) -> None:
     fused = {x for x, reader in graph.sole_consumers().items() if isinstance(reader.op, ops.Clamp)}
     stream = Stream(graph)
     for sample in samples:
         for tensor, value in with_floors(stream.trace(sample), addends):
-            if tensor in spreads and tensor not in fused:
-                spreads[tensor].count(value)
+            if tensor in observers and tensor not in fused:
+                observers[tensor].count(value)

@@ -8,7 +8,7 @@ from edgesmith.datasets import Samples
 from edgesmith.datasets.channels import image_channels
 from edgesmith.errors import DataError, OptionError
 from edgesmith.ir import Array, Graph, Node, Port, Quant, Shape, Tensor, ops
-from edgesmith.ir.graph import Coding
+from edgesmith.ir.graph import IoQuantisation
 from edgesmith.ir.rewrite import Rewriter
 from edgesmith.ir.tensor import FLOAT, UINT8
 from edgesmith.options import Camera
@@ -28,8 +28,8 @@ def with_camera_input(graph: Graph, camera: Camera, samples: Samples) -> Graph:
                 f"has {channels} channels."
             )
     means, scales = np.broadcast_arrays(camera.mean, camera.scale)
-    coding = Coding(tuple(scales.tolist()), tuple(means.tolist()), axis if len(means) > 1 else None)
-    _check_range(port, coding, samples)
+    io_quant = IoQuantisation(tuple(scales.tolist()), tuple(means.tolist()), axis if len(means) > 1 else None)
+    _check_range(port, io_quant, samples)
 
     source_layout = "nhwc" if axis == 3 else "nchw"
     order = _TO_CHANNELS_LAST if camera.layout == "nhwc" else _TO_CHANNELS_FIRST
@@ -38,7 +38,7 @@ def with_camera_input(graph: Graph, camera: Camera, samples: Samples) -> Graph:
     zero_point = int(np.clip(np.rint(means.mean()), 0, 255))
     pixels = Tensor(port.tensor.name, shape, UINT8, Quant.of(1, zero_point))
     inputs = [
-        replace(port, tensor=pixels, coding=coding, permutation=permutation) if each is port else each
+        replace(port, tensor=pixels, io_quant=io_quant, permutation=permutation) if each is port else each
         for each in graph.inputs
     ]
 
@@ -110,10 +110,10 @@ def _image_port(graph: Graph) -> tuple[Port, int]:
     return found[0]
 
 
-def _check_range(port: Port, coding: Coding, samples: Samples) -> None:
-    shape = [-1 if axis == coding.axis else 1 for axis in range(4)]
+def _check_range(port: Port, io_quant: IoQuantisation, samples: Samples) -> None:
+    shape = [-1 if axis == io_quant.axis else 1 for axis in range(4)]
     for sample in samples:
-        pixels = sample[port.name] / np.reshape(coding.scales, shape) + np.reshape(coding.offsets, shape)
+        pixels = sample[port.name] / np.reshape(io_quant.scales, shape) + np.reshape(io_quant.offsets, shape)
         if pixels.min() < -1 or pixels.max() > 256:
             raise DataError(
                 f"{samples.name}: by the camera's mean and scale, a sample has pixels "

@@ -11,9 +11,9 @@ import numpy as np
 
 from edgesmith.datasets import Samples
 from edgesmith.ir import Array, Graph, Node, Port, Tensor, ops
-from edgesmith.ir.repeats import without_repeats
 from edgesmith.ir.rewrite import Rewriter, joined_sources, without_dead_nodes
 from edgesmith.ir.tensor import FLOAT
+from edgesmith.ir.unbroadcast import unbroadcast
 from edgesmith.passes.integer.demand import data_inputs
 from edgesmith.quantize.channel_plan import TOLERANCE, ChannelPlan
 from edgesmith.quantize.front import Front, affine_terms, with_zero_padding
@@ -135,4 +135,4 @@ class _Folder(Rewriter):
         return f"{super()._fresh_name()}/equalised"
 
     def _compact(self, values: Array) -> Tensor:
-        return self.constant(without_repeats(values.astype(FLOAT)))
+        return self.constant(unbroadcast(values.astype(FLOAT)))

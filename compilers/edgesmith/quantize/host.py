@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgesmith.ir import Graph, Node, Port, Quant, Tensor, ops
-from edgesmith.ir.graph import Coding
+from edgesmith.ir.graph import IoQuantisation
 from edgesmith.ir.rewrite import without_dead_nodes
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.quantize.front import affine_terms
@@ -19,11 +19,11 @@ def scale_at_host(graph: Graph, names: Collection[str], list_all: bool = False) 
     held: dict[Tensor, Tensor] = {}
     ports = []
     for port in graph.inputs:
-        if port.name in names and (found := _coding(port, read_once, list_all)):
-            coding, rounding = found
+        if port.name in names and (found := _io_quant(port, read_once, list_all)):
+            io_quant, rounding = found
             y = rounding.output
-            # The port has no scale of its own, since only the coding relates it to the user's values.
-            port = replace(port, tensor=Tensor(port.tensor.name, y.shape, y.dtype), coding=coding)
+            # The port has no scale of its own, since only `io_quant` relates it to the user's values.
+            port = replace(port, tensor=Tensor(port.tensor.name, y.shape, y.dtype), io_quant=io_quant)
             if y.quant == Quant.of(1):
                 held[y] = port.tensor
             else:
@@ -34,10 +34,12 @@ def scale_at_host(graph: Graph, names: Collection[str], list_all: bool = False) 
     return without_dead_nodes(replace(graph, nodes=nodes, inputs=ports))
 
 
-def _coding(port: Port, read_once: dict[Tensor, Node], list_all: bool) -> tuple[Coding, Node] | None:
+def _io_quant(
+    port: Port, read_once: dict[Tensor, Node], list_all: bool
+) -> tuple[IoQuantisation, Node] | None:
     """If the input is only ever shifted, scaled and rounded: all that in one step, and the node that rounds."""
     x = port.tensor
-    if port.coding:
+    if port.io_quant:
         return None
     factors = np.ones((1,) * (x.rank - 1) + x.shape[-1:] if list_all else (1,) * x.rank)
     shifts = np.zeros_like(factors)
@@ -56,4 +58,4 @@ def _coding(port: Port, read_once: dict[Tensor, Node], list_all: bool) -> tuple[
     # From the rounded scales, whose error a large mean would otherwise multiply.
     offsets = shifts / factors / scales + quant.zero_point
     axis = axes[0] if axes else None
-    return Coding(tuple(scales.ravel().tolist()), tuple(offsets.ravel().tolist()), axis), reader
+    return IoQuantisation(tuple(scales.ravel().tolist()), tuple(offsets.ravel().tolist()), axis), reader

@@ -13,7 +13,7 @@ from edgesmith.ir import Array, Graph, Node, Tensor, ops
 from edgesmith.ir.tensor import BOOL, FLOAT
 from edgesmith.passes.integer import forms
 from edgesmith.passes.integer.demand import data_inputs, is_plain, selects
-from edgesmith.quantize.ranges import STEPS, Spread
+from edgesmith.quantize.ranges import STEPS, RangeObserver
 
 # Joined in one output, a part this much narrower than the whole would keep under 4 bits: a detector's
 # scores beside its boxes.
@@ -23,7 +23,10 @@ LEAST_MASK = 1e4
 
 
 def choose_integer_nodes(
-    graph: Graph, spreads: Mapping[Tensor, Spread], kept: Collection[str], entries: Collection[Tensor] = ()
+    graph: Graph,
+    observers: Mapping[Tensor, RangeObserver],
+    kept: Collection[str],
+    entries: Collection[Tensor] = (),
 ) -> set[Node]:
     """`kept` names the source nodes that stay float. `entries` are made in float, and then count as inputs."""
     roots, final = function_roots(graph), final_tensors(graph)
@@ -32,13 +35,13 @@ def choose_integer_nodes(
         if node.output in entries or any(name in kept for name in names_of(node)):
             return False
         floats = [x for x in (*node.inputs, node.output) if x.dtype == FLOAT]
-        if not all(np.all(np.isfinite(x.value)) if x.is_constant else spreads[x].is_finite for x in floats):
+        if not all(np.all(np.isfinite(x.value)) if x.is_constant else observers[x].is_finite for x in floats):
             return False
-        if _adds_mask(node, spreads) or _keeps_from_zero(node, spreads):
+        if _adds_mask(node, observers) or _keeps_from_zero(node, observers):
             return False
-        if isinstance(node.op, ops.Concat) and node.output in final and node.output in spreads:
-            least = spreads[node.output].width / MAX_RANGE_RATIO
-            return all(x.is_constant or not 0 < spreads[x].width < least for x in node.inputs)
+        if isinstance(node.op, ops.Concat) and node.output in final and node.output in observers:
+            least = observers[node.output].width / MAX_RANGE_RATIO
+            return all(x.is_constant or not 0 < observers[x].width < least for x in node.inputs)
         return node.output in roots or has_integer_form(node, node.output in final)
 
     return _wanted(graph, _reachable(graph, [node for node in graph.nodes if may(node)], entries))
@@ -111,21 +114,21 @@ def fold_into_layer(node: Node, factors: Array, shifts: Array) -> tuple[Tensor, 
     )
 
 
-def _adds_mask(node: Node, spreads: Mapping[Tensor, Spread]) -> bool:
+def _adds_mask(node: Node, observers: Mapping[Tensor, RangeObserver]) -> bool:
     """Whether the range of its sum would leave no steps for the values that the mask lets through."""
     if node.op not in (ops.Binary("add"), ops.Binary("sub")) or node.output.dtype != FLOAT:
         return False
     scores, mask = sorted(
-        float(np.abs(x.value).max(initial=0)) if x.is_constant else spreads[x].width for x in node.inputs
+        float(np.abs(x.value).max(initial=0)) if x.is_constant else observers[x].width for x in node.inputs
     )
     return mask >= max(LEAST_MASK, STEPS * scores) and all(x.size > 1 for x in node.inputs)
 
 
-def _keeps_from_zero(node: Node, spreads: Mapping[Tensor, Spread]) -> bool:
+def _keeps_from_zero(node: Node, observers: Mapping[Tensor, RangeObserver]) -> bool:
     """Whether it is a floor, as before a logarithm or a division, that integers would round to zero."""
     if not isinstance(node.op, ops.Clamp) or node.output.dtype != FLOAT:
         return False
-    return 0 < node.op.low < spreads[node.output].width / STEPS
+    return 0 < node.op.low < observers[node.output].width / STEPS
 
 
 def has_integer_form(node: Node, is_final: bool) -> bool:

@@ -21,7 +21,7 @@ from edgesmith.quantize.host import scale_at_host
 from edgesmith.quantize.int16 import to_int16
 from edgesmith.quantize.layers import choose_integer_nodes, final_tensors, names_of
 from edgesmith.quantize.noise import Comparison
-from edgesmith.quantize.points import choose_points
+from edgesmith.quantize.quant_points import choose_points
 from edgesmith.quantize.ranges import covering
 from edgesmith.quantize.rewrite import to_int8
 from edgesmith.quantize.running import Stream, classify
@@ -75,11 +75,11 @@ class _Quantiser:
     def __init__(self, source: Graph, narrowed: Graph, trial: Trial) -> None:
         samples, options = trial.samples, trial.options
         self.source, self.trial, self.options = source, trial, options
-        self.is_wide = options.quantize == "int16"
+        self.is_int16 = options.quantize == "int16"
         graph = _tidied(with_camera_input(narrowed, options.camera, samples) if options.camera else narrowed)
         self.equalised = equalise_inputs(graph, samples, options.keep_float)
         self.graph = self.equalised.graph
-        histograms = options.ranges == "mse" and not self.is_wide
+        histograms = options.ranges == "mse" and not self.is_int16
         self.calibration = calibrate(self.graph, samples, histograms, options.bias_correction)
         self.rounder = LayerRounder(self.calibration)
         # Clipping an end of the model would lose its largest inputs, or tie its best scores.
@@ -92,9 +92,9 @@ class _Quantiser:
     def build(self, chosen: Collection[str]) -> tuple[Graph, Collection[Tensor]]:
         kept = {*self.options.keep_float, *chosen}
         integer = choose_integer_nodes(
-            self.graph, self.calibration.spreads, kept, self.equalised.entries.values()
+            self.graph, self.calibration.observers, kept, self.equalised.entries.values()
         )
-        if self.is_wide:
+        if self.is_int16:
             return to_int16(self.graph, integer, self.range_of, self.rounder)
         points = choose_points(self.graph, integer, self.range_of)
         return to_int8(self.graph, integer, points, self.rounder), points
@@ -102,10 +102,10 @@ class _Quantiser:
     def with_integer_ports(self, graph: Graph) -> Graph:
         scaled = [port.name for port in self.graph.inputs if port.tensor in self.equalised.entries]
         graph = scale_at_host(graph, scaled)
-        return quantise_at_host(graph, widest=2 if self.is_wide else 1)
+        return quantise_at_host(graph, widest=2 if self.is_int16 else 1)
 
     def compare(self, chosen: Collection[str]) -> Comparison:
-        return Comparison(self.graph, *self.build(chosen), self.trial.samples.spread(COMPARED_SAMPLES))
+        return Comparison(self.graph, *self.build(chosen), self.trial.samples.evenly_spaced(COMPARED_SAMPLES))
 
     def search(self, allowed_drop: float) -> tuple[str, ...]:
         def suffices(chosen: tuple[str, ...]) -> bool:
@@ -134,13 +134,13 @@ class _Quantiser:
         return classify(graph, self.trial.labelled)
 
     def _range_of(self, x: Tensor) -> Quant:
-        spread = self.calibration.spreads[x]
-        if self.is_wide:
-            return spread.wide(INT16_HEADROOM if self.options.ranges == "mse" else 1)
+        observer = self.calibration.observers[x]
+        if self.is_int16:
+            return observer.int16_range(INT16_HEADROOM if self.options.ranges == "mse" else 1)
         if x in self.equalised.tensors:
             room = CHANNEL_HEADROOM if self.options.ranges == "mse" else 1
-            return covering(room * spread.low, room * spread.high)
-        return spread.whole() if x in self.unclipped else spread.least_error()
+            return covering(room * observer.low, room * observer.high)
+        return observer.min_max() if x in self.unclipped else observer.min_mse()
 
 
 def _tidied(graph: Graph) -> Graph:

@@ -36,7 +36,7 @@ class Peaks:
 
 
 @dataclass
-class Spread:
+class RangeObserver:
     """What calibration saw of a tensor. The range always holds zero, since padding needs it."""
 
     low: float = 0.0
@@ -70,19 +70,19 @@ class Spread:
         counts = np.bincount(np.clip(places, 0, BINS - 1), minlength=BINS)
         self.counts = counts if self.counts is None else self.counts + counts
 
-    def whole(self) -> Quant:
+    def min_max(self) -> Quant:
         return covering(self.low, self.high)
 
-    def wide(self, headroom: float) -> Quant:
+    def int16_range(self, headroom: float) -> Quant:
         """For int16, reaching `headroom` times as far as was seen, where the tensor's limits allow."""
         low, high = self.limits
         return symmetric(min(headroom * max(-self.low, self.high), max(-low, high)))
 
-    def least_error(self) -> Quant:
+    def min_mse(self) -> Quant:
         """The range with the least squared error to be expected: a narrower one clips more, and rounds more
         finely. It may be wider than all that was seen, for a later sample may go further."""
         if self.counts is None:
-            return self.whole()
+            return self.min_max()
         centres = self.low + (np.arange(BINS) + 0.5) * self.width / BINS
         lows, below = _clipping(-self.low, -self.limits[0], self.troughs, -centres, self.counts)
         highs, above = _clipping(self.high, self.limits[1], self.peaks, centres[::-1], self.counts[::-1])

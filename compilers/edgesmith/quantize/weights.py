@@ -9,8 +9,8 @@ from edgesmith.ir.interpreter import evaluate
 from edgesmith.ir.tensor import FLOAT, INT8
 from edgesmith.passes.integer.demand import Demand
 from edgesmith.quantize.calibration import Calibration
-from edgesmith.quantize.compensation import MAX_WEIGHT, compensated
 from edgesmith.quantize.covariance import Filters, filters_of
+from edgesmith.quantize.gptq import MAX_WEIGHT, gptq_round
 from edgesmith.quantize.ranges import covering
 
 # A channel with tiny weights gets a coarser scale, so that its bias is at most this many units.
@@ -32,7 +32,7 @@ class LayerRounder:
         key = (filters, nearest.q)
         if key not in self._rounded:
             covariance = self.covariances.get(filters)
-            self._rounded[key] = compensated(weights, nearest, covariance) if covariance else nearest
+            self._rounded[key] = gptq_round(weights, nearest, covariance) if covariance else nearest
         rounded = self._rounded[key]
         return rounded, bias.value + (lost_mean(node, rounded, self.means[x]) if x in self.means else 0)
 

@@ -19,16 +19,16 @@ def tensor_info(tensor: Tensor) -> TensorInfo:
 
 
 def port_info(port: Port, offset: int) -> PortInfo:
-    coding = port.coding
+    io_quant = port.io_quant
     return PortInfo(
         source=tensor_info(port.source),
         held=tensor_info(port.tensor),
-        encoding=coding
+        encoding=io_quant
         and Encoding(
-            scale=list(coding.scales),
-            zero_point=list(coding.offsets),
-            axis=coding.axis,
-            ties="even" if coding.rounding == "even" else "away",
+            scale=list(io_quant.scales),
+            zero_point=list(io_quant.offsets),
+            axis=io_quant.axis,
+            ties="even" if io_quant.rounding == "even" else "away",
         ),
         permutation=list(port.permutation) if port.permutation else None,
         labels=list(port.labels),

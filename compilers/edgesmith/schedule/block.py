@@ -11,14 +11,14 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 from edgesmith.ir import Tensor
-from edgesmith.schedule.layer import Layer, Work
+from edgesmith.schedule.layer import KernelCost, Layer
 from edgesmith.schedule.stream import Stream, Stripe, row_bytes
 
-W = TypeVar("W", bound=Work)
+K = TypeVar("K", bound=KernelCost)
 
 
 @dataclass(frozen=True)
-class Machine:
+class MachineModel:
     """What scheduling and planning must know of a processor."""
 
     alignment: int  # of the arena and of every buffer, in bytes
@@ -35,19 +35,19 @@ class Machine:
 
 
 @dataclass(frozen=True, eq=False)
-class Block(Generic[W]):
-    works: tuple[W, ...]
+class Block(Generic[K]):
+    kernels: tuple[K, ...]
     height: int  # the most rows in one call
     stream: Stream | None = None
     reuses: Tensor | None = None  # an input whose bytes the output takes over
 
     @property
     def layers(self) -> list[Layer]:
-        return [work.layer for work in self.works]
+        return [kernel.layer for kernel in self.kernels]
 
     @property
     def output(self) -> Tensor:
-        return self.works[-1].layer.output
+        return self.kernels[-1].layer.output
 
     @property
     def outputs(self) -> list[Tensor]:
@@ -69,34 +69,36 @@ class Block(Generic[W]):
     def cores(self) -> int:
         return 1 if self.stream else len(self.stripes)
 
-    def rows(self, work: W) -> int:
-        return min(self.height, work.layer.output.rows)
+    def rows(self, kernel: K) -> int:
+        return min(self.height, kernel.layer.output.rows)
 
-    def splits(self, work: W) -> bool:
+    def splits(self, kernel: K) -> bool:
         """Whether this kernel is called on ranges of rows."""
-        return self.stream is not None or self.height < work.layer.output.rows
+        return self.stream is not None or self.height < kernel.layer.output.rows
 
-    def scratch(self, machine: Machine) -> int:
+    def scratch(self, machine: MachineModel) -> int:
         """For each core."""
-        return machine.aligned(max(work.scratch(self.rows(work)) for work in self.works))
+        return machine.aligned(max(kernel.scratch(self.rows(kernel)) for kernel in self.kernels))
 
     @property
     def line_bytes(self) -> list[int]:
         lines = self.stream.lines if self.stream else []
-        return [rows * row_bytes(work.layer.output) for rows, work in zip(lines, self.works, strict=False)]
+        return [
+            rows * row_bytes(kernel.layer.output) for rows, kernel in zip(lines, self.kernels, strict=False)
+        ]
 
-    def lead(self, machine: Machine) -> int:
+    def lead(self, machine: MachineModel) -> int:
         """How far the reused input moves up before the block starts, to keep clear of the output."""
         return machine.aligned(self.stream.leads[self.reuses]) if self.stream and self.reuses else 0
 
-    def shared_bytes(self, machine: Machine) -> int:
+    def shared_bytes(self, machine: MachineModel) -> int:
         """The bytes that the output and the reused input take together."""
         return max(self.output.nbytes, self.lead(machine) + self.reuses.nbytes if self.reuses else 0)
 
-    def cycles(self, machine: Machine) -> float:
+    def cycles(self, machine: MachineModel) -> float:
         """Estimated: the kernels' own costs, the dispatch of each call, and the bytes that are moved."""
         costs = {
-            (at, rows): self.works[at].cost(rows)
+            (at, rows): self.kernels[at].cost(rows)
             for at, rows in {(s.layer, s.stop - s.first) for s in self.stripes}
         }
         if self.stream is None:

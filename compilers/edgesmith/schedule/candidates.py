@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic
 
 from edgesmith.ir import Span, Tensor
-from edgesmith.schedule.block import Block, Machine, W
+from edgesmith.schedule.block import Block, K, MachineModel
 from edgesmith.schedule.layer import Layer, Operand
 from edgesmith.schedule.storage import Storages
 from edgesmith.schedule.stream import can_stream, row_bytes, stream
@@ -18,34 +18,34 @@ MAX_CALLS = 256
 
 
 @dataclass(frozen=True)
-class Choice(Generic[W]):
-    block: Block[W]
+class Choice(Generic[K]):
+    block: Block[K]
     start: int  # its first layer's place in the order
     peak: int  # all bytes alive while it runs
     cycles: float
 
 
-class Candidates(Generic[W]):
+class Candidates(Generic[K]):
     def __init__(
-        self, works: Sequence[W], storages: Storages, machine: Machine, in_place: bool = True
+        self, kernels: Sequence[K], storages: Storages, machine: MachineModel, in_place: bool = True
     ) -> None:
-        self.works, self.storages, self.machine, self.in_place = works, storages, machine, in_place
-        self.layers = [work.layer for work in works]
+        self.kernels, self.storages, self.machine, self.in_place = kernels, storages, machine, in_place
+        self.layers = [kernel.layer for kernel in kernels]
         self.lifetimes = storages.lifetimes(self.layers)
         self.kept = storages.kept()
         self.given = {storages[tensor] for tensor in storages.graph.given}
-        change = [0] * (len(works) + 2)
+        change = [0] * (len(kernels) + 2)
         for storage, (first, last) in self.lifetimes.items():
             change[0 if storage in self.given else first + 1] += machine.aligned(storage.size)
             change[last + 1] -= machine.aligned(storage.size)
         # The bytes that are alive when each layer starts.
         self.before = list(itertools.accumulate(change))
         self.whole = [self._single(at, layer.output.rows) for at, layer in enumerate(self.layers)]
-        self.parallel = [list(self._parallel(at)) for at in range(len(works))]
-        self.earliest = [min(self._starts(at), default=at + 1) for at in range(len(works))]
-        self._streamed: dict[tuple[int, int, int | None], list[Choice[W]]] = {}
+        self.parallel = [list(self._parallel(at)) for at in range(len(kernels))]
+        self.earliest = [min(self._starts(at), default=at + 1) for at in range(len(kernels))]
+        self._streamed: dict[tuple[int, int, int | None], list[Choice[K]]] = {}
 
-    def streamed(self, start: int, last: int, height: int | None = None) -> list[Choice[W]]:
+    def streamed(self, start: int, last: int, height: int | None = None) -> list[Choice[K]]:
         """For `earliest[last] <= start`: split blocks, less those that another beats in bytes and time."""
         key = start, last, height
         if key not in self._streamed:
@@ -55,22 +55,22 @@ class Candidates(Generic[W]):
             self._streamed[key] = list(_unbeaten(choices))
         return self._streamed[key]
 
-    def _single(self, at: int, height: int) -> Choice[W]:
-        work, operands = self.works[at], self.layers[at].operands
+    def _single(self, at: int, height: int) -> Choice[K]:
+        kernel, operands = self.kernels[at], self.layers[at].operands
         reusable = (
             x.tensor
             for x in operands
             if self.in_place
-            and all(work.overwrites(i) for i, other in enumerate(operands) if other.tensor is x.tensor)
+            and all(kernel.overwrites(i) for i, other in enumerate(operands) if other.tensor is x.tensor)
             and self._reusable(x.tensor, at, at)
-            and (height >= work.layer.output.rows or _row_for_row(x, work.layer))
+            and (height >= kernel.layer.output.rows or _row_for_row(x, kernel.layer))
         )
-        return self._choice(Block((work,), height, None, next(reusable, None)), at)
+        return self._choice(Block((kernel,), height, None, next(reusable, None)), at)
 
-    def _parallel(self, last: int) -> Iterator[Choice[W]]:
+    def _parallel(self, last: int) -> Iterator[Choice[K]]:
         """Blocks on several cores that end with this layer. The last step also saves the state, so is not one."""
         cores, layer = self.machine.cores, self.layers[last]
-        if cores == 1 or (self.storages.graph.states and last == len(self.works) - 1):
+        if cores == 1 or (self.storages.graph.states and last == len(self.kernels) - 1):
             return
         if layer.splits:
             yield self._single(last, -(-layer.output.rows // cores))
@@ -80,7 +80,7 @@ class Candidates(Generic[W]):
             if any(self.storages[other.output] in read for other in together):
                 return
             height = max(other.output.rows for other in together)
-            yield self._choice(Block(tuple(self.works[start : last + 1]), height), start)
+            yield self._choice(Block(tuple(self.kernels[start : last + 1]), height), start)
 
     def _starts(self, last: int) -> Iterator[int]:
         for start in range(last, max(last - MAX_BLOCK_LAYERS, -1), -1):
@@ -90,15 +90,15 @@ class Candidates(Generic[W]):
                 return
             yield start
 
-    def _streams(self, start: int, last: int, height: int) -> Iterator[Choice[W]]:
-        works = tuple(self.works[start : last + 1])
+    def _streams(self, start: int, last: int, height: int) -> Iterator[Choice[K]]:
+        kernels = tuple(self.kernels[start : last + 1])
         rows = stream(self.layers[start : last + 1], height)
         # A layer whose readers see only padding is never called, and would be missing from the plan.
-        if len({stripe.layer for stripe in rows.stripes}) < len(works):
+        if len({stripe.layer for stripe in rows.stripes}) < len(kernels):
             return
-        yield self._choice(Block(works, height, rows), start)
+        yield self._choice(Block(kernels, height, rows), start)
         if inputs := [tensor for tensor in rows.leads if self._reusable(tensor, start, last)]:
-            yield self._choice(Block(works, height, rows, max(inputs, key=lambda x: x.nbytes)), start)
+            yield self._choice(Block(kernels, height, rows, max(inputs, key=lambda x: x.nbytes)), start)
 
     def _reusable(self, tensor: Tensor, start: int, last: int) -> bool:
         """Whether the tensor fills a storage that dies in these layers, which read it under no other name."""
@@ -112,7 +112,7 @@ class Candidates(Generic[W]):
             and all(other is tensor or self.storages[other] is not storage for other in operands)
         )
 
-    def _choice(self, block: Block[W], start: int) -> Choice[W]:
+    def _choice(self, block: Block[K], start: int) -> Choice[K]:
         machine, aligned = self.machine, self.machine.aligned
         peak = self.before[start] + block.scratch(machine) * block.cores + sum(map(aligned, block.line_bytes))
         if block.reuses:
@@ -123,7 +123,7 @@ class Candidates(Generic[W]):
         return Choice(block, start, peak, block.cycles(machine))
 
 
-def _unbeaten(choices: list[Choice[W]]) -> Iterator[Choice[W]]:
+def _unbeaten(choices: list[Choice[K]]) -> Iterator[Choice[K]]:
     fastest = float("inf")
     for choice in sorted(choices, key=lambda choice: (choice.peak, choice.cycles)):
         if choice.cycles < fastest:

@@ -66,7 +66,7 @@ class Layer:
         return Operand(node.inputs[position], self._spans[node].get(position))
 
 
-class Work(ABC):
+class KernelCost(ABC):
     """What the scheduler must know of the kernel that runs a layer. `rows` are output rows in one call."""
 
     def __init__(self, layer: Layer) -> None:

@@ -2,7 +2,7 @@
 
 from edgesmith.ir import Graph
 from edgesmith.options import CompileOptions
-from edgesmith.partition.names import counterparts
+from edgesmith.partition.counterparts import counterparts
 from edgesmith.passes import DEPLOY, run_passes
 from edgesmith.report.placement import NodeSupport, SupportReport
 from edgesmith.targets import get_target

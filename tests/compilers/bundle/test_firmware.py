@@ -112,7 +112,7 @@ def test_the_reported_stack_covers_what_a_run_touches(pair, tmp_path):
     target = edgesmith.targets.get_target("cpu")
     flags = target.platform(target.hardware(bundle.report.hardware)).elf_flags
     library = sources.library_files({path.name: path.read_bytes() for path in tmp_path.iterdir()}, "first")
-    built = edgesmith.targets.c.assembly.network_object(library, "first", flags, optimize=True)
+    built = edgesmith.targets.c.builder.network_object(library, "first", flags, optimize=True)
     shell("gcc", "-no-pie", "probe.c", "first_weights.c", built, folder=tmp_path)
     assert 50 < int(shell("./a.out", folder=tmp_path)) <= bundle.report.memory.stack_bytes
 

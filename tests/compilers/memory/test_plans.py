@@ -7,55 +7,57 @@ from dataclasses import replace
 import pytest
 
 from edgesmith.errors import BudgetError
-from edgesmith.memory.fit import Fitter
+from edgesmith.memory.budget_search import BudgetSearch
 from edgesmith.memory.pack import Extent, alive_bytes, pack
-from edgesmith.memory.plan import Call
+from edgesmith.memory.plan import KernelCall
 from edgesmith.memory.verify import PlanError, verify_plan
 from edgesmith.passes import prepare
 from edgesmith.passes.results import isolate_results
-from edgesmith.schedule.arrange import Arranger
+from edgesmith.schedule.builder import ScheduleBuilder
 from edgesmith.targets import get_target
 from edgesmith.targets.c.tuned import KernelLibrary
 from tests.support.networks import random_network
 
 
-def fitter_for(model, cores=1):
+def search_for(model, cores=1):
     target = get_target("cpu")
     hardware = target.hardware({"level": "x86-64-v3"})
     library = KernelLibrary(target.families, hardware)
     machine = replace(target.machine(hardware), cores=cores, join_cycles=0)
-    return Fitter(isolate_results(prepare(model.graph)), Arranger(machine, library.kernel, library.fuses))
+    return BudgetSearch(
+        isolate_results(prepare(model.graph)), ScheduleBuilder(machine, library.kernel, library.fuses)
+    )
 
 
-def smallest_ram(fitter):
+def smallest_ram(search):
     with pytest.raises(BudgetError) as refusal:
-        fitter.within(1)
+        search.within(1)
     return refusal.value.details["smallest_ram_bytes"]
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_every_budget_from_the_named_one_up_gives_a_sound_plan(seed):
-    fitter = fitter_for(
+    search = search_for(
         random_network(seed, ("int8", "float32")[seed % 2], size=6), cores=(1, 1, 3)[seed % 3]
     )
-    smallest, fastest = smallest_ram(fitter), fitter.fastest()
+    smallest, fastest = smallest_ram(search), search.fastest()
     with pytest.raises(BudgetError):
-        fitter.within(smallest - 1)
+        search.within(smallest - 1)
     for ram in (smallest, random.Random(seed).randint(smallest, fastest.arena_bytes), fastest.arena_bytes):
-        plan = fitter.within(ram)
+        plan = search.within(ram)
         verify_plan(plan.graph, plan)
         assert plan.lower_bound_bytes <= plan.arena_bytes <= ram
 
 
 def test_the_verifier_rejects_a_plan_with_any_operand_moved():
-    fitter = fitter_for(random_network(1))
-    plan = fitter.within(smallest_ram(fitter))
+    search = search_for(random_network(1))
+    plan = search.within(smallest_ram(search))
     assert any(step.block.stream for step in plan.steps)
     places = [
         (step, at)
         for step in plan.steps
         for at, action in enumerate(step.actions)
-        if isinstance(action, Call)
+        if isinstance(action, KernelCall)
     ]
     for step, at in random.Random(0).sample(places, 20):
         call = step.actions[at]
@@ -67,7 +69,7 @@ def test_the_verifier_rejects_a_plan_with_any_operand_moved():
 
 
 def test_the_verifier_rejects_cores_that_share_scratch():
-    plan = fitter_for(random_network(0), cores=2).fastest()
+    plan = search_for(random_network(0), cores=2).fastest()
     step = next(step for step in plan.steps if step.block.cores == 2 and step.actions[0].scratch_bytes)
     step.actions[1] = replace(step.actions[1], scratch=step.actions[0].scratch)
     with pytest.raises(PlanError, match="while another uses"):

@@ -13,7 +13,7 @@ from edgesmith.ir.interpreter import interpret
 from edgesmith.options import CompileOptions
 from edgesmith.passes import CANONICAL, DEPLOY, run_passes
 from edgesmith.quantize import quantise
-from edgesmith.quantize.classical import radial
+from edgesmith.quantize.classical import rbf
 from tests.support.pipelines import fitted, overlapping, wine
 
 
@@ -80,6 +80,6 @@ def test_the_integer_exponential(bits):
     spread = np.linspace(0, min(20 << bits, 2**31 - 1), 100_000)
     x = np.concatenate([spread, np.arange(1000), [2**31 - 1]]).astype(np.int32)
     builder = Builder()
-    y = radial.halving(builder, builder.input("x", x.shape, x.dtype), bits)
+    y = rbf.halving(builder, builder.input("x", x.shape, x.dtype), bits)
     actual = interpret(builder.finish([Port.of("y", y)]), {"x": x})["y"]
-    assert np.abs(actual - radial.ONE * np.exp2(-x / 2**bits)).max() <= radial.KERNEL_ERROR
+    assert np.abs(actual - rbf.ONE * np.exp2(-x / 2**bits)).max() <= rbf.KERNEL_ERROR

@@ -13,7 +13,7 @@ from edgesmith.ir.interpreter import evaluate, interpret
 from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT32, UINT8
 from edgesmith.options import Camera, CompileOptions
 from edgesmith.quantize import quantise
-from edgesmith.quantize.ranges import Spread
+from edgesmith.quantize.ranges import RangeObserver
 from edgesmith.quantize.running import decode, encode
 
 PADDED = Window.of((3, 3), before=(1, 1), after=(1, 1))
@@ -102,7 +102,7 @@ def test_a_random_graph_becomes_wholly_integer_and_stays_near(seed, quantize, le
     data = net.data(6)
     graph, report = net.quantised(tensors[-1], data=data, quantize=quantize)
     assert {node.output.dtype for node in graph.nodes} <= ({INT8} if quantize == "int8" else {INT16, INT32})
-    assert all(port.coding for port in graph.inputs + graph.outputs)
+    assert all(port.io_quant for port in graph.inputs + graph.outputs)
     samples = [{name: array[at] for name, array in data.items()} for at in range(6)]
     expected, actual = (np.stack([run(each, sample) for sample in samples]) for each in (net.graph, graph))
     assert report.outputs[0].snr_db == pytest.approx(snr(expected, actual), abs=0.01)
@@ -213,7 +213,7 @@ def test_a_state_is_calibrated_as_it_runs_on():
     net.states.append(State(held, total, np.zeros((1, 4), FLOAT)))
     graph, report = net.quantised(net.dense(total, weights=np.eye(4)), data={"x": np.ones((10, 4), FLOAT)})
     assert graph.states[0].following.dtype == FLOAT and report.float_macs == 0
-    assert graph.outputs[0].coding.scales[0] == pytest.approx(10 / 255)
+    assert graph.outputs[0].io_quant.scales[0] == pytest.approx(10 / 255)
 
 
 def test_bias_correction_removes_the_mean_error():
@@ -230,15 +230,15 @@ def test_bias_correction_removes_the_mean_error():
 
 def test_the_error_minimising_range_beats_min_max_on_long_tails():
     values = np.random.default_rng(0).laplace(size=1_000_000).astype(FLOAT)
-    spread = Spread()
-    spread.widen(values)
-    spread.count(values)
+    observer = RangeObserver()
+    observer.widen(values)
+    observer.count(values)
 
     def error(quant):
         steps = np.clip(np.rint(values / quant.scale), -128 - quant.zero_point, 127 - quant.zero_point)
         return np.mean((steps * quant.scale - values) ** 2)
 
-    assert error(spread.least_error()) < 0.7 * error(spread.whole())
+    assert error(observer.min_mse()) < 0.7 * error(observer.min_max())
 
 
 def test_a_range_from_few_samples_leaves_room_for_later_ones_but_not_past_a_limit():
@@ -246,16 +246,16 @@ def test_a_range_from_few_samples_leaves_room_for_later_ones_but_not_past_a_limi
     later = random.exponential(size=20_000)
     errors = []
     for _ in range(20):
-        spread, samples = Spread(), random.exponential(size=(20, 10))
-        for step in (spread.widen, spread.count):
+        observer, samples = RangeObserver(), random.exponential(size=(20, 10))
+        for step in (observer.widen, observer.count):
             for sample in samples:
                 step(sample)
-        scales = np.array([[spread.least_error().scale], [spread.whole().scale]])
+        scales = np.array([[observer.min_mse().scale], [observer.min_max().scale]])
         errors.append(np.mean((np.minimum(np.rint(later / scales), 255) * scales - later) ** 2, axis=1))
     ours, min_max = np.mean(errors, axis=0)
     assert ours < 0.2 * min_max
-    spread.limits = (0, spread.high)
-    assert spread.least_error() == spread.whole()
+    observer.limits = (0, observer.high)
+    assert observer.min_mse() == observer.min_max()
 
 
 @pytest.mark.parametrize(("depth", "groups"), [(4, 1), (2, 2), (1, 4), (20, 1)])
@@ -350,7 +350,7 @@ def test_camera_pixels_give_the_models_result_up_to_its_border(source, layout, m
     assert kinds(graph).count("Transpose") == (layout == "nchw")
     frame = pixels[:1].transpose(first) if layout == "nchw" else pixels[:1]
     np.testing.assert_array_equal(encode(graph.inputs[0], real[:1]), frame, strict=True)
-    step = graph.outputs[0].coding.scales[0]
+    step = graph.outputs[0].io_quant.scales[0]
     np.testing.assert_allclose(run(graph, {"x": real[:1]}), run(net.graph, {"x": real[:1]}), atol=2 * step)
 
 

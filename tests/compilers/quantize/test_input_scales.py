@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import edgesmith
-from edgesmith.api import prepared
+from edgesmith.api import prepare
 from edgesmith.ir.interpreter import interpret
 from edgesmith.options import CompileOptions
 from edgesmith.quantize.running import decode, encode
@@ -179,7 +179,7 @@ def assert_near(actual, expected, decibels):
 @pytest.mark.parametrize("name", FRONTS)
 def test_each_channel_keeps_its_precision_behind_an_integer_interface(tmp_path, name, dtype, decibels):
     model, calibration, unseen, expected = built(tmp_path, FRONTS[name])
-    graph, _, report = prepared(model, CompileOptions(quantize=dtype), calibration)
+    _, graph, _, report = prepare(model, CompileOptions(quantize=dtype), calibration)
     assert_near(interpreted(graph, unseen), expected, decibels)
     assert {port.tensor.dtype.name for port in graph.inputs} == {dtype}
     assert report.float_macs == 0
@@ -187,7 +187,7 @@ def test_each_channel_keeps_its_precision_behind_an_integer_interface(tmp_path, 
 
 def test_what_comes_before_the_scaler_stays_float(tmp_path):
     model, calibration, unseen, expected = built(tmp_path, pooled_before_scaling)
-    graph, _, _ = prepared(model, CompileOptions(quantize="int8"), calibration)
+    graph = prepare(model, CompileOptions(quantize="int8"), calibration).graph
     assert_near(interpreted(graph, unseen), expected, 30)
     assert "as float" in graph.notes[-1]
 
@@ -196,7 +196,7 @@ def test_a_channel_that_calibration_saw_constant_can_still_vary(tmp_path):
     model, calibration, unseen, _ = built(tmp_path, folded_into_dense)
     calibration["x0"][..., 1] = 0
     unseen["x0"][..., 1] /= 4
-    graph, _, _ = prepared(model, CompileOptions(quantize="int8"), calibration)
+    graph = prepare(model, CompileOptions(quantize="int8"), calibration).graph
     assert_near(interpreted(graph, unseen), interpreted(model.graph, unseen), 30)
 
 
@@ -205,8 +205,8 @@ def test_channels_of_one_scale_keep_one_scale(tmp_path):
     x = net.op("Div", net.op("Sub", net.input(1, 8, 8, 3), [0.485, 0.456, 0.406]), [0.229, 0.224, 0.225])
     net.out("Conv", net.op("Transpose", x, perm=[0, 3, 1, 2]), net.normal(4, 3, 3, 3))
     pixels = net.random.random((20, 1, 8, 8, 3), np.float32)
-    graph, _, _ = prepared(net.load(), CompileOptions(quantize="int8"), {"x0": pixels})
-    assert graph.inputs[0].coding.scales == graph.inputs[0].tensor.quant.scales
+    graph = prepare(net.load(), CompileOptions(quantize="int8"), {"x0": pixels}).graph
+    assert graph.inputs[0].io_quant.scales == graph.inputs[0].tensor.quant.scales
 
 
 @pytest.mark.parametrize(
@@ -230,5 +230,5 @@ def test_every_target_and_its_header(tmp_path, target, dtype):
 @pytest.mark.parametrize("dtype", ["int8", "int16"])
 def test_the_wine_classifier_keeps_its_accuracy(cases, dtype):
     data = cases / "faults/wine.npz"
-    _, _, report = prepared(cases / "faults/scaled_mlp.onnx", CompileOptions(quantize=dtype), data)
+    report = prepare(cases / "faults/scaled_mlp.onnx", CompileOptions(quantize=dtype), data).quantisation
     assert report.accuracy.int8_accuracy >= 0.988

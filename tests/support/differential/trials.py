@@ -12,7 +12,7 @@ import numpy as np
 
 import edgesmith
 from edgesmith.errors import BudgetError
-from edgesmith.schedule.choose import Scheduler
+from edgesmith.schedule.scheduler import Scheduler
 from tests.support.differential.onnx_graphs import OnnxGraphs
 from tests.support.differential.tflite_graphs import TfliteGraphs, chain, single_operator
 from tests.support.opencl_models import oclgrind, random_schedules
@@ -36,7 +36,7 @@ def random_blocks(seed):
 
     def fastest(scheduler):
         candidates, chosen = scheduler.candidates, []
-        last = len(candidates.works) - 1
+        last = len(candidates.kernels) - 1
         while last >= 0:
             height, starts = int(random.integers(1, 4)), range(candidates.earliest[last], last + 1)
             options = [choice for start in starts for choice in candidates.streamed(start, last, height)]

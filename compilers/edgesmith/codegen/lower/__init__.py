@@ -1,34 +1,34 @@
 """Lowers a layer to the loop IR. Each module registers the operators of one family."""
 
 from edgesmith.codegen.lower import (
-    coupling,
     custom,
+    fixed_sigmoid_tanh,
     indexing,
     linear,
     movement,
     normalise,
+    pairwise_probability,
     pooling,
     reduction,
-    squash,
 )
-from edgesmith.codegen.lower.program import Program, lower_head
+from edgesmith.codegen.lower.layer_loops import LayerLoops, lower_head
 from edgesmith.schedule.layer import Layer
 
 __all__ = [
-    "coupling",
     "custom",
+    "fixed_sigmoid_tanh",
     "indexing",
     "linear",
     "lower",
     "movement",
     "normalise",
+    "pairwise_probability",
     "pooling",
     "reduction",
-    "squash",
 ]
 
 
-def lower(layer: Layer, split: bool, whole_operands: bool = False) -> Program:
-    program = Program(layer, split, whole_operands)
-    lower_head(layer.head.op, layer.head, program)
-    return program
+def lower(layer: Layer, split: bool, whole_operands: bool = False) -> LayerLoops:
+    loops = LayerLoops(layer, split, whole_operands)
+    lower_head(layer.head.op, layer.head, loops)
+    return loops

@@ -2,71 +2,71 @@
 
 from edgesmith.codegen.expr import Expr, apply, call, clamp, number
 from edgesmith.codegen.loops import Memory
-from edgesmith.codegen.lower.program import Program, lower_head
+from edgesmith.codegen.lower.layer_loops import LayerLoops, lower_head
 from edgesmith.ir import Node, ops
 from edgesmith.ir.ops.normalise import SUM_BITS
 from edgesmith.ir.tensor import INT8, INT32, INT64
 
 
-def _greatest(program: Program, x: Memory, outer: list[Expr]) -> Expr:
-    best = program.mutable(x[[*outer, 0]], "best")
-    with program.loop(0, x.shape[-1]) as k:
-        program.assign(best, apply("max", best, x[[*outer, k]]))
+def _greatest(loops: LayerLoops, x: Memory, outer: list[Expr]) -> Expr:
+    best = loops.mutable(x[[*outer, 0]], "best")
+    with loops.loop(0, x.shape[-1]) as k:
+        loops.assign(best, apply("max", best, x[[*outer, k]]))
     return best
 
 
 @lower_head.register
-def _softmax(op: ops.Softmax, node: Node, program: Program) -> None:
-    x, y = program.input(node, 0), program.output
+def _softmax(op: ops.Softmax, node: Node, loops: LayerLoops) -> None:
+    x, y = loops.input(node, 0), loops.output
     size = x.shape[-1]
-    with program.each_output(skip=[node.output.rank - 1]) as index:
+    with loops.each_output(skip=[node.output.rank - 1]) as index:
         outer = index[:-1]
-        best = _greatest(program, x, outer)
-        with program.loop(0, size, parallel=True) as k:
-            program.assign(y[[*outer, k]], apply("exp", x[[*outer, k]] - best))
-        total = program.mutable(number(0, x.dtype))
-        with program.loop(0, size) as k:
-            program.assign(total, total + y[[*outer, k]])
-        with program.loop(0, size, parallel=True) as k:
-            program.write([*outer, k], y[[*outer, k]] / total)
+        best = _greatest(loops, x, outer)
+        with loops.loop(0, size, parallel=True) as k:
+            loops.assign(y[[*outer, k]], apply("exp", x[[*outer, k]] - best))
+        total = loops.mutable(number(0, x.dtype))
+        with loops.loop(0, size) as k:
+            loops.assign(total, total + y[[*outer, k]])
+        with loops.loop(0, size, parallel=True) as k:
+            loops.write([*outer, k], y[[*outer, k]] / total)
 
 
 @lower_head.register
-def _normalise(op: ops.Normalise, node: Node, program: Program) -> None:
-    x = program.input(node, 0)
+def _normalise(op: ops.Normalise, node: Node, loops: LayerLoops) -> None:
+    x = loops.input(node, 0)
     size = x.shape[-1]
-    with program.each_output(skip=[node.output.rank - 1]) as index:
+    with loops.each_output(skip=[node.output.rank - 1]) as index:
         outer = index[:-1]
         # Summing distances from the first element keeps a large common offset out of the rounding error.
-        origin = program.let(x[[*outer, 0]], "origin")
-        total = program.mutable(number(0, x.dtype))
-        with program.loop(0, size) as k:
-            program.assign(total, total + (x[[*outer, k]] - origin))
-        mean = program.let(origin + total / size, "mean")
-        squares = program.mutable(number(0, x.dtype))
-        with program.loop(0, size) as k:
-            distance = program.let(x[[*outer, k]] - mean)
-            program.assign(squares, squares + distance * distance)
-        factor = program.let(number(1, x.dtype) / apply("sqrt", squares / size + op.epsilon), "factor")
-        with program.loop(0, size, parallel=True) as k:
-            program.write([*outer, k], (x[[*outer, k]] - mean) * factor)
+        origin = loops.let(x[[*outer, 0]], "origin")
+        total = loops.mutable(number(0, x.dtype))
+        with loops.loop(0, size) as k:
+            loops.assign(total, total + (x[[*outer, k]] - origin))
+        mean = loops.let(origin + total / size, "mean")
+        squares = loops.mutable(number(0, x.dtype))
+        with loops.loop(0, size) as k:
+            distance = loops.let(x[[*outer, k]] - mean)
+            loops.assign(squares, squares + distance * distance)
+        factor = loops.let(number(1, x.dtype) / apply("sqrt", squares / size + op.epsilon), "factor")
+        with loops.loop(0, size, parallel=True) as k:
+            loops.write([*outer, k], (x[[*outer, k]] - mean) * factor)
 
 
 @lower_head.register
-def _quant_softmax(op: ops.QuantSoftmax, node: Node, program: Program) -> None:
-    x, powers = program.input(node, 0), program.table(op.exponentials(node.inputs[0]))
-    with program.each_output(skip=[node.output.rank - 1]) as index:
+def _quant_softmax(op: ops.QuantSoftmax, node: Node, loops: LayerLoops) -> None:
+    x, powers = loops.input(node, 0), loops.table(op.exponentials(node.inputs[0]))
+    with loops.each_output(skip=[node.output.rank - 1]) as index:
         outer = index[:-1]
-        best = _greatest(program, x, outer).to(INT32)
+        best = _greatest(loops, x, outer).to(INT32)
 
         def power(k: Expr) -> Expr:
             return powers[clamp(best - x[[*outer, k]].to(INT32), 0, 255)]
 
-        total = program.mutable(number(0, INT64))
-        with program.loop(0, x.shape[-1]) as k:
-            program.assign(total, total + call("shift_away", INT32, power(k), SUM_BITS).to(INT64))
-        length = program.let(call("bit_length", INT32, total), "length")
-        reciprocal = program.let(call("softmax_reciprocal", INT32, total, length), "reciprocal")
-        with program.loop(0, x.shape[-1], parallel=True) as k:
+        total = loops.mutable(number(0, INT64))
+        with loops.loop(0, x.shape[-1]) as k:
+            loops.assign(total, total + call("shift_away", INT32, power(k), SUM_BITS).to(INT64))
+        length = loops.let(call("bit_length", INT32, total), "length")
+        reciprocal = loops.let(call("softmax_reciprocal", INT32, total, length), "reciprocal")
+        with loops.loop(0, x.shape[-1], parallel=True) as k:
             share = call("shift_away", INT32, call("multiply_high", INT32, reciprocal, power(k)), length + 3)
-            program.write([*outer, k], (apply("min", share, 255) - 128).to(INT8))
+            loops.write([*outer, k], (apply("min", share, 255) - 128).to(INT8))

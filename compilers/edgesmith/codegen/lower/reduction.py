@@ -4,7 +4,7 @@ import math
 
 from edgesmith.codegen.expr import Expr, apply, clamp, number
 from edgesmith.codegen.lower.elementwise import requantised
-from edgesmith.codegen.lower.program import Program, lower_head, replaced
+from edgesmith.codegen.lower.layer_loops import LayerLoops, lower_head, replaced
 from edgesmith.ir import Node, ops
 from edgesmith.ir.tensor import BOOL, INT32, INT64
 
@@ -12,8 +12,8 @@ _COMBINE = {"sum": "add", "mean": "add", "prod": "mul", "min": "min", "max": "ma
 
 
 @lower_head.register
-def _reduce(op: ops.Reduce, node: Node, program: Program) -> None:
-    x = program.input(node, 0)
+def _reduce(op: ops.Reduce, node: Node, loops: LayerLoops) -> None:
+    x = loops.input(node, 0)
     sizes = [x.shape[axis] for axis in op.axes]
     combine = {"min": "and", "max": "or"}[op.kind] if x.dtype == BOOL else _COMBINE[op.kind]
     dtype = INT32 if op.requant else x.dtype
@@ -22,16 +22,16 @@ def _reduce(op: ops.Reduce, node: Node, program: Program) -> None:
         """An accumulator per axis keeps a float sum's error near the root of a single one's."""
         if not axes:
             return x[index].to(INT32) - node.inputs[0].zero_point if op.requant else x[index]
-        total = program.mutable(number(op.identity(dtype), dtype))
-        with program.loop(0, x.shape[axes[0]]) as k:
-            program.assign(total, apply(combine, total, fold(replaced(index, axes[0], k), axes[1:])))
+        total = loops.mutable(number(op.identity(dtype), dtype))
+        with loops.loop(0, x.shape[axes[0]]) as k:
+            loops.assign(total, apply(combine, total, fold(replaced(index, axes[0], k), axes[1:])))
         return total
 
-    with program.each_output() as index:
+    with loops.each_output() as index:
         total = fold(index, op.axes)
         if op.requant:
-            total = requantised(op.requant, total, x.dtype, lambda data: program.pick(data, index))
-        program.write(index, total / float(math.prod(sizes)) if op.kind == "mean" else total)
+            total = requantised(op.requant, total, x.dtype, lambda data: loops.pick(data, index))
+        loops.write(index, total / float(math.prod(sizes)) if op.kind == "mean" else total)
 
 
 def _is_nan(x: Expr) -> Expr:
@@ -39,62 +39,62 @@ def _is_nan(x: Expr) -> Expr:
 
 
 @lower_head.register
-def _arg_reduce(op: ops.ArgReduce, node: Node, program: Program) -> None:
-    x = program.input(node, 0)
+def _arg_reduce(op: ops.ArgReduce, node: Node, loops: LayerLoops) -> None:
+    x = loops.input(node, 0)
     size = x.shape[op.axis]
-    with program.each_output() as index:
+    with loops.each_output() as index:
         start = number(size - 1 if op.last else 0)
-        best, place = program.mutable(x[replaced(index, op.axis, start)]), program.mutable(start, "place")
-        with program.loop(0, size) as k:
+        best, place = loops.mutable(x[replaced(index, op.axis, start)]), loops.mutable(start, "place")
+        with loops.loop(0, size) as k:
             at = size - 1 - k if op.last else k
-            value = program.let(x[replaced(index, op.axis, at)])
+            value = loops.let(x[replaced(index, op.axis, at)])
             wide, known = (v.to(INT32) if x.dtype == BOOL else v for v in (value, best))
             better = wide > known if op.kind == "max" else wide < known
             if x.dtype.kind == "f":
                 better |= _is_nan(value) & apply("eq", best, best)
-            with program.when(better):
-                program.assign(best, value)
-                program.assign(place, at)
-        program.write(index, place.to(INT64))
+            with loops.when(better):
+                loops.assign(best, value)
+                loops.assign(place, at)
+        loops.write(index, place.to(INT64))
 
 
 @lower_head.register
-def _cumulative_sum(op: ops.CumSum, node: Node, program: Program) -> None:
-    x = program.input(node, 0)
-    with program.each_output(skip=[op.axis]) as index:
-        total = program.mutable(number(0, x.dtype))
-        with program.loop(0, x.shape[op.axis]) as k:
+def _cumulative_sum(op: ops.CumSum, node: Node, loops: LayerLoops) -> None:
+    x = loops.input(node, 0)
+    with loops.each_output(skip=[op.axis]) as index:
+        total = loops.mutable(number(0, x.dtype))
+        with loops.loop(0, x.shape[op.axis]) as k:
             place = replaced(index, op.axis, k)
-            program.assign(total, total + x[place])
-            program.write(place, total)
+            loops.assign(total, total + x[place])
+            loops.write(place, total)
 
 
 @lower_head.register
-def _arg_sort(op: ops.ArgSort, node: Node, program: Program) -> None:
+def _arg_sort(op: ops.ArgSort, node: Node, loops: LayerLoops) -> None:
     """Insertion into the first `count` places: one comparison for an element that is not among them."""
-    x, y = program.input(node, 0), program.output
+    x, y = loops.input(node, 0), loops.output
     size = x.shape[-1]
-    with program.each_output(skip=[node.output.rank - 1]) as index, program.loop(0, size) as k:
+    with loops.each_output(skip=[node.output.rank - 1]) as index, loops.loop(0, size) as k:
         outer = index[:-1]
-        value = program.let(x[[*outer, k]])
+        value = loops.let(x[[*outer, k]])
 
         def beats(slot: Expr) -> Expr:
-            other = program.let(x[[*outer, clamp(y[[*outer, slot]], 0, size - 1).to(INT32)]])
+            other = loops.let(x[[*outer, clamp(y[[*outer, slot]], 0, size - 1).to(INT32)]])
             ahead = value > other if op.descending else value < other
             return ahead | (_is_nan(other) & apply("eq", value, value)) if x.dtype.kind == "f" else ahead
 
-        with program.within(k, op.count) as slot:
-            program.assign(y[[*outer, slot]], k.to(INT64))
+        with loops.within(k, op.count) as slot:
+            loops.assign(y[[*outer, slot]], k.to(INT64))
         last = number(op.count - 1)
-        with program.when(k >= op.count), program.when(beats(last)):
-            program.assign(y[[*outer, last]], k.to(INT64))
+        with loops.when(k >= op.count), loops.when(beats(last)):
+            loops.assign(y[[*outer, last]], k.to(INT64))
         top = apply("min", k, last)
         with (
-            program.when(apply("eq", y[[*outer, top]], k.to(INT64))),
-            program.loop(0, top) as moved,
-            program.within(top - 1 - moved, op.count - 1) as slot,
+            loops.when(apply("eq", y[[*outer, top]], k.to(INT64))),
+            loops.loop(0, top) as moved,
+            loops.within(top - 1 - moved, op.count - 1) as slot,
         ):
             if op.count > 1:
-                with program.when(beats(slot)):
-                    program.assign(y[[*outer, slot + 1]], y[[*outer, slot]])
-                    program.assign(y[[*outer, slot]], k.to(INT64))
+                with loops.when(beats(slot)):
+                    loops.assign(y[[*outer, slot + 1]], y[[*outer, slot]])
+                    loops.assign(y[[*outer, slot]], k.to(INT64))

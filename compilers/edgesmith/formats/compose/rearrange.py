@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.ir import Builder, Tensor, ops
 from edgesmith.ir.builder import axis_of
-from edgesmith.ir.tensor import INT32, MAX_TENSOR_BYTES
+from edgesmith.ir.tensor import INT32
+from edgesmith.limits import MAX_TENSOR_BYTES
 
 # As NumPy names them: `reflect` leaves out the edge, `symmetric` repeats it.
 PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]

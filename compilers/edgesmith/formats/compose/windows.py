@@ -10,18 +10,7 @@ from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.compose.products import parameters
 from edgesmith.formats.compose.rearrange import take
 from edgesmith.ir import Array, Builder, Quant, Requant, Tensor, Window, ops
-from edgesmith.ir.tensor import MAX_TENSOR_BYTES
-
-
-def _as_plane(window: Window) -> Window:
-    """A 1-D window as a 2-D one of height 1, which the tuned kernels take."""
-    return Window(
-        (1, *window.size),
-        (1, *window.strides),
-        (1, *window.dilations),
-        (0, *window.before),
-        (0, *window.after),
-    )
+from edgesmith.limits import MAX_TENSOR_BYTES
 
 
 def _with_height(builder: Builder, x: Tensor) -> Tensor:
@@ -47,7 +36,7 @@ def conv(
     if window.rank == 1:
         window.output(x.shape)
         image, filters = _with_height(builder, x), _with_height(builder, weights)
-        y = conv(builder, image, filters, bias, _as_plane(window), groups, requant=requant, quant=quant)
+        y = conv(builder, image, filters, bias, window.as_2d(), groups, requant=requant, quant=quant)
         return _without_height(builder, y)
     op = ops.Conv(window, groups, requant)
     return builder.add(op, x, *parameters(builder, x, weights, bias), quant=quant)
@@ -59,7 +48,7 @@ def pool(
     if op.window.rank != 1:
         return builder.add(op, x, quant=quant)
     op.window.output(x.shape)
-    op = replace(op, window=_as_plane(op.window))
+    op = replace(op, window=op.window.as_2d())
     if isinstance(op, ops.AveragePool) and op.counted:
         op = replace(op, counted=((0, *op.counted[0]), (0, *op.counted[1])))
     return _without_height(builder, builder.add(op, _with_height(builder, x), quant=quant))

@@ -3,11 +3,11 @@
 from edgesmith.formats.export.layouts import channels_first
 from edgesmith.formats.export.ports import with_plain_ports
 from edgesmith.formats.export.qdq import as_qdq
-from edgesmith.formats.export.usual_forms import in_usual_forms
+from edgesmith.formats.export.standard_ops import in_standard_ops
 from edgesmith.ir import Graph
 from edgesmith.passes import run_passes, simplify_for_export
 
-PIPELINE = [with_plain_ports, simplify_for_export, in_usual_forms, as_qdq, channels_first]
+PIPELINE = [with_plain_ports, simplify_for_export, in_standard_ops, as_qdq, channels_first]
 
 
 def for_export(graph: Graph) -> Graph:

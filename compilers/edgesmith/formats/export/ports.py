@@ -4,7 +4,7 @@ import numpy as np
 
 from edgesmith.formats.export.names import Names
 from edgesmith.ir import Array, Builder, Graph, Port, ops
-from edgesmith.ir.graph import Coding
+from edgesmith.ir.graph import IoQuantisation
 from edgesmith.ir.tensor import FLOAT, limits
 
 
@@ -31,14 +31,14 @@ def with_plain_ports(graph: Graph) -> Graph:
 
 
 def _plain_input(builder: Builder, port: Port) -> Port:
-    if port.coding is None and port.permutation is None:
+    if port.io_quant is None and port.permutation is None:
         return port
     source, held = port.source, port.tensor
     x = builder.input(source.name, source.shape, source.dtype, source.quant)
-    if port.coding and _is_quantisation(port):
-        x = builder.add(ops.Quantize(held.dtype, port.coding.rounding), x, quant=held.quant)
-    elif port.coding:
-        scales, offsets = _coding_arrays(port.coding, source.rank)
+    if port.io_quant and _is_quantisation(port):
+        x = builder.add(ops.Quantize(held.dtype, port.io_quant.rounding), x, quant=held.quant)
+    elif port.io_quant:
+        scales, offsets = _io_quant_arrays(port.io_quant, source.rank)
         x = builder.binary("div", builder.cast(x, FLOAT), builder.constant(scales))
         x = builder.binary("add", x, builder.constant(offsets))
         if held.dtype != FLOAT:
@@ -53,8 +53,8 @@ def _plain_output(builder: Builder, port: Port) -> Port:
     y = builder.transpose(port.tensor, np.argsort(port.permutation or range(port.tensor.rank)).tolist())
     if _is_quantisation(port):
         y = builder.add(ops.Dequantize(), y)
-    elif port.coding:
-        scales, offsets = _coding_arrays(port.coding, source.rank)
+    elif port.io_quant:
+        scales, offsets = _io_quant_arrays(port.io_quant, source.rank)
         y = builder.binary("sub", builder.cast(y, FLOAT), builder.constant(offsets))
         y = builder.binary("mul", y, builder.constant(scales))
         if source.dtype.kind != "f":
@@ -64,12 +64,12 @@ def _plain_output(builder: Builder, port: Port) -> Port:
 
 def _is_quantisation(port: Port) -> bool:
     """Whether the host only quantises by the held tensor's own scale, which formats have operators for."""
-    coding, quant = port.coding, port.tensor.quant
-    if coding is None or quant is None or quant.axis is not None or port.source.dtype != FLOAT:
+    io_quant, quant = port.io_quant, port.tensor.quant
+    if io_quant is None or quant is None or quant.axis is not None or port.source.dtype != FLOAT:
         return False
-    return (coding.scales, coding.offsets) == (quant.scales, quant.zero_points)
+    return (io_quant.scales, io_quant.offsets) == (quant.scales, quant.zero_points)
 
 
-def _coding_arrays(coding: Coding, rank: int) -> tuple[Array, Array]:
-    shape = [-1 if axis == coding.axis else 1 for axis in range(rank)]
-    return np.reshape(coding.scales, shape), np.reshape(coding.offsets, shape)
+def _io_quant_arrays(io_quant: IoQuantisation, rank: int) -> tuple[Array, Array]:
+    shape = [-1 if axis == io_quant.axis else 1 for axis in range(rank)]
+    return np.reshape(io_quant.scales, shape), np.reshape(io_quant.offsets, shape)

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesmith.formats.compose import hard_swish
-from edgesmith.formats.export.usual_forms import average
+from edgesmith.formats.export.standard_ops import average
 from edgesmith.ir import Array, Builder, Graph, Node, Quant, Requant, Tensor, ops
-from edgesmith.ir.ops.squash import ONE
+from edgesmith.ir.ops.fixed_sigmoid_tanh import ONE
 from edgesmith.ir.rewrite import Rewriter
 from edgesmith.ir.tensor import FLOAT, INT16, INT32, limits
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from edgesmith.formats.nnl.faults import Fault
-from edgesmith.formats.nnl.program import Program
 from edgesmith.formats.nnl.syntax import parse, read_source
+from edgesmith.formats.nnl.top_level import TopLevel
 from edgesmith.formats.nnl.weights import SeededWeights
 from edgesmith.ir import Graph
 from edgesmith.options import ImportOptions
@@ -18,10 +18,10 @@ def read(path: Path, options: ImportOptions) -> Graph:
         syntax = parse(source)
         with np.errstate(all="ignore"):
             # Seeded weights are drawn in a second run, once the first has met every fault and limit.
-            trial = Program(len(source), path.parent, options, trial=True)
+            trial = TopLevel(len(source), path.parent, options, trial=True)
             graph = trial.run(syntax)
             if isinstance(trial.network.weights, SeededWeights):
-                return Program(len(source), path.parent, options, trial=False).run(syntax)
+                return TopLevel(len(source), path.parent, options, trial=False).run(syntax)
             return graph
     except Fault as fault:
         raise fault.error(source) from None

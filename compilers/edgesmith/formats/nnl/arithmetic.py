@@ -62,7 +62,7 @@ def _computed(function: Callable[..., Value], *numbers: Value) -> Value:
 
 def subscripted(builder: Builder, target: Value, subscripts: Sequence[Value]) -> Value:
     if isinstance(target, Type) and target.shape is None:
-        shape = sizes(spread(subscripts))
+        shape = sizes(unpacked(subscripts))
         require_fit(target.quant, shape)
         return Type(target.dtype, target.quant, shape)
     if isinstance(target, Tensor):
@@ -75,7 +75,7 @@ def subscripted(builder: Builder, target: Value, subscripts: Sequence[Value]) ->
     return target
 
 
-def spread(subscripts: Sequence[Value]) -> Sequence[Value]:
+def unpacked(subscripts: Sequence[Value]) -> Sequence[Value]:
     """float32[x.shape] means float32[1, 224, 224, 3]."""
     return subscripts[0] if len(subscripts) == 1 and isinstance(subscripts[0], List) else subscripts
 

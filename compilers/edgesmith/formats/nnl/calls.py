@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from edgesmith.errors import ModelError
 from edgesmith.formats.nnl import arithmetic, seeded
+from edgesmith.formats.nnl.builtins import BUILTINS, bind
 from edgesmith.formats.nnl.faults import Fault
-from edgesmith.formats.nnl.layers import BUILTINS, bind
-from edgesmith.formats.nnl.loops import Loops
-from edgesmith.formats.nnl.network import Layer, Network
+from edgesmith.formats.nnl.loops import OperatorLoops
+from edgesmith.formats.nnl.network import Network, NnlLayer
 from edgesmith.formats.nnl.values import List, Type, Value, describe, fits, require_fit
 from edgesmith.ir import Builder, Tensor, ops
 from edgesmith.ir.tensor import FLOAT, held_dtype
@@ -35,9 +35,9 @@ def call(
         raise Fault(f"{describe(stated)} is not a type", "Give one such as float32 or int8(0.05, 0).")
     arguments = {name: value for name, value in given.items() if name not in extras}
     if not builtin.is_layer or builder is not network:
-        return builtin(Layer(network, builder, network.path + callee, None), arguments)
+        return builtin(NnlLayer(network, builder, network.path + callee, None), arguments)
 
-    layer = Layer(network, builder, network.claim(callee, given.get("name")), stated)
+    layer = NnlLayer(network, builder, network.claim(callee, given.get("name")), stated)
     inputs = [x for value in arguments.values() for x in _tensors(value)]
     try:
         with network.source(layer.name):
@@ -89,15 +89,15 @@ def infix(network: Network, builder: Builder, symbol: str, a: Value, b: Value) -
         symbol, a, b = symbol.replace(">", "<"), b, a
     if symbol == "!=":
         return call(network, builder, "bit_not", [infix(network, builder, "==", a, b)], {})
-    if isinstance(builder, Loops) and symbol in ("/", "//", "%"):
-        return _divided(builder, symbol, *Layer(network, builder, "", None).alike(a, b))
+    if isinstance(builder, OperatorLoops) and symbol in ("/", "//", "%"):
+        return _divided(builder, symbol, *NnlLayer(network, builder, "", None).alike(a, b))
     if symbol in ("//", "%") or (symbol == "/" and not tensors[0].is_float):
         advice = "Use div(a, b) or rem(a, b), which round towards zero, or cast(x, float32)."
         raise Fault(f'"{symbol}" cannot take {describe(tensors[0])}', advice)
     return call(network, builder, _LAYERS[symbol], [a, b], {})
 
 
-def _divided(loops: Loops, symbol: str, a: Tensor, b: Tensor) -> Tensor:
+def _divided(loops: OperatorLoops, symbol: str, a: Tensor, b: Tensor) -> Tensor:
     """As for plain numbers: / gives a float, and // and % round down."""
     if symbol == "/":
         dtype = a.dtype if a.is_float else FLOAT

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from edgesmith.errors import EdgesmithError
 from edgesmith.formats.nnl.faults import Fault
-from edgesmith.formats.nnl.program import Program
 from edgesmith.formats.nnl.syntax import parse
+from edgesmith.formats.nnl.top_level import TopLevel
 from edgesmith.ir import Graph
 from edgesmith.options import ImportOptions
 from edgesmith.report.record import Record
@@ -26,7 +26,7 @@ def check(source: str, folder: Path, options: ImportOptions) -> Graph | SourceEr
     text = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     try:
         with np.errstate(all="ignore"):
-            return Program(len(text), folder, options, trial=True).run(parse(text))
+            return TopLevel(len(text), folder, options, trial=True).run(parse(text))
     except Fault as fault:
         line, column = fault.place or (1, 1)
         return SourceError(line=line, column=column, message=fault.cause, advice=fault.advice)

@@ -10,9 +10,9 @@ from typing import Any, get_args
 from lark import Token
 
 from edgesmith.formats.nnl import arithmetic, calls
+from edgesmith.formats.nnl.builtins import BUILTINS
 from edgesmith.formats.nnl.faults import MAX_NESTING, MAX_STEPS, Fault, Syntax, at, suggest
-from edgesmith.formats.nnl.layers import BUILTINS
-from edgesmith.formats.nnl.loops import Loops, Output
+from edgesmith.formats.nnl.loops import OperatorLoops, Output
 from edgesmith.formats.nnl.network import Network
 from edgesmith.formats.nnl.values import (
     CONSTANTS,
@@ -114,14 +114,14 @@ class Expressions(ABC):
             yield name, values
 
     def counting(self, stack: ExitStack, name: Token, values: range) -> Counter:
-        assert isinstance(self.builder, Loops)
+        assert isinstance(self.builder, OperatorLoops)
         with at(name):
             self.variables[str(name)], counter = stack.enter_context(self.builder.counting(str(name), values))
         return counter
 
     def indices(self, x: Tensor | Output, name: str, subscripts: Part, advice: str | None) -> list[Term]:
         """Of one element, inside an operator's loops."""
-        assert isinstance(self.builder, Loops)
+        assert isinstance(self.builder, OperatorLoops)
         if len(subscripts.children) != len(x.shape):
             cause = f"{name} has the shape {list(x.shape)}, but is given {len(subscripts.children)} indices"
             raise Fault(cause, "In loops, give one for each axis.")
@@ -247,11 +247,11 @@ class Expressions(ABC):
 
     def _index(self, target: Part, subscripts: Part) -> Value:
         x = self.evaluate(target)
-        if isinstance(self.builder, Loops) and isinstance(x, Tensor | Output):
+        if isinstance(self.builder, OperatorLoops) and isinstance(x, Tensor | Output):
             return self._element(x, target, subscripts, None)
         given = [self.evaluate(subscript) for subscript in subscripts.children]
         if (
-            isinstance(self.builder, Loops)
+            isinstance(self.builder, OperatorLoops)
             and isinstance(x, List)
             and any(isinstance(v, Tensor) for v in given)
         ):
@@ -262,12 +262,12 @@ class Expressions(ABC):
             return arithmetic.subscripted(self.builder, x, given)
 
     def _padded(self, target: Part, subscripts: Part, outside: Part) -> Value:
-        if not isinstance(self.builder, Loops):
+        if not isinstance(self.builder, OperatorLoops):
             raise Fault("?? belongs in an operator's loops", "Elsewhere, use the layer pad.")
         return self._element(self.evaluate(target), target, subscripts, self.evaluate(outside))
 
     def _element(self, x: Value, target: Part, subscripts: Part, outside: Value) -> Value:
-        assert isinstance(self.builder, Loops)
+        assert isinstance(self.builder, OperatorLoops)
         if isinstance(x, Output):
             advice = "Compute the value from the inputs, or use a second operator."
             raise Fault(f'reading "{x.name}" would race with the loops that write it', advice)
@@ -277,7 +277,7 @@ class Expressions(ABC):
         return self.builder.read(x, index, outside)
 
     def _fold(self, kind: Part, body: Part, loops: Part) -> Value:
-        if not isinstance(self.builder, Loops):
+        if not isinstance(self.builder, OperatorLoops):
             raise Fault(
                 "this reduction belongs in an operator's loops", "Elsewhere, use reduce_sum and the like."
             )

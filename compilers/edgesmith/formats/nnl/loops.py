@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from edgesmith.formats.nnl import proofs
+from edgesmith.formats.nnl import index_checks
 from edgesmith.formats.nnl.faults import MAX_LOOPS, MAX_TERMS, MAX_WORK, Fault, Place
 from edgesmith.formats.nnl.network import Network
 from edgesmith.formats.nnl.values import Value, as_array, describe
@@ -25,7 +25,7 @@ class Output:
     place: Place
 
 
-class Loops(Builder):
+class OperatorLoops(Builder):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
@@ -45,7 +45,9 @@ class Loops(Builder):
         inputs = self._promoted(op, inputs)
         arguments = tuple(map(self.term, inputs))
         node = Node(op, inputs, Tensor("", *op.infer(*inputs)))
-        return self._scalar(Apply(node.output.dtype, proofs.bounds_of(node, arguments), node, arguments))
+        return self._scalar(
+            Apply(node.output.dtype, index_checks.bounds_of(node, arguments), node, arguments)
+        )
 
     def term(self, value: Value, beside: DType | None = None) -> Term:
         """A plain number keeps all its digits `beside` float64."""
@@ -89,7 +91,7 @@ class Loops(Builder):
         if term.dtype != INT32:
             raise Fault(f"an index is int32, not {term.dtype}", "Divide with //, or write cast(i, int32).")
         if advice:
-            proofs.require_in_range(term, size, what, advice, self._labels)
+            index_checks.require_in_range(term, size, what, advice, self._labels)
         return term
 
     def read(self, x: Tensor, index: Sequence[Term], outside: Value = None) -> Tensor:
@@ -125,7 +127,7 @@ class Loops(Builder):
         """Add the operator to the network."""
         output, inputs = self.output, [real for _, real in self._read.values()]
         assert output
-        proofs.require_written_once(output.name, output.shape, self._stores, output.place, self._labels)
+        index_checks.require_written_once(output.name, output.shape, self._stores, output.place, self._labels)
         nest = Nest(tuple((x.shape, x.dtype) for x in inputs), tuple(self._stores))
         if sum(times for _, times in nest.executions()) > MAX_WORK:
             cause = f"its loops are over the limit of {MAX_WORK:,} operations"

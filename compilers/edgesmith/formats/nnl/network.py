@@ -54,7 +54,7 @@ class Network(Builder):
 
 
 @dataclass(frozen=True)
-class Layer:
+class NnlLayer:
     """One call of a built-in."""
 
     network: Network

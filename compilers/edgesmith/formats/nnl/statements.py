@@ -6,14 +6,15 @@ from contextlib import ExitStack, contextmanager
 
 from lark import Token
 
+from edgesmith.formats.nnl.builtins import bind
 from edgesmith.formats.nnl.expressions import Expressions, Part
 from edgesmith.formats.nnl.faults import Fault, Place, at, suggest
-from edgesmith.formats.nnl.layers import bind
-from edgesmith.formats.nnl.loops import Loops, Output
+from edgesmith.formats.nnl.loops import OperatorLoops, Output
 from edgesmith.formats.nnl.values import CONSTANTS, DTYPES, List, Type, Value, describe, is_whole
 from edgesmith.ir import Tensor
 from edgesmith.ir.graph import Directive
-from edgesmith.ir.tensor import MAX_TENSOR_BYTES, held_dtype
+from edgesmith.ir.tensor import held_dtype
+from edgesmith.limits import MAX_TENSOR_BYTES
 
 # By name: whether it fuses, its parameters, and those that it needs.
 _DIRECTIVES = {"fuse": (True, ["rows"], []), "split": (False, ["rows"], ["rows"]), "apart": (False, [], [])}
@@ -27,7 +28,7 @@ class Statements(Expressions):
         self.directives: list[Directive] = []
         self.pins: dict[str, str] = {}
         self.inside = ""  # "block" or "operator", or nothing at the top
-        self.loops: Loops | None = None
+        self.loops: OperatorLoops | None = None
 
     def assign(self, name: Token, value: Value) -> None:
         scopes = self.variables.maps
@@ -55,7 +56,7 @@ class Statements(Expressions):
         defaults = {str(parameter.children[0]): parameter.children[1] for parameter in listed.children}
         required = [parameter for parameter, default in defaults.items() if default is None]
         given = bind(name, list(defaults), required, positional, keywords, ["name"])
-        in_loops = isinstance(self.builder, Loops)
+        in_loops = isinstance(self.builder, OperatorLoops)
         if in_loops and definition.data == "operator":
             raise Fault(
                 "an operator cannot be called inside loops", "Call it before them, or make it a block."
@@ -65,7 +66,7 @@ class Statements(Expressions):
         whole_name = self.network.path + name if in_loops else self.network.claim(name, wanted)
         outer = self.variables, self.inside, self.loops, self.network.path
         self.variables, self.inside = ChainMap(given, self.variables.maps[-1]), str(definition.data)
-        self.loops = Loops(self.network) if self.inside == "operator" else None
+        self.loops = OperatorLoops(self.network) if self.inside == "operator" else None
         self.network.path = f"{whole_name}."
         try:
             for parameter, default in defaults.items():
@@ -176,7 +177,7 @@ class Statements(Expressions):
         self.assign(name, loops.output)
 
     @contextmanager
-    def _in_loops(self) -> Iterator[Loops]:
+    def _in_loops(self) -> Iterator[OperatorLoops]:
         if self.loops is None:
             advice = 'Elsewhere, repeat with "for", and join tensors with concat.'
             raise Fault("parallel loops and writes to elements belong in an operator", advice)

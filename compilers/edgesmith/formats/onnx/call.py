@@ -13,7 +13,7 @@ from edgesmith.ir import Array, DType, Tensor
 
 
 @dataclass(frozen=True)
-class Items:
+class TensorSequence:
     """An ONNX sequence. It exists only during the import, so its length never depends on data."""
 
     tensors: tuple[Tensor, ...]
@@ -23,24 +23,24 @@ class Items:
 class Typed:
     """A value with the element type that the model gives it, which may not be the one that holds it."""
 
-    value: Tensor | Items
+    value: Tensor | TensorSequence
     dtype: DType
     labels: tuple[str, ...] = ()  # of a text tensor, which is held as indices into them
 
     @property
     def tensor(self) -> Tensor:
-        if isinstance(self.value, Items):
+        if isinstance(self.value, TensorSequence):
             raise UnsupportedError("it has a sequence where only a tensor is supported")
         return self.value
 
 
 # A bare float result has the model type of the node's first float input.
-Result = Tensor | Items | Typed
+Result = Tensor | TensorSequence | Typed
 Results = Result | Sequence[Result | None]
 
 
 @dataclass
-class Call:
+class OnnxCall:
     builder: ImportBuilder
     source: SourceNode
     opset: int  # of the node's domain

@@ -9,7 +9,7 @@ from edgesmith.errors import UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.checks import refuse_operators
 from edgesmith.formats.onnx.builder import ImportBuilder, Pin
-from edgesmith.formats.onnx.call import Items, Typed
+from edgesmith.formats.onnx.call import TensorSequence, Typed
 from edgesmith.formats.onnx.order import needed_nodes
 from edgesmith.formats.onnx.schemas import require_opset
 from edgesmith.formats.onnx.source import Declaration, Source, SourceNode
@@ -104,7 +104,7 @@ def _port_type(port: str, dtype: DType) -> DType:
 
 def _output(name: str, value: Typed | None) -> Port:
     assert value, "only a refused node leaves no value"
-    if isinstance(value.value, Items):
+    if isinstance(value.value, TensorSequence):
         raise UnsupportedError(f'output "{name}" is a sequence. Name tensors with --outputs instead.')
     port = Port.of(name, value.value, _port_type(f'output "{name}"', value.dtype))
     return replace(port, labels=value.labels)

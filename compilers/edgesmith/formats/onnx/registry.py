@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Results
+from edgesmith.formats.onnx.call import OnnxCall, Results
 
-Handler = Callable[[ImportBuilder, Call], Results]
+Handler = Callable[[ImportBuilder, OnnxCall], Results]
 
 
 @dataclass(frozen=True)

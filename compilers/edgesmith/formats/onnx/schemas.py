@@ -7,7 +7,7 @@ import onnx
 from onnx import AttributeProto, defs, helper
 
 from edgesmith.errors import ModelError, UnsupportedError
-from edgesmith.formats.onnx.call import Call
+from edgesmith.formats.onnx.call import OnnxCall
 from edgesmith.formats.onnx.source import Attribute, Function, SourceNode, parse_attribute, parse_function
 from edgesmith.formats.onnx.storage import Storage
 
@@ -71,7 +71,7 @@ def _attributes(domain: str, kind: str, opset: int) -> tuple[dict[str, int], dic
     return {name: int(item.type) for name, item in declared.items()}, defaults
 
 
-def function_body(call: Call, schema: Schema) -> Function:
+def function_body(call: OnnxCall, schema: Schema) -> Function:
     """ONNX's definition of the node in simpler operators."""
     if schema.has_context_dependent_function:
         version = _nearest(schema.context_dependent_function_opset_versions, call.opset)
@@ -95,7 +95,7 @@ def _nearest(versions: list[int], opset: int) -> int:
     return max((version for version in versions if version <= opset), default=min(versions))
 
 
-def _type_of(call: Call, at: int) -> onnx.TypeProto:
+def _type_of(call: OnnxCall, at: int) -> onnx.TypeProto:
     if not call.has_input(at):
         return onnx.TypeProto()
     return helper.make_tensor_type_proto(
@@ -103,7 +103,7 @@ def _type_of(call: Call, at: int) -> onnx.TypeProto:
     )
 
 
-def _node_of(call: Call) -> onnx.NodeProto:
+def _node_of(call: OnnxCall) -> onnx.NodeProto:
     source = call.source
     inputs = [name if call.has_input(at) else "" for at, name in enumerate(source.inputs)]
     node = helper.make_node(source.kind, inputs, source.outputs, domain=source.domain)

@@ -10,7 +10,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.onnx.types import dtype_of
 from edgesmith.ir import Array
-from edgesmith.ir.tensor import MAX_TENSOR_BYTES
+from edgesmith.limits import MAX_TENSOR_BYTES
 
 
 class Storage:

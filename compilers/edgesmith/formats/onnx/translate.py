@@ -10,9 +10,9 @@ from functools import partial
 
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.checks import at_node, require_node_count, require_numbers
-from edgesmith.formats.onnx import schemas, texts
+from edgesmith.formats.onnx import schemas, strings
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Items, Result, Results, Typed
+from edgesmith.formats.onnx.call import OnnxCall, Result, Results, TensorSequence, Typed
 from edgesmith.formats.onnx.operators import OPERATORS
 from edgesmith.formats.onnx.order import needed_nodes
 from edgesmith.formats.onnx.source import Attribute, Body, Function, Opsets, Source, SourceNode
@@ -75,7 +75,7 @@ class Translator:
             raise ModelError(f'nothing in the model makes tensor "{name}".')
         value = scope[name]
         if value is not None and not isinstance(value, Typed) and value.dtype.kind in "OU":
-            scope[name] = value = texts.text_constant(self.builder, value, name)
+            scope[name] = value = strings.text_constant(self.builder, value, name)
         if value is not None and not isinstance(value, Typed):
             held = held_values(value)
             # A lone NaN is a value to fill with or compare to, not a weight.
@@ -112,10 +112,12 @@ class Translator:
         inputs = [
             self.lookup(name, frame) if name and name not in frame.omitted else None for name in node.inputs
         ]
-        call = Call(self.builder, node, opset, inputs, _resolved(node, frame), partial(self._subgraph, frame))
+        call = OnnxCall(
+            self.builder, node, opset, inputs, _resolved(node, frame), partial(self._subgraph, frame)
+        )
         schema = schemas.find_schema(node.domain, node.kind, opset)
         local = self._function(node)
-        labels = () if local else texts.labels_read(call)
+        labels = () if local else strings.labels_read(call)
         results: Results
         if schema and not local:
             call.attributes = schemas.checked_attributes(node, call.attributes, schema)
@@ -132,10 +134,10 @@ class Translator:
             if result is None and call.wants(at):
                 raise UnsupportedError(f'its output "{node.outputs[at]}" is not supported')
         return [
-            None if result is None else texts.relabelled(_typed(result, call), labels) for result in listed
+            None if result is None else strings.relabelled(_typed(result, call), labels) for result in listed
         ]
 
-    def _inline(self, call: Call, function: Function, frame: Frame) -> list[Typed | None]:
+    def _inline(self, call: OnnxCall, function: Function, frame: Frame) -> list[Typed | None]:
         body = function.body
         if len(call.inputs) > len(body.inputs) or len(call.source.outputs) > len(body.outputs):
             raise ModelError("it has more inputs or outputs than its function")
@@ -189,7 +191,7 @@ class Translator:
                         self.refusals.append(Refusal(inner.title, inner.name))
                     self._scan(inner, opsets, depth + 1)
 
-    def _name(self, value: Tensor | Items, name: str) -> None:
+    def _name(self, value: Tensor | TensorSequence, name: str) -> None:
         """A tensor keeps the first name that the model gives it: an Identity makes no new one."""
         is_new = isinstance(value, Tensor) and (value.is_constant or value in self.builder.made)
         if isinstance(value, Tensor) and is_new and value not in self._named:
@@ -205,7 +207,7 @@ def _resolved(node: SourceNode, frame: Frame) -> dict[str, Attribute]:
     }
 
 
-def _typed(result: Result, call: Call) -> Typed:
+def _typed(result: Result, call: OnnxCall) -> Typed:
     if isinstance(result, Typed):
         return result
     first = result if isinstance(result, Tensor) else next(iter(result.tensors), None)

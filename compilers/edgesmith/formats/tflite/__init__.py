@@ -9,10 +9,10 @@ from edgesmith.errors import ModelError, OptionError
 from edgesmith.formats.checks import refuse_operators
 from edgesmith.formats.ports import Dimension, quoted, require_known, resolve_shapes
 from edgesmith.formats.tflite.flatbuffer import parse
-from edgesmith.formats.tflite.needs import advice, needed_operators, suggested_cut, unsupported
+from edgesmith.formats.tflite.reachability import advice, needed_operators, suggested_cut, unsupported
 from edgesmith.formats.tflite.storage import dtype_of, quant_of
 from edgesmith.formats.tflite.stored import StoredModel, StoredTensor, Subgraph
-from edgesmith.formats.tflite.walker import Walker
+from edgesmith.formats.tflite.translate import Translator
 from edgesmith.ir import Graph, Port
 from edgesmith.ir.rewrite import without_dead_nodes
 from edgesmith.options import ImportOptions
@@ -35,7 +35,7 @@ def read(path: Path, options: ImportOptions) -> Graph:
     inputs = [tensor for tensor in main.inputs if tensor in read_by_some or not options.outputs]
     shapes = resolve_shapes({tensor.name: _declared_shape(tensor) for tensor in inputs}, options)
 
-    walker = Walker(model)
+    walker = Translator(model)
     builder = walker.builder
     if others := [name for name in model.signatures if name != signature]:
         builder.note(f'This is the signature "{signature}". --signature chooses another: {quoted(others)}.')

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesmith.errors import ModelError, UnsupportedError
-from edgesmith.formats.tflite.call import Call, is_quantised, one_scale, scale32
+from edgesmith.formats.tflite.call import TfliteCall, is_quantised, one_scale, scale32
 from edgesmith.ir import Array, Builder, DType, Quant, Requant, Rounding, Tensor, ops
 from edgesmith.ir.fixedpoint import shift_away
 from edgesmith.ir.tensor import FLOAT, INT64, limits
@@ -25,7 +25,7 @@ def round_away(x: ArrayLike) -> Array:
     return np.asarray(np.trunc(wide + np.copysign(0.5, wide)))
 
 
-def fused_bounds(call: Call) -> Bounds:
+def fused_bounds(call: TfliteCall) -> Bounds:
     code = call.option("FusedActivationFunction")
     if code not in _FUSED_BOUNDS:
         raise UnsupportedError(f"its fused activation (number {code}) is not supported")
@@ -38,7 +38,7 @@ def stored_bounds(bounds: Bounds, quant: Quant, dtype: DType) -> tuple[int, int]
     return int(low), int(high)
 
 
-def activate(call: Call, y: Tensor) -> Tensor:
+def activate(call: TfliteCall, y: Tensor) -> Tensor:
     """Apply the fused activation as a node of its own."""
     bounds = fused_bounds(call)
     if bounds != UNBOUNDED and is_quantised(y):
@@ -48,7 +48,7 @@ def activate(call: Call, y: Tensor) -> Tensor:
     return y if bounds == UNBOUNDED else call.builder.clamp(y, *bounds)
 
 
-def recurrent_activation(call: Call, y: Tensor) -> Tensor:
+def recurrent_activation(call: TfliteCall, y: Tensor) -> Tensor:
     """Only recurrent layers can also fuse a tanh."""
     return (
         call.builder.unary("tanh", y)
@@ -78,7 +78,7 @@ def saturating(factor: ArrayLike) -> Array:
 
 
 def output_requant(
-    call: Call, factor: ArrayLike, rounding: Rounding = Rounding.TWICE, bounds: Bounds | None = None
+    call: TfliteCall, factor: ArrayLike, rounding: Rounding = Rounding.TWICE, bounds: Bounds | None = None
 ) -> Requant:
     """Rescaling to the operator's output, within these real bounds or else those of its fused activation."""
     low, high = stored_bounds(bounds or fused_bounds(call), call.quant, call.dtype)
@@ -101,7 +101,7 @@ def like_double(requant: Requant, factors: Array) -> Requant:
     return replace(requant, mantissas=tuple(np.clip(mantissas, 0, 2**31 - 1).tolist()))
 
 
-def rescale(call: Call, x: Tensor, requant: Requant) -> Tensor:
+def rescale(call: TfliteCall, x: Tensor, requant: Requant) -> Tensor:
     return call.builder.add(ops.Rescale(requant, call.dtype), x, quant=call.quant)
 
 
@@ -130,7 +130,7 @@ def lookup(builder: Builder, x: Tensor, function: Callable[[Array], Array], dtyp
     return builder.add(ops.Lookup(), x, builder.constant(table))
 
 
-def as_float(call: Call, weights: Tensor) -> Tensor:
+def as_float(call: TfliteCall, weights: Tensor) -> Tensor:
     """The weights of a hybrid operator, whose input is float."""
     if weights.dtype == FLOAT:
         return weights
@@ -141,7 +141,7 @@ def as_float(call: Call, weights: Tensor) -> Tensor:
     return call.builder.add(ops.Dequantize(), weights)
 
 
-def through_float(call: Call, handler: Callable[[Call], Tensor]) -> Tensor:
+def through_float(call: TfliteCall, handler: Callable[[TfliteCall], Tensor]) -> Tensor:
     """For a quantised operator that LiteRT does not run on these types. The user is told."""
     builder = call.builder
     if call.dtype.kind not in "iu":

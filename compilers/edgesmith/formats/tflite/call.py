@@ -15,7 +15,7 @@ from edgesmith.ir.tensor import held_dtype
 
 
 @dataclass(frozen=True)
-class Call:
+class TfliteCall:
     """One use of an operator. Its results get their names and quantisation from the caller."""
 
     builder: Builder
@@ -109,7 +109,7 @@ def is_quantised(tensor: Tensor) -> bool:
     return tensor.quant is not None and tensor.dtype.itemsize <= 2
 
 
-Handler = Callable[[Call], Tensor | Sequence[Tensor]]
+Handler = Callable[[TfliteCall], Tensor | Sequence[Tensor]]
 HANDLERS: dict[str, Handler] = {}
 
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from edgesmith.formats.tflite.arithmetic import shift_type
-from edgesmith.formats.tflite.call import Call
-from edgesmith.formats.tflite.wide import Wide, reciprocal
+from edgesmith.formats.tflite.call import TfliteCall
+from edgesmith.formats.tflite.int64 import Int64, reciprocal
 from edgesmith.ir import Array, Requant, Rounding, Tensor, ops
 from edgesmith.ir.ops.normalise import SUM_BITS
 from edgesmith.ir.tensor import INT8, INT16, INT32, limits
@@ -16,13 +16,13 @@ _ONE = 2**31
 _FRACTION_BITS = 26
 
 
-def softmax_to_int16(call: Call) -> Tensor:
+def softmax_to_int16(call: TfliteCall) -> Tensor:
     _, powers, total = _exponentials(call, call.option("Beta"))
     inverse, length = reciprocal(total, 32)
     return (powers.times(inverse).shift_away(length - 5) + limits(INT16)[0]).narrow(INT16, *limits(INT16))
 
 
-def log_softmax(call: Call) -> Tensor:
+def log_softmax(call: TfliteCall) -> Tensor:
     """The output has 4 fractional bits, and its greatest value stands for 0."""
     distance, _, total = _exponentials(call, 1)
     factor = min(call.input(0).q.scale * 2**_FRACTION_BITS, _ONE - 1)
@@ -40,22 +40,22 @@ def log_softmax(call: Call) -> Tensor:
     return ((y - least) * is_near + least).narrow(call.dtype, least, greatest)
 
 
-def _exponentials(call: Call, beta: float) -> tuple[Wide, Wide, Wide]:
+def _exponentials(call: TfliteCall, beta: float) -> tuple[Int64, Int64, Int64]:
     """Each element's distance below the greatest, exp of that in Q0.31, and their sum in Q12.19."""
     builder, op = call.builder, ops.QuantSoftmax(beta)
     x = shift_type(builder, call.input(0), INT8)
     op.infer(x)
-    distance = Wide.of(builder, builder.reduce("max", x, [-1])) - Wide.of(builder, x)
+    distance = Int64.of(builder, builder.reduce("max", x, [-1])) - Int64.of(builder, x)
     powers = _looked_up(op.exponentials(x), distance)
     return distance, powers, powers.shift_away(powers.full(SUM_BITS)).sum()
 
 
-def _looked_up(table: Array, index: Wide) -> Wide:
+def _looked_up(table: Array, index: Int64) -> Int64:
     builder = index.builder
-    return Wide.of(builder, builder.add(ops.Gather(0), builder.constant(table, INT32), index.tensor))
+    return Int64.of(builder, builder.add(ops.Gather(0), builder.constant(table, INT32), index.tensor))
 
 
-def _log(x: Wide) -> Wide:
+def _log(x: Int64) -> Int64:
     """Of Q12.19 values of at least 1, step for step as TFLite computes it.
 
     x = r * 2^power, with r within 2^(±1/4) of 2^(-1/4) and a power that is a whole number ± 1/4. A

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from edgesmith.formats.tflite.arithmetic import requant_of, round_away
-from edgesmith.formats.tflite.call import Call, one_scale, scale32
+from edgesmith.formats.tflite.call import TfliteCall, one_scale, scale32
+from edgesmith.formats.tflite.int64 import Int64
 from edgesmith.formats.tflite.tables import REAL_FUNCTIONS
-from edgesmith.formats.tflite.wide import Wide
 from edgesmith.ir import Array, Tensor, ops
 from edgesmith.ir.tensor import FLOAT, INT16, INT32, limits
 
@@ -30,22 +30,22 @@ def _table(function: Callable[[Array], Array], span: Array, per_unit: float = 2*
     return np.asarray(np.clip(np.nan_to_num(entries), _LEAST, _GREATEST), INT16)
 
 
-def _between(entries: Array, place: Wide, bits: int) -> Wide:
+def _between(entries: Array, place: Int64, bits: int) -> Int64:
     """The table at `place`, which like the result has `bits` fractional bits."""
     builder = place.builder
     values, index = builder.constant(entries), place >> bits
     left, right = (
-        Wide.of(builder, builder.add(ops.Gather(0), values, builder.cast(at.tensor, INT32)))
+        Int64.of(builder, builder.add(ops.Gather(0), values, builder.cast(at.tensor, INT32)))
         for at in (index, index + 1)
     )
     return (left << bits) + (right - left) * (place - (index << bits))
 
 
-def _look_up(entries: Array, x: Wide) -> Wide:
+def _look_up(entries: Array, x: Int64) -> Int64:
     return (_between(entries, x.at_least(_LEAST).at_most(_GREATEST) - _LEAST, 7) + 64) >> 7
 
 
-def sampled(call: Call) -> Tensor:
+def sampled(call: TfliteCall) -> Tensor:
     """EXP, GELU, LOG and RSQRT."""
     x, ends = call.input(0), np.array([_LEAST, _GREATEST], FLOAT)
     least, greatest = ends * scale32(call.quant)
@@ -61,10 +61,10 @@ def sampled(call: Call) -> Tensor:
             "step, since LiteRT's depends on the last bit of its C library's tanh and erfc."
         )
     entries = _table(function, ends * scale32(x), float(2**16 / (greatest - least)))
-    return _look_up(entries, Wide.of(call.builder, x)).narrow(INT16, _LEAST, _GREATEST)
+    return _look_up(entries, Int64.of(call.builder, x)).narrow(INT16, _LEAST, _GREATEST)
 
 
-def softmax(call: Call) -> Tensor:
+def softmax(call: TfliteCall) -> Tensor:
     builder, x = call.builder, call.input(0)
     powers_table = _table(np.exp, np.array([-10.0, 0.0]))
     inverse_table = _table(lambda rest: 1 / (1 + rest), np.array([0.0, 1.0]))
@@ -74,7 +74,7 @@ def softmax(call: Call) -> Tensor:
         "sub", builder.cast(x, INT32), builder.cast(builder.reduce("max", x, [-1]), INT32)
     )
     powers = _look_up(
-        powers_table, Wide.of(builder, builder.add(ops.Rescale(requant, INT32), distance)) + _GREATEST
+        powers_table, Int64.of(builder, builder.add(ops.Rescale(requant, INT32), distance)) + _GREATEST
     )
     total = powers.sum()
     length = total.full(31) - total.count_above(1 << np.arange(31))
@@ -85,7 +85,7 @@ def softmax(call: Call) -> Tensor:
     return ((powers * inverse + (total.full(1) << (shift - 1))) >> shift).narrow(INT16, 0, _GREATEST)
 
 
-def squash(call: Call) -> Tensor:
+def sigmoid_or_tanh(call: TfliteCall) -> Tensor:
     """LOGISTIC and TANH share a table of the sigmoid, in steps of 1/24."""
     x, is_tanh = call.input(0), call.kind == "TANH"
     # The input is brought to a scale of 1 / (3 * 4096).
@@ -96,7 +96,7 @@ def squash(call: Call) -> Tensor:
     else:
         while factor <= _GREATEST / 2 and shift <= 30:
             factor, shift = 2 * factor, shift + 1
-    scaled = (Wide.of(call.builder, x) * min(int(factor), 2**31) + (1 << shift >> 1)) >> shift
+    scaled = (Int64.of(call.builder, x) * min(int(factor), 2**31) + (1 << shift >> 1)) >> shift
     negative = scaled < 0
     sign, bits = scaled.full(1) - negative * 2, 8 if is_tanh else 9
     size, end = scaled * sign, 255 << bits

@@ -10,13 +10,13 @@ import numpy as np
 
 from edgesmith.errors import ModelError
 from edgesmith.formats.tflite.arithmetic import requant_of, round_away, saturating
-from edgesmith.formats.tflite.call import Call, one_scale, scale32
-from edgesmith.formats.tflite.wide import Wide, inverse_root
+from edgesmith.formats.tflite.call import TfliteCall, one_scale, scale32
+from edgesmith.formats.tflite.int64 import Int64, inverse_root
 from edgesmith.ir import Array, Requant, Rounding
 from edgesmith.ir.fixedpoint import multiply_high, shift_away
 from edgesmith.ir.tensor import FLOAT
 
-Table = Callable[[Call, Array], Array]
+Table = Callable[[TfliteCall, Array], Array]
 
 
 def _libm(function: Callable[[Array], Array], x: Array) -> Array:
@@ -24,12 +24,12 @@ def _libm(function: Callable[[Array], Array], x: Array) -> Array:
     return function(x.astype(np.float64)).astype(FLOAT)
 
 
-def _sampled(call: Call, centred: Array) -> Array:
+def _sampled(call: TfliteCall, centred: Array) -> Array:
     real = REAL_FUNCTIONS[call.kind](call, centred.astype(FLOAT) * scale32(call.input(0)))
     return round_away(real * (1 / scale32(call.quant)))
 
 
-def _gelu(call: Call, x: Array) -> Array:
+def _gelu(call: TfliteCall, x: Array) -> Array:
     if call.option("Approximate"):
         inner = np.float32(math.sqrt(2 / math.pi)) * (x + np.float32(0.044715) * _libm(lambda v: v**3, x))
         return np.asarray(0.5 * x * (1 + _libm(np.tanh, inner)))
@@ -42,35 +42,35 @@ def _scaled(x: Array, factor: float) -> Array:
     return -requant.apply(x) if factor < 0 else requant.apply(x)
 
 
-def absolute_factor(call: Call) -> float:
+def absolute_factor(call: TfliteCall) -> float:
     return one_scale(call.input(0)).scale / call.quant.scale
 
 
-def _absolute(call: Call, centred: Array) -> Array:
+def _absolute(call: TfliteCall, centred: Array) -> Array:
     return _scaled(np.abs(centred), absolute_factor(call))
 
 
-def leaky_factors(call: Call) -> tuple[float, float]:
+def leaky_factors(call: TfliteCall) -> tuple[float, float]:
     """Below zero, and above it."""
     source, target = one_scale(call.input(0)).scale, call.quant.scale
     return source * call.option("Alpha") / target, source / target
 
 
-def _leaky_relu(call: Call, centred: Array) -> Array:
+def _leaky_relu(call: TfliteCall, centred: Array) -> Array:
     below, above = leaky_factors(call)
     return np.where(centred < 0, _scaled(centred, below), _scaled(centred, above))
 
 
-def _inverse_root(call: Call, centred: Array) -> Array:
+def _inverse_root(call: TfliteCall, centred: Array) -> Array:
     """Zero gives the greatest value, and so do the negative numbers at which LiteRT stops the run."""
     fraction_bits = 20
-    mantissa, shift = (w.tensor.value for w in inverse_root(Wide.of(call.builder, np.maximum(centred, 1))))
+    mantissa, shift = (w.tensor.value for w in inverse_root(Int64.of(call.builder, np.maximum(centred, 1))))
     root = multiply_high(1 << (fraction_bits - shift), mantissa)
     factor = 1 / (math.sqrt(one_scale(call.input(0)).scale) * call.quant.scale)
     return np.where(centred > 0, _scaled(root, factor / 2**fraction_bits), 256)
 
 
-def _hard_swish(call: Call, centred: Array) -> Array:
+def _hard_swish(call: TfliteCall, centred: Array) -> Array:
     """x times a ramp from 0 at -3 to 1 at 3, all in 16 bits."""
 
     def short_factor(factor: np.float32) -> tuple[int, int]:
@@ -95,13 +95,13 @@ def _hard_swish(call: Call, centred: Array) -> Array:
     return shifted(np.sign(product) * (np.abs(product) >> 15), -exponent)
 
 
-def _root(call: Call, centred: Array) -> Array:
+def _root(call: TfliteCall, centred: Array) -> Array:
     """This kernel truncates."""
     return np.asarray(np.trunc(np.sqrt(centred.astype(FLOAT) * scale32(call.input(0))) / scale32(call.quant)))
 
 
 # Of float32 arguments, for the kernels that sample them.
-REAL_FUNCTIONS: dict[str, Callable[[Call, Array], Array]] = {
+REAL_FUNCTIONS: dict[str, Callable[[TfliteCall, Array], Array]] = {
     "ELU": lambda call, x: np.where(x < 0, _libm(np.expm1, x), x),
     "EXP": lambda call, x: _libm(np.exp, x),
     "GELU": _gelu,

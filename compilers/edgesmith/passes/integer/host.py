@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from edgesmith.ir import DType, Graph, Node, Port, Quant, Rounding, Tensor, ops
-from edgesmith.ir.graph import Coding
+from edgesmith.ir.graph import IoQuantisation
 from edgesmith.ir.rewrite import Rewriter, without_dead_nodes
 from edgesmith.passes.integer.signed import make_signed
 
@@ -21,12 +21,12 @@ def _code_inputs(graph: Graph, widest: int) -> Graph:
     passed: set[Node] = set()
     ports = []
     for port in graph.inputs:
-        found = None if port.coding else _sole_quantisation(port.tensor, readers, results, widest)
+        found = None if port.io_quant else _sole_quantisation(port.tensor, readers, results, widest)
         if found:
             (dtype, quant, rounding), nodes = found
             held[port.tensor] = Tensor(port.tensor.name, port.tensor.shape, dtype, quant)
             passed.update(nodes)
-            port = replace(port, tensor=held[port.tensor], coding=_coding(quant, rounding))
+            port = replace(port, tensor=held[port.tensor], io_quant=_io_quant(quant, rounding))
         ports.append(port)
     if not held:
         return graph
@@ -70,7 +70,7 @@ def _code_outputs(graph: Graph, widest: int) -> Graph:
         while node and isinstance(node.op, _REARRANGING):
             moves.append(node)
             node = producers.get(node.inputs[0])
-        if port.coding or not node or not isinstance(node.op, ops.Dequantize):
+        if port.io_quant or not node or not isinstance(node.op, ops.Dequantize):
             return port
         x = node.inputs[0]
         if x.is_constant or not _is_plain(x, widest):
@@ -79,7 +79,7 @@ def _code_outputs(graph: Graph, widest: int) -> Graph:
             moved = Tensor(move.output.name, move.output.shape, x.dtype, x.quant)
             nodes.append(Node(move.op, (x,), moved, move.sources))
             x = moved
-        return replace(port, tensor=x, coding=_coding(x.q))
+        return replace(port, tensor=x, io_quant=_io_quant(x.q))
 
     outputs = [coded(port) for port in graph.outputs]
     return without_dead_nodes(replace(graph, nodes=nodes, outputs=outputs))
@@ -89,5 +89,5 @@ def _is_plain(x: Tensor, widest: int) -> bool:
     return x.dtype.itemsize <= widest and x.q.axis is None
 
 
-def _coding(quant: Quant, rounding: Rounding = Rounding.EVEN) -> Coding:
-    return Coding(quant.scales, tuple(map(float, quant.zero_points)), rounding=rounding)
+def _io_quant(quant: Quant, rounding: Rounding = Rounding.EVEN) -> IoQuantisation:
+    return IoQuantisation(quant.scales, tuple(map(float, quant.zero_points)), rounding=rounding)

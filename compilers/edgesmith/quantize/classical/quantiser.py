@@ -12,7 +12,7 @@ from edgesmith.ir.tensor import FLOAT
 from edgesmith.quantize.accuracy import Trial, loses_at_most
 from edgesmith.quantize.classical.noise import compare
 from edgesmith.quantize.classical.products import FixedLayer, FixedProduct
-from edgesmith.quantize.classical.radial import FixedRadialSum, RadialSum, find_radial_sum
+from edgesmith.quantize.classical.rbf import FixedRadialSum, RadialSum, find_radial_sum
 from edgesmith.quantize.host import scale_at_host
 from edgesmith.quantize.layers import names_of
 from edgesmith.quantize.running import Stream, classify
@@ -27,7 +27,7 @@ _NOTE = "The products of support vector machines and linear models are 16-bit, s
 
 def quantise_classical(graph: Graph, trial: Trial) -> tuple[Graph, QuantisationReport]:
     possible = _layers(graph, trial.samples, trial.options.keep_float)
-    compared = trial.samples.spread(COMPARED_SAMPLES)
+    compared = trial.samples.evenly_spaced(COMPARED_SAMPLES)
     layers, notes = _sound_layers(graph, possible, compared, trial)
     result, outputs = _rewritten(graph, layers)
     layer_errors, output_errors = compare(graph, result, outputs, compared)

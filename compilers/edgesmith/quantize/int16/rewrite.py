@@ -31,8 +31,8 @@ def to_int16(
     graph: Graph, integer: set[Node], range_of: Callable[[Tensor], Quant], rounder: LayerRounder
 ) -> tuple[Graph, list[Tensor]]:
     """Also gives the float tensors that the result holds in int16, under their own names."""
-    widener = _Widener(graph, integer, range_of, rounder)
-    return make_signed(widener.run(widener.visit)), list(widener.held)
+    rewriter = _Int16Rewriter(graph, integer, range_of, rounder)
+    return make_signed(rewriter.run(rewriter.visit)), list(rewriter.held)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class _Result:
         return Requant.of(np.asarray(unit) / self.quant.scale, Rounding.TWICE, 0, self.low, self.high)
 
 
-class _Widener(Rewriter):
+class _Int16Rewriter(Rewriter):
     def __init__(
         self, graph: Graph, integer: set[Node], range_of: Callable[[Tensor], Quant], rounder: LayerRounder
     ) -> None:

@@ -32,8 +32,12 @@ def fit_flash(flash: int, build: Callable[[Collection[str] | None], B]) -> B:
         tuned = build(plain)
         if _size(tuned) <= flash:
             return tuned
-    kernels = [work for step in tuned.plan.steps for work in step.block.works]
-    kernels = [kernel for kernel in kernels if not isinstance(kernel.layer.head.op, Offload)]
+    kernels = [
+        kernel
+        for step in tuned.plan.steps
+        for kernel in step.block.kernels
+        if not isinstance(kernel.layer.head.op, Offload)
+    ]
     order = [tensor.name for tensor in _cheapest_first(kernels)]
     best = build(order)
     if _size(best) > flash:

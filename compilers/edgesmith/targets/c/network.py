@@ -6,10 +6,10 @@ from pathlib import Path
 
 from edgesmith.codegen.kernel import HEADERS, Code, Kernel
 from edgesmith.codegen.text import c_type
-from edgesmith.memory.plan import Call, Move, Plan, Step
+from edgesmith.memory.plan import KernelCall, Move, Plan, Step
 from edgesmith.report.graph import operator_name
 from edgesmith.report.models import ConstantInfo
-from edgesmith.schedule.block import Block, Machine
+from edgesmith.schedule.block import Block, MachineModel
 from edgesmith.targets.c.weights import Weights
 
 # Fewer weights than this arrive too soon for a prefetch to matter.
@@ -61,7 +61,7 @@ class StepSource:
 
 class Network:
     def __init__(
-        self, plan: Plan[Kernel], machine: Machine, prefetch: Prefetch | None = None, tcm_bytes: int = 0
+        self, plan: Plan[Kernel], machine: MachineModel, prefetch: Prefetch | None = None, tcm_bytes: int = 0
     ) -> None:
         self.machine, self.tcm_bytes = machine, tcm_bytes
         self.tcm_used = 0
@@ -89,21 +89,21 @@ class Network:
 
     def step_source(self, step: Step[Kernel]) -> StepSource:
         block = step.block
-        calls = {action.work: action for action in step.actions if isinstance(action, Call)}
+        calls = {action.kernel: action for action in step.actions if isinstance(action, KernelCall)}
         about = ", ".join(layer.head.name for layer in block.layers)
         if block.stream is None:
             return StepSource(
-                about, [self._direct(block, a) for a in step.actions if isinstance(a, Call)], []
+                about, [self._direct(block, a) for a in step.actions if isinstance(a, KernelCall)], []
             )
         invocations = []
         for call in calls.values():
             places = [f"row[{3 + at}]" for at in range(1 + len(call.operands))]
             invocations.append(self._invocation(block, call, places, ["row[1]", "row[2]"]))
-        numbers = {work: at for at, work in enumerate(calls)}
+        numbers = {kernel: at for at, kernel in enumerate(calls)}
         table = [
             [len(calls), action.target, action.source, action.size]
             if isinstance(action, Move)
-            else [numbers[action.work], action.first, action.stop, action.output, *action.operands]
+            else [numbers[action.kernel], action.first, action.stop, action.output, *action.operands]
             for action in step.actions
         ]
         width = max(map(len, table))
@@ -111,15 +111,15 @@ class Network:
         self.blocks.append(StepSource(about, invocations, table, block=len(self.blocks)))
         return self.blocks[-1]
 
-    def _direct(self, block: Block[Kernel], call: Call[Kernel]) -> Invocation:
+    def _direct(self, block: Block[Kernel], call: KernelCall[Kernel]) -> Invocation:
         places = [str(address) for address in (call.output, *call.operands)]
-        bounds = [str(call.first), str(call.stop)] if block.splits(call.work) else []
+        bounds = [str(call.first), str(call.stop)] if block.splits(call.kernel) else []
         return self._invocation(block, call, places, bounds)
 
     def _invocation(
-        self, block: Block[Kernel], call: Call[Kernel], places: list[str], bounds: list[str]
+        self, block: Block[Kernel], call: KernelCall[Kernel], places: list[str], bounds: list[str]
     ) -> Invocation:
-        code = call.work.code(call.rows, split=bool(bounds))
+        code = call.kernel.code(call.rows, split=bool(bounds))
         function = self._function(call, code, split=bool(bounds))
         arguments = [f"ES_ARENA({place})" for place in places]
         constants = [(self.weights.add(constant), constant.nbytes) for constant in code.constants]
@@ -128,7 +128,7 @@ class Network:
             arguments.append(self._scratch(block, call))
         return Invocation(function, arguments + bounds, constants)
 
-    def _scratch(self, block: Block[Kernel], call: Call[Kernel]) -> str:
+    def _scratch(self, block: Block[Kernel], call: KernelCall[Kernel]) -> str:
         """No scratch outlives its call, so every step's starts at the tightly coupled memory's first byte."""
         each = block.scratch(self.machine)
         needed = each * block.cores + self.machine.slack
@@ -137,9 +137,9 @@ class Network:
         self.tcm_used = max(self.tcm_used, needed)
         return f"ES_TILES({call.core * each}, {call.scratch})"
 
-    def _function(self, call: Call[Kernel], code: Code, split: bool) -> Function:
+    def _function(self, call: KernelCall[Kernel], code: Code, split: bool) -> Function:
         """Layers that differ only in their weights share one function."""
-        kernel, layer = call.work, call.work.layer
+        kernel, layer = call.kernel, call.kernel.layer
         aliased = [kernel.overwrites(at) for at in range(len(layer.operands))]
         parameters = [f"{c_type(layer.output.dtype)} *{'' if any(aliased) else 'restrict '}y"]
         for at, operand in enumerate(layer.operands):

@@ -11,21 +11,21 @@ from edgesmith.options import CompileOptions
 from edgesmith.report.graph import graph_info, operator_name, port_info
 from edgesmith.report.models import BufferInfo, MemoryInfo, PartitionInfo, Report, StepInfo, TradeOffPoint
 from edgesmith.report.placement import NodeSupport
-from edgesmith.schedule.block import Block, Machine
+from edgesmith.schedule.block import Block, MachineModel
 from edgesmith.schedule.channels import is_part
 from edgesmith.targets.base import Build, Hardware, Request
-from edgesmith.targets.c.assembly import Assembly
-from edgesmith.targets.c.tuned import THRIFTY_REASON
+from edgesmith.targets.c.builder import BuiltNetwork
+from edgesmith.targets.c.tuned import LOW_MEMORY_REASON
 
 STACK_LIMIT = 4096
 
 
 def bundle_of(
-    built: Assembly,
+    built: BuiltNetwork,
     ported: Graph,
     target: str,
     hardware: Hardware,
-    machine: Machine,
+    machine: MachineModel,
     request: Request,
     notes: Sequence[str],
     cycles: Callable[[Block[Kernel]], int | None],
@@ -51,19 +51,19 @@ def bundle_of(
         partitions=[PartitionInfo(device=target, macs=graph.macs, nodes=list(range(len(graph.nodes))))],
         steps=step_infos(plan, options, cycles),
         graph=graph_info(graph),
-        notes=[*graph.notes, *built.fitter.scheduler.notes, *notes, *memory_notes(built)],
+        notes=[*graph.notes, *built.search.scheduler.notes, *notes, *memory_notes(built)],
         files=sorted(files),
         self_test_id=built.sources.self_test_id,
     )
     return Build(files, report)
 
 
-def memory_notes(built: Assembly) -> list[str]:
+def memory_notes(built: BuiltNetwork) -> list[str]:
     notes = []
-    works = [work for step in built.plan.steps for work in step.block.works]
-    if plain := sum(work.reason == THRIFTY_REASON for work in works):
+    kernels = [kernel for step in built.plan.steps for kernel in step.block.kernels]
+    if plain := sum(kernel.reason == LOW_MEMORY_REASON for kernel in kernels):
         notes.append(
-            f"To fit the RAM, {plain} of {len(works)} layers run as plain loops, which are much slower than "
+            f"To fit the RAM, {plain} of {len(kernels)} layers run as plain loops, which are much slower than "
             "tuned kernels. A little more RAM may keep them: see trade_off in report.json."
         )
     if built.stack_bytes >= STACK_LIMIT:
@@ -71,7 +71,7 @@ def memory_notes(built: Assembly) -> list[str]:
     return notes
 
 
-def memory_info(built: Assembly, machine: Machine) -> MemoryInfo:
+def memory_info(built: BuiltNetwork, machine: MachineModel) -> MemoryInfo:
     plan = built.plan
     return MemoryInfo(
         arena_bytes=plan.arena_bytes,
@@ -97,8 +97,8 @@ def memory_info(built: Assembly, machine: Machine) -> MemoryInfo:
     )
 
 
-def trade_off(built: Assembly) -> list[TradeOffPoint]:
-    plans = built.fitter.curve(built.plan)
+def trade_off(built: BuiltNetwork) -> list[TradeOffPoint]:
+    plans = built.search.curve(built.plan)
     fastest = min(plan.cycles for plan in plans)
     return [
         TradeOffPoint(
@@ -141,7 +141,9 @@ def step_infos(
                 op=" + ".join(map(operator_name, nodes)),
                 nodes=[ids[node] for node in nodes],
                 sources=list(joined_sources([node.sources for node in nodes])),
-                kernel=", ".join(dict.fromkeys(work.label_for(block.rows(work)) for work in block.works)),
+                kernel=", ".join(
+                    dict.fromkeys(kernel.label_for(block.rows(kernel)) for kernel in block.kernels)
+                ),
                 macs=sum(node.macs for node in nodes),
                 estimated_cycles=cycles(block),
                 reason=_reason(block, options, any(directed.intersection(node.sources) for node in nodes)),
@@ -164,7 +166,7 @@ def _reason(block: Block[Kernel], options: CompileOptions, directed: bool) -> st
                 f"Fused, so that {sum(block.line_bytes):,} bytes of rows stand for {whole:,} of tensors."
             )
     if block.cores > 1:
-        how = "Its rows are spread over" if len(block.works) == 1 else "Its independent layers share"
+        how = "Its rows are spread over" if len(block.kernels) == 1 else "Its independent layers share"
         reasons.append(f"{how} {block.cores} cores.")
     if any(is_part(layer.output) for layer in block.layers):
         why = "the cores can share the layer" if block.cores > 1 else "the whole tensor never exists"
@@ -173,4 +175,4 @@ def _reason(block: Block[Kernel], options: CompileOptions, directed: bool) -> st
         reasons.append("Its output overwrites the input that it has finished with.")
     if any(len(layer.nodes) > 1 for layer in block.layers):
         reasons.append("Element-wise operators are fused, which saves a pass over memory each.")
-    return " ".join([*reasons, *dict.fromkeys(work.reason for work in block.works if work.reason)])
+    return " ".join([*reasons, *dict.fromkeys(kernel.reason for kernel in block.kernels if kernel.reason)])

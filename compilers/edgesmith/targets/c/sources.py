@@ -11,10 +11,10 @@ from edgesmith.codegen.templates import render
 from edgesmith.codegen.text import byte_string
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.memory.plan import Plan
-from edgesmith.schedule.block import Machine
+from edgesmith.schedule.block import MachineModel
 from edgesmith.targets.base import Request
 from edgesmith.targets.c.network import Network, Prefetch
-from edgesmith.targets.c.vectors import Vectors, make_vectors
+from edgesmith.targets.c.self_test import TestVectors, make_vectors
 
 TEMPLATES = Path(__file__).parent / "templates"
 # Beyond this, compilers need gigabytes for a string literal, so the assembler includes a binary file.
@@ -59,7 +59,7 @@ class Sources:
     def __init__(
         self,
         plan: Plan[Kernel],
-        machine: Machine,
+        machine: MachineModel,
         platform: Platform,
         request: Request,
         network: Network | None = None,
@@ -133,7 +133,7 @@ class Sources:
     def _code(self) -> bytes:
         return self._render("net.c.j2")
 
-    def vectors(self) -> Vectors:
+    def vectors(self) -> TestVectors:
         return make_vectors(self.graph)
 
     def _render(self, template: str, **more: object) -> bytes:

@@ -16,12 +16,12 @@ from edgesmith.partition.pins import resolve_pins
 from edgesmith.passes.results import isolate_results
 from edgesmith.report.models import Report, RunReport
 from edgesmith.report.placement import NodeSupport
-from edgesmith.schedule.block import Block, Machine
+from edgesmith.schedule.block import Block, MachineModel
 from edgesmith.schedule.fuse import fuse_layers
 from edgesmith.schedule.storage import Storages
 from edgesmith.targets.base import Build, Execution, H, Job, Request, Target
 from edgesmith.targets.c import reporting, toolchain
-from edgesmith.targets.c.assembly import Assembler, Assembly, network_object
+from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder, network_object
 from edgesmith.targets.c.protocol import Counts, execute
 from edgesmith.targets.c.sources import Platform, compile_flags, library_files
 from edgesmith.targets.c.tuned import KernelLibrary, TunedKernel
@@ -31,7 +31,7 @@ class CTarget(Target[H]):
     families: Sequence[type[TunedKernel[H]]]
 
     @abstractmethod
-    def machine(self, hardware: H) -> Machine: ...
+    def machine(self, hardware: H) -> MachineModel: ...
 
     @abstractmethod
     def platform(self, hardware: H) -> Platform: ...
@@ -52,16 +52,18 @@ class CTarget(Target[H]):
         """Hints that are particular to the target."""
         return []
 
-    def cycles(self, block: Block[Kernel], machine: Machine, hardware: H) -> int | None:
+    def cycles(self, block: Block[Kernel], machine: MachineModel, hardware: H) -> int | None:
         """The estimate for one step, if the target reports one."""
         return None
 
     def kernels(self, hardware: H, options: CompileOptions) -> KernelLibrary[H]:
         return KernelLibrary(self.families if options.optimize else (), hardware, options.optimize)
 
-    def assemble(self, graph: Graph, hardware: H, machine: Machine, request: Request) -> Assembly:
+    def build_network(
+        self, graph: Graph, hardware: H, machine: MachineModel, request: Request
+    ) -> BuiltNetwork:
         kernels = self.kernels(hardware, request.options)
-        return Assembler(graph, kernels, machine, self.platform(hardware), request).within_flash()
+        return BundleBuilder(graph, kernels, machine, self.platform(hardware), request).within_flash()
 
     def compile(self, graph: Graph, request: Request) -> Build:
         options = request.options
@@ -70,7 +72,7 @@ class CTarget(Target[H]):
         if options.threads > 1 and not platform.threads:
             raise OptionError(f"Code for {platform.about} runs on one thread. Leave out --threads.")
         notes = resolve_pins(graph, options.pins, (self.name,), {}).notes
-        built = self.assemble(runnable(graph), hardware, machine, request)
+        built = self.build_network(runnable(graph), hardware, machine, request)
         notes += self.notes(built.plan.graph, built.plan, request)
         cycles = functools.partial(self.cycles, machine=machine, hardware=hardware)
         return reporting.bundle_of(built, graph, self.name, hardware, machine, request, notes, cycles)

@@ -12,7 +12,7 @@ from edgesmith.targets.base import H
 # True if the layer keeps the rule. Its docstring completes "The kernel takes ...", in messages and the docs.
 Rule = Callable[[Layer], bool]
 
-THRIFTY_REASON = "Plain loops, which need no scratch, to fit the RAM."
+LOW_MEMORY_REASON = "Plain loops, which need no scratch, to fit the RAM."
 
 
 def no_float64(layer: Layer) -> bool:
@@ -77,12 +77,12 @@ class KernelLibrary(Generic[H]):
         return next((family for family in near if not family.broken_rule(layer)), None)
 
 
-def thrifty(kernel: Kernel) -> Kernel:
+def low_memory(kernel: Kernel) -> Kernel:
     """Plain loops, where they need less RAM than this kernel."""
     if not isinstance(kernel, TunedKernel):
         return kernel
     layer = kernel.layer
-    plain = LoopKernel(layer, THRIFTY_REASON)
+    plain = LoopKernel(layer, LOW_MEMORY_REASON)
     in_place = any(plain.overwrites(at) and not kernel.overwrites(at) for at in range(len(layer.operands)))
     saves = in_place or kernel.scratch(1) or kernel.scratch(layer.output.rows)
     return plain if saves and LoopKernel.takes(layer) else kernel

@@ -6,12 +6,12 @@ import numpy as np
 
 from edgesmith.errors import UnsupportedError
 from edgesmith.ir import Array
-from edgesmith.ir.tensor import MAX_TENSOR_BYTES
-from edgesmith.schedule.block import Machine
+from edgesmith.limits import MAX_TENSOR_BYTES
+from edgesmith.schedule.block import MachineModel
 
 
 class Weights:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: MachineModel) -> None:
         self._machine = machine
         self._blob = bytearray()
         self._offsets: dict[bytes, int] = {}

@@ -5,7 +5,7 @@ import shutil
 from edgesmith.errors import UnavailableError
 from edgesmith.report.models import Report, RunReport, StepTime
 from edgesmith.targets.cpu.hardware import CpuHardware, host_level
-from edgesmith.targets.cpu.levels import InstructionSet
+from edgesmith.targets.cpu.isa import InstructionSet
 
 INSTALL = "`sudo apt install qemu-user` (Debian, Ubuntu)"
 

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from edgesmith.targets.base import Hardware
 from edgesmith.targets.c import toolchain
-from edgesmith.targets.cpu.levels import INSTRUCTION_SETS, InstructionSet, Level
+from edgesmith.targets.cpu.isa import INSTRUCTION_SETS, InstructionSet, Level
 
 
 class CpuHardware(Hardware):

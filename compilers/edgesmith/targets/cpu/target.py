@@ -11,7 +11,7 @@ from edgesmith.ir import Graph
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.memory.plan import Plan
 from edgesmith.report.models import Report, RunReport, StepTime
-from edgesmith.schedule.block import Block, Machine
+from edgesmith.schedule.block import Block, MachineModel
 from edgesmith.targets.base import Build, Execution, Job, Request
 from edgesmith.targets.c import toolchain
 from edgesmith.targets.c.protocol import Counts
@@ -20,8 +20,8 @@ from edgesmith.targets.c.target import CTarget
 from edgesmith.targets.cpu import emulation
 from edgesmith.targets.cpu import hardware as host
 from edgesmith.targets.cpu.hardware import CpuHardware
+from edgesmith.targets.cpu.isa import INSTRUCTION_SETS, InstructionSet
 from edgesmith.targets.cpu.kernels import FAMILIES
-from edgesmith.targets.cpu.levels import INSTRUCTION_SETS, InstructionSet
 from edgesmith.targets.cpu.platforms import emulated_program, platform_for
 
 # Unless told otherwise, timing goes on for about this many multiply-accumulates: a few tenths of a second.
@@ -68,9 +68,9 @@ class CpuTarget(CTarget[CpuHardware]):
             detail += f" To run {', '.join(missing)}, install QEMU with {emulation.INSTALL}."
         return True, detail
 
-    def machine(self, hardware: CpuHardware) -> Machine:
+    def machine(self, hardware: CpuHardware) -> MachineModel:
         alignment = {"avx512": 64, "avx2": 32, "neon": 16}.get(hardware.instructions.vectors[0], 8)
-        return Machine(
+        return MachineModel(
             alignment,
             copy_bytes_per_cycle=alignment,
             call_cycles=30,
@@ -89,9 +89,9 @@ class CpuTarget(CTarget[CpuHardware]):
             return super().program(report, hardware)
         return emulated_program(hardware, report.options.get("threads", 1))
 
-    def cycles(self, block: Block[Kernel], machine: Machine, hardware: CpuHardware) -> int:
-        costs = [work.cost(work.layer.output.rows) + 1 for work in block.works]
-        slowdowns = [_slowdown(work, hardware.instructions) for work in block.works]
+    def cycles(self, block: Block[Kernel], machine: MachineModel, hardware: CpuHardware) -> int:
+        costs = [kernel.cost(kernel.layer.output.rows) + 1 for kernel in block.kernels]
+        slowdowns = [_slowdown(kernel, hardware.instructions) for kernel in block.kernels]
         return round(block.cycles(machine) * statistics.fmean(slowdowns, costs))
 
     def run(self, build: Build, job: Job) -> Execution:
@@ -123,10 +123,10 @@ class CpuTarget(CTarget[CpuHardware]):
         return [f"{note} Quantise the model with --quantize int8 --calibration X.npz."]
 
     def default_repeat(self, report: Report) -> int:
-        work = (
+        kernel = (
             report.macs * (1 if report.options.get("optimize", True) else 20) + 10 * report.memory.arena_bytes
         )
-        return min(max(_TIMED_MACS // work, 3), 1000)
+        return min(max(_TIMED_MACS // kernel, 3), 1000)
 
     def run_report(
         self, report: Report, hardware: CpuHardware, counts: Counts, samples: int, repeat: int
@@ -150,8 +150,8 @@ class CpuTarget(CTarget[CpuHardware]):
 
 
 def _winograd_notes(plan: Plan[Kernel]) -> list[str]:
-    works = (work for step in plan.steps for work in step.block.works)
-    count = sum("winograd" in work.label_for(work.layer.output.rows) for work in works)
+    kernels = (kernel for step in plan.steps for kernel in step.block.kernels)
+    count = sum("winograd" in kernel.label_for(kernel.layer.output.rows) for kernel in kernels)
     note = (
         f"Winograd's method speeds up {count} of the convolutions, and makes their weights 2 to 8 times as "
         "large. A --flash budget gives it up."

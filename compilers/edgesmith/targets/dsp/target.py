@@ -10,10 +10,10 @@ from edgesmith.errors import OptionError, UnavailableError
 from edgesmith.ir import Array, Graph
 from edgesmith.memory.plan import Plan
 from edgesmith.report.models import Report, RunReport
-from edgesmith.schedule.block import Machine
+from edgesmith.schedule.block import MachineModel
 from edgesmith.targets.base import Build, Job, Request
 from edgesmith.targets.c import toolchain
-from edgesmith.targets.c.assembly import Assembly
+from edgesmith.targets.c.builder import BuiltNetwork
 from edgesmith.targets.c.network import Prefetch
 from edgesmith.targets.c.protocol import Counts
 from edgesmith.targets.c.sources import Platform
@@ -22,7 +22,7 @@ from edgesmith.targets.dsp import timing
 from edgesmith.targets.dsp.hardware import PRESETS, DspHardware
 from edgesmith.targets.dsp.kernels import FAMILIES
 from edgesmith.targets.dsp.kernels.base import INCLUDE, SLACK, VECTOR
-from edgesmith.targets.dsp.loadable import assembly, firmware
+from edgesmith.targets.dsp.loadable import builder, firmware
 
 EMULATORS = ("qemu-hexagon", "qemu-hexagon-static")
 _ZIG_FLAGS = ("-target", "hexagon-freestanding", "-mcpu=hexagonv66+hvxv66+hvx_length128b")
@@ -48,9 +48,9 @@ class DspTarget(CTarget[DspHardware]):
             return True, f"Runs under {Path(emulator).name}, built by Zig {toolchain.version()}."
         return False, _NO_EMULATOR
 
-    def machine(self, hardware: DspHardware) -> Machine:
+    def machine(self, hardware: DspHardware) -> MachineModel:
         """Its cycles, like the kernels' costs, are packets."""
-        return Machine(
+        return MachineModel(
             VECTOR,
             copy_bytes_per_cycle=VECTOR / 3,
             call_cycles=25,
@@ -89,10 +89,12 @@ class DspTarget(CTarget[DspHardware]):
             return [emulator]
         raise UnavailableError(_NO_EMULATOR)
 
-    def assemble(self, graph: Graph, hardware: DspHardware, machine: Machine, request: Request) -> Assembly:
+    def build_network(
+        self, graph: Graph, hardware: DspHardware, machine: MachineModel, request: Request
+    ) -> BuiltNetwork:
         if request.options.loadable:
-            return assembly.assemble(graph, hardware, machine, self.platform(hardware), request)
-        return super().assemble(graph, hardware, machine, request)
+            return builder.build_network(graph, hardware, machine, self.platform(hardware), request)
+        return super().build_network(graph, hardware, machine, request)
 
     def execute(self, build: Build, job: Job, repeat: int) -> tuple[list[Array], bytes, Counts | None]:
         if not build.report.options.get("loadable"):

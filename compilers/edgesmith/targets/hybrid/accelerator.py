@@ -48,7 +48,7 @@ class DeviceStep:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Program:
+class DeviceProgram:
     """A compiled partition that has no addresses yet. A target adds its own fields in a subclass."""
 
     constants: Sequence[Array] = ()  # go into the bundle's weights, each aligned like the arena
@@ -56,7 +56,7 @@ class Program:
     steps: Sequence[DeviceStep] = ()  # by default, the partition is one step
 
 
-P = TypeVar("P", bound=Program)
+P = TypeVar("P", bound=DeviceProgram)
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class Accelerator(ABC, Generic[P]):
         """What the programs use of its own memories."""
         return 0
 
-    def leaner(self, parts: Sequence[Part], programs: Sequence[P], ram: int) -> Iterator[list[P]]:
+    def smaller_programs(self, parts: Sequence[Part], programs: Sequence[P], ram: int) -> Iterator[list[P]]:
         """Slower programs for the parts that need ever less RAM: those that may fit `ram`, and the smallest."""
         return iter(())
 

@@ -5,21 +5,21 @@ from dataclasses import replace
 
 from edgesmith.errors import BudgetError
 from edgesmith.targets.c import footprint, toolchain
-from edgesmith.targets.c.assembly import Assembler, Assembly
+from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder
 from edgesmith.targets.c.sources import compile_flags
 from edgesmith.targets.hybrid.sources import HybridSources
 
 
-def sources_of(built: Assembly) -> HybridSources:
+def sources_of(built: BuiltNetwork) -> HybridSources:
     assert isinstance(built.sources, HybridSources)
     return built.sources
 
 
-def fit_ram(ram: int, assemblers: Iterable[Assembler], plain: Collection[str] | None) -> Assembly:
-    """The first assembler's build that fits. Raises BudgetError with a size for which this search succeeds."""
+def fit_ram(ram: int, builders: Iterable[BundleBuilder], plain: Collection[str] | None) -> BuiltNetwork:
+    """The first builder's build that fits. Raises BudgetError with a size for which this search succeeds."""
     misses = []
-    for assembler in assemblers:
-        built = _nearest(ram, assembler, plain)
+    for builder in builders:
+        built = _nearest(ram, builder, plain)
         if _ram_bytes(built) <= ram:
             return built
         misses.append((_ram_bytes(built), built.plan.arena_bytes))
@@ -31,30 +31,30 @@ def fit_ram(ram: int, assemblers: Iterable[Assembler], plain: Collection[str] | 
     )
 
 
-def _ram_bytes(built: Assembly) -> int:
+def _ram_bytes(built: BuiltNetwork) -> int:
     sources = sources_of(built)
     return built.plan.arena_bytes + sources.accelerator.ram_bytes(sources.layout)
 
 
-def _nearest(ram: int, assembler: Assembler, plain: Collection[str] | None) -> Assembly:
+def _nearest(ram: int, builder: BundleBuilder, plain: Collection[str] | None) -> BuiltNetwork:
     """The build that fits, or else the smallest. The accelerator's share is known only once the arena is laid out."""
 
-    def assemble(arena: int | None) -> Assembly:
-        options = assembler.request.options.model_copy(update={"ram": arena})
-        return replace(assembler, request=replace(assembler.request, options=options)).assemble(plain)
+    def build_network(arena: int | None) -> BuiltNetwork:
+        options = builder.request.options.model_copy(update={"ram": arena})
+        return replace(builder, request=replace(builder.request, options=options)).build_network(plain)
 
-    built = assemble(None)
+    built = build_network(None)
     while (excess := _ram_bytes(built) - ram) > 0:
         try:
-            built = assemble(max(built.plan.arena_bytes - excess, 1))
+            built = build_network(max(built.plan.arena_bytes - excess, 1))
         except BudgetError as error:
             smallest = error.details["smallest_ram_bytes"]
             assert isinstance(smallest, int)
-            return built if smallest == built.plan.arena_bytes else assemble(smallest)
+            return built if smallest == built.plan.arena_bytes else build_network(smallest)
     return built
 
 
-def device_code_bytes(built: Assembly, optimize: bool) -> int:
+def device_code_bytes(built: BuiltNetwork, optimize: bool) -> int:
     """The code and tables of the accelerator's own C files, compiled like the host's."""
     sources = sources_of(built)
     device = sources.device

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from edgesmith.codegen.kernel import Code, Kernel
 from edgesmith.ir import Graph
-from edgesmith.memory.fit import Fitter
+from edgesmith.memory.budget_search import BudgetSearch
 from edgesmith.memory.plan import Plan
 from edgesmith.memory.verify import verify_plan
 from edgesmith.options import CompileOptions
-from edgesmith.schedule.arrange import Arranger
-from edgesmith.schedule.block import Block, Machine
+from edgesmith.schedule.block import Block, MachineModel
+from edgesmith.schedule.builder import ScheduleBuilder
 from edgesmith.schedule.fuse import fuse_layers
 from edgesmith.schedule.layer import Layer
 from edgesmith.schedule.offload import Offload
@@ -18,14 +18,14 @@ from edgesmith.schedule.storage import Storages
 from edgesmith.targets.c.tuned import KernelLibrary
 from edgesmith.targets.cpu import CpuTarget
 from edgesmith.targets.cpu.hardware import CpuHardware
-from edgesmith.targets.hybrid.accelerator import Part, Program
+from edgesmith.targets.hybrid.accelerator import DeviceProgram, Part
 
 # Under a RAM budget, what a fallback leaves for the context, whose size is not known yet.
 _CONTEXT_ALLOWANCE = 1024
 
 
 class Host:
-    def __init__(self, hardware: CpuHardware, machine: Machine, options: CompileOptions) -> None:
+    def __init__(self, hardware: CpuHardware, machine: MachineModel, options: CompileOptions) -> None:
         self.hardware, self.machine, self.options = hardware, machine, options
         self.kernels = CpuTarget().kernels(hardware, options)
 
@@ -42,12 +42,14 @@ class Host:
     def fallback(self, part: Part) -> Plan[Kernel]:
         """A plan of its own, for an arena in the partition's scratch. No kernel grows its weights."""
         kernels, options = self.kernels, self.options
-        arranger = Arranger(self.machine, lambda layer: kernels.kernel(layer, compact=True), kernels.fuses)
-        fitter = Fitter(part.graph, arranger)
-        plan = fitter.fastest()
+        builder = ScheduleBuilder(
+            self.machine, lambda layer: kernels.kernel(layer, compact=True), kernels.fuses
+        )
+        search = BudgetSearch(part.graph, builder)
+        plan = search.fastest()
         if options.ram:
             outside = sum(self.machine.aligned(tensor.nbytes) for tensor in (*part.inputs, *part.outputs))
-            plan = fitter.nearest(options.ram - outside - _CONTEXT_ALLOWANCE)
+            plan = search.nearest(options.ram - outside - _CONTEXT_ALLOWANCE)
         verify_plan(plan.graph, plan)
         return plan
 
@@ -57,11 +59,11 @@ class Host:
 
 
 @dataclass(frozen=True)
-class Handover:
+class OffloadCall:
     """All that is known of a partition before it has addresses."""
 
     part: Part
-    program: Program
+    program: DeviceProgram
     fallback: Plan[Kernel] | None
     cycles: float  # estimated, by the host's clock
 
@@ -69,31 +71,31 @@ class Handover:
 class OffloadKernel(Kernel):
     label = "accelerator"
 
-    def __init__(self, layer: Layer, handover: Handover) -> None:
+    def __init__(self, layer: Layer, offload: OffloadCall) -> None:
         super().__init__(layer)
-        self.handover = handover
+        self.offload = offload
 
     def cost(self, rows: int) -> float:
-        return self.handover.cycles
+        return self.offload.cycles
 
     def scratch(self, rows: int) -> int:
         """The host only starts when the device has given up, so the two share these bytes."""
-        fallback = self.handover.fallback
-        return max(self.handover.program.scratch_bytes, fallback.arena_bytes if fallback else 0)
+        fallback = self.offload.fallback
+        return max(self.offload.program.scratch_bytes, fallback.arena_bytes if fallback else 0)
 
     def code(self, rows: int, split: bool) -> Code:
         """It has no function of its own: its step calls the accelerator's."""
-        return Code("", list(self.handover.program.constants))
+        return Code("", list(self.offload.program.constants))
 
 
 class HybridKernels(KernelLibrary[CpuHardware]):
-    def __init__(self, host: KernelLibrary[CpuHardware], handovers: Sequence[Handover]) -> None:
+    def __init__(self, host: KernelLibrary[CpuHardware], offloads: Sequence[OffloadCall]) -> None:
         super().__init__(host.families, host.hardware, host.fusing)
-        self.handovers = handovers
+        self.offloads = offloads
 
     def kernel(self, layer: Layer, compact: bool = False, variant: int = 0) -> Kernel:
         if isinstance(op := layer.head.op, Offload):
-            return OffloadKernel(layer, self.handovers[op.number])
+            return OffloadKernel(layer, self.offloads[op.number])
         return super().kernel(layer, compact, variant)
 
     def fuses(self, layer: Layer) -> bool:

@@ -1,4 +1,4 @@
-"""Turns the report of the graph with its partitions drawn together into one of the whole graph."""
+"""Turns the report of the contracted graph, with its offload nodes, into one of the whole graph."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from edgesmith.codegen.kernel import Kernel
 from edgesmith.ir import Tensor
 from edgesmith.ir.rewrite import joined_sources
 from edgesmith.memory.plan import Plan
-from edgesmith.partition.names import counterparts
+from edgesmith.partition.counterparts import counterparts
 from edgesmith.partition.pins import HOST
 from edgesmith.partition.placement import PARTITIONERS, Placement
 from edgesmith.partition.problem import Group
@@ -16,7 +16,7 @@ from edgesmith.report.graph import graph_info, operator_name
 from edgesmith.report.models import GraphInfo, PartitionInfo, Report, StepInfo
 from edgesmith.report.placement import Alternative, Cut, NodePlacement, OffloadInfo, PlacementReport
 from edgesmith.targets.hybrid.accelerator import DeviceStep
-from edgesmith.targets.hybrid.host import Handover, OffloadKernel
+from edgesmith.targets.hybrid.host import OffloadCall, OffloadKernel
 
 _US_PER_MS = 1000
 # A step of more operators than this is named by their count.
@@ -32,10 +32,10 @@ def whole_report(report: Report, plan: Plan[Kernel], placement: Placement, falls
     spans: list[range] = []  # for each step of the plan, those of the report
     offload_steps: dict[int, range] = {}
     for step, info in zip(plan.steps, report.steps, strict=True):
-        first, work = len(steps), step.block.works[0]
-        if isinstance(work, OffloadKernel):
-            steps += _device_steps(work.handover, placement)
-            offload_steps[work.handover.part.number] = range(first, len(steps))
+        first, kernel = len(steps), step.block.kernels[0]
+        if isinstance(kernel, OffloadKernel):
+            steps += _device_steps(kernel.offload, placement)
+            offload_steps[kernel.offload.part.number] = range(first, len(steps))
         else:
             found = dict.fromkeys(originals[node] for node in info.nodes)
             steps.append(info.model_copy(update={"nodes": [node for node in found if node is not None]}))
@@ -74,10 +74,10 @@ def _cost_notes(placed: PlacementReport) -> list[str]:
     ]
 
 
-def _device_steps(handover: Handover, placement: Placement) -> Iterator[StepInfo]:
-    part = handover.part
+def _device_steps(offload: OffloadCall, placement: Placement) -> Iterator[StepInfo]:
+    part = offload.part
     ids = dict(zip(part.nodes, placement.groups[part.number], strict=True))
-    for step in handover.program.steps or [DeviceStep(part.nodes, placement.name)]:
+    for step in offload.program.steps or [DeviceStep(part.nodes, placement.name)]:
         nodes = step.nodes
         few = len(nodes) <= _OPERATORS_NAMED
         yield StepInfo(

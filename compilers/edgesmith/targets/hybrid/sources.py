@@ -8,20 +8,20 @@ from typing import Any
 from edgesmith.codegen.kernel import Kernel
 from edgesmith.codegen.templates import render
 from edgesmith.ir import Graph
-from edgesmith.memory.plan import Call, Move, Plan, Step
-from edgesmith.schedule.block import Machine
+from edgesmith.memory.plan import KernelCall, Move, Plan, Step
+from edgesmith.schedule.block import MachineModel
 from edgesmith.schedule.offload import Offload
 from edgesmith.targets.base import Request
 from edgesmith.targets.c.network import Network, StepSource
+from edgesmith.targets.c.self_test import TestVectors, make_vectors
 from edgesmith.targets.c.sources import Extension, Platform, Sources
-from edgesmith.targets.c.vectors import Vectors, make_vectors
 from edgesmith.targets.hybrid.accelerator import Accelerator, DeviceFiles, Layout, Placed
 from edgesmith.targets.hybrid.host import OffloadKernel
 
 TEMPLATES = Path(__file__).parent / "templates"
 
 
-def record_bytes(partitions: int, machine: Machine) -> int:
+def record_bytes(partitions: int, machine: MachineModel) -> int:
     """The bundle's own part of the context: a mark that it is open, and each partition's status."""
     return machine.aligned(4 * (1 + partitions))
 
@@ -36,35 +36,35 @@ class Fallback:
 
 
 class HybridNetwork(Network):
-    def __init__(self, plan: Plan[Kernel], machine: Machine) -> None:
+    def __init__(self, plan: Plan[Kernel], machine: MachineModel) -> None:
         self.placed: dict[int, Placed[Any]] = {}
         self.fallbacks: dict[int, Fallback] = {}
         super().__init__(plan, machine)
 
     def step_source(self, step: Step[Kernel]) -> StepSource:
         call = step.actions[0]
-        if not isinstance(call, Call) or not isinstance(call.work, OffloadKernel):
+        if not isinstance(call, KernelCall) or not isinstance(call.kernel, OffloadKernel):
             return super().step_source(step)
-        handover, op = call.work.handover, call.work.layer.head.op
+        offload, op = call.kernel.offload, call.kernel.layer.head.op
         assert isinstance(op, Offload)
-        part, layer = handover.part, call.work.layer
+        part, layer = offload.part, call.kernel.layer
         placed = self.placed[op.number] = Placed(
             part,
-            handover.program,
+            offload.program,
             inputs=tuple(
                 call.operands[layer.operand_index(layer.head, at)] for at in range(len(part.inputs))
             ),
             outputs=tuple(call.output + start for start in op.starts),
             scratch=call.scratch,
-            constants=tuple(map(self.weights.add, handover.program.constants)),
+            constants=tuple(map(self.weights.add, offload.program.constants)),
         )
         spans = [
             (at, data.nbytes) for at, data in zip(placed.constants, placed.program.constants, strict=True)
         ]
-        if handover.fallback:
-            routine = [self.step_source(inner) for inner in handover.fallback.steps]
+        if offload.fallback:
+            routine = [self.step_source(inner) for inner in offload.fallback.steps]
             self.routines[f"es_host{op.number}"] = routine
-            self.fallbacks[op.number] = _fallback(placed, handover.fallback)
+            self.fallbacks[op.number] = _fallback(placed, offload.fallback)
             spans += [span for inner in routine for each in inner.invocations for span in each.constants]
         about = ", ".join(dict.fromkeys(node.name for node in part.nodes))
         return StepSource(about, [], [], f"es_partition(arena, {op.number})", spans)
@@ -89,7 +89,7 @@ class HybridSources(Sources):
         accelerator: Accelerator[Any],
         whole: Graph,
         plan: Plan[Kernel],
-        machine: Machine,
+        machine: MachineModel,
         platform: Platform,
         request: Request,
     ) -> None:
@@ -99,7 +99,7 @@ class HybridSources(Sources):
         self.accelerator, self.whole = accelerator, whole
         partitions = [placed for _, placed in sorted(network.placed.items())]
         self.layout = Layout(partitions, plan.arena_bytes, self.weights)
-        self._handover = {
+        self._template_values = {
             "name": request.name,
             "NAME": request.name.upper(),
             "accelerator": accelerator,
@@ -132,12 +132,12 @@ class HybridSources(Sources):
             sources=device.sources,
             test_sources=device.test_sources,
             libraries=device.libraries,
-            readme=render(TEMPLATES / "README.md.j2", device=device, **self._handover),
+            readme=render(TEMPLATES / "README.md.j2", device=device, **self._template_values),
         )
         return super().rest() | dict(device.files)
 
-    def vectors(self) -> Vectors:
+    def vectors(self) -> TestVectors:
         return make_vectors(self.whole, self.accelerator.tolerance if self.layout.partitions else 0.0)
 
     def _fragment(self, template: str) -> str:
-        return render(TEMPLATES / f"{template}.j2", **self._handover).rstrip("\n")
+        return render(TEMPLATES / f"{template}.j2", **self._template_values).rstrip("\n")

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from edgesmith.errors import OptionError, UnavailableError
 from edgesmith.ir import Graph
 from edgesmith.options import CompileOptions
-from edgesmith.partition.names import counterparts
+from edgesmith.partition.counterparts import counterparts
 from edgesmith.partition.pins import HOST
 from edgesmith.partition.placement import Placement
 from edgesmith.partition.reasons import reasons
@@ -20,7 +20,7 @@ from edgesmith.report.models import Report, RunReport
 from edgesmith.report.placement import NodeSupport
 from edgesmith.targets.base import Build, Execution, H, Job, Request, Target
 from edgesmith.targets.c import protocol
-from edgesmith.targets.c.assembly import Assembler, Assembly
+from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder
 from edgesmith.targets.c.flash import fit_flash
 from edgesmith.targets.c.reporting import bundle_of
 from edgesmith.targets.c.target import runnable, runner_program
@@ -28,8 +28,8 @@ from edgesmith.targets.cpu import CpuTarget
 from edgesmith.targets.cpu.hardware import CpuHardware, host_runs
 from edgesmith.targets.hybrid.accelerator import Accelerator
 from edgesmith.targets.hybrid.budgets import device_code_bytes, fit_ram, sources_of
-from edgesmith.targets.hybrid.contraction import contract, parts_of
-from edgesmith.targets.hybrid.host import Handover, Host, HybridKernels
+from edgesmith.targets.hybrid.host import Host, HybridKernels, OffloadCall
+from edgesmith.targets.hybrid.offload_nodes import contract, parts_of
 from edgesmith.targets.hybrid.reporting import whole_report
 from edgesmith.targets.hybrid.sources import HybridSources, record_bytes
 from edgesmith.targets.hybrid.timing import HybridRun, estimated_run, placement_of, refusals, with_fallbacks
@@ -77,13 +77,13 @@ class HybridTarget(Target[H]):
         costs = [placement.problem.device_cost(group) * host.hardware.clock_mhz for group in placement.groups]
         platform = CpuTarget().platform(host.hardware)
 
-        def assembler(programs: list[Any]) -> Assembler:
+        def builder(programs: list[Any]) -> BundleBuilder:
             context = accelerator.context_bytes(programs)
             reserved = record_bytes(len(parts), host.machine) + host.machine.aligned(context)
             machine = replace(host.machine, reserved=reserved)
-            return Assembler(
+            return BundleBuilder(
                 contract(placement, parts, machine),
-                HybridKernels(host.kernels, list(map(Handover, parts, programs, fallbacks, costs))),
+                HybridKernels(host.kernels, list(map(OffloadCall, parts, programs, fallbacks, costs))),
                 machine,
                 replace(platform, about=f"{accelerator.about} and {platform.about}"),
                 request,
@@ -91,17 +91,17 @@ class HybridTarget(Target[H]):
             )
 
         programs = [accelerator.program(part) for part in parts]
-        fastest = assembler(programs)
+        fastest = builder(programs)
 
-        def assemble(plain: Collection[str] | None = None) -> Assembly:
+        def build_network(plain: Collection[str] | None = None) -> BuiltNetwork:
             if options.ram and accelerator.has_memories:
-                leaner = map(assembler, accelerator.leaner(parts, programs, options.ram))
-                built = fit_ram(options.ram, itertools.chain([fastest], leaner), plain)
+                smaller = map(builder, accelerator.smaller_programs(parts, programs, options.ram))
+                built = fit_ram(options.ram, itertools.chain([fastest], smaller), plain)
             else:
-                built = fastest.assemble(plain)
+                built = fastest.build_network(plain)
             return replace(built, code_bytes=built.code_bytes + device_code_bytes(built, options.optimize))
 
-        built = fit_flash(options.flash, assemble) if options.flash else assemble()
+        built = fit_flash(options.flash, build_network) if options.flash else build_network()
         sources, machine = sources_of(built), fastest.machine
         cycles = functools.partial(CpuTarget().cycles, machine=machine, hardware=host.hardware)
         build = bundle_of(built, graph, self.name, hardware, machine, request, sources.device.notes, cycles)

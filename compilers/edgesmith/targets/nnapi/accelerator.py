@@ -11,7 +11,14 @@ from edgesmith.partition.refusal import Refusal
 from edgesmith.report.models import Report
 from edgesmith.report.nnapi import NnapiReport, OutputLoss, RequantisedLayer
 from edgesmith.targets.base import Request
-from edgesmith.targets.hybrid.accelerator import Accelerator, DeviceFiles, DeviceStep, Layout, Part, Program
+from edgesmith.targets.hybrid.accelerator import (
+    Accelerator,
+    DeviceFiles,
+    DeviceProgram,
+    DeviceStep,
+    Layout,
+    Part,
+)
 from edgesmith.targets.nnapi import sources, support
 from edgesmith.targets.nnapi.hardware import NnapiHardware
 from edgesmith.targets.nnapi.lowering import is_fusable, lower
@@ -26,7 +33,7 @@ _PRODUCTS = ("CONV_2D", "GROUPED_CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class NnapiProgram(Program):
+class NnapiProgram(DeviceProgram):
     tables: Tables
 
 

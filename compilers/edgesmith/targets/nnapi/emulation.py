@@ -7,7 +7,7 @@ from pathlib import Path
 from edgesmith.errors import UnavailableError
 from edgesmith.targets.c import toolchain
 from edgesmith.targets.cpu import hardware as host
-from edgesmith.targets.cpu.levels import INSTRUCTION_SETS
+from edgesmith.targets.cpu.isa import INSTRUCTION_SETS
 
 LIBRARY = "libneuralnetworks.so"
 ABI_HEADER = Path(__file__).parent / "include" / "es_nnapi.h"

@@ -10,7 +10,7 @@ from edgesmith.ir.tensor import FLOAT
 from edgesmith.targets.base import Request
 from edgesmith.targets.c.sources import compile_flags
 from edgesmith.targets.c.target import runnable
-from edgesmith.targets.cpu.levels import INSTRUCTION_SETS
+from edgesmith.targets.cpu.isa import INSTRUCTION_SETS
 from edgesmith.targets.hybrid.accelerator import DeviceFiles, Placed
 from edgesmith.targets.nnapi import emulation, probes
 from edgesmith.targets.nnapi.hardware import LEAST_RATE, NnapiHardware

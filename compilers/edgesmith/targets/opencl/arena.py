@@ -63,20 +63,20 @@ class Arena:
 
     def _find_lifetimes(self, context: Context) -> None:
         for storage in self._of.of(context.graph.given):
-            self._touch(storage, 0, 0).kind = "state" if storage.is_state else "input"
+            self._access(storage, 0, 0).kind = "state" if storage.is_state else "input"
         for at, launch in enumerate(self._launches):
             first, last = self._may_overlap(at) if launch.queue else (at, at)
             for storage in self._of.of([*launch.kernel.inputs.values(), *launch.kernel.outputs.values()]):
-                self._touch(storage, first, last)
+                self._access(storage, first, last)
         end = max(len(self._launches) - 1, 0)
         for storage in self._of.of(context.graph.results):
-            self._touch(storage, end, end)
+            self._access(storage, end, end)
         for storage, buffer in self.buffers.items():
             buffer.last = end if storage.is_state else buffer.last
         for storage in self._of.of(port.tensor for port in context.graph.outputs):
             self.buffers[storage].kind = "output"
 
-    def _touch(self, storage: Storage, first: int, last: int) -> Buffer:
+    def _access(self, storage: Storage, first: int, last: int) -> Buffer:
         size = storage.size // 2 if storage in self._halved else storage.size
         fresh = Buffer(storage.name, "activation", size, first, last)
         buffer = self.buffers.setdefault(storage, fresh)

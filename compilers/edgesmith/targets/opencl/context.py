@@ -58,6 +58,6 @@ class Context:
     hardware: OpenClHardware
     options: CompileOptions
     buffers: Buffers
-    lean: bool = False  # no kernel may need scratch, so as to fit a budget
+    low_memory: bool = False  # no kernel may need scratch, so as to fit a budget
     features: frozenset[OpenClFeature] = frozenset()
     measured: Measured = field(default_factory=Measured, compare=False)

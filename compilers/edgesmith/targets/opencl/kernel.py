@@ -44,7 +44,7 @@ class Constant:
 
 
 @dataclass(frozen=True, eq=False)
-class Touch:
+class MemoryAccess:
     """Runs of elements, [start, stop), of one of a kernel's arrays."""
 
     name: str
@@ -99,7 +99,7 @@ class Kernel(ABC):
     def body(self, views: Views) -> str: ...
 
     @abstractmethod
-    def touches(self, group: int) -> list[Touch]:
+    def accesses(self, group: int) -> list[MemoryAccess]:
         """What a work-group reads, then what it writes. An index that comes from data may be anywhere."""
 
     def inline(self, views: Views, group: str = "group", item: str = "item", shared: str = "shared") -> str:
@@ -118,10 +118,10 @@ class JobKernel(Kernel):
     count: int  # of jobs
 
     @abstractmethod
-    def job_touches(self, jobs: Array) -> list[Touch]: ...
+    def job_accesses(self, jobs: Array) -> list[MemoryAccess]: ...
 
-    def touches(self, group: int) -> list[Touch]:
-        return self.job_touches(np.arange(group * self.items, min((group + 1) * self.items, self.count)))
+    def accesses(self, group: int) -> list[MemoryAccess]:
+        return self.job_accesses(np.arange(group * self.items, min((group + 1) * self.items, self.count)))
 
 
 @dataclass(frozen=True, eq=False)

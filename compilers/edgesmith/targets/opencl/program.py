@@ -40,7 +40,7 @@ class Function:
 
 
 @dataclass(frozen=True)
-class Call:
+class LaunchRow:
     launch: Launch
     name: str
     function: Function
@@ -48,7 +48,7 @@ class Call:
     after: list[int]
 
 
-class Program:
+class OpenClProgram:
     def __init__(
         self, launches: Sequence[Launch], arena: Arena, weights: Mapping[Constant, int], context: Context
     ) -> None:
@@ -57,7 +57,7 @@ class Program:
         self._about: dict[Function, list[str]] = {}  # its operators, and then the layers that use it
         made = {kernel: self._function(kernel) for kernel in dict.fromkeys(x.kernel for x in launches)}
         self.calls = [
-            Call(launch, self.names[function], function, offsets, after)
+            LaunchRow(launch, self.names[function], function, offsets, after)
             for launch, after in zip(launches, arena.after, strict=True)
             for function, offsets in [made[launch.kernel]]
         ]

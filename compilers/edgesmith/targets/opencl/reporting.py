@@ -16,10 +16,10 @@ from edgesmith.report.models import (
 )
 from edgesmith.report.opencl import CacheMisses, KernelEvent, LaunchInfo, OpenClBuild, OpenClRun
 from edgesmith.targets.opencl.arena import ALIGNMENT
+from edgesmith.targets.opencl.cl2 import features
 from edgesmith.targets.opencl.dependent.describe import dependences
 from edgesmith.targets.opencl.devices import Device
 from edgesmith.targets.opencl.kernel import Launch, PipeEnd
-from edgesmith.targets.opencl.layer import features
 from edgesmith.targets.opencl.program import operators
 from edgesmith.targets.opencl.runner import Times
 from edgesmith.targets.opencl.sources import Sources

@@ -30,7 +30,7 @@ class Times:
 
 
 @dataclass(frozen=True)
-class Installed:
+class InstalledRunner:
     """A runner with its model's files."""
 
     program: Path
@@ -63,7 +63,7 @@ def binary_cache() -> Path:
 
 
 @contextlib.contextmanager
-def installed(files: Mapping[str, bytes], name: str, device: str) -> Iterator[Installed]:
+def installed(files: Mapping[str, bytes], name: str, device: str) -> Iterator[InstalledRunner]:
     code = {
         path: content
         for path, content in files.items()
@@ -73,7 +73,7 @@ def installed(files: Mapping[str, bytes], name: str, device: str) -> Iterator[In
     with tempfile.TemporaryDirectory(prefix="edgesmith-") as scratch:
         for path in (f"{name}_kernels.cl", f"{name}_weights.bin"):
             (Path(scratch) / path).write_bytes(files[path])
-        yield Installed(program, Path(scratch), device)
+        yield InstalledRunner(program, Path(scratch), device)
 
 
 def execute(build: Build, job: Job, runs: int, device: str) -> tuple[list[Array], bytes, Times | None]:

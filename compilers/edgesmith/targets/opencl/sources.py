@@ -9,22 +9,22 @@ import numpy as np
 from edgesmith.codegen.templates import render
 from edgesmith.codegen.text import byte_string
 from edgesmith.ir.tensor import FLOAT
-from edgesmith.schedule.block import Machine
+from edgesmith.schedule.block import MachineModel
 from edgesmith.targets.c import sources as c_sources
-from edgesmith.targets.c.vectors import FLOAT_TOLERANCE, MIXED_TOLERANCE, Vectors, make_vectors
+from edgesmith.targets.c.self_test import FLOAT_TOLERANCE, MIXED_TOLERANCE, TestVectors, make_vectors
 from edgesmith.targets.c.weights import Weights
-from edgesmith.targets.opencl import layer
+from edgesmith.targets.opencl import cl2
 from edgesmith.targets.opencl.arena import ALIGNMENT, Arena
 from edgesmith.targets.opencl.context import Context
-from edgesmith.targets.opencl.dependent.derived import STREAMING, Policy
+from edgesmith.targets.opencl.dependent.derived import STREAMING, CachePolicyKernel
 from edgesmith.targets.opencl.kernel import Constant, Launch
-from edgesmith.targets.opencl.program import Program
+from edgesmith.targets.opencl.program import OpenClProgram
 
 HOST = Path(__file__).parent / "host"
 TEMPLATES = Path(__file__).parent / "templates"
 FLOAT64 = Path(__file__).parent / "float64.cl"
 # The same in every bundle.
-LIBRARY = (HOST / "es_opencl.h", HOST / "es_opencl.c", layer.HEADER, layer.SOURCE)
+LIBRARY = (HOST / "es_opencl.h", HOST / "es_opencl.c", cl2.HEADER, cl2.SOURCE)
 
 
 def read_files(*paths: Path) -> dict[str, bytes]:
@@ -40,7 +40,7 @@ class WeightsFile:
 
 def pack_weights(launches: Sequence[Launch], arena: Arena, context: Context) -> WeightsFile:
     # The slack also keeps the file from being empty, which no OpenCL buffer may be.
-    weights = Weights(Machine(ALIGNMENT, copy_bytes_per_cycle=1, call_cycles=0, slack=ALIGNMENT))
+    weights = Weights(MachineModel(ALIGNMENT, copy_bytes_per_cycle=1, call_cycles=0, slack=ALIGNMENT))
     constants = dict.fromkeys(x for launch in launches for x in launch.kernel.constants.values())
     offsets = {constant: weights.add(constant.make()) for constant in constants}
     initial = np.zeros(arena.state_bytes, np.uint8)
@@ -63,7 +63,7 @@ class Sources:
     ) -> None:
         self.name, self.arena, self.weights, self.context = name, arena, weights, context
         self.launches = launches
-        self.program = Program(launches, arena, weights.offsets, context)
+        self.program = OpenClProgram(launches, arena, weights.offsets, context)
         ends = [launch.kernel.pipe for launch in launches if launch.kernel.pipe]
         # One pipe serves all pairs, since each empties it.
         self.pipe_packets = max((end.packets for end in ends), default=0)
@@ -112,15 +112,15 @@ class Sources:
     def _headers(self, launches: Sequence[Launch]) -> str:
         needed = {
             FLOAT64: self.uses_double,
-            layer.KERNEL_HEADER: "pipes" in self.features or "enqueue" in self.features,
-            STREAMING: any(isinstance(x.kernel, Policy) and x.kernel.streamed for x in launches),
+            cl2.KERNEL_HEADER: "pipes" in self.features or "enqueue" in self.features,
+            STREAMING: any(isinstance(x.kernel, CachePolicyKernel) and x.kernel.streamed for x in launches),
         }
         return "".join(f"\n{path.read_text()}" for path, is_needed in needed.items() if is_needed)
 
-    def _vectors(self) -> Vectors:
+    def _vectors(self) -> TestVectors:
         vectors = make_vectors(self.context.graph)
         scale = MIXED_TOLERANCE / FLOAT_TOLERANCE if self.context.options.float16 else 1
-        return Vectors(vectors.inputs, vectors.outputs, [scale * each for each in vectors.tolerances])
+        return TestVectors(vectors.inputs, vectors.outputs, [scale * each for each in vectors.tolerances])
 
     def _render(self, template: Path, **more: object) -> bytes:
         return render(template, **self._values, **more).encode()

@@ -9,7 +9,7 @@ from typing import Any
 
 from edgesmith.errors import BudgetError, OptionError, UnavailableError, UnsupportedError
 from edgesmith.ir import Graph
-from edgesmith.ir.tensor import MAX_TENSOR_BYTES
+from edgesmith.limits import MAX_TENSOR_BYTES
 from edgesmith.options import CompileOptions
 from edgesmith.passes.results import isolate_results
 from edgesmith.report.graph import graph_info, port_info
@@ -21,14 +21,14 @@ from edgesmith.targets.c.target import without_empty_ports
 from edgesmith.targets.opencl import devices, reporting, runner, tuning
 from edgesmith.targets.opencl.arena import Arena
 from edgesmith.targets.opencl.cache.replay import replay
+from edgesmith.targets.opencl.cl2 import features
 from edgesmith.targets.opencl.context import Buffers, Context, Measured
 from edgesmith.targets.opencl.dependent.fusion import pairs_in
-from edgesmith.targets.opencl.dependent.schedule import is_scheduled, prepared, schedule
+from edgesmith.targets.opencl.dependent.schedule import is_scheduled, schedule, with_branch_order
 from edgesmith.targets.opencl.hardware import PRESETS, OpenClHardware
 from edgesmith.targets.opencl.kernel import Kernel, Launch
 from edgesmith.targets.opencl.kernels.chain import chained
 from edgesmith.targets.opencl.kernels.choose import kernels_of, layers_of
-from edgesmith.targets.opencl.layer import features
 from edgesmith.targets.opencl.sources import Sources, pack_weights
 
 log = logging.getLogger(__name__)
@@ -80,7 +80,7 @@ class OpenClTarget(Target[OpenClHardware]):
         if graph.directives:
             notes.append("The model's directives were not followed: opencl chooses its own fusion and tiles.")
         sources = _fitted(context, request)
-        if sources.context.lean:
+        if sources.context.low_memory:
             notes.append(
                 "To fit the budget, no layer uses Winograd's method or splits its sums over work-groups."
             )
@@ -149,7 +149,7 @@ def _with_measurements(context: Context) -> Context:
 
 
 def _kernels(context: Context) -> list[Kernel]:
-    layers, tuned = layers_of(prepared(context)), context.measured
+    layers, tuned = layers_of(with_branch_order(context)), context.measured
     return chained([kernel for layer in layers for kernel in kernels_of(layer, context, tuned)], context)
 
 
@@ -222,7 +222,7 @@ def _fitted(context: Context, request: Request) -> Sources:
     options = context.options
     ram, flash = options.ram or MAX_TENSOR_BYTES, options.flash or 2 * MAX_TENSOR_BYTES
     arenas, sizes = [], []
-    for form in (context, replace(context, lean=True)):
+    for form in (context, replace(context, low_memory=True)):
         launches = plan_launches(form)
         arenas.append(arena := Arena(launches, form))
         if arena.size <= min(ram, MAX_TENSOR_BYTES):

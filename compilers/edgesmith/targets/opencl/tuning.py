@@ -29,7 +29,7 @@ from edgesmith.targets.c import toolchain
 from edgesmith.targets.opencl import runner
 from edgesmith.targets.opencl.arena import ALIGNMENT, Arena, aligned
 from edgesmith.targets.opencl.context import Buffers, Context
-from edgesmith.targets.opencl.kernel import Constant, Kernel, Launch, Touch, Views
+from edgesmith.targets.opencl.kernel import Constant, Kernel, Launch, MemoryAccess, Views
 from edgesmith.targets.opencl.kernels.choose import family_of, layers_of
 from edgesmith.targets.opencl.kernels.family import Family, Schedule
 from edgesmith.targets.opencl.sources import Sources, WeightsFile
@@ -174,8 +174,8 @@ class _Delay(Kernel):
         loop = f"for (int step = 0; step < {self.steps}; step++) x = fma(x, 0.5f, 1.0f);"
         return f"float x = group;\n{loop}\n{views['y'].store('0', 'x')}"
 
-    def touches(self, group: int) -> list[Touch]:
-        return [Touch.of("y", True, np.array(0))]
+    def accesses(self, group: int) -> list[MemoryAccess]:
+        return [MemoryAccess.of("y", True, np.array(0))]
 
 
 def _time_trials(
@@ -205,7 +205,7 @@ def _time_trials(
         search.microseconds[at] = float(sum(itertools.islice(durations, len(each))))
 
 
-def start(program: runner.Installed, runs: int, inputs: bytes = b"", cache: Path | None = None) -> None:
+def start(program: runner.InstalledRunner, runs: int, inputs: bytes = b"", cache: Path | None = None) -> None:
     """With no runs, it only compiles the kernels."""
     request = np.array([runs > 0, 0, 0, 0, 0], "<u4").tobytes() + inputs
     done = subprocess.run(
@@ -218,7 +218,9 @@ def start(program: runner.Installed, runs: int, inputs: bytes = b"", cache: Path
 
 
 @contextlib.contextmanager
-def _trial_runner(launches: Sequence[Launch], context: Context, device: str) -> Iterator[runner.Installed]:
+def _trial_runner(
+    launches: Sequence[Launch], context: Context, device: str
+) -> Iterator[runner.InstalledRunner]:
     empty = Graph([], [], [])
     bare = replace(context, graph=empty, buffers=Buffers(Storages(empty)))
     constants = [x for launch in launches for x in launch.kernel.constants.values()]

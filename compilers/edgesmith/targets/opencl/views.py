@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgesmith.ir import DType
-from edgesmith.ir.tensor import FLOAT
 
 HALF: DType = np.dtype(np.float16)
 
@@ -28,10 +27,6 @@ class View:
     alignment: int  # of element 0, in bytes
     space: str = "global"
     origin: str = ""  # the index of the element at the pointer, where only a part of the array is held
-
-    @property
-    def value_dtype(self) -> DType:
-        return FLOAT if self.dtype == HALF else self.dtype
 
     def address(self, index: str) -> str:
         return f"{self.pointer} + {self._place(index)}"

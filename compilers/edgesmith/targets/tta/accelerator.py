@@ -13,20 +13,20 @@ from edgesmith.targets.base import Request
 from edgesmith.targets.hybrid.accelerator import (
     Accelerator,
     DeviceFiles,
+    DeviceProgram,
     DeviceStep,
     Layout,
     Part,
     Placed,
-    Program,
 )
 from edgesmith.targets.tta import files, reporting
-from edgesmith.targets.tta.core.adopt import machine_of
+from edgesmith.targets.tta.core.from_adf import machine_of
 from edgesmith.targets.tta.hardware import TtaHardware
 from edgesmith.targets.tta.plan import rules
 from edgesmith.targets.tta.plan.lanes import TASK_CYCLES, choices
 from edgesmith.targets.tta.plan.lowering import lower
 from edgesmith.targets.tta.plan.partition import Plan, outline_partition, plan_partition
-from edgesmith.targets.tta.plan.shrinking import least_ram, smaller_plans
+from edgesmith.targets.tta.plan.ram_budget import least_ram, smaller_plans
 from edgesmith.targets.tta.plan.sizing import checked_outline
 from edgesmith.targets.tta.plan.tiling import Tiling
 from edgesmith.targets.tta.program.linking import Linked, link
@@ -39,7 +39,7 @@ _POINTER_BYTES = 8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class TtaProgram(Program):
+class TtaProgram(DeviceProgram):
     """Its constants are the weight segments, the bias segments, then the plan's."""
 
     plan: Plan
@@ -136,7 +136,7 @@ class TtaAccelerator(Accelerator[TtaProgram]):
         plans = [placed.program.plan for placed in layout.partitions]
         return sum(each.used_bytes for each in reporting.memories(plans, self.linked(layout), self.hardware))
 
-    def leaner(
+    def smaller_programs(
         self, parts: Sequence[Part], programs: Sequence[TtaProgram], ram: int
     ) -> Iterator[list[TtaProgram]]:
         nodes, plans = [node for part in parts for node in part.nodes], [each.plan for each in programs]

@@ -1,6 +1,6 @@
 """The description of a neural transport-triggered processor, and the presets."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -11,7 +11,6 @@ UnitName = Literal[
     "alu", "image", "weights", "bias", "mac", "pool", "requant", "table", "store", "dma", "config",
     "registers", "control",
 ]  # fmt: skip
-UNIT_NAMES: tuple[UnitName, ...] = get_args(UnitName)
 
 KIB = 1024
 WORD_BITS = 32

@@ -11,7 +11,7 @@ from edgesmith.targets.cpu.hardware import CpuHardware, require_toolchain
 from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
 from edgesmith.targets.hybrid.timing import HybridRun
 from edgesmith.targets.tta.accelerator import TtaAccelerator
-from edgesmith.targets.tta.core.adopt import described_by
+from edgesmith.targets.tta.core.from_adf import described_by
 from edgesmith.targets.tta.files import embedded_images, simulator_sources
 from edgesmith.targets.tta.hardware import PRESETS, TtaHardware
 from edgesmith.targets.tta.timing import run_report

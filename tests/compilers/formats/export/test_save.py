@@ -15,7 +15,7 @@ from edgesmith.errors import OptionError
 from edgesmith.formats import Model, compose, onnx_export
 from edgesmith.formats.save import save
 from edgesmith.ir import Builder, Port, Quant, Tensor, ops
-from edgesmith.ir.graph import Coding
+from edgesmith.ir.graph import IoQuantisation
 from edgesmith.ir.interpreter import interpret
 from tests.support.conversion import through_nnef, through_onnx
 from tests.support.nnef_oracles import tract_nnef
@@ -148,9 +148,9 @@ def test_what_the_host_does_at_a_port_is_written_out(tmp_path):
     builder = Builder()
     held = builder.input("x", (3, 2), np.int8, Quant.of(0.5, 1))
     graph = builder.finish([Port.of("y", builder.clamp(held, 1))])
-    coding, real = Coding((0.5,), (1.0,)), Tensor("x", (2, 3), np.dtype(np.float32))
-    graph.inputs[0] = Port(real, held, coding, (1, 0))
-    graph.outputs[0] = Port(replace(real, name="y"), graph.outputs[0].tensor, coding, (1, 0))
+    io_quant, real = IoQuantisation((0.5,), (1.0,)), Tensor("x", (2, 3), np.dtype(np.float32))
+    graph.inputs[0] = Port(real, held, io_quant, (1, 0))
+    graph.outputs[0] = Port(replace(real, name="y"), graph.outputs[0].tensor, io_quant, (1, 0))
     inputs = {"x": np.array([[-1, 0.3, 1.1], [2.4, 100, 0]], np.float32)}
     for result in through_onnx(graph, inputs, tmp_path) + through_nnef(graph, inputs, tmp_path):
         assert_matches(result, {"y": np.array([[0, 0.5, 1], [2.5, 63, 0]], np.float32)})

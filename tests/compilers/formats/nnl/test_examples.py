@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import edgesmith
-from edgesmith.formats.nnl.layers import BUILTINS
-from edgesmith.formats.nnl.program import Program
+from edgesmith.formats.nnl.builtins import BUILTINS
 from edgesmith.formats.nnl.syntax import parse
+from edgesmith.formats.nnl.top_level import TopLevel
 from edgesmith.formats.nnl.values import DTYPES
 from edgesmith.ir.interpreter import interpret
 from edgesmith.options import ImportOptions
@@ -37,7 +37,7 @@ def inputs_for(model):
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_sizes_are_the_published_ones(name):
     syntax = parse((ROOT / f"examples/{name}.nnl").read_text())
-    graph = Program(0, ROOT, ImportOptions(), trial=True).run(syntax)
+    graph = TopLevel(0, ROOT, ImportOptions(), trial=True).run(syntax)
     parameters, macs = PUBLISHED[name]
     assert sum(x.size for x in graph.constants() if x.name.endswith((".weight", ".bias"))) == parameters
     assert f"{graph.macs / 1e9:.{len(macs.split('.')[1])}f}" == macs

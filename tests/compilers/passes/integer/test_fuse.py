@@ -179,12 +179,12 @@ def test_the_host_takes_over_the_ends(ties):
     assert kinds(graph) == ["Transpose", "Reshape"]
     for port in graph.inputs + graph.outputs:
         assert (port.source.dtype, port.tensor.dtype) == (FLOAT, INT8)
-        assert (port.coding.scales, port.coding.offsets) == ((0.5,), (2.0,))
-    assert graph.inputs[0].coding.rounding == ties
+        assert (port.io_quant.scales, port.io_quant.offsets) == ((0.5,), (2.0,))
+    assert graph.inputs[0].io_quant.rounding == ties
 
 
 def test_an_input_that_is_read_in_two_ways_stays_float():
     net = Net(INT8)
     x = net.input("x", (4,), FLOAT)
     graph = quantise_at_host(net.finish([Port.of("y", net.q(x, 0.5)), Port.of("z", net.q(x, 0.25))]))
-    assert graph.inputs[0].coding is None
+    assert graph.inputs[0].io_quant is None

@@ -14,7 +14,7 @@ from edgesmith.errors import OptionError, UnavailableError
 from edgesmith.ir import Window, ops
 from edgesmith.targets import cpu
 from edgesmith.targets.c import toolchain
-from edgesmith.targets.c.assembly import network_object
+from edgesmith.targets.c.builder import network_object
 from edgesmith.targets.c.sources import compile_flags, library_files
 from edgesmith.targets.cpu import CpuTarget, emulation, hardware
 from edgesmith.targets.cpu.platforms import emulated_program

@@ -1,4 +1,4 @@
-"""Every tuned kernel against the interpreter, over edge sizes, for each vector layer."""
+"""Every tuned kernel against the interpreter, over edge sizes, for each vector ISA."""
 
 import functools
 import subprocess

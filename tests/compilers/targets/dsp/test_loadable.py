@@ -18,7 +18,7 @@ from edgesmith.targets import get_target
 from edgesmith.targets.c import toolchain
 from edgesmith.targets.c.tuned import support_table
 from edgesmith.targets.dsp.loadable import firmware, records
-from edgesmith.targets.dsp.loadable.assembly import FAMILIES
+from edgesmith.targets.dsp.loadable.builder import FAMILIES
 from edgesmith_cli.main import app
 from tests.compilers.targets.dsp.test_hvx_kernels import (
     SAME,

@@ -7,7 +7,7 @@ from edgesmith.errors import OptionError
 from edgesmith.ir import Window, ops
 from edgesmith.ir.interpreter import interpret
 from edgesmith.targets.opencl import samples, tuning
-from edgesmith.targets.opencl.layer import features
+from edgesmith.targets.opencl.cl2 import features
 from edgesmith_cli.main import main
 from edgesmith_cli.opencl import features_option
 from tests.support.layers import Layers, random_inputs
@@ -46,9 +46,9 @@ def test_the_self_test_tells_native_from_lowered_on_pocl(capsys):
 def test_a_sample_with_a_wrong_result_fails_the_self_test(capsys, monkeypatch, tmp_path):
     """Oclgrind has only OpenCL 1.2, and also finds any bad access of the lowered forms."""
     broken = tmp_path / "es_layer.cl"
-    header = samples.layer.KERNEL_HEADER.read_text()
+    header = samples.cl2.KERNEL_HEADER.read_text()
     broken.write_text(header.replace("#define es_shared_add atomic_add", "#define es_shared_add atomic_max"))
-    monkeypatch.setattr(samples.layer, "KERNEL_HEADER", broken)
+    monkeypatch.setattr(samples.cl2, "KERNEL_HEADER", broken)
     with oclgrind():
         status, results = doctor(capsys)
     assert status == 1

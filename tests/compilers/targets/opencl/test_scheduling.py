@@ -6,7 +6,7 @@ from edgesmith.ir import Window, ops
 from edgesmith.options import CompileOptions
 from edgesmith.schedule.storage import Storages
 from edgesmith.targets.opencl.context import Buffers, Context
-from edgesmith.targets.opencl.dependent.patterns import Needs
+from edgesmith.targets.opencl.dependent.patterns import GroupDependences
 from edgesmith.targets.opencl.hardware import PRESETS
 from edgesmith.targets.opencl.target import plan_launches
 from tests.support.layers import Layers
@@ -68,7 +68,7 @@ def test_a_work_group_needs_those_that_write_its_window():
     context = Context(graph, PRESETS["mobile"], CompileOptions(optimize=False), Buffers(Storages(graph)))
     producer, consumer = (launch.kernel for launch in plan_launches(context))
     # A work-group of either is one row.
-    needs = Needs(producer, consumer, middle)
+    needs = GroupDependences(producer, consumer, middle)
     assert [needs.of(group).tolist() for group in (0, 1, 19)] == [[0, 1], [1, 2, 3], [37, 38, 39]]
 
 

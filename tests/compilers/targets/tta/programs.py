@@ -8,7 +8,7 @@ import numpy as np
 from edgesmith.targets.tta.assembly import assemble, write_assembly
 from edgesmith.targets.tta.encoding import fitted_encoding, machine_encoding
 from edgesmith.targets.tta.scheduler import Code, Variable, schedule
-from edgesmith.targets.tta.scheduler.code import Apply, Assign, Call, Loop, Region, Repeat, When
+from edgesmith.targets.tta.scheduler.code import Apply, Assign, Loop, ProcedureCall, Region, Repeat, When
 from edgesmith.targets.tta.simulator import Simulator
 from tests.compilers.targets.tta.machines import PLUGINS, random_machine
 
@@ -124,7 +124,7 @@ def evaluate(code, memory):
                         run(body)
                 case Region(_, body):
                     run(body)
-                case Call(procedure):
+                case ProcedureCall(procedure):
                     run(code.procedures[procedure])
 
     run(code.main)

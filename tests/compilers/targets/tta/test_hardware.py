@@ -8,7 +8,7 @@ import edgesmith
 from edgesmith.errors import OptionError
 from edgesmith.ir import Window
 from edgesmith.targets import get_target
-from edgesmith.targets.tta.core.adopt import machine_of
+from edgesmith.targets.tta.core.from_adf import machine_of
 from edgesmith.targets.tta.hardware import PRESETS
 from edgesmith.targets.tta.machine import MachineError, write_adf
 from tests.support.layers import Layers, check

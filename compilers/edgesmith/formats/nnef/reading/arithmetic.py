@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from edgesmith.errors import ModelError
 from edgesmith.formats import compose
-from edgesmith.formats.nnef.reading.call import Call, NnefBuilder, Translation
+from edgesmith.formats.nnef.reading.call import NnefBuilder, NnefCall, Translation
 from edgesmith.formats.nnef.reading.quantisation import scaled_weights
 from edgesmith.ir import Quant, Tensor, ops
 from edgesmith.ir.tensor import INT32
@@ -110,23 +110,23 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def _elementwise(call: Call) -> Tensor:
+def _elementwise(call: NnefCall) -> Tensor:
     return _FORMULAS[call.operation.kind](call.builder, *call.builder.aligned(*call.inputs))
 
 
-def _add_n(call: Call) -> Tensor:
+def _add_n(call: NnefCall) -> Tensor:
     terms = call.builder.aligned(*call.inputs or [call.builder.constant([0.0])])
     return functools.reduce(functools.partial(call.builder.binary, "add"), terms)
 
 
-def _batch_normalization(call: Call) -> Tensor:
+def _batch_normalization(call: NnefCall) -> Tensor:
     b = call.builder
     x, mean, variance, offset, scale = b.aligned(*call.inputs)
     factor = b.binary("div", scale, b.unary("sqrt", b.binary("add", variance, call["epsilon"])))
     return b.binary("add", b.binary("mul", x, factor), b.binary("sub", offset, b.binary("mul", mean, factor)))
 
 
-def _reduce(call: Call, kind: ops.ReduceKind) -> Tensor:
+def _reduce(call: NnefCall, kind: ops.ReduceKind) -> Tensor:
     return call.builder.reduce(
         "mean" if call.get("normalize", False) else kind, call.x, call.axes(call.x.rank)
     )
@@ -139,7 +139,7 @@ def _joined_last(b: NnefBuilder, x: Tensor, axes: list[int]) -> tuple[Tensor, li
     return b.reshape(b.transpose(x, order), [*(x.shape[axis] for axis in kept), -1]), order
 
 
-def _arg_reduce(call: Call) -> Tensor:
+def _arg_reduce(call: NnefCall) -> Tensor:
     """Over several axes, the index counts through them in row-major order."""
     b, x, axes = call.builder, call.x, call.axes(call.x.rank)
     data, axis = (x, axes[0]) if len(axes) == 1 else (_joined_last(b, x, axes)[0], x.rank - len(axes))
@@ -147,7 +147,7 @@ def _arg_reduce(call: Call) -> Tensor:
     return b.reshape(b.cast(place, INT32), [1 if at in axes else size for at, size in enumerate(x.shape)])
 
 
-def _softmax(call: Call) -> Tensor:
+def _softmax(call: NnefCall) -> Tensor:
     b, x, axes = call.builder, call.x, call.axes(call.x.rank)
     rows, order = _joined_last(b, x, axes)
     shares = b.reshape(compose.softmax(b, rows), [x.shape[axis] for axis in order])
@@ -171,7 +171,7 @@ def bias_of(b: NnefBuilder, bias: Tensor, channels: int) -> Tensor:
     return b.broadcast(b.reshape(bias, [-1]), [channels])
 
 
-def _linear(call: Call) -> Tensor:
+def _linear(call: NnefCall) -> Tensor:
     b = call.builder
     x, weights, bias = call.inputs
     if x.rank != 2 or weights.rank != 2:
@@ -181,7 +181,7 @@ def _linear(call: Call) -> Tensor:
     return compose.dense(b, x, weights_of(b, weights), bias_of(b, bias, weights.shape[0]))
 
 
-def _matmul(call: Call) -> Tensor:
+def _matmul(call: NnefCall) -> Tensor:
     b = call.builder
     left, right = call.inputs
     if left.rank != right.rank or left.rank < 2:

@@ -10,7 +10,8 @@ import numpy as np
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.nnef.reading.syntax import Operation
 from edgesmith.ir import Builder, DType, Tensor, ops
-from edgesmith.ir.tensor import BOOL, FLOAT, INT32, MAX_TENSOR_BYTES
+from edgesmith.ir.tensor import BOOL, FLOAT, INT32
+from edgesmith.limits import MAX_TENSOR_BYTES
 
 TYPES: dict[str | None, DType] = {"scalar": FLOAT, "integer": INT32, "logical": BOOL}
 
@@ -42,7 +43,7 @@ class NnefBuilder(Builder):
 
 
 @dataclass(frozen=True)
-class Call:
+class NnefCall:
     builder: NnefBuilder
     operation: Operation
 
@@ -93,7 +94,7 @@ class Call:
         return self.builder.tensors[value]
 
 
-Translation = Callable[[Call], Tensor | list[Tensor]]
+Translation = Callable[[NnefCall], Tensor | list[Tensor]]
 
 
 def require_size(shape: Sequence[int]) -> None:

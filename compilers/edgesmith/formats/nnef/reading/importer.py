@@ -8,7 +8,7 @@ from edgesmith.errors import ModelError, OptionError
 from edgesmith.formats.checks import at_node, refuse_operators
 from edgesmith.formats.detect import NNEF_GRAPH
 from edgesmith.formats.nnef.reading import arithmetic, files, movement, quantisation, syntax, windows
-from edgesmith.formats.nnef.reading.call import Call, NnefBuilder, Translation, require_size
+from edgesmith.formats.nnef.reading.call import NnefBuilder, NnefCall, Translation, require_size
 from edgesmith.formats.nnef.reading.syntax import Operation
 from edgesmith.formats.ports import require_known
 from edgesmith.ir import Graph, Port, State, Tensor
@@ -90,7 +90,7 @@ class _Importer:
         self.named: set[Tensor] = set()
 
     def translate(self, operation: Operation) -> None:
-        builder, call = self.builder, Call(self.builder, operation)
+        builder, call = self.builder, NnefCall(self.builder, operation)
         declarations: dict[str, Translation] = {
             "external": self._external,
             "variable": self._variable,
@@ -109,7 +109,7 @@ class _Importer:
                 tensor.name = f"{name}:real" if entry and operation.kind == "external" else name
             builder.tensors[name] = tensor
 
-    def _external(self, call: Call) -> Tensor:
+    def _external(self, call: NnefCall) -> Tensor:
         """NNEF has no free dimensions, but lets whoever runs a graph change an input's sizes."""
         (name,), declared = call.operation.outputs, call["shape"]
         shape = self.shapes.get(name, declared)
@@ -121,7 +121,7 @@ class _Importer:
         require_size(shape)
         return self.builder.input(name, shape, call.dtype)
 
-    def _variable(self, call: Call) -> Tensor:
+    def _variable(self, call: NnefCall) -> Tensor:
         builder, (name,) = self.builder, call.operation.outputs
         require_size(call["shape"])
         values, is_quantised = files.read_tensor(self.folder, call["label"], tuple(call["shape"]))
@@ -146,7 +146,7 @@ class _Importer:
         self.initial[current] = tensor
         return current
 
-    def _update(self, call: Call) -> Tensor:
+    def _update(self, call: NnefCall) -> Tensor:
         current, following = call.inputs
         if current not in self.initial:
             raise ModelError(f"{current} is no variable, or is updated twice")

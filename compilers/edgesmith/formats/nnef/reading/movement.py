@@ -5,7 +5,7 @@ import math
 
 from edgesmith.errors import ModelError
 from edgesmith.formats import compose
-from edgesmith.formats.nnef.reading.call import Call, Translation, require_size
+from edgesmith.formats.nnef.reading.call import NnefCall, Translation, require_size
 from edgesmith.ir import Tensor, ops
 
 _PAD_MODES: dict[str, compose.PadMode] = {
@@ -17,13 +17,13 @@ _PAD_MODES: dict[str, compose.PadMode] = {
 }
 
 
-def pad_mode(call: Call) -> compose.PadMode:
+def pad_mode(call: NnefCall) -> compose.PadMode:
     if call["border"] not in _PAD_MODES:
         raise ModelError(f"its border '{call['border']}' is none of {', '.join(_PAD_MODES)}")
     return _PAD_MODES[call["border"]]
 
 
-def _constant(call: Call) -> Tensor:
+def _constant(call: NnefCall) -> Tensor:
     b, shape = call.builder, call["shape"]
     require_size(shape)
     values = b.constant(call["value"], call.dtype)
@@ -32,7 +32,7 @@ def _constant(call: Call) -> Tensor:
     return b.broadcast(b.reshape(values, []), shape) if values.size == 1 else b.reshape(values, shape)
 
 
-def _reshape(call: Call) -> Tensor:
+def _reshape(call: NnefCall) -> Tensor:
     x, shape, start = call.x, call["shape"], call["axis_start"]
     stop = x.rank if call["axis_count"] == -1 else start + call["axis_count"]
     if not 0 <= start <= stop <= x.rank or shape.count(-1) > 1:
@@ -42,23 +42,23 @@ def _reshape(call: Call) -> Tensor:
     return call.builder.reshape(x, [*x.shape[:start], *sizes, *x.shape[stop:]])
 
 
-def _squeeze(call: Call) -> Tensor:
+def _squeeze(call: NnefCall) -> Tensor:
     x, axes = call.x, call.axes(call.x.rank)
     return call.builder.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in axes])
 
 
-def _unsqueeze(call: Call) -> Tensor:
+def _unsqueeze(call: NnefCall) -> Tensor:
     rank = call.x.rank + len(call["axes"])
     axes, sizes = call.axes(rank), iter(call.x.shape)
     return call.builder.reshape(call.x, [1 if axis in axes else next(sizes) for axis in range(rank)])
 
 
-def _transpose(call: Call) -> Tensor:
+def _transpose(call: NnefCall) -> Tensor:
     """Axes past those named stay where they are."""
     return call.builder.transpose(call.x, [*call["axes"], *range(len(call["axes"]), call.x.rank)])
 
 
-def _join(call: Call) -> Tensor:
+def _join(call: NnefCall) -> Tensor:
     b, parts = call.builder, call.inputs
     if not parts:
         raise ModelError("it has no inputs")
@@ -69,7 +69,7 @@ def _join(call: Call) -> Tensor:
     return b.concat(parts, axis)
 
 
-def _split(call: Call) -> list[Tensor]:
+def _split(call: NnefCall) -> list[Tensor]:
     x, ratios = call.x, call["ratios"]
     (axis,) = call.axes(x.rank, "axis")
     if min(ratios, default=0) < 1 or x.shape[axis] % sum(ratios):
@@ -79,7 +79,7 @@ def _split(call: Call) -> list[Tensor]:
     return [call.builder.slice(x, {axis: slice(*ends)}) for ends in itertools.pairwise(edges)]
 
 
-def _unstack(call: Call) -> list[Tensor]:
+def _unstack(call: NnefCall) -> list[Tensor]:
     b, x, count = call.builder, call.x, len(call.operation.outputs)
     (axis,) = call.axes(x.rank, "axis")
     if x.shape[axis] != count:
@@ -88,7 +88,7 @@ def _unstack(call: Call) -> list[Tensor]:
     return [b.reshape(b.slice(x, {axis: slice(at, at + 1)}), rest) for at in range(count)]
 
 
-def _slice(call: Call) -> Tensor:
+def _slice(call: NnefCall) -> Tensor:
     axes = call.axes(call.x.rank)
     begins, ends = (call.per_axis(name, len(axes)) for name in ("begin", "end"))
     strides = call.per_axis("stride", len(axes), 1)
@@ -100,7 +100,7 @@ def _slice(call: Call) -> Tensor:
     return call.builder.slice(call.x, dict(zip(axes, cuts, strict=True)))
 
 
-def _tile(call: Call) -> Tensor:
+def _tile(call: NnefCall) -> Tensor:
     b, y = call.builder, call.x
     for axis, times in enumerate(call.per_axis("repeats", y.rank)):
         head, size, tail = y.shape[:axis], y.shape[axis], y.shape[axis + 1 :]
@@ -113,13 +113,13 @@ def _tile(call: Call) -> Tensor:
     return y
 
 
-def _pad(call: Call) -> Tensor:
+def _pad(call: NnefCall) -> Tensor:
     pairs = call.per_axis("padding", call.x.rank)
     before, after = ([pair[side] for pair in pairs] for side in (0, 1))
     return compose.pad(call.builder, call.x, before, after, pad_mode(call), call["value"])
 
 
-def _gather(call: Call) -> Tensor:
+def _gather(call: NnefCall) -> Tensor:
     (axis,) = call.axes(call.x.rank, "axis")
     return call.builder.add(ops.Gather(axis), *call.inputs)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edgesmith.errors import ModelError, UnsupportedError
-from edgesmith.formats.nnef.reading.call import Call, NnefBuilder, Translation
+from edgesmith.formats.nnef.reading.call import NnefBuilder, NnefCall, Translation
 from edgesmith.formats.nnef.reading.syntax import Operation
 from edgesmith.ir import Array, DType, Quant, Shape, Tensor, ops
 from edgesmith.ir.tensor import FLOAT, INT32, limits
@@ -147,7 +147,7 @@ def with_rounding_recognised(operations: list[Operation], annotated: Mapping[str
     return list(map(recognised, operations))
 
 
-def _in_graph(call: Call) -> Tensor:
+def _in_graph(call: NnefCall) -> Tensor:
     x, *parameters = call.inputs
     if not all(parameter.is_constant for parameter in parameters):
         raise UnsupportedError("its range must be constant")

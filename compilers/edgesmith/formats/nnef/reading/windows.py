@@ -10,7 +10,7 @@ import numpy as np
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.nnef.reading.arithmetic import bias_of, weights_of
-from edgesmith.formats.nnef.reading.call import Call, NnefBuilder, Translation, require_size
+from edgesmith.formats.nnef.reading.call import NnefBuilder, NnefCall, Translation, require_size
 from edgesmith.formats.nnef.reading.movement import pad_mode
 from edgesmith.ir import Shape, Tensor, Window, ops
 from edgesmith.ir.tensor import INT32
@@ -21,7 +21,7 @@ MAX_INDEXED_TAPS = 256
 _Pads = tuple[list[int], list[int]]
 
 
-def _geometry(call: Call, size: Sequence[int], extent: Sequence[int]) -> tuple[Window, _Pads]:
+def _geometry(call: NnefCall, size: Sequence[int], extent: Sequence[int]) -> tuple[Window, _Pads]:
     """The window without padding, and its pads over an input of `extent`. They may be negative."""
     if not size:
         raise ModelError(f"it cannot slide a window over {call.x}")
@@ -33,7 +33,9 @@ def _geometry(call: Call, size: Sequence[int], extent: Sequence[int]) -> tuple[W
     return window, ([pair[0] for pair in pairs], [pair[1] for pair in pairs])
 
 
-def _bordered(call: Call, x: Tensor, window: Window, pads: _Pads, built_in: bool) -> tuple[Tensor, Window]:
+def _bordered(
+    call: NnefCall, x: Tensor, window: Window, pads: _Pads, built_in: bool
+) -> tuple[Tensor, Window]:
     """Pad or crop the last axes of `x`, except for the padding that is left to the window if `built_in`."""
     mode, whole = pad_mode(call), [0] * (x.rank - window.rank)
     if not built_in:
@@ -43,7 +45,7 @@ def _bordered(call: Call, x: Tensor, window: Window, pads: _Pads, built_in: bool
     return compose.pad(call.builder, x, crops[0], crops[1]), replace(window, before=before, after=after)
 
 
-def _conv(call: Call) -> Tensor:
+def _conv(call: NnefCall) -> Tensor:
     b = call.builder
     x, filters, bias = call.inputs
     if x.rank < 3 or filters.rank != x.rank:
@@ -56,7 +58,7 @@ def _conv(call: Call) -> Tensor:
 
 
 def _reversed_geometry(
-    call: Call, size: Sequence[int], whole_axes: int
+    call: NnefCall, size: Sequence[int], whole_axes: int
 ) -> tuple[Window, list[int], list[int]]:
     """For an operation that undoes a sliding window: that window, its leading pads, and the output's size."""
     if pad_mode(call) != "constant":
@@ -77,7 +79,7 @@ def _reversed_geometry(
     return window, before, output
 
 
-def _deconv(call: Call) -> Tensor:
+def _deconv(call: NnefCall) -> Tensor:
     b = call.builder
     x, filters, bias = call.inputs
     if x.rank < 3 or filters.rank != x.rank or filters.shape[0] != x.shape[1]:
@@ -112,7 +114,7 @@ def _part(window: Window, axes: slice) -> Window:
     return Window(*(values[axes] for values in vars(window).values()))
 
 
-def _pool(call: Call) -> Tensor:
+def _pool(call: NnefCall) -> Tensor:
     b, x, kind = call.builder, call.x, call.operation.kind
     window, pads = _geometry(call, call.per_axis("size", x.rank), x.shape)
     # The border 'constant' adds zeros, which can win a maximum and which an average counts.
@@ -150,7 +152,7 @@ def _taps(window: Window) -> Iterator[Shape]:
     return itertools.product(*map(range, window.size))
 
 
-def _patches(call: Call) -> Tensor:
+def _patches(call: NnefCall) -> Tensor:
     """What the window sees at each place, along a new last axis."""
     b, x = call.builder, call.x
     window, pads = _geometry(call, call.per_axis("size", x.rank), x.shape)
@@ -164,14 +166,14 @@ def _patches(call: Call) -> Tensor:
     return b.concat(seen, -1)
 
 
-def _argmax_pool(call: Call) -> Tensor:
+def _argmax_pool(call: NnefCall) -> Tensor:
     b, patches = call.builder, _patches(call)
     return b.reshape(
         b.cast(b.add(ops.ArgReduce("max", patches.rank - 1), patches), INT32), patches.shape[:-1]
     )
 
 
-def _sample(call: Call) -> Tensor:
+def _sample(call: NnefCall) -> Tensor:
     b, patches, index = call.builder, _patches(call), call.inputs[1]
     if index.shape != patches.shape[:-1]:
         raise ModelError(f"its index {index} must have the shape {list(patches.shape[:-1])}")
@@ -197,7 +199,7 @@ def _spread(
     )
 
 
-def _debox(call: Call) -> Tensor:
+def _debox(call: NnefCall) -> Tensor:
     y = call.x
     window, before, output = _reversed_geometry(call, call.per_axis("size", y.rank), 0)
     divisor = ("hits" if call["border"] == "ignore" else "taps") if call["normalize"] else ""
@@ -207,7 +209,7 @@ def _debox(call: Call) -> Tensor:
     return y
 
 
-def _desample(call: Call) -> Tensor:
+def _desample(call: NnefCall) -> Tensor:
     b = call.builder
     x, index = call.inputs
     if index.shape != x.shape:
@@ -224,7 +226,7 @@ def _desample(call: Call) -> Tensor:
     return total
 
 
-def _factors(call: Call) -> list[tuple[int, int, int]]:
+def _factors(call: NnefCall) -> list[tuple[int, int, int]]:
     """Each spatial axis with its size and its factor."""
     x = call.x
     factors = call.per_axis("factor", max(x.rank - 2, 0))
@@ -232,18 +234,18 @@ def _factors(call: Call) -> list[tuple[int, int, int]]:
     return [(axis, x.shape[axis], factor) for axis, factor in enumerate(factors, start=2)]
 
 
-def _nearest_downsample(call: Call) -> Tensor:
+def _nearest_downsample(call: NnefCall) -> Tensor:
     return call.builder.slice(call.x, {axis: slice(None, None, factor) for axis, _, factor in _factors(call)})
 
 
-def _nearest_upsample(call: Call) -> Tensor:
+def _nearest_upsample(call: NnefCall) -> Tensor:
     y = call.x
     for axis, size, factor in _factors(call):
         y = compose.resize_nearest(call.builder, y, axis, np.arange(size * factor) // factor)
     return y
 
 
-def _multilinear_upsample(call: Call) -> Tensor:
+def _multilinear_upsample(call: NnefCall) -> Tensor:
     b, y, mode = call.builder, call.x, pad_mode(call)
     for axis, size, factor in _factors(call):
         places = np.arange(size * factor)

@@ -6,7 +6,7 @@ from pathlib import Path
 from safetensors.numpy import save
 
 from edgesmith.formats.nnl.syntax import VERSION
-from edgesmith.formats.nnl.writing.calls import Calls
+from edgesmith.formats.nnl.writing.calls import CallPrinter
 from edgesmith.formats.nnl.writing.document import Document, element_type, literal, tensor_type
 from edgesmith.formats.ports import zeros_like
 from edgesmith.ir import Graph, Tensor
@@ -32,7 +32,7 @@ def write(graph: Graph, name: str, path: Path) -> list[str]:
     out.lines.append("")
 
     uses = Counter(x for node in graph.nodes for x in node.inputs)
-    calls = Calls(out, {x for x, count in uses.items() if count > 1})
+    calls = CallPrinter(out, {x for x, count in uses.items() if count > 1})
     for node in graph.nodes:
         variable, value = calls.assignment(node)
         out.variables[node.output] = variable

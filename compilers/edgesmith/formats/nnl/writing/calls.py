@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgesmith.errors import UnsupportedError
-from edgesmith.formats.nnl.layers.elementwise import BINARY, UNARY
-from edgesmith.formats.nnl.layers.integer import natural_factor, natural_shift, natural_sum
+from edgesmith.formats.nnl.builtins.elementwise import BINARY, UNARY
+from edgesmith.formats.nnl.builtins.integer import natural_factor, natural_shift, natural_sum
 from edgesmith.formats.nnl.writing.document import Document, element_type, literal, number
 from edgesmith.ir import DType, Node, Quant, Requant, Shape, Tensor, Window, ops
 from edgesmith.ir.tensor import INT32, limits
@@ -19,7 +19,7 @@ _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 _PLAIN_TWICE = 'requant("twice")'
 
 
-class Calls:
+class CallPrinter:
     def __init__(self, out: Document, shared: Collection[Tensor]) -> None:
         self.out, self.shared = out, shared
 

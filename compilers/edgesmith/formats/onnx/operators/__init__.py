@@ -8,6 +8,7 @@ from edgesmith.formats.onnx.operators import (  # noqa: F401
     control,
     convolution,
     features,
+    fourier,
     fused,
     indexing,
     movement,
@@ -20,7 +21,6 @@ from edgesmith.formats.onnx.operators import (  # noqa: F401
     resize,
     sampling,
     sequences,
-    spectra,
     svm,
 )
 from edgesmith.formats.onnx.registry import OPERATORS

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call
+from edgesmith.formats.onnx.call import OnnxCall
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Builder, Tensor, ops
 from edgesmith.ir.builder import axis_of
@@ -34,12 +34,12 @@ BY_NAME: dict[str, tuple[tuple[float, ...], Callable[..., Tensor]]] = {
 
 
 @operator("Relu")
-def relu(b: ImportBuilder, node: Call) -> Tensor:
+def relu(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.clamp(node[0], 0)
 
 
 @operator("Clip")
-def clip(b: ImportBuilder, node: Call) -> Tensor:
+def clip(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, low, high = node[0], node.optional(1), node.optional(2)
     least = node.real("min", -math.inf) if low is None else _number(b, low)
     greatest = node.real("max", math.inf) if high is None else _number(b, high)
@@ -55,53 +55,53 @@ def _number(b: ImportBuilder, bound: Tensor) -> float | None:
 
 
 @operator("LeakyRelu")
-def leaky_relu(b: ImportBuilder, node: Call) -> Tensor:
+def leaky_relu(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return compose.leaky_relu(b, node[0], node.real("alpha"))
 
 
 @operator("PRelu")
-def parametric_relu(b: ImportBuilder, node: Call) -> Tensor:
+def parametric_relu(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return compose.leaky_relu(b, node[0], node[1])
 
 
 @operator("Elu")
-def elu(b: ImportBuilder, node: Call) -> Tensor:
+def elu(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return compose.elu(b, node[0], node.real("alpha"))
 
 
 @operator("HardSigmoid")
-def hard_sigmoid(b: ImportBuilder, node: Call) -> Tensor:
+def hard_sigmoid(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return compose.hard_sigmoid(b, node[0], node.real("alpha"), node.real("beta"))
 
 
 @operator("HardSwish")
-def hard_swish(b: ImportBuilder, node: Call) -> Tensor:
+def hard_swish(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return compose.hard_swish(b, node[0])
 
 
 @operator("Softplus")
-def softplus(b: ImportBuilder, node: Call) -> Tensor:
+def softplus(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return compose.softplus(b, node[0])
 
 
 @operator("Gelu", "com.microsoft.Gelu")
-def gelu(b: ImportBuilder, node: Call) -> Tensor:
+def gelu(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return compose.gelu(b, node[0], node.choice("approximate", ("none", "tanh"), "none") == "tanh")
 
 
 @operator("com.microsoft.BiasGelu", "com.microsoft.FastGelu")
-def biased_gelu(b: ImportBuilder, node: Call) -> Tensor:
+def biased_gelu(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = b.binary("add", node[0], node[1]) if node.has_input(1) else node[0]
     return compose.gelu(b, x, approximate=node.source.kind == "FastGelu")
 
 
 @operator("com.microsoft.QuickGelu")
-def quick_gelu(b: ImportBuilder, node: Call) -> Tensor:
+def quick_gelu(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.binary("mul", node[0], b.unary("sigmoid", b.binary("mul", node[0], node.real("alpha", 1.702))))
 
 
 @operator("Softmax", "LogSoftmax", "Hardmax")
-def softmax(b: ImportBuilder, node: Call) -> Tensor:
+def softmax(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return along_axis(b, node.source.kind, node[0], node.integer("axis"), node.opset)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Typed
+from edgesmith.formats.onnx.call import OnnxCall, Typed
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.formats.onnx.types import dtype_of, require_supported
 from edgesmith.ir import Tensor, ops
@@ -27,22 +27,22 @@ _BINARY: dict[str, ops.BinaryFunction] = {
 
 
 @operator(*_UNARY)
-def unary(b: ImportBuilder, node: Call) -> Tensor:
+def unary(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.unary(_UNARY[node.source.kind], node[0])
 
 
 @operator(*_BINARY)
-def binary(b: ImportBuilder, node: Call) -> Tensor:
+def binary(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return functools.reduce(functools.partial(b.binary, _BINARY[node.source.kind]), node.tensors[1:], node[0])
 
 
 @operator("Greater", "GreaterOrEqual")
-def greater(b: ImportBuilder, node: Call) -> Tensor:
+def greater(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.binary("lt" if node.source.kind == "Greater" else "le", node[1], node[0])
 
 
 @operator("Log")
-def logarithm(b: ImportBuilder, node: Call) -> Tensor:
+def logarithm(b: ImportBuilder, node: OnnxCall) -> Tensor:
     """A log-softmax that is spelled out, as ONNX's function body spells it, is as exact as the operator."""
     total = b.made.get(node[0])
     if total and isinstance(total.op, ops.Reduce) and total.op.kind == "sum":
@@ -55,18 +55,18 @@ def logarithm(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("Mean")
-def mean(b: ImportBuilder, node: Call) -> Tensor:
+def mean(b: ImportBuilder, node: OnnxCall) -> Tensor:
     total = functools.reduce(functools.partial(b.binary, "add"), node.tensors[1:], node[0])
     return b.binary("div", total, len(node.inputs))
 
 
 @operator("Reciprocal")
-def reciprocal(b: ImportBuilder, node: Call) -> Tensor:
+def reciprocal(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.binary("div", 1, node[0])
 
 
 @operator("Pow")
-def power(b: ImportBuilder, node: Call) -> Tensor:
+def power(b: ImportBuilder, node: OnnxCall) -> Tensor:
     base, exponent = node[0], node[1]
     if exponent.is_constant and exponent.size == 1 and exponent.rank <= base.rank:
         # Layer norm and GELU are exported with these, and a product is far quicker than powf.
@@ -91,7 +91,7 @@ def _are_counts(x: Tensor) -> bool:
 
 
 @operator("Mod")
-def modulo(b: ImportBuilder, node: Call) -> Tensor:
+def modulo(b: ImportBuilder, node: OnnxCall) -> Tensor:
     rest, divisor = b.binary("rem", node[0], node[1]), node[1]
     if node.flag("fmod") or rest.dtype.kind == "u":
         return rest
@@ -102,23 +102,23 @@ def modulo(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("BitShift")
-def bit_shift(b: ImportBuilder, node: Call) -> Tensor:
+def bit_shift(b: ImportBuilder, node: OnnxCall) -> Tensor:
     left = node.choice("direction", ("LEFT", "RIGHT")) == "LEFT"
     return b.binary("shl" if left else "shr", node[0], node[1])
 
 
 @operator("Where")
-def where(b: ImportBuilder, node: Call) -> Tensor:
+def where(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.select(node[0], node[1], node[2])
 
 
 @operator("IsNaN")
-def is_nan(b: ImportBuilder, node: Call) -> Tensor:
+def is_nan(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.unary("not", b.binary("eq", node[0], node[0]))
 
 
 @operator("IsInf")
-def is_infinite(b: ImportBuilder, node: Call) -> Tensor:
+def is_infinite(b: ImportBuilder, node: OnnxCall) -> Tensor:
     found = b.broadcast(b.constant(False, BOOL), node[0].shape)
     for attribute, value in (("detect_negative", -math.inf), ("detect_positive", math.inf)):
         if node.flag(attribute):
@@ -131,7 +131,7 @@ def is_infinite(b: ImportBuilder, node: Call) -> Tensor:
     "CastLike",
     limits="Not strings, float8e8m0 or integers under 8 bits. No 4- or 8-bit float ports",
 )
-def cast(b: ImportBuilder, node: Call) -> Typed:
+def cast(b: ImportBuilder, node: OnnxCall) -> Typed:
     dtype = dtype_of(node.integer("to")) if node.source.kind == "Cast" else node.typed(1).dtype
     require_supported(dtype)
     if dtype == node.typed(0).dtype:
@@ -145,25 +145,25 @@ def cast(b: ImportBuilder, node: Call) -> Typed:
 
 
 @operator("Tan")
-def tangent(b: ImportBuilder, node: Call) -> Tensor:
+def tangent(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.binary("div", b.unary("sin", node[0]), b.unary("cos", node[0]))
 
 
 @operator("Asin")
-def arcsine(b: ImportBuilder, node: Call) -> Tensor:
+def arcsine(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = node[0]
     cosine = b.unary("sqrt", b.binary("mul", b.binary("sub", 1, x), b.binary("add", 1, x)))
     return b.unary("atan", b.binary("div", x, cosine))
 
 
 @operator("Acos")
-def arccosine(b: ImportBuilder, node: Call) -> Tensor:
+def arccosine(b: ImportBuilder, node: OnnxCall) -> Tensor:
     ratio = b.binary("div", b.binary("sub", 1, node[0]), b.binary("add", 1, node[0]))
     return b.binary("mul", b.unary("atan", b.unary("sqrt", ratio)), 2)
 
 
 @operator("Sinh")
-def sinh(b: ImportBuilder, node: Call) -> Tensor:
+def sinh(b: ImportBuilder, node: OnnxCall) -> Tensor:
     """2 sinh(x/2) cosh(x/2), since e^x overflows before sinh(x) does."""
     half = b.binary("mul", node[0], 0.5)
     rising, falling = b.unary("expm1", half), b.unary("expm1", b.unary("neg", half))
@@ -172,7 +172,7 @@ def sinh(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("Cosh")
-def cosh(b: ImportBuilder, node: Call) -> Tensor:
+def cosh(b: ImportBuilder, node: OnnxCall) -> Tensor:
     """By the root of e^|x|, which overflows later than cosh(x) does."""
     root = b.unary("exp", b.binary("mul", b.unary("abs", node[0]), 0.5))
     half = b.binary("mul", b.binary("mul", root, 0.5), root)
@@ -180,7 +180,7 @@ def cosh(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("Asinh")
-def asinh(b: ImportBuilder, node: Call) -> Tensor:
+def asinh(b: ImportBuilder, node: OnnxCall) -> Tensor:
     """log1p(a + a² / (1 + sqrt(1 + a²))) for a = |x|, which does not cancel near 0."""
     size = b.unary("abs", node[0])
     square = b.binary("mul", size, size)
@@ -190,7 +190,7 @@ def asinh(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("Acosh")
-def acosh(b: ImportBuilder, node: Call) -> Tensor:
+def acosh(b: ImportBuilder, node: OnnxCall) -> Tensor:
     excess = b.binary("sub", node[0], 1)
     root = b.binary("mul", b.unary("sqrt", excess), b.unary("sqrt", b.binary("add", node[0], 1)))
     return _inverse_hyperbolic(b, node[0], b.binary("add", excess, root))
@@ -204,6 +204,6 @@ def _inverse_hyperbolic(b: ImportBuilder, x: Tensor, excess: Tensor) -> Tensor:
 
 
 @operator("Atanh")
-def atanh(b: ImportBuilder, node: Call) -> Tensor:
+def atanh(b: ImportBuilder, node: OnnxCall) -> Tensor:
     rising, falling = b.unary("log1p", node[0]), b.unary("log1p", b.unary("neg", node[0]))
     return b.binary("mul", b.binary("sub", rising, falling), 0.5)

@@ -3,10 +3,10 @@
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Result, Typed
+from edgesmith.formats.onnx.call import OnnxCall, Result, Typed
 from edgesmith.formats.onnx.operators.normalisation import divided_by, norm
 from edgesmith.formats.onnx.registry import operator
-from edgesmith.formats.onnx.texts import as_labels
+from edgesmith.formats.onnx.strings import as_labels
 from edgesmith.ir import Tensor, ops
 from edgesmith.ir.tensor import FLOAT, INT64
 
@@ -14,7 +14,7 @@ _LABELS_SHOWN = 20
 
 
 @operator("ai.onnx.ml.ZipMap", limits="Gives the scores as an array, not a list of maps")
-def zip_map(b: ImportBuilder, node: Call) -> Tensor:
+def zip_map(b: ImportBuilder, node: OnnxCall) -> Tensor:
     labels = node.ints("classlabels_int64s") or node.texts("classlabels_strings")
     shown = ", ".join(map(str, labels[:_LABELS_SHOWN])) + (", ..." if len(labels) > _LABELS_SHOWN else "")
     b.note(f'"{node.source.outputs[0]}" is an array of scores in place of a map. Its columns are: {shown}.')
@@ -22,51 +22,51 @@ def zip_map(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("ai.onnx.ml.ArrayFeatureExtractor")
-def pick_features(b: ImportBuilder, node: Call) -> Tensor:
+def pick_features(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = b.reshape(node[0], (1, node[0].size)) if node[0].rank == 1 else node[0]
     return b.add(ops.Gather(x.rank - 1), x, b.reshape(node[1], (node[1].size,)))
 
 
-def _features(b: ImportBuilder, node: Call) -> Tensor:
+def _features(b: ImportBuilder, node: OnnxCall) -> Tensor:
     """As in ONNX Runtime, float64 is computed as it is and integers become float32."""
     return node[0] if node[0].is_float else b.cast(node[0], FLOAT)
 
 
 @operator("ai.onnx.ml.Binarizer")
-def binarise(b: ImportBuilder, node: Call) -> Tensor:
+def binarise(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.cast(b.binary("lt", node.real("threshold"), _features(b, node)), node[0].dtype)
 
 
 @operator("ai.onnx.ml.Scaler")
-def scale(b: ImportBuilder, node: Call) -> Typed:
+def scale(b: ImportBuilder, node: OnnxCall) -> Typed:
     centred = b.binary("sub", _features(b, node), b.constant(node.reals("offset") or 0.0))
     return Typed(b.cast(b.binary("mul", centred, b.constant(node.reals("scale") or 1.0)), FLOAT), FLOAT)
 
 
 @operator("ai.onnx.ml.Normalizer")
-def normalise(b: ImportBuilder, node: Call) -> Typed:
+def normalise(b: ImportBuilder, node: OnnxCall) -> Typed:
     x, kind = _features(b, node), node.choice("norm", ("MAX", "L1", "L2"))
     size = b.reduce("max", x, [-1]) if kind == "MAX" else norm(b, x, -1, int(kind[1]))
     return Typed(b.cast(divided_by(b, x, size), FLOAT), FLOAT)
 
 
-def feature_rows(b: ImportBuilder, node: Call) -> Tensor:
+def feature_rows(b: ImportBuilder, node: OnnxCall) -> Tensor:
     """The parameters and scores of these models are float32, and ONNX Runtime rounds the features to that."""
     return b.reshape(b.cast(node[0], FLOAT), (-1, node[0].shape[-1]))
 
 
-def transformed(b: ImportBuilder, node: Call, scores: Tensor) -> Typed:
+def transformed(b: ImportBuilder, node: OnnxCall, scores: Tensor) -> Typed:
     transform = node.choice("post_transform", ("NONE", "SOFTMAX", "LOGISTIC"))
     if transform != "NONE":
         scores = compose.softmax(b, scores) if transform == "SOFTMAX" else b.unary("sigmoid", scores)
     return Typed(scores, FLOAT)
 
 
-def class_count(node: Call) -> int:
+def class_count(node: OnnxCall) -> int:
     return len(node.ints("classlabels_ints") or node.texts("classlabels_strings"))
 
 
-def best_label(b: ImportBuilder, node: Call, scores: Tensor) -> Result:
+def best_label(b: ImportBuilder, node: OnnxCall, scores: Tensor) -> Result:
     """The first of the greatest scores wins."""
     best = b.reshape(b.add(ops.ArgReduce("max", 1), scores), scores.shape[:1])
     numbers = node.ints("classlabels_ints")
@@ -77,7 +77,7 @@ def best_label(b: ImportBuilder, node: Call, scores: Tensor) -> Result:
     return b.add(ops.Gather(0), b.constant(numbers, INT64), best)
 
 
-def _linear(b: ImportBuilder, node: Call) -> Tensor:
+def _linear(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = feature_rows(b, node)
     weights = b.reshape(b.constant(node.reals("coefficients"), FLOAT), (-1, x.shape[1]))
     intercepts = node.reals("intercepts")
@@ -85,12 +85,12 @@ def _linear(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("ai.onnx.ml.LinearRegressor", limits="`post_transform` NONE, SOFTMAX or LOGISTIC")
-def linear_regressor(b: ImportBuilder, node: Call) -> Typed:
+def linear_regressor(b: ImportBuilder, node: OnnxCall) -> Typed:
     return transformed(b, node, _linear(b, node))
 
 
 @operator("ai.onnx.ml.LinearClassifier", limits="A row of coefficients per class")
-def linear_classifier(b: ImportBuilder, node: Call) -> list[Result]:
+def linear_classifier(b: ImportBuilder, node: OnnxCall) -> list[Result]:
     scores = _linear(b, node)
     if scores.shape[1] == 1:
         raise UnsupportedError("it has one row of coefficients for two classes")

@@ -7,7 +7,7 @@ from onnx import AttributeProto
 
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Typed
+from edgesmith.formats.onnx.call import OnnxCall, Typed
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.formats.onnx.types import dtype_of, held_type, held_values
 from edgesmith.ir import Array, DType, Tensor
@@ -32,7 +32,7 @@ def places(count: int) -> Array:
 
 
 @operator("Constant")
-def constant(b: ImportBuilder, node: Call) -> Typed:
+def constant(b: ImportBuilder, node: OnnxCall) -> Typed:
     if len(node.attributes) != 1:
         raise ModelError("it must have exactly one value")
     (attribute,) = node.attributes.values()
@@ -42,7 +42,7 @@ def constant(b: ImportBuilder, node: Call) -> Typed:
 
 
 @operator("ConstantOfShape")
-def constant_of_shape(b: ImportBuilder, node: Call) -> Typed:
+def constant_of_shape(b: ImportBuilder, node: OnnxCall) -> Typed:
     given = node.array("value")
     value = np.zeros((), FLOAT) if given is None else given.reshape(())
     held = held_values(value)
@@ -50,17 +50,17 @@ def constant_of_shape(b: ImportBuilder, node: Call) -> Typed:
 
 
 @operator("Shape")
-def shape(b: ImportBuilder, node: Call) -> Tensor:
+def shape(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.constant(node[0].shape[node.integer("start", 0) : node.integer("end", node[0].rank)], INT64)
 
 
 @operator("Size")
-def size(b: ImportBuilder, node: Call) -> Tensor:
+def size(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.constant(node[0].size, INT64)
 
 
 @operator("Range")
-def arithmetic_range(b: ImportBuilder, node: Call) -> Tensor:
+def arithmetic_range(b: ImportBuilder, node: OnnxCall) -> Tensor:
     start, limit, step = (node.fixed(at).item() for at in range(3))
     if not step:
         raise ModelError("its step is zero")
@@ -70,7 +70,7 @@ def arithmetic_range(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("EyeLike")
-def eye_like(b: ImportBuilder, node: Call) -> Typed:
+def eye_like(b: ImportBuilder, node: OnnxCall) -> Typed:
     dtype = dtype_of(node.integer("dtype")) if "dtype" in node.attributes else node.typed(0).dtype
     rows, columns = node[0].shape
     diagonal = b.binary(
@@ -80,7 +80,7 @@ def eye_like(b: ImportBuilder, node: Call) -> Typed:
 
 
 @operator("NonZero", limits="Constant input only")
-def non_zero(b: ImportBuilder, node: Call) -> Tensor:
+def non_zero(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.constant(np.nonzero(np.atleast_1d(selection(b, node[0]))), INT64)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.compose import MAX_STEPS
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Typed
+from edgesmith.formats.onnx.call import OnnxCall, Typed
 from edgesmith.formats.onnx.operators.sequences import stack
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Tensor
@@ -35,12 +35,12 @@ def _collected(b: ImportBuilder, steps: Sequence[Typed], axis: int) -> Typed:
 
 
 @operator("If", limits="A condition that does not depend on the data")
-def branch(b: ImportBuilder, node: Call) -> list[Typed]:
+def branch(b: ImportBuilder, node: OnnxCall) -> list[Typed]:
     return node.run(node.body("then_branch" if _holds(b, node[0]) else "else_branch"), [])
 
 
 @operator("Loop", limits=f"Unrolled, up to {MAX_STEPS} steps, whose number does not depend on the data")
-def loop(b: ImportBuilder, node: Call) -> list[Typed]:
+def loop(b: ImportBuilder, node: OnnxCall) -> list[Typed]:
     count = node.fixed_number(0) if node.has_input(0) else None
     condition = node.typed(1) if node.has_input(1) else Typed(b.constant(True), BOOL)
     carried = [node.typed(at) for at in range(2, len(node.inputs))]
@@ -58,7 +58,7 @@ def loop(b: ImportBuilder, node: Call) -> list[Typed]:
 
 
 @operator("Scan", limits=f"Unrolled, up to {MAX_STEPS} steps; opset 9 on")
-def scan(b: ImportBuilder, node: Call) -> list[Typed]:
+def scan(b: ImportBuilder, node: OnnxCall) -> list[Typed]:
     if node.opset < 9:
         raise UnsupportedError("it is of opset 8; onnx.version_converter can bring the model to a later one")
     inputs, count = [node.typed(at) for at in range(len(node.inputs))], node.integer("num_scan_inputs")
@@ -96,5 +96,5 @@ def scan(b: ImportBuilder, node: Call) -> list[Typed]:
     ]
 
 
-def _listed(node: Call, name: str, count: int) -> list[int]:
+def _listed(node: OnnxCall, name: str, count: int) -> list[int]:
     return node.ints(f"scan_{name}") or [0] * count

@@ -8,18 +8,18 @@ import numpy as np
 from edgesmith.errors import ModelError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call
+from edgesmith.formats.onnx.call import OnnxCall
 from edgesmith.formats.onnx.operators.indexing import scatter
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Quant, Tensor, Window, ops
 from edgesmith.ir.tensor import INT32
 
 
-def auto_pad(node: Call) -> str:
+def auto_pad(node: OnnxCall) -> str:
     return node.choice("auto_pad", ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""), "NOTSET")
 
 
-def explicit_window(node: Call, size: Sequence[int]) -> Window:
+def explicit_window(node: OnnxCall, size: Sequence[int]) -> Window:
     if not size:
         raise ModelError("its window has no axes")
     pads = node.ints("pads") if auto_pad(node) in ("NOTSET", "") else None
@@ -27,7 +27,7 @@ def explicit_window(node: Call, size: Sequence[int]) -> Window:
     return Window.of(size, node.ints("strides") or None, node.ints("dilations") or None, before, after)
 
 
-def window_of(node: Call, size: Sequence[int], x: Tensor) -> Window:
+def window_of(node: OnnxCall, size: Sequence[int], x: Tensor) -> Window:
     """The node's window over `x`, which is channels-last."""
     window = explicit_window(node, size)
     if x.rank != window.rank + 2:
@@ -37,7 +37,9 @@ def window_of(node: Call, size: Sequence[int], x: Tensor) -> Window:
     return window
 
 
-def without_skipped(b: ImportBuilder, node: Call, x: Tensor, size: Sequence[int], slack: int = 0) -> Tensor:
+def without_skipped(
+    b: ImportBuilder, node: OnnxCall, x: Tensor, size: Sequence[int], slack: int = 0
+) -> Tensor:
     """A stride larger than the kernel can make SAME padding negative. ONNX Runtime then crops the input.
 
     Its convolutions crop as if there were one pixel less to spare than its pools do: that is the `slack`.
@@ -57,14 +59,14 @@ def without_skipped(b: ImportBuilder, node: Call, x: Tensor, size: Sequence[int]
     return b.slice(x, cuts)
 
 
-def _kernel(node: Call, weights: Tensor) -> Sequence[int]:
+def _kernel(node: OnnxCall, weights: Tensor) -> Sequence[int]:
     stated = node.ints("kernel_shape")
     if stated and tuple(stated) != weights.shape[2:]:
         raise ModelError(f"its kernel_shape {stated} does not match its weights {weights}")
     return weights.shape[2:]
 
 
-def convolve(b: ImportBuilder, node: Call, x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
+def convolve(b: ImportBuilder, node: OnnxCall, x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
     image, filters = b.move_axis(x, 1, -1), b.move_axis(b.stored(weights, 0), 1, -1)
     size = _kernel(node, weights)
     image = without_skipped(b, node, image, size, slack=1)
@@ -73,12 +75,12 @@ def convolve(b: ImportBuilder, node: Call, x: Tensor, weights: Tensor, bias: Ten
 
 
 @operator("Conv")
-def conv(b: ImportBuilder, node: Call) -> Tensor:
+def conv(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return convolve(b, node, node[0], node[1], node.optional(2))
 
 
 @operator("ConvTranspose")
-def conv_transpose(b: ImportBuilder, node: Call) -> Tensor:
+def conv_transpose(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, groups = b.move_axis(node[0], 1, -1), node.integer("group")
     window = explicit_window(node, _kernel(node, node[1]))
     if x.rank != node[1].rank or groups < 1 or x.shape[-1] != node[1].shape[0] or x.shape[-1] % groups:
@@ -106,7 +108,7 @@ def _by_output_channel(b: ImportBuilder, weights: Tensor, groups: int) -> Tensor
     return b.add(ops.Reshape((groups * width, *grouped.shape[2:])), grouped, quant=quant)
 
 
-def _transposed_extent(node: Call, window: Window, space: Sequence[int]) -> tuple[list[int], list[int]]:
+def _transposed_extent(node: OnnxCall, window: Window, space: Sequence[int]) -> tuple[list[int], list[int]]:
     """How much is cut from the start of the full result, and the output's size."""
     extra = node.ints("output_padding") or [0] * window.rank
     axes = zip(space, window.strides, window.extents, extra, strict=True)
@@ -122,7 +124,7 @@ def _transposed_extent(node: Call, window: Window, space: Sequence[int]) -> tupl
 
 
 @operator("Col2Im")
-def columns_to_image(b: ImportBuilder, node: Call) -> Tensor:
+def columns_to_image(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, space, window = node[0], node.required_ints(1), explicit_window(node, node.required_ints(2))
     batch, channels, pixels = x.shape[0], x.shape[1] // window.taps, math.prod(space)
     # One more row than the image has pixels takes whatever falls on the padding.

@@ -6,14 +6,14 @@ import numpy as np
 
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Typed
+from edgesmith.formats.onnx.call import OnnxCall, Typed
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Tensor
 from edgesmith.ir.tensor import FLOAT, INT64
 
 
 @operator("ai.onnx.ml.Imputer")
-def impute(b: ImportBuilder, node: Call) -> Tensor:
+def impute(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = node[0]
     if x.is_float:
         values, missing = np.array(node.reals("imputed_value_floats")), node.real("replaced_value_float")
@@ -29,7 +29,7 @@ def impute(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("ai.onnx.ml.OneHotEncoder", limits="Numbers only. An unknown category gives zeros, never an error")
-def one_hot(b: ImportBuilder, node: Call) -> Typed:
+def one_hot(b: ImportBuilder, node: OnnxCall) -> Typed:
     categories = node.ints("cats_int64s")
     if not categories:
         raise UnsupportedError("its categories are text; number them before the pipeline")
@@ -40,7 +40,7 @@ def one_hot(b: ImportBuilder, node: Call) -> Typed:
 
 
 @operator("ai.onnx.ml.FeatureVectorizer", limits="Each input has as many columns as is stated for it")
-def join_features(b: ImportBuilder, node: Call) -> Typed:
+def join_features(b: ImportBuilder, node: OnnxCall) -> Typed:
     parts = [b.reshape(b.cast(x, FLOAT), (x.shape[0] if x.rank > 1 else 1, -1)) for x in node.tensors]
     if [part.shape[1] for part in parts] != node.ints("inputdimensions"):
         raise UnsupportedError("its inputdimensions are not the widths of its inputs")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call
+from edgesmith.formats.onnx.call import OnnxCall
 from edgesmith.formats.onnx.operators.activations import BY_NAME
 from edgesmith.formats.onnx.operators.convolution import convolve
 from edgesmith.formats.onnx.operators.products import affine, multiply
@@ -29,14 +29,14 @@ def _activated(b: ImportBuilder, x: Tensor, name: str, arguments: Sequence[float
 
 
 @operator("com.microsoft.FusedConv")
-def fused_conv(b: ImportBuilder, node: Call) -> Tensor:
+def fused_conv(b: ImportBuilder, node: OnnxCall) -> Tensor:
     y = convolve(b, node, node[0], node[1], node.optional(2))
     y = b.binary("add", y, node[3]) if node.has_input(3) else y
     return _activated(b, y, node.text("activation", ""), node.reals("activation_params"))
 
 
 @operator("com.microsoft.FusedGemm", limits="Not with Selu or ParametricSoftplus")
-def fused_gemm(b: ImportBuilder, node: Call) -> Tensor:
+def fused_gemm(b: ImportBuilder, node: OnnxCall) -> Tensor:
     y = affine(b, node, node[0], node[1], node.optional(2), node.real("alpha", 1), node.real("beta", 1))
     name = node.text("activation", "")
     defaults = BY_NAME[name.lower()][0] if name.lower() in BY_NAME else ()
@@ -45,7 +45,7 @@ def fused_gemm(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("com.microsoft.FusedMatMul")
-def fused_matmul(b: ImportBuilder, node: Call) -> Tensor:
+def fused_matmul(b: ImportBuilder, node: OnnxCall) -> Tensor:
     def factor(x: Tensor, letter: str) -> Tensor:
         x = b.move_axis(x, 0, -2) if node.flag(f"transBatch{letter}") else x
         return b.move_axis(x, -1, -2) if node.flag(f"trans{letter}") and x.rank > 1 else x
@@ -62,12 +62,12 @@ def _dynamic_product(b: ImportBuilder, x: Tensor, steps: Tensor, by: Scaling, bi
 
 
 @operator("com.microsoft.DynamicQuantizeMatMul")
-def dynamic_matmul(b: ImportBuilder, node: Call) -> Tensor:
+def dynamic_matmul(b: ImportBuilder, node: OnnxCall) -> Tensor:
     scaling = Scaling(node[2], node.optional(3), -1)
     return _dynamic_product(b, rounded_by_range(b, node[0]), node[1], scaling, node.optional(4))
 
 
 @operator("com.microsoft.MatMulIntegerToFloat")
-def matmul_to_float(b: ImportBuilder, node: Call) -> Tensor:
+def matmul_to_float(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = dequantise(b, node[0], Scaling(node[2], node.optional(4), -1))
     return _dynamic_product(b, x, node[1], Scaling(node[3], node.optional(5), -1), node.optional(6))

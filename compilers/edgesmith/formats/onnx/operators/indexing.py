@@ -10,7 +10,7 @@ import numpy as np
 from edgesmith.errors import ModelError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Typed
+from edgesmith.formats.onnx.call import OnnxCall, Typed
 from edgesmith.formats.onnx.operators.constants import places, selection
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Array, Shape, Tensor, ops
@@ -28,7 +28,7 @@ def along(b: ImportBuilder, count: int, axis: int, rank: int) -> Tensor:
 
 
 @operator("Gather")
-def gather(b: ImportBuilder, node: Call) -> Tensor:
+def gather(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, indices, axis = node[0], node[1], axis_of(node[0], node.integer("axis"))
     op = ops.Gather(axis)
     shape, _ = op.infer(x, indices)
@@ -42,7 +42,7 @@ def gather(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("GatherElements")
-def gather_elements(b: ImportBuilder, node: Call) -> Tensor:
+def gather_elements(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.add(ops.GatherElements(axis_of(node[0], node.integer("axis"))), node[0], node[1])
 
 
@@ -66,7 +66,7 @@ def _rows(b: ImportBuilder, tuples: Tensor, sizes: Sequence[int]) -> Tensor:
 
 
 @operator("GatherND")
-def gather_tuples(b: ImportBuilder, node: Call) -> Tensor:
+def gather_tuples(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, tuples, batch = node[0], node[1], node.integer("batch_dims", 0)
     if not 0 <= batch < tuples.rank or x.shape[:batch] != tuples.shape[:batch]:
         raise ModelError(f"{x} and {tuples} do not share {batch} batch axes")
@@ -124,7 +124,7 @@ def scatter(b: ImportBuilder, x: Tensor, axes: int, rows: Tensor, updates: Tenso
 
 
 @operator("ScatterND")
-def scatter_tuples(b: ImportBuilder, node: Call) -> Tensor:
+def scatter_tuples(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, tuples, updates = node[0], node[1], node[2]
     axes = tuples.shape[-1]
     if updates.shape != tuples.shape[:-1] + x.shape[axes:]:
@@ -134,7 +134,7 @@ def scatter_tuples(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("ScatterElements", "Scatter")
-def scatter_elements(b: ImportBuilder, node: Call) -> Tensor:
+def scatter_elements(b: ImportBuilder, node: OnnxCall) -> Tensor:
     axis = axis_of(node[0], node.integer("axis"))
     return _scatter_along(b, node[0], axis, node[1], node[2], node.choice("reduction", _COMBINE, "none"))
 
@@ -153,7 +153,7 @@ def _scatter_along(
 
 
 @operator("TensorScatter")
-def write_cache(b: ImportBuilder, node: Call) -> Tensor:
+def write_cache(b: ImportBuilder, node: OnnxCall) -> Tensor:
     cache, update, axis = node[0], node[1], axis_of(node[0], node.integer("axis"))
     indices = along(b, update.shape[axis], axis, cache.rank)
     if node.has_input(2):
@@ -164,13 +164,13 @@ def write_cache(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("Compress", limits="Constant condition only")
-def compress(b: ImportBuilder, node: Call) -> Tensor:
+def compress(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = node[0] if "axis" in node.attributes else b.reshape(node[0], (node[0].size,))
     return compose.take(b, x, node.integer("axis", 0), np.flatnonzero(selection(b, node[1])))
 
 
 @operator("OneHot")
-def one_hot(b: ImportBuilder, node: Call) -> Typed:
+def one_hot(b: ImportBuilder, node: OnnxCall) -> Typed:
     indices, depth, rank = b.cast(node[0], INT64), node.fixed_number(1), node[0].rank + 1
     axis = range(rank)[node.integer("axis")]
     if node.opset >= 11:
@@ -181,7 +181,7 @@ def one_hot(b: ImportBuilder, node: Call) -> Typed:
 
 
 @operator("Trilu")
-def triangle(b: ImportBuilder, node: Call) -> Tensor:
+def triangle(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = node[0]
     rows, columns = along(b, x.shape[-2], 0, 2), along(b, x.shape[-1], 1, 2)
     if node.has_input(1):
@@ -192,7 +192,7 @@ def triangle(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("ReverseSequence")
-def reverse_sequence(b: ImportBuilder, node: Call) -> Tensor:
+def reverse_sequence(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = node[0]
     time, batch = (axis_of(x, node.integer(name)) for name in ("time_axis", "batch_axis"))
     steps = along(b, x.shape[time], time, x.rank)

@@ -9,7 +9,7 @@ import numpy as np
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Typed
+from edgesmith.formats.onnx.call import OnnxCall, Typed
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Tensor, ops
 from edgesmith.ir.builder import axis_of
@@ -18,19 +18,19 @@ from edgesmith.ir.tensor import BOOL
 
 
 @operator("Identity")
-def identity(b: ImportBuilder, node: Call) -> Typed:
+def identity(b: ImportBuilder, node: OnnxCall) -> Typed:
     return node.typed(0)
 
 
 @operator("Dropout", limits="Inference mode, or a ratio of 0")
-def dropout(b: ImportBuilder, node: Call) -> list[Tensor]:
+def dropout(b: ImportBuilder, node: OnnxCall) -> list[Tensor]:
     if node.has_input(2) and node.fixed(2).any() and (not node.has_input(1) or node.fixed(1).any()):
         raise UnsupportedError("it is in training mode, which is random; export the model for inference")
     return [node[0], b.broadcast(b.constant(1, BOOL if node.opset >= 10 else node[0].dtype), node[0].shape)]
 
 
 @operator("Reshape")
-def reshape(b: ImportBuilder, node: Call) -> Tensor:
+def reshape(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, sizes = node[0], node.required_ints(1)
     if sizes.count(-1) > 1 or (0 in sizes[x.rank :] and not node.flag("allowzero")):
         raise ModelError(f"it cannot reshape {list(x.shape)} to {sizes}")
@@ -40,14 +40,14 @@ def reshape(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("Flatten")
-def flatten(b: ImportBuilder, node: Call) -> Tensor:
+def flatten(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, axis = node[0], node.integer("axis")
     axis = axis if axis == x.rank else axis_of(x, axis)
     return b.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
 @operator("Squeeze")
-def squeeze(b: ImportBuilder, node: Call) -> Tensor:
+def squeeze(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, axes = node[0], node.fixed_ints(1, "axes")
     ones = {axis for axis, size in enumerate(x.shape) if size == 1}
     dropped = {axis_of(x, axis) for axis in axes} if axes else ones
@@ -57,7 +57,7 @@ def squeeze(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("Unsqueeze")
-def unsqueeze(b: ImportBuilder, node: Call) -> Tensor:
+def unsqueeze(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, axes = node[0], node.required_ints(1, "axes")
     rank = x.rank + len(axes)
     added = {axis % rank for axis in axes if -rank <= axis < rank}
@@ -68,7 +68,7 @@ def unsqueeze(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("Transpose")
-def transpose(b: ImportBuilder, node: Call) -> Tensor:
+def transpose(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = node[0]
     # Quantised weights are transposed as they are stored, so that their reader still sees weights.
     stored = b.stored(x, *range(x.rank))
@@ -77,12 +77,12 @@ def transpose(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("Concat")
-def concat(b: ImportBuilder, node: Call) -> Tensor:
+def concat(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.concat(node.tensors, node.integer("axis"))
 
 
 @operator("Split")
-def split(b: ImportBuilder, node: Call) -> list[Tensor]:
+def split(b: ImportBuilder, node: OnnxCall) -> list[Tensor]:
     x, axis = node[0], axis_of(node[0], node.integer("axis"))
     sizes, count = node.fixed_ints(1, "split"), len(node.source.outputs)
     if not sizes:
@@ -104,7 +104,7 @@ def split_along(b: ImportBuilder, x: Tensor, axis: int, sizes: list[int]) -> lis
 
 
 @operator("Slice")
-def cut(b: ImportBuilder, node: Call) -> Tensor:
+def cut(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, starts, ends = node[0], node.required_ints(1, "starts"), node.required_ints(2, "ends")
     axes = node.fixed_ints(3, "axes") or range(len(starts))
     steps = node.fixed_ints(4) or [1] * len(starts)
@@ -118,7 +118,7 @@ def cut(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("Pad")
-def pad(b: ImportBuilder, node: Call) -> Tensor:
+def pad(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, pads = node[0], node.required_ints(1, "pads")
     mode = cast(compose.PadMode, node.choice("mode", ("constant", "edge", "reflect", "wrap")))
     listed = node.fixed_ints(3)
@@ -138,12 +138,12 @@ def pad(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("Expand")
-def expand(b: ImportBuilder, node: Call) -> Tensor:
+def expand(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.broadcast(node[0], broadcast_shapes(node[0].shape, tuple(node.required_ints(1))))
 
 
 @operator("Tile")
-def tile(b: ImportBuilder, node: Call) -> Tensor:
+def tile(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, repeats = node[0], node.required_ints(1)
     if len(repeats) != x.rank:
         raise ModelError(f"its repeats {repeats} do not match the rank of {x}")
@@ -154,7 +154,7 @@ def tile(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("DepthToSpace", "SpaceToDepth")
-def move_blocks(b: ImportBuilder, node: Call) -> Tensor:
+def move_blocks(b: ImportBuilder, node: OnnxCall) -> Tensor:
     move = compose.depth_to_space if node.source.kind == "DepthToSpace" else compose.space_to_depth
     channels_outer = node.choice("mode", ("DCR", "CRD"), "DCR") == "CRD"
     return b.move_axis(move(b, b.move_axis(node[0], 1, -1), node.integer("blocksize"), channels_outer), -1, 1)

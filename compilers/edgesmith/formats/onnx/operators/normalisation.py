@@ -5,7 +5,7 @@ import math
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Result, Typed
+from edgesmith.formats.onnx.call import OnnxCall, Result, Typed
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.formats.onnx.types import dtype_of, held_type
 from edgesmith.ir import Tensor, ops
@@ -29,7 +29,7 @@ def _standardised(b: ImportBuilder, x: Tensor, lead: tuple[int, ...], epsilon: f
 
 
 @operator("BatchNormalization", limits="Inference mode")
-def batch_norm(b: ImportBuilder, node: Call) -> Tensor:
+def batch_norm(b: ImportBuilder, node: OnnxCall) -> Tensor:
     if node.flag("training_mode") or node.wants(1):
         raise UnsupportedError("it is in training mode; export the model for inference")
     scale = b.binary("div", node[1], b.unary("sqrt", b.binary("add", node[4], node.real("epsilon"))))
@@ -37,13 +37,13 @@ def batch_norm(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("InstanceNormalization")
-def instance_norm(b: ImportBuilder, node: Call) -> Tensor:
+def instance_norm(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = node[0]
     return _scale_and_shift(b, _standardised(b, x, x.shape[:2], node.real("epsilon")), node[1], node[2])
 
 
 @operator("GroupNormalization")
-def group_norm(b: ImportBuilder, node: Call) -> Tensor:
+def group_norm(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, groups = node[0], node.integer("num_groups")
     if x.rank < 2 or groups < 1 or x.shape[1] % groups:
         raise ModelError(f"it cannot cut the channels of {x} into {groups} groups")
@@ -55,7 +55,7 @@ def group_norm(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("LayerNormalization")
-def layer_norm(b: ImportBuilder, node: Call) -> list[Result]:
+def layer_norm(b: ImportBuilder, node: OnnxCall) -> list[Result]:
     x, axis, epsilon = node[0], axis_of(node[0], node.integer("axis", -1)), node.real("epsilon", 1e-5)
     y = b.binary("mul", _standardised(b, x, x.shape[:axis], epsilon), node[1])
     y = b.binary("add", y, node[2]) if node.has_input(2) else y
@@ -70,7 +70,7 @@ def layer_norm(b: ImportBuilder, node: Call) -> list[Result]:
 
 
 @operator("com.microsoft.SkipLayerNormalization", limits="Without its mean and deviation outputs")
-def skip_layer_norm(b: ImportBuilder, node: Call) -> list[Tensor | None]:
+def skip_layer_norm(b: ImportBuilder, node: OnnxCall) -> list[Tensor | None]:
     total = b.binary("add", node[0], node[1])
     total = b.binary("add", total, node[4]) if node.has_input(4) else total
     y = b.binary("mul", b.add(ops.Normalise(node.real("epsilon", 1e-12)), total), node[2])
@@ -78,13 +78,13 @@ def skip_layer_norm(b: ImportBuilder, node: Call) -> list[Tensor | None]:
 
 
 @operator("ImageScaler", limits="Left over in models that were converted from Core ML")
-def scale_image(b: ImportBuilder, node: Call) -> Tensor:
+def scale_image(b: ImportBuilder, node: OnnxCall) -> Tensor:
     scaled, bias = b.binary("mul", node[0], node.real("scale", 1)), node.reals("bias")
     return b.binary("add", scaled, _per_channel(b, b.constant(bias), scaled)) if bias else scaled
 
 
 @operator("LRN")
-def local_response_norm(b: ImportBuilder, node: Call) -> Tensor:
+def local_response_norm(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, size = b.move_axis(node[0], 1, -1), node.integer("size")
     energy = compose.sum_neighbours(b, b.binary("mul", x, x), (size - 1) // 2, math.ceil((size - 1) / 2))
     base = b.binary("add", b.binary("mul", energy, node.real("alpha") / size), node.real("bias"))
@@ -92,7 +92,7 @@ def local_response_norm(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("LpNormalization")
-def unit_length(b: ImportBuilder, node: Call) -> Tensor:
+def unit_length(b: ImportBuilder, node: OnnxCall) -> Tensor:
     if node.integer("p") not in (1, 2):
         raise ModelError(f"its p is {node.integer('p')}, and must be 1 or 2")
     return divided_by(b, node[0], norm(b, node[0], node.integer("axis"), node.integer("p")))

@@ -9,7 +9,7 @@ import numpy as np
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call
+from edgesmith.formats.onnx.call import OnnxCall
 from edgesmith.formats.onnx.operators.convolution import explicit_window, window_of, without_skipped
 from edgesmith.formats.onnx.operators.indexing import scatter
 from edgesmith.formats.onnx.registry import operator
@@ -17,7 +17,7 @@ from edgesmith.ir import Tensor, Window, ops
 from edgesmith.ir.tensor import INT64
 
 
-def _windows(node: Call, x: Tensor) -> tuple[Window, Window]:
+def _windows(node: OnnxCall, x: Tensor) -> tuple[Window, Window]:
     """The window as stated, and with the further padding that `ceil_mode` amounts to."""
     stated = window_of(node, node.ints("kernel_shape") or (), x)
     if not node.flag("ceil_mode"):
@@ -33,7 +33,7 @@ def _windows(node: Call, x: Tensor) -> tuple[Window, Window]:
     return stated, replace(stated, after=tuple(after))
 
 
-def average(b: ImportBuilder, node: Call, x: Tensor) -> Tensor:
+def average(b: ImportBuilder, node: OnnxCall, x: Tensor) -> Tensor:
     """Of a channels-last `x`."""
     # ONNX Runtime refuses negative padding in every other pool, so those start at the first pixel.
     if node.opset >= 19:
@@ -53,19 +53,19 @@ def average(b: ImportBuilder, node: Call, x: Tensor) -> Tensor:
 
 
 @operator("AveragePool", limits="Not dilation, `ceil_mode` and `count_include_pad` all together")
-def average_pool(b: ImportBuilder, node: Call) -> Tensor:
+def average_pool(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.move_axis(average(b, node, b.move_axis(node[0], 1, -1)), -1, 1)
 
 
 @operator("MaxPool")
-def max_pool(b: ImportBuilder, node: Call) -> list[Tensor | None]:
+def max_pool(b: ImportBuilder, node: OnnxCall) -> list[Tensor | None]:
     x = b.move_axis(node[0], 1, -1)
     _, window = _windows(node, x)
     y = b.move_axis(compose.pool(b, x, ops.MaxPool(window)), -1, 1)
     return [y, _places_of_maxima(b, node, window, y) if node.wants(1) else None]
 
 
-def _places_of_maxima(b: ImportBuilder, node: Call, window: Window, y: Tensor) -> Tensor:
+def _places_of_maxima(b: ImportBuilder, node: OnnxCall, window: Window, y: Tensor) -> Tensor:
     x = node[0]
     space, planes = x.shape[2:], math.prod(x.shape[:2])
     numbered = np.arange(math.prod(space)).reshape(1, *space, 1)
@@ -83,7 +83,7 @@ def _places_of_maxima(b: ImportBuilder, node: Call, window: Window, y: Tensor) -
 
 
 @operator("MaxUnpool")
-def max_unpool(b: ImportBuilder, node: Call) -> Tensor:
+def max_unpool(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, window = node[0], explicit_window(node, node.ints("kernel_shape") or ())
     axes = zip(x.shape[2:], window.strides, window.size, window.before, window.after, strict=True)
     space = [(length - 1) * stride + size - lead - tail for length, stride, size, lead, tail in axes]
@@ -93,14 +93,14 @@ def max_unpool(b: ImportBuilder, node: Call) -> Tensor:
     return scatter(b, b.broadcast(b.constant(0, x.dtype), shape), len(shape), node[1], x, "none")
 
 
-def _norm(b: ImportBuilder, node: Call, total: Callable[[Tensor], Tensor]) -> Tensor:
+def _norm(b: ImportBuilder, node: OnnxCall, total: Callable[[Tensor], Tensor]) -> Tensor:
     power = node.integer("p")
     powers = b.binary("pow", b.unary("abs", b.move_axis(node[0], 1, -1)), power)
     return b.move_axis(b.binary("pow", total(powers), 1 / power), -1, 1)
 
 
 @operator("LpPool")
-def norm_pool(b: ImportBuilder, node: Call) -> Tensor:
+def norm_pool(b: ImportBuilder, node: OnnxCall) -> Tensor:
     def total(x: Tensor) -> Tensor:
         _, window = _windows(node, x)
         mean = compose.pool(b, x, ops.AveragePool(window, (window.before, window.after)))
@@ -110,12 +110,12 @@ def norm_pool(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("GlobalLpPool")
-def global_norm_pool(b: ImportBuilder, node: Call) -> Tensor:
+def global_norm_pool(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return _norm(b, node, lambda x: b.reduce("sum", x, range(1, x.rank - 1)))
 
 
 @operator("GlobalAveragePool", "GlobalMaxPool")
-def global_pool(b: ImportBuilder, node: Call) -> Tensor:
+def global_pool(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = b.move_axis(node[0], 1, -1)
     y = b.reduce("max" if node.source.kind == "GlobalMaxPool" else "mean", x, range(1, x.rank - 1))
     return b.move_axis(y, -1, 1)

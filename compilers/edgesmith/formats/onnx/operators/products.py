@@ -9,7 +9,7 @@ import numpy as np
 from edgesmith.errors import ModelError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call
+from edgesmith.formats.onnx.call import OnnxCall
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Tensor
 from edgesmith.ir.tensor import DOUBLE, INT32
@@ -34,17 +34,23 @@ def multiply(b: ImportBuilder, left: Tensor, right: Tensor) -> Tensor:
 
 
 @operator("MatMul")
-def matmul(b: ImportBuilder, node: Call) -> Tensor:
+def matmul(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return multiply(b, node[0], node[1])
 
 
 @operator("Gemm")
-def gemm(b: ImportBuilder, node: Call) -> Tensor:
+def gemm(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return affine(b, node, node[0], node[1], node.optional(2), node.real("alpha"), node.real("beta"))
 
 
 def affine(
-    b: ImportBuilder, node: Call, x: Tensor, matrix: Tensor, bias: Tensor | None, alpha: float, beta: float
+    b: ImportBuilder,
+    node: OnnxCall,
+    x: Tensor,
+    matrix: Tensor,
+    bias: Tensor | None,
+    alpha: float,
+    beta: float,
 ) -> Tensor:
     """alpha * x @ matrix + beta * bias, with the node's transA and transB."""
     if not x.rank or matrix.rank != 2:
@@ -71,7 +77,7 @@ def _scaled(b: ImportBuilder, x: Tensor, factor: float) -> Tensor:
 
 
 @operator("Einsum")
-def einsum(b: ImportBuilder, node: Call) -> Tensor:
+def einsum(b: ImportBuilder, node: OnnxCall) -> Tensor:
     equation = node.text("equation").replace(" ", "")
     left, arrow, right = equation.partition("->")
     if left.count(",") + 1 != len(node.inputs):

@@ -11,7 +11,7 @@ import numpy as np
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Typed
+from edgesmith.formats.onnx.call import OnnxCall, Typed
 from edgesmith.formats.onnx.operators.activations import along_axis
 from edgesmith.formats.onnx.operators.convolution import convolve
 from edgesmith.formats.onnx.operators.pooling import average
@@ -51,7 +51,7 @@ class Scaling:
         many = max(self._checked(x, part).size for part in (scale, zero or scale)) > 1
         return Quant.of(scale.value, zero.value if zero else 0, axis_of(x, self.axis) if many else None)
 
-    def spread(self, b: ImportBuilder, x: Tensor, part: Tensor) -> Tensor:
+    def broadcast(self, b: ImportBuilder, x: Tensor, part: Tensor) -> Tensor:
         """The scale or the zero point, shaped to broadcast against x."""
         if part.size == 1:
             return b.reshape(part, ())
@@ -77,8 +77,8 @@ def dequantise(b: ImportBuilder, x: Tensor, scaling: Scaling) -> Tensor:
         return b.add(ops.Dequantize(), _labelled(b, x, quant))
     steps = b.cast(x, FLOAT)
     if scaling.zero:
-        steps = b.binary("sub", steps, b.cast(scaling.spread(b, x, scaling.zero), FLOAT))
-    return b.binary("mul", steps, scaling.spread(b, x, scaling.scale))
+        steps = b.binary("sub", steps, b.cast(scaling.broadcast(b, x, scaling.zero), FLOAT))
+    return b.binary("mul", steps, scaling.broadcast(b, x, scaling.scale))
 
 
 def quantise(b: ImportBuilder, x: Tensor, scaling: Scaling, dtype: DType) -> Tensor:
@@ -87,18 +87,18 @@ def quantise(b: ImportBuilder, x: Tensor, scaling: Scaling, dtype: DType) -> Ten
     x = b.cast(x, FLOAT)
     if quant := scaling.quant(x):
         return b.add(ops.Quantize(dtype), x, quant=quant)
-    steps = b.unary("round", b.binary("div", x, scaling.spread(b, x, scaling.scale)))
+    steps = b.unary("round", b.binary("div", x, scaling.broadcast(b, x, scaling.scale)))
     if scaling.zero:
-        steps = b.binary("add", steps, b.cast(scaling.spread(b, x, scaling.zero), FLOAT))
+        steps = b.binary("add", steps, b.cast(scaling.broadcast(b, x, scaling.zero), FLOAT))
     return b.cast(b.clamp(steps, *limits(dtype)), dtype)
 
 
-def _stated(node: Call) -> Scaling:
+def _stated(node: OnnxCall) -> Scaling:
     return Scaling(node[1], node.optional(2), node.integer("axis", 1), node.integer("block_size", 0))
 
 
 @operator("QuantizeLinear", "com.microsoft.QuantizeLinear", limits="To 8- and 16-bit integers")
-def quantize_linear(b: ImportBuilder, node: Call) -> Tensor:
+def quantize_linear(b: ImportBuilder, node: OnnxCall) -> Tensor:
     code = node.integer("output_dtype", 0)
     dtype = node.typed(2).dtype if node.has_input(2) else dtype_of(code) if code else UINT8
     return quantise(b, node[0], _stated(node), dtype)
@@ -109,14 +109,14 @@ def quantize_linear(b: ImportBuilder, node: Call) -> Tensor:
     "com.microsoft.DequantizeLinear",
     limits="Types under 8 bits and 8-bit floats as weights only",
 )
-def dequantize_linear(b: ImportBuilder, node: Call) -> Typed:
+def dequantize_linear(b: ImportBuilder, node: OnnxCall) -> Typed:
     code = node.integer("output_dtype", 0)
     dtype = dtype_of(code) if code else node.typed(1).dtype
     return Typed(b.cast(dequantise(b, node[0], _stated(node)), held_type(dtype)), dtype)
 
 
 @operator("DynamicQuantizeLinear")
-def dynamic_quantize_linear(b: ImportBuilder, node: Call) -> list[Tensor]:
+def dynamic_quantize_linear(b: ImportBuilder, node: OnnxCall) -> list[Tensor]:
     return list(quantise_by_range(b, node[0]))
 
 
@@ -135,18 +135,18 @@ def rounded_by_range(b: ImportBuilder, x: Tensor) -> Tensor:
     return dequantise(b, steps, Scaling(scale, zero))
 
 
-def _real(b: ImportBuilder, node: Call, at: int, axis: int = 1) -> Tensor:
+def _real(b: ImportBuilder, node: OnnxCall, at: int, axis: int = 1) -> Tensor:
     """The input at `at` as floats, by the scale and zero point that follow it."""
     return dequantise(b, node[at], Scaling(node[at + 1], node.optional(at + 2), axis))
 
 
-def _coded(b: ImportBuilder, node: Call, y: Tensor, at: int, like: int = 0) -> Tensor:
+def _coded(b: ImportBuilder, node: OnnxCall, y: Tensor, at: int, like: int = 0) -> Tensor:
     """y by the scale at `at` and the zero point after it. Without one, it has the type of input `like`."""
     zero = node.optional(at + 1)
     return quantise(b, y, Scaling(node[at], zero), (zero or node[like]).dtype)
 
 
-def _real_bias(b: ImportBuilder, node: Call, at: int, factor: float = 1) -> Tensor | None:
+def _real_bias(b: ImportBuilder, node: OnnxCall, at: int, factor: float = 1) -> Tensor | None:
     """An int32 bias is in steps of the input's scale times the weights'."""
     if not node.has_input(at):
         return None
@@ -155,47 +155,47 @@ def _real_bias(b: ImportBuilder, node: Call, at: int, factor: float = 1) -> Tens
 
 
 @operator("QLinearConv")
-def quantised_conv(b: ImportBuilder, node: Call) -> Tensor:
+def quantised_conv(b: ImportBuilder, node: OnnxCall) -> Tensor:
     y = convolve(b, node, _real(b, node, 0), _real(b, node, 3, axis=0), _real_bias(b, node, 8))
     return _coded(b, node, y, 6)
 
 
 @operator("QLinearMatMul", limits="Integer types")
-def quantised_matmul(b: ImportBuilder, node: Call) -> Tensor:
+def quantised_matmul(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return _coded(b, node, multiply(b, _real(b, node, 0, axis=-2), _real(b, node, 3, axis=-1)), 6)
 
 
 @operator("com.microsoft.QGemm")
-def quantised_gemm(b: ImportBuilder, node: Call) -> Tensor:
+def quantised_gemm(b: ImportBuilder, node: OnnxCall) -> Tensor:
     alpha, matrix = node.real("alpha", 1), _real(b, node, 3, axis=0 if node.flag("transB") else 1)
     y = affine(b, node, _real(b, node, 0), matrix, _real_bias(b, node, 6, alpha), alpha, 1.0)
     return _coded(b, node, y, 7) if node.has_input(7) else y
 
 
 @operator("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
-def quantised_binary(b: ImportBuilder, node: Call) -> Tensor:
+def quantised_binary(b: ImportBuilder, node: OnnxCall) -> Tensor:
     y = b.binary("add" if node.source.kind == "QLinearAdd" else "mul", _real(b, node, 0), _real(b, node, 3))
     return _coded(b, node, y, 6)
 
 
 @operator("com.microsoft.QLinearSigmoid")
-def quantised_sigmoid(b: ImportBuilder, node: Call) -> Tensor:
+def quantised_sigmoid(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return _coded(b, node, b.unary("sigmoid", _real(b, node, 0)), 3)
 
 
 @operator("com.microsoft.QLinearLeakyRelu")
-def quantised_leaky_relu(b: ImportBuilder, node: Call) -> Tensor:
+def quantised_leaky_relu(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return _coded(b, node, compose.leaky_relu(b, _real(b, node, 0), node.real("alpha", 0.01)), 3)
 
 
 @operator("com.microsoft.QLinearSoftmax")
-def quantised_softmax(b: ImportBuilder, node: Call) -> Tensor:
+def quantised_softmax(b: ImportBuilder, node: OnnxCall) -> Tensor:
     y = along_axis(b, "Softmax", _real(b, node, 0), node.integer("axis", -1), node.integer("opset"))
     return _coded(b, node, y, 3)
 
 
 @operator("com.microsoft.QLinearAveragePool", "com.microsoft.QLinearGlobalAveragePool")
-def quantised_average(b: ImportBuilder, node: Call) -> Tensor:
+def quantised_average(b: ImportBuilder, node: OnnxCall) -> Tensor:
     channels = -1 if node.flag("channels_last") else 1
     x = b.move_axis(_real(b, node, 0), channels, -1)
     is_global = node.source.kind == "QLinearGlobalAveragePool"
@@ -204,17 +204,17 @@ def quantised_average(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("com.microsoft.QLinearConcat")
-def quantised_concat(b: ImportBuilder, node: Call) -> Tensor:
+def quantised_concat(b: ImportBuilder, node: OnnxCall) -> Tensor:
     parts = [_real(b, node, at) for at in range(2, len(node.inputs), 3)]
     return _coded(b, node, b.concat(parts, node.integer("axis")), 0, like=2)
 
 
 @operator("com.microsoft.QLinearWhere")
-def quantised_where(b: ImportBuilder, node: Call) -> Tensor:
+def quantised_where(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return _coded(b, node, b.select(node[0], _real(b, node, 1), _real(b, node, 4)), 7, like=1)
 
 
-def _centred(b: ImportBuilder, node: Call, at: int, axis: int) -> Tensor:
+def _centred(b: ImportBuilder, node: OnnxCall, at: int, axis: int) -> Tensor:
     """A factor of an integer product, labelled with its zero point or else with that taken off."""
     x = node[at]
     if x.dtype.kind not in "iu" or x.dtype.itemsize != 1:
@@ -224,14 +224,14 @@ def _centred(b: ImportBuilder, node: Call, at: int, axis: int) -> Tensor:
     if quant and len(set(quant.zero_points)) == 1:
         return _labelled(b, x, Quant.of(1, quant.zero_points[0]))
     assert scaling.zero
-    return b.binary("sub", b.cast(x, INT16), b.cast(scaling.spread(b, x, scaling.zero), INT16))
+    return b.binary("sub", b.cast(x, INT16), b.cast(scaling.broadcast(b, x, scaling.zero), INT16))
 
 
 @operator("ConvInteger")
-def integer_conv(b: ImportBuilder, node: Call) -> Tensor:
+def integer_conv(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return convolve(b, node, _centred(b, node, 0, 1), _centred(b, node, 1, 0), None)
 
 
 @operator("MatMulInteger")
-def integer_matmul(b: ImportBuilder, node: Call) -> Tensor:
+def integer_matmul(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.cast(compose.matmul(b, _centred(b, node, 0, -2), _centred(b, node, 1, -1)), INT32)

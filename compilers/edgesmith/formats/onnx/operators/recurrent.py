@@ -9,7 +9,7 @@ import numpy as np
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Typed
+from edgesmith.formats.onnx.call import OnnxCall, Typed
 from edgesmith.formats.onnx.operators.activations import BY_NAME
 from edgesmith.formats.onnx.operators.quantised import rounded_by_range
 from edgesmith.formats.onnx.registry import operator
@@ -44,7 +44,7 @@ class _DynamicCell:
 
 
 @operator("com.microsoft.DynamicQuantizeLSTM", limits="As LSTM. Its weights become float32")
-def dynamic_lstm(b: ImportBuilder, node: Call) -> list[Tensor]:
+def dynamic_lstm(b: ImportBuilder, node: OnnxCall) -> list[Tensor]:
     def real_weights(at: int, scale_at: int) -> Tensor:
         # They are stored transposed, with a scale for each direction or for each row of one.
         steps = b.transpose(b.cast(node[at], FLOAT), (0, 2, 1))
@@ -57,11 +57,11 @@ def dynamic_lstm(b: ImportBuilder, node: Call) -> list[Tensor]:
 
 
 @operator(*_LAYERS, limits=f"Unrolled, up to {compose.MAX_STEPS} steps")
-def recurrent(b: ImportBuilder, node: Call) -> list[Tensor]:
+def recurrent(b: ImportBuilder, node: OnnxCall) -> list[Tensor]:
     return _unrolled(b, node, dynamic=False)
 
 
-def _unrolled(b: ImportBuilder, node: Call, dynamic: bool) -> list[Tensor]:
+def _unrolled(b: ImportBuilder, node: OnnxCall, dynamic: bool) -> list[Tensor]:
     kind, batch_first = node.source.kind, node.flag("layout")
     heading = node.choice("direction", ("forward", "reverse", "bidirectional"), "forward")
     reversals = [False, True] if heading == "bidirectional" else [heading == "reverse"]
@@ -101,7 +101,7 @@ def _stacked(b: Builder, parts: list[Tensor], axis: int) -> Tensor:
     return b.concat([b.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in parts], axis)
 
 
-def _directions(b: ImportBuilder, node: Call, count: int) -> list[_Direction]:
+def _directions(b: ImportBuilder, node: OnnxCall, count: int) -> list[_Direction]:
     rows, defaults = node[2].shape[1], _LAYERS[node.source.kind][1]
     biases = node.optional(3) or b.constant(np.zeros((count, 2 * rows), np.float32))
     names = node.texts("activations") or defaults * count
@@ -121,7 +121,7 @@ def _directions(b: ImportBuilder, node: Call, count: int) -> list[_Direction]:
     ]
 
 
-def _activations(node: Call, names: list[str]) -> list[compose.Activation]:
+def _activations(node: OnnxCall, names: list[str]) -> list[compose.Activation]:
     """The lists of alphas and betas hold values only for the activations that take them."""
     supplies = [iter(node.reals("activation_alpha")), iter(node.reals("activation_beta"))]
     functions: list[compose.Activation] = []
@@ -138,7 +138,7 @@ def _apply(function: Callable[..., Tensor], arguments: list[float], b: Builder, 
     return function(b, x, *arguments)
 
 
-def _cell(b: ImportBuilder, node: Call, given: _Direction) -> tuple[compose.Cell, Tensor, Tensor]:
+def _cell(b: ImportBuilder, node: OnnxCall, given: _Direction) -> tuple[compose.Cell, Tensor, Tensor]:
     """The cell, and the weights and bias of its input."""
     width, limit = given.recurrence.shape[1], node.real("clip", 0)
 

@@ -4,7 +4,7 @@ import math
 
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call
+from edgesmith.formats.onnx.call import OnnxCall
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Tensor, ops
 from edgesmith.ir.builder import axis_of
@@ -15,12 +15,12 @@ _PLAIN: dict[str, ops.ReduceKind] = {
 }  # fmt: skip
 
 
-def _axes(node: Call) -> list[int]:
+def _axes(node: OnnxCall) -> list[int]:
     every = [] if node.flag("noop_with_empty_axes") else range(node[0].rank)
     return [axis_of(node[0], axis) for axis in node.fixed_ints(1, "axes") or every]
 
 
-def _reduce(b: ImportBuilder, node: Call, kind: ops.ReduceKind, x: Tensor) -> Tensor:
+def _reduce(b: ImportBuilder, node: OnnxCall, kind: ops.ReduceKind, x: Tensor) -> Tensor:
     return b.reduce(kind, x, _axes(node), node.flag("keepdims"))
 
 
@@ -30,12 +30,12 @@ def _real(b: ImportBuilder, x: Tensor) -> Tensor:
 
 
 @operator(*_PLAIN)
-def plain(b: ImportBuilder, node: Call) -> Tensor:
+def plain(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return _reduce(b, node, _PLAIN[node.source.kind], node[0])
 
 
 @operator("ReduceMean")
-def mean(b: ImportBuilder, node: Call) -> Tensor:
+def mean(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = node[0]
     if x.is_float:
         return _reduce(b, node, "mean", x)
@@ -43,28 +43,28 @@ def mean(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("ReduceL1")
-def sum_of_sizes(b: ImportBuilder, node: Call) -> Tensor:
+def sum_of_sizes(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return _reduce(b, node, "sum", b.unary("abs", node[0]))
 
 
 @operator("ReduceSumSquare")
-def sum_of_squares(b: ImportBuilder, node: Call) -> Tensor:
+def sum_of_squares(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return _reduce(b, node, "sum", b.binary("mul", node[0], node[0]))
 
 
 @operator("ReduceL2")
-def length(b: ImportBuilder, node: Call) -> Tensor:
+def length(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = _real(b, node[0])
     return b.cast(b.unary("sqrt", _reduce(b, node, "sum", b.binary("mul", x, x))), node[0].dtype)
 
 
 @operator("ReduceLogSum")
-def log_of_sum(b: ImportBuilder, node: Call) -> Tensor:
+def log_of_sum(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.cast(b.unary("log", _real(b, _reduce(b, node, "sum", node[0]))), node[0].dtype)
 
 
 @operator("ReduceLogSumExp")
-def log_sum_exp(b: ImportBuilder, node: Call) -> Tensor:
+def log_sum_exp(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = _real(b, node[0])
     peak = b.reduce("max", x, _axes(node))
     # Taking an infinite peak off would give NaN.
@@ -74,7 +74,7 @@ def log_sum_exp(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("ArgMax", "ArgMin")
-def place_of_extreme(b: ImportBuilder, node: Call) -> Tensor:
+def place_of_extreme(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, axis = node[0], axis_of(node[0], node.integer("axis"))
     op = ops.ArgReduce("max" if node.source.kind == "ArgMax" else "min", axis, node.flag("select_last_index"))
     y = b.add(op, x)
@@ -82,7 +82,7 @@ def place_of_extreme(b: ImportBuilder, node: Call) -> Tensor:
 
 
 @operator("CumSum", "CumProd")
-def running(b: ImportBuilder, node: Call) -> Tensor:
+def running(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, axis = node[0], axis_of(node[0], node.fixed_number(1))
     is_sum = node.source.kind == "CumSum"
     order = {axis: slice(None, None, -1 if node.flag("reverse") else 1)}
@@ -103,7 +103,7 @@ def _delayed(b: ImportBuilder, x: Tensor, axis: int, distance: int, fill: int) -
 
 
 @operator("TopK")
-def top(b: ImportBuilder, node: Call) -> list[Tensor]:
+def top(b: ImportBuilder, node: OnnxCall) -> list[Tensor]:
     axis = node.integer("axis")
     count = node.fixed_number(1) if node.has_input(1) else node.integer("k")
     x = b.move_axis(node[0], axis, -1)

@@ -8,7 +8,7 @@ import numpy as np
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call
+from edgesmith.formats.onnx.call import OnnxCall
 from edgesmith.formats.onnx.operators.constants import places
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Array, Tensor
@@ -51,7 +51,7 @@ class _Axis:
 
 
 @operator("Resize", "Upsample", limits="32- and 64-bit integers in `nearest` mode only")
-def resize(b: ImportBuilder, node: Call) -> Tensor:
+def resize(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = node[0]
     mode = node.choice("mode", ("nearest", "linear", "bilinear", "cubic"))
     transform = node.choice("coordinate_transformation_mode", _TRANSFORMS, "asymmetric")
@@ -64,7 +64,7 @@ def resize(b: ImportBuilder, node: Call) -> Tensor:
     return _resized(b, node, x, mode, transform)
 
 
-def _resized(b: ImportBuilder, node: Call, x: Tensor, mode: str, transform: str) -> Tensor:
+def _resized(b: ImportBuilder, node: OnnxCall, x: Tensor, mode: str, transform: str) -> Tensor:
     axes = _axes(node, transform)
     # Runtimes copy an image that keeps its size, even if its scales are not quite 1.
     if transform != _CROP and all(axis.size == axis.length for axis in axes):
@@ -83,7 +83,9 @@ def _resized(b: ImportBuilder, node: Call, x: Tensor, mode: str, transform: str)
     return x
 
 
-def _resize_axis(b: ImportBuilder, node: Call, mode: str, x: Tensor, axis: _Axis, positions: Array) -> Tensor:
+def _resize_axis(
+    b: ImportBuilder, node: OnnxCall, mode: str, x: Tensor, axis: _Axis, positions: Array
+) -> Tensor:
     if mode == "nearest":
         # Before opset 11 there is no attribute, and runtimes round up when they shrink.
         rounding = node.choice("nearest_mode", _ROUNDINGS, "ceil" if axis.scale < 1 else "floor")
@@ -102,7 +104,7 @@ def _resize_axis(b: ImportBuilder, node: Call, mode: str, x: Tensor, axis: _Axis
     return compose.resize_linear(b, x, axis.axis, positions, stretch=stretch, exclude_outside=excluded)
 
 
-def _axes(node: Call, transform: str) -> list[_Axis]:
+def _axes(node: OnnxCall, transform: str) -> list[_Axis]:
     x = node[0]
     axes = [axis_of(x, axis) for axis in node.ints("axes") or range(x.rank)]
     lengths = [x.shape[axis] for axis in axes]
@@ -120,7 +122,7 @@ def _axes(node: Call, transform: str) -> list[_Axis]:
     return [_Axis(*fields) for fields in zip(axes, lengths, sizes, scales, regions, strict=True)]
 
 
-def _from_sizes(node: Call, lengths: list[int], sizes: list[int]) -> tuple[list[float], list[int]]:
+def _from_sizes(node: OnnxCall, lengths: list[int], sizes: list[int]) -> tuple[list[float], list[int]]:
     if len(sizes) != len(lengths) or min(sizes + lengths) < 1:
         raise ModelError(f"it cannot resize {lengths} to {sizes}")
     scales = [size / length for size, length in zip(sizes, lengths, strict=True)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from edgesmith.errors import ModelError
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call
+from edgesmith.formats.onnx.call import OnnxCall
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Tensor, ops
 from edgesmith.ir.tensor import FLOAT, INT32
@@ -17,7 +17,7 @@ _CUBIC_SLOPE = -0.75
 
 
 @operator("GridSample")
-def grid_sample(b: ImportBuilder, node: Call) -> Tensor:
+def grid_sample(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x, grid = b.move_axis(node[0] if node[0].is_float else b.cast(node[0], FLOAT), 1, -1), node[1]
     batch, *space, channels = x.shape
     if not x.size or grid.rank != x.rank or (grid.shape[0], grid.shape[-1]) != (batch, len(space)):
@@ -46,7 +46,7 @@ def grid_sample(b: ImportBuilder, node: Call) -> Tensor:
     return b.cast(b.move_axis(functools.reduce(add, terms), -1, 1), node[0].dtype)
 
 
-def _taps(b: ImportBuilder, node: Call, coordinates: Tensor, length: int) -> list[tuple[Tensor, Tensor]]:
+def _taps(b: ImportBuilder, node: OnnxCall, coordinates: Tensor, length: int) -> list[tuple[Tensor, Tensor]]:
     """Along one axis, the indices that each output reads, with their weights."""
     mode = node.choice("mode", ("nearest", "linear", "bilinear", "cubic", "bicubic")).removeprefix("bi")
     padding = node.choice("padding_mode", ("zeros", "border", "reflection"))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from edgesmith.errors import ModelError
 from edgesmith.formats.checks import require_node_count
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Items
+from edgesmith.formats.onnx.call import OnnxCall, TensorSequence
 from edgesmith.formats.onnx.operators.movement import chunks, split_along
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Tensor
@@ -20,14 +20,14 @@ def stack(b: ImportBuilder, parts: Sequence[Tensor], axis: int) -> Tensor:
     return b.concat([b.reshape(x, (*x.shape[:at], 1, *x.shape[at:])) for x in parts], at)
 
 
-def _items(node: Call) -> list[Tensor]:
+def _items(node: OnnxCall) -> list[Tensor]:
     value = node.typed(0).value
-    if not isinstance(value, Items):
+    if not isinstance(value, TensorSequence):
         raise ModelError(f"its input {value} is not a sequence")
     return list(value.tensors)
 
 
-def _position(node: Call, at: int, default: int, stop: int) -> int:
+def _position(node: OnnxCall, at: int, default: int, stop: int) -> int:
     length = len(_items(node))
     position = node.fixed_number(at) if node.has_input(at) else default
     if not -length <= position < stop:
@@ -36,12 +36,12 @@ def _position(node: Call, at: int, default: int, stop: int) -> int:
 
 
 @operator("SequenceEmpty", "SequenceConstruct", limits=_INSIDE)
-def construct(b: ImportBuilder, node: Call) -> Items:
-    return Items(tuple(node.tensors))
+def construct(b: ImportBuilder, node: OnnxCall) -> TensorSequence:
+    return TensorSequence(tuple(node.tensors))
 
 
 @operator("SplitToSequence", limits=_INSIDE)
-def split_to_sequence(b: ImportBuilder, node: Call) -> Items:
+def split_to_sequence(b: ImportBuilder, node: OnnxCall) -> TensorSequence:
     x, axis = node[0], axis_of(node[0], node.integer("axis"))
     sizes = node.fixed_ints(1) or [1]
     if not node.has_input(1) or not node[1].rank:
@@ -51,36 +51,36 @@ def split_to_sequence(b: ImportBuilder, node: Call) -> Items:
     parts = split_along(b, x, axis, sizes)
     if not node.has_input(1) and not node.flag("keepdims"):
         parts = [b.reshape(part, x.shape[:axis] + x.shape[axis + 1 :]) for part in parts]
-    return Items(tuple(parts))
+    return TensorSequence(tuple(parts))
 
 
 @operator("SequenceInsert", limits=_INSIDE)
-def insert(b: ImportBuilder, node: Call) -> Items:
+def insert(b: ImportBuilder, node: OnnxCall) -> TensorSequence:
     items = _items(node)
     items.insert(_position(node, 2, len(items), len(items) + 1), node[1])
-    return Items(tuple(items))
+    return TensorSequence(tuple(items))
 
 
 @operator("SequenceErase", limits=_INSIDE)
-def erase(b: ImportBuilder, node: Call) -> Items:
+def erase(b: ImportBuilder, node: OnnxCall) -> TensorSequence:
     items = _items(node)
     del items[_position(node, 1, -1, len(items))]
-    return Items(tuple(items))
+    return TensorSequence(tuple(items))
 
 
 @operator("SequenceAt", limits=_INSIDE)
-def element(b: ImportBuilder, node: Call) -> Tensor:
+def element(b: ImportBuilder, node: OnnxCall) -> Tensor:
     items = _items(node)
     return items[_position(node, 1, 0, len(items))]
 
 
 @operator("SequenceLength", limits=_INSIDE)
-def length(b: ImportBuilder, node: Call) -> Tensor:
+def length(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return b.constant(len(_items(node)), INT64)
 
 
 @operator("ConcatFromSequence", limits=_INSIDE)
-def concat_from_sequence(b: ImportBuilder, node: Call) -> Tensor:
+def concat_from_sequence(b: ImportBuilder, node: OnnxCall) -> Tensor:
     items, axis = _items(node), node.integer("axis")
     if not items:
         raise ModelError("its sequence is empty")

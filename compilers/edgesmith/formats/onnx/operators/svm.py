@@ -5,7 +5,7 @@ import numpy as np
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import Call, Result, Typed
+from edgesmith.formats.onnx.call import OnnxCall, Result, Typed
 from edgesmith.formats.onnx.operators.classical import best_label, class_count, feature_rows, transformed
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Array, Tensor, ops
@@ -24,7 +24,7 @@ _LIMITS = "`post_transform` NONE, SOFTMAX or LOGISTIC"
 
 
 @operator("ai.onnx.ml.SVMRegressor", limits=_LIMITS)
-def svm_regressor(b: ImportBuilder, node: Call) -> Typed:
+def svm_regressor(b: ImportBuilder, node: OnnxCall) -> Typed:
     x, count = feature_rows(b, node), node.integer("n_supports")
     rho = _numbers(node, "rho", 1)
     if count:
@@ -37,7 +37,7 @@ def svm_regressor(b: ImportBuilder, node: Call) -> Typed:
 
 
 @operator("ai.onnx.ml.SVMClassifier", limits=f"With support vectors. {_LIMITS}")
-def svm_classifier(b: ImportBuilder, node: Call) -> list[Result]:
+def svm_classifier(b: ImportBuilder, node: OnnxCall) -> list[Result]:
     x, classes, counts = feature_rows(b, node), class_count(node), node.ints("vectors_per_class") or []
     if not any(counts):
         raise UnsupportedError("it has no support vectors; export a linear model as LinearClassifier")
@@ -60,7 +60,7 @@ def svm_classifier(b: ImportBuilder, node: Call) -> list[Result]:
     return [best_label(b, node, _votes(b, decisions, classes)), transformed(b, node, scores)]
 
 
-def _numbers(node: Call, name: str, *shape: int) -> Array:
+def _numbers(node: OnnxCall, name: str, *shape: int) -> Array:
     values = np.array(node.reals(name))
     if values.size != np.prod(shape, dtype=object):
         raise ModelError(f'its "{name}" has {values.size:,} values, where {list(shape)} are needed')
@@ -73,7 +73,7 @@ def _dense(b: ImportBuilder, x: Tensor, weights: Array, bias: Array) -> Tensor:
     return compose.dense(b, x, b.constant(weights), b.constant(bias))
 
 
-def _pair_coefficients(node: Call, counts: list[int]) -> Array:
+def _pair_coefficients(node: OnnxCall, counts: list[int]) -> Array:
     """[pair, vector]. The file has a row for each of a vector's other classes, in their order."""
     classes, starts = len(counts), np.cumsum([0, *counts])
     stored = _numbers(node, "coefficients", classes - 1, sum(counts))
@@ -84,7 +84,7 @@ def _pair_coefficients(node: Call, counts: list[int]) -> Array:
     return matrix
 
 
-def _decisions(b: ImportBuilder, node: Call, x: Tensor, coefficients: Array, rho: Array) -> Tensor:
+def _decisions(b: ImportBuilder, node: OnnxCall, x: Tensor, coefficients: Array, rho: Array) -> Tensor:
     vectors = _numbers(node, "support_vectors", coefficients.shape[1], x.shape[1])
     kind = node.choice("kernel_type", ("LINEAR", "POLY", "RBF", "SIGMOID"))
     if kind == "LINEAR":
@@ -151,7 +151,7 @@ def _votes(b: ImportBuilder, decisions: Tensor, classes: int) -> Tensor:
     return b.binary("add", balance, b.constant(np.arange(classes), FLOAT))
 
 
-def _probabilities(b: ImportBuilder, node: Call, decisions: Tensor, classes: int) -> Tensor:
+def _probabilities(b: ImportBuilder, node: OnnxCall, decisions: Tensor, classes: int) -> Tensor:
     """With r[i, j] the probability of i against j: Q[i, j] = -r[i, j] r[j, i], Q[i, i] = sum of r[j, i]^2."""
     count = decisions.shape[1]
     slopes, offsets = (b.constant(_numbers(node, name, count)) for name in ("prob_a", "prob_b"))

@@ -16,9 +16,9 @@ from edgesmith.formats.tflite.arithmetic import (
     stored_bounds,
     through_float,
 )
-from edgesmith.formats.tflite.call import Call, handles, is_quantised, one_scale
-from edgesmith.formats.tflite.quotient import quotient
-from edgesmith.formats.tflite.wide import Wide
+from edgesmith.formats.tflite.call import TfliteCall, handles, is_quantised, one_scale
+from edgesmith.formats.tflite.division import quotient
+from edgesmith.formats.tflite.int64 import Int64
 from edgesmith.ir import Requant, Rounding, Tensor, ops
 from edgesmith.ir.tensor import INT16, INT32
 
@@ -44,12 +44,12 @@ _COMPARISONS: dict[str, tuple[ops.BinaryFunction, bool]] = {
 
 
 @handles(*_PLAIN)
-def plain(call: Call) -> Tensor:
+def plain(call: TfliteCall) -> Tensor:
     return call.builder.binary(_PLAIN[call.kind], call.input(0), call.input(1))
 
 
 @handles("ADD", "SUB")
-def add(call: Call) -> Tensor:
+def add(call: TfliteCall) -> Tensor:
     a, b, subtract = call.input(0), call.input(1), call.kind == "SUB"
     if not is_quantised(a):
         return activate(call, call.builder.binary("sub" if subtract else "add", a, b))
@@ -73,24 +73,24 @@ def _is_power_of_two(scale: float) -> bool:
 
 
 @handles("ADD_N")
-def add_all(call: Call) -> Tensor:
+def add_all(call: TfliteCall) -> Tensor:
     if is_quantised(call.input(0)):
         return through_float(call, _sum_of_inputs)
     return _sum_of_inputs(call)
 
 
-def _sum_of_inputs(call: Call) -> Tensor:
+def _sum_of_inputs(call: TfliteCall) -> Tensor:
     return functools.reduce(functools.partial(call.builder.binary, "add"), call.all_inputs())
 
 
 @handles("MUL")
-def multiply(call: Call) -> Tensor:
+def multiply(call: TfliteCall) -> Tensor:
     a, b = call.input(0), call.input(1)
     if not is_quantised(a):
         return activate(call, call.builder.binary("mul", a, b))
     if a.dtype == INT16 and call.dtype.itemsize == 1:
         # This kernel takes its inputs as Q0.15 and its output as Q0.7, whatever their scales.
-        product = (Wide.of(call.builder, a) * Wide.of(call.builder, b) + 2**14) >> 15
+        product = (Int64.of(call.builder, a) * Int64.of(call.builder, b) + 2**14) >> 15
         y = product.at_most(2**15 - 1).shift_away(product.full(8)) + call.quant.zero_point
         return y.narrow(call.dtype, *stored_bounds(fused_bounds(call), call.quant, call.dtype))
     if call.dtype != a.dtype:
@@ -102,13 +102,13 @@ def multiply(call: Call) -> Tensor:
 
 
 @handles("DIV")
-def divide(call: Call) -> Tensor:
+def divide(call: TfliteCall) -> Tensor:
     a, b = call.input(0), call.input(1)
     return quotient(call) if is_quantised(a) else activate(call, call.builder.binary("div", a, b))
 
 
 @handles("FLOOR_DIV", "FLOOR_MOD")
-def floored(call: Call) -> Tensor:
+def floored(call: TfliteCall) -> Tensor:
     builder, a, b = call.builder, call.input(0), call.input(1)
     if call.kind == "FLOOR_DIV" and a.is_float:
         return builder.unary("floor", builder.binary("div", a, b))
@@ -122,7 +122,7 @@ def floored(call: Call) -> Tensor:
 
 
 @handles("SQUARED_DIFFERENCE")
-def squared_difference(call: Call) -> Tensor:
+def squared_difference(call: TfliteCall) -> Tensor:
     builder, a, b = call.builder, call.input(0), call.input(1)
     if not is_quantised(a):
         return _square_of_difference(call)
@@ -134,19 +134,19 @@ def squared_difference(call: Call) -> Tensor:
     return rescale(call, builder.binary("mul", difference, difference), requant)
 
 
-def _square_of_difference(call: Call) -> Tensor:
+def _square_of_difference(call: TfliteCall) -> Tensor:
     difference = call.builder.binary("sub", call.input(0), call.input(1))
     return call.builder.binary("mul", difference, difference)
 
 
-def _widened(call: Call, x: Tensor, shift: int, factor: float) -> Tensor:
+def _widened(call: TfliteCall, x: Tensor, shift: int, factor: float) -> Tensor:
     """(x - zero point) * 2^shift * factor, as int32."""
     requant = Requant.of(factor, Rounding.TWICE)
     return lookup(call.builder, x, lambda centred: requant.apply(centred << shift), INT32)
 
 
 @handles(*_COMPARISONS)
-def compare(call: Call) -> Tensor:
+def compare(call: TfliteCall) -> Tensor:
     function, swapped = _COMPARISONS[call.kind]
     a, b = call.input(swapped), call.input(not swapped)
     if is_quantised(a) and a.dtype.itemsize == 1:
@@ -160,7 +160,7 @@ def compare(call: Call) -> Tensor:
 
 
 @handles("SELECT", "SELECT_V2")
-def select(call: Call) -> Tensor:
+def select(call: TfliteCall) -> Tensor:
     condition, then = call.input(0), call.input(1)
     if call.kind == "SELECT" and condition.rank == 1 and then.rank > 1:  # it chooses whole rows
         condition = call.builder.reshape(condition, (condition.size,) + (1,) * (then.rank - 1))
@@ -168,7 +168,7 @@ def select(call: Call) -> Tensor:
 
 
 @handles("PRELU")
-def prelu(call: Call) -> Tensor:
+def prelu(call: TfliteCall) -> Tensor:
     builder, x, slope = call.builder, call.input(0), call.input(1)
     if not is_quantised(x):
         return compose.leaky_relu(builder, x, slope)

@@ -2,29 +2,29 @@
 
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
-from edgesmith.formats.tflite.call import Call, handles
+from edgesmith.formats.tflite.call import TfliteCall, handles
 from edgesmith.formats.tflite.variables import variable_name
 from edgesmith.ir import Tensor
 
 
 @handles("VAR_HANDLE")
-def variable_handle(call: Call) -> Tensor:
+def variable_handle(call: TfliteCall) -> Tensor:
     return call.variables.handle(variable_name(call.operator))
 
 
 @handles("READ_VARIABLE")
-def read_variable(call: Call) -> Tensor:
+def read_variable(call: TfliteCall) -> Tensor:
     return call.variables.read(call.variables.named_by(call.input(0)), call.output)
 
 
 @handles("ASSIGN_VARIABLE")
-def assign_variable(call: Call) -> list[Tensor]:
+def assign_variable(call: TfliteCall) -> list[Tensor]:
     call.variables.write(call.variables.named_by(call.input(0)), call.input(1))
     return []
 
 
 @handles("CALL_ONCE")
-def call_once(call: Call) -> list[Tensor]:
+def call_once(call: TfliteCall) -> list[Tensor]:
     """What its subgraph assigns is the state after a reset."""
     call.variables.initialising = True
     call.run_subgraph(call.option("InitSubgraphIndex"), [])
@@ -33,12 +33,12 @@ def call_once(call: Call) -> list[Tensor]:
 
 
 @handles("STABLEHLO_COMPOSITE")
-def composite(call: Call) -> list[Tensor]:
+def composite(call: TfliteCall) -> list[Tensor]:
     return call.run_subgraph(call.option("DecompositionSubgraphIndex"), call.all_inputs(0))
 
 
 @handles("IF")
-def branch(call: Call) -> list[Tensor]:
+def branch(call: TfliteCall) -> list[Tensor]:
     condition, *arguments = call.all_inputs()
     return call.run_subgraph(
         call.option("ThenSubgraphIndex" if _holds([condition]) else "ElseSubgraphIndex"), arguments
@@ -46,7 +46,7 @@ def branch(call: Call) -> list[Tensor]:
 
 
 @handles("WHILE")
-def loop(call: Call) -> list[Tensor]:
+def loop(call: TfliteCall) -> list[Tensor]:
     values = call.all_inputs()
     for _ in range(compose.MAX_STEPS + 1):
         if not _holds(call.run_subgraph(call.option("CondSubgraphIndex"), values)):

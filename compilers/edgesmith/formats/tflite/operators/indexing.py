@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from edgesmith.errors import ModelError
-from edgesmith.formats.tflite.call import Call, handles
+from edgesmith.formats.tflite.call import TfliteCall, handles
 from edgesmith.formats.tflite.operators.shapes import shape_input, with_new_axis
 from edgesmith.formats.tflite.storage import require_modest
 from edgesmith.ir import Builder, Shape, Tensor, ops
@@ -15,7 +15,7 @@ from edgesmith.ir.tensor import FLOAT, INT32, INT64
 
 
 @handles("GATHER")
-def gather(call: Call) -> Tensor:
+def gather(call: TfliteCall) -> Tensor:
     builder, x, indices = call.builder, call.input(0), call.input(1)
     axis, shared = axis_of(x, call.option("Axis")), call.option("BatchDims")
     shared += indices.rank * (shared < 0)
@@ -31,7 +31,7 @@ def gather(call: Call) -> Tensor:
 
 
 @handles("EMBEDDING_LOOKUP")
-def embedding_lookup(call: Call) -> Tensor:
+def embedding_lookup(call: TfliteCall) -> Tensor:
     """A quantised table stays as small as it is stored: only the rows that are read are dequantised."""
     builder, indices, table = call.builder, call.input(0, rank=1), call.input(1)
     if call.dtype != FLOAT or table.dtype == FLOAT:
@@ -64,7 +64,7 @@ def _row_numbers(builder: Builder, indices: Tensor, shape: Shape) -> Tensor:
 
 
 @handles("GATHER_ND")
-def gather_nd(call: Call) -> Tensor:
+def gather_nd(call: TfliteCall) -> Tensor:
     builder, x, indices = call.builder, call.input(0), call.input(1)
     rows, depth = _row_numbers(builder, indices, x.shape), indices.shape[-1]
     return builder.add(
@@ -73,7 +73,7 @@ def gather_nd(call: Call) -> Tensor:
 
 
 @handles("SCATTER_ND")
-def scatter_nd(call: Call) -> Tensor:
+def scatter_nd(call: TfliteCall) -> Tensor:
     builder, indices, updates = call.builder, call.input(0), call.input(1)
     shape = tuple(shape_input(call, 2))
     rows, depth = _row_numbers(builder, indices, shape), indices.shape[-1]
@@ -84,7 +84,7 @@ def scatter_nd(call: Call) -> Tensor:
 
 
 @handles("ONE_HOT")
-def one_hot(call: Call) -> Tensor:
+def one_hot(call: TfliteCall) -> Tensor:
     builder, depth, axis = call.builder, call.integer(1, "depth"), call.option("Axis")
     require_kind(call.input(0), "i")
     indices = with_new_axis(call, call.input(0), axis)

@@ -10,10 +10,10 @@ import numpy as np
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.tflite.arithmetic import as_float, recurrent_activation, relabel, requant_of
-from edgesmith.formats.tflite.call import Call, one_scale, scale32
+from edgesmith.formats.tflite.call import TfliteCall, one_scale, scale32
 from edgesmith.formats.tflite.storage import quant_of
 from edgesmith.ir import Builder, Quant, Rounding, Tensor, ops
-from edgesmith.ir.ops.squash import ONE
+from edgesmith.ir.ops.fixed_sigmoid_tanh import ONE
 from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT32, limits
 
 Memory = tuple[Tensor, ...]  # the output and the cell
@@ -30,13 +30,13 @@ class Gate:
 
 
 @dataclass(frozen=True)
-class Layer:
+class LstmWeights:
     gates: dict[str, Gate]  # without "input" if that gate is 1 - forget
     projection: Tensor | None
     projection_bias: Tensor | None
 
     @classmethod
-    def read(cls, call: Call, first: int, norms: int | None) -> Self:
+    def read(cls, call: TfliteCall, first: int, norms: int | None) -> Self:
         """From `first` on: 4 input weights, 4 recurrent ones, 3 peepholes, 4 biases and the projection."""
 
         def optional(at: int | None) -> Tensor | None:
@@ -70,7 +70,7 @@ class Layer:
 
 
 class FloatCell:
-    def __init__(self, call: Call, layer: Layer) -> None:
+    def __init__(self, call: TfliteCall, layer: LstmWeights) -> None:
         builder, gates = call.builder, layer.gates.values()
         self.call, self.layer = call, layer
         self.weights = builder.concat([as_float(call, gate.weights) for gate in gates], 0)
@@ -119,7 +119,7 @@ class FloatCell:
 class IntegerCell:
     """8-bit inputs, weights and outputs. Gates are Q3.12 and then Q0.15, and the cell is 16 bits."""
 
-    def __init__(self, call: Call, layer: Layer, x: Tensor, memory: Memory) -> None:
+    def __init__(self, call: TfliteCall, layer: LstmWeights, x: Tensor, memory: Memory) -> None:
         gates, intermediates = layer.gates.values(), call.operator.intermediates
         hidden_quant = quant_of(intermediates[4]) if len(intermediates) == 5 else None
         types = (x.dtype, memory[0].dtype, memory[1].dtype)

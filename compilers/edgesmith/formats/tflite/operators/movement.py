@@ -9,7 +9,7 @@ import numpy as np
 from edgesmith.errors import ModelError
 from edgesmith.formats import compose
 from edgesmith.formats.tflite.arithmetic import activate, lookup, round_away
-from edgesmith.formats.tflite.call import Call, handles, is_quantised, one_scale, scale32
+from edgesmith.formats.tflite.call import TfliteCall, handles, is_quantised, one_scale, scale32
 from edgesmith.formats.tflite.flatbuffer import MAX_RANK
 from edgesmith.formats.tflite.operators.shapes import with_new_axis
 from edgesmith.formats.tflite.storage import quant_of, require_modest
@@ -19,31 +19,31 @@ from edgesmith.ir.tensor import FLOAT
 
 
 @handles("TRANSPOSE")
-def transpose(call: Call) -> Tensor:
+def transpose(call: TfliteCall) -> Tensor:
     x = call.input(0)
     return call.builder.transpose(x, [axis_of(x, axis) for axis in call.integers(1, "permutation", x.rank)])
 
 
 @handles("REVERSE_V2")
-def reverse(call: Call) -> Tensor:
+def reverse(call: TfliteCall) -> Tensor:
     x = call.input(0)
     axes = [axis_of(x, axis) for axis in call.integers(1, "axes")]
     return call.builder.slice(x, dict.fromkeys(axes, slice(None, None, -1)))
 
 
 @handles("CONCATENATION")
-def concatenation(call: Call) -> Tensor:
+def concatenation(call: TfliteCall) -> Tensor:
     parts = [_at_output_scale(call, part) for part in call.all_inputs()]
     return activate(call, call.builder.concat(parts, call.option("Axis")))
 
 
 @handles("PACK")
-def pack(call: Call) -> Tensor:
+def pack(call: TfliteCall) -> Tensor:
     axis = call.option("Axis")
     return call.builder.concat([with_new_axis(call, part, axis) for part in call.all_inputs()], axis)
 
 
-def _at_output_scale(call: Call, x: Tensor) -> Tensor:
+def _at_output_scale(call: TfliteCall, x: Tensor) -> Tensor:
     if not is_quantised(x) or quant_of(call.output) in (None, x.quant):
         return x
     factor = scale32(x) * (1 / scale32(call.quant))
@@ -57,7 +57,7 @@ def _at_output_scale(call: Call, x: Tensor) -> Tensor:
     return y
 
 
-def _pieces(call: Call, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
+def _pieces(call: TfliteCall, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
     if not sizes or min(sizes) < 0 or sum(sizes) != x.shape[axis] or len(sizes) != len(call.operator.outputs):
         raise ModelError(f"it cannot cut axis {axis} of {x} into {len(call.operator.outputs)} such pieces")
     ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
@@ -65,14 +65,14 @@ def _pieces(call: Call, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tens
 
 
 @handles("SPLIT")
-def split(call: Call) -> list[Tensor]:
+def split(call: TfliteCall) -> list[Tensor]:
     x, count = call.input(1), len(call.operator.outputs)
     axis = axis_of(x, call.integer(0, "axis"))
     return _pieces(call, x, axis, [x.shape[axis] // max(count, 1)] * count)
 
 
 @handles("SPLIT_V")
-def split_by_sizes(call: Call) -> list[Tensor]:
+def split_by_sizes(call: TfliteCall) -> list[Tensor]:
     x, sizes = call.input(0), call.integers(1, "sizes")
     axis = axis_of(x, call.integer(2, "axis"))
     rest = x.shape[axis] - sum(size for size in sizes if size != -1)
@@ -80,7 +80,7 @@ def split_by_sizes(call: Call) -> list[Tensor]:
 
 
 @handles("UNPACK")
-def unpack(call: Call) -> list[Tensor]:
+def unpack(call: TfliteCall) -> list[Tensor]:
     x = call.input(0)
     axis = axis_of(x, call.option("Axis"))
     pieces = _pieces(call, x, axis, [1] * len(call.operator.outputs))
@@ -88,7 +88,7 @@ def unpack(call: Call) -> list[Tensor]:
 
 
 @handles("SLICE")
-def plain_slice(call: Call) -> Tensor:
+def plain_slice(call: TfliteCall) -> Tensor:
     x = call.input(0)
     starts, sizes = call.integers(1, "start", x.rank), call.integers(2, "size", x.rank)
     cuts = {}
@@ -101,7 +101,7 @@ def plain_slice(call: Call) -> Tensor:
 
 
 @handles("STRIDED_SLICE")
-def strided_slice(call: Call) -> Tensor:
+def strided_slice(call: TfliteCall) -> Tensor:
     x, starts = call.input(0), call.integers(1, "start")
     stops, steps = call.integers(2, "end", len(starts)), call.integers(3, "strides", len(starts))
 
@@ -143,7 +143,7 @@ def strided_slice(call: Call) -> Tensor:
 
 
 @handles("DYNAMIC_UPDATE_SLICE")
-def update_slice(call: Call) -> Tensor:
+def update_slice(call: TfliteCall) -> Tensor:
     builder, x = call.builder, call.input(0)
     update, starts = call.input(1, rank=x.rank), call.integers(2, "start", x.rank)
     if any(part > whole for part, whole in zip(update.shape, x.shape, strict=True)):
@@ -161,7 +161,7 @@ def update_slice(call: Call) -> Tensor:
 
 
 @handles("PAD", "PADV2", "MIRROR_PAD")
-def pad(call: Call) -> Tensor:
+def pad(call: TfliteCall) -> Tensor:
     x = call.input(0)
     pads = call.integers(1, "padding", 2 * x.rank)
     before, after = pads[::2], pads[1::2]
@@ -182,7 +182,7 @@ def pad(call: Call) -> Tensor:
 
 
 @handles("TILE")
-def tile(call: Call) -> Tensor:
+def tile(call: TfliteCall) -> Tensor:
     builder, y = call.builder, call.input(0)
     for axis, times in enumerate(call.integers(1, "multiples", y.rank)):
         if not 0 <= times * max(y.size, 1) < 2**31:
@@ -195,12 +195,12 @@ def tile(call: Call) -> Tensor:
 
 
 @handles("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
-def space_and_depth(call: Call) -> Tensor:
+def space_and_depth(call: TfliteCall) -> Tensor:
     move = compose.depth_to_space if call.kind == "DEPTH_TO_SPACE" else compose.space_to_depth
     return move(call.builder, call.input(0), call.option("BlockSize"))
 
 
-def _blocks(call: Call, role: str) -> tuple[list[int], list[int]]:
+def _blocks(call: TfliteCall, role: str) -> tuple[list[int], list[int]]:
     """The block's size, and the padding or cropping, as pairs per spatial axis."""
     rank = call.input(0).rank - 2
     block, edges = call.integers(1, "block", rank), call.integers(2, role, 2 * rank)
@@ -210,7 +210,7 @@ def _blocks(call: Call, role: str) -> tuple[list[int], list[int]]:
 
 
 @handles("SPACE_TO_BATCH_ND")
-def space_to_batch(call: Call) -> Tensor:
+def space_to_batch(call: TfliteCall) -> Tensor:
     builder, (block, pads) = call.builder, _blocks(call, "padding")
     x = compose.pad(builder, call.input(0), (0, *pads[::2], 0), (0, *pads[1::2], 0))
     counts = [size // step for size, step in zip(x.shape[1:-1], block, strict=True)]
@@ -221,7 +221,7 @@ def space_to_batch(call: Call) -> Tensor:
 
 
 @handles("BATCH_TO_SPACE_ND")
-def batch_to_space(call: Call) -> Tensor:
+def batch_to_space(call: TfliteCall) -> Tensor:
     builder, x, (block, crops) = call.builder, call.input(0), _blocks(call, "cropping")
     rank = len(block)
     split = builder.reshape(x, (*block, -1, *x.shape[1:]))

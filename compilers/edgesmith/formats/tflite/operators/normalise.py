@@ -6,19 +6,19 @@ from edgesmith.errors import ModelError
 from edgesmith.formats import compose
 from edgesmith.formats.tflite import exponential, interpolated
 from edgesmith.formats.tflite.arithmetic import shift_type, through_float
-from edgesmith.formats.tflite.call import Call, handles, is_quantised, one_scale
-from edgesmith.formats.tflite.wide import Wide, inverse_root
+from edgesmith.formats.tflite.call import TfliteCall, handles, is_quantised, one_scale
+from edgesmith.formats.tflite.int64 import Int64, inverse_root
 from edgesmith.ir import Quant, Tensor, ops
 from edgesmith.ir.tensor import INT8, INT16, UINT8, limits
 
 
 @handles("SOFTMAX")
-def softmax(call: Call) -> Tensor:
+def softmax(call: TfliteCall) -> Tensor:
     builder, x, beta = call.builder, call.input(0), call.option("Beta")
     if not math.isfinite(beta):
         raise ModelError(f"its beta is {beta}")
 
-    def real(call: Call) -> Tensor:
+    def real(call: TfliteCall) -> Tensor:
         x = call.input(0)
         return compose.softmax(builder, x if beta == 1 else builder.binary("mul", x, beta))
 
@@ -35,8 +35,8 @@ def softmax(call: Call) -> Tensor:
 
 
 @handles("LOG_SOFTMAX")
-def log_softmax(call: Call) -> Tensor:
-    def real(call: Call) -> Tensor:
+def log_softmax(call: TfliteCall) -> Tensor:
+    def real(call: TfliteCall) -> Tensor:
         return compose.log_softmax(call.builder, call.input(0))
 
     x = call.input(0)
@@ -46,10 +46,10 @@ def log_softmax(call: Call) -> Tensor:
 
 
 @handles("L2_NORMALIZATION")
-def l2_normalization(call: Call) -> Tensor:
+def l2_normalization(call: TfliteCall) -> Tensor:
     builder, x = call.builder, call.input(0)
 
-    def real(call: Call) -> Tensor:
+    def real(call: TfliteCall) -> Tensor:
         x = call.input(0)
         length = builder.unary("sqrt", builder.reduce("sum", builder.binary("mul", x, x), [-1]))
         return builder.binary("div", x, builder.clamp(length, 1e-6))
@@ -58,7 +58,7 @@ def l2_normalization(call: Call) -> Tensor:
         return real(call)
     if x.dtype.itemsize != 1 or not x.rank:
         return through_float(call, real)
-    centred = Wide.of(builder, x) - one_scale(x).zero_point
+    centred = Int64.of(builder, x) - one_scale(x).zero_point
     squares = (centred * centred).sum()
     if x.shape[-1] * 255**2 < 2**29:
         mantissa, shift = inverse_root(squares)
@@ -76,7 +76,7 @@ def l2_normalization(call: Call) -> Tensor:
 
 
 @handles("LOCAL_RESPONSE_NORMALIZATION")
-def local_response_normalization(call: Call) -> Tensor:
+def local_response_normalization(call: TfliteCall) -> Tensor:
     """As TensorFlow and LiteRT's default kernel have it. The reference kernel leaves out one neighbour."""
     builder, x = call.builder, call.input(0, rank=4)
     radius = min(call.option("Radius"), x.shape[-1])

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from edgesmith.errors import ModelError
 from edgesmith.formats.tflite.arithmetic import activate
-from edgesmith.formats.tflite.call import Call, handles
+from edgesmith.formats.tflite.call import TfliteCall, handles
 from edgesmith.ir import Tensor, Window, ops
 
 _SAME, _VALID = 0, 1
 
 
-def window_of(call: Call, size: Sequence[int], spatial: Sequence[int]) -> Window:
+def window_of(call: TfliteCall, size: Sequence[int], spatial: Sequence[int]) -> Window:
     axes = "DHW"[-len(size) :]
     strides = [call.option(f"Stride{axis}") for axis in axes]
     window = Window.of(size, strides, [call.option(f"Dilation{axis}Factor", 1) for axis in axes])
@@ -22,20 +22,20 @@ def window_of(call: Call, size: Sequence[int], spatial: Sequence[int]) -> Window
     return window.padded_same(spatial) if padding == _SAME else window
 
 
-def _pool_window(call: Call) -> Window:
+def _pool_window(call: TfliteCall) -> Window:
     size = call.option("FilterHeight"), call.option("FilterWidth")
     return window_of(call, size, call.input(0, rank=4).shape[1:3])
 
 
 @handles("AVERAGE_POOL_2D", "MAX_POOL_2D")
-def pool(call: Call) -> Tensor:
+def pool(call: TfliteCall) -> Tensor:
     """Quantised pools work on stored values, whatever the output's scale."""
     op = ops.MaxPool if call.kind == "MAX_POOL_2D" else ops.AveragePool
     return activate(call, call.builder.add(op(_pool_window(call)), call.input(0)))
 
 
 @handles("L2_POOL_2D")
-def l2_pool(call: Call) -> Tensor:
+def l2_pool(call: TfliteCall) -> Tensor:
     builder, x = call.builder, call.input(0)
     mean = builder.add(ops.AveragePool(_pool_window(call)), builder.binary("mul", x, x))
     return activate(call, builder.unary("sqrt", mean))

@@ -5,8 +5,8 @@ from typing import Protocol
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.tflite.arithmetic import as_float, recurrent_activation, relabel, requant_of
-from edgesmith.formats.tflite.call import Call, handles, one_scale
-from edgesmith.formats.tflite.operators.lstm import FloatCell, IntegerCell, Layer, Memory
+from edgesmith.formats.tflite.call import TfliteCall, handles, one_scale
+from edgesmith.formats.tflite.operators.lstm import FloatCell, IntegerCell, LstmWeights, Memory
 from edgesmith.ir import Rounding, Tensor, ops
 from edgesmith.ir.tensor import FLOAT, INT8, INT32, limits
 
@@ -20,7 +20,7 @@ class _Cell(Protocol):
 
 
 class _PlainCell:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: TfliteCall) -> None:
         self.call = call
         self.recurrence = as_float(call, call.input(2))
 
@@ -35,7 +35,7 @@ class _PlainCell:
         return (recurrent_activation(self.call, total),)
 
 
-def _unroll(call: Call, cell: _Cell, variables: tuple[int, ...], backwards: bool = False) -> Tensor:
+def _unroll(call: TfliteCall, cell: _Cell, variables: tuple[int, ...], backwards: bool = False) -> Tensor:
     """`variables` are the inputs that hold the memory. An input of two axes is a single step."""
     builder, x = call.builder, call.input(0)
     if x.rank not in (2, 3) or not x.size:
@@ -63,26 +63,28 @@ def _unroll(call: Call, cell: _Cell, variables: tuple[int, ...], backwards: bool
 
 
 @handles("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")
-def rnn(call: Call) -> Tensor:
+def rnn(call: TfliteCall) -> Tensor:
     return _unroll(call, _PlainCell(call), (4,))
 
 
 @handles("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
-def lstm(call: Call) -> Tensor:
+def lstm(call: TfliteCall) -> Tensor:
     if call.option("KernelType") or call.option("DiagonalRecurrentTensors"):
         raise UnsupportedError("its basic kernel and diagonal recurrent weights are not supported")
-    x, layer, variables = call.input(0), Layer.read(call, 1, norms=20), (18, 19)
+    x, layer, variables = call.input(0), LstmWeights.read(call, 1, norms=20), (18, 19)
     if x.dtype == FLOAT:
         return _unroll(call, FloatCell(call, layer), variables)
     return _unroll(call, IntegerCell(call, layer, x, tuple(map(call.input, variables))), variables)
 
 
 @handles("BIDIRECTIONAL_SEQUENCE_LSTM")
-def bidirectional_lstm(call: Call) -> list[Tensor]:
+def bidirectional_lstm(call: TfliteCall) -> list[Tensor]:
     if any(tensor is not None and tensor.size for tensor in call.inputs[39:]):
         raise UnsupportedError("its auxiliary input is not supported")
-    forwards = _unroll(call, FloatCell(call, Layer.read(call, 1, norms=None)), (35, 36))
-    backwards = _unroll(call, FloatCell(call, Layer.read(call, 18, norms=None)), (37, 38), backwards=True)
+    forwards = _unroll(call, FloatCell(call, LstmWeights.read(call, 1, norms=None)), (35, 36))
+    backwards = _unroll(
+        call, FloatCell(call, LstmWeights.read(call, 18, norms=None)), (37, 38), backwards=True
+    )
     return (
         [call.builder.concat([forwards, backwards], -1)]
         if call.option("MergeOutputs")
@@ -91,7 +93,7 @@ def bidirectional_lstm(call: Call) -> list[Tensor]:
 
 
 @handles("SVDF")
-def svdf(call: Call) -> Tensor:
+def svdf(call: TfliteCall) -> Tensor:
     """Each filter keeps its last few responses to the input and weighs them; `rank` filters make a unit."""
     builder, x, rank = call.builder, call.input(0, rank=2), call.option("Rank")
     features, times, bias, held = (

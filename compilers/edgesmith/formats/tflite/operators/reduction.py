@@ -6,8 +6,8 @@ from dataclasses import replace
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.compose.recurrent import MAX_STEPS
 from edgesmith.formats.tflite.arithmetic import output_requant, saturating
-from edgesmith.formats.tflite.call import Call, handles, is_quantised, one_scale
-from edgesmith.formats.tflite.wide import Wide, requantise_sum
+from edgesmith.formats.tflite.call import TfliteCall, handles, is_quantised, one_scale
+from edgesmith.formats.tflite.int64 import Int64, requantise_sum
 from edgesmith.ir import Requant, Shape, Tensor, ops
 from edgesmith.ir.builder import axis_of
 from edgesmith.ir.tensor import INT32, INT64
@@ -24,7 +24,7 @@ _KINDS: dict[str, ops.ReduceKind] = {
 
 
 @handles(*_KINDS)
-def reduce(call: Call) -> Tensor:
+def reduce(call: TfliteCall) -> Tensor:
     builder, x, kind = call.builder, call.input(0), _KINDS[call.kind]
     axes = tuple(sorted({axis_of(x, axis) for axis in call.integers(1, "axes")})) if x.rank else ()
     count = math.prod(x.shape[axis] for axis in axes)
@@ -45,7 +45,7 @@ def reduce(call: Call) -> Tensor:
     return y if call.option("KeepDims") else builder.reshape(y, kept)
 
 
-def _product(call: Call, x: Tensor, axes: Shape, count: int) -> Tensor:
+def _product(call: TfliteCall, x: Tensor, axes: Shape, count: int) -> Tensor:
     """The kernel rounds after each factor, so they are taken one by one."""
     builder = call.builder
     if not 0 < count <= MAX_STEPS:
@@ -53,18 +53,18 @@ def _product(call: Call, x: Tensor, axes: Shape, count: int) -> Tensor:
     kept = [axis for axis in range(x.rank) if axis not in axes]
     rows = builder.reshape(builder.transpose(x, (*axes, *kept)), (count, -1))
     first, *others = (
-        Wide.of(builder, builder.slice(rows, {0: slice(at, at + 1)})) - x.zero_point for at in range(count)
+        Int64.of(builder, builder.slice(rows, {0: slice(at, at + 1)})) - x.zero_point for at in range(count)
     )
     requant = output_requant(call, saturating(one_scale(x).scale / call.quant.scale ** (1 / count)))
     unbounded = replace(requant, zero_point=0, low=-(2**63), high=2**63 - 1)
     for factor in others:
-        first = Wide.of(builder, requantise_sum(first * factor, unbounded, INT32))
-    y = Wide.of(builder, requantise_sum(first, unbounded, INT32)) + requant.zero_point
+        first = Int64.of(builder, requantise_sum(first * factor, unbounded, INT32))
+    y = Int64.of(builder, requantise_sum(first, unbounded, INT32)) + requant.zero_point
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     return builder.reshape(y.narrow(call.dtype, requant.low, requant.high), shape)
 
 
-def _divided(call: Call, factor: float, count: int) -> Requant:
+def _divided(call: TfliteCall, factor: float, count: int) -> Requant:
     """The kernel divides the mantissa that it has already rounded, and truncates."""
     shift = max(min(count.bit_length() - 1, 31 + math.frexp(factor)[1]), 0)
     requant = output_requant(call, factor / 2**shift)
@@ -72,7 +72,7 @@ def _divided(call: Call, factor: float, count: int) -> Requant:
 
 
 @handles("ARG_MAX", "ARG_MIN")
-def arg_reduce(call: Call) -> Tensor:
+def arg_reduce(call: TfliteCall) -> Tensor:
     builder, x = call.builder, call.input(0)
     axis = axis_of(x, call.integer(1, "axis"))
     places = builder.add(ops.ArgReduce("max" if call.kind == "ARG_MAX" else "min", axis), x)
@@ -80,7 +80,7 @@ def arg_reduce(call: Call) -> Tensor:
 
 
 @handles("CUMSUM")
-def cumulative_sum(call: Call) -> Tensor:
+def cumulative_sum(call: TfliteCall) -> Tensor:
     builder, x = call.builder, call.input(0)
     axis = axis_of(x, call.integer(1, "axis"))
     order = {axis: slice(None, None, -1 if call.option("Reverse") else 1)}
@@ -92,7 +92,7 @@ def cumulative_sum(call: Call) -> Tensor:
 
 
 @handles("TOPK_V2")
-def top_k(call: Call) -> list[Tensor]:
+def top_k(call: TfliteCall) -> list[Tensor]:
     builder, x = call.builder, call.input(0)
     if len(call.operator.outputs) != 2:
         raise ModelError("it must have two outputs")

@@ -7,7 +7,7 @@ import numpy as np
 from edgesmith.errors import ModelError
 from edgesmith.formats import compose
 from edgesmith.formats.tflite.arithmetic import round_away
-from edgesmith.formats.tflite.call import Call, handles
+from edgesmith.formats.tflite.call import TfliteCall, handles
 from edgesmith.formats.tflite.storage import require_modest
 from edgesmith.ir import Array, Builder, Quant, Requant, Rounding, Tensor, ops
 from edgesmith.ir.tensor import FLOAT, INT8, INT32, INT64, UINT8, limits
@@ -32,7 +32,7 @@ class _Taps:
         return [(self.lower, whole - share), (self.upper, share)]
 
 
-def _axes(call: Call) -> list[tuple[int, int, int, int]]:
+def _axes(call: TfliteCall) -> list[tuple[int, int, int, int]]:
     """For height and width: the axis, the output's size, and the step as a fraction."""
     x, sizes = call.input(0, rank=4), call.integers(1, "size", 2)
     if min(sizes) < 1 or not x.size:
@@ -45,14 +45,14 @@ def _axes(call: Call) -> list[tuple[int, int, int, int]]:
     ]
 
 
-def _centres(call: Call, size: int, numerator: int, denominator: int) -> Array:
+def _centres(call: TfliteCall, size: int, numerator: int, denominator: int) -> Array:
     offset = 0.5 if call.option("HalfPixelCenters") else 0
     step = np.float32(numerator) / np.float32(denominator)
     return np.asarray((np.arange(size, dtype=FLOAT) + offset) * step)
 
 
 @handles("RESIZE_NEAREST_NEIGHBOR")
-def nearest(call: Call) -> Tensor:
+def nearest(call: TfliteCall) -> Tensor:
     y = call.input(0)
     for axis, *step in _axes(call):
         centres = _centres(call, *step)
@@ -62,7 +62,7 @@ def nearest(call: Call) -> Tensor:
 
 
 @handles("RESIZE_BILINEAR")
-def bilinear(call: Call) -> Tensor:
+def bilinear(call: TfliteCall) -> Tensor:
     builder, x = call.builder, call.input(0)
     in_float = x.dtype in (FLOAT, UINT8)
     taps = [(_float_taps if in_float else _fixed_taps)(call, *axis) for axis in _axes(call)]
@@ -79,14 +79,14 @@ def bilinear(call: Call) -> Tensor:
     return _unsigned(builder, x, *taps) if x.dtype == UINT8 else _signed(builder, x, taps)
 
 
-def _float_taps(call: Call, axis: int, size: int, numerator: int, denominator: int) -> _Taps:
+def _float_taps(call: TfliteCall, axis: int, size: int, numerator: int, denominator: int) -> _Taps:
     positions = _centres(call, size, numerator, denominator) - (0.5 if call.option("HalfPixelCenters") else 0)
     last = call.input(0).shape[axis] - 1
     lower, upper = np.clip(np.floor(positions), 0, last), np.clip(np.ceil(positions), 0, last)
     return _Taps(axis, lower, upper, positions - lower)
 
 
-def _fixed_taps(call: Call, axis: int, size: int, numerator: int, denominator: int) -> _Taps:
+def _fixed_taps(call: TfliteCall, axis: int, size: int, numerator: int, denominator: int) -> _Taps:
     step = (_ONE * numerator + denominator // 2) // denominator
     positions = np.arange(size) * step + (step // 2 - _ONE // 2 if call.option("HalfPixelCenters") else 0)
     last = call.input(0).shape[axis] - 1

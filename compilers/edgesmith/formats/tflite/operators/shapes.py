@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from edgesmith.errors import ModelError
-from edgesmith.formats.tflite.call import Call, handles
+from edgesmith.formats.tflite.call import TfliteCall, handles
 from edgesmith.formats.tflite.flatbuffer import MAX_RANK
 from edgesmith.formats.tflite.storage import require_modest
 from edgesmith.ir import Tensor
@@ -13,7 +13,7 @@ from edgesmith.ir.builder import axis_of
 from edgesmith.ir.ops.rules import broadcast_shapes
 
 
-def shape_input(call: Call, at: int, least: int = 0) -> list[int]:
+def shape_input(call: TfliteCall, at: int, least: int = 0) -> list[int]:
     return _checked(call.integers(at, "shape"), least)
 
 
@@ -23,7 +23,7 @@ def _checked(shape: list[int], least: int) -> list[int]:
     return shape
 
 
-def with_new_axis(call: Call, x: Tensor, axis: int) -> Tensor:
+def with_new_axis(call: TfliteCall, x: Tensor, axis: int) -> Tensor:
     if not -x.rank - 1 <= axis <= x.rank or x.rank >= MAX_RANK:
         raise ModelError(f"it cannot give {x} a new axis {axis}")
     axis %= x.rank + 1
@@ -31,7 +31,7 @@ def with_new_axis(call: Call, x: Tensor, axis: int) -> Tensor:
 
 
 @handles("RESHAPE")
-def reshape(call: Call) -> Tensor:
+def reshape(call: TfliteCall) -> Tensor:
     x, given = call.input(0), call.optional(1)
     if given is not None and given.rank == 1:
         shape = shape_input(call, 1, least=-1)
@@ -45,7 +45,7 @@ def reshape(call: Call) -> Tensor:
 
 
 @handles("SQUEEZE")
-def squeeze(call: Call) -> Tensor:
+def squeeze(call: TfliteCall) -> Tensor:
     x = call.input(0)
     named = {axis_of(x, axis) for axis in call.option("SqueezeDims", [])}
     dropped = named or {axis for axis, size in enumerate(x.shape) if size == 1}
@@ -53,12 +53,12 @@ def squeeze(call: Call) -> Tensor:
 
 
 @handles("EXPAND_DIMS")
-def expand_dims(call: Call) -> Tensor:
+def expand_dims(call: TfliteCall) -> Tensor:
     return with_new_axis(call, call.input(0), call.integer(1, "axis"))
 
 
 @handles("SHAPE", "RANK")
-def shape_of(call: Call) -> Tensor:
+def shape_of(call: TfliteCall) -> Tensor:
     x = call.input(0)
     return call.builder.cast(
         call.builder.constant(x.shape if call.kind == "SHAPE" else x.rank, np.int64), call.dtype
@@ -66,29 +66,29 @@ def shape_of(call: Call) -> Tensor:
 
 
 @handles("BROADCAST_ARGS")
-def broadcast_args(call: Call) -> Tensor:
+def broadcast_args(call: TfliteCall) -> Tensor:
     shape = broadcast_shapes(tuple(shape_input(call, 0)), tuple(shape_input(call, 1)))
     return call.builder.constant(shape, call.input(0).dtype)
 
 
 @handles("BROADCAST_TO")
-def broadcast_to(call: Call) -> Tensor:
+def broadcast_to(call: TfliteCall) -> Tensor:
     return call.builder.broadcast(call.input(0), shape_input(call, 1))
 
 
 @handles("FILL")
-def fill(call: Call) -> Tensor:
+def fill(call: TfliteCall) -> Tensor:
     return call.builder.broadcast(call.input(1, rank=0), shape_input(call, 0))
 
 
 @handles("ZEROS_LIKE")
-def zeros_like(call: Call) -> Tensor:
+def zeros_like(call: TfliteCall) -> Tensor:
     x = call.input(0)
     return call.builder.broadcast(call.builder.constant(0, x.dtype), x.shape)
 
 
 @handles("RANGE")
-def arithmetic_range(call: Call) -> Tensor:
+def arithmetic_range(call: TfliteCall) -> Tensor:
     start, limit, step = (call.number(at, role) for at, role in enumerate(("start", "limit", "step")))
     count = np.ceil((float(limit) - float(start)) / float(step)) if step else math.nan
     if start.dtype.kind not in "if" or not 0 <= count < math.inf:

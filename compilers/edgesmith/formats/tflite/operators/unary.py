@@ -17,7 +17,7 @@ from edgesmith.formats.tflite.arithmetic import (
     stored_bounds,
     through_float,
 )
-from edgesmith.formats.tflite.call import Call, handles, is_quantised, one_scale
+from edgesmith.formats.tflite.call import TfliteCall, handles, is_quantised, one_scale
 from edgesmith.formats.tflite.storage import PACKED_BITS, packed_limits, quant_of
 from edgesmith.ir import Quant, Rounding, Tensor, ops
 from edgesmith.ir.ops.elementwise import NARROW_FLOATS
@@ -39,7 +39,7 @@ _DIRECT: dict[str, ops.UnaryFunction] = {
     "SQRT": "sqrt",
     "TANH": "tanh",
 }
-_COMPOSED: dict[str, Callable[[Call, Tensor], Tensor]] = {
+_COMPOSED: dict[str, Callable[[TfliteCall, Tensor], Tensor]] = {
     "ELU": lambda call, x: compose.elu(call.builder, x),
     "GELU": lambda call, x: compose.gelu(call.builder, x, call.option("Approximate")),
     "HARD_SWISH": lambda call, x: compose.hard_swish(call.builder, x),
@@ -51,7 +51,7 @@ _RELU_BOUNDS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1),
 
 
 @handles(*_DIRECT, *_COMPOSED)
-def function(call: Call) -> Tensor:
+def function(call: TfliteCall) -> Tensor:
     x = call.input(0)
     if not is_quantised(x) or call.kind == "NEG":  # that kernel negates stored values
         return _unquantised(call)
@@ -68,13 +68,13 @@ def function(call: Call) -> Tensor:
         steps = call.builder.binary("div", root, call.quant.scale)
         return call.builder.cast(call.builder.clamp(steps, *limits(INT16)), INT16)
     if x.dtype == INT16 and call.kind in ("LOGISTIC", "TANH"):
-        return interpolated.squash(call)
+        return interpolated.sigmoid_or_tanh(call)
     if x.dtype == INT16 and call.kind in ("EXP", "GELU", "LOG", "RSQRT"):
         return interpolated.sampled(call)
     return through_float(call, _unquantised)
 
 
-def _leaky_relu(call: Call, x: Tensor) -> Tensor:
+def _leaky_relu(call: TfliteCall, x: Tensor) -> Tensor:
     builder, (below, above) = call.builder, tables.leaky_factors(call)
     if below < 0:
         sloped = builder.add(ops.Rescale(requant_of(-below), INT32), x)
@@ -84,7 +84,7 @@ def _leaky_relu(call: Call, x: Tensor) -> Tensor:
     return builder.select(builder.binary("lt", x, 0), negative, rescale(call, x, output_requant(call, above)))
 
 
-def _unquantised(call: Call) -> Tensor:
+def _unquantised(call: TfliteCall) -> Tensor:
     x = call.input(0)
     if call.kind in _DIRECT:
         return call.builder.unary(_DIRECT[call.kind], x)
@@ -94,7 +94,7 @@ def _unquantised(call: Call) -> Tensor:
 
 
 @handles(*_RELU_BOUNDS)
-def relu(call: Call) -> Tensor:
+def relu(call: TfliteCall) -> Tensor:
     x, bounds = call.input(0), _RELU_BOUNDS[call.kind]
     if not is_quantised(x):
         return call.builder.clamp(x, *bounds)
@@ -104,7 +104,7 @@ def relu(call: Call) -> Tensor:
 
 
 @handles("CAST")
-def cast(call: Call) -> Tensor:
+def cast(call: TfliteCall) -> Tensor:
     x = call.input(0)
     if call.output.type in PACKED_BITS:  # these casts saturate
         x = call.builder.clamp(x, *packed_limits(call.output.type))
@@ -113,7 +113,7 @@ def cast(call: Call) -> Tensor:
 
 
 @handles("QUANTIZE")
-def quantize(call: Call) -> Tensor:
+def quantize(call: TfliteCall) -> Tensor:
     x = call.input(0)
     if x.dtype != FLOAT:
         return rescale(call, x, output_requant(call, one_scale(x).scale / call.quant.scale))
@@ -124,7 +124,7 @@ def quantize(call: Call) -> Tensor:
 
 
 @handles("DEQUANTIZE")
-def dequantize(call: Call) -> Tensor:
+def dequantize(call: TfliteCall) -> Tensor:
     x = call.input(0)
     if not x.is_constant:
         return x if x.dtype == FLOAT else call.builder.add(ops.Dequantize(), x)
@@ -135,13 +135,13 @@ def dequantize(call: Call) -> Tensor:
 
 
 @handles("DENSIFY")
-def densify(call: Call) -> Tensor:
+def densify(call: TfliteCall) -> Tensor:
     """Sparse constants are made dense as they are read."""
     return call.input(0)
 
 
 @handles("FAKE_QUANT")
-def fake_quant(call: Call) -> Tensor:
+def fake_quant(call: TfliteCall) -> Tensor:
     builder, bits = call.builder, call.option("NumBits")
     low, high = np.float32(call.option("Min")), np.float32(call.option("Max"))
     if call.option("NarrowRange") or not (2 <= bits <= 16 and -np.inf < low < high < np.inf):

@@ -1,4 +1,4 @@
-"""The cpu target's tuned kernels. Each family is a template over the vector layers in ../include."""
+"""The cpu target's tuned kernels. Each family is a template over the vector ISAs' headers in ../include."""
 
 from edgesmith.targets.cpu.kernels.add import AddKernel
 from edgesmith.targets.cpu.kernels.depthwise import DepthwiseKernel

@@ -4,8 +4,8 @@ from edgesmith.codegen.kernel import Code
 from edgesmith.ir import ops
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
+from edgesmith.targets.cpu.kernels.base import CpuKernel, float32_int8_or_int16
 from edgesmith.targets.cpu.kernels.epilogue import Epilogue, Sum
-from edgesmith.targets.cpu.kernels.vectors import CpuKernel, float32_int8_or_int16
 
 
 def two_whole_tensors(layer: Layer) -> bool:

@@ -14,9 +14,7 @@ from edgesmith.ir import Array, Window, ops
 from edgesmith.ir.tensor import INT8, INT16, INT32
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
-from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
-from edgesmith.targets.cpu.kernels.gemm import at_most_two_axes
-from edgesmith.targets.cpu.kernels.vectors import (
+from edgesmith.targets.cpu.kernels.base import (
     CpuKernel,
     constant_weights,
     enough_channels,
@@ -24,6 +22,8 @@ from edgesmith.targets.cpu.kernels.vectors import (
     in_vectors,
     padded,
 )
+from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
+from edgesmith.targets.cpu.kernels.gemm import at_most_two_axes
 
 MAX_TAPS = 81
 MAX_PADDING = 16

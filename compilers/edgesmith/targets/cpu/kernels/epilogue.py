@@ -12,7 +12,7 @@ from edgesmith.schedule.layer import Layer
 
 @dataclass(frozen=True)
 class Scaling:
-    """A `Requant` as the vector layer applies it."""
+    """A `Requant` as the vector ISA applies it."""
 
     requant: Requant
 

@@ -17,14 +17,14 @@ from edgesmith.ir.tensor import INT16, INT32
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.c.tuned import Rule
 from edgesmith.targets.cpu.hardware import CpuHardware
-from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
-from edgesmith.targets.cpu.kernels.vectors import (
+from edgesmith.targets.cpu.kernels.base import (
     CpuKernel,
-    Vectors,
+    VectorIsa,
     constant_weights,
     float32_int8_or_int16,
     padded,
 )
+from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Dot:
     size: int  # its bytes
     offset: int = 0  # added to each activation
     instructions: int = 1
-    spread: str = "spread"  # the routine that loads `depth` activations into every lane
+    broadcast: str = "spread"  # the routine that loads `depth` activations into every lane
     converts: bool = False  # the strip's elements are not the input's
 
 
@@ -45,8 +45,8 @@ FMA = Dot("fma", 1, "float", 4)
 SINGLE = Dot("dot32", 1, "int8_t", 1, instructions=2)
 PAIRS = Dot("dot16", 2, "int16_t", 2, instructions=2, converts=True)
 QUADS = Dot("dot8", 4, "uint8_t", 1, offset=128, converts=True)
-SIGNED_PAIRS = Dot("sdot2", 2, "int8_t", 1, instructions=2, spread="sspread2")
-SIGNED_QUADS = Dot("sdot4", 4, "int8_t", 1, spread="sspread4")
+SIGNED_PAIRS = Dot("sdot2", 2, "int8_t", 1, instructions=2, broadcast="sspread2")
+SIGNED_QUADS = Dot("sdot4", 4, "int8_t", 1, broadcast="sspread4")
 WIDE_SINGLE = Dot("dot32", 1, "int16_t", 2, instructions=2)
 WIDE_PAIRS = Dot("dot16", 2, "int16_t", 2, instructions=2)
 
@@ -55,7 +55,7 @@ FETCHED_BYTES_PER_CYCLE = 8
 
 @dataclass(frozen=True)
 class Tile:
-    vectors: Vectors
+    vectors: VectorIsa
     pixels: int
     width: int  # in vectors
 
@@ -113,7 +113,7 @@ class GemmKernel(CpuKernel):
     def _dot(self) -> Dot:
         if self.is_float:
             return FMA
-        if self.is_wide:
+        if self.is_int16:
             return WIDE_PAIRS if self.vectors.has_dot16 else WIDE_SINGLE
         if self.vectors.is_portable:
             return SINGLE
@@ -156,7 +156,7 @@ class GemmKernel(CpuKernel):
                 + width * (dot.name == "dot16") * vectors.cycles
             )
             step = max(arithmetic, (tile.pixels + width) * 0.55, 4 if dot.instructions == 1 else 1) + 0.3
-            if vectors.takes_turns:
+            if vectors.in_order:
                 step = max(step, arithmetic + width * vectors.cycles + (tile.pixels + 3) * 0.5)
             ending = sums * self.epilogue.instructions * vectors.cycles + 4 * width + 10
             return self.runs * (self.steps * step + 2) + ending if width else 0

@@ -9,8 +9,8 @@ from edgesmith.ir import Array, Tensor, ops
 from edgesmith.ir.tensor import FLOAT, INT32
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
+from edgesmith.targets.cpu.kernels.base import CpuKernel, enough_channels
 from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
-from edgesmith.targets.cpu.kernels.vectors import CpuKernel, enough_channels
 
 
 def computed_floats(layer: Layer) -> bool:

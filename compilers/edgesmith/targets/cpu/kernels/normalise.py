@@ -5,7 +5,7 @@ from edgesmith.ir import ops
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
-from edgesmith.targets.cpu.kernels.vectors import CpuKernel
+from edgesmith.targets.cpu.kernels.base import CpuKernel
 
 SHORTEST = 32
 

@@ -4,8 +4,8 @@ from edgesmith.codegen.kernel import Code
 from edgesmith.ir import ops
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
+from edgesmith.targets.cpu.kernels.base import CpuKernel, enough_channels, float32_or_int8
 from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
-from edgesmith.targets.cpu.kernels.vectors import CpuKernel, enough_channels, float32_or_int8
 
 # An int8 average is divided in float, which is exact while the sum stays below 2^23.
 MAX_AVERAGED = 2**15

@@ -18,8 +18,8 @@ from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import FLOAT, INT8, INT16
 from edgesmith.schedule.layer import Layer
+from edgesmith.targets.cpu.kernels.base import in_vectors
 from edgesmith.targets.cpu.kernels.gemm import GemmKernel
-from edgesmith.targets.cpu.kernels.vectors import in_vectors
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def padded(array: Array, axis: int, unit: int) -> Array:
     return np.pad(array, widths)
 
 
-def woven(table: Array) -> Array:
+def interleaved(table: Array) -> Array:
     """256 entries in the order in which `es_look_up` takes them."""
     return table.reshape(2, 2, VECTOR // 2).swapaxes(1, 2).ravel()
 

@@ -44,7 +44,7 @@ class Pack:
 
 @dataclass(frozen=True)
 class Group:
-    blocks: int
+    channel_blocks: int
     packs: list[Pack]
     unrolled: bool
 
@@ -92,7 +92,7 @@ class Convolution(HvxKernel):
         mixed_zeros = bool(np.ptp(zeros))
         spacing = plan.offsets - plan.offsets[:, :1]
         evenly = bool((spacing == spacing[0]).all())
-        first = _group(plan, plan.blocks - plan.later_groups * GROUP_BLOCKS)
+        first = _group(plan, plan.channel_blocks - plan.later_groups * GROUP_BLOCKS)
         later = _group(plan, GROUP_BLOCKS)
         offsets = plan.offsets[:, 0] if evenly else plan.offsets
         packed = self._packed(plan, mixed_zeros)
@@ -139,20 +139,20 @@ class Convolution(HvxKernel):
         biases = np.tile(bias.value, plan.fold) - (x.zero_point + 128) * filters.sum(axis=1, dtype=INT64)
         scaling = [np.tile(values, plan.fold) for values in (self.requant.mantissas, self.requant.shifts)]
         parameters = padded(np.stack([biases, *scaling, *[zeros] * mixed_zeros]).astype(INT32), 1, LANES)
-        parameters = parameters.reshape(-1, plan.passes * plan.blocks, LANES).swapaxes(0, 1)
+        parameters = parameters.reshape(-1, plan.passes * plan.channel_blocks, LANES).swapaxes(0, 1)
         weights = padded((filters + zeros[:, None].astype(np.int16)).astype(np.uint8), 0, LANES)
         weights = weights.reshape(-1, LANES, plan.words, WORD).transpose(2, 0, 1, 3)
         parts = []
         for turn, group in product(range(plan.passes), (plan.later_groups, *range(plan.later_groups))):
-            start = turn * plan.blocks + group * GROUP_BLOCKS
-            blocks = slice(start, start + GROUP_BLOCKS)
-            parts += [weights[:, blocks].ravel(), as_bytes(parameters[blocks]).ravel()]
+            start = turn * plan.channel_blocks + group * GROUP_BLOCKS
+            channel_blocks = slice(start, start + GROUP_BLOCKS)
+            parts += [weights[:, channel_blocks].ravel(), as_bytes(parameters[channel_blocks]).ravel()]
         return np.concatenate(parts)
 
 
-def _group(plan: ConvPlan, blocks: int) -> Group:
+def _group(plan: ConvPlan, channel_blocks: int) -> Group:
     """Stores are whole vectors at rising offsets, so each puts right what the one before wrote too much."""
-    sums = list(np.ndindex(plan.places, blocks))
+    sums = list(np.ndindex(plan.places, channel_blocks))
     packs = []
     for start in range(0, len(sums), 4):
         members = [(place, block) for place, block in sums[start : start + 4]]
@@ -163,4 +163,4 @@ def _group(plan: ConvPlan, blocks: int) -> Group:
             if at == 0 or offset != offsets[at - 1] + LANES
         ]
         packs.append(Pack(members, stores))
-    return Group(blocks, packs, plan.unrolls(blocks))
+    return Group(channel_blocks, packs, plan.unrolls(channel_blocks))

@@ -1,9 +1,9 @@
 """How the convolution kernel cuts up a layer.
 
-A vector holds 4 weights for each of 32 output channels (a *block*), and a scalar register 4 input bytes, so
+A vector holds 4 weights for each of 32 output channels (a *channel block*), and a scalar register 4 input bytes, so
 channels-last tensors need no transposing. Where channels are few, `fold` neighbouring output pixels count as
 one *place*, with that many times the channels and a wider window. A *tile* is a few places, by a *group* of
-up to four blocks. The input passes through scratch a *stripe* at a time, which pads and aligns it.
+up to four channel blocks. The input passes through scratch a *stripe* at a time, which pads and aligns it.
 Weights that overflow the cache are cut by channels into *passes*, each of which goes over the whole input.
 """
 
@@ -57,14 +57,14 @@ class ConvPlan:
         return self.fold * self.geometry.result[3]
 
     @property
-    def blocks(self) -> int:
+    def channel_blocks(self) -> int:
         """In one pass."""
         return divide_up(self.channels, LANES) // self.passes
 
     @property
     def later_groups(self) -> int:
         """These are whole. The last channels go first, since their stores run into the next place."""
-        return (self.blocks - 1) // GROUP_BLOCKS
+        return (self.channel_blocks - 1) // GROUP_BLOCKS
 
     @property
     def step(self) -> int:
@@ -140,7 +140,7 @@ class ConvPlan:
 
     @property
     def weight_bytes(self) -> int:
-        return self.blocks * self.words * VECTOR
+        return self.channel_blocks * self.words * VECTOR
 
     @cached_property
     def offsets(self) -> Array:
@@ -150,8 +150,8 @@ class ConvPlan:
         starts = (starts + np.array(self.phase_starts)[starts % WORD // self.phases.step]).ravel()
         return np.pad(starts, (0, -len(starts) % self.places), "edge").reshape(-1, self.places)
 
-    def unrolls(self, blocks: int) -> bool:
-        return self.words * self.places * blocks <= UNROLLED_PRODUCTS
+    def unrolls(self, channel_blocks: int) -> bool:
+        return self.words * self.places * channel_blocks <= UNROLLED_PRODUCTS
 
     def within(self, rows: int) -> "ConvPlan":
         """With a stripe no longer than calls of this many rows need."""
@@ -171,11 +171,11 @@ class ConvPlan:
             tiles = batch * (tiles + divide_up(rest * self.row_places, self.places))
             stripes = batch * divide_up(rows, self.stripe)
         # A packet has two multiplies or one vector load. Summing the inputs takes a multiply's slot too.
-        products = self.words * max(self.places * (self.blocks + 0.25) / 2, self.blocks)
+        products = self.words * max(self.places * (self.channel_blocks + 0.25) / 2, self.channel_blocks)
         loads = self.words * self.places * (0.25 if self.loads_pairs else 0.5)
-        finishing = self.places * (3.5 * self.blocks + 1.5) + 10 * (1 + self.later_groups)
+        finishing = self.places * (3.5 * self.channel_blocks + 1.5) + 10 * (1 + self.later_groups)
         staging = len(self.phases) * self.staged_rows * (5 + 2 * self.pitch / VECTOR)
-        each = tiles * (max(products, loads + self.blocks) + finishing) + stripes * (staging + 25)
+        each = tiles * (max(products, loads + self.channel_blocks) + finishing) + stripes * (staging + 25)
         return 20 + self.passes * each
 
     def cached(self, resident_bytes: int) -> "ConvPlan":
@@ -206,12 +206,12 @@ def _folds(geometry: Geometry) -> Iterator[int]:
 
 
 def _plans(geometry: Geometry, fold: int) -> Iterator[ConvPlan]:
-    blocks = ConvPlan(geometry, fold, 1, 1).blocks
-    for places in (*[8, 6] * (blocks <= 2), 4, 3, 2, 1):
+    channel_blocks = ConvPlan(geometry, fold, 1, 1).channel_blocks
+    for places in (*[8, 6] * (channel_blocks <= 2), 4, 3, 2, 1):
         for stripe in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64):
             plan = ConvPlan(geometry, fold, places, stripe).within(geometry.result[1])
             if stripe > 1 and plan.spill_start > STRIPE_BYTES + VECTOR:
                 break
             # A loop keeps each place's sum and inputs in scalar registers, which have room for four.
-            if places <= 4 or plan.unrolls(blocks):
+            if places <= 4 or plan.unrolls(channel_blocks):
                 yield plan

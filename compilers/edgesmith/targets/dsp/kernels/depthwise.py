@@ -1,6 +1,6 @@
 """Depthwise convolution.
 
-Four taps are woven so that a 32-bit lane has one channel's byte from each, as a dot product needs. That
+Four taps are interleaved so that a 32-bit lane has one channel's byte from each, as a dot product needs. That
 makes four vectors of sums, the *quarters*: quarter q has channels q, q + 4, ... of the chunk.
 """
 
@@ -81,13 +81,13 @@ def _byte_terms(weights: Array) -> list[Array]:
 def _woven(weights: Array) -> Array:
     """From [chunk, quarter, tap, lane] to [chunk, quarter, lane, byte].
 
-    Fewer than four taps are woven less, and leave other channels' bytes in a lane. Those get weights of zero.
+    Fewer than four taps are interleaved less, and leave other channels' bytes in a lane. Those get weights of zero.
     """
     chunks, _, taps, _ = weights.shape
-    woven = np.zeros((chunks, 4, LANES, 4), INT8)
+    interleaved = np.zeros((chunks, 4, LANES, 4), INT8)
     for quarter in range(4):
         half = quarter // 2 * 2
         places = {1: [quarter], 2: [half, half + 1], 3: [0, 1, 2 + quarter % 2], 4: [0, 1, 2, 3]}[taps]
         for tap, byte in enumerate(places):
-            woven[:, quarter, :, byte] = weights[:, quarter, tap]
-    return woven
+            interleaved[:, quarter, :, byte] = weights[:, quarter, tap]
+    return interleaved

@@ -9,7 +9,7 @@ from edgesmith.ir import Array, Requant, Rounding, ops
 from edgesmith.ir.tensor import INT8, UINT8
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.kernels import rules
-from edgesmith.targets.dsp.kernels.base import VECTOR, HvxKernel, divide_up, woven
+from edgesmith.targets.dsp.kernels.base import VECTOR, HvxKernel, divide_up, interleaved
 from edgesmith.targets.dsp.kernels.requant import VectorRequant
 
 
@@ -103,7 +103,7 @@ class ByteMap(_Elementwise):
         low, high = int(table.min()), int(table.max())
         if table.dtype == INT8 and np.array_equal(table, np.clip(codes.view(INT8), low, high)):
             return self._code("byte_map.c.j2", [], form="clamp", low=low, high=high)
-        return self._code("byte_map.c.j2", [woven(table.view(UINT8))], form="table")
+        return self._code("byte_map.c.j2", [interleaved(table.view(UINT8))], form="table")
 
     def _table(self) -> Array:
         """The layer's result for each input byte, read as unsigned."""

@@ -9,7 +9,7 @@ from edgesmith.ir.ops.normalise import SUM_BITS
 from edgesmith.ir.tensor import INT32, INT64, UINT8
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.kernels import rules
-from edgesmith.targets.dsp.kernels.base import VECTOR, HvxKernel, divide_up, woven
+from edgesmith.targets.dsp.kernels.base import VECTOR, HvxKernel, divide_up, interleaved
 
 
 def usual_length(layer: Layer) -> bool:
@@ -35,7 +35,7 @@ class Softmax(HvxKernel):
     def code(self, rows: int, split: bool) -> Code:
         node, output = self.layer.head, self.layer.output
         assert isinstance(node.op, ops.QuantSoftmax)
-        powers = woven(node.op.exponentials(node.inputs[0])).astype(INT64)
+        powers = interleaved(node.op.exponentials(node.inputs[0])).astype(INT64)
         terms = (powers + (1 << (SUM_BITS - 1))) >> SUM_BITS
         planes = np.concatenate([terms >> shift & 0xFF for shift in (0, 8, 16)])
         return self.render(

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, Rounding
-from edgesmith.memory.plan import Call
+from edgesmith.memory.plan import KernelCall
 from edgesmith.targets.c.tuned import TunedKernel
 from edgesmith.targets.dsp.hardware import DspHardware
 from edgesmith.targets.dsp.kernels.requant import VectorRequant
@@ -26,7 +26,7 @@ class GenericKernel(TunedKernel[DspHardware]):
         return self._code
 
     @abstractmethod
-    def invocations(self, call: Call["GenericKernel"]) -> Iterator[Invocation]:
+    def invocations(self, call: KernelCall["GenericKernel"]) -> Iterator[Invocation]:
         """The records of one call of the plan, but for the offset of the constants."""
 
     def output_bytes(self, rows: int) -> int:

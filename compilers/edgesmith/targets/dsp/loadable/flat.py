@@ -8,7 +8,7 @@ import numpy as np
 
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT32, UINT8
-from edgesmith.memory.plan import Call
+from edgesmith.memory.plan import KernelCall
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.base import VECTOR, divide_up
@@ -57,7 +57,7 @@ class Add(_InPlace):
             )
         ]
 
-    def invocations(self, call: Call[GenericKernel]) -> Iterator[Invocation]:
+    def invocations(self, call: KernelCall[GenericKernel]) -> Iterator[Invocation]:
         record = with_requant(LayerRecord(KernelId.ADD), VectorRequant.of(self._op.requant, 1))
         left, right = (call.operands[self.layer.operand_index(self.layer.head, at)] for at in range(2))
         yield record, CallRecord(0, self.output_bytes(call.stop - call.first), call.output, left, right)
@@ -71,7 +71,7 @@ class Table(_InPlace):
     vector_packets = 12
 
     def constants(self) -> list[Array]:
-        """The result for each byte, with the halves of each 128 entries woven as HVX looks them up."""
+        """The result for each byte, with the halves of each 128 entries interleaved as HVX looks them up."""
         source = self.layer.operands[0].tensor
         values: dict[object, Array] = {source: np.arange(256, dtype=UINT8).view(source.dtype)}
         for node in self.layer.nodes:
@@ -79,7 +79,7 @@ class Table(_InPlace):
             values[node.output] = node.op.evaluate(node, *inputs).astype(node.output.dtype).ravel()
         return [values[self.layer.output].reshape(2, 2, VECTOR // 2).swapaxes(1, 2)]
 
-    def invocations(self, call: Call[GenericKernel]) -> Iterator[Invocation]:
+    def invocations(self, call: KernelCall[GenericKernel]) -> Iterator[Invocation]:
         size = self.output_bytes(call.stop - call.first)
         yield LayerRecord(KernelId.TABLE), CallRecord(0, size, call.output, call.operands[0])
 
@@ -96,7 +96,7 @@ class Softmax(_InPlace):
         assert isinstance(node.op, ops.QuantSoftmax)
         return [node.op.exponentials(node.inputs[0])]
 
-    def invocations(self, call: Call[GenericKernel]) -> Iterator[Invocation]:
+    def invocations(self, call: KernelCall[GenericKernel]) -> Iterator[Invocation]:
         depth = self.layer.output.shape[-1]
         pixels = self.output_bytes(call.stop - call.first) // depth
         yield LayerRecord(KernelId.SOFTMAX, depth=depth), CallRecord(0, pixels, call.output, call.operands[0])
@@ -123,7 +123,7 @@ class Concatenation(GenericKernel):
         runs = self._pixels(rows) * len(self.layer.head.inputs)
         return 40 + 20 * runs + 3 * self.output_bytes(rows) / VECTOR
 
-    def invocations(self, call: Call[GenericKernel]) -> Iterator[Invocation]:
+    def invocations(self, call: KernelCall[GenericKernel]) -> Iterator[Invocation]:
         node, y, place = self.layer.head, self.layer.output, call.output
         pixels = self._pixels(y.rows)
         for at, x in enumerate(node.inputs):

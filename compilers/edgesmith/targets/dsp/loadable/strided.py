@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgesmith.ir import ops
-from edgesmith.memory.plan import Call
+from edgesmith.memory.plan import KernelCall
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.base import VECTOR
@@ -85,7 +85,7 @@ class StridedCopy(GenericKernel):
         run = 4 if walk.depth == 1 else 20 + 3 * walk.depth / VECTOR
         return walk.calls * (40 + walk.inner.length * run)
 
-    def invocations(self, call: Call[GenericKernel]) -> Iterator[Invocation]:
+    def invocations(self, call: KernelCall[GenericKernel]) -> Iterator[Invocation]:
         start, depth, inner, outer = _walk(self.layer, call.stop - call.first)
         record = LayerRecord(KernelId.COPY, depth=depth, channels=inner.target, width=inner.source)
         for turns in np.ndindex(*(loop.length for loop in outer)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT8, INT32, INT64, UINT8
-from edgesmith.memory.plan import Call
+from edgesmith.memory.plan import KernelCall
 from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.base import LANES, VECTOR, as_bytes, divide_up, padded, round_up
 from edgesmith.targets.dsp.kernels.conv import few_groups
@@ -43,7 +43,7 @@ class _Windowed(GenericKernel):
     def record(self) -> LayerRecord:
         return self.describe()
 
-    def invocations(self, call: Call[GenericKernel]) -> Iterator[Invocation]:
+    def invocations(self, call: KernelCall[GenericKernel]) -> Iterator[Invocation]:
         """One for each image of a batch, which is a single row to the schedule."""
         record, x, y = self.record, self.layer.head.inputs[0], self.layer.output
         images = 1 if isinstance(self.layer.head.op, ops.Dense) else y.shape[0]

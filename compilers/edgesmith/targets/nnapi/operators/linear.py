@@ -166,7 +166,7 @@ def _convolution(model: Model, node: Node) -> Tensor:
     op, y = node.op, node.output
     assert isinstance(op, ops.Conv)
     groups, shape, depthwise = op.groups, shapes.image(y.shape), _is_depthwise(node)
-    values, window = _real_weights(node).reshape(shapes.image(node.inputs[1].shape)), shapes.planar(op.window)
+    values, window = _real_weights(node).reshape(shapes.image(node.inputs[1].shape)), op.window.as_2d()
     if model.level < 29 or window.extents == window.size or (groups > 1 and not depthwise):
         values, window = _undilated(values, window)
     x, window = with_short_pads(

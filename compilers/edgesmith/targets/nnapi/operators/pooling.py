@@ -37,7 +37,7 @@ _MAX_EARLY_CELLS = 256
 
 def _window(node: Node) -> Window:
     assert isinstance(node.op, ops.MaxPool | ops.AveragePool)
-    return shapes.planar(node.op.window)
+    return node.op.window.as_2d()
 
 
 @rule()

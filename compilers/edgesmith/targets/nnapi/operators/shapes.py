@@ -37,19 +37,6 @@ def aligned(shapes: Sequence[Shape], result: Shape) -> list[Shape]:
     return [merged(shape, groups) for shape in (*full, result)]
 
 
-def planar(window: Window) -> Window:
-    """A window along one axis is one of a single row."""
-    if window.rank == 2:
-        return window
-    return Window(
-        (1, *window.size),
-        (1, *window.strides),
-        (1, *window.dilations),
-        (0, *window.before),
-        (0, *window.after),
-    )
-
-
 def image(shape: Shape) -> Shape:
     return shape if len(shape) == 4 else (shape[0], 1, *shape[1:])
 

@@ -10,8 +10,8 @@ import numpy as np
 from edgesmith.ir import Array
 from edgesmith.targets.opencl.arena import Arena, Place, aligned
 from edgesmith.targets.opencl.cache.lru import Cache
-from edgesmith.targets.opencl.dependent.derived import Policy
-from edgesmith.targets.opencl.dependent.patterns import spread
+from edgesmith.targets.opencl.dependent.derived import CachePolicyKernel
+from edgesmith.targets.opencl.dependent.patterns import expand_ranges
 from edgesmith.targets.opencl.hardware import OpenClHardware
 from edgesmith.targets.opencl.kernel import Constant, Launch
 
@@ -19,7 +19,7 @@ from edgesmith.targets.opencl.kernel import Constant, Launch
 _BATCH = 2**20
 
 
-class Access(NamedTuple):
+class ByteRuns(NamedTuple):
     """Runs of bytes, [start, stop), of the arena or of the weights."""
 
     of_weights: bool
@@ -30,7 +30,7 @@ class Access(NamedTuple):
 
 
 @dataclass
-class Tally:
+class CacheCounts:
     """In lines. A work-group counts once for each line of an array, since nearer caches serve its repeats."""
 
     accesses: int = 0
@@ -38,22 +38,24 @@ class Tally:
     weight_misses: int = 0
 
 
-def accesses(launch: Launch, group: int, arena: Arena, weights: Mapping[Constant, int]) -> Iterator[Access]:
+def byte_runs(
+    launch: Launch, group: int, arena: Arena, weights: Mapping[Constant, int]
+) -> Iterator[ByteRuns]:
     kernel = launch.kernel
-    for touch in kernel.touches(group):
-        if constant := kernel.constants.get(touch.name):
+    for access in kernel.accesses(group):
+        if constant := kernel.constants.get(access.name):
             place = Place(weights[constant], constant.dtype)
         else:
-            place = arena.place(kernel.inputs.get(touch.name) or kernel.outputs[touch.name])
-        streamed = isinstance(kernel, Policy) and touch.name in kernel.streamed
-        starts, stops = (place.offset + each * place.dtype.itemsize for each in (touch.starts, touch.stops))
-        yield Access(constant is not None, touch.writes, streamed, starts, stops)
+            place = arena.place(kernel.inputs.get(access.name) or kernel.outputs[access.name])
+        streamed = isinstance(kernel, CachePolicyKernel) and access.name in kernel.streamed
+        starts, stops = (place.offset + each * place.dtype.itemsize for each in (access.starts, access.stops))
+        yield ByteRuns(constant is not None, access.writes, streamed, starts, stops)
 
 
-def replay(launches: Sequence[Launch], arena: Arena, hardware: OpenClHardware) -> Tally:
+def replay(launches: Sequence[Launch], arena: Arena, hardware: OpenClHardware) -> CacheCounts:
     """One run, from an empty cache. The weights lie just after the arena, in the order of their use."""
     line = hardware.cache_line_bytes
-    cache, tally = Cache(hardware.cache_bytes, line, hardware.cache_ways), Tally()
+    cache, tally = Cache(hardware.cache_bytes, line, hardware.cache_ways), CacheCounts()
     constants = list(dict.fromkeys(x for launch in launches for x in launch.kernel.constants.values()))
     weights = dict(
         zip(constants, itertools.accumulate((aligned(x.nbytes) for x in constants), initial=0), strict=False)
@@ -63,7 +65,7 @@ def replay(launches: Sequence[Launch], arena: Arena, hardware: OpenClHardware) -
         access
         for launch in launches
         for group in launch.groups
-        for access in accesses(launch, group, arena, weights)
+        for access in byte_runs(launch, group, arena, weights)
     )
     for lines, streamed in _batches(stream, line, first_weight):
         missed, is_activation = cache.access(lines, streamed), lines < first_weight
@@ -73,14 +75,14 @@ def replay(launches: Sequence[Launch], arena: Arena, hardware: OpenClHardware) -
     return tally
 
 
-def _batches(stream: Iterator[Access], line: int, first_weight: int) -> Iterator[tuple[Array, Array]]:
+def _batches(stream: Iterator[ByteRuns], line: int, first_weight: int) -> Iterator[tuple[Array, Array]]:
     """Lines, and whether each is streamed."""
     lines, streamed, count = [], [], 0
     for access in stream:
         starts, stops = access.starts // line, -(-access.stops // line)
         # Runs are sorted, so one can share a line only with the run before.
         starts[1:] = np.maximum(starts[1:], stops[:-1])
-        lines.append(spread(starts, stops) + first_weight * access.of_weights)
+        lines.append(expand_ranges(starts, stops) + first_weight * access.of_weights)
         streamed.append(np.full(len(lines[-1]), access.streamed))
         count += len(lines[-1])
         if count >= _BATCH:

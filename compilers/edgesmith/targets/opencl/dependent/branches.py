@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from edgesmith.ir import Graph, Node, Tensor
 from edgesmith.targets.opencl.context import Context
-from edgesmith.targets.opencl.dependent.derived import SideBySide
+from edgesmith.targets.opencl.dependent.derived import HorizontalFusion
 from edgesmith.targets.opencl.dependent.fusion import REACH
-from edgesmith.targets.opencl.dependent.patterns import Flow
+from edgesmith.targets.opencl.dependent.patterns import Dataflow
 from edgesmith.targets.opencl.kernel import Kernel
 from edgesmith.targets.opencl.kernels.choose import family_of
 from edgesmith.targets.opencl.kernels.gemm import ProductKernel
@@ -25,8 +25,8 @@ def shallow_first(graph: Graph) -> list[Node]:
     return sorted(graph.nodes, key=lambda node: depths[node.output])
 
 
-def side_by_side(kernels: Sequence[Kernel], context: Context) -> list[Kernel]:
-    flow, result = Flow(kernels, context.buffers), dict(enumerate(kernels))
+def fuse_horizontally(kernels: Sequence[Kernel], context: Context) -> list[Kernel]:
+    flow, result = Dataflow(kernels, context.buffers), dict(enumerate(kernels))
     for at, kernel in enumerate(kernels):
         for later in range(at + 1, min(at + REACH, len(kernels))) if at in result else ():
             is_free = later in result and not any(flow.conflict(n, later) for n in range(at, later))
@@ -37,18 +37,18 @@ def side_by_side(kernels: Sequence[Kernel], context: Context) -> list[Kernel]:
     return list(result.values())
 
 
-def _joined(one: Kernel, other: Kernel, context: Context) -> SideBySide | None:
+def _joined(one: Kernel, other: Kernel, context: Context) -> HorizontalFusion | None:
     """The one with more work goes first, and keeps its schedule."""
     small, large = sorted((one, other), key=lambda kernel: kernel.macs)
     if small.groups > _BUSY * context.hardware.compute_units:
         return None
-    if SideBySide.takes(large, small):
-        return SideBySide(large, small)
+    if HorizontalFusion.takes(large, small):
+        return HorizontalFusion(large, small)
     family = family_of(small.layers[0], context)
     if family and isinstance(small, ProductKernel) and small.outputs["y"] is small.layers[0].output:
         for schedule in family.candidates()[:_ALTERNATIVES]:
             if schedule["parts"] == 1 and not schedule["winograd"]:
                 (retiled,) = family.kernels(schedule)
-                if SideBySide.takes(large, retiled):
-                    return SideBySide(large, retiled)
+                if HorizontalFusion.takes(large, retiled):
+                    return HorizontalFusion(large, retiled)
     return None

@@ -5,13 +5,13 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from edgesmith.ir.tensor import FLOAT
-from edgesmith.targets.opencl.kernel import Kernel, Touch, Views
+from edgesmith.targets.opencl.kernel import Kernel, MemoryAccess, Views
 from edgesmith.targets.opencl.views import View, cl_type
 
 STREAMING = Path(__file__).with_name("streaming.cl")
 
 
-def adopt(outer: Kernel, inner: Kernel, prefix: str, without: str = "") -> None:
+def add_arrays(outer: Kernel, inner: Kernel, prefix: str, without: str = "") -> None:
     """Give one kernel the arrays of another, under longer names."""
     outer.inputs |= {prefix + name: x for name, x in inner.inputs.items() if name != without}
     outer.outputs |= {prefix + name: x for name, x in inner.outputs.items() if name != without}
@@ -22,9 +22,11 @@ def own_views(views: Views, prefix: str) -> dict[str, View]:
     return {name.removeprefix(prefix): view for name, view in views.items() if name.startswith(prefix)}
 
 
-def own_touches(outer: Kernel, touches: Iterable[Touch], prefix: str) -> list[Touch]:
+def own_accesses(outer: Kernel, accesses: Iterable[MemoryAccess], prefix: str) -> list[MemoryAccess]:
     arrays = {*outer.inputs, *outer.outputs, *outer.constants}
-    return [replace(touch, name=prefix + touch.name) for touch in touches if prefix + touch.name in arrays]
+    return [
+        replace(access, name=prefix + access.name) for access in accesses if prefix + access.name in arrays
+    ]
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class StreamedView(View):
         return f"es_stream_{kind}((global const {kind} *)({self.address(index)}))"
 
 
-class Policy(Kernel):
+class CachePolicyKernel(Kernel):
     """The same work, with the last work-group first if `backwards`, and with some arrays streamed."""
 
     def __init__(self, inner: Kernel, backwards: bool, streamed: Collection[str]) -> None:
@@ -48,7 +50,7 @@ class Policy(Kernel):
         self.groups, self.items, self.local_bytes = inner.groups, inner.items, inner.local_bytes
         self.has_barrier, self.can_fail, self.takes_half = inner.has_barrier, inner.can_fail, inner.takes_half
         self.tuned, self.macs, self.pipe = inner.tuned, inner.macs, inner.pipe
-        adopt(self, inner, "")
+        add_arrays(self, inner, "")
 
     def body(self, views: Views) -> str:
         own = dict(views)
@@ -58,11 +60,11 @@ class Policy(Kernel):
             self.inner.inline(own, f"{self.groups - 1} - group") if self.backwards else self.inner.body(own)
         )
 
-    def touches(self, group: int) -> list[Touch]:
-        return self.inner.touches(self.groups - 1 - group if self.backwards else group)
+    def accesses(self, group: int) -> list[MemoryAccess]:
+        return self.inner.accesses(self.groups - 1 - group if self.backwards else group)
 
 
-class SideBySide(Kernel):
+class HorizontalFusion(Kernel):
     """Two kernels that do not depend on each other: the first's work-groups, and then the second's."""
 
     family = "side by side"
@@ -75,8 +77,8 @@ class SideBySide(Kernel):
         self.has_barrier = first.has_barrier or second.has_barrier
         self.takes_half = first.takes_half and second.takes_half
         self.reason = f"Its {first.family} and {second.family} kernels are independent, and share a launch."
-        adopt(self, first, "a_")
-        adopt(self, second, "b_")
+        add_arrays(self, first, "a_")
+        add_arrays(self, second, "b_")
 
     @staticmethod
     def takes(first: Kernel, second: Kernel) -> bool:
@@ -95,7 +97,7 @@ class SideBySide(Kernel):
         first, second = branch(self.first, "a_", "group"), branch(self.second, "b_", f"group - {count}")
         return f"if (group < {count}) {first} else {second}"
 
-    def touches(self, group: int) -> list[Touch]:
+    def accesses(self, group: int) -> list[MemoryAccess]:
         if group < self.first.groups:
-            return own_touches(self, self.first.touches(group), "a_")
-        return own_touches(self, self.second.touches(group - self.first.groups), "b_")
+            return own_accesses(self, self.first.accesses(group), "a_")
+        return own_accesses(self, self.second.accesses(group - self.first.groups), "b_")

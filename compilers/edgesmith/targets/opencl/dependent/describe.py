@@ -7,7 +7,7 @@ from edgesmith.report.opencl import Dependence
 from edgesmith.schedule.layer import Layer
 from edgesmith.schedule.storage import Storage
 from edgesmith.targets.opencl.context import Buffers
-from edgesmith.targets.opencl.dependent.derived import Policy, SideBySide
+from edgesmith.targets.opencl.dependent.derived import CachePolicyKernel, HorizontalFusion
 from edgesmith.targets.opencl.dependent.patterns import pattern_of
 from edgesmith.targets.opencl.kernel import Kernel, Launch
 
@@ -50,13 +50,13 @@ def _choice(producer: Kernel, consumer: Kernel, overlap: bool) -> str:
         return "interleaved"
     if producer.pipe and producer.pipe.writes and consumer.pipe and not consumer.pipe.writes:
         return "piped"
-    turns = [isinstance(kernel, Policy) and kernel.backwards for kernel in (producer, consumer)]
+    turns = [isinstance(kernel, CachePolicyKernel) and kernel.backwards for kernel in (producer, consumer)]
     return "in opposite orders" if turns[0] != turns[1] else "in turn"
 
 
 def _branches(kernels: Sequence[Kernel]) -> Iterator[Dependence]:
     for kernel in kernels:
-        both = kernel.inner if isinstance(kernel, Policy) else kernel
-        if isinstance(both, SideBySide):
+        both = kernel.inner if isinstance(kernel, CachePolicyKernel) else kernel
+        if isinstance(both, HorizontalFusion):
             first, second = (each.layers[0].head.name for each in (both.first, both.second))
             yield Dependence(producer=first, consumer=second, pattern="independent", choice="side by side")

@@ -11,9 +11,9 @@ import numpy as np
 from edgesmith.codegen.templates import render
 from edgesmith.ir import Tensor
 from edgesmith.targets.opencl.dependent.cells import Cells
-from edgesmith.targets.opencl.dependent.derived import adopt, own_touches, own_views
+from edgesmith.targets.opencl.dependent.derived import add_arrays, own_accesses, own_views
 from edgesmith.targets.opencl.dependent.tiling import Axis, TileView
-from edgesmith.targets.opencl.kernel import Kernel, Touch, Views
+from edgesmith.targets.opencl.kernel import Kernel, MemoryAccess, Views
 from edgesmith.targets.opencl.kernels.gemm import ProductKernel
 from edgesmith.targets.opencl.views import cl_type
 
@@ -70,8 +70,8 @@ class FusedKernel(Kernel):
         self.held_pixels, self.tile_bytes = tiling.held_pixels(height), tiling.tile_bytes(height)
         self.local_bytes = self.tile_bytes + self.first.local_bytes
         self.reason = f"Its {self.first.family} and {consumer.kernel.family} kernels meet in local memory."
-        adopt(self, self.first, "p_", without="y")
-        adopt(self, consumer.kernel, "c_", without=consumer.source)
+        add_arrays(self, self.first, "p_", without="y")
+        add_arrays(self, consumer.kernel, "c_", without=consumer.source)
 
     def body(self, views: Views) -> str:
         barrier = "barrier(CLK_LOCAL_MEM_FENCE);\n" * self.has_barrier
@@ -95,29 +95,29 @@ class FusedKernel(Kernel):
         own = own_views(views, "c_") | {self.consumer.source: self._tile()}
         return self._render("consuming", block=self.consumer.kernel.inline(own, "0", "es_job"))
 
-    def touches(self, group: int) -> list[Touch]:
-        return self.producer_touches(group) + self.consumer_touches(group)
+    def accesses(self, group: int) -> list[MemoryAccess]:
+        return self.producer_accesses(group) + self.consumer_accesses(group)
 
-    def producer_touches(self, group: int) -> list[Touch]:
+    def producer_accesses(self, group: int) -> list[MemoryAccess]:
         tiling, producer = self.tiling, self.producer
         picture, down, across, part = map(int, np.unravel_index(group, tiling.grid))
         rows, columns = tiling.down.produced(down), tiling.across.produced(across)
-        found: Iterable[Touch]
+        found: Iterable[MemoryAccess]
         if isinstance(producer, Cells):
-            found = producer.kernel.job_touches(producer.jobs(picture, rows, columns, self._channels(part)))
+            found = producer.kernel.job_accesses(producer.jobs(picture, rows, columns, self._channels(part)))
         else:
             _, height, width, _ = tiling.tensor.shape
             start = min((picture * height + rows.start) * width, self.last_start)
             starts = range(start, start + self.held_pixels, producer.tiles.height)
-            found = (touch for first_row in starts for touch in producer.touches(part, first_row))
-        return own_touches(self, found, "p_")
+            found = (access for first_row in starts for access in producer.accesses(part, first_row))
+        return own_accesses(self, found, "p_")
 
-    def consumer_touches(self, group: int) -> list[Touch]:
+    def consumer_accesses(self, group: int) -> list[MemoryAccess]:
         tiling = self.tiling
         picture, down, across, part = map(int, np.unravel_index(group, tiling.grid))
         rows, columns = tiling.down.consumed(down), tiling.across.consumed(across)
         jobs = self.consumer.jobs(picture, rows, columns, self._channels(part))
-        return own_touches(self, self.consumer.kernel.job_touches(jobs), "c_")
+        return own_accesses(self, self.consumer.kernel.job_accesses(jobs), "c_")
 
     @property
     def last_start(self) -> int:

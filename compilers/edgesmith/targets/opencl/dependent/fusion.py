@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from edgesmith.targets.opencl.context import Context
 from edgesmith.targets.opencl.dependent.pairs import Pair
-from edgesmith.targets.opencl.dependent.patterns import Flow
+from edgesmith.targets.opencl.dependent.patterns import Dataflow
 from edgesmith.targets.opencl.kernel import Kernel
 from edgesmith.targets.opencl.kernels.family import Schedule
 
@@ -14,7 +14,7 @@ REACH = 8
 
 def pairs_in(kernels: Sequence[Kernel], context: Context) -> dict[tuple[int, int], Pair]:
     """By the places of producer and consumer. The producer can wait until the consumer's turn."""
-    flow, found = Flow(kernels, context.buffers), {}
+    flow, found = Dataflow(kernels, context.buffers), {}
     for at, kernel in enumerate(kernels):
         for storage in filter(flow.is_private, flow.writes[at]):
             reader = flow.last_reader[storage]

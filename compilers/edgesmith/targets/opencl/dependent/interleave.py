@@ -7,7 +7,7 @@ import numpy as np
 
 from edgesmith.ir import Array, Tensor
 from edgesmith.targets.opencl.context import Context
-from edgesmith.targets.opencl.dependent.patterns import Needs
+from edgesmith.targets.opencl.dependent.patterns import GroupDependences
 from edgesmith.targets.opencl.kernel import Kernel, Launch
 
 # All of a chain's tensors are in the arena at once, so a longer one costs RAM.
@@ -33,7 +33,7 @@ def _passed(producer: Kernel, consumer: Kernel) -> list[Tensor]:
 
 def _extends(chain: list[Kernel], kernel: Kernel, context: Context) -> bool:
     cache, buffers, last = context.hardware.cache_bytes, context.buffers, chain[-1]
-    if context.lean or context.options.ram or len(chain) == _LONGEST or last.pipe or kernel.pipe:
+    if context.low_memory or context.options.ram or len(chain) == _LONGEST or last.pipe or kernel.pipe:
         return False
     if sum(tensor.nbytes for tensor in _passed(last, kernel)) <= cache:
         return False
@@ -75,7 +75,7 @@ def _in_bands(chain: list[Kernel], context: Context) -> Iterator[Launch]:
     for at in reversed(range(len(chain) - 1)):
         producer = chain[at]
         needed = [
-            _prefixes(Needs(producer, consumer, tensor), consumer.groups)[stops[consumer]]
+            _prefixes(GroupDependences(producer, consumer, tensor), consumer.groups)[stops[consumer]]
             for consumer in chain[at + 1 :]
             for tensor in _passed(producer, consumer)
         ]
@@ -85,6 +85,6 @@ def _in_bands(chain: list[Kernel], context: Context) -> Iterator[Launch]:
             yield Launch(kernel, groups)
 
 
-def _prefixes(needs: Needs, groups: int) -> Array:
+def _prefixes(needs: GroupDependences, groups: int) -> Array:
     """For each count of the consumer's first groups, how many of the producer's must have run."""
     return np.maximum.accumulate([0, *(needs.of(group).max(initial=-1) + 1 for group in range(groups))])

@@ -37,7 +37,7 @@ def pattern_of(consumer: Layer, tensor: Tensor) -> Pattern:
     return "reducing" if isinstance(op, _REDUCING) else "element-wise"
 
 
-class Flow:
+class Dataflow:
     """What each kernel of a list reads and writes, by storage, so that reshapes and joins hide nothing."""
 
     def __init__(self, kernels: Sequence[Kernel], buffers: Buffers) -> None:
@@ -63,16 +63,16 @@ class Flow:
         )
 
 
-class Needs:
+class GroupDependences:
     """The dependences between the work-groups of a kernel that writes a tensor and one that reads it."""
 
     def __init__(self, producer: Kernel, consumer: Kernel, tensor: Tensor) -> None:
         self._consumer, self._tensor = consumer, tensor
         runs = [
-            np.stack([touch.starts, touch.stops, np.full_like(touch.starts, group)])
+            np.stack([access.starts, access.stops, np.full_like(access.starts, group)])
             for group in range(producer.groups)
-            for touch in producer.touches(group)
-            if touch.writes and producer.outputs[touch.name] is tensor
+            for access in producer.accesses(group)
+            if access.writes and producer.outputs[access.name] is tensor
         ]
         joined = np.concatenate(runs, axis=1)
         self._starts, stops, self._owners = joined[:, np.argsort(joined[0], kind="stable")]
@@ -82,14 +82,14 @@ class Needs:
     def of(self, group: int) -> Array:
         """The producer's work-groups that write what this one of the consumer's reads, in order."""
         found = [np.zeros(0, np.int64)]
-        for touch in self._consumer.touches(group):
-            if self._consumer.inputs.get(touch.name) is self._tensor:
-                first = np.searchsorted(self._reaches, touch.starts, "right")
-                found.append(self._owners[spread(first, np.searchsorted(self._starts, touch.stops))])
+        for access in self._consumer.accesses(group):
+            if self._consumer.inputs.get(access.name) is self._tensor:
+                first = np.searchsorted(self._reaches, access.starts, "right")
+                found.append(self._owners[expand_ranges(first, np.searchsorted(self._starts, access.stops))])
         return np.unique(np.concatenate(found))
 
 
-def spread(starts: Array, stops: Array) -> Array:
+def expand_ranges(starts: Array, stops: Array) -> Array:
     """All the integers of these ranges."""
     lengths = np.maximum(stops - starts, 0)
     return np.asarray(np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum()))

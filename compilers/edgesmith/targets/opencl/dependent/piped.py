@@ -4,7 +4,7 @@ from pathlib import Path
 
 from edgesmith.codegen.templates import render
 from edgesmith.targets.opencl.dependent.fused import ALIGNMENT, FusedKernel
-from edgesmith.targets.opencl.kernel import Kernel, PipeEnd, Touch, Views
+from edgesmith.targets.opencl.kernel import Kernel, MemoryAccess, PipeEnd, Views
 
 TEMPLATE = Path(__file__).with_name("piped.cl.j2")
 
@@ -32,8 +32,10 @@ class PipedKernel(Kernel):
             TEMPLATE, kernel=self, fused=self.fused, views=views, notes=self.local_bytes - ALIGNMENT
         )
 
-    def touches(self, group: int) -> list[Touch]:
+    def accesses(self, group: int) -> list[MemoryAccess]:
         """As if tiles arrived in order. The pipe's own memory is the runtime's, and is left out."""
         return (
-            self.fused.producer_touches(group) if self.prefix == "p_" else self.fused.consumer_touches(group)
+            self.fused.producer_accesses(group)
+            if self.prefix == "p_"
+            else self.fused.consumer_accesses(group)
         )

@@ -7,8 +7,8 @@ from dataclasses import replace
 from edgesmith.ir import Tensor
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.targets.opencl.context import Context
-from edgesmith.targets.opencl.dependent.derived import Policy
-from edgesmith.targets.opencl.dependent.patterns import Flow
+from edgesmith.targets.opencl.dependent.derived import CachePolicyKernel
+from edgesmith.targets.opencl.dependent.patterns import Dataflow
 from edgesmith.targets.opencl.kernel import Constant, Kernel, Launch
 
 # Streaming loads are a little slower, so an array is streamed only if it takes this share of the cache, and if
@@ -20,7 +20,7 @@ _ONCE = 1.25
 
 def with_policies(launches: Sequence[Launch], context: Context) -> list[Launch]:
     cache, kernels = context.hardware.cache_bytes, [launch.kernel for launch in launches]
-    flow, parts = Flow(kernels, context.buffers), Counter(kernels)
+    flow, parts = Dataflow(kernels, context.buffers), Counter(kernels)
     result, backwards = [], False
     for at, launch in enumerate(launches):
         kernel = launch.kernel
@@ -42,7 +42,9 @@ def with_policies(launches: Sequence[Launch], context: Context) -> list[Launch]:
             }
             streamed = [name for name, x in spent.items() if _streams(kernel, name, x, context)]
         result.append(
-            replace(launch, kernel=Policy(kernel, backwards, streamed)) if backwards or streamed else launch
+            replace(launch, kernel=CachePolicyKernel(kernel, backwards, streamed))
+            if backwards or streamed
+            else launch
         )
     return result
 
@@ -54,8 +56,8 @@ def _streams(kernel: Kernel, name: str, array: Tensor | Constant, context: Conte
     if array.nbytes < _LARGE * context.hardware.cache_bytes:
         return False
     per_line = context.hardware.cache_line_bytes // FLOAT.itemsize
-    touches = [touch for touch in kernel.touches(kernel.groups // 2) if touch.name == name]
+    accesses = [access for access in kernel.accesses(kernel.groups // 2) if access.name == name]
     lines = sum(
-        int(((touch.stops - 1) // per_line - touch.starts // per_line + 1).sum()) for touch in touches
+        int(((access.stops - 1) // per_line - access.starts // per_line + 1).sum()) for access in accesses
     )
     return lines * kernel.groups <= _ONCE * array.size / per_line

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from edgesmith.targets.opencl.context import Context
-from edgesmith.targets.opencl.dependent.branches import shallow_first, side_by_side
+from edgesmith.targets.opencl.dependent.branches import fuse_horizontally, shallow_first
 from edgesmith.targets.opencl.dependent.fused import FusedKernel
 from edgesmith.targets.opencl.dependent.fusion import fuse
 from edgesmith.targets.opencl.dependent.interleave import interleave
@@ -20,10 +20,10 @@ def is_scheduled(context: Context) -> bool:
 
 def _joins_branches(context: Context) -> bool:
     """Branches that run at once hold their tensors at once."""
-    return is_scheduled(context) and not context.lean and context.hardware.kind == "gpu"
+    return is_scheduled(context) and not context.low_memory and context.hardware.kind == "gpu"
 
 
-def prepared(context: Context) -> Context:
+def with_branch_order(context: Context) -> Context:
     """The context from which layers are to be formed."""
     if not _joins_branches(context):
         return context
@@ -41,7 +41,7 @@ def schedule(kernels: Sequence[Kernel], context: Context, tuned: Mapping[str, Sc
     if not is_scheduled(context) or context.hardware.kind == "cpu":
         return [Launch.whole(kernel) for kernel in kernels]
     if _joins_branches(context):
-        kernels = side_by_side(kernels, context)
+        kernels = fuse_horizontally(kernels, context)
     return with_policies(interleave(kernels, context), context)
 
 

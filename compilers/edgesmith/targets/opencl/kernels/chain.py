@@ -8,7 +8,7 @@ from dataclasses import replace
 from edgesmith.ir import Tensor
 from edgesmith.schedule.storage import Storage
 from edgesmith.targets.opencl.context import Context
-from edgesmith.targets.opencl.kernel import Kernel, Touch, Views
+from edgesmith.targets.opencl.kernel import Kernel, MemoryAccess, Views
 from edgesmith.targets.opencl.views import View, cl_type
 
 MAX_STAGES = 16
@@ -118,14 +118,14 @@ class ChainKernel(Kernel):
             f"for (uint es_job = item; es_job < {stage.groups * stage.items}; es_job += {self.items}) {block}"
         )
 
-    def touches(self, group: int) -> list[Touch]:
+    def accesses(self, group: int) -> list[MemoryAccess]:
         arrays = {*self.inputs, *self.outputs, *self.constants}
         return [
-            replace(touch, name=f"s{at}_{touch.name}")
+            replace(access, name=f"s{at}_{access.name}")
             for at, stage in enumerate(self.stages)
             for own in range(stage.groups)
-            for touch in stage.touches(own)
-            if f"s{at}_{touch.name}" in arrays
+            for access in stage.accesses(own)
+            if f"s{at}_{access.name}" in arrays
         ]
 
 

@@ -23,8 +23,8 @@ def layers_of(context: Context) -> list[Layer]:
     """In the order of a run, and ending with the copies that make the next run's state."""
     graph, storages = context.graph, context.buffers.storages
     fuses = c_kernels.LoopKernel.takes if context.options.optimize else lambda layer: False
-    closing = [Layer((Node(ops.Unary("copy"), (s.following,), s.current),)) for s in graph.states]
-    return order_layers(fuse_layers(graph, storages.views, fuses), storages) + closing
+    state_updates = [Layer((Node(ops.Unary("copy"), (s.following,), s.current),)) for s in graph.states]
+    return order_layers(fuse_layers(graph, storages.views, fuses), storages) + state_updates
 
 
 def family_of(layer: Layer, context: Context) -> Family | None:

@@ -8,13 +8,13 @@ import numpy as np
 
 from edgesmith.codegen.expr import Expr, Variable, apply
 from edgesmith.codegen.lower.elementwise import requantised
-from edgesmith.codegen.lower.program import Program
+from edgesmith.codegen.lower.layer_loops import LayerLoops
 from edgesmith.codegen.templates import render
 from edgesmith.ir import Array, Node, ops
 from edgesmith.ir.tensor import FLOAT, INT32
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.dialect import OpenClEmitter
-from edgesmith.targets.opencl.kernel import Constant, Kernel, Touch, Views
+from edgesmith.targets.opencl.kernel import Constant, Kernel, MemoryAccess, Views
 from edgesmith.targets.opencl.kernels.footprint import footprint
 from edgesmith.targets.opencl.views import View, cl_type
 
@@ -44,7 +44,7 @@ class Epilogue:
         tail = Layer(layer.nodes[1:] or (copy,))
         self._operands = {f"x{at}": operand.tensor for at, operand in enumerate(tail.operands)}
         self._own = [name for name, tensor in self._operands.items() if tensor is head.output]
-        program = self._program = Program(tail, split=False, whole_operands=True)
+        program = self._program = LayerLoops(tail, split=False, whole_operands=True)
         row = Variable(INT32, (0, self.output.size // self.channels - 1), "es_row")
         channel = Variable(INT32, (0, self.channels - 1), "es_channel")
         value: Expr = Variable(self.total_dtype, None, "es_total")
@@ -80,10 +80,10 @@ class Epilogue:
             y=views["y"],
         )
 
-    def touches(self, kernel: Kernel, rows: Array, channels: Array) -> list[Touch]:
+    def accesses(self, kernel: Kernel, rows: Array, channels: Array) -> list[MemoryAccess]:
         """Of the stores at these places, which broadcast against each other."""
         found = footprint(kernel, self._program.body, {"es_row": rows, "es_channel": channels})
-        return [Touch.of("bias", False, np.asarray(channels))] * (self._bias is not None) + found
+        return [MemoryAccess.of("bias", False, np.asarray(channels))] * (self._bias is not None) + found
 
 
 def _index(shape: tuple[int, ...], row: Expr, channel: Expr, channels: int) -> list[Expr]:

@@ -8,7 +8,7 @@ import numpy as np
 from edgesmith.codegen.expr import Apply, Expr, Load, Number, Variable
 from edgesmith.codegen.loops import Assign, Declare, For, If, Statement
 from edgesmith.ir import Array
-from edgesmith.targets.opencl.kernel import Kernel, Touch
+from edgesmith.targets.opencl.kernel import Kernel, MemoryAccess
 
 # Past this many iterations in one nest, an access counts as touching its whole array.
 MAX_ITERATIONS = 2**22
@@ -20,20 +20,20 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
 }  # fmt: skip
 
 
-def footprint(kernel: Kernel, body: list[Statement], given: Mapping[str, Array]) -> list[Touch]:
+def footprint(kernel: Kernel, body: list[Statement], given: Mapping[str, Array]) -> list[MemoryAccess]:
     """`given` holds the free variables, as arrays that broadcast against each other. Other arrays are ignored."""
     walk = _Walk(given)
     walk.statements(body, np.ones(np.broadcast_shapes(*(x.shape for x in given.values())), bool))
     sizes = {name: x.size for arrays in (kernel.inputs, kernel.outputs) for name, x in arrays.items()}
     sizes |= {name: x.size for name, x in kernel.constants.items()}
-    touches = []
+    accesses = []
     for (writes, name), found in sorted(walk.found.items()):
         known = [indices for indices in found if indices is not None]
         if name in sizes and len(known) < len(found):
-            touches.append(Touch.of(name, writes, np.zeros(1, int), sizes[name]))
+            accesses.append(MemoryAccess.of(name, writes, np.zeros(1, int), sizes[name]))
         elif name in sizes:
-            touches.append(Touch.of(name, writes, np.concatenate(known)))
-    return touches
+            accesses.append(MemoryAccess.of(name, writes, np.concatenate(known)))
+    return accesses
 
 
 class _Walk:

@@ -12,7 +12,7 @@ from edgesmith.ir import Array, DType, Tensor
 from edgesmith.ir.tensor import FLOAT, INT32
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
-from edgesmith.targets.opencl.kernel import Constant, JobKernel, Kernel, Touch, Views
+from edgesmith.targets.opencl.kernel import Constant, JobKernel, Kernel, MemoryAccess, Views
 from edgesmith.targets.opencl.kernels.epilogue import Epilogue
 from edgesmith.targets.opencl.kernels.family import widest
 from edgesmith.targets.opencl.kernels.tiles import ROW_PAD, Product, Tiles
@@ -118,7 +118,7 @@ class ProductKernel(Kernel):
             f"({row} * {self.tiles.parts} + part) * {self.channels} + {channel}", totals, width
         )
 
-    def touches(self, group: int, first_row: int | None = None) -> list[Touch]:
+    def accesses(self, group: int, first_row: int | None = None) -> list[MemoryAccess]:
         product, tiles = self.product, self.tiles
         row_tile, batch, part, column_tile = map(int, np.unravel_index(group, tiles.grid(product)))
         first_row = row_tile * tiles.height if first_row is None else first_row
@@ -130,33 +130,37 @@ class ProductKernel(Kernel):
         if product.right_step is None:
             panel = (batch * tiles.grid(product)[3] + column_tile) * tiles.parts + part
             depth = self.part_depth if tiles.stage else high - low
-            right = Touch.of(
+            right = MemoryAccess.of(
                 "right", False, np.array(panel * self.part_depth * tiles.breadth), depth * tiles.breadth
             )
         else:
             starts = batch * product.right_step + np.arange(low, high) * product.columns + columns[0]
-            right = Touch.of("right", False, starts, len(columns))
-        reads = [*self._left_touches(rows, batch, low, high), right]
+            right = MemoryAccess.of("right", False, starts, len(columns))
+        reads = [*self._left_accesses(rows, batch, low, high), right]
         if product.grouped:
             columns = columns + batch * product.columns
         else:
             rows = rows + batch * product.rows
         if isinstance(self.result, Epilogue):
-            return reads + self.result.touches(self, rows, columns)
+            return reads + self.result.accesses(self, rows, columns)
         return [
             *reads,
-            Touch.of("y", True, (rows * tiles.parts + part) * self.channels + columns[0], len(columns)),
+            MemoryAccess.of(
+                "y", True, (rows * tiles.parts + part) * self.channels + columns[0], len(columns)
+            ),
         ]
 
-    def _left_touches(self, rows: Array, batch: int, low: int, high: int) -> list[Touch]:
+    def _left_accesses(self, rows: Array, batch: int, low: int, high: int) -> list[MemoryAccess]:
         product, channels = self.product, self.product.channels
         taps = np.arange(low // channels, (high - 1) // channels + 1)
         first, stop = np.maximum(low - taps * channels, 0), np.minimum(high - taps * channels, channels)
         pixels, inside = product.image.pixels(rows, taps) if product.image else (rows, rows >= 0)
         starts = pixels * product.pitch + batch * product.left_step + first
-        left = Touch.of("left", False, starts[inside], np.broadcast_to(stop - first, starts.shape)[inside])
+        left = MemoryAccess.of(
+            "left", False, starts[inside], np.broadcast_to(stop - first, starts.shape)[inside]
+        )
         pads = "padding" in self.constants and not inside.all()
-        return [left, Touch.of("padding", False, np.array(0), channels)] if pads else [left]
+        return [left, MemoryAccess.of("padding", False, np.array(0), channels)] if pads else [left]
 
 
 class SumKernel(JobKernel):
@@ -179,11 +183,11 @@ class SumKernel(JobKernel):
         kind = cl_type(self.parts.dtype, self.width)
         return render(FOLDER / "gemm_sum.cl.j2", kernel=self, views=views, kind=kind)
 
-    def job_touches(self, jobs: Array) -> list[Touch]:
+    def job_accesses(self, jobs: Array) -> list[MemoryAccess]:
         _, parts, channels = self.parts.shape
         rows, columns = np.divmod(np.ravel(jobs[:, None] * self.width + np.arange(self.width)), channels)
         starts = (rows * parts + np.arange(parts)[:, None]) * channels + columns
-        return [Touch.of("parts", False, starts), *self.epilogue.touches(self, rows, columns)]
+        return [MemoryAccess.of("parts", False, starts), *self.epilogue.accesses(self, rows, columns)]
 
 
 def scratch(layer: Layer, role: str, shape: tuple[int, ...]) -> Tensor:

@@ -10,14 +10,14 @@ import numpy as np
 from edgesmith.codegen.expr import Apply, Expr, Load, Number, Variable, apply, number
 from edgesmith.codegen.loops import Assign, Declare, Fail, For, If, Statement
 from edgesmith.codegen.lower import lower
-from edgesmith.codegen.lower.program import Program
+from edgesmith.codegen.lower.layer_loops import LayerLoops
 from edgesmith.codegen.text import c_type
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT32
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
 from edgesmith.targets.opencl.dialect import OpenClEmitter
-from edgesmith.targets.opencl.kernel import Constant, Kernel, Touch, Views
+from edgesmith.targets.opencl.kernel import Constant, Kernel, MemoryAccess, Views
 from edgesmith.targets.opencl.kernels.chain import is_tiny
 from edgesmith.targets.opencl.kernels.footprint import footprint
 
@@ -31,19 +31,19 @@ _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 
 
 def loop_kernels(layer: Layer, context: Context) -> list[Kernel]:
-    program, hardware = lower(layer, split=False, whole_operands=True), context.hardware
-    spread = _Spread(isinstance(layer.head.op, ops.Concat), hardware.kind == "cpu")
+    loops, hardware = lower(layer, split=False, whole_operands=True), context.hardware
+    mapper = _JobMapper(isinstance(layer.head.op, ops.Concat), hardware.kind == "cpu")
     kernels: list[Kernel] = []
-    for phase in _phases(program):
-        count = spread.count(phase)
-        body = spread.statements(phase, Variable(INT32, (0, count - 1), "job"))
+    for phase in _phases(loops):
+        count = mapper.count(phase)
+        body = mapper.statements(phase, Variable(INT32, (0, count - 1), "job"))
         if hardware.kind == "cpu":
             items = min(max(count // (8 * hardware.compute_units), 1), 1024)
         else:
             items = min(GPU_ITEMS, hardware.max_work_items, count)
         team = _team(layer, body, count, context)
         kernels.append(
-            TeamKernel(program, body, count, team) if team > 1 else LoopKernel(program, body, count, items)
+            ReductionKernel(loops, body, count, team) if team > 1 else LoopKernel(loops, body, count, items)
         )
     kernels[0].macs = sum(node.macs for node in layer.nodes)
     return kernels
@@ -54,14 +54,14 @@ class LoopKernel(Kernel):
 
     family = "loops"
 
-    def __init__(self, program: Program, statements: list[Statement], count: int, jobs: int) -> None:
-        super().__init__(program.layer)
+    def __init__(self, loops: LayerLoops, statements: list[Statement], count: int, jobs: int) -> None:
+        super().__init__(loops.layer)
         self.statements, self.count, self.jobs = statements, count, jobs
         self.items, self.groups = jobs, -(-count // jobs)
-        self.can_fail = program.can_fail
-        self.outputs = {"y": program.layer.output}
-        self.inputs = {f"x{at}": operand.tensor for at, operand in enumerate(program.layer.operands)}
-        self.constants = {f"c{at}": Constant.of(data) for at, data in enumerate(program.constants)}
+        self.can_fail = loops.can_fail
+        self.outputs = {"y": loops.layer.output}
+        self.inputs = {f"x{at}": operand.tensor for at, operand in enumerate(loops.layer.operands)}
+        self.constants = {f"c{at}": Constant.of(data) for at, data in enumerate(loops.constants)}
 
     def body(self, views: Views) -> str:
         text = OpenClEmitter(views).text(self.statements)
@@ -69,26 +69,26 @@ class LoopKernel(Kernel):
             text = f"if (job < {self.count}) {{\n{text}\n}}"
         return f"const int job = group * {self.jobs} + item;\n{text}"
 
-    def touches(self, group: int) -> list[Touch]:
-        return self.job_touches(np.arange(group * self.jobs, min((group + 1) * self.jobs, self.count)))
+    def accesses(self, group: int) -> list[MemoryAccess]:
+        return self.job_accesses(np.arange(group * self.jobs, min((group + 1) * self.jobs, self.count)))
 
-    def job_touches(self, jobs: Array) -> list[Touch]:
+    def job_accesses(self, jobs: Array) -> list[MemoryAccess]:
         return footprint(self, self.statements, {"job": jobs})
 
 
-class TeamKernel(LoopKernel):
-    """Each of a job's loops is dealt out to `team` work-items, which pool their accumulators after it."""
+class ReductionKernel(LoopKernel):
+    """Each of a job's loops is strided over `team` work-items, which then reduce their accumulators."""
 
     family = "reduce"
     has_barrier = True
 
-    def __init__(self, program: Program, statements: list[Statement], count: int, team: int) -> None:
+    def __init__(self, loops: LayerLoops, statements: list[Statement], count: int, team: int) -> None:
         # A group holds whole jobs only, since all its items must reach each barrier.
         jobs = max(n for n in range(1, GPU_ITEMS // team + 1) if count % n == 0)
-        super().__init__(program, statements, count, jobs)
+        super().__init__(loops, statements, count, jobs)
         self.team, self.items, self.schedule = team, jobs * team, {"team": team}
         self.local_bytes = 8 * self.items
-        head = program.layer.head
+        head = loops.layer.head
         # Neighbouring items read neighbouring elements: a team's along the last axis, and otherwise a group's.
         across = isinstance(head.op, ops.AveragePool) or (
             isinstance(head.op, ops.Reduce) and head.inputs[0].rank - 1 not in head.op.axes
@@ -104,22 +104,22 @@ class TeamKernel(LoopKernel):
         member = Variable(INT32, (0, self.team - 1), "member")
         for statement in self.statements:
             if isinstance(statement, For):
-                lines.append(emitter.text([self._dealt(statement, member)]))
-                lines += [] if statement.parallel else self._pooled(statement, emitter)
+                lines.append(emitter.text([self._strided_loop(statement, member)]))
+                lines += [] if statement.parallel else self._workgroup_reduce(statement, emitter)
             elif isinstance(statement, Assign) and isinstance(statement.target, Load):
                 lines.append(emitter.text([If(apply("eq", member, 0), [statement])]))
             else:
                 lines.append(emitter.text([statement]))
         return "\n".join(lines)
 
-    def _dealt(self, loop: For, member: Expr) -> For:
-        """Equal loops are dealt alike, so an item reads back only what it wrote itself."""
+    def _strided_loop(self, loop: For, member: Expr) -> For:
+        """Equal loops get equal strides, so a work-item reads back only what it wrote itself."""
         turns = -(-_trips(loop) // self.team)
         turn = Variable(INT32, (0, turns - 1), f"{loop.variable.name}_turn")
         place = Declare(loop.variable, turn * self.team + member + loop.start, mutable=False)
         return For(turn, number(0), number(turns), False, [place, If(loop.variable < loop.stop, loop.body)])
 
-    def _pooled(self, loop: For, emitter: OpenClEmitter) -> list[str]:
+    def _workgroup_reduce(self, loop: For, emitter: OpenClEmitter) -> list[str]:
         inner = {s.variable.name for s in _all_statements(loop.body) if isinstance(s, Declare)}
         (fold,) = (
             s
@@ -138,7 +138,7 @@ class TeamKernel(LoopKernel):
 
 
 @dataclass(frozen=True)
-class _Spread:
+class _JobMapper:
     """Numbers the iterations of the outer parallel loops as jobs."""
 
     independent: bool  # statements that stand side by side do not depend on each other
@@ -198,11 +198,11 @@ def _all_statements(body: list[Statement]) -> Iterator[Statement]:
             yield from _all_statements(statement.body)
 
 
-def _phases(program: Program) -> list[list[Statement]]:
+def _phases(loops: LayerLoops) -> list[list[Statement]]:
     """These write their output in several nests, of which a later may overwrite an earlier: a kernel each."""
-    if not isinstance(program.layer.head.op, ops.Scatter | ops.Custom):
-        return [program.body]
-    runs = itertools.groupby(program.body, lambda s: id(s) if isinstance(s, For) and s.parallel else 0)
+    if not isinstance(loops.layer.head.op, ops.Scatter | ops.Custom):
+        return [loops.body]
+    runs = itertools.groupby(loops.body, lambda s: id(s) if isinstance(s, For) and s.parallel else 0)
     return [list(run) for _, run in runs] or [[]]
 
 

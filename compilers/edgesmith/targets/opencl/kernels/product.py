@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgesmith.ir import Array, Tensor, ops
-from edgesmith.ir.tensor import FLOAT, MAX_TENSOR_BYTES
+from edgesmith.ir.tensor import FLOAT
+from edgesmith.limits import MAX_TENSOR_BYTES
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.hardware import OpenClHardware
 from edgesmith.targets.opencl.kernel import Kernel
@@ -78,7 +79,7 @@ class ProductFamily(Family):
             return [
                 {**chain_tiles(self.product, chain_items(context), context.hardware)._asdict(), "winograd": 0}
             ]
-        return _ranked(self.product, self._winograd_sizes(), context.hardware, not context.lean)
+        return _ranked(self.product, self._winograd_sizes(), context.hardware, not context.low_memory)
 
     def kernels(self, schedule: Schedule) -> list[Kernel]:
         layer, product, context = self.layer, self.product, self.context
@@ -106,7 +107,7 @@ class ProductFamily(Family):
 
     def _winograd_sizes(self) -> tuple[int, ...]:
         product, image, weights = self.product, self.product.image, self.layer.head.inputs[1]
-        if self.context.lean or not image or weights.dtype != FLOAT or product.batches > 1:
+        if self.context.low_memory or not image or weights.dtype != FLOAT or product.batches > 1:
             return ()
         window = image.window
         if window.size not in ((3, 3), (5, 5)) or set(window.strides + window.dilations) != {1}:

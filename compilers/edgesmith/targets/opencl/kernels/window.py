@@ -11,7 +11,7 @@ from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
-from edgesmith.targets.opencl.kernel import Constant, JobKernel, Kernel, Touch, Views
+from edgesmith.targets.opencl.kernel import Constant, JobKernel, Kernel, MemoryAccess, Views
 from edgesmith.targets.opencl.kernels.epilogue import Epilogue
 from edgesmith.targets.opencl.kernels.family import Family, Schedule, has_narrow_inputs, is_planar, widest
 from edgesmith.targets.opencl.kernels.image import Image
@@ -95,7 +95,7 @@ class WindowKernel(JobKernel):
             unrolls=not self._is_cpu and window.size[0] <= 7,
         )
 
-    def job_touches(self, jobs: Array) -> list[Touch]:
+    def job_accesses(self, jobs: Array) -> list[MemoryAccess]:
         image, taps = self.image, np.arange(self.image.window.taps)
         runs, channels = np.divmod(jobs[:, None] * self.width, self.channels)
         columns = runs % self.runs * self.pixels + np.arange(self.pixels)
@@ -103,7 +103,7 @@ class WindowKernel(JobKernel):
         places = (runs // self.runs * image.out_width + columns)[stored][:, None]
         channels = np.broadcast_to(channels, stored.shape)[stored][:, None]
         pixels, inside = image.pixels(places, taps)
-        reads = [Touch.of("x", False, (pixels * self.channels + channels)[inside], self.width)]
+        reads = [MemoryAccess.of("x", False, (pixels * self.channels + channels)[inside], self.width)]
         if "filters" in self.constants:
-            reads.append(Touch.of("filters", False, taps * self.channels + channels, self.width))
-        return reads + self.epilogue.touches(self, places, channels + np.arange(self.width))
+            reads.append(MemoryAccess.of("filters", False, taps * self.channels + channels, self.width))
+        return reads + self.epilogue.accesses(self, places, channels + np.arange(self.width))

@@ -16,7 +16,7 @@ from edgesmith.ir import Array, Tensor, Window
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
-from edgesmith.targets.opencl.kernel import JobKernel, Touch, Views
+from edgesmith.targets.opencl.kernel import JobKernel, MemoryAccess, Views
 from edgesmith.targets.opencl.kernels.epilogue import Epilogue
 from edgesmith.targets.opencl.kernels.family import widest
 from edgesmith.targets.opencl.kernels.image import Image
@@ -130,11 +130,11 @@ class InputTransform(_Transform):
     def body(self, views: Views) -> str:
         return self._render(views, self.winograd.matrices[0], None)
 
-    def job_touches(self, jobs: Array) -> list[Touch]:
+    def job_accesses(self, jobs: Array) -> list[MemoryAccess]:
         tiles, channels, starts = self._jobs(jobs)
         pixels, inside = self.winograd.tiling.pixels(tiles, np.arange(self.winograd.span**2))
         read = (pixels * self.channels + channels)[inside]
-        return [Touch.of("x", False, read, self.width), Touch.of("y", True, starts, self.width)]
+        return [MemoryAccess.of("x", False, read, self.width), MemoryAccess.of("y", True, starts, self.width)]
 
 
 class OutputTransform(_Transform):
@@ -148,7 +148,7 @@ class OutputTransform(_Transform):
     def body(self, views: Views) -> str:
         return self._render(views, self.winograd.matrices[2], self.epilogue)
 
-    def job_touches(self, jobs: Array) -> list[Touch]:
+    def job_accesses(self, jobs: Array) -> list[MemoryAccess]:
         image, tiling, size = self.winograd.image, self.winograd.tiling, self.winograd.size
         tiles, channels, starts = self._jobs(jobs)
         window = Window.of((size, size), (size, size))
@@ -158,6 +158,6 @@ class OutputTransform(_Transform):
         pixels, inside = outputs.pixels(tiles, np.arange(size**2))
         lanes = np.broadcast_to(channels, pixels.shape)[inside][:, None] + np.arange(self.width)
         return [
-            Touch.of("x", False, starts, self.width),
-            *self.epilogue.touches(self, pixels[inside][:, None], lanes),
+            MemoryAccess.of("x", False, starts, self.width),
+            *self.epilogue.accesses(self, pixels[inside][:, None], lanes),
         ]

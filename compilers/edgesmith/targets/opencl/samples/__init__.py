@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from edgesmith.report.record import Record
-from edgesmith.targets.opencl import devices, layer
+from edgesmith.targets.opencl import cl2, devices
 from edgesmith.targets.opencl.sources import LIBRARY, read_files
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -50,7 +50,7 @@ class SelfTest(Record):
 
 
 def self_test(device: str | None = None) -> SelfTest:
-    """Runs each sample natively and through the layer, each time in a process of its own."""
+    """Runs each sample natively and through our OpenCL 2.0 runtime, each time in a process of its own."""
     choice = device or devices.device_choice(None)
     chosen = devices.chosen_device(choice)
     sources = sorted(PROGRAMS.glob("*.c"))
@@ -67,7 +67,7 @@ def self_test(device: str | None = None) -> SelfTest:
 def _kernels(listed: Mapping[str, str], features: Container[str]) -> bytes:
     """Samples that are built with the same options share a source, which the runtime then compiles only once."""
     own = [PROGRAMS / f"{name}.cl" for name, feature in listed.items() if feature in features]
-    return b"".join(path.read_bytes() for path in (layer.KERNEL_HEADER, *own))
+    return b"".join(path.read_bytes() for path in (cl2.KERNEL_HEADER, *own))
 
 
 def _try_sample(program: Path, name: str, listed: Mapping[str, str], device: str) -> SampleResult:

@@ -8,7 +8,7 @@ import numpy as np
 from edgesmith.ir import Array
 from edgesmith.targets.tta.core.units import HELD_LINES, ROW_VECTORS, WINDOW_VECTORS
 from edgesmith.targets.tta.hardware import TtaHardware
-from edgesmith.targets.tta.plan.work import ACCUMULATING, PAIRED, Pass
+from edgesmith.targets.tta.plan.window_pass import ACCUMULATING, PAIRED, WindowPass
 
 # Estimates, in cycles: to read a page's records; to load a group's parameters and fill the pipeline; and the
 # scalar softmax of one value.
@@ -30,7 +30,7 @@ class Lanes:
     A long filter is split along its input channels. The accumulators then keep one block of pixels through all parts.
     """
 
-    work: Pass
+    work: WindowPass
     hardware: TtaHardware
     group: int
     pixels: int
@@ -142,14 +142,14 @@ class Lanes:
         return np.pad(kept, ((0, -len(kept) % self.group), (0, 0))).reshape(-1, self.group, rows.shape[1])
 
 
-def narrowest(work: Pass, hardware: TtaHardware) -> Lanes:
+def narrowest(work: WindowPass, hardware: TtaHardware) -> Lanes:
     """It needs the least of every memory."""
     depth = divided(LEAST_PART_TAPS, work.area)
     split = depth if depth < work.depth and work.weights is not None else None
     return Lanes(work, hardware, work.fan if work.routine == "softmax" else 1, 1, split)
 
 
-def _layouts(work: Pass, hardware: TtaHardware) -> Iterator[Lanes]:
+def _layouts(work: WindowPass, hardware: TtaHardware) -> Iterator[Lanes]:
     y, width = work.output, hardware.requant_lanes
     # Sums must have left the shift register before the next ones are ready.
     pieces = (
@@ -189,7 +189,7 @@ def _total_cycles(lanes: Lanes) -> float:
     return lanes.groups * (max(computing, loading) if lanes.doubled else computing + loading)
 
 
-def choices(work: Pass, hardware: TtaHardware, one_lane: bool = False) -> list[Lanes]:
+def choices(work: WindowPass, hardware: TtaHardware, one_lane: bool = False) -> list[Lanes]:
     """Those whose groups fit the weight and bias memories, the fastest first. The narrowest is the last resort."""
     least = narrowest(work, hardware)
     if work.routine == "softmax":

@@ -11,7 +11,7 @@ import numpy as np
 
 from edgesmith.ir import Array, Node, Op, Requant, Rounding, Tensor, Window, ops
 from edgesmith.ir.tensor import limits
-from edgesmith.targets.tta.plan.work import Axis, Pass, Routine, View, entries
+from edgesmith.targets.tta.plan.window_pass import Axis, Routine, View, WindowPass, entries
 
 
 def _identity(low: float = -(2**31), high: float = 2**31 - 1) -> Requant:
@@ -25,9 +25,9 @@ def _pass(
     requant: Requant | None = None,
     bias: Array | int = 0,
     **fields: Any,
-) -> Pass:
+) -> WindowPass:
     requant = requant or _identity(*limits(target.tensor.dtype))
-    return Pass(routine, (source,), target, entries(requant, bias), _bounds(requant), **fields)
+    return WindowPass(routine, (source,), target, entries(requant, bias), _bounds(requant), **fields)
 
 
 def _bounds(requant: Requant) -> tuple[int, int, int]:
@@ -38,7 +38,7 @@ def _flat(x: Tensor, channels: int = 1) -> View:
     return View.dense(x, 1, x.size // channels, channels)
 
 
-def _windowed(whole: Pass, window: Window) -> list[Pass]:
+def _windowed(whole: WindowPass, window: Window) -> list[WindowPass]:
     """A pass over flat views becomes one over each image of the batch, unless its window is one pixel."""
     x, y = whole.inputs[0].tensor, whole.output.tensor
     if window.taps == 1 and x.shape[:-1] == y.shape[:-1] and not window.is_padded:
@@ -61,7 +61,7 @@ def _by_channel(node: Node) -> tuple[View, View]:
     return _flat(x, x.shape[-1]), _flat(y, y.shape[-1])
 
 
-def _weighted(node: Node, requant: Requant | None, groups: int) -> Pass:
+def _weighted(node: Node, requant: Requant | None, groups: int) -> WindowPass:
     """The input's zero point is folded into the bias, and is what padding holds."""
     x, weights, bias = node.inputs
     filters = weights.value.reshape(len(weights.value), -1)
@@ -81,22 +81,22 @@ def _weighted(node: Node, requant: Requant | None, groups: int) -> Pass:
 
 
 @functools.singledispatch
-def lower(op: Op, node: Node) -> list[Pass]:
+def lower(op: Op, node: Node) -> list[WindowPass]:
     raise AssertionError(f"the rules let {node} through")
 
 
 @lower.register
-def _conv(op: ops.Conv, node: Node) -> list[Pass]:
+def _conv(op: ops.Conv, node: Node) -> list[WindowPass]:
     return _windowed(_weighted(node, op.requant, op.groups), op.window)
 
 
 @lower.register
-def _dense(op: ops.Dense, node: Node) -> list[Pass]:
+def _dense(op: ops.Dense, node: Node) -> list[WindowPass]:
     return [_weighted(node, op.requant, 1)]
 
 
 @lower.register
-def _max_pool(op: ops.MaxPool, node: Node) -> list[Pass]:
+def _max_pool(op: ops.MaxPool, node: Node) -> list[WindowPass]:
     return _windowed(_pass("max", *_by_channel(node), fill=limits(node.output.dtype)[0]), op.window)
 
 
@@ -117,7 +117,7 @@ def _division(divisor: int, offset: int, y: Tensor) -> Requant:
 
 
 @lower.register
-def _average_pool(op: ops.AveragePool, node: Node) -> list[Pass]:
+def _average_pool(op: ops.AveragePool, node: Node) -> list[WindowPass]:
     (x,), taps = node.inputs, op.window.taps
     zero = x.zero_point if op.requant else -op.offset
     requant = op.requant or _division(taps, op.offset, node.output)
@@ -141,7 +141,7 @@ def _average_pool(op: ops.AveragePool, node: Node) -> list[Pass]:
 
 
 @lower.register
-def _reduce(op: ops.Reduce, node: Node) -> list[Pass]:
+def _reduce(op: ops.Reduce, node: Node) -> list[WindowPass]:
     (x,), first, stop = node.inputs, min(op.axes), max(op.axes) + 1
     outer, count, inner = map(math.prod, (x.shape[:first], x.shape[first:stop], x.shape[stop:]))
     views = View.dense(x, 1, outer * count, inner), View.dense(node.output, 1, outer, inner)
@@ -152,7 +152,7 @@ def _reduce(op: ops.Reduce, node: Node) -> list[Pass]:
 
 def _paired(
     routine: Routine, node: Node, sides: tuple[Requant, Requant], shift: int, requant: Requant
-) -> Pass:
+) -> WindowPass:
     y = node.output
     channels = min(x.size for x in node.inputs) if any(x.size < y.size for x in node.inputs) else 1
     views = tuple(
@@ -160,48 +160,48 @@ def _paired(
         for x in node.inputs
     )
     rows = [entries(side, -x.zero_point, shift) for side, x in zip(sides, node.inputs, strict=True)]
-    return Pass(
+    return WindowPass(
         routine, views, _flat(y, channels), np.concatenate([*rows, entries(requant)]), _bounds(requant)
     )
 
 
 @lower.register
-def _add(op: ops.QuantAdd, node: Node) -> list[Pass]:
+def _add(op: ops.QuantAdd, node: Node) -> list[WindowPass]:
     return [_paired("subtract" if op.subtract else "add", node, (op.left, op.right), op.shift, op.requant)]
 
 
 @lower.register
-def _multiply(op: ops.QuantMul, node: Node) -> list[Pass]:
+def _multiply(op: ops.QuantMul, node: Node) -> list[WindowPass]:
     return [_paired("multiply", node, (_identity(), _identity()), 0, op.requant)]
 
 
 @lower.register
-def _lookup(op: ops.Lookup, node: Node) -> list[Pass]:
+def _lookup(op: ops.Lookup, node: Node) -> list[WindowPass]:
     x, table = node.inputs
     by_byte = np.roll(table.value, limits(x.dtype)[0])
-    return [Pass("lookup", (_flat(x),), _flat(node.output), by_byte)]
+    return [WindowPass("lookup", (_flat(x),), _flat(node.output), by_byte)]
 
 
 @lower.register
-def _rescale(op: ops.Rescale, node: Node) -> list[Pass]:
+def _rescale(op: ops.Rescale, node: Node) -> list[WindowPass]:
     (x,), channels = node.inputs, len(op.requant.mantissas)
     return [_pass("sum", _flat(x, channels), _flat(node.output, channels), op.requant, -x.zero_point)]
 
 
 @lower.register
-def _clamp(op: ops.Clamp, node: Node) -> list[Pass]:
+def _clamp(op: ops.Clamp, node: Node) -> list[WindowPass]:
     requant = _identity(*op.bounds(node.output.dtype))
     return [_pass("sum", _flat(node.inputs[0]), _flat(node.output), requant)]
 
 
 @lower.register
-def _reshape(op: ops.Reshape, node: Node) -> list[Pass]:
+def _reshape(op: ops.Reshape, node: Node) -> list[WindowPass]:
     """A copy, for the rare one whose input and output cannot share their bytes."""
     return [_pass("sum", _flat(node.inputs[0]), _flat(node.output))]
 
 
 @lower.register
-def _concat(op: ops.Concat, node: Node) -> list[Pass]:
+def _concat(op: ops.Concat, node: Node) -> list[WindowPass]:
     y = node.output
     rows, passes, offset = math.prod(y.shape[: op.axis]), [], 0
     for x in node.inputs:
@@ -214,13 +214,13 @@ def _concat(op: ops.Concat, node: Node) -> list[Pass]:
 
 
 @lower.register
-def _pad(op: ops.Pad, node: Node) -> list[Pass]:
+def _pad(op: ops.Pad, node: Node) -> list[WindowPass]:
     window = Window.of((1,) * (node.output.rank - 2), before=op.before[1:-1], after=op.after[1:-1])
     return _windowed(_pass("sum", *_by_channel(node), fill=int(op.value)), window)
 
 
 @lower.register
-def _slice(op: ops.Slice, node: Node) -> list[Pass]:
+def _slice(op: ops.Slice, node: Node) -> list[WindowPass]:
     (x,) = node.inputs
     pitches = [math.prod(x.shape[axis + 1 :]) for axis in range(x.rank)]
     offset = sum(start * pitch for start, pitch in zip(op.starts, pitches, strict=True))
@@ -235,7 +235,7 @@ def _slice(op: ops.Slice, node: Node) -> list[Pass]:
 
 
 @lower.register
-def _softmax(op: ops.QuantSoftmax, node: Node) -> list[Pass]:
+def _softmax(op: ops.QuantSoftmax, node: Node) -> list[WindowPass]:
     x, y = _by_channel(node)
     table = op.exponentials(node.inputs[0]).astype("<i4")
-    return [Pass("softmax", (x,), y, table, depth=x.channels, fan=x.channels)]
+    return [WindowPass("softmax", (x,), y, table, depth=x.channels, fan=x.channels)]

@@ -9,7 +9,7 @@ from edgesmith.ir import Tensor
 from edgesmith.targets.tta.hardware import TtaHardware
 from edgesmith.targets.tta.plan.lanes import TASK_CYCLES, divided
 from edgesmith.targets.tta.plan.tiling import Box, Tiling, runs_of
-from edgesmith.targets.tta.plan.work import View
+from edgesmith.targets.tta.plan.window_pass import View
 
 Memory = Literal["image", "weight", "bias"]
 

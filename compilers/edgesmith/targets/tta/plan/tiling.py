@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from edgesmith.targets.tta.plan.lanes import TASK_CYCLES, Lanes, divided
-from edgesmith.targets.tta.plan.work import View
+from edgesmith.targets.tta.plan.window_pass import View
 
 Box = tuple[range, range, range]  # rows, columns and channels of the output
 

@@ -8,7 +8,7 @@ from edgesmith.targets.tta.encoding import Binary, Encoding, encode, fitted_enco
 from edgesmith.targets.tta.hardware import MOST_MEMORY, TtaHardware
 from edgesmith.targets.tta.machine import Machine, MachineError
 from edgesmith.targets.tta.plan.partition import Plan
-from edgesmith.targets.tta.plan.work import Routine
+from edgesmith.targets.tta.plan.window_pass import Routine
 from edgesmith.targets.tta.program.configuration import Configuration, configure
 from edgesmith.targets.tta.program.records import ROUTINES, Homes, records_of
 from edgesmith.targets.tta.program.routines import least_turns, write_program

@@ -11,7 +11,7 @@ from edgesmith.targets.tta.plan.partition import Plan
 from edgesmith.targets.tta.plan.rules import TYPES
 from edgesmith.targets.tta.plan.tasks import Memory, Task, Transfer
 from edgesmith.targets.tta.plan.transfers import Start
-from edgesmith.targets.tta.plan.work import ACCUMULATING, Routine
+from edgesmith.targets.tta.plan.window_pass import ACCUMULATING, Routine
 
 Kind = Literal["page", "load", "fetch", "store", "layer", "next", "end"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 from edgesmith.targets.tta.core.units import MEMORIES, REGISTERS
 from edgesmith.targets.tta.hardware import TtaHardware, UnitName
-from edgesmith.targets.tta.plan.work import ACCUMULATING, PAIRED, Routine
+from edgesmith.targets.tta.plan.window_pass import ACCUMULATING, PAIRED, Routine
 from edgesmith.targets.tta.program.configuration import KIND_BITS, Field, Format
 from edgesmith.targets.tta.program.records import KINDS, RECORDS, TRANSFERS, Kind
 from edgesmith.targets.tta.program.softmax import Value, softmax

@@ -71,11 +71,11 @@ class Region:
 
 
 @dataclass(eq=False)
-class Call:
+class ProcedureCall:
     procedure: str
 
 
-Statement = Apply | Assign | Loop | When | Repeat | Region | Call
+Statement = Apply | Assign | Loop | When | Repeat | Region | ProcedureCall
 
 
 class Code:
@@ -123,7 +123,7 @@ class Code:
 
     def call(self, procedure: str) -> None:
         """Arguments and results pass in variables, which all procedures share. There is no recursion."""
-        self._open[-1].append(Call(procedure))
+        self._open[-1].append(ProcedureCall(procedure))
 
     @contextmanager
     def loop(self, count: Variable | int, at_least: int = 1, name: str = "") -> Iterator[None]:

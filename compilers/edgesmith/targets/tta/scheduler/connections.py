@@ -3,12 +3,12 @@
 from edgesmith.targets.tta.machine import MachineError
 from edgesmith.targets.tta.scheduler import operations
 from edgesmith.targets.tta.scheduler.code import Constant
-from edgesmith.targets.tta.scheduler.fabric import Binding, Place
-from edgesmith.targets.tta.scheduler.graph import Graph, Keep, Node, Run, Start
-from edgesmith.targets.tta.scheduler.table import Datum
+from edgesmith.targets.tta.scheduler.dependence_graph import DependenceGraph, Keep, Node, Run, Start
+from edgesmith.targets.tta.scheduler.reservation_table import Datum
+from edgesmith.targets.tta.scheduler.resource_graph import Binding, Place
 
 
-class Gap(MachineError):
+class MissingConnection(MachineError):
     """A connection is missing. If register files are among its ends, others might have it."""
 
     def __init__(self, message: str, files: list[Place]) -> None:
@@ -22,7 +22,7 @@ def operand_orders(node: Start) -> list[list[Datum]]:
     return [operands, operands[::-1]] if swaps else [operands]
 
 
-def sinks(graph: Graph, datum: Datum) -> list[tuple[list[Place], int]]:
+def sinks(graph: DependenceGraph, datum: Datum) -> list[tuple[list[Place], int]]:
     """For each use: the places of which it must reach one, and the bits that it needs there."""
     found = []
     for node in dict.fromkeys(graph.consumers[datum]):
@@ -30,13 +30,13 @@ def sinks(graph: Graph, datum: Datum) -> list[tuple[list[Place], int]]:
     return found
 
 
-def _sinks_in(graph: Graph, node: Node, datum: Datum) -> list[tuple[list[Place], int]]:
+def _sinks_in(graph: DependenceGraph, node: Node, datum: Datum) -> list[tuple[list[Place], int]]:
     if isinstance(node, Keep):
         return [([node.home.place], datum.bits)]
     if isinstance(node, Run):
         ports = [cell for cell, _, _ in node.pattern.pins]
         if not node.kernel.counter:
-            ports += graph.fabric.bindings["hwloop"][0].inputs
+            ports += graph.resources.bindings["hwloop"][0].inputs
         return [
             ([port.place], datum.bits) for port, each in zip(ports, node.inputs, strict=True) if each is datum
         ]
@@ -48,23 +48,25 @@ def _sinks_in(graph: Graph, node: Node, datum: Datum) -> list[tuple[list[Place],
         positions = range(2) if len(orders) == 2 else [at]
         found.append(([binding.inputs[n].place for binding in node.bindings for n in positions], datum.bits))
     if node.guarded and node.inputs[-1] is datum:
-        found.append(([option.cell.place for option in graph.fabric.guards], 1))
+        found.append(([option.cell.place for option in graph.resources.guards], 1))
     return found
 
 
-def _origins(graph: Graph, datum: Datum) -> list[Place | Constant]:
+def _origins(graph: DependenceGraph, datum: Datum) -> list[Place | Constant]:
     if datum.constant is not None:
         return [datum.constant]
     node, _ = graph.producers.get(datum, (None, 0))
     if isinstance(node, Start):
         return [binding.outputs[node.outputs.index(datum)][0].place for binding in node.bindings]
     homes = node.written if isinstance(node, Run) else graph.entering
-    return [home.place for home, each in homes.items() if each is datum] or list(graph.fabric.files)
+    return [home.place for home, each in homes.items() if each is datum] or list(graph.resources.files)
 
 
-def _gap(graph: Graph, origins: list[Place | Constant], places: list[Place], bits: int) -> Gap | None:
+def _gap(
+    graph: DependenceGraph, origins: list[Place | Constant], places: list[Place], bits: int
+) -> MissingConnection | None:
     if any(
-        origin is place or graph.fabric.connects(origin, place, bits)
+        origin is place or graph.resources.connects(origin, place, bits)
         for origin in origins
         for place in places
     ):
@@ -76,10 +78,12 @@ def _gap(graph: Graph, origins: list[Place | Constant], places: list[Place], bit
         if isinstance(origin, Place)
         else f"brings {bits}-bit immediates"
     )
-    return Gap(f"No bus {what} to {places[0]}, directly or through a register file. Connect them.", files)
+    return MissingConnection(
+        f"No bus {what} to {places[0]}, directly or through a register file. Connect them.", files
+    )
 
 
-def _obstacle(graph: Graph, node: Start, binding: Binding) -> Gap | None:
+def _obstacle(graph: DependenceGraph, node: Start, binding: Binding) -> MissingConnection | None:
     gaps = []
     for operands in operand_orders(node):
         pairs = list(zip(operands, binding.inputs, strict=False))
@@ -96,14 +100,16 @@ def _obstacle(graph: Graph, node: Start, binding: Binding) -> Gap | None:
     return None
 
 
-def keep_connected(graph: Graph) -> Graph:
+def keep_connected(graph: DependenceGraph) -> DependenceGraph:
     for node in reversed(graph.nodes):
         if isinstance(node, Start):
             obstacles = {binding: _obstacle(graph, node, binding) for binding in node.bindings}
             node.bindings = [binding for binding, gap in obstacles.items() if not gap]
             if not node.bindings:
                 gaps = list(filter(None, obstacles.values()))
-                raise Gap(f"For {node.apply.name}: {gaps[0]}", [file for gap in gaps for file in gap.files])
+                raise MissingConnection(
+                    f"For {node.apply.name}: {gaps[0]}", [file for gap in gaps for file in gap.files]
+                )
         elif isinstance(node, Keep):
             (datum,) = node.inputs
             if gap := _gap(graph, _origins(graph, datum), [node.home.place], datum.bits):

@@ -4,42 +4,48 @@ from dataclasses import replace
 
 from edgesmith.targets.tta.assembly import Program
 from edgesmith.targets.tta.machine import Machine, MachineError, validate
-from edgesmith.targets.tta.scheduler.allocation import Allocation, Shortage, allocate
-from edgesmith.targets.tta.scheduler.blocks import Block, Choices, Kernel, Lowering, Transfer
+from edgesmith.targets.tta.scheduler.basic_blocks import (
+    BasicBlock,
+    ControlTransfer,
+    Lowering,
+    LoweringOptions,
+    ModuloLoop,
+)
 from edgesmith.targets.tta.scheduler.code import Code
-from edgesmith.targets.tta.scheduler.connections import Gap, keep_connected
+from edgesmith.targets.tta.scheduler.connections import MissingConnection, keep_connected
+from edgesmith.targets.tta.scheduler.dependence_graph import DependenceGraph
 from edgesmith.targets.tta.scheduler.emitting import emit
-from edgesmith.targets.tta.scheduler.fabric import Cell, Fabric, Place
-from edgesmith.targets.tta.scheduler.graph import Graph
+from edgesmith.targets.tta.scheduler.list_scheduling import length_of, schedule_block
 from edgesmith.targets.tta.scheduler.modulo import pipeline
 from edgesmith.targets.tta.scheduler.placing import Placer
-from edgesmith.targets.tta.scheduler.straight import length_of, schedule_block
+from edgesmith.targets.tta.scheduler.register_allocation import Allocation, OutOfRegisters, allocate
+from edgesmith.targets.tta.scheduler.resource_graph import Cell, Place, ResourceGraph
 
 MOST_ADDED_REGISTERS = 128
 
 
 def schedule(machine: Machine, code: Code) -> Program:
     """Raises a MachineError that names what the machine lacks."""
-    fabric = Fabric(validate(machine))
+    resources = ResourceGraph(validate(machine))
     try:
-        program = _schedule(fabric, code, frugal=False)
-    except Shortage:
+        program = _schedule(resources, code, frugal=False)
+    except OutOfRegisters:
         try:
-            program = _schedule(fabric, code, frugal=True)
-        except Shortage as shortage:
-            raise _explained(fabric, code, shortage) from None
+            program = _schedule(resources, code, frugal=True)
+        except OutOfRegisters as shortage:
+            raise _explained(resources, code, shortage) from None
     _check_size(machine, program)
     return program
 
 
-def _schedule(fabric: Fabric, code: Code, frugal: bool) -> Program:
-    choices = Choices(max(min(fabric.short_bits, 16), 1), frugal=frugal)
+def _schedule(resources: ResourceGraph, code: Code, frugal: bool) -> Program:
+    choices = LoweringOptions(max(min(resources.short_bits, 16), 1), frugal=frugal)
     while True:
-        lowering = Lowering(fabric, code, choices)
-        allocation = allocate(fabric, lowering)
+        lowering = Lowering(resources, code, choices)
+        allocation = allocate(resources, lowering)
         try:
-            placers = {block: _block(fabric, allocation, block, choices) for block in lowering.blocks}
-        except Gap as gap:
+            placers = {block: _block(resources, allocation, block, choices) for block in lowering.blocks}
+        except MissingConnection as gap:
             if not (others := [file for file in gap.files if file not in choices.avoided]):
                 raise
             choices.avoided.add(others[-1])
@@ -47,7 +53,7 @@ def _schedule(fabric: Fabric, code: Code, frugal: bool) -> Program:
         placed = {block: placer for block, placer in placers.items() if placer}
         if len(placed) < len(placers):
             continue
-        program = emit(fabric.machine, placed, lowering.regions)
+        program = emit(resources.machine, placed, lowering.regions)
         needed = len(program.instructions).bit_length()
         if needed <= choices.address_bits or not _has_addresses(lowering):
             return program
@@ -56,58 +62,62 @@ def _schedule(fabric: Fabric, code: Code, frugal: bool) -> Program:
 
 def _has_addresses(lowering: Lowering) -> bool:
     steps = (step for block in lowering.blocks for step in block.steps)
-    return any(isinstance(step, Transfer) or (isinstance(step, Kernel) and step.counter) for step in steps)
+    return any(
+        isinstance(step, ControlTransfer) or (isinstance(step, ModuloLoop) and step.counter) for step in steps
+    )
 
 
-def _block(fabric: Fabric, allocation: Allocation, block: Block, choices: Choices) -> Placer | None:
+def _block(
+    resources: ResourceGraph, allocation: Allocation, block: BasicBlock, choices: LoweringOptions
+) -> Placer | None:
     """None if a loop of it cannot be pipelined after all, which is then noted in the choices."""
     free = {
-        file: [cell for cell in file.cells if cell not in allocation.taken[block]] for file in fabric.files
+        file: [cell for cell in file.cells if cell not in allocation.taken[block]] for file in resources.files
     }
-    kernels = [step for step in block.steps if isinstance(step, Kernel)]
+    kernels = [step for step in block.steps if isinstance(step, ModuloLoop)]
     patterns = {}
     for kernel in kernels:
-        plain = keep_connected(Graph(fabric, allocation, kernel.body, kernel.kept, patterns={}))
-        body = keep_connected(Graph(fabric, allocation, kernel.body, kernel.kept))
+        plain = keep_connected(DependenceGraph(resources, allocation, kernel.body, kernel.kept, patterns={}))
+        body = keep_connected(DependenceGraph(resources, allocation, kernel.body, kernel.kept))
         if pattern := pipeline(body, kernel, free, _length(plain, free)):
             patterns[kernel] = pattern
         else:
             choices.unpipelined.add(kernel.loop)
     if len(patterns) < len(kernels):
         return None
-    graph = keep_connected(Graph(fabric, allocation, block.steps, block.live_out, patterns))
+    graph = keep_connected(DependenceGraph(resources, allocation, block.steps, block.live_out, patterns))
     try:
         # Loops took their registers from the front.
         return schedule_block(graph, {file: cells[::-1] for file, cells in free.items()})
-    except Shortage:
+    except OutOfRegisters:
         if not kernels:
             raise
         choices.unpipelined.add(min(kernels, key=lambda kernel: kernel.loop.at_least).loop)
         return None
 
 
-def _length(graph: Graph, registers: dict[Place, list[Cell]]) -> int:
+def _length(graph: DependenceGraph, registers: dict[Place, list[Cell]]) -> int:
     try:
         return length_of(schedule_block(graph, registers))
-    except Shortage:
+    except OutOfRegisters:
         return 0
 
 
-def _explained(fabric: Fabric, code: Code, shortage: Shortage) -> MachineError:
+def _explained(resources: ResourceGraph, code: Code, shortage: OutOfRegisters) -> MachineError:
     """Finds by trial how large a register file would do."""
-    machine = fabric.machine
+    machine = resources.machine
 
     def fits(name: str, added: int) -> bool:
         files = tuple(
             replace(f, size=f.size + added) if f.name == name else f for f in machine.register_files
         )
         try:
-            _schedule(Fabric(replace(machine, register_files=files)), code, frugal=True)
-        except Shortage:
+            _schedule(ResourceGraph(replace(machine, register_files=files)), code, frugal=True)
+        except OutOfRegisters:
             return False
         return True
 
-    for file in sorted(fabric.files, key=lambda place: (place.width < shortage.bits, -len(place.cells))):
+    for file in sorted(resources.files, key=lambda place: (place.width < shortage.bits, -len(place.cells))):
         if file.width >= shortage.bits and fits(file.owner, MOST_ADDED_REGISTERS):
             size = machine.files[file.owner].size
             least = size + next(

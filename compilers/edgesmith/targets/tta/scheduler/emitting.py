@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from edgesmith.targets.tta.assembly import Instruction, Move, PipelinedLoop, Program, Terminal
 from edgesmith.targets.tta.assembly.program import cut
 from edgesmith.targets.tta.machine import Machine, MachineError, Register
-from edgesmith.targets.tta.scheduler.blocks import END, Block
+from edgesmith.targets.tta.scheduler.basic_blocks import END, BasicBlock
 from edgesmith.targets.tta.scheduler.code import Constant, Symbol
-from edgesmith.targets.tta.scheduler.graph import Run
+from edgesmith.targets.tta.scheduler.dependence_graph import Run
+from edgesmith.targets.tta.scheduler.list_scheduling import length_of
 from edgesmith.targets.tta.scheduler.placing import Placer
-from edgesmith.targets.tta.scheduler.straight import length_of
 
 
-def emit(machine: Machine, blocks: Mapping[Block, Placer], regions: list[str]) -> Program:
+def emit(machine: Machine, blocks: Mapping[BasicBlock, Placer], regions: list[str]) -> Program:
     labels, loops, lengths = {}, [], {}
     address = 0
     for block, placer in blocks.items():

@@ -4,21 +4,21 @@ import random
 from collections import Counter
 from collections.abc import Iterator
 
-from edgesmith.targets.tta.scheduler.blocks import Kernel, Transfer
-from edgesmith.targets.tta.scheduler.fabric import Cell, Place
-from edgesmith.targets.tta.scheduler.graph import Graph, Keep, Node, Start
+from edgesmith.targets.tta.scheduler.basic_blocks import ControlTransfer, ModuloLoop
+from edgesmith.targets.tta.scheduler.dependence_graph import DependenceGraph, Keep, Node, Start
 from edgesmith.targets.tta.scheduler.operations import CONTROL
 from edgesmith.targets.tta.scheduler.ordering import aims, depth_first, longest_first, sinks_of
 from edgesmith.targets.tta.scheduler.pattern import Pattern, Range
 from edgesmith.targets.tta.scheduler.placing import Placer
-from edgesmith.targets.tta.scheduler.table import Table
+from edgesmith.targets.tta.scheduler.reservation_table import ReservationTable
+from edgesmith.targets.tta.scheduler.resource_graph import Cell, Place
 
 # Attempts at each interval, for each order of placing.
 ATTEMPTS = 5
 
 
 def pipeline(
-    graph: Graph, kernel: Kernel, registers: dict[Place, list[Cell]], plain_length: int
+    graph: DependenceGraph, kernel: ModuloLoop, registers: dict[Place, list[Cell]], plain_length: int
 ) -> Pattern | None:
     """None if it would be slower than the body as a plain block, which has this length."""
     interval = least = least_interval(graph)
@@ -30,7 +30,7 @@ def pipeline(
     return None
 
 
-def least_interval(graph: Graph) -> int:
+def least_interval(graph: DependenceGraph) -> int:
     """What the units, their pipelines and the buses allow."""
     uses: Counter[frozenset[str]] = Counter()
     move_bits = []
@@ -51,13 +51,13 @@ def least_interval(graph: Graph) -> int:
         move_bits += sorted(moved)[: max(len(moved) - shared, 1)] or [1]
     bounds = [-(-sum(n for inner, n in uses.items() if inner <= units) // len(units)) for units in uses]
     for bits in set(move_bits):
-        buses = sum(bus.width >= bits for bus in graph.fabric.machine.buses)
+        buses = sum(bus.width >= bits for bus in graph.resources.machine.buses)
         bounds.append(-(-sum(each >= bits for each in move_bits) // max(buses, 1)))
     return max(bounds, default=1)
 
 
 def _rings(
-    graph: Graph, kernel: Kernel, registers: dict[Place, list[Cell]], interval: int
+    graph: DependenceGraph, kernel: ModuloLoop, registers: dict[Place, list[Cell]], interval: int
 ) -> Iterator[Placer]:
     sinks = sinks_of(graph)
     plans = [(depth_first(sinks), ""), (longest_first(graph), "")]
@@ -94,14 +94,14 @@ def _next_aims(
     return following
 
 
-def _best_pattern(placer: Placer, kernel: Kernel) -> Pattern | None:
+def _best_pattern(placer: Placer, kernel: ModuloLoop) -> Pattern | None:
     """The ring can be cut at any row, unless a jump decides. The fewest stages win."""
-    interval, delay_slots = placer.interval or 0, placer.fabric.machine.control.delay_slots
+    interval, delay_slots = placer.interval or 0, placer.resources.machine.control.delay_slots
     times = [time for time, _ in placer.table.transports.values()] or [0]
     jumps = [
         time
         for node, time in placer.times.items()
-        if isinstance(node, Start) and isinstance(node.apply, Transfer)
+        if isinstance(node, Start) and isinstance(node.apply, ControlTransfer)
     ]
     origins = range(min(times), min(times) - interval, -1)
     for origin in origins:
@@ -116,11 +116,11 @@ def _best_pattern(placer: Placer, kernel: Kernel) -> Pattern | None:
 
 def _has_room_to_open(placer: Placer, pattern: Pattern) -> bool:
     """The move that starts the hardware loop has a fixed cycle, which may lie in the prologue."""
-    fabric, table = placer.fabric, Table(placer.fabric)
-    opening = pattern.kernel.start - fabric.machine.control.delay_slots - 1
+    resources, table = placer.resources, ReservationTable(placer.resources)
+    opening = pattern.kernel.start - resources.machine.control.delay_slots - 1
     moves = [transport for time, transport in pattern.transports if time == opening]
-    socket = fabric.bindings["hwloop"][0].trigger.place.ports[0].input
-    buses = sum(fabric.bus_bit[name] for name in socket.buses) if socket else 0
+    socket = resources.bindings["hwloop"][0].trigger.place.ports[0].input
+    buses = sum(resources.bus_bit[name] for name in socket.buses) if socket else 0
     return all(
         table.add(0, move)
         for move in moves + [move._replace(buses=(buses,), claims=()) for move in moves[:1]]

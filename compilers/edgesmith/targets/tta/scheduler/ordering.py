@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from edgesmith.targets.tta.scheduler.graph import Graph, Node
+from edgesmith.targets.tta.scheduler.dependence_graph import DependenceGraph, Node
 
 
 def depth_first(roots: Iterable[Node], ignored: str = "") -> list[Node]:
@@ -20,11 +20,11 @@ def depth_first(roots: Iterable[Node], ignored: str = "") -> list[Node]:
     return list(order)
 
 
-def sinks_of(graph: Graph) -> list[Node]:
+def sinks_of(graph: DependenceGraph) -> list[Node]:
     return [node for node in graph.nodes if not any(edge.kind == "data" for edge in node.after)]
 
 
-def longest_first(graph: Graph) -> list[Node]:
+def longest_first(graph: DependenceGraph) -> list[Node]:
     """By the length of the path to the end: classic list scheduling."""
     heights: dict[Node, int] = {}
     for node in reversed(graph.nodes):
@@ -34,7 +34,7 @@ def longest_first(graph: Graph) -> list[Node]:
 
 
 def aims(
-    graph: Graph, least: dict[Node, int], interval: int = 0, ignored: str = ""
+    graph: DependenceGraph, least: dict[Node, int], interval: int = 0, ignored: str = ""
 ) -> dict[Node, int] | None:
     """Times that meet every dependence, with each producer just in time for its readers.
 

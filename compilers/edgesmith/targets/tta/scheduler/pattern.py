@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from edgesmith.targets.tta.scheduler.code import Operand
-from edgesmith.targets.tta.scheduler.fabric import Cell
-from edgesmith.targets.tta.scheduler.table import Transport
+from edgesmith.targets.tta.scheduler.reservation_table import Transport
+from edgesmith.targets.tta.scheduler.resource_graph import Cell
 
 Range = tuple[int, int]  # the first and the last cycle
 

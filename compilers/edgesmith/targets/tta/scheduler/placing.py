@@ -3,13 +3,21 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from edgesmith.targets.tta.scheduler.blocks import Transfer
+from edgesmith.targets.tta.scheduler.basic_blocks import ControlTransfer
 from edgesmith.targets.tta.scheduler.connections import operand_orders, sinks
-from edgesmith.targets.tta.scheduler.fabric import Binding, Cell, Place
-from edgesmith.targets.tta.scheduler.graph import Copy, Edge, Graph, Keep, Node, Run, Start
+from edgesmith.targets.tta.scheduler.dependence_graph import (
+    Copy,
+    DependenceGraph,
+    Edge,
+    Keep,
+    Node,
+    Run,
+    Start,
+)
 from edgesmith.targets.tta.scheduler.operations import CONTROL
+from edgesmith.targets.tta.scheduler.reservation_table import FOREVER, Datum, LiveRange, ReservationTable
+from edgesmith.targets.tta.scheduler.resource_graph import Binding, Cell, Place
 from edgesmith.targets.tta.scheduler.routing import Router, Target
-from edgesmith.targets.tta.scheduler.table import FOREVER, Datum, Stay, Table
 
 # How far back from the end a node looks for a hole, and how far past the end it tries, in cycles.
 LOOK_BACK, LOOK_AHEAD = 64, 12
@@ -18,10 +26,12 @@ MOST_LOSSES = 4
 
 
 class Placer:
-    def __init__(self, graph: Graph, registers: dict[Place, list[Cell]], interval: int | None = None) -> None:
-        self.graph, self.fabric, self.interval = graph, graph.fabric, interval
-        self.table = Table(graph.fabric, interval)
-        self.router = Router(graph.fabric, self.table, registers)
+    def __init__(
+        self, graph: DependenceGraph, registers: dict[Place, list[Cell]], interval: int | None = None
+    ) -> None:
+        self.graph, self.resources, self.interval = graph, graph.resources, interval
+        self.table = ReservationTable(graph.resources, interval)
+        self.router = Router(graph.resources, self.table, registers)
         self.times: dict[Node, int] = {}
         self.saved: set[Datum] = set()  # results that go to a register at once, since later would be too late
         self.pins = True
@@ -31,7 +41,7 @@ class Placer:
         self._anything = Datum(1, 0)
         for home, datum in graph.entering.items():
             first, last = (-FOREVER, FOREVER) if interval else (0, -1)
-            self.table.stays[datum] = (Stay(home, first, last, datum.bits),)
+            self.table.stays[datum] = (LiveRange(home, first, last, datum.bits),)
 
     def place_all(
         self, order: Sequence[Node], release: Mapping[Node, int], apart: int | None = None
@@ -66,7 +76,7 @@ class Placer:
     def _place(self, node: Node, release: int) -> bool:
         table = self.table
         first = max(self.earliest(node), release, 0 if self.interval else table.length - LOOK_BACK)
-        delay_slots = self.fabric.machine.control.delay_slots
+        delay_slots = self.resources.machine.control.delay_slots
         if node is self.graph.transfer:
             first = max(first, table.length - delay_slots - 1)
         if isinstance(node, Run):
@@ -136,7 +146,7 @@ class Placer:
             return False
         for at, (port, latency) in enumerate(binding.outputs):
             datum = node.outputs[at] if at < len(node.outputs) else Datum(1)
-            if not table.settle(datum, Stay(port, time + latency, time + latency, datum.bits)):
+            if not table.settle(datum, LiveRange(port, time + latency, time + latency, datum.bits)):
                 return False
         if not all(
             table.take(name, time + start, time + start + cycles - 1) for name, start, cycles in binding.holds
@@ -198,9 +208,9 @@ class Placer:
         return True
 
     def _branch(self, node: Start, binding: Binding, time: int) -> bool:
-        assert isinstance(node.apply, Transfer)
+        assert isinstance(node.apply, ControlTransfer)
         condition, mark = node.inputs[-1], self.table.mark()
-        for guard, cell, delay, buses in self.fabric.guards:
+        for guard, cell, delay, buses in self.resources.guards:
             if guard.inverted != node.apply.inverted:
                 continue
             if cell.place.is_file:
@@ -221,10 +231,11 @@ class Placer:
         uses = sinks(self.graph, datum)
         return [
             file
-            for file in self.fabric.files
+            for file in self.resources.files
             if file.width >= datum.bits
             and all(
-                any(p is file or self.fabric.connects(file, p, bits) for p in places) for places, bits in uses
+                any(p is file or self.resources.connects(file, p, bits) for p in places)
+                for places, bits in uses
             )
         ]
 
@@ -244,7 +255,7 @@ class Placer:
             return False
         if not self.interval:
             return table.is_free(home, time + 1, FOREVER) and table.settle(
-                datum, Stay(home, time + 1, time + 1, datum.bits)
+                datum, LiveRange(home, time + 1, time + 1, datum.bits)
             )
         # The value of the iteration before is there from the cycle after its own write until this one.
         first_read, last_read = table.reads.get(home, (time, time))
@@ -271,10 +282,10 @@ class Placer:
         for row in kernel:
             table.put(table.sealed, row, True)
         if not node.kernel.counter:
-            opening = kernel.start - self.fabric.machine.control.delay_slots - 1
+            opening = kernel.start - self.resources.machine.control.delay_slots - 1
             if opening < 0 or not table.take(CONTROL, opening, kernel.stop - 1):
                 return False
-            if not self._trigger(node, self.fabric.bindings["hwloop"][0], node.inputs[-2:], opening):
+            if not self._trigger(node, self.resources.bindings["hwloop"][0], node.inputs[-2:], opening):
                 return False
         for (port, _, (first, last)), datum in zip(pattern.pins, node.inputs, strict=False):
             if not self.router.provide(datum, Target(port, _bits(datum, port)), time + first, time + last):
@@ -297,7 +308,7 @@ class Placer:
             if not table.is_free(home, time + first + 1, FOREVER):
                 return False
             table.take(home, time + first + 1, time + last)
-            table.settle(datum, Stay(home, time + last + 1, time + last + 1, datum.bits))
+            table.settle(datum, LiveRange(home, time + last + 1, time + last + 1, datum.bits))
         return True
 
 

@@ -9,8 +9,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from edgesmith.targets.tta.machine import ALWAYS, Guard, Register
-from edgesmith.targets.tta.scheduler.fabric import UNREACHABLE, Cell, Fabric, Link, Place
-from edgesmith.targets.tta.scheduler.table import FOREVER, Datum, Stay, Table, Transport
+from edgesmith.targets.tta.scheduler.reservation_table import (
+    FOREVER,
+    Datum,
+    LiveRange,
+    ReservationTable,
+    Transport,
+)
+from edgesmith.targets.tta.scheduler.resource_graph import UNREACHABLE, Cell, Link, Place, ResourceGraph
 
 MAX_HOPS = 12
 # Cycles tried for one move.
@@ -28,8 +34,10 @@ class Target(NamedTuple):
 class Router:
     """A method that fails may leave changes in the table, for its caller to undo."""
 
-    def __init__(self, fabric: Fabric, table: Table, registers: dict[Place, list[Cell]]) -> None:
-        self.fabric, self.table, self.registers = fabric, table, registers
+    def __init__(
+        self, resources: ResourceGraph, table: ReservationTable, registers: dict[Place, list[Cell]]
+    ) -> None:
+        self.resources, self.table, self.registers = resources, table, registers
         self.stuck: Datum | None = None  # the last one that found no way
         self.lost = False  # a datum was overwritten before it could be copied, so waiting will hardly help
 
@@ -76,7 +84,7 @@ class Router:
         if time is None or not table.take(cell, time + lag, since - 1):
             table.undo(mark)
             return False
-        stay = Stay(cell, time + lag, until, target.bits, readable=cell.place.is_file)
+        stay = LiveRange(cell, time + lag, until, target.bits, readable=cell.place.is_file)
         table.put(table.stays, datum, (*table.stays.get(datum, ()), stay))
         return True
 
@@ -88,7 +96,7 @@ class Router:
             )
             mark = self.table.mark()
             if cell and self.move(datum, Target(cell, datum.bits), time, time) is not None:
-                stay = Stay(cell, time + 1, time + 1, datum.bits, held=True)
+                stay = LiveRange(cell, time + 1, time + 1, datum.bits, held=True)
                 if self.table.settle(name, stay):
                     return True
             self.table.undo(mark)
@@ -104,18 +112,18 @@ class Router:
             self.table.undo(mark)
         return None
 
-    def _sources(self, datum: Datum, bits: int) -> list[Stay]:
+    def _sources(self, datum: Datum, bits: int) -> list[LiveRange]:
         return [stay for stay in self.table.stays.get(datum, ()) if stay.readable and stay.bits >= bits]
 
     def _direct(self, datum: Datum, target: Target, first: int, last: int) -> tuple[int | None, bool]:
         """The cycle of the move, and whether only buses and sockets stood in its way."""
         place, possible = target.cell.place, False
-        allowed = self.fabric.unguarded if target.buses is None else target.buses
-        ways: list[tuple[int, int, Stay | None, list[Link]]] = []
+        allowed = self.resources.unguarded if target.buses is None else target.buses
+        ways: list[tuple[int, int, LiveRange | None, list[Link]]] = []
         if datum.constant is not None:
-            ways.append((first, last, None, self.fabric.links(datum.constant, place, target.bits)))
+            ways.append((first, last, None, self.resources.links(datum.constant, place, target.bits)))
         for stay in self._sources(datum, target.bits):
-            if links := self.fabric.links(stay.cell.place, place, target.bits):
+            if links := self.resources.links(stay.cell.place, place, target.bits):
                 ways.append((max(first, stay.start), min(last, self.table.limit(stay)), stay, links))
         for low, high, source, links in sorted(ways, key=lambda way: (-way[1], -way[0])):
             if not any(link.buses & allowed for link in links):
@@ -132,9 +140,9 @@ class Router:
         )
 
     def _transport(
-        self, datum: Datum, stay: Stay | None, target: Target, links: list[Link], time: int
+        self, datum: Datum, stay: LiveRange | None, target: Target, links: list[Link], time: int
     ) -> bool:
-        allowed = self.fabric.unguarded if target.buses is None else target.buses
+        allowed = self.resources.unguarded if target.buses is None else target.buses
         for source, destination, buses in links:
             assert destination.input
             claims: tuple[tuple[str, Cell | None], ...] = ((destination.input.name, None),)
@@ -156,12 +164,12 @@ class Router:
 
     def _hop(self, datum: Datum, target: Target, time: int) -> bool:
         """Copies the datum to a register that is nearer to the target, or as near and lasts longer."""
-        fabric, table, bits = self.fabric, self.table, target.bits
+        resources, table, bits = self.resources, self.table, target.bits
         place = target.cell.place
         # Where it is: the moves still needed, the cycles in which it can be read, and the stay.
-        origins: list[tuple[int, int, int, Stay | None]] = [
+        origins: list[tuple[int, int, int, LiveRange | None]] = [
             (
-                fabric.distance(stay.cell.place, place, bits),
+                resources.distance(stay.cell.place, place, bits),
                 max(stay.start, 0),
                 min(table.limit(stay), time),
                 stay,
@@ -170,19 +178,21 @@ class Router:
             if stay.start < time
         ]
         if datum.constant is not None:
-            origins.append((fabric.distance(datum.constant, place, bits), 0, time, None))
+            origins.append((resources.distance(datum.constant, place, bits), 0, time, None))
         reached = [
-            (fabric.distance(each.cell.place, place, bits), table.limit(each))
+            (resources.distance(each.cell.place, place, bits), table.limit(each))
             for each in self._sources(datum, bits)
         ]
         for _, first, last, stay in sorted(origins, key=lambda origin: (origin[0], -origin[2])):
             origin = stay.cell.place if stay else datum.constant
             assert origin is not None
             files = [
-                (fabric.distance(file, place, bits), file) for file in fabric.files if file.width >= bits
+                (resources.distance(file, place, bits), file)
+                for file in resources.files
+                if file.width >= bits
             ]
             for moves, file in sorted(files, key=lambda pair: pair[0]):
-                if moves == UNREACHABLE or not fabric.links(origin, file, bits):
+                if moves == UNREACHABLE or not resources.links(origin, file, bits):
                     continue
                 to_beat = max((limit for far, limit in reached if far <= moves), default=-1)
                 if to_beat < time and self._copy(
@@ -194,7 +204,7 @@ class Router:
     def _copy(
         self,
         datum: Datum,
-        stay: Stay | None,
+        stay: LiveRange | None,
         file: Place,
         bits: int,
         window: tuple[int, int],
@@ -210,9 +220,9 @@ class Router:
         if early and table.interval:
             first = max(first, min(wanted - table.interval, last - 1))
         orders = [range(first, last + 1), range(last, first - 1, -1)]
-        if stay and self.fabric.links(origin, file, stay.bits):
+        if stay and self.resources.links(origin, file, stay.bits):
             bits = stay.bits  # so that it serves other readers too
-        links = self.fabric.links(origin, file, bits)
+        links = self.resources.links(origin, file, bits)
         for times, until in ((orders[not early], wanted), (orders[1], to_beat + 1)):
             for time in self._open_cycles(times):
                 if table.interval and until - time > table.interval:
@@ -221,18 +231,18 @@ class Router:
                     continue
                 cell = table.longest_free(self.registers[file], time + 1, wanted, until)
                 if cell and self._transport(datum, stay, Target(cell, bits), links, time):
-                    return table.settle(datum, Stay(cell, time + 1, time + 1, bits))
+                    return table.settle(datum, LiveRange(cell, time + 1, time + 1, bits))
         return False
 
     def _long_immediate(self, datum: Datum, target: Target, time: int) -> bool:
         assert datum.constant is not None
-        fabric, table = self.fabric, self.table
-        short = fabric.distance(datum.constant, target.cell.place, target.bits)
-        for unit, form in fabric.long_ways(datum.constant):
-            moves = fabric.distance(unit, target.cell.place, target.bits)
+        resources, table = self.resources, self.table
+        short = resources.distance(datum.constant, target.cell.place, target.bits)
+        for unit, form in resources.long_ways(datum.constant):
+            moves = resources.distance(unit, target.cell.place, target.bits)
             if moves >= short:
                 continue
-            buses = tuple(fabric.bus_bit[slot] for slot, _ in form.slots if slot in fabric.bus_bit)
+            buses = tuple(resources.bus_bit[slot] for slot, _ in form.slots if slot in resources.bus_bit)
             # The further it has to go, the earlier it starts, since buses on the way may be taken.
             latest = time - 2 * moves + 1
             for cycle in range(latest, max(latest - MAX_TRIES, -1), -1):
@@ -244,5 +254,5 @@ class Router:
                     datum.constant, register, buses, (("", None),), template=form.name, written=cell
                 )
                 if table.add(cycle, transport):
-                    return table.settle(datum, Stay(cell, cycle + 1, cycle + 1, datum.bits))
+                    return table.settle(datum, LiveRange(cell, cycle + 1, cycle + 1, datum.bits))
         return False

@@ -1,0 +1,130 @@
+"""Cuts a sequence of layers into the fastest blocks that stay within a number of bytes.
+
+What is alive between two layers does not depend on how the others are blocked, so dynamic programming
+over the cuts finds the best sequence.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Generic
+
+from edgesmith.ir.graph import Directive
+from edgesmith.schedule.block import K
+from edgesmith.schedule.candidates import MAX_BLOCK_LAYERS, Candidates, Choice
+
+
+@dataclass(frozen=True)
+class _Constraints:
+    """Directives, by the places of layers."""
+
+    joined: frozenset[int] = frozenset()  # in one block with the layer before
+    alone: frozenset[int] = frozenset()
+    heights: dict[int, int] = field(default_factory=dict)
+
+    def with_directive(self, directive: Directive, places: list[int]) -> "_Constraints":
+        heights = self.heights | (dict.fromkeys(places, directive.rows) if directive.rows else {})
+        if directive.fuse:
+            return _Constraints(self.joined | set(range(places[0] + 1, places[-1] + 1)), self.alone, heights)
+        return _Constraints(self.joined, self.alone | set(places), heights)
+
+
+class Scheduler(Generic[K]):
+    def __init__(self, candidates: Candidates[K], *others: Candidates[K]) -> None:
+        """`others` are for the same layers, with other kernels."""
+        self.candidates, self._offers = candidates, (candidates, *others)
+        self.notes: list[str] = []
+        self._constraints = _Constraints()
+        for directive in candidates.storages.graph.directives:
+            self._follow(directive)
+
+    def fastest(self) -> list[Choice[K]]:
+        chosen = self.within(math.inf)
+        assert chosen is not None
+        return chosen
+
+    def within(self, budget: float) -> list[Choice[K]] | None:
+        """The fastest blocks whose peaks are all within the budget."""
+        candidates, constraints = self.candidates, self._constraints
+        # Splitting into rows costs time, so a block is only split for a layer that needs it.
+        needy = [
+            whole.peak > budget or at in constraints.joined or at in constraints.heights
+            for at, whole in enumerate(candidates.whole)
+        ]
+        needy_before = [0, *itertools.accumulate(needy)]
+        # The best way to reach each cut: its cycles, and its last block.
+        reached: dict[int, tuple[float, Choice[K] | None]] = {0: (0.0, None)}
+        for last in range(len(needy)):
+            starts = [
+                start
+                for start in range(candidates.earliest[last], last + 1)
+                if start in reached
+                and needy_before[last + 1] > needy_before[start]
+                and candidates.before[start] <= budget
+            ]
+            options = [
+                (reached[choice.start][0] + choice.cycles, choice)
+                for offer in self._offers
+                for choice in self._allowed(offer, last, starts)
+                if choice.peak <= budget and choice.start in reached
+            ]
+            if options:
+                reached[last + 1] = min(options, key=lambda option: option[0])
+            elif next(reversed(reached)) < last - max(MAX_BLOCK_LAYERS, candidates.machine.cores):
+                return None
+        if len(needy) not in reached:
+            return None
+        chosen, stop = [], len(needy)
+        while ending := reached[stop][1]:
+            chosen.append(ending)
+            stop = ending.start
+        return chosen[::-1]
+
+    def lowest_peak(self) -> list[Choice[K]]:
+        """The fastest of the schedules with the least peak."""
+        best, low = self.fastest(), 0
+        while low < peak_of(best):
+            middle = (low + peak_of(best)) // 2
+            found = self.within(middle)
+            best, low = (best, middle + 1) if found is None else (found, low)
+        return best
+
+    def _allowed(self, candidates: Candidates[K], last: int, starts: list[int]) -> Iterator[Choice[K]]:
+        constraints = self._constraints
+        if last + 1 in constraints.joined:
+            return
+        for choice in (candidates.whole[last], *candidates.parallel[last]):
+            if not any(
+                at in constraints.joined or at in constraints.heights for at in range(choice.start, last + 1)
+            ):
+                yield choice
+        for start in starts:
+            places = range(start, last + 1)
+            heights = {constraints.heights[at] for at in places if at in constraints.heights}
+            if len(heights) < 2 and (start == last or constraints.alone.isdisjoint(places)):
+                yield from candidates.streamed(start, last, next(iter(heights), None))
+
+    def _follow(self, directive: Directive) -> None:
+        named = set(directive.sources)
+        places = [
+            at
+            for at, layer in enumerate(self.candidates.layers)
+            if any(named.intersection(node.sources) for node in layer.nodes)
+        ]
+        earlier = self._constraints
+        if places:
+            self._constraints = earlier.with_directive(directive, places)
+        if not places or self.within(math.inf) is None:
+            self._constraints = earlier
+            cause = (
+                f"a block is at most {MAX_BLOCK_LAYERS} layers in a row that work on rows of a batch of one, only "
+                "its last result is used outside it, and directives must not contradict each other"
+                if places
+                else "nothing is left of those layers to run"
+            )
+            self.notes.append(f'The directive on "{directive.sources[0]}" was not followed: {cause}.')
+
+
+def peak_of(choices: list[Choice[K]]) -> int:
+    return max((choice.peak for choice in choices), default=0)

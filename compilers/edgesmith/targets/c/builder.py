@@ -1,0 +1,89 @@
+"""One pass from a graph to the network's compiled object: schedule, plan, verify, emit, and measure."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from edgesmith.codegen.kernel import Kernel, SmallLoopKernel
+from edgesmith.errors import UnsupportedError
+from edgesmith.ir import Graph
+from edgesmith.limits import MAX_TENSOR_BYTES
+from edgesmith.memory.budget_search import BudgetSearch
+from edgesmith.memory.plan import Plan
+from edgesmith.memory.verify import verify_plan
+from edgesmith.report.models import ConstantInfo
+from edgesmith.schedule.block import MachineModel
+from edgesmith.schedule.builder import ScheduleBuilder
+from edgesmith.schedule.layer import Layer
+from edgesmith.targets.base import Request
+from edgesmith.targets.c import footprint, toolchain
+from edgesmith.targets.c.flash import fit_flash
+from edgesmith.targets.c.sources import Platform, Sources, compile_flags
+from edgesmith.targets.c.tuned import KernelLibrary, low_memory
+
+
+class BundleFiles(Protocol):
+    @property
+    def weights(self) -> bytes: ...
+    @property
+    def self_test_id(self) -> str | None: ...
+    def rest(self) -> dict[str, bytes]: ...
+
+
+@dataclass(frozen=True)
+class BuiltNetwork:
+    search: BudgetSearch[Kernel]
+    plan: Plan[Kernel]
+    sources: BundleFiles
+    library: dict[str, bytes]
+    code_bytes: int
+    stack_bytes: int
+    constants: Sequence[ConstantInfo] = ()
+
+    @property
+    def weights_bytes(self) -> int:
+        return len(self.sources.weights)
+
+
+@dataclass(frozen=True)
+class BundleBuilder:
+    graph: Graph
+    kernels: KernelLibrary[Any]
+    machine: MachineModel
+    platform: Platform
+    request: Request
+    write: Callable[[Plan[Kernel], MachineModel, Platform, Request], Sources] = Sources
+
+    def within_flash(self) -> BuiltNetwork:
+        flash = self.request.options.flash
+        return fit_flash(flash, self.build_network) if flash else self.build_network()
+
+    def build_network(self, plain: Collection[str] | None = None) -> BuiltNetwork:
+        """With `plain`, no kernel may grow its weights, and the layers that make those tensors are plain loops."""
+        options, name = self.request.options, self.request.name
+
+        def kernel(layer: Layer) -> Kernel:
+            if plain and layer.output.name in plain:
+                return SmallLoopKernel(layer, "Plain loops, which are smaller, to fit the flash.")
+            return self.kernels.kernel(layer, plain is not None, options.tuning.get(layer.head.name, 0))
+
+        builder = ScheduleBuilder(self.machine, kernel, self.kernels.fuses, options.optimize, low_memory)
+        search = BudgetSearch(self.graph, builder)
+        plan = search.within(options.ram) if options.ram else search.fastest()
+        verify_plan(plan.graph, plan)
+        if plan.arena_bytes > MAX_TENSOR_BYTES:
+            raise UnsupportedError(f"A run needs {plan.arena_bytes:,} bytes of RAM; the limit is 2 GiB.")
+        sources = self.write(plan, self.machine, self.platform, self.request)
+        library = sources.library()
+        built = network_object(library, name, self.platform.elf_flags, options.optimize)
+        sizes = footprint.read_footprint(built, name)
+        constants = sources.network.constants()
+        return BuiltNetwork(search, plan, sources, library, sizes.code_bytes, sizes.stack_bytes, constants)
+
+
+def network_object(
+    library: Mapping[str, bytes], name: str, target_flags: Sequence[str], optimize: bool
+) -> Path:
+    arguments = [*target_flags, *compile_flags(optimize), *footprint.FLAGS, "-g0", "-c", f"{name}_net.c"]
+    return toolchain.build(library, arguments, ".o")

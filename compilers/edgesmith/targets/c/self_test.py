@@ -1,0 +1,49 @@
+"""The test vectors that a bundle checks itself against."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgesmith.ir import Array, Graph, ops
+from edgesmith.ir.interpreter import interpret
+from edgesmith.ir.seeded import seeded_array
+from edgesmith.ir.tensor import FLOAT
+
+# Shares of an output's range. Float sums depend on their order; where a computed float is then quantised,
+# that difference can become a whole step, and grow from there.
+FLOAT_TOLERANCE = 1e-3
+MIXED_TOLERANCE = 5e-2
+DOUBLE_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class TestVectors:
+    inputs: list[Array]
+    outputs: list[Array]  # by the reference interpreter
+    tolerances: list[float]
+
+
+def make_vectors(graph: Graph, least_tolerance: float = 0.0) -> TestVectors:
+    """`least_tolerance` is for a device that rounds quantised values in its own way."""
+    generator = np.random.default_rng(0)
+    inputs = {port.name: seeded_array(port.tensor, generator) for port in graph.inputs}
+    results = interpret(graph, inputs)
+    made = graph.producers()
+    mixed = any(isinstance(node.op, ops.Quantize) and node.inputs[0] in made for node in graph.nodes)
+    is_quantised = any(node.output.quant for node in graph.nodes)
+    # One float32 tensor anywhere limits the precision of all that follows it.
+    rough = any(node.output.dtype == FLOAT for node in graph.nodes)
+    # A rounding to a narrower float turns the least difference into one of its steps.
+    steps = [float(node.op.info.eps) for node in graph.nodes if isinstance(node.op, ops.RoundFloat)]
+    float_share = max([FLOAT_TOLERANCE if rough else DOUBLE_TOLERANCE, *steps])
+    tolerances = []
+    for port in graph.outputs:
+        values = results[port.name].astype(np.float64)
+        finite = values[np.isfinite(values)]
+        extent = max(np.ptp(finite), np.abs(finite).max()) if finite.size else 0.0
+        inexact = port.tensor.is_float or (mixed and port.tensor.quant is not None)
+        share = (MIXED_TOLERANCE if mixed else float_share) if inexact else 0.0
+        if is_quantised and (port.tensor.is_float or port.tensor.quant):
+            share = max(share, least_tolerance)
+        tolerances.append(float(extent) * share)
+    return TestVectors(list(inputs.values()), [results[port.name] for port in graph.outputs], tolerances)

@@ -1,0 +1,167 @@
+"""From a graph to the files of a loadable bundle, by the usual scheduler, planner and verifier."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from edgesmith.codegen.kernel import Kernel
+from edgesmith.codegen.templates import render
+from edgesmith.errors import BudgetError, UnsupportedError
+from edgesmith.ir import Graph
+from edgesmith.memory.budget_search import BudgetSearch
+from edgesmith.memory.plan import KernelCall, Move, Plan, Step
+from edgesmith.memory.verify import verify_plan
+from edgesmith.schedule.block import MachineModel
+from edgesmith.schedule.builder import ScheduleBuilder
+from edgesmith.schedule.layer import Layer
+from edgesmith.schedule.storage import Storages
+from edgesmith.targets.base import Request
+from edgesmith.targets.c import footprint
+from edgesmith.targets.c.builder import BuiltNetwork
+from edgesmith.targets.c.self_test import make_vectors
+from edgesmith.targets.c.sources import Platform, compile_flags
+from edgesmith.targets.c.tuned import KernelLibrary
+from edgesmith.targets.c.weights import Weights
+from edgesmith.targets.dsp.hardware import DspHardware
+from edgesmith.targets.dsp.loadable import firmware, flat, records, strided, windows
+from edgesmith.targets.dsp.loadable.base import GenericKernel
+from edgesmith.targets.dsp.loadable.records import CallRecord, Invocation, KernelId, LayerRecord
+
+FAMILIES = (
+    windows.Depthwise,
+    windows.Convolution,
+    windows.Pooling,
+    flat.Add,
+    flat.Table,
+    flat.Concatenation,
+    strided.StridedCopy,
+    flat.Softmax,
+)
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+@dataclass(frozen=True)
+class LoadableSources:
+    plan: Plan[Kernel]
+    platform: Platform
+    request: Request
+    network: bytes
+    weights: bytes
+
+    @property
+    def self_test_id(self) -> None:
+        """Its example is the firmware, which has no hooks."""
+
+    def rest(self) -> dict[str, bytes]:
+        """All but the runtime."""
+        name, vectors = self.request.name, make_vectors(self.plan.graph)
+        values = {
+            "name": name,
+            "model": self.request.model,
+            "platform": self.platform,
+            "flags": compile_flags(optimize=True),
+            "arena_bytes": self.plan.arena_bytes,
+        }
+        one_sample = struct.pack("<5I", 1, 0, 0, 0, 0)
+        return {
+            **dict(zip(firmware.model_files(name), (self.network, self.weights), strict=True)),
+            **firmware.runner_files(),
+            **{
+                path: render(TEMPLATES / f"{path}.j2", **values).encode()
+                for path in ("Makefile", "README.md")
+            },
+            "example_input.bin": one_sample + b"".join(array.tobytes() for array in vectors.inputs),
+            "example_output.bin": b"".join(array.tobytes() for array in vectors.outputs),
+        }
+
+
+def build_network(
+    graph: Graph, hardware: DspHardware, machine: MachineModel, platform: Platform, request: Request
+) -> BuiltNetwork:
+    options, library = request.options, KernelLibrary(FAMILIES, hardware)
+
+    def kernel(layer: Layer) -> Kernel:
+        chosen = library.kernel(layer)
+        if not isinstance(chosen, GenericKernel):
+            raise _refusal([chosen])
+        return chosen
+
+    def fuses(layer: Layer) -> bool:
+        return isinstance(library.kernel(layer), GenericKernel)
+
+    _require_support(graph, library)
+    search = BudgetSearch(graph, ScheduleBuilder(machine, kernel, fuses))
+    plan = search.within(options.ram) if options.ram else search.fastest()
+    verify_plan(plan.graph, plan)
+    network, weights = _files(plan, machine)
+    runtime = firmware.runtime_files()
+    sizes = footprint.read_footprint(firmware.runtime_object(runtime, platform), "es_model")
+    code_bytes = sizes.code_bytes + len(network)
+    if options.flash and (needed := code_bytes + len(weights)) > options.flash:
+        raise BudgetError(
+            f"The runtime and the two files need {needed:,} bytes of flash, not {options.flash:,}: "
+            f"use --flash {needed}, or leave out --loadable.",
+            smallest_flash_bytes=needed,
+        )
+    sources = LoadableSources(plan, platform, request, network, weights)
+    return BuiltNetwork(search, plan, sources, runtime, code_bytes, sizes.stack_bytes)
+
+
+def _require_support(graph: Graph, library: KernelLibrary[DspHardware]) -> None:
+    if graph.states:
+        raise UnsupportedError("The loadable form keeps no state between runs. Leave out --loadable.")
+    views = Storages(graph).views
+    kernels = [library.kernel(Layer((node,))) for node in graph.nodes if node not in views]
+    if refused := [kernel for kernel in kernels if not isinstance(kernel, GenericKernel)]:
+        raise _refusal(refused)
+
+
+def _refusal(kernels: list[Kernel]) -> UnsupportedError:
+    """Names the first node of each operator and cause."""
+    first = {(kernel.layer.head.op.title, kernel.reason): kernel.layer.head for kernel in reversed(kernels)}
+    causes = [
+        f'{title} "{_short(node.name)}": {reason or "It has no kernel for this operator."}'
+        for (title, reason), node in reversed(first.items())
+    ]
+    floating = any(kernel.layer.output.dtype.kind == "f" for kernel in kernels)
+    advice = "Add --quantize int8 --calibration X.npz, or leave" if floating else "Leave"
+    return UnsupportedError(
+        f"The loadable form cannot run {len(kernels)} of the model's nodes. {' '.join(causes)} "
+        f"{advice} out --loadable: a static bundle runs every operator."
+    )
+
+
+def _short(name: str) -> str:
+    """TFLite joins the names of all that it fused with semicolons."""
+    return name.partition(";")[0]
+
+
+def _files(plan: Plan[Kernel], machine: MachineModel) -> tuple[bytes, bytes]:
+    constants = Weights(machine)
+    steps = [list(_invocations(step, constants, machine.alignment)) for step in plan.steps]
+    blob = constants.finish()
+    body = bytes(machine.alignment - records.HEADER.size) + blob + bytes(-len(blob) % machine.alignment)
+    weights = records.sealed(records.WEIGHTS_MAGIC, body)
+    inputs, outputs = (
+        [records.port_record(port, plan.addresses[port.tensor]) for port in side]
+        for side in (plan.graph.inputs, plan.graph.outputs)
+    )
+    return records.network_file(inputs, outputs, steps, plan.arena_bytes, weights), weights
+
+
+def _invocations(step: Step[Kernel], constants: Weights, start: int) -> Iterator[Invocation]:
+    """The constants begin at `start` in the weights file."""
+    offsets = {
+        kernel: start + constants.add(array)
+        for kernel in step.block.kernels
+        for array in kernel.code(step.block.rows(kernel), step.block.splits(kernel)).constants
+    }
+    for action in step.actions:
+        if isinstance(action, Move):
+            yield LayerRecord(KernelId.MOVE), CallRecord(0, action.size, action.target, action.source)
+            continue
+        call = cast(KernelCall[GenericKernel], action)
+        for layer, record in call.kernel.invocations(call):
+            yield layer._replace(constants=offsets.get(call.kernel, 0)), record

@@ -1,7 +1,0 @@
-"""The OpenCL 2.0 runtime layer: a C library for the host, and a header for kernels."""
-
-from pathlib import Path
-
-HEADER = Path(__file__).with_name("es_layer.h")
-SOURCE = HEADER.with_suffix(".c")
-KERNEL_HEADER = HEADER.with_suffix(".cl")
