@@ -3,7 +3,7 @@
     python -m benchmarks.opencl_features [--native] [--publish SECTION]
 
 With --native it fails unless every sample and feature ran natively, as they do on Intel's CPU runtime.
-docs/opencl-2.md says how to install that, and has the sections `pocl` and `intel`.
+docs/results/opencl.md says how to install that, and has the sections `pocl` and `intel`.
 """
 
 import argparse
@@ -61,7 +61,7 @@ def main() -> None:
     if arguments.publish:
         from benchmarks import timing
 
-        timing.publish("opencl-2.md", arguments.publish, text)
+        timing.publish("results/opencl.md", arguments.publish, text)
 
 
 if __name__ == "__main__":

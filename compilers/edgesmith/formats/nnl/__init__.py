@@ -1,4 +1,4 @@
-"""Reads NNL, Edgesmith's own language for networks. docs/nnl.md is its reference."""
+"""Reads NNL, Edgesmith's own language for networks. docs/reference/nnl.md is its reference."""
 
 from pathlib import Path
 

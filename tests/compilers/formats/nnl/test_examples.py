@@ -14,7 +14,7 @@ from edgesmith.options import ImportOptions
 from tests.support.oracles import assert_matches, onnx_runtime
 
 ROOT = Path(__file__).parents[4]
-REFERENCE = (ROOT / "docs/nnl.md").read_text(encoding="utf-8")
+REFERENCE = (ROOT / "docs/reference/nnl.md").read_text(encoding="utf-8")
 
 # Trainable parameters, and billions of multiply-accumulates as rounded by the source: torchvision's table,
 # and for MobileNet V1, Keras's count and the paper's.

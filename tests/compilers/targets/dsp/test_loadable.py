@@ -270,4 +270,4 @@ def test_other_operators_and_options_are_refused_by_name():
 
 
 def test_the_docs_list_the_kernels():
-    assert support_table(FAMILIES) in (Path(__file__).parents[4] / "docs" / "dsp-loadable.md").read_text()
+    assert support_table(FAMILIES) in (Path(__file__).parents[4] / "docs/reference/dsp.md").read_text()
