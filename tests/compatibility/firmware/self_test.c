@@ -1,0 +1,3 @@
+int net_self_test(void);
+
+int main(void) { return net_self_test(); }
