@@ -1,4 +1,4 @@
-# Edgesmith for a team: see docs/hosting.md. It has no default password, so first make two:
+# Edgesmith for a team: see docs/how-to/hosting.md. It has no default password, so first make two:
 #   printf 'POSTGRES_PASSWORD=%s\nREDIS_PASSWORD=%s\n' $(openssl rand -hex 24) $(openssl rand -hex 24) >> .env
 #   docker compose up --scale worker=3
 

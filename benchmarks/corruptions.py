@@ -2,7 +2,7 @@
 
     python -m benchmarks.corruptions [KIND ...]
 
-Without kinds, it rewrites the table in docs/formats.md.
+Without kinds, it rewrites the table in docs/results/models.md.
 """
 
 import multiprocessing
@@ -64,7 +64,7 @@ def main() -> None:
         lines.append(f"| {kind} | {counts['result']:,} | {counts['error']:,} | {counts['fault']} |")
         print(lines[-1], flush=True)
     if not sys.argv[1:]:
-        timing.publish("formats.md", "corruptions", "\n".join(lines))
+        timing.publish("results/models.md", "corruptions", "\n".join(lines))
     sys.exit(faults > 0)
 
 

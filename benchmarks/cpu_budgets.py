@@ -1,4 +1,4 @@
-"""What a RAM budget costs in time, and what a second thread gains. Rewrites the tables in docs/benchmarks.md.
+"""What a RAM budget costs in time, and what a second thread gains. Rewrites the tables in docs/results/cpu.md.
 
 python -m benchmarks.cpu_budgets
 """
@@ -49,4 +49,4 @@ def threads() -> str:
 if __name__ == "__main__":
     for section in (budgets, threads):
         print(text := section(), flush=True)
-        timing.publish("benchmarks.md", section.__name__, text)
+        timing.publish("results/cpu.md", section.__name__, text)

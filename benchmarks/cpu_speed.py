@@ -2,7 +2,7 @@
 
     python -m benchmarks.cpu_speed [NAME ...]
 
-Answers are checked against the oracles first. Without names, it rewrites the table in docs/benchmarks.md.
+Answers are checked against the oracles first. Without names, it rewrites the table in docs/results/cpu.md.
 """
 
 import statistics
@@ -162,7 +162,7 @@ def main() -> None:
         summary += f" The four MLPerf Tiny int8 models take **{share:.2f}** of LiteRT's time."
     print(summary)
     if not sys.argv[1:]:
-        timing.publish("benchmarks.md", "speed", "\n".join([*lines, "", summary]))
+        timing.publish("results/cpu.md", "speed", "\n".join([*lines, "", summary]))
         plot(speeds)
 
 

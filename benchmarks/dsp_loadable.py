@@ -1,10 +1,10 @@
-"""Prints the table of docs/dsp-loadable.md: the loadable form's sizes and packets beside the static bundle's."""
+"""Counts loadable models' sizes and packets beside the static bundles', and rewrites docs/results/dsp.md."""
 
 import zipfile
 from io import BytesIO
 
 import edgesmith
-from benchmarks.timing import CORPUS
+from benchmarks.timing import CORPUS, publish
 from tests.support.oracles import assert_matches, litert
 
 MODELS = ("anomaly_int8", "kws_int8", "resnet8_int8", "vww_int8", "mobilenet_v2_224_int8")
@@ -12,8 +12,8 @@ MODELS = ("anomaly_int8", "kws_int8", "resnet8_int8", "vww_int8", "mobilenet_v2_
 
 def main() -> None:
     folder = CORPUS / "models" / "tflite"
-    print("| Model | Network file | Weights file | Static code + weights | Arena | Static arena ", end="")
-    print("| Packets | Static packets | Times more |\n| --- |" + " ---: |" * 8)
+    head = "| Model | Network file | Weights file | Static code + weights | Arena | Static arena "
+    lines = [head + "| Packets | Static packets | Times more |", "| --- |" + " ---: |" * 8]
     for name in MODELS:
         path = folder / f"{name}.tflite"
         bundles = [edgesmith.compile(path, target="dsp", loadable=loadable) for loadable in (True, False)]
@@ -27,9 +27,11 @@ def main() -> None:
         network = zipfile.ZipFile(BytesIO(bundles[0].to_zip())).getinfo(f"{name}.esnet").file_size
         sizes = [network, memory.weights_bytes, static.code_bytes + static.weights_bytes]
         cells = [f"{value:,}" for value in (*sizes, memory.arena_bytes, static.arena_bytes, *packets)]
-        print(f"| {name} | {' | '.join(cells)} | {packets[0] / packets[1]:.1f} |")
-    print(f"\nThe runtime has {memory.code_bytes - network:,} bytes of code, ", end="")
-    print(f"and needs at most {memory.stack_bytes:,} bytes of stack.")
+        lines.append(f"| {name} | {' | '.join(cells)} | {packets[0] / packets[1]:.1f} |")
+    text = "\n".join(lines) + f"\n\nThe runtime has {memory.code_bytes - network:,} bytes of code, "
+    text += f"and needs at most {memory.stack_bytes:,} bytes of stack."
+    print(text)
+    publish("results/dsp.md", "loadable", text)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,20 @@
-"""Counts the dsp target's packets beside our NEON build's instructions, and prints the table of docs/dsp.md.
+"""Counts the dsp target's packets beside our NEON build's instructions, and sizes of cpu bundles.
 
 python -m benchmarks.dsp_packets [NAME ...]
 
-The name `sizes` prints the table of docs/processors.md; without names, both are printed. Every dsp build's
-outputs must equal those of the NEON build and, for a TFLite file, of LiteRT's reference kernels.
+The name `sizes` rewrites its table in docs/results/cpu.md; without names, that of docs/results/dsp.md is
+rewritten too. Every dsp build's outputs must equal those of the NEON build and, for a TFLite file, of
+LiteRT's reference kernels.
 """
 
 import sys
+from itertools import chain
 
 import numpy as np
 
 import edgesmith
 from benchmarks.instructions import executed
-from benchmarks.timing import CORPUS, ROOT
+from benchmarks.timing import CORPUS, ROOT, publish
 from edgesmith.options import CompileOptions
 from edgesmith.passes import CANONICAL, run_passes
 from edgesmith.quantize import quantise
@@ -100,19 +102,22 @@ def size_row(preset):
     return f"`{preset}`", *(f"{figure:,}" for figure in figures)
 
 
-def print_table(columns, rows):
-    print("|", " | ".join(columns), "|")
-    print("| --- |" + " ---: |" * (len(columns) - 1))
-    for cells in rows:
-        print("|", " | ".join(cells), "|", flush=True)
-    print()
+def table(columns, rows):
+    """Prints each row as it is counted, and gives the whole text."""
+    lines = []
+    for cells in chain([columns, ["---", *["---:"] * (len(columns) - 1)]], rows):
+        lines.append(f"| {' | '.join(cells)} |")
+        print(lines[-1], flush=True)
+    return "\n".join(lines)
 
 
 def main(names):
     if models := [name for name in names if name != "sizes"]:
-        print_table(COLUMNS, map(row, models))
+        text = table(COLUMNS, map(row, models))
+        if tuple(models) == MODELS:
+            publish("results/dsp.md", "packets", text)
     if "sizes" in names:
-        print_table(SIZE_COLUMNS, map(size_row, PRESETS))
+        publish("results/cpu.md", "sizes", table(SIZE_COLUMNS, map(size_row, PRESETS)))
 
 
 if __name__ == "__main__":

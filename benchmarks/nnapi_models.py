@@ -2,7 +2,8 @@
 
 python -m benchmarks.nnapi_models [NAME ...]
 
-It rewrites each model's rows in docs/nnapi.md. Without names it runs all; the VGGs take the longest.
+It prints each model's estimated speed-ups, and rewrites its rows in docs/results/nnapi.md.
+Without names it runs all; the VGGs take the longest.
 """
 
 import sys
@@ -14,7 +15,7 @@ import numpy as np
 
 import edgesmith
 from benchmarks.cpu_speed import portrait
-from benchmarks.timing import CORPUS, ROOT, publish
+from benchmarks.timing import CORPUS, ROOT, publish, published
 from edgesmith.ir import Port
 from edgesmith.passes import prepare
 from edgesmith.targets.nnapi import emulation
@@ -32,6 +33,9 @@ LABELLED = {"kws_int8": ("kws_500", 0), "resnet8_int8": ("cifar10_200", 128)}  #
 FLOAT_TOLERANCE, QUANTISED_TOLERANCE = 1e-4, 0.1
 # LiteRT quantises this model's activations while it runs, and Edgesmith computes them in float.
 HYBRID = "kws_float_hybrid"
+PAGE = "results/nnapi.md"
+# The speed-ups rest on assumed costs, so the manual shows only one.
+SHOWN = "mobilenet_v2"
 SPEED_UPS = "| Model | Host only, ms | api27 | api28 | api29 | api30 |"
 LOSSES = "| Model | Layers | Worst weight SNR, dB | Worst layer, mean steps | Top-1, api29 | Top-1, api27 |"
 
@@ -116,11 +120,10 @@ def held(graph):
 
 def update(section, head, row, order):
     """Puts one model's row into a table of the docs, and keeps the others."""
-    page = (ROOT / "docs" / "nnapi.md").read_text()
-    old = page.partition(f"<!-- {section} -->\n")[2].partition("<!-- end -->")[0].splitlines()[2:]
+    old = published(PAGE, section).splitlines()[2:]
     rows = {line.split()[1]: line for line in [*old, row]}
     rule = "| --- |" + " --: |" * (head.count("|") - 2)
-    publish("nnapi.md", section, "\n".join([head, rule, *(rows[name] for name in order if name in rows)]))
+    publish(PAGE, section, "\n".join([head, rule, *(rows[name] for name in order if name in rows)]))
 
 
 def main():
@@ -135,7 +138,7 @@ def main():
             for fault in faults:
                 print(f"FAILED: {fault}", flush=True)
             failed |= bool(faults)
-            if not faults:
+            if name == SHOWN and not faults:
                 update("speed-ups", SPEED_UPS, speed_ups, known)
             if loss and not faults:
                 update("losses", LOSSES, loss, known)

@@ -1,4 +1,4 @@
-"""Runs Android's vectors on the emulator, and writes the result and the support rules into docs/nnapi.md.
+"""Runs Android's vectors on the emulator, and writes the result and the support rules into the manual.
 
 python -m benchmarks.nnapi_tables [--names]
 
@@ -15,7 +15,7 @@ from tests.support.nnapi_client import Client, conformance, offered_operations, 
 
 
 def main():
-    publish("nnapi.md", "support", support_table())
+    publish("reference/nnapi.md", "support", support_table())
     folder = CORPUS.parent / "nnapi"
     cases = read_vectors(folder)
     passed, failed, unsupported = conformance(Client(emulation.library(), read_codes(folder)), cases)
@@ -27,7 +27,7 @@ def main():
         f"The other {sum(map(len, unsupported.values()))} cases need an operation that it lacks and the target "
         f"never emits; by the first such: {lacking}."
     )
-    publish("nnapi.md", "vectors", textwrap.fill(text, 116))
+    publish("results/nnapi.md", "vectors", textwrap.fill(text, 116))
     print(text)
     for kind, names in sorted(unsupported.items()) if "--names" in sys.argv else ():
         print(f"{kind}: {' '.join(names)}")

@@ -1,4 +1,4 @@
-"""Runs ONNX's node cases on cpu, dsp and opencl, and writes the count and the operator table into docs/onnx.md.
+"""Runs ONNX's node cases on cpu, dsp and opencl, and writes the count and the operator table into the manual.
 
 python -m benchmarks.onnx_conformance [--only PATTERN] [--jobs N]
 """
@@ -9,16 +9,14 @@ import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import onnx
 
+from benchmarks.timing import publish
 from edgesmith.formats.onnx.operators import OPERATORS
 from edgesmith.formats.onnx.schemas import has_body
 from tests.support.onnx_cases import imported, judge_together, node_cases
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "onnx.md"
-MARKER = "<!-- Written by benchmarks/onnx_conformance.py from here on. -->"
 TARGETS = ("cpu", "dsp", "opencl")
 BATCH = 40
 
@@ -90,8 +88,7 @@ def main():
     text = summary(cases, by_target)
     print(text)
     if not arguments.only:
-        head = PAGE.read_text().partition(MARKER)[0]
-        PAGE.write_text(f"{head}{MARKER}\n\n{text}\n\n{table(cases, by_target['cpu'])}\n")
+        publish("reference/onnx.md", "operators", f"{text}\n\n{table(cases, by_target['cpu'])}")
     return int(any(outcome.verdict == "wrong" for outcomes in by_target.values() for outcome in outcomes))
 
 

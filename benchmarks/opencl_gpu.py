@@ -4,7 +4,7 @@
     python -m benchmarks.opencl_gpu --publish results.json
 
 The first needs torch, torchvision and skl2onnx, and checks every answer. The second rewrites the tables in
-docs/opencl.md and docs/svm.md, and may run on another machine.
+docs/results/opencl.md and docs/results/svm.md, and may run on another machine.
 """
 
 import argparse
@@ -150,9 +150,9 @@ def main() -> None:
 
         results = json.loads(arguments.publish.read_text())
         if "networks" in results:
-            timing.publish("opencl.md", "gpu", network_table(results))
+            timing.publish("results/opencl.md", "gpu", network_table(results))
         if "svms" in results:
-            timing.publish("svm.md", "opencl", svm_table(results))
+            timing.publish("results/svm.md", "opencl", svm_table(results))
         return
     results: dict[str, Any] = {"tune": arguments.tune}
     if arguments.only != "networks":

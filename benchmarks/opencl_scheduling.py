@@ -3,7 +3,7 @@
     python -m benchmarks.opencl_scheduling time [--tune SECONDS] [--publish]    on the default device
     python -m benchmarks.opencl_scheduling misses [--publish]                   needs no device
 
-Each prints a table. With --publish it also replaces that in docs/opencl-scheduling.md.
+Each prints a table. With --publish it also replaces that in docs/results/opencl.md.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from edgesmith.targets.opencl.context import Buffers, Context
 from edgesmith.targets.opencl.hardware import PRESETS
 from edgesmith.targets.opencl.target import plan_launches
 
-PAGE = "opencl-scheduling.md"
+PAGE = "results/opencl.md"
 ROUNDS = 3
 
 # For each network: without scheduling, and with it.

@@ -3,7 +3,7 @@
     python -m benchmarks.opencl_tinygrad [NAME ...]
 
 tinygrad runs our own conversion of each network to ONNX, under its JIT. Both answers are checked against ONNX
-Runtime's. Without names, it rewrites the table in docs/opencl.md.
+Runtime's. Without names, it rewrites the table in docs/results/opencl.md.
 """
 
 import importlib.metadata
@@ -74,7 +74,7 @@ def main() -> None:
     summary += f"The geometric mean of the ratios is **{statistics.geometric_mean(ratios):.1f}**."
     print(summary)
     if not sys.argv[1:]:
-        timing.publish("opencl.md", "tinygrad", "\n".join([*lines, "", summary]))
+        timing.publish("results/opencl.md", "tinygrad", "\n".join([*lines, "", summary]))
 
 
 if __name__ == "__main__":

@@ -129,7 +129,7 @@ def main() -> None:
         assert seconds < 5, f"{kind}: {seconds:.1f} s"
         lines.append(f"| {kind} | {len(groups)} | {seconds:.2f} |")
     print(text := "\n".join(lines))
-    publish("partitioning.md", "results", text)
+    publish("results/nnapi.md", "results", text)
 
 
 if __name__ == "__main__":

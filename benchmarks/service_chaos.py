@@ -53,7 +53,7 @@ def main() -> None:
         rows.append(trial(database, arguments.seed))
         print(rows[-1], flush=True)
     if not arguments.databases:
-        publish("hosting.md", "chaos", "\n".join([HEADER, *rows]))
+        publish("results/service.md", "chaos", "\n".join([HEADER, *rows]))
 
 
 if __name__ == "__main__":

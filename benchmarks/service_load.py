@@ -180,7 +180,7 @@ def main() -> None:
     header = [f"| {servers} | Median, ms | 95th percentile, ms |", "| --- | ---: | ---: |"]
     text = "\n".join([*header, *rows, "", summary])
     print(text)
-    publish("hosting.md", "postgresql load" if arguments.postgresql else "sqlite load", text)
+    publish("results/service.md", "postgresql load" if arguments.postgresql else "sqlite load", text)
     assert max(slowest.values()) < MOST_MS, f"a 95th percentile is over {MOST_MS} ms"
     assert growth < MOST_GROWTH_BYTES
 

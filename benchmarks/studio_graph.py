@@ -129,7 +129,7 @@ def main() -> None:
     text = "\n".join([*lines, "", method])
     print(text)
     assert not misses, f"too slow: {', '.join(misses)}"
-    publish("studio.md", "graph speed", text)
+    publish("results/service.md", "graph speed", text)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python -m benchmarks.svm
 
-Every build's labels are checked against scikit-learn's. It needs Valgrind, and rewrites the tables in docs/svm.md.
+Every build's labels are checked against scikit-learn's. It needs Valgrind, and rewrites docs/results/svm.md.
 """
 
 import ctypes
@@ -276,7 +276,7 @@ def main() -> None:
     }
     for name, text in sections.items():
         print(text, end="\n\n")
-        timing.publish("svm.md", name, text)
+        timing.publish("results/svm.md", name, text)
 
 
 if __name__ == "__main__":

@@ -78,8 +78,19 @@ def conditions(bundle: edgesmith.Bundle) -> str:
     return f"Measured on {device} ({bundle.report.hardware['level']}); {versions}."
 
 
+def _section(page: str, section: str) -> re.Match[str]:
+    pattern = rf"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)"
+    if not (found := re.search(pattern, (ROOT / "docs" / page).read_text(), re.DOTALL)):
+        raise LookupError(f"docs/{page} has no <!-- {section} --> marker")
+    return found
+
+
+def published(page: str, section: str) -> str:
+    """The text between `<!-- section -->` and `<!-- end -->` in a page, whose path starts at docs/."""
+    return _section(page, section)[0].removesuffix("\n")
+
+
 def publish(page: str, section: str, text: str) -> None:
-    """Replace what stands between a page's `<!-- section -->` and `<!-- end -->`."""
-    path = ROOT / "docs" / page
-    pattern = re.compile(rf"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    path.write_text(pattern.sub(lambda _: f"{text}\n", path.read_text(), count=1))
+    """Replaces that text."""
+    old = _section(page, section)
+    (ROOT / "docs" / page).write_text(f"{old.string[: old.start()]}{text}\n{old.string[old.end() :]}")

@@ -1,4 +1,4 @@
-"""MLPerf Tiny and MobileNetV2 on the three TTA presets: checks each against LiteRT, and rewrites docs/tta.md."""
+"""Runs MLPerf Tiny and MobileNetV2 on the TTA presets, checks them against LiteRT, and rewrites their tables."""
 
 from collections import defaultdict
 
@@ -58,8 +58,12 @@ def models() -> None:
                 widest[field.record][field.name] = max(widest[field.record].get(field.name, 0), field.bits)
         cycles.append([title, *counts, f"{vela:,}" if vela else ""])
         sizes.append([title, *bits])
-    publish("tta.md", "cycles", table(["Cycles (lanes busy)", *PRESETS, "Ethos-U55-64, estimated"], cycles))
-    publish("tta.md", "bits", table(["Program + records, bytes (saved)", *PRESETS], sizes))
+    publish(
+        "results/tta.md",
+        "cycles",
+        table(["Cycles (lanes busy)", *PRESETS, "Ethos-U55-64, estimated"], cycles),
+    )
+    publish("results/tta.md", "bits", table(["Program + records, bytes (saved)", *PRESETS], sizes))
     needed = {kind: {name: bits for name, bits in fields.items() if bits} for kind, fields in widest.items()}
     inflated = any(
         bits > widest[kind][name] for kind in FIXED_BITS for name, bits in FIXED_BITS[kind].items()
@@ -78,7 +82,7 @@ def lone_layers() -> None:
         rows.append(
             [f"{title}, {' × '.join(map(str, shape[1:]))} to 64", f"{use.cycles:,}", f"{use.lane_use:.1%}"]
         )
-    publish("tta.md", "lanes", table(["Layer on tta64", "Cycles", "Lanes busy"], rows))
+    publish("results/tta.md", "lanes", table(["Layer on tta64", "Cycles", "Lanes busy"], rows))
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def main() -> None:
         check_scheduler(seeds),
     ]
     print("\n".join(lines))
-    publish("tta-tools.md", "figures", "\n".join(lines))
+    publish("results/tta.md", "figures", "\n".join(lines))
     if min(speeds.values()) < LEAST_CYCLES_PER_SECOND:
         sys.exit(f"The simulator is slower than {LEAST_CYCLES_PER_SECOND:,.0f} cycles a second.")
 

@@ -1,4 +1,9 @@
-"""Refines partitions by minimum cuts. No step makes a solution worse, so none of its starts beats the result."""
+"""Refines partitions by minimum cuts. No step makes a solution worse, so none of its starts beats the result.
+
+Two exact steps alternate. A minimum cut moves one end of each partition, trading nodes with the host. Dynamic
+programming then finds the best partitions that are stretches of the running order, which merges, splits and drops
+them. Further rounds start from seeded shuffles of that order.
+"""
 
 import math
 import random

@@ -31,7 +31,7 @@ def test_int8_loses_at_most_a_point_and_is_nearer_to_float_than_onnx_runtimes(co
     )
     changed, peer_changed = (np.sum(each.argmax(axis=1) != classes) for each in (ours, peer))
     assert lost <= count // 100
-    # Each is asserted where it holds over many draws; docs/quantisation.md has them. On cifar10_cnn, ONNX
+    # Each is asserted where it holds over many draws; docs/results/models.md has them. On cifar10_cnn, ONNX
     # Runtime's top-1 is above the float model's and ours. On MNIST, it changes slightly fewer classes.
     if name == "mnist_cntk":
         assert lost <= peer_lost

@@ -71,6 +71,6 @@ def test_local_response_normalization_follows_the_default_kernel(imported):
 
 
 def test_the_manual_lists_every_operator():
-    page = (Path(__file__).parents[4] / "docs/formats.md").read_text()
+    page = (Path(__file__).parents[4] / "docs/reference/formats.md").read_text()
     table = page.split("### Operators")[1].split("###")[0]
     assert set(re.findall(r"`([A-Z][A-Z0-9_]+)`", table)) == set(HANDLERS)

@@ -170,4 +170,6 @@ def test_a_profile_may_be_typed_loosely():
 
 
 def test_the_support_table_is_current():
-    assert support_table() in (ROOT / "docs/nnapi.md").read_text(), "run python -m benchmarks.nnapi_tables"
+    assert support_table() in (ROOT / "docs/reference/nnapi.md").read_text(), (
+        "run python -m benchmarks.nnapi_tables"
+    )

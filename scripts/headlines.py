@@ -1,0 +1,84 @@
+"""Writes the README's headline figures from the tables under docs/results/.
+
+python -m scripts.headlines
+"""
+
+import re
+import textwrap
+
+from benchmarks.timing import publish, published
+
+README = "../README.md"
+MLPERF_TINY = ("anomaly_int8", "kws_int8", "resnet8_int8", "vww_int8")
+
+
+def table(page: str, section: str) -> dict[str, dict[str, str]]:
+    """A published table's cells, by the names of their row and column."""
+    lines = [line for line in published(f"results/{page}.md", section).splitlines() if line.startswith("|")]
+    head, _, *rows = ([cell.strip(" *") for cell in line.split("|")[1:-1]] for line in lines)
+    return {row[0]: dict(zip(head, row, strict=True)) for row in rows}
+
+
+def number(cell: str) -> float:
+    return float(cell.split()[0].replace(",", ""))
+
+
+def cpu() -> str:
+    ratios = [number(row["Speed against the faster"]) for row in table("cpu", "speed").values()]
+    (mean,) = re.findall(r"last column is \*\*([\d.]+)", published("results/cpu.md", "speed"))
+    return (
+        f"**[CPU](docs/results/cpu.md), measured:** {mean} times the speed of the "
+        "faster of LiteRT (XNNPACK) and ONNX Runtime (all optimisations), as a geometric mean over "
+        f"{len(ratios)} models on one AVX2 thread at batch 1. Quantised TFLite models give LiteRT's reference "
+        f"results bit for bit, which rules out the fastest int8 instruction: the worst is {min(ratios):.2f} times."
+    )
+
+
+def ram() -> str:
+    row = table("cpu", "budgets")["mobilenet_v2_224_int8"]
+    return (
+        f"**[RAM](docs/results/cpu.md#ram-budgets), counted:** int8 MobileNetV2 runs in {row['Arena']} bytes with "
+        f"`--ram`, against {row['Arena, no budget']} layer by layer. It then takes {row['Time, measured']} times "
+        "as long (measured)."
+    )
+
+
+def dsp() -> str:
+    rows = table("dsp", "packets")
+    gain = min(number(rows[name]["Packets at -O0"]) // number(rows[name]["Packets"]) for name in MLPERF_TINY)
+    return (
+        f"**[DSP](docs/results/dsp.md), counted:** at least {gain:.0f} times fewer instruction packets on each MLPerf "
+        f"Tiny int8 model than our own scalar loops (`-O0`). Of a peak of 256 multiply-accumulates a packet, "
+        f"MobileNetV2 reaches {rows['mobilenet_v2_224_int8']['MACs a packet']} and ResNet-18 "
+        f"{rows['resnet18_int8']['MACs a packet']}. Float models must be quantised to use the vector unit."
+    )
+
+
+def gpu() -> str:
+    ratio = table("opencl", "gpu")["Tuned speed against: CUDA graph, batch norm folded"]["Geometric mean"]
+    (seconds,) = re.findall(r"--tune (\d+)", published("results/opencl.md", "gpu"))
+    return (
+        f"**[GPU](docs/results/opencl.md), measured:** {ratio} times the speed of PyTorch with cuDNN, CUDA graphs and "
+        "folded batch norm on an H100, as a geometric mean over four networks in float32 at batch 1, after "
+        f"{seconds} s of tuning each. PyTorch ran in NCHW without TF32; `torch.compile` and TensorRT were not tried."
+    )
+
+
+def tta() -> str:
+    row = table("tta", "cycles")["Keyword spotting"]
+    return (
+        f"**[TTA](docs/results/tta.md), counted:** {number(row['tta64']):,.0f} cycles for keyword spotting on 64 "
+        f"lanes, where Arm's Vela estimates {row['Ethos-U55-64, estimated']} for an Ethos-U55 with as many "
+        "and all data in SRAM. Ours needs an image memory with three ports and a crossbar."
+    )
+
+
+def headlines() -> str:
+    lines = (f"- {headline()}" for headline in (cpu, ram, dsp, gpu, tta))
+    return "\n".join(
+        textwrap.fill(line, 120, subsequent_indent="  ", break_on_hyphens=False) for line in lines
+    )
+
+
+if __name__ == "__main__":
+    publish(README, "headlines", headlines())
