@@ -203,7 +203,7 @@ def test_pages_and_answers_carry_a_content_security_policy(api):
     assert "default-src 'none'" in answer and "sandbox" in answer
 
 
-def test_a_repeated_key_does_not_show_a_project_that_its_maker_has_left(api):
+def test_a_repeated_key_does_not_show_a_project_that_its_creator_has_left(api):
     ada = add_user(api, "ada")
     request = {"json": {"name": "Ours"}, "headers": {"Idempotency-Key": "once"}}
     project = created(ada.post("/projects", **request))["id"]

@@ -29,7 +29,7 @@ def test_lists_are_paged_newest_first_and_carry_no_reports(api):
     assert "limit" in refused(api.get("/models?limit=0"), 422)
 
 
-def test_lists_filter_and_deletes_take_dependants_along(api):
+def test_lists_filter_and_deletes_cascade(api):
     kept, gone = upload(api), upload(api)
     kept_build, gone_build, spare_build = build(api, kept), build(api, gone), build(api, kept)
     kept_run, gone_run = run(api, kept_build), run(api, gone_build)
@@ -92,7 +92,7 @@ def test_bad_data_requests_name_the_field(api):
     assert "scale" in refused(unscaled, 422)
 
 
-def test_a_conversion_inherits_the_models_options_and_goes_with_it(api):
+def test_a_conversion_inherits_the_models_options_and_is_deleted_with_it(api):
     model = upload(api, options='{"dims": {"n": 2}}')
     path = f"/models/{model}/conversions"
     assert "'onnx', 'nnef' or 'nnl'" in refused(api.post(path, json={"format": "tflite"}), 422)

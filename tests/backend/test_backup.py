@@ -61,7 +61,7 @@ def test_a_backup_restores_whole_or_not_at_all_and_only_once(backup, services, t
             restore_backup(new, backup)
 
 
-def test_a_backup_sees_one_moment(api, services, tmp_path, monkeypatch):
+def test_a_backup_is_one_snapshot(api, services, tmp_path, monkeypatch):
     write_table = writing._write_table
     upload(api)
 

@@ -29,7 +29,7 @@ def path(services):
     return services.blobs.storage.local_path(DIGEST)
 
 
-def test_a_blob_goes_a_while_after_its_last_reference(api, services, path):
+def test_a_blob_is_removed_a_while_after_its_last_reference(api, services, path):
     model, dataset = upload(api), upload(api, "datasets")
     age(services)
     api.delete(f"/models/{model}").raise_for_status()
@@ -48,7 +48,7 @@ def test_a_blob_whose_row_is_about_to_be_written_stays(services, path):
         age(services, unused_since=now() - timedelta(days=2))
 
 
-def test_an_upload_in_the_midst_of_its_removal_is_not_lost(services, path, monkeypatch):
+def test_an_upload_that_races_with_its_removal_is_not_lost(services, path, monkeypatch):
     services.blobs.put(io.BytesIO(b"bytes"))
     age(services)
     removing, uploaded = threading.Event(), threading.Event()

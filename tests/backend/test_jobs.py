@@ -72,7 +72,7 @@ def test_a_job_waits_for_all_that_it_needs(queue):
     assert queue.claim(last) is not None
 
 
-def test_a_worker_given_up_for_lost_can_no_longer_write(queue):
+def test_a_worker_whose_lease_expired_can_no_longer_write(queue):
     job = queue.add()
     lost = queue.claim(job)
     queue.recover(AT_ONCE, max_attempts=3)

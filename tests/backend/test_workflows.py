@@ -48,7 +48,7 @@ def test_versions_share_a_title_and_a_history(api, services):
     assert (ids(api, "/models"), ids(api, "/builds")) == ([other], [])
 
 
-def test_a_project_takes_all_that_is_in_it_along(api):
+def test_a_deleted_project_cascades_to_its_contents(api):
     kept = upload(api)
     assert api.delete(f"/projects/{one_of_everything(api)['project_id']}").status_code == 204
     assert (ids(api, "/jobs"), ids(api, "/comparisons")) == ([kept], [])
@@ -68,7 +68,7 @@ def test_a_label_finds_the_newest_good_build_as_a_baseline(api, services):
     assert ids(api, query) == [old] and ids(api, "/builds?label=main") == [queued, old]
 
 
-def test_a_retry_takes_along_what_failed_with_it(api, services):
+def test_a_retry_requeues_failed_dependencies_and_dependants(api, services):
     built = build(api, upload(api))
     ran = run(api, built)
     refused(api.post(f"/jobs/{built}/retry"), 409)

@@ -61,8 +61,8 @@ def test_a_port_in_use_is_named(tmp_path):
             serve.run_studio("127.0.0.1", port, tmp_path, print)
 
 
-def test_jobs_and_tokens_outlive_each_way_of_stopping(tmp_path, gate):
-    # With one attempt allowed, a job succeeds after a restart only if it was given back in good order.
+def test_jobs_outlive_each_way_of_stopping(tmp_path, gate):
+    # With one attempt allowed, a job succeeds after a restart only if it was requeued at shutdown.
     settings = {"variables": gate.variables, "job_attempts": 1, "token": None}
     with running_server(tmp_path, **settings) as first:
         assert first.url.startswith("http://127.0.0.1:")
@@ -74,7 +74,8 @@ def test_jobs_and_tokens_outlive_each_way_of_stopping(tmp_path, gate):
 
     with running_server(tmp_path, **settings) as second:
         assert second.token != first.token
-        assert second.client.get("/models", headers={"Authorization": f"Bearer {first.token}"}).is_success
+        earlier_link = {"Authorization": f"Bearer {first.token}"}
+        assert second.client.get("/models", headers=earlier_link).status_code == 401
         second.succeeded("datasets", interrupted)
         orphaned, *_ = gate.hold_a_job(second)
         processes = second.descendants()

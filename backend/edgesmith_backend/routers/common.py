@@ -48,7 +48,8 @@ ServicesDep = Annotated[Services, Depends(_services)]
 
 async def _session(services: ServicesDep) -> AsyncIterator[Session]:
     """Async, like every dependency that runs no query: a thread-pool call would take longer than its work."""
-    async with closing_session(read_session.get(None) or services.sessions()) as session:
+    shared = read_session.get(None)
+    async with closing_session(shared or services.sessions()) as session:
         yield session
 
 
