@@ -7,7 +7,7 @@ import pytest
 from edgesmith.errors import OptionError
 from edgesmith_backend.settings import Settings
 from edgesmith_workers.startup import read_settings
-from edgesmith_workers.worker import known_queues
+from edgesmith_workers.worker.main import known_queues
 from tests.support.hosting import PASSWORDS, ROOT, compose_config, compose_services
 
 
@@ -35,7 +35,7 @@ def test_the_image_has_the_packages_that_the_tests_run_with():
 
 def test_every_setting_is_in_the_manual():
     manual = "".join(
-        (ROOT / "docs" / page).read_text() for page in ("service.md", "hosting.md", "sandbox.md")
+        (ROOT / "docs" / page).read_text() for page in ("reference/service.md", "how-to/hosting.md")
     )
     assert [name for name in Settings.model_fields if f"EDGESMITH_{name.upper()}`" not in manual] == []
 

@@ -14,9 +14,9 @@ from edgesmith.targets.c import toolchain
 from edgesmith_backend.access import tokens
 from edgesmith_backend.settings import Settings
 from edgesmith_backend.tables import Token, TokenKind, now
-from edgesmith_workers import upkeep
+from edgesmith_workers.commands import maintenance
+from edgesmith_workers.commands.serve import _welcome
 from edgesmith_workers.startup import connected, prepare
-from edgesmith_workers.studio import _welcome
 from tests.support.hosting import free_port
 from tests.support.service import open_services
 
@@ -51,8 +51,8 @@ def test_a_data_folder_that_exists_is_private_but_for_what_is_not_ours(tmp_path)
     assert stat.S_IMODE(data.stat().st_mode) == 0o755
 
     (tmp_path / "restored").mkdir(0o755)
-    upkeep.back_up(data, tmp_path / "backup.zip")
-    upkeep.restore(tmp_path / "restored", tmp_path / "backup.zip")
+    maintenance.back_up(data, tmp_path / "backup.zip")
+    maintenance.restore(tmp_path / "restored", tmp_path / "backup.zip")
     assert open_to_others(tmp_path / "restored") == [] and "backup.zip" not in open_to_others(tmp_path)
 
 
@@ -90,14 +90,14 @@ def start(folder, token=None):
 def stored(folder, kind, name, lifetime=None, parent=None):
     with open_services(folder) as services, services.sessions.begin() as session:
         token, secret = tokens.make(tokens.FIRST_USER, kind, name, lifetime)
-        token.parent_id = parent and tokens.holder(session, parent)[0].id
+        token.parent_id = parent and tokens.lookup(session, parent)[0].id
         session.add(token)
     return secret
 
 
 def valid(folder, *secrets):
     with open_services(folder) as services, services.sessions() as session:
-        return [tokens.holder(session, secret) is not None for secret in secrets]
+        return [tokens.lookup(session, secret) is not None for secret in secrets]
 
 
 def wait(monkeypatch, days):
