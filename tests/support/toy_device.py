@@ -7,7 +7,6 @@ from edgesmith.codegen.kernel import LoopKernel
 from edgesmith.codegen.text import c_type
 from edgesmith.partition.refusal import Refusal
 from edgesmith.schedule.layer import Layer
-from edgesmith.schedule.stream import row_bytes
 from edgesmith.targets.base import Hardware
 from edgesmith.targets.hybrid.accelerator import Accelerator, DeviceFiles, DeviceProgram, DeviceStep
 from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
@@ -67,7 +66,8 @@ class Toy(Accelerator[ToyProgram]):
         return tensor.nbytes / self.hardware.bytes_per_us
 
     def program(self, part):
-        codes = [LoopKernel(Layer((node,))).code(node.output.rows, split=False) for node in part.nodes]
+        layers = [Layer((node,)) for node in part.nodes]
+        codes = [LoopKernel(layer).code(layer.rows, split=False) for layer in layers]
         return ToyProgram(
             codes=codes,
             constants=[constant for code in codes for constant in code.constants],
@@ -90,10 +90,11 @@ class Toy(Accelerator[ToyProgram]):
         yield f"if (partition == {part.number}) {{"
         yield f"memset(AT({placed.scratch}), 0x55, {placed.program.scratch_bytes});"
         for node, code in zip(part.nodes, placed.program.codes, strict=True):
-            yield f"{{ enum {{ first = 0, stop = {node.output.rows} }};"
+            layer = Layer((node,))
+            yield f"{{ enum {{ first = 0, stop = {layer.rows} }};"
             yield f"{c_type(node.output.dtype)} *y = AT({places[node.output]});"
-            for at, x in enumerate(Layer((node,)).operands):
-                start = places[x.tensor] + x.reads(0, node.output.rows)[0] * row_bytes(x.tensor)
+            for at, x in enumerate(layer.operands):
+                start = places[x.tensor] + x.byte_range(0, layer.rows)[0]
                 yield f"const {c_type(x.tensor.dtype)} *x{at} = AT({start});"
             for at, data in enumerate(code.constants):
                 yield f"const {c_type(data.dtype)} *c{at} = (const void *)({self.name}_weights + {next(constants)});"

@@ -6,10 +6,11 @@ The bundle writes its signature, and the kernel its body, which sees:
     x0, x1, ...   the layer's operands, each at the first row that `Operand.reads` names
     c0, c1, ...   its constants, each aligned like the arena
     scratch       `void *`, aligned like the arena, if it asked for any
-    first, stop   the output rows to compute; 0 and `Tensor.rows` when the layer is called whole
+    first, stop   the output rows to compute; 0 and `Layer.rows` when the layer is called whole
 
+A row is one index of `Layer.axis`, or of the axis of an operand's span.
 Operands and outputs are aligned only to their element size. A kernel writes nothing but its output rows
-and scratch. It may read up to `Machine.slack` bytes past an operand or a constant.
+and scratch. It may read up to `MachineModel.slack` bytes past an operand or a constant.
 """
 
 from abc import abstractmethod
@@ -68,7 +69,7 @@ class LoopKernel(Kernel):
         layer = self.layer
         read = max((operand.tensor.size for operand in layer.operands), default=0)
         elements = max(layer.head.macs, read) + layer.output.size * len(layer.nodes)
-        return self.CYCLES_PER_ELEMENT * elements * rows / layer.output.rows
+        return self.CYCLES_PER_ELEMENT * elements * rows / layer.rows
 
     def overwrites(self, operand: int) -> bool:
         layer = self.layer

@@ -59,12 +59,12 @@ Statement = Declare | Assign | For | If | Fail
 
 @dataclass(frozen=True)
 class Memory:
-    """An array that a kernel is given. With a `first_row`, its pointer is at that index of axis 1."""
+    """An array that a kernel is given. With an `origin` (axis, index), its pointer is at that index."""
 
     name: str
     shape: Shape
     dtype: DType
-    first_row: Expr | None = None
+    origin: tuple[int, Expr] | None = None
     bounds: Bounds | None = None  # of its values, where they are known
 
     def __getitem__(self, index: Sequence[Value] | Value) -> Load:
@@ -72,8 +72,8 @@ class Memory:
         for at, size in zip(places, self.shape, strict=True):
             proven = at.dtype == INT32 and at.bounds and at.bounds[0] >= 0 and at.bounds[1] < size
             assert proven, f"an index into {self.name}{list(self.shape)} is not proven in range: {at.bounds}"
-        if self.first_row is not None:
-            places[1] -= self.first_row
+        if self.origin:
+            places[self.origin[0]] -= self.origin[1]
         flat: Expr = number(0)
         for axis, at in enumerate(places):
             flat += at * math.prod(self.shape[axis + 1 :])

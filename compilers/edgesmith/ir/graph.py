@@ -35,8 +35,11 @@ class Op(ABC):
         """Whether it reads, computes or writes float64."""
         return any(tensor.dtype == DOUBLE for tensor in (*node.inputs, node.output))
 
-    def spans(self, node: "Node") -> dict[int, Span] | None:
-        """If output rows can be computed apart: the rows read, by input position. Others are read whole."""
+    def spans(self, node: "Node", axis: int) -> dict[int, Span] | None:
+        """What a tile along this axis of the output reads, by input position; other inputs are read whole.
+
+        None if the operator does not tile along that axis. `axis` is never the last one.
+        """
         return None
 
 

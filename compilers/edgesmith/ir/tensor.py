@@ -109,9 +109,12 @@ class Tensor:
         return self.quant.zero_point if self.quant else 0
 
     @property
-    def rows(self) -> int:
-        """How many contiguous rows a schedule may cut it into: axis 1 of a batch of one, or else 1."""
-        return self.shape[1] if self.rank >= 3 and self.shape[0] == 1 and self.size else 1
+    def outer_axis(self) -> int | None:
+        """The first axis longer than 1: the only one along which a tile is a contiguous run of bytes.
+
+        None if the tensor is empty, or is a single vector along its last axis.
+        """
+        return next((axis for axis, size in enumerate(self.shape[:-1]) if size > 1 and self.size), None)
 
     def centred(self, values: Array) -> Array:
         """Integer `values` of this tensor less its zero points, as int64."""

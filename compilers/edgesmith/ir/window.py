@@ -14,16 +14,20 @@ from edgesmith.ir.tensor import Array, Shape
 
 @dataclass(frozen=True)
 class Span:
-    """Which rows of an input each row of an output reads. The default is row for row."""
+    """The indices along `axis` of an input that each index of a tiled output axis reads.
 
+    Output index i reads `extent` indices from i * stride - before on. The default is one for one.
+    """
+
+    axis: int
     extent: int = 1
     stride: int = 1
     before: int = 0
 
-    def reads(self, first: int, stop: int, rows: int) -> tuple[int, int]:
-        """The input rows [low, high), out of `rows`, that output rows [first, stop) read."""
-        low = min(max(first * self.stride - self.before, 0), rows)
-        return low, max(low, min((stop - 1) * self.stride - self.before + self.extent, rows))
+    def reads(self, first: int, stop: int, length: int) -> tuple[int, int]:
+        """The indices [low, high), on an axis of this length, that output indices [first, stop) read."""
+        low = min(max(first * self.stride - self.before, 0), length)
+        return low, max(low, min((stop - 1) * self.stride - self.before + self.extent, length))
 
 
 @dataclass(frozen=True)
@@ -94,9 +98,13 @@ class Window:
             (1, *self.size), (1, *self.strides), (1, *self.dilations), (0, *self.before), (0, *self.after)
         )
 
-    @property
-    def span(self) -> Span:
-        return Span(self.extents[0], self.strides[0], self.before[0])
+    def span(self, axis: int) -> Span:
+        """What it reads along a spatial axis of a channels-last tensor, whose axis 0 is the batch."""
+        return Span(axis, self.extents[axis - 1], self.strides[axis - 1], self.before[axis - 1])
+
+    def row_spans(self, axis: int) -> dict[int, Span] | None:
+        """`Op.spans` of an operator that slides over its first input. Its kernels tile by image rows only."""
+        return {0: self.span(axis)} if axis == 1 else None
 
     def output(self, shape: Shape) -> Shape:
         """The spatial size of the result for a channels-last input of this shape."""

@@ -8,7 +8,6 @@ from edgesmith.memory.pack import Extent, alive_bytes, pack
 from edgesmith.memory.plan import Buffer, KernelCall, Move, Plan, Step
 from edgesmith.schedule.block import Block, K, MachineModel
 from edgesmith.schedule.storage import Storage, Storages
-from edgesmith.schedule.stream import row_bytes
 
 
 def plan_memory(blocks: Sequence[Block[K]], storages: Storages, machine: MachineModel) -> Plan[K]:
@@ -104,32 +103,30 @@ class _Planner(Generic[K]):
 
     def _actions(self, block: Block[K]) -> list[KernelCall[K] | Move]:
         actions: list[KernelCall[K] | Move] = []
-        # Where row 0 of a tensor would be, for those that are not simply at their storage.
+        # Where byte 0 of a tensor would be, for those that are not simply at their storage.
         origins = {x.output: self.lines[x.output].offset for x in block.layers if x.output in self.lines}
         if block.reuses and (lead := block.lead(self.machine)):
             origins[block.reuses] = self._address(block.reuses) + lead
             actions.append(Move(origins[block.reuses], self._address(block.reuses), block.reuses.nbytes))
 
-        def address(tensor: Tensor, row: int) -> int:
-            return (origins[tensor] if tensor in origins else self._address(tensor)) + row * row_bytes(tensor)
+        def address(tensor: Tensor, offset: int) -> int:
+            return (origins[tensor] if tensor in origins else self._address(tensor)) + offset
 
         for number, (at, first, stop, keep) in enumerate(block.stripes):
             kernel = block.kernels[at]
-            output = kernel.layer.output
+            output, pitch = kernel.layer.output, kernel.layer.row_bytes
             lines = self.lines.get(output)
-            if lines and address(output, stop) > lines.offset + lines.size:
+            if lines and address(output, stop * pitch) > lines.offset + lines.size:
                 if keep < first:
-                    actions.append(
-                        Move(lines.offset, address(output, keep), (first - keep) * row_bytes(output))
-                    )
-                origins[output] = lines.offset - keep * row_bytes(output)
-            reads = [(x.tensor, *x.reads(first, stop)) for x in kernel.layer.operands]
+                    actions.append(Move(lines.offset, address(output, keep * pitch), (first - keep) * pitch))
+                origins[output] = lines.offset - keep * pitch
+            reads = [(x.tensor, *x.byte_range(first, stop)) for x in kernel.layer.operands]
             # A call that sees only padding reads nothing; its pointer must still be inside the arena.
             operands = tuple(address(tensor, low) if low < high else 0 for tensor, low, high in reads)
             core = 0 if block.stream else number
             scratch = self.scratch[block].offset + core * block.scratch(self.machine)
             rows = block.rows(kernel)
             actions.append(
-                KernelCall(kernel, first, stop, address(output, first), operands, scratch, rows, core)
+                KernelCall(kernel, first, stop, address(output, first * pitch), operands, scratch, rows, core)
             )
         return actions

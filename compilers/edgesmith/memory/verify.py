@@ -22,7 +22,7 @@ class PlanError(AssertionError):
 def verify_plan(graph: Graph, plan: Plan[Any]) -> None:
     replay = _Replay(graph, plan)
     for tensor in graph.given:
-        replay.write(tensor, 0, tensor.rows, plan.addresses[tensor])
+        replay.write(tensor, 0, tensor.nbytes, plan.addresses[tensor])
     for number, step in enumerate(plan.steps):
         _check_races(step.actions)
         for action in step.actions:
@@ -52,11 +52,11 @@ def _check_races(actions: list[KernelCall[Any] | Move]) -> None:
     written, read = [], []
     for call in calls:
         layer = call.kernel.layer
-        written.append((call.core, call.output, (call.stop - call.first) * _pitch(layer.output)))
+        written.append((call.core, call.output, (call.stop - call.first) * layer.row_bytes))
         written.append((call.core, call.scratch, call.scratch_bytes))
         for operand, address in zip(layer.operands, call.operands, strict=True):
-            low, high = operand.reads(call.first, call.stop)
-            read.append((call.core, address, (high - low) * _pitch(operand.tensor)))
+            low, high = operand.byte_range(call.first, call.stop)
+            read.append((call.core, address, high - low))
     for core, address, size in written:
         if any(other != core and _overlap(address, size, *range_) for other, *range_ in written + read):
             raise PlanError(f"core {core} writes at {address} while another uses those bytes")
@@ -74,8 +74,12 @@ class _Replay:
         self.views = {node.output: node for node in graph.nodes if node not in computed}
         last_read = {x.tensor: at for at, call in calls for x in call.kernel.layer.operands}
         last_read.update(dict.fromkeys(graph.results, len(plan.steps)))
-        # A piece is a row, or less if a view cuts the tensor more finely.
-        self.grain = {tensor: _pitch(tensor) for tensor in (*graph.given, *graph.producers())}
+        # The bytes in a piece of each tensor: the most that no call and no view cuts through.
+        self.grain = {tensor: tensor.nbytes for tensor in (*graph.given, *graph.producers())}
+        for layer in {call.kernel.layer for _, call in calls}:
+            self.grain[layer.output] = math.gcd(self.grain[layer.output], layer.row_bytes)
+            for x in layer.operands:
+                self.grain[x.tensor] = math.gcd(self.grain[x.tensor], x.row_bytes)
         for tensor, node in reversed(self.views.items()):
             for source, start in _parts(node):
                 self.grain[source] = math.gcd(self.grain[source], self.grain[tensor], start)
@@ -97,12 +101,12 @@ class _Replay:
                 pieces = self.pieces[tensor]
                 pieces[(pieces < address + size) & (pieces + self.grain[tensor] > address)] = LOST
 
-    def write(self, tensor: Tensor, first: int, stop: int, address: int) -> None:
+    def write(self, tensor: Tensor, start: int, size: int, address: int) -> None:
+        """`size` bytes of the tensor, from its byte `start` on, are now at this address."""
         if address % tensor.dtype.itemsize:
             raise PlanError(f"{tensor} is misaligned at {address}")
-        size = (stop - first) * _pitch(tensor)
         self.destroy(address, size)
-        grain, start = self.grain[tensor], first * _pitch(tensor)
+        grain = self.grain[tensor]
         if tensor not in self.pieces:
             self.pieces[tensor] = np.full(tensor.nbytes // grain, LOST)
         pieces = self.pieces[tensor]
@@ -122,19 +126,19 @@ class _Replay:
 
     def call(self, call: KernelCall[Any]) -> None:
         layer = call.kernel.layer
-        size = (call.stop - call.first) * _pitch(layer.output)
+        size = (call.stop - call.first) * layer.row_bytes
         if not 0 < call.stop - call.first <= call.rows:
             raise PlanError(f"{layer.head} is called on more rows than it is made for")
         if _overlap(call.scratch, call.scratch_bytes, call.output, size):
             raise PlanError(f"the scratch of {layer.head} overlaps its output")
         self.destroy(call.scratch, call.scratch_bytes)
         for index, (operand, address) in enumerate(zip(layer.operands, call.operands, strict=True)):
-            low, high = (row * _pitch(operand.tensor) for row in operand.reads(call.first, call.stop))
+            low, high = operand.byte_range(call.first, call.stop)
             self.expect(operand.tensor, low, high, address)
             in_place = address == call.output and call.kernel.overwrites(index)
             if not in_place and _overlap(address, high - low, call.output, size):
                 raise PlanError(f"{layer.head} writes over {operand.tensor} while it reads it")
-        self.write(layer.output, call.first, call.stop, call.output)
+        self.write(layer.output, call.first * layer.row_bytes, size, call.output)
 
     def expect(self, tensor: Tensor, low: int, high: int, address: int) -> None:
         """Bytes [low, high) of the tensor must be at this address."""
@@ -158,10 +162,6 @@ class _Replay:
     def _widen(self, tensor: Tensor, address: int, size: int) -> None:
         low, high = self.ranges.get(tensor, (address, address))
         self.ranges[tensor] = min(low, address), max(high, address + size)
-
-
-def _pitch(tensor: Tensor) -> int:
-    return tensor.nbytes // tensor.rows
 
 
 def _overlap(a: int, a_size: int, b: int, b_size: int) -> bool:

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 from edgesmith.ir import Tensor
 from edgesmith.schedule.layer import KernelCost, Layer
-from edgesmith.schedule.stream import Stream, Stripe, row_bytes
+from edgesmith.schedule.stream import Stream, Stripe
 
 K = TypeVar("K", bound=KernelCost)
 
@@ -60,9 +60,9 @@ class Block(Generic[K]):
         if self.stream:
             return self.stream.stripes
         return [
-            Stripe(at, first, min(first + self.height, layer.output.rows), first)
+            Stripe(at, first, min(first + self.height, layer.rows), first)
             for at, layer in enumerate(self.layers)
-            for first in range(0, layer.output.rows, self.height)
+            for first in range(0, layer.rows, self.height)
         ]
 
     @property
@@ -70,11 +70,11 @@ class Block(Generic[K]):
         return 1 if self.stream else len(self.stripes)
 
     def rows(self, kernel: K) -> int:
-        return min(self.height, kernel.layer.output.rows)
+        return min(self.height, kernel.layer.rows)
 
     def splits(self, kernel: K) -> bool:
         """Whether this kernel is called on ranges of rows."""
-        return self.stream is not None or self.height < kernel.layer.output.rows
+        return self.stream is not None or self.height < kernel.layer.rows
 
     def scratch(self, machine: MachineModel) -> int:
         """For each core."""
@@ -83,9 +83,7 @@ class Block(Generic[K]):
     @property
     def line_bytes(self) -> list[int]:
         lines = self.stream.lines if self.stream else []
-        return [
-            rows * row_bytes(kernel.layer.output) for rows, kernel in zip(lines, self.kernels, strict=False)
-        ]
+        return [rows * kernel.layer.row_bytes for rows, kernel in zip(lines, self.kernels, strict=False)]
 
     def lead(self, machine: MachineModel) -> int:
         """How far the reused input moves up before the block starts, to keep clear of the output."""
@@ -107,7 +105,7 @@ class Block(Generic[K]):
                 return slowest
             shared = sum(tensor.nbytes for tensor in self.outputs) / self.cores
             return slowest + machine.join_cycles + shared / machine.share_bytes_per_cycle
-        pitches = [row_bytes(layer.output) for layer in self.layers]
+        pitches = [layer.row_bytes for layer in self.layers]
         moved = self.reuses.nbytes if self.reuses and self.lead(machine) else 0
         moved += sum((first - keep) * pitches[at] for at, first, _, keep in self.stripes)
         calls = sum(costs[at, stop - first] + machine.call_cycles for at, first, stop, _ in self.stripes)

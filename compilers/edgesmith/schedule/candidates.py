@@ -9,7 +9,7 @@ from edgesmith.ir import Span, Tensor
 from edgesmith.schedule.block import Block, K, MachineModel
 from edgesmith.schedule.layer import Layer, Operand
 from edgesmith.schedule.storage import Storages
-from edgesmith.schedule.stream import can_stream, row_bytes, stream
+from edgesmith.schedule.stream import can_stream, stream
 
 MAX_BLOCK_LAYERS = 12
 HEIGHTS = (1, 2, 3, 4, 8, 16)
@@ -40,7 +40,7 @@ class Candidates(Generic[K]):
             change[last + 1] -= machine.aligned(storage.size)
         # The bytes that are alive when each layer starts.
         self.before = list(itertools.accumulate(change))
-        self.whole = [self._single(at, layer.output.rows) for at, layer in enumerate(self.layers)]
+        self.whole = [self._single(at, layer.rows) for at, layer in enumerate(self.layers)]
         self.parallel = [list(self._parallel(at)) for at in range(len(kernels))]
         self.earliest = [min(self._starts(at), default=at + 1) for at in range(len(kernels))]
         self._streamed: dict[tuple[int, int, int | None], list[Choice[K]]] = {}
@@ -49,7 +49,7 @@ class Candidates(Generic[K]):
         """For `earliest[last] <= start`: split blocks, less those that another beats in bytes and time."""
         key = start, last, height
         if key not in self._streamed:
-            rows = max(layer.output.rows for layer in self.layers[start : last + 1])
+            rows = max(layer.rows for layer in self.layers[start : last + 1])
             heights = [h for unit in HEIGHTS if (h := unit * -(-rows // MAX_CALLS)) < rows]
             choices = [c for h in ([height] if height else heights) for c in self._streams(start, last, h)]
             self._streamed[key] = list(_unbeaten(choices))
@@ -63,7 +63,7 @@ class Candidates(Generic[K]):
             if self.in_place
             and all(kernel.overwrites(i) for i, other in enumerate(operands) if other.tensor is x.tensor)
             and self._reusable(x.tensor, at, at)
-            and (height >= kernel.layer.output.rows or _row_for_row(x, kernel.layer))
+            and (height >= kernel.layer.rows or _row_for_row(x, kernel.layer))
         )
         return self._choice(Block((kernel,), height, None, next(reusable, None)), at)
 
@@ -72,21 +72,21 @@ class Candidates(Generic[K]):
         cores, layer = self.machine.cores, self.layers[last]
         if cores == 1 or (self.storages.graph.states and last == len(self.kernels) - 1):
             return
-        if layer.splits:
-            yield self._single(last, -(-layer.output.rows // cores))
+        if self.kernels[last].tiles:
+            yield self._single(last, -(-layer.rows // cores))
         for start in range(last - 1, max(last - cores, -1), -1):
             together = self.layers[start : last + 1]
             read = {self.storages[x.tensor] for other in together for x in other.operands}
             if any(self.storages[other.output] in read for other in together):
                 return
-            height = max(other.output.rows for other in together)
+            height = max(other.rows for other in together)
             yield self._choice(Block(tuple(self.kernels[start : last + 1]), height), start)
 
     def _starts(self, last: int) -> Iterator[int]:
         for start in range(last, max(last - MAX_BLOCK_LAYERS, -1), -1):
             storage = self.storages[self.layers[start].output]
             escapes = len(storage.members) > 1 or storage in self.kept or self.lifetimes[storage][1] > last
-            if (start < last and escapes) or not can_stream(self.layers[start : last + 1]):
+            if (start < last and escapes) or not can_stream(self.kernels[start : last + 1]):
                 return
             yield start
 
@@ -133,4 +133,5 @@ def _unbeaten(choices: list[Choice[K]]) -> Iterator[Choice[K]]:
 
 def _row_for_row(operand: Operand, layer: Layer) -> bool:
     """Whether each core would overwrite just the rows that it alone reads."""
-    return operand.span == Span() and row_bytes(operand.tensor) == row_bytes(layer.output)
+    span = operand.span
+    return span is not None and span == Span(span.axis) and operand.row_bytes == layer.row_bytes

@@ -1,5 +1,10 @@
-"""A layer is what one kernel computes: a node, and element-wise nodes that are fused onto it."""
+"""A layer is what one kernel computes: a node, and element-wise nodes that are fused onto it.
 
+A layer may tile along one axis of its output. A *row* is one index of that axis: a row of an image, a token
+of a sequence or a sample of a batch. A layer that does not tile has a single row, its whole output.
+"""
+
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,15 +14,27 @@ from edgesmith.ir import Node, Span, Tensor
 
 @dataclass(frozen=True)
 class Operand:
-    """A tensor that a layer reads from RAM. With a `span`, a call needs only the rows that it names."""
+    """A tensor that a layer reads from RAM: by rows along the axis of its `span`, or else as one row."""
 
     tensor: Tensor
     span: Span | None
 
+    @property
+    def rows(self) -> int:
+        return self.tensor.shape[self.span.axis] if self.span else 1
+
+    @cached_property
+    def row_bytes(self) -> int:
+        return self.tensor.nbytes // self.rows
+
     def reads(self, first: int, stop: int) -> tuple[int, int]:
         """The rows that a call for output rows [first, stop) is given. Its pointer is at the first."""
-        rows = self.tensor.rows
-        return self.span.reads(first, stop, rows) if self.span else (0, rows)
+        return self.span.reads(first, stop, self.rows) if self.span else (0, 1)
+
+    def byte_range(self, first: int, stop: int) -> tuple[int, int]:
+        """The same rows, as byte offsets into the tensor."""
+        low, high = self.reads(first, stop)
+        return low * self.row_bytes, high * self.row_bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +52,25 @@ class Layer:
         return self.nodes[-1].output
 
     @cached_property
-    def splits(self) -> bool:
-        """Whether ranges of output rows can be computed apart."""
-        return self.output.rows > 1 and all(node.op.spans(node) is not None for node in self.nodes)
+    def axis(self) -> int | None:
+        """The output axis along which it tiles: the one whose tiles are contiguous, if all its nodes allow."""
+        axis = self.output.outer_axis
+        if axis is None or any(node.op.spans(node, axis) is None for node in self.nodes):
+            return None
+        return axis
+
+    @property
+    def rows(self) -> int:
+        return 1 if self.axis is None else self.output.shape[self.axis]
+
+    @property
+    def row_size(self) -> int:
+        """Elements in a row of the output."""
+        return self.output.size // self.rows
+
+    @cached_property
+    def row_bytes(self) -> int:
+        return self.output.nbytes // self.rows
 
     @cached_property
     def operands(self) -> tuple[Operand, ...]:
@@ -60,10 +93,13 @@ class Layer:
 
     @cached_property
     def _spans(self) -> dict[Node, dict[int, Span]]:
-        return {node: (self.splits and node.op.spans(node)) or {} for node in self.nodes}
+        return {node: (self.axis is not None and node.op.spans(node, self.axis)) or {} for node in self.nodes}
 
     def _operand(self, node: Node, position: int) -> Operand:
-        return Operand(node.inputs[position], self._spans[node].get(position))
+        """An input whose span is not a contiguous run of bytes is read whole."""
+        tensor, span = node.inputs[position], self._spans[node].get(position)
+        contiguous = span and tensor.size and math.prod(tensor.shape[: span.axis]) == 1
+        return Operand(tensor, span if contiguous else None)
 
 
 class KernelCost(ABC):
@@ -71,6 +107,11 @@ class KernelCost(ABC):
 
     def __init__(self, layer: Layer) -> None:
         self.layer = layer
+
+    @property
+    def tiles(self) -> bool:
+        """Whether it can be called on a range of the layer's rows."""
+        return self.layer.axis is not None
 
     @abstractmethod
     def cost(self, rows: int) -> float:

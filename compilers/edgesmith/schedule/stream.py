@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from edgesmith.ir import Tensor
-from edgesmith.schedule.layer import Layer, Operand
+from edgesmith.schedule.layer import KernelCost, Layer, Operand
 
 
 class Stripe(NamedTuple):
-    """One call: layer `index` computes rows [first, stop). Its rows from `keep` on are still needed."""
+    """One call: `layer` computes rows [first, stop). Its rows from `keep` on are still needed."""
 
     layer: int
     first: int
@@ -30,14 +30,14 @@ class Stream:
     leads: dict[Tensor, int] = field(default_factory=dict)
 
 
-def row_bytes(tensor: Tensor) -> int:
-    return tensor.nbytes // tensor.rows
-
-
-def can_stream(layers: Sequence[Layer]) -> bool:
-    inner = {layer.output for layer in layers}
-    return all(
-        layer.splits and all(x.span or x.tensor not in inner for x in layer.operands) for layer in layers
+def can_stream(kernels: Sequence[KernelCost]) -> bool:
+    """Whether all kernels tile, and each reads the others' outputs along the axes by which they are made."""
+    axes = {kernel.layer.output: kernel.layer.axis for kernel in kernels if kernel.tiles}
+    return len(axes) == len(kernels) and all(
+        x.span and x.span.axis == axes[x.tensor]
+        for kernel in kernels
+        for x in kernel.layer.operands
+        if x.tensor in axes
     )
 
 
@@ -48,14 +48,17 @@ def stream(layers: Sequence[Layer], height: int) -> Stream:
     for at, layer in enumerate(layers):
         for operand in layer.operands:
             readers.setdefault(operand.tensor, []).append((at, operand))
-    last, output = len(layers) - 1, layers[-1].output
-    heights = [layer.output.rows for layer in layers]
+    last = len(layers) - 1
+    heights = [layer.rows for layer in layers]
     result = Stream([], [1] * last, {tensor: 0 for tensor in readers if tensor not in maker})
     done = [0] * len(layers)
 
     def oldest_needed(tensor: Tensor) -> int:
-        pending = (x.reads(done[at], done[at] + 1)[0] for at, x in readers[tensor] if done[at] < heights[at])
-        return min(pending, default=tensor.rows)
+        """The offset of the tensor's first byte that a later call reads."""
+        pending = (
+            x.byte_range(done[at], done[at] + 1)[0] for at, x in readers[tensor] if done[at] < heights[at]
+        )
+        return min(pending, default=tensor.nbytes)
 
     def produce(at: int, upto: int) -> None:
         layer = layers[at]
@@ -66,14 +69,12 @@ def stream(layers: Sequence[Layer], height: int) -> Stream:
                     produce(maker[operand.tensor], operand.reads(first, stop)[1])
             keep = first
             if at < last:
-                keep = min(first, oldest_needed(layer.output))
+                keep = min(first, oldest_needed(layer.output) // layer.row_bytes)
                 result.lines[at] = max(result.lines[at], stop - keep)
             else:
                 for tensor, lead in result.leads.items():
-                    if (oldest := oldest_needed(tensor)) < tensor.rows:
-                        result.leads[tensor] = max(
-                            lead, stop * row_bytes(output) - oldest * row_bytes(tensor)
-                        )
+                    if (oldest := oldest_needed(tensor)) < tensor.nbytes:
+                        result.leads[tensor] = max(lead, stop * layer.row_bytes - oldest)
             result.stripes.append(Stripe(at, first, stop, keep))
             done[at] = stop
 

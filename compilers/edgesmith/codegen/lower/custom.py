@@ -18,7 +18,7 @@ def _custom(op: ops.Custom, node: Node, loops: LayerLoops) -> None:
         with ExitStack() as stack:
             known: dict[Term, Expr] = {}
             for counter in store.counters:
-                is_row = loops.split and counter is store.index[1]
+                is_row = loops.axis is not None and counter is store.index[loops.axis]
                 ends: tuple[Value, Value] = (loops.first, loops.stop) if is_row else (0, counter.count)
                 known[counter] = stack.enter_context(loops.loop(*ends, parallel=True))
             _compute(store.roots, known, node, loops)

@@ -17,19 +17,21 @@ from edgesmith.schedule.layer import Layer
 
 
 class LayerLoops(Loops):
-    """With `split`, the loops cover the rows from `first` to `stop` and not the whole output.
+    """With `split`, the loops cover only `first` to `stop` along the layer's axis, which is then `axis`.
 
     An operand's pointer is at the first row that the call reads or, with `whole_operands`, at its tensor's start.
     """
 
     def __init__(self, layer: Layer, split: bool, whole_operands: bool = False) -> None:
         super().__init__()
-        self.layer, self.split, self._whole_operands = layer, split, whole_operands
+        self.layer, self._whole_operands = layer, whole_operands
+        self.axis = layer.axis if split else None
         self.constants: list[Array] = []
-        rows = layer.output.rows
+        rows = layer.rows
         self.first: Expr = Variable(INT32, (0, rows - 1), "first") if split else number(0)
         self.stop: Expr = Variable(INT32, (1, rows), "stop") if split else number(rows)
-        self.output = Memory("y", layer.output.shape, layer.output.dtype, self.first if split else None)
+        origin = None if self.axis is None else (self.axis, self.first)
+        self.output = Memory("y", layer.output.shape, layer.output.dtype, origin)
         # Runs of output axes that one loop covers.
         self._runs = [[axis] for axis in range(layer.output.rank)]
 
@@ -45,9 +47,10 @@ class LayerLoops(Loops):
         if tensor.is_constant:
             return self.table(tensor.value)
         at = self.layer.operand_index(node, position)
-        span = None if self._whole_operands else self.layer.operands[at].span
-        first_row = clamp(self.first * span.stride - span.before, 0, tensor.rows) if span else None
-        return Memory(f"x{at}", tensor.shape, tensor.dtype, first_row)
+        operand, origin = self.layer.operands[at], None
+        if (span := operand.span) and not self._whole_operands:
+            origin = span.axis, clamp(self.first * span.stride - span.before, 0, operand.rows)
+        return Memory(f"x{at}", tensor.shape, tensor.dtype, origin)
 
     def pick(self, data: Array, index: Sequence[Expr]) -> Expr:
         """A scale or zero point, from an array that broadcasts against `index`; a literal if all are alike."""
@@ -61,9 +64,7 @@ class LayerLoops(Loops):
         with ExitStack() as stack:
             index: list[Expr] = []
             for axis, size in enumerate(self.output.shape):
-                start, stop = (
-                    (self.first, self.stop) if axis == 1 and self.split else (number(0), number(size))
-                )
+                start, stop = (self.first, self.stop) if axis == self.axis else (number(0), number(size))
                 index.append(number(0) if axis in skip else stack.enter_context(self.loop(start, stop, True)))
             yield index
 
@@ -94,7 +95,9 @@ class LayerLoops(Loops):
         previous = None
         for axis, size in enumerate(shape):
             pattern = [sizes[axis] == 1 for sizes in shapes] if size > 1 else previous
-            if not self._runs or (previous and pattern != previous) or (self.split and axis <= 2):
+            # The tiled axis keeps a loop of its own, and its place among the axes.
+            apart = self.axis is not None and axis <= self.axis + 1
+            if not self._runs or (previous and pattern != previous) or apart:
                 self._runs.append([])
             self._runs[-1].append(axis)
             previous = pattern
@@ -109,9 +112,10 @@ class LayerLoops(Loops):
         if tensor.is_constant and tensor.size == 1:
             return number(tensor.value.item(), tensor.dtype)
         memory = self.input(node, position)
-        first_row = memory.first_row if self.split else None
+        # Its shape is aligned with the output's, so its tiled axis is the output's too.
+        origin = (self.axis, memory.origin[1]) if memory.origin and self.axis is not None else None
         return self.let(
-            broadcast_load(replace(memory, shape=self._merged(tensor.shape), first_row=first_row), index)
+            broadcast_load(replace(memory, shape=self._merged(tensor.shape), origin=origin), index)
         )
 
 

@@ -91,23 +91,21 @@ class Custom(Op):
     def uses_double(self, node: Node) -> bool:
         return super().uses_double(node) or any(term.dtype == DOUBLE for term, _ in self.loops.executions())
 
-    def spans(self, node: Node) -> dict[int, Span] | None:
-        if node.output.rows == 1:
-            return None
-        windows: dict[int, list[_Window | None]] = {}
+    def spans(self, node: Node, axis: int) -> dict[int, Span] | None:
+        windows: dict[tuple[int, int], list[_Window | None]] = {}
         for store in self.loops.stores:
-            row = store.index[1]
-            if not isinstance(row, Counter) or row.count != node.output.rows:
+            row = store.index[axis]
+            if not isinstance(row, Counter) or row.count != self.shape[axis]:
                 return None
             terms = ordered(store.roots)
             forms = _windows(terms, row)
             for read in terms:
-                if isinstance(read, Read) and node.inputs[read.position].rows > 1:
-                    windows.setdefault(read.position, []).append(forms[read.index[1]])
-        return {position: span for position, seen in windows.items() if (span := _covering(seen))}
+                if isinstance(read, Read) and (along := node.inputs[read.position].outer_axis) is not None:
+                    windows.setdefault((read.position, along), []).append(forms[read.index[along]])
+        return {at: span for (at, along), seen in windows.items() if (span := _covering(along, seen))}
 
 
-# stride * row + something from low to high.
+# (stride, low, high): an index that is stride * row plus an offset from low to high.
 _Window = tuple[int, int, int]
 
 
@@ -136,13 +134,13 @@ def _combined(function: str, a: _Window, b: _Window) -> _Window | None:
     return stride * factor, low * factor, high * factor
 
 
-def _covering(seen: Sequence[_Window | None]) -> Span | None:
+def _covering(axis: int, seen: Sequence[_Window | None]) -> Span | None:
     windows = [window for window in seen if window]
     strides = {window[0] for window in windows}
     if len(windows) < len(seen) or len(strides) > 1 or min(strides) < 1:
         return None
     low, high = min(window[1] for window in windows), max(window[2] for window in windows)
-    return Span(high - low + 1, min(strides), -low)
+    return Span(axis, high - low + 1, min(strides), -low)
 
 
 def tabulate(roots: Sequence[Term], counters: Sequence[Counter], inputs: Sequence[Array] = ()) -> list[Array]:

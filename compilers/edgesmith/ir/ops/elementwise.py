@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from edgesmith.ir.graph import Node, Op
-from edgesmith.ir.ops.rules import broadcast_shapes, common_dtype, require, require_kind
+from edgesmith.ir.ops.rules import broadcast_shapes, broadcast_spans, common_dtype, require, require_kind
 from edgesmith.ir.tensor import BOOL, FLOAT, INT64, Array, DType, Shape, Tensor, limits
 from edgesmith.ir.window import Span
 
@@ -24,9 +24,8 @@ BinaryFunction = Literal[
 
 
 class Elementwise(Op):
-    def spans(self, node: Node) -> dict[int, Span]:
-        y = node.output
-        return {at: Span() for at, x in enumerate(node.inputs) if x.rank == y.rank and x.rows == y.rows}
+    def spans(self, node: Node, axis: int) -> dict[int, Span]:
+        return broadcast_spans(node, axis)
 
 
 def _erf(x: Array) -> Array:

@@ -49,10 +49,10 @@ class Gather(Op):
         x, indices = values
         return np.asarray(np.take(x, _checked(node, indices, x.shape[self.axis]), self.axis))
 
-    def spans(self, node: Node) -> dict[int, Span] | None:
-        if self.axis > 1:
-            return {0: Span()}
-        return {} if self.axis + node.inputs[1].rank > 1 else None
+    def spans(self, node: Node, axis: int) -> dict[int, Span] | None:
+        if axis < self.axis:
+            return {0: Span(axis)}
+        return {} if axis < self.axis + node.inputs[1].rank else None
 
 
 @dataclass(frozen=True)
@@ -127,5 +127,5 @@ class Resample(Op):
         total = sum(last[..., indices[:, tap]] * weights[:, tap] for tap in range(indices.shape[1]))
         return np.moveaxis(np.asarray(total), -1, self.axis)
 
-    def spans(self, node: Node) -> dict[int, Span]:
-        return {0: Span()} if self.axis > 1 else {}
+    def spans(self, node: Node, axis: int) -> dict[int, Span]:
+        return {0: Span(axis)} if axis < self.axis else {}

@@ -58,8 +58,8 @@ class Conv(Op):
     def macs(self, node: Node) -> int:
         return node.output.size * self.window.taps * node.inputs[1].shape[-1]
 
-    def spans(self, node: Node) -> dict[int, Span]:
-        return {0: self.window.span}
+    def spans(self, node: Node, axis: int) -> dict[int, Span] | None:
+        return self.window.row_spans(axis)
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,8 @@ class Dense(Op):
     def macs(self, node: Node) -> int:
         return node.output.size * node.inputs[1].shape[1]
 
-    def spans(self, node: Node) -> dict[int, Span]:
-        return {0: Span()}
+    def spans(self, node: Node, axis: int) -> dict[int, Span]:
+        return {0: Span(axis)}
 
 
 @dataclass(frozen=True)

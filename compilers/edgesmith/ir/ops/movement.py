@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgesmith.ir.graph import Node, Op
-from edgesmith.ir.ops.rules import broadcast_shapes, common_dtype, require, require_axis
+from edgesmith.ir.ops.rules import broadcast_shapes, broadcast_spans, common_dtype, require, require_axis
 from edgesmith.ir.tensor import Array, DType, Shape, Tensor
 from edgesmith.ir.window import Span
 
@@ -43,8 +43,8 @@ class Transpose(Movement):
     def evaluate(self, node: Node, *values: Array) -> Array:
         return values[0].transpose(self.permutation)
 
-    def spans(self, node: Node) -> dict[int, Span]:
-        return {0: Span()} if self.permutation[:2] == (0, 1) else {}
+    def spans(self, node: Node, axis: int) -> dict[int, Span]:
+        return {0: Span(self.permutation[axis])}
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,9 @@ class Slice(Movement):
         ]
         return np.asarray(x[tuple(map(slice, self.shape))])
 
-    def spans(self, node: Node) -> dict[int, Span] | None:
-        if node.inputs[0].rows > 1 and self.steps[1] > 0:
-            return {0: Span(1, self.steps[1], -self.starts[1])}
-        return None
+    def spans(self, node: Node, axis: int) -> dict[int, Span] | None:
+        step = self.steps[axis]
+        return {0: Span(axis, stride=step, before=-self.starts[axis])} if step > 0 else None
 
 
 @dataclass(frozen=True)
@@ -94,8 +93,8 @@ class Concat(Movement):
     def evaluate(self, node: Node, *values: Array) -> Array:
         return np.concatenate(values, self.axis)
 
-    def spans(self, node: Node) -> dict[int, Span] | None:
-        return dict.fromkeys(range(len(node.inputs)), Span()) if self.axis > 1 else None
+    def spans(self, node: Node, axis: int) -> dict[int, Span] | None:
+        return dict.fromkeys(range(len(node.inputs)), Span(axis)) if axis < self.axis else None
 
 
 @dataclass(frozen=True)
@@ -120,8 +119,8 @@ class Pad(Movement):
             else x
         )
 
-    def spans(self, node: Node) -> dict[int, Span] | None:
-        return {0: Span(1, 1, self.before[1])} if node.output.rows > 1 else None
+    def spans(self, node: Node, axis: int) -> dict[int, Span]:
+        return {0: Span(axis, before=self.before[axis])}
 
 
 @dataclass(frozen=True)
@@ -139,5 +138,5 @@ class Broadcast(Movement):
     def evaluate(self, node: Node, *values: Array) -> Array:
         return np.broadcast_to(values[0], self.shape)
 
-    def spans(self, node: Node) -> dict[int, Span]:
-        return {0: Span()} if node.inputs[0].rank == len(self.shape) and node.inputs[0].rows > 1 else {}
+    def spans(self, node: Node, axis: int) -> dict[int, Span]:
+        return broadcast_spans(node, axis)

@@ -19,8 +19,8 @@ class AlongLastAxis(Op):
         require(x.rank, "it cannot take a scalar")
         return x.shape, x.dtype
 
-    def spans(self, node: Node) -> dict[int, Span]:
-        return {0: Span()}
+    def spans(self, node: Node, axis: int) -> dict[int, Span]:
+        return {0: Span(axis)}
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ class Pool(Op):
         places = self.window.output(x.shape)
         return (x.shape[0], *places, x.shape[-1]), x.dtype
 
-    def spans(self, node: Node) -> dict[int, Span]:
-        return {0: self.window.span}
+    def spans(self, node: Node, axis: int) -> dict[int, Span] | None:
+        return self.window.row_spans(axis)
 
 
 @dataclass(frozen=True)

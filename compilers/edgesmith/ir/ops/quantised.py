@@ -10,7 +10,6 @@ from edgesmith.ir.graph import Node
 from edgesmith.ir.ops.elementwise import Elementwise
 from edgesmith.ir.ops.rules import broadcast_shapes, common_dtype, require, require_kind, require_requant
 from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT32, Array, DType, Quant, Shape, Tensor, limits
-from edgesmith.ir.window import Span
 
 
 @dataclass(frozen=True)
@@ -75,9 +74,6 @@ class Rescale(Elementwise):
 class Lookup(Elementwise):
     """Inputs: an 8-bit tensor and a table of 256 entries, the first for the type's least value."""
 
-    def spans(self, node: Node) -> dict[int, Span]:
-        return {0: Span()}
-
     def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
         x, table = inputs
         require(x.dtype.kind in "iu" and x.dtype.itemsize == 1, f"it cannot take {x}")
@@ -98,9 +94,6 @@ class Interpolate(Elementwise):
 
     first: int
     bits: int
-
-    def spans(self, node: Node) -> dict[int, Span]:
-        return {0: Span()}
 
     def last(self, table: Tensor) -> int:
         """The greatest argument."""

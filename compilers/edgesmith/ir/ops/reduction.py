@@ -57,8 +57,8 @@ class Reduce(Op):
         total = (np.prod if self.kind == "prod" else np.sum)(wide, self.axes, keepdims=True)
         return np.asarray(total / (x.size // total.size) if self.kind == "mean" else total)
 
-    def spans(self, node: Node) -> dict[int, Span] | None:
-        return {0: Span()} if min(self.axes, default=2) > 1 else None
+    def spans(self, node: Node, axis: int) -> dict[int, Span] | None:
+        return {0: Span(axis)} if all(axis < reduced for reduced in self.axes) else None
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ class ArgReduce(Op):
         place = np.asarray((np.argmin if self.kind == "min" else np.argmax)(x, self.axis, keepdims=True))
         return x.shape[self.axis] - 1 - place if self.last else place
 
-    def spans(self, node: Node) -> dict[int, Span] | None:
-        return {0: Span()} if self.axis > 1 else None
+    def spans(self, node: Node, axis: int) -> dict[int, Span] | None:
+        return {0: Span(axis)} if axis < self.axis else None
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
-"""Checks that shape rules share. Their messages follow the name of the node at fault."""
+"""Shape and tiling rules that operators share. Their messages follow the name of the node at fault."""
 
 import numpy as np
 
 from edgesmith.errors import ModelError
 from edgesmith.ir.fixedpoint import Requant
+from edgesmith.ir.graph import Node
 from edgesmith.ir.tensor import DType, Shape, Tensor, limits
+from edgesmith.ir.window import Span
 
 
 def require(condition: object, message: str) -> None:
@@ -25,6 +27,16 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         raise ModelError(
             f"the shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast"
         ) from None
+
+
+def broadcast_spans(node: Node, axis: int) -> dict[int, Span]:
+    """`Op.spans` under NumPy's broadcasting. An input that is broadcast along the axis is read whole."""
+    from_end = axis - node.output.rank
+    return {
+        position: Span(x.rank + from_end)
+        for position, x in enumerate(node.inputs)
+        if x.rank + from_end >= 0 and x.shape[from_end] == node.output.shape[from_end]
+    }
 
 
 def require_kind(tensor: Tensor, kinds: str) -> None:

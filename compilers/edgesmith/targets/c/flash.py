@@ -64,12 +64,12 @@ def _cheapest_first(kernels: list[Kernel]) -> list[Tensor]:
     """By estimated cycles lost for each byte saved. Layers that seem to save nothing come last."""
 
     def weight(kernel: Kernel) -> float:
-        code = kernel.code(kernel.layer.output.rows, split=False)
+        code = kernel.code(kernel.layer.rows, split=False)
         return len(code.body) * _BYTES_PER_CHARACTER + sum(constant.nbytes for constant in code.constants)
 
     prices = {}
     for kernel in kernels:
-        plain, rows = LoopKernel(kernel.layer), kernel.layer.output.rows
+        plain, rows = LoopKernel(kernel.layer), kernel.layer.rows
         saved, lost = weight(kernel) - weight(plain), plain.cost(rows) - kernel.cost(rows)
         prices[kernel.layer.output] = lost / saved if saved > 0 else math.inf
     return sorted(prices, key=prices.__getitem__)

@@ -154,7 +154,7 @@ class Network:
             "int32_t stop",
         ] * split
         self.headers.update(dict.fromkeys(code.headers))
-        whole_rows = None if split else layer.output.rows
+        whole_rows = None if split else layer.rows
         about = f"{' + '.join(map(operator_name, layer.nodes))} to {list(layer.output.shape)}: {kernel.label}"
         fresh = Function(
             f"es_kernel{len(self.functions)}", about, parameters, whole_rows, code.body, code.can_fail

@@ -84,7 +84,7 @@ def low_memory(kernel: Kernel) -> Kernel:
     layer = kernel.layer
     plain = LoopKernel(layer, LOW_MEMORY_REASON)
     in_place = any(plain.overwrites(at) and not kernel.overwrites(at) for at in range(len(layer.operands)))
-    saves = in_place or kernel.scratch(1) or kernel.scratch(layer.output.rows)
+    saves = in_place or kernel.scratch(1) or kernel.scratch(layer.rows)
     return plain if saves and LoopKernel.takes(layer) else kernel
 
 

@@ -90,7 +90,7 @@ class CpuTarget(CTarget[CpuHardware]):
         return emulated_program(hardware, report.options.get("threads", 1))
 
     def cycles(self, block: Block[Kernel], machine: MachineModel, hardware: CpuHardware) -> int:
-        costs = [kernel.cost(kernel.layer.output.rows) + 1 for kernel in block.kernels]
+        costs = [kernel.cost(kernel.layer.rows) + 1 for kernel in block.kernels]
         slowdowns = [_slowdown(kernel, hardware.instructions) for kernel in block.kernels]
         return round(block.cycles(machine) * statistics.fmean(slowdowns, costs))
 
@@ -151,7 +151,7 @@ class CpuTarget(CTarget[CpuHardware]):
 
 def _winograd_notes(plan: Plan[Kernel]) -> list[str]:
     kernels = (kernel for step in plan.steps for kernel in step.block.kernels)
-    count = sum("winograd" in kernel.label_for(kernel.layer.output.rows) for kernel in kernels)
+    count = sum("winograd" in kernel.label_for(kernel.layer.rows) for kernel in kernels)
     note = (
         f"Winograd's method speeds up {count} of the convolutions, and makes their weights 2 to 8 times as "
         "large. A --flash budget gives it up."

@@ -54,7 +54,7 @@ class Host:
         return plan
 
     def _layer_us(self, layer: Layer) -> float:
-        block = Block((self.kernels.kernel(layer),), layer.output.rows)
+        block = Block((self.kernels.kernel(layer),), layer.rows)
         return CpuTarget().cycles(block, self.machine, self.hardware) / self.hardware.clock_mhz
 
 

@@ -62,9 +62,9 @@ def test_loops_mean_what_numpy_says(target, load):
 
 def test_windows_costs_and_element_wise_forms(load):
     (node,) = load(source(*CASES["window"][:2])).graph.nodes
-    assert (node.macs, node.op.spans(node)) == (6 * 6 * 4 * 3, {1: Span(3, 2, 1)})
+    assert (node.macs, node.op.spans(node, 1)) == (6 * 6 * 4 * 3, {1: Span(1, 3, 2, 1)})
     (node,) = load(source(*CASES["roll"][:2])).graph.nodes
-    assert node.op.spans(node) == {}
+    assert node.op.spans(node, 1) == {}
     nodes = load(source(*CASES["element_wise"][:2])).graph.nodes
     assert all(isinstance(node.op, ops.Elementwise) for node in nodes)
 

@@ -25,19 +25,19 @@ class AddKernel(CpuKernel):
         self.label = f"{self.vectors.name} {layer.output.dtype} add"
 
     def cost(self, rows: int) -> float:
-        y = self.layer.output
-        return y.size / y.rows * rows / self.vectors.lanes * self.epilogue.instructions * self.vectors.cycles
+        return (
+            self.layer.row_size * rows / self.vectors.lanes * self.epilogue.instructions * self.vectors.cycles
+        )
 
     def overwrites(self, operand: int) -> bool:
         return True
 
     def code(self, rows: int, split: bool) -> Code:
-        y = self.layer.output
         return self.render(
             "add.c.j2",
             [],
             ending=self.epilogue,
             zero_point=self.layer.head.inputs[0].zero_point,
-            row_size=y.size // y.rows,
+            row_size=self.layer.row_size,
             width=1 if self.vectors.is_portable else 4,
         )

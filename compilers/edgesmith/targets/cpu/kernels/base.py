@@ -67,7 +67,7 @@ class CpuKernel(TunedKernel[CpuHardware]):
     def render(self, template: str, constants: list[Array], **values: Any) -> Code:
         vectors = self.vectors
         values |= {"is_float": self.is_float, "is_int16": self.is_int16, "FLOAT": FLOAT}
-        body = render_body(_HERE / template, v=vectors.name, L=vectors.lanes, **values)
+        body = render_body(_HERE / template, v=vectors.name, L=vectors.lanes, layer=self.layer, **values)
         return Code(body, constants, (_HERE.parent / "include" / f"es_{vectors.name}.h",))
 
 

@@ -86,7 +86,9 @@ class DepthwiseKernel(CpuKernel):
 
     def cost(self, rows: int) -> float:
         y, window = self.layer.output, self.window
-        passes = y.size // y.rows * rows // (y.shape[2] * y.shape[3]) * -(-y.shape[3] // self.vectors.lanes)
+        passes = (
+            self.layer.row_size * rows // (y.shape[2] * y.shape[3]) * -(-y.shape[3] // self.vectors.lanes)
+        )
         groups = -(-window.size[0] // self.together)
         pixel = groups * (2 * window.size[1] + (1 if self.is_float else 4) * window.strides[1])
         return passes * (y.shape[2] * (pixel + self.epilogue.instructions) + 30) * self.vectors.cycles

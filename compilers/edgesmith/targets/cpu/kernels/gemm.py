@@ -84,7 +84,7 @@ class GemmKernel(CpuKernel):
         self.channels = self.weights.shape[0] // self.groups
         # Pointwise layers see the image as one row of pixels.
         self.is_flat = self.window == Window.of((1, 1))
-        self.row_pixels = layer.output.size // self.weights.shape[0] // layer.output.rows
+        self.row_pixels = layer.row_size // self.weights.shape[0]
         self.columns = self.row_pixels if self.is_flat else layer.output.shape[2]
         self.runs_join = self.groups == 1 and self.window.dilations[1] == 1
         self.run = self.depth * (self.window.size[1] if self.runs_join else 1)
@@ -106,7 +106,7 @@ class GemmKernel(CpuKernel):
         )
         self.wraps = long_sums and not self.is_flat and 6 < self.columns < 36 and self.columns % 6 > 0
         self._tiles: dict[int, list[Tile]] = {}
-        self.vectors = self._tile(layer.output.rows).vectors
+        self.vectors = self._tile(layer.rows).vectors
         self.label = f"{self.vectors.name} {layer.output.dtype} gemm"
         self.label += " (vnni)" * (self.dot is QUADS) + " (sdot)" * (self.dot is SIGNED_QUADS)
 
@@ -124,7 +124,7 @@ class GemmKernel(CpuKernel):
     def _line(self, rows: int) -> int:
         """The pixels along which tiles are laid."""
         if self.wraps:
-            return self.columns * self._chunk(rows, rows < self.layer.output.rows)
+            return self.columns * self._chunk(rows, rows < self.layer.rows)
         return self.columns * rows if self.is_flat else self.columns
 
     def _tile(self, rows: int) -> Tile:
@@ -192,12 +192,12 @@ class GemmKernel(CpuKernel):
 
     def _strip_bytes(self, rows: int) -> int:
         """A run that does not fill its last lane reads on, against zero weights: hence the spare word."""
-        shape = self._strip_shape(rows, rows < self.layer.output.rows)
+        shape = self._strip_shape(rows, rows < self.layer.rows)
         spare = 4 * (self.run % self.dot.depth > 0)
         return math.prod(shape) * self.x.shape[-1] * self.dot.size + spare if self.has_strip else 0
 
     def cost(self, rows: int) -> float:
-        split = rows < self.layer.output.rows
+        split = rows < self.layer.rows
         line, chunk = self._line(rows), self._chunk(rows, split)
         lines = self.row_pixels * rows / line
         chunks = math.ceil(self.row_pixels * rows / (chunk if self.is_flat else chunk * self.columns))
@@ -211,7 +211,7 @@ class GemmKernel(CpuKernel):
 
     def code(self, rows: int, split: bool) -> Code:
         tile, window, lanes = self._tile(rows), self.window, self.vectors.lanes
-        split_rows = rows < self.layer.output.rows
+        split_rows = rows < self.layer.rows
         _, strip_columns = self._strip_shape(rows, split_rows)
         chunk = self._chunk(rows, split_rows)
         whole, rest = divmod(self.channels, tile.width * lanes)

@@ -34,7 +34,7 @@ class NormaliseKernel(CpuKernel):
     def cost(self, rows: int) -> float:
         head = self.layer.head
         instructions = {"Softmax": 40, "Normalise": 15}.get(head.op.title, 4)
-        vectors = head.inputs[0].size / self.layer.output.rows * rows / self.vectors.lanes
+        vectors = head.inputs[0].size / self.layer.rows * rows / self.vectors.lanes
         return vectors * instructions * self.vectors.cycles
 
     def overwrites(self, operand: int) -> bool:
@@ -47,5 +47,5 @@ class NormaliseKernel(CpuKernel):
             [],
             op=head.op,
             N=head.inputs[0].shape[-1],
-            per_row=y.size // y.rows // y.shape[-1],
+            per_row=self.layer.row_size // y.shape[-1],
         )

@@ -39,15 +39,8 @@ class PoolKernel(CpuKernel):
         self.label = f"{self.vectors.name} {'float32' if self.is_float else 'int8'} pool"
 
     def cost(self, rows: int) -> float:
-        y = self.layer.output
-        return (
-            y.size
-            / y.rows
-            * rows
-            / self.vectors.lanes
-            * (3 * _pool(self.layer).window.taps + 10)
-            * self.vectors.cycles
-        )
+        vectors = self.layer.row_size * rows / self.vectors.lanes
+        return vectors * (3 * _pool(self.layer).window.taps + 10) * self.vectors.cycles
 
     def code(self, rows: int, split: bool) -> Code:
         op, (x,) = _pool(self.layer), self.layer.head.inputs

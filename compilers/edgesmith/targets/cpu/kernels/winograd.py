@@ -75,7 +75,7 @@ def dense_three_by_three(layer: Layer) -> bool:
     op = layer.head.op
     assert isinstance(op, ops.Conv)
     plain = (op.window.size, op.window.strides, op.window.dilations, op.groups) == ((3, 3), (1, 1), (1, 1), 1)
-    return plain and layer.output.dtype in (FLOAT, INT8) and layer.output.rows > 1
+    return plain and layer.output.dtype in (FLOAT, INT8) and layer.rows > 1
 
 
 def whole_vectors(layer: Layer) -> bool:
@@ -130,7 +130,7 @@ class WinogradKernel(GemmKernel):
                 for side in self._sides
                 for width in (1, 2, 3, 4)
                 for together in range(2, 15)
-                if rows >= min(self.layer.output.rows // 4, 17)
+                if rows >= min(self.layer.rows // 4, 17)
                 and self.channels % (width * vectors.lanes) == 0
                 and (together + 1) * width + self._packing <= vectors.registers
             ]

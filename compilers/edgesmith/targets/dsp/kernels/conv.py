@@ -62,7 +62,7 @@ class Convolution(HvxKernel):
         if isinstance(op, ops.Conv):
             self.geometry, self.groups = Geometry(x.shape, y.shape, op.window), op.groups
         else:
-            image = (1, y.rows, y.size // y.shape[-1] // y.rows)
+            image = (1, layer.rows, layer.row_size // y.shape[-1])
             self.geometry = Geometry((*image, x.shape[-1]), (*image, y.shape[-1]), Window.of((1, 1)))
             self.groups = 1
         self.label = "hvx dense" if self.geometry.flat else "hvx convolution"
@@ -72,8 +72,8 @@ class Convolution(HvxKernel):
         return self._whole.within(self._height(rows))
 
     def _height(self, rows: int) -> int:
-        """A batch is a single row to the schedule."""
-        return rows * self.geometry.result[1] // self.layer.output.rows
+        """Image rows in a call. A convolution of a batch does not tile, so its one row is the whole."""
+        return rows * self.geometry.result[1] // self.layer.rows
 
     def cost(self, rows: int) -> float:
         return self._plan(rows).packets(self._height(rows))

@@ -16,18 +16,14 @@ from edgesmith.targets.dsp.kernels.requant import VectorRequant
 class _Elementwise(HvxKernel):
     vector_packets: ClassVar[int]
 
-    @property
-    def _row_bytes(self) -> int:
-        return self.layer.output.size // self.layer.output.rows
-
     def cost(self, rows: int) -> float:
-        return 15 + self.vector_packets * divide_up(rows * self._row_bytes, VECTOR)
+        return 15 + self.vector_packets * divide_up(rows * self.layer.row_bytes, VECTOR)
 
     def overwrites(self, operand: int) -> bool:
         return True
 
     def _code(self, template: str, constants: list[Array], **values: Any) -> Code:
-        return self.render(template, constants, "es_hvx_bytes.h", row_bytes=self._row_bytes, **values)
+        return self.render(template, constants, "es_hvx_bytes.h", row_bytes=self.layer.row_bytes, **values)
 
 
 def same_shapes(layer: Layer) -> bool:

@@ -45,12 +45,12 @@ class Int16Dense(HvxKernel):
         return round_up(2 * self.layer.head.inputs[0].shape[-1], VECTOR)
 
     def cost(self, rows: int) -> float:
-        y, (outputs, depth) = self.layer.output, self.layer.head.inputs[1].shape
-        return y.size // outputs * rows / y.rows * divide_up(outputs, LANES) * (depth / 2 + 6)
+        outputs, depth = self.layer.head.inputs[1].shape
+        return self.layer.row_size // outputs * rows * divide_up(outputs, LANES) * (depth / 2 + 6)
 
     def code(self, rows: int, split: bool) -> Code:
         _, weights, bias = self.layer.head.inputs
-        (outputs, depth), y = weights.shape, self.layer.output
+        outputs, depth = weights.shape
         vectors = divide_up(outputs, LANES)
         # A narrow panel takes several pairs of inputs in a turn of its loop, which hides the loop's loads.
         unrolled = 4 if vectors <= 2 else 2
@@ -61,7 +61,7 @@ class Int16Dense(HvxKernel):
         return self.render(
             "int16_dense.c.j2",
             [packed, padded(bias.value, 0, LANES)],
-            row_samples=y.size // outputs // y.rows,
+            row_samples=self.layer.row_size // outputs,
             depth=depth,
             outputs=outputs,
             pairs=filled.shape[1] // 2,
@@ -109,11 +109,11 @@ def integer_arithmetic(layer: Layer) -> bool:
     return all(map(fits, layer.nodes))
 
 
-def one_long_row(layer: Layer) -> bool:
-    """one row of at least 16 elements, from operands of that size or single numbers."""
+def long_operands(layer: Layer) -> bool:
+    """at least 16 elements, from operands of that size or single numbers."""
     y = layer.output
     sizes = {x.size for node in layer.nodes for x in node.inputs}
-    return y.rows == 1 and y.size >= FEWEST_ELEMENTS and sizes <= {1, y.size}
+    return y.size >= FEWEST_ELEMENTS and sizes <= {1, y.size}
 
 
 class Int32Arithmetic(HvxKernel):
@@ -122,10 +122,10 @@ class Int32Arithmetic(HvxKernel):
     family = "integer arithmetic"
     label = "hvx int32 arithmetic"
     heads = (ops.Binary, ops.Clamp, ops.Cast)
-    rules = (integer_arithmetic, one_long_row)
+    rules = (integer_arithmetic, long_operands)
 
     def cost(self, rows: int) -> float:
-        return divide_up(self.layer.output.size, 2 * LANES) * (len(self.layer.nodes) + 4) + 8
+        return divide_up(rows * self.layer.row_size, 2 * LANES) * (len(self.layer.nodes) + 4) + 8
 
     def code(self, rows: int, split: bool) -> Code:
         layer = self.layer
@@ -138,7 +138,7 @@ class Int32Arithmetic(HvxKernel):
                 if x.is_constant and x.size == 1:
                     numbers[x] = f"(int32_t){int(x.value.item())}ll"
                 elif x.is_constant and x not in arrays:
-                    arrays[x] = f"c{len(constants)}"
+                    arrays[x] = f"c{len(constants)}" + f" + first * {layer.row_size}" * split
                     constants.append(x.value)
                 elif not x.is_constant and x not in made:
                     pointer = f"x{layer.operand_index(node, at)}"
@@ -149,6 +149,7 @@ class Int32Arithmetic(HvxKernel):
             constants,
             "es_hvx_wide.h",
             layer=layer,
+            split=split,
             numbers=numbers,
             arrays=arrays,
             names=names,

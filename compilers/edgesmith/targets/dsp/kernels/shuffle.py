@@ -53,9 +53,14 @@ class Shuffle(HvxKernel):
         assert plan
         self.plan = plan
 
+    @property
+    def tiles(self) -> bool:
+        """A call covers whole lines, so it cannot tile along an axis that lies inside a line."""
+        return super().tiles and len(self.plan.lines) >= self.layer.rows
+
     def cost(self, rows: int) -> float:
         _, vectors, picks, _ = self.plan.picks.shape
-        lines = rows * len(self.plan.lines) / self.layer.output.rows
+        lines = rows * len(self.plan.lines) / self.layer.rows
         return float(10 + lines * (15 + vectors * (3 + 6 * picks)))
 
     def code(self, rows: int, split: bool) -> Code:
@@ -66,6 +71,6 @@ class Shuffle(HvxKernel):
             "es_hvx_bytes.h",
             plan=plan,
             operands=self.layer.operands,
-            row_lines=len(plan.lines) // self.layer.output.rows,
+            row_lines=len(plan.lines) // self.layer.rows,
             pad=int(op.value) if isinstance(op, ops.Pad) else 0,
         )

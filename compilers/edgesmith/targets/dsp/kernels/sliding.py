@@ -57,7 +57,7 @@ class SlidingKernel(HvxKernel):
         return round_up(width * self.channels + VECTOR - 1, VECTOR)
 
     def cost(self, rows: int) -> float:
-        lines = rows * self.batch * self.out_height // self.layer.output.rows
+        lines = rows * self.batch * self.out_height // self.layer.rows
         staged = ((lines - 1) * self.window.strides[0] + self.window.extents[0]) * self.window.is_padded
         return 20 + lines * self._row_packets(self.fold) + staged * (10 + 2 * self.pitch / VECTOR)
 

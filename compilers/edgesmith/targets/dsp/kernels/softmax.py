@@ -26,7 +26,7 @@ class Softmax(HvxKernel):
 
     def cost(self, rows: int) -> float:
         output = self.layer.output
-        count = rows * output.size // output.rows // output.shape[-1]
+        count = rows * self.layer.row_size // output.shape[-1]
         return 20 + count * (110 + 40 * divide_up(output.shape[-1], VECTOR))
 
     def overwrites(self, operand: int) -> bool:
@@ -43,5 +43,5 @@ class Softmax(HvxKernel):
             [powers.astype(INT32), planes.astype(UINT8)],
             "es_hvx_bytes.h",
             classes=output.shape[-1],
-            row_bytes=output.size // output.rows,
+            row_bytes=self.layer.row_bytes,
         )

@@ -30,7 +30,7 @@ class GenericKernel(TunedKernel[DspHardware]):
         """The records of one call of the plan, but for the offset of the constants."""
 
     def output_bytes(self, rows: int) -> int:
-        return rows * self.layer.output.nbytes // self.layer.output.rows
+        return rows * self.layer.row_bytes
 
 
 def with_requant(record: LayerRecord, requant: VectorRequant) -> LayerRecord:

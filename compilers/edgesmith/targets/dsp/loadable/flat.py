@@ -117,7 +117,7 @@ class Concatenation(GenericKernel):
         """How many runs of bytes each part gives to these rows, or to the whole if it cannot be split."""
         op, y = self.layer.head.op, self.layer.output
         assert isinstance(op, ops.Concat)
-        return math.prod(y.shape[: op.axis]) * rows // y.rows
+        return math.prod(y.shape[: op.axis]) * rows // self.layer.rows
 
     def cost(self, rows: int) -> float:
         runs = self._pixels(rows) * len(self.layer.head.inputs)
@@ -125,7 +125,7 @@ class Concatenation(GenericKernel):
 
     def invocations(self, call: KernelCall[GenericKernel]) -> Iterator[Invocation]:
         node, y, place = self.layer.head, self.layer.output, call.output
-        pixels = self._pixels(y.rows)
+        pixels = self._pixels(self.layer.rows)
         for at, x in enumerate(node.inputs):
             depth = x.nbytes // pixels
             record = LayerRecord(KernelId.COPY, depth=depth, channels=y.nbytes // pixels, width=depth)

@@ -39,18 +39,24 @@ class Walk(NamedTuple):
         return math.prod(loop.length for loop in self.outer)
 
 
-def _walk(layer: Layer, rows: int) -> Walk:
+def _walk(layer: Layer, first: int, stop: int) -> Walk:
+    """For output rows [first, stop)."""
     op, x, y = layer.head.op, layer.head.inputs[0], layer.output
     pitches = [math.prod(x.shape[axis + 1 :]) * x.dtype.itemsize for axis in range(x.rank)]
-    by_rows, start = layer.operands[0].span is not None, 0
+    span, start = layer.operands[0].span, 0
     if isinstance(op, ops.Transpose):
         steps = [pitches[axis] for axis in op.permutation]
     else:
         assert isinstance(op, ops.Slice)
         steps = [step * pitch for step, pitch in zip(op.steps, pitches, strict=True)]
-        # A call for some rows is already given the first that it reads.
-        start = sum(op.starts[axis] * pitches[axis] for axis in range(x.rank) if not (by_rows and axis == 1))
-    shape = (1, rows, *y.shape[2:]) if by_rows else y.shape
+        # With a span, the call's pointer is already at the first row that it reads.
+        start = sum(
+            op.starts[axis] * pitches[axis] for axis in range(x.rank) if not (span and axis == span.axis)
+        )
+    shape = list(y.shape)
+    if layer.axis is not None:
+        shape[layer.axis] = stop - first
+        start += 0 if span else first * steps[layer.axis]
     # From the inside out; an axis that continues the loop within it lengthens that one.
     loops = [Loop(x.dtype.itemsize, 1, 1)]
     for length, step in zip(shape[::-1], steps[::-1], strict=True):
@@ -71,7 +77,7 @@ def forwards(layer: Layer) -> bool:
 
 def few_calls(layer: Layer) -> bool:
     """at most 4096 evenly spaced series of bytes."""
-    return _walk(layer, layer.output.rows).calls <= MAX_CALLS
+    return _walk(layer, 0, layer.rows).calls <= MAX_CALLS
 
 
 class StridedCopy(GenericKernel):
@@ -81,12 +87,12 @@ class StridedCopy(GenericKernel):
     rules = (computed_parts, forwards, rules.alone, few_calls)
 
     def cost(self, rows: int) -> float:
-        walk = _walk(self.layer, rows)
+        walk = _walk(self.layer, 0, rows)
         run = 4 if walk.depth == 1 else 20 + 3 * walk.depth / VECTOR
         return walk.calls * (40 + walk.inner.length * run)
 
     def invocations(self, call: KernelCall[GenericKernel]) -> Iterator[Invocation]:
-        start, depth, inner, outer = _walk(self.layer, call.stop - call.first)
+        start, depth, inner, outer = _walk(self.layer, call.first, call.stop)
         record = LayerRecord(KernelId.COPY, depth=depth, channels=inner.target, width=inner.source)
         for turns in np.ndindex(*(loop.length for loop in outer)):
             source = start + sum(turn * loop.source for turn, loop in zip(turns, outer, strict=True))

@@ -27,7 +27,7 @@ class Cells:
     stores: int
     pixels: Pair | None = None  # that a cell writes, if the output is an image
     source: str = ""  # the view of the image that it reads, if any
-    spans: tuple[Span, Span] = (Span(), Span())  # which of that image's pixels a cell reads
+    spans: tuple[Span, Span] = (Span(1), Span(2))  # which of that image's pixels a cell reads
 
     def jobs(self, picture: int, rows: range, columns: range, channels: range) -> Array:
         cells = (picture * self.counts[0] + np.array(rows)[:, None]) * self.counts[1] + np.array(columns)
@@ -51,7 +51,7 @@ def cells_of(kernel: Kernel, context: Context) -> Cells | None:
     if isinstance(kernel, WindowKernel):
         window, run = kernel.image.window, kernel.pixels
         down, across = _spans(window)
-        across = Span(across.extent + (run - 1) * across.stride, run * across.stride, across.before)
+        across = replace(across, extent=across.extent + (run - 1) * across.stride, stride=run * across.stride)
         counts, loads = (kernel.image.out_height, kernel.runs), window.size[0] * across.extent
         return Cells(kernel, counts, kernel.channels, kernel.width, loads, run, (1, run), "x", (down, across))
     if isinstance(kernel, InputTransform | OutputTransform):
@@ -91,5 +91,4 @@ def _pool_cells(kernel: LoopKernel, context: Context) -> Cells | None:
 
 
 def _spans(window: Window) -> tuple[Span, Span]:
-    down, across = map(Span, window.extents, window.strides, window.before)
-    return down, across
+    return window.span(1), window.span(2)
