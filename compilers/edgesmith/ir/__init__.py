@@ -1,12 +1,12 @@
 """The intermediate representation: a DAG of operators on statically shaped tensors.
 
-Images are channels-last. Every node has one output. Floats are float32 or float64, and quantised
-8-bit tensors inside a graph are signed wherever a tuned kernel is wanted.
+Images are channels-last. A node may have several outputs. Floats are float32 or float64. The passes make
+quantised 8-bit tensors signed, since the tuned kernels take int8.
 """
 
 from edgesmith.ir.builder import Builder
 from edgesmith.ir.fixedpoint import Requant, Rounding
-from edgesmith.ir.graph import Graph, Node, Op, Port, State
+from edgesmith.ir.graph import Graph, MultiOutputOp, Node, Op, Port, State
 from edgesmith.ir.tensor import Array, DType, Quant, Shape, Tensor
 from edgesmith.ir.window import Span, Window
 
@@ -15,6 +15,7 @@ __all__ = [
     "Builder",
     "DType",
     "Graph",
+    "MultiOutputOp",
     "Node",
     "Op",
     "Port",

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.ir import ops
 from edgesmith.ir.graph import Graph, Node, Op, Port, State
-from edgesmith.ir.interpreter import evaluate
+from edgesmith.ir.interpreter import evaluate_outputs
 from edgesmith.ir.tensor import DOUBLE, FLOAT, DType, Quant, Tensor, held_dtype
 from edgesmith.limits import MAX_TENSOR_BYTES, limits
 
@@ -18,7 +19,7 @@ Operand = Tensor | float
 
 
 class Builder:
-    """Methods return tensors. A node whose inputs are all constant is never added: its value is."""
+    """Methods return tensors. A node whose inputs are all constant is folded into constants."""
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
@@ -63,23 +64,34 @@ class Builder:
         return Tensor(name or self._fresh_name(), data.shape, data.dtype, quant, data)
 
     def add(self, op: Op, *inputs: Tensor, quant: Quant | None = None, name: str = "") -> Tensor:
-        inputs = self._promoted(op, inputs)
-        shape, dtype = op.infer(*inputs)
-        if quant is None and op.keeps_quant:
-            quant = inputs[0].quant
-        output = Tensor(name or self._fresh_name(), tuple(map(int, shape)), dtype, quant)
-        _check_size(output)
-        node = Node(op, inputs, output, self.sources)
-        if not output.size:
-            output.data = np.empty(shape, dtype)
-        elif all(tensor.is_constant for tensor in inputs) and self.folds(op):
-            output.data = evaluate(node, [tensor.value for tensor in inputs])
-        else:
-            self.nodes.append(node)
+        """Add a node with one output."""
+        (output,) = self.add_outputs(op, *inputs, quants=[quant], names=[name])
         return output
 
+    def add_outputs(
+        self, op: Op, *inputs: Tensor, quants: Sequence[Quant | None] = (), names: Sequence[str] = ()
+    ) -> tuple[Tensor, ...]:
+        """Add any node. `quants` and `names` go by output. An empty output is a constant to its readers."""
+        inputs = self._promoted(op, inputs)
+        kept = inputs[0].quant if op.keeps_quant else None
+        types = op.infer_outputs(*inputs)
+        described = zip(types, quants or [None] * len(types), names or [""] * len(types), strict=True)
+        outputs = tuple(
+            Tensor(name or self._fresh_name(), tuple(map(int, shape)), dtype, quant or kept)
+            for (shape, dtype), quant, name in described
+        )
+        for output in outputs:
+            _check_size(output)
+        node = Node(op, inputs, outputs, self.sources)
+        if any(output.size for output in outputs):
+            if all(tensor.is_constant for tensor in inputs) and self.folds(op):
+                values = evaluate_outputs(node, [tensor.value for tensor in inputs])
+                return tuple(replace(y, data=value) for y, value in zip(outputs, values, strict=True))
+            self.nodes.append(node)
+        return tuple(y if y.size else replace(y, data=np.empty(y.shape, y.dtype)) for y in outputs)
+
     def folds(self, op: Op) -> bool:
-        """Weights stay quantised until the passes have looked for integer forms of their readers."""
+        """Whether to fold this operator. Weights stay quantised until their readers have been made integer."""
         return not isinstance(op, ops.Dequantize)
 
     def unary(self, function: ops.UnaryFunction, x: Tensor) -> Tensor:
@@ -147,7 +159,7 @@ class Builder:
         return y if keep else self.reshape(y, [n for axis, n in enumerate(x.shape) if axis not in reduced])
 
     def _promoted(self, op: Op, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        """Floats take the widest type among the computed ones. What is quantised takes its scale's, float32."""
+        """Cast float inputs to the widest type among the non-constant ones; for Quantize, to float32."""
         if isinstance(op, ops.Custom) or not any(x.dtype == DOUBLE for x in inputs):
             return inputs
         computed = {x.dtype for x in inputs if x.is_float and not x.is_constant}

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -11,7 +12,10 @@ from edgesmith.ir.window import Span
 
 
 class Op(ABC):
-    """An operator, defined once: a frozen dataclass of attributes with its shape rule, meaning and cost."""
+    """An operator, defined once: a frozen dataclass of attributes with its shape rule, meaning and cost.
+
+    It has one output, unless it is a `MultiOutputOp`. Code that takes any node calls the `_outputs` methods.
+    """
 
     # The output holds the first input's stored values, so it keeps that input's scale and zero point.
     keeps_quant: ClassVar[bool] = False
@@ -26,14 +30,20 @@ class Op(ABC):
 
     @abstractmethod
     def evaluate(self, node: "Node", *values: Array) -> Array:
-        """What the operator means. The caller casts the result to the output's type."""
+        """The reference result, in NumPy. The caller casts the result to the output's type."""
+
+    def infer_outputs(self, *inputs: Tensor) -> list[tuple[Shape, DType]]:
+        return [self.infer(*inputs)]
+
+    def evaluate_outputs(self, node: "Node", *values: Array) -> Sequence[Array]:
+        return [self.evaluate(node, *values)]
 
     def macs(self, node: "Node") -> int:
         return 0
 
     def uses_double(self, node: "Node") -> bool:
         """Whether it reads, computes or writes float64."""
-        return any(tensor.dtype == DOUBLE for tensor in (*node.inputs, node.output))
+        return any(tensor.dtype == DOUBLE for tensor in (*node.inputs, *node.outputs))
 
     def spans(self, node: "Node", axis: int) -> dict[int, Span] | None:
         """What a tile along this axis of the output reads, by input position; other inputs are read whole.
@@ -43,16 +53,50 @@ class Op(ABC):
         return None
 
 
-@dataclass(eq=False)
+class MultiOutputOp(Op):
+    """An operator with any number of outputs. It is never fused or tiled if it has several."""
+
+    @abstractmethod
+    def infer_outputs(self, *inputs: Tensor) -> list[tuple[Shape, DType]]: ...
+
+    @abstractmethod
+    def evaluate_outputs(self, node: "Node", *values: Array) -> Sequence[Array]: ...
+
+    def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
+        (only,) = self.infer_outputs(*inputs)
+        return only
+
+    def evaluate(self, node: "Node", *values: Array) -> Array:
+        (only,) = self.evaluate_outputs(node, *values)
+        return only
+
+
+@dataclass(eq=False, init=False)
 class Node:
     op: Op
     inputs: tuple[Tensor, ...]
-    output: Tensor
-    sources: tuple[str, ...] = ()  # the nodes of the user's model that this one stands for
+    outputs: tuple[Tensor, ...]
+    sources: tuple[str, ...]  # the nodes of the user's model that this one stands for
+
+    def __init__(
+        self,
+        op: Op,
+        inputs: tuple[Tensor, ...],
+        outputs: Tensor | tuple[Tensor, ...],
+        sources: tuple[str, ...] = (),
+    ) -> None:
+        self.op, self.inputs, self.sources = op, inputs, sources
+        self.outputs = (outputs,) if isinstance(outputs, Tensor) else outputs
+
+    @property
+    def output(self) -> Tensor:
+        """For code that knows the node to have exactly one."""
+        assert len(self.outputs) == 1, f"{self} has {len(self.outputs)} outputs"
+        return self.outputs[0]
 
     @property
     def name(self) -> str:
-        return self.sources[0] if self.sources else self.output.name
+        return self.sources[0] if self.sources else self.outputs[0].name
 
     @property
     def macs(self) -> int:
@@ -89,7 +133,9 @@ class Port:
     io_quant: IoQuantisation | None = None
     permutation: Shape | None = None
     labels: tuple[str, ...] = ()  # where the model gives text: the array holds indices into these
-    has_batch: bool = True  # false where the first axis is known to be no batch, such as a sequence's steps
+    has_batch: bool = (
+        True  # false where the first axis is known not to be a batch, such as a sequence's steps
+    )
 
     @classmethod
     def of(cls, name: str, tensor: Tensor, dtype: DType | None = None, quant: Quant | None = None) -> "Port":
@@ -111,7 +157,7 @@ class State:
 
 @dataclass(frozen=True)
 class Directive:
-    """The user's wish for the layers that hold these source nodes. It never changes a result."""
+    """How the user wants the layers of these source nodes to be scheduled. It never changes a result."""
 
     sources: tuple[str, ...]
     rows: int | None = None  # compute them this many rows a call
@@ -150,7 +196,7 @@ class Graph:
         return list({tensor: None for node in self.nodes for tensor in node.inputs if tensor.is_constant})
 
     def producers(self) -> dict[Tensor, Node]:
-        return {node.output: node for node in self.nodes}
+        return {tensor: node for node in self.nodes for tensor in node.outputs}
 
     def consumers(self) -> dict[Tensor, list[Node]]:
         """Each tensor's readers, each once. A tensor with none gives an empty list."""
@@ -161,7 +207,7 @@ class Graph:
         return readers
 
     def sole_consumers(self) -> dict[Tensor, Node]:
-        """The tensors that one node reads and that are no result, with that node."""
+        """The tensors that are not results and have exactly one reader, with that reader."""
         results = set(self.results)
         return {t: nodes[0] for t, nodes in self.consumers().items() if len(nodes) == 1 and t not in results}
 
@@ -171,9 +217,10 @@ class Graph:
         for node in self.nodes:
             for tensor in node.inputs:
                 assert tensor.is_constant or tensor in known, f"{node} reads {tensor} before it is made"
-            output = node.output
-            assert output not in known and not output.is_constant, f"{output} is made twice"
-            assert node.op.infer(*node.inputs) == (output.shape, output.dtype), f"{node} cannot give {output}"
-            known.add(output)
+            types = [(output.shape, output.dtype) for output in node.outputs]
+            assert node.op.infer_outputs(*node.inputs) == types, f"{node} cannot give {node.outputs}"
+            for output in node.outputs:
+                assert output not in known and not output.is_constant, f"{output} is made twice"
+                known.add(output)
         for tensor in self.results:
             assert tensor.is_constant or tensor in known, f"nothing makes {tensor}"

@@ -8,10 +8,18 @@ from edgesmith.ir.graph import Graph, Node
 from edgesmith.ir.tensor import Array, Tensor
 
 
-def evaluate(node: Node, values: Sequence[Array]) -> Array:
+def evaluate_outputs(node: Node, values: Sequence[Array]) -> list[Array]:
     with np.errstate(all="ignore"):
-        result = np.asarray(node.op.evaluate(node, *values)).astype(node.output.dtype, copy=False)
-    assert result.shape == node.output.shape, f"{node} gave {result.shape}, not {node.output.shape}"
+        pairs = zip(node.op.evaluate_outputs(node, *values), node.outputs, strict=True)
+        results = [np.asarray(result).astype(output.dtype, copy=False) for result, output in pairs]
+    for result, output in zip(results, node.outputs, strict=True):
+        assert result.shape == output.shape, f"{node} gave {result.shape}, not {output.shape}"
+    return results
+
+
+def evaluate(node: Node, values: Sequence[Array]) -> Array:
+    """For a node with one output."""
+    (result,) = evaluate_outputs(node, values)
     return result
 
 
@@ -21,13 +29,14 @@ def trace(graph: Graph, given: Mapping[Tensor, Array]) -> Iterator[tuple[Tensor,
     live = dict(given)
     yield from given.items()
     for node in graph.nodes:
-        result = evaluate(node, [t.value if t.is_constant else live[t] for t in node.inputs])
+        results = evaluate_outputs(node, [t.value if t.is_constant else live[t] for t in node.inputs])
         for tensor in node.inputs:
             if last_use[tensor] is node:
                 live.pop(tensor, None)
-        if node.output in last_use:
-            live[node.output] = result
-        yield node.output, result
+        for output, result in zip(node.outputs, results, strict=True):
+            if output in last_use:
+                live[output] = result
+            yield output, result
 
 
 class Interpreter:

@@ -21,28 +21,35 @@ class Rewriter(Builder):
     def __getitem__(self, old: Tensor) -> Tensor:
         return self._moved.get(old, old)
 
-    def add(self, op: Op, *inputs: Tensor, quant: Quant | None = None, name: str = "") -> Tensor:
-        output = super().add(op, *inputs, quant=quant, name=name)
-        if not output.is_constant:
-            self.made[output] = self.nodes[-1]
-        return output
+    def add_outputs(
+        self, op: Op, *inputs: Tensor, quants: Sequence[Quant | None] = (), names: Sequence[str] = ()
+    ) -> tuple[Tensor, ...]:
+        outputs = super().add_outputs(op, *inputs, quants=quants, names=names)
+        self.made.update({output: self.nodes[-1] for output in outputs if not output.is_constant})
+        return outputs
+
+    def copy(self, node: Node) -> tuple[Tensor, ...]:
+        """Add an old node unchanged, on what its inputs have become."""
+        quants, names = [y.quant for y in node.outputs], [y.name for y in node.outputs]
+        return self.add_outputs(node.op, *(self[x] for x in node.inputs), quants=quants, names=names)
 
     def like(self, node: Node, op: Op, *inputs: Tensor) -> Tensor:
         """Add a node whose output takes the place of `node`'s, with its name and quantisation."""
         return self.add(op, *inputs, quant=node.output.quant, name=node.output.name)
 
     def absorb(self, *nodes: Node) -> None:
-        """What is added next for the current node also stands for these earlier ones."""
+        """Add the sources of these fused nodes to those of the nodes that are added next."""
         self.sources = joined_sources([*(node.sources for node in nodes), self.sources])
 
     def run(self, rule: Callable[[Node], Tensor | None]) -> Graph:
-        """Offer each old node to `rule`, which returns its new output, or None to keep the node."""
+        """Offer each old node to `rule`, which returns its new output, or None to keep the node.
+
+        A node with several outputs goes straight to `copy`, which a pass that rewrites such nodes overrides.
+        """
         for node in self.graph.nodes:
             self.sources = node.sources
-            output = rule(node)
-            if output is None:
-                output = self.like(node, node.op, *(self[tensor] for tensor in node.inputs))
-            self._moved[node.output] = output
+            output = rule(node) if len(node.outputs) == 1 else None
+            self._moved.update(zip(node.outputs, (output,) if output else self.copy(node), strict=True))
         graph = self.graph
         outputs = [replace(port, tensor=self[port.tensor]) for port in graph.outputs]
         states = [State(state.current, self[state.following], state.initial) for state in graph.states]
@@ -59,7 +66,7 @@ def without_dead_nodes(graph: Graph) -> Graph:
     needed = set(graph.results)
     kept = []
     for node in reversed(graph.nodes):
-        if node.output in needed:
+        if not needed.isdisjoint(node.outputs):
             needed.update(node.inputs)
             kept.append(node)
     return replace(graph, nodes=kept[::-1])

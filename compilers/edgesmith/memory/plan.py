@@ -14,11 +14,17 @@ class KernelCall(Generic[K]):
     kernel: K
     first: int
     stop: int
-    output: int
+    outputs: tuple[int, ...]
     operands: tuple[int, ...]
     scratch: int
     rows: int  # the most in any call, for which the kernel is generated
     core: int = 0  # calls of one step on different cores run at the same time
+
+    @property
+    def output(self) -> int:
+        """For a layer with exactly one."""
+        (only,) = self.outputs
+        return only
 
     @property
     def scratch_bytes(self) -> int:

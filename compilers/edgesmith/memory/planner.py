@@ -24,7 +24,8 @@ class _Planner(Generic[K]):
             self._touch(tensor, 0).kind = "state" if storages[tensor].is_state else "input"
         for step, block in enumerate(blocks):
             scratch = block.scratch(machine) * block.cores
-            self.scratch[block] = Buffer(f"scratch of {block.output.name}", "scratch", scratch, step, step)
+            name = f"scratch of {block.outputs[-1].name}"
+            self.scratch[block] = Buffer(name, "scratch", scratch, step, step)
             for layer, size in zip(block.layers, block.line_bytes, strict=False):
                 self.lines[layer.output] = Buffer(layer.output.name, "lines", size, step, step)
             for tensor in (*(x.tensor for layer in block.layers for x in layer.operands), *block.outputs):
@@ -104,7 +105,7 @@ class _Planner(Generic[K]):
     def _actions(self, block: Block[K]) -> list[KernelCall[K] | Move]:
         actions: list[KernelCall[K] | Move] = []
         # Where byte 0 of a tensor would be, for those that are not simply at their storage.
-        origins = {x.output: self.lines[x.output].offset for x in block.layers if x.output in self.lines}
+        origins = {y: self.lines[y].offset for x in block.layers for y in x.outputs if y in self.lines}
         if block.reuses and (lead := block.lead(self.machine)):
             origins[block.reuses] = self._address(block.reuses) + lead
             actions.append(Move(origins[block.reuses], self._address(block.reuses), block.reuses.nbytes))
@@ -114,19 +115,22 @@ class _Planner(Generic[K]):
 
         for number, (at, first, stop, keep) in enumerate(block.stripes):
             kernel = block.kernels[at]
-            output, pitch = kernel.layer.output, kernel.layer.row_bytes
-            lines = self.lines.get(output)
-            if lines and address(output, stop * pitch) > lines.offset + lines.size:
-                if keep < first:
-                    actions.append(Move(lines.offset, address(output, keep * pitch), (first - keep) * pitch))
-                origins[output] = lines.offset - keep * pitch
-            reads = [(x.tensor, *x.byte_range(first, stop)) for x in kernel.layer.operands]
+            layer = kernel.layer
+            if block.stream and (lines := self.lines.get(output := layer.output)):
+                pitch = layer.row_bytes
+                if address(output, stop * pitch) > lines.offset + lines.size:
+                    # The line buffer is full: the rows that are still needed slide to its start.
+                    if keep < first:
+                        actions.append(
+                            Move(lines.offset, address(output, keep * pitch), (first - keep) * pitch)
+                        )
+                    origins[output] = lines.offset - keep * pitch
+            outputs = tuple(address(y, first * y.nbytes // layer.rows) for y in layer.outputs)
+            reads = [(x.tensor, *x.byte_range(first, stop)) for x in layer.operands]
             # A call that sees only padding reads nothing; its pointer must still be inside the arena.
             operands = tuple(address(tensor, low) if low < high else 0 for tensor, low, high in reads)
             core = 0 if block.stream else number
             scratch = self.scratch[block].offset + core * block.scratch(self.machine)
             rows = block.rows(kernel)
-            actions.append(
-                KernelCall(kernel, first, stop, address(output, first * pitch), operands, scratch, rows, core)
-            )
+            actions.append(KernelCall(kernel, first, stop, outputs, operands, scratch, rows, core))
         return actions

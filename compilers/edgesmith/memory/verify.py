@@ -3,6 +3,7 @@
 It uses the graph and the plan's addresses alone: nothing of lifetimes, storages or streams.
 """
 
+import itertools
 import math
 from typing import Any
 
@@ -42,6 +43,15 @@ def verify_plan(graph: Graph, plan: Plan[Any]) -> None:
         replay.expect(port.tensor, 0, port.tensor.nbytes, plan.addresses[port.tensor])
 
 
+def _writes(call: KernelCall[Any]) -> list[tuple[Tensor, int, int, int]]:
+    """For each output: the tensor, the first of its bytes that the call writes, how many, and their address."""
+    layer, count = call.kernel.layer, call.stop - call.first
+    return [
+        (y, call.first * y.nbytes // layer.rows, count * y.nbytes // layer.rows, address)
+        for y, address in zip(layer.outputs, call.outputs, strict=True)
+    ]
+
+
 def _check_races(actions: list[KernelCall[Any] | Move]) -> None:
     """What one core writes during a step, no other may touch."""
     calls = [action for action in actions if isinstance(action, KernelCall)]
@@ -52,7 +62,7 @@ def _check_races(actions: list[KernelCall[Any] | Move]) -> None:
     written, read = [], []
     for call in calls:
         layer = call.kernel.layer
-        written.append((call.core, call.output, (call.stop - call.first) * layer.row_bytes))
+        written += [(call.core, address, size) for _, _, size, address in _writes(call)]
         written.append((call.core, call.scratch, call.scratch_bytes))
         for operand, address in zip(layer.operands, call.operands, strict=True):
             low, high = operand.byte_range(call.first, call.stop)
@@ -75,9 +85,10 @@ class _Replay:
         last_read = {x.tensor: at for at, call in calls for x in call.kernel.layer.operands}
         last_read.update(dict.fromkeys(graph.results, len(plan.steps)))
         # The bytes in a piece of each tensor: the most that no call and no view cuts through.
-        self.grain = {tensor: tensor.nbytes for tensor in (*graph.given, *graph.producers())}
+        self.grain = {tensor: tensor.nbytes or 1 for tensor in (*graph.given, *graph.producers())}
         for layer in {call.kernel.layer for _, call in calls}:
-            self.grain[layer.output] = math.gcd(self.grain[layer.output], layer.row_bytes)
+            for y in layer.outputs:
+                self.grain[y] = math.gcd(self.grain[y], y.nbytes // layer.rows)
             for x in layer.operands:
                 self.grain[x.tensor] = math.gcd(self.grain[x.tensor], x.row_bytes)
         for tensor, node in reversed(self.views.items()):
@@ -125,20 +136,24 @@ class _Replay:
             self._widen(tensor, move.target, move.size)
 
     def call(self, call: KernelCall[Any]) -> None:
-        layer = call.kernel.layer
-        size = (call.stop - call.first) * layer.row_bytes
+        layer, writes = call.kernel.layer, _writes(call)
+        written = [(address, size) for _, _, size, address in writes]
         if not 0 < call.stop - call.first <= call.rows:
             raise PlanError(f"{layer.head} is called on more rows than it is made for")
-        if _overlap(call.scratch, call.scratch_bytes, call.output, size):
-            raise PlanError(f"the scratch of {layer.head} overlaps its output")
+        if any(
+            _overlap(*a, *b)
+            for a, b in itertools.combinations([(call.scratch, call.scratch_bytes), *written], 2)
+        ):
+            raise PlanError(f"the scratch and outputs of {layer.head} overlap")
         self.destroy(call.scratch, call.scratch_bytes)
         for index, (operand, address) in enumerate(zip(layer.operands, call.operands, strict=True)):
             low, high = operand.byte_range(call.first, call.stop)
             self.expect(operand.tensor, low, high, address)
-            in_place = address == call.output and call.kernel.overwrites(index)
-            if not in_place and _overlap(address, high - low, call.output, size):
+            in_place = call.outputs == (address,) and call.kernel.overwrites(index)
+            if not in_place and any(_overlap(address, high - low, *each) for each in written):
                 raise PlanError(f"{layer.head} writes over {operand.tensor} while it reads it")
-        self.write(layer.output, call.first * layer.row_bytes, size, call.output)
+        for write in writes:
+            self.write(*write)
 
     def expect(self, tensor: Tensor, low: int, high: int, address: int) -> None:
         """Bytes [low, high) of the tensor must be at this address."""

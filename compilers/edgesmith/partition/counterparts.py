@@ -15,7 +15,7 @@ def counterparts(nodes: Sequence[Node], others: Sequence[Node]) -> list[int | No
 
 
 def _keys(node: Node) -> list[object]:
-    """From the most telling to the least."""
-    title, made = node.op.title, node.output.name
+    """From the most specific to the least."""
+    title, made = node.op.title, node.outputs[0].name
     with_title = [(title, source) for source in node.sources]
     return [node, (title, made, node.sources), *with_title, (made,), *node.sources]

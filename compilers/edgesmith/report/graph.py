@@ -44,10 +44,15 @@ def operator_name(node: Node) -> str:
 
 
 def graph_info(graph: Graph) -> GraphInfo:
+    """All outputs of a node are among the tensors, and its `output` is the first of them."""
     numbers: dict[Tensor, int] = {}
 
     def number(tensor: Tensor) -> int:
         return numbers.setdefault(tensor, len(numbers))
+
+    def first_output(node: Node) -> int:
+        first, *_ = map(number, node.outputs)
+        return first
 
     inputs = [number(port.tensor) for port in graph.inputs]
     nodes = [
@@ -58,7 +63,7 @@ def graph_info(graph: Graph) -> GraphInfo:
             sources=list(node.sources),
             attributes=_attributes(node),
             inputs=[number(tensor) for tensor in node.inputs],
-            output=number(node.output),
+            output=first_output(node),
             macs=node.macs,
         )
         for at, node in enumerate(graph.nodes)

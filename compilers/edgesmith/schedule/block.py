@@ -47,12 +47,13 @@ class Block(Generic[K]):
 
     @property
     def output(self) -> Tensor:
+        """For a block that has a stream or reuses an input, and so has exactly one."""
         return self.kernels[-1].layer.output
 
     @property
     def outputs(self) -> list[Tensor]:
         """The tensors that exist whole when it ends."""
-        return [self.output] if self.stream else [layer.output for layer in self.layers]
+        return [self.output] if self.stream else [y for layer in self.layers for y in layer.outputs]
 
     @cached_property
     def stripes(self) -> list[Stripe]:

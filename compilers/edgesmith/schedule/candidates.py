@@ -77,16 +77,18 @@ class Candidates(Generic[K]):
         for start in range(last - 1, max(last - cores, -1), -1):
             together = self.layers[start : last + 1]
             read = {self.storages[x.tensor] for other in together for x in other.operands}
-            if any(self.storages[other.output] in read for other in together):
+            if any(self.storages[y] in read for other in together for y in other.outputs):
                 return
             height = max(other.rows for other in together)
             yield self._choice(Block(tuple(self.kernels[start : last + 1]), height), start)
 
     def _starts(self, last: int) -> Iterator[int]:
         for start in range(last, max(last - MAX_BLOCK_LAYERS, -1), -1):
+            if not can_stream(self.kernels[start : last + 1]):
+                return
             storage = self.storages[self.layers[start].output]
             escapes = len(storage.members) > 1 or storage in self.kept or self.lifetimes[storage][1] > last
-            if (start < last and escapes) or not can_stream(self.kernels[start : last + 1]):
+            if start < last and escapes:
                 return
             yield start
 

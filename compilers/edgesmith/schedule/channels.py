@@ -66,7 +66,8 @@ def _has_constant_parameters(node: Node) -> bool:
 def _keeps_channels_apart(node: Node, x: Tensor) -> bool:
     op = node.op
     if (
-        node.inputs[0] is not x
+        len(node.outputs) != 1
+        or node.inputs[0] is not x
         or not _has_constant_parameters(node)
         or node.output.shape[-1:] != x.shape[-1:]
     ):

@@ -28,7 +28,8 @@ def _attach_epilogues(graph: Graph, nodes: list[Node], group: dict[Node, list[No
             continue
         chain = group[head] = [head]
         while (
-            (reader := sole.get(chain[-1].output))
+            len(head.outputs) == 1
+            and (reader := sole.get(chain[-1].output))
             and reader not in group
             and isinstance(reader.op, ops.Elementwise)
             and reader.output.shape == head.output.shape

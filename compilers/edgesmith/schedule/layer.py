@@ -39,7 +39,7 @@ class Operand:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """Only the last node's output exists in memory. All nodes' outputs have the same shape."""
+    """Only the last node's outputs exist in memory. Fused nodes have one output each, all of one shape."""
 
     nodes: tuple[Node, ...]
 
@@ -48,13 +48,18 @@ class Layer:
         return self.nodes[0]
 
     @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        return self.nodes[-1].outputs
+
+    @property
     def output(self) -> Tensor:
+        """For a layer with exactly one."""
         return self.nodes[-1].output
 
     @cached_property
     def axis(self) -> int | None:
         """The output axis along which it tiles: the one whose tiles are contiguous, if all its nodes allow."""
-        axis = self.output.outer_axis
+        axis = self.output.outer_axis if len(self.outputs) == 1 else None
         if axis is None or any(node.op.spans(node, axis) is None for node in self.nodes):
             return None
         return axis
@@ -74,7 +79,7 @@ class Layer:
 
     @cached_property
     def operands(self) -> tuple[Operand, ...]:
-        inner = {node.output for node in self.nodes}
+        inner = {node.output for node in self.nodes[:-1]}
         found = [
             self._operand(node, position)
             for node in self.nodes
@@ -122,5 +127,5 @@ class KernelCost(ABC):
         return 0
 
     def overwrites(self, operand: int) -> bool:
-        """Whether the output may be at the very address of this operand."""
+        """Whether its only output may be at the very address of this operand."""
         return False

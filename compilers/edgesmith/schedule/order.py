@@ -27,14 +27,14 @@ class _Search:
         self.kept = storages.kept()
         self.given = {storages[tensor] for tensor in storages.graph.given}
         self.touched = [
-            list(dict.fromkeys(storages[t] for t in (*(x.tensor for x in layer.operands), layer.output)))
+            list(dict.fromkeys(storages[t] for t in (*(x.tensor for x in layer.operands), *layer.outputs)))
             for layer in layers
         ]
         self.users: dict[Storage, int] = {}
         for at, touched in enumerate(self.touched):
             for storage in touched:
                 self.users[storage] = self.users.get(storage, 0) | 1 << at
-        makers: dict[Tensor, int] = {layer.output: 1 << at for at, layer in enumerate(layers)}
+        makers: dict[Tensor, int] = {y: 1 << at for at, layer in enumerate(layers) for y in layer.outputs}
         for node in storages.graph.nodes:
             if node in storages.views:
                 makers[node.output] = _union([makers.get(tensor, 0) for tensor in node.inputs])

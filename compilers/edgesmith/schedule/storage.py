@@ -33,7 +33,8 @@ class Storages:
             if self._view(node) or self._join(node):
                 self.views.add(node)
             else:
-                self._own(node.output)
+                for output in node.outputs:
+                    self._own(output)
 
     def __getitem__(self, tensor: Tensor) -> Storage:
         return self._of[tensor]
@@ -46,7 +47,7 @@ class Storages:
         end = max(len(layers) - 1, 0)
         spans = {self[tensor]: (0, 0) for tensor in self.graph.given}
         for at, layer in enumerate(layers):
-            for tensor in (*(operand.tensor for operand in layer.operands), layer.output):
+            for tensor in (*(operand.tensor for operand in layer.operands), *layer.outputs):
                 spans[self[tensor]] = (spans.get(self[tensor], (at, at))[0], at)
         for storage in self.kept():
             spans[storage] = (spans[storage][0], end)
@@ -69,15 +70,14 @@ class Storages:
         return True
 
     def _join(self, node: Node) -> bool:
-        output = node.output
-        if not isinstance(node.op, ops.Concat) or math.prod(output.shape[: node.op.axis]) != 1:
+        if not isinstance(node.op, ops.Concat) or math.prod(node.output.shape[: node.op.axis]) != 1:
             return False
         if any(x.is_constant or self[x].is_state or self[x].size != x.nbytes for x in node.inputs):
             return False
         if len({self[x] for x in node.inputs}) != len(node.inputs):
             return False
         # The first part's storage grows, so that a chain of concatenations takes linear time.
-        joined = self[node.inputs[0]]
+        output, joined = node.output, self[node.inputs[0]]
         for part in [self[x] for x in node.inputs[1:]]:
             for tensor, offset in part.members.items():
                 joined.members[tensor] = joined.size + offset

@@ -44,7 +44,7 @@ def _plain_input(builder: Builder, port: Port) -> Port:
         if held.dtype != FLOAT:
             x = builder.cast(builder.clamp(builder.unary("round", x), *limits(held.dtype)), held.dtype)
     builder.add(ops.Reshape(held.shape), builder.transpose(x, port.permutation or range(x.rank)))
-    builder.nodes[-1].output = held
+    builder.nodes[-1].outputs = (held,)
     return builder.inputs[-1]
 
 

@@ -53,8 +53,7 @@ def data_inputs(node: Node) -> tuple[Tensor, ...]:
 
 def demand_of(node: Node) -> Demand | None:
     """What a Quantize node asks of its input."""
-    y = node.output
-    if not isinstance(node.op, ops.Quantize) or not is_plain(y):
+    if not isinstance(node.op, ops.Quantize) or not is_plain(y := node.output):
         return None
     quant = shifted(y.q, -SIGN_OFFSET) if y.dtype == UINT8 else y.q
     return Demand(quant, node.op.rounding, name=y.name, sources=node.sources)
@@ -64,8 +63,9 @@ def find_demands(graph: Graph) -> dict[Tensor, Demand]:
     """The tensors whose readers all ask for the same."""
     asked: dict[Tensor, Demand | None] = dict.fromkeys(graph.results)
     for node in reversed(graph.nodes):
+        on_output = asked.get(node.output) if len(node.outputs) == 1 else None
         for x in node.inputs:
-            demand = _passed_back(node, x, asked.get(node.output)) if x.dtype == FLOAT else None
+            demand = _passed_back(node, x, on_output) if x.dtype == FLOAT else None
             asked[x] = demand if asked.get(x, demand) == demand else None
     return {tensor: demand for tensor, demand in asked.items() if demand}
 

@@ -14,7 +14,7 @@ SIGN_OFFSET = 128
 
 def make_signed(graph: Graph) -> Graph:
     """Ports, states and the operands of plain integer arithmetic keep their type."""
-    if not any(_is_unsigned(tensor) for node in graph.nodes for tensor in (*node.inputs, node.output)):
+    if not any(_is_unsigned(tensor) for node in graph.nodes for tensor in (*node.inputs, *node.outputs)):
         return graph
     signer = _Signer(graph)
     return signer.run(signer.sign)
@@ -145,8 +145,10 @@ def _moved(requant: Requant, offset: int) -> Requant:
 
 
 def _only_changes_type(node: Node) -> bool:
+    if not isinstance(node.op, ops.Rescale):
+        return False
     x, y = node.inputs[0], node.output
-    if not isinstance(node.op, ops.Rescale) or {x.dtype, y.dtype} != {INT8, UINT8}:
+    if {x.dtype, y.dtype} != {INT8, UINT8}:
         return False
     offset = SIGN_OFFSET if y.dtype == UINT8 else -SIGN_OFFSET
     if x.quant is None or x.quant.axis is not None or y.quant != shifted(x.quant, offset):

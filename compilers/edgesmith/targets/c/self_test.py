@@ -30,9 +30,9 @@ def make_vectors(graph: Graph, least_tolerance: float = 0.0) -> TestVectors:
     results = interpret(graph, inputs)
     made = graph.producers()
     mixed = any(isinstance(node.op, ops.Quantize) and node.inputs[0] in made for node in graph.nodes)
-    is_quantised = any(node.output.quant for node in graph.nodes)
+    is_quantised = any(tensor.quant for tensor in made)
     # One float32 tensor anywhere limits the precision of all that follows it.
-    rough = any(node.output.dtype == FLOAT for node in graph.nodes)
+    rough = any(tensor.dtype == FLOAT for tensor in made)
     # A rounding to a narrower float turns the least difference into one of its steps.
     steps = [float(node.op.info.eps) for node in graph.nodes if isinstance(node.op, ops.RoundFloat)]
     float_share = max([FLOAT_TOLERANCE if rough else DOUBLE_TOLERANCE, *steps])
