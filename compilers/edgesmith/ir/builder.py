@@ -31,7 +31,7 @@ class Builder:
 
     @contextmanager
     def source(self, *names: str) -> Iterator[None]:
-        """Nodes added inside stand for these nodes of the user's model."""
+        """Nodes added inside get these nodes of the user's model as their sources."""
         outer, self.sources = self.sources, names
         try:
             yield
@@ -177,7 +177,7 @@ class Builder:
 
 
 def axis_of(x: Tensor, axis: int) -> int:
-    """An axis that may count from the end, as one that counts from the start."""
+    """Resolve a negative axis, and check that the axis exists."""
     if not -x.rank <= axis < x.rank:
         raise ModelError(f"axis {axis} does not exist in {x}")
     return int(axis) % x.rank

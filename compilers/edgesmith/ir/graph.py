@@ -76,7 +76,7 @@ class Node:
     op: Op
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
-    sources: tuple[str, ...]  # the nodes of the user's model that this one stands for
+    sources: tuple[str, ...]  # names of the nodes in the user's model that it came from
 
     def __init__(
         self,
@@ -148,7 +148,7 @@ class Port:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """A value kept between runs: a run reads `current`, and `following` becomes the next run's."""
+    """A value that persists between runs: a run reads `current`, and `following` becomes the next run's."""
 
     current: Tensor
     following: Tensor

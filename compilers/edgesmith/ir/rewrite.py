@@ -1,4 +1,4 @@
-"""The machinery of passes: rebuilding a graph with some nodes replaced."""
+"""Rebuilds a graph with some nodes replaced. Every pass is written on this."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from edgesmith.ir.tensor import Quant, Tensor
 
 
 class Rewriter(Builder):
-    """A builder that also knows what each tensor of the old graph has become."""
+    """A builder that maps each tensor of the old graph to its replacement: `rewriter[old]`."""
 
     def __init__(self, graph: Graph) -> None:
         super().__init__()
@@ -29,7 +29,7 @@ class Rewriter(Builder):
         return outputs
 
     def copy(self, node: Node) -> tuple[Tensor, ...]:
-        """Add an old node unchanged, on what its inputs have become."""
+        """Add an old node unchanged, with its inputs replaced by their new tensors."""
         quants, names = [y.quant for y in node.outputs], [y.name for y in node.outputs]
         return self.add_outputs(node.op, *(self[x] for x in node.inputs), quants=quants, names=names)
 

@@ -1,4 +1,4 @@
-"""Inputs for when the user gives none."""
+"""Seeded random inputs, for runs without data."""
 
 import numpy as np
 

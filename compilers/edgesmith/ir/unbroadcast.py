@@ -6,7 +6,7 @@ from edgesmith.ir.tensor import Array
 
 
 def unbroadcast(array: Array) -> Array:
-    """With a size of 1 on each axis along which it is the same."""
+    """Shrink to size 1 each axis along which the array is constant."""
     for axis in reversed(range(array.ndim)):
         head = array[(slice(None),) * axis + (slice(1),)]
         if np.all(array == head):

@@ -65,7 +65,7 @@ class Window:
         )
 
     def padded_same(self, spatial: Sequence[int], extra_before: bool = False) -> Self:
-        """Padded so that an output has ceil(input / stride) places. An odd pad goes after by default."""
+        """Padded so that an output has ceil(input / stride) positions. An odd pad goes after by default."""
         totals = [
             max(0, (-(-length // stride) - 1) * stride + extent - length)
             for length, stride, extent in zip(spatial, self.strides, self.extents, strict=True)
@@ -121,7 +121,7 @@ class Window:
         return places
 
     def slide(self, x: Array, fill: float) -> Iterator[tuple[Shape, Array]]:
-        """For each tap of the window, what it sees at every output place."""
+        """For each tap of the window: its position, and the input under it at every output position."""
         places = self.output(x.shape)
         padded = np.pad(x, [(0, 0), *zip(self.before, self.after, strict=True), (0, 0)], constant_values=fill)
         for tap in itertools.product(*map(range, self.size)):

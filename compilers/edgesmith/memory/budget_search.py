@@ -31,7 +31,7 @@ class BudgetSearch(Generic[K]):
         return self._fastest
 
     def within(self, ram: int) -> Plan[K]:
-        """Raises BudgetError with a size for which this same search succeeds."""
+        """Raises BudgetError with the smallest budget that would succeed."""
         smallest = self.fastest()
         if smallest.arena_bytes <= ram:
             return smallest
@@ -54,7 +54,7 @@ class BudgetSearch(Generic[K]):
         )
 
     def nearest(self, ram: int) -> Plan[K]:
-        """The fastest plan of the graph as it is that fits, or else its smallest."""
+        """The fastest plan that fits, or else the smallest, without rewriting the graph."""
         return self.fastest() if self.fastest().arena_bytes <= ram else _nearest(self.scheduler, ram)
 
     def curve(self, chosen: Plan[K]) -> list[Plan[K]]:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 # Placements to try in all; a large graph gets fewer attempts.
-EFFORT = 40_000
-CLASHES_PER_PLACEMENT = 20  # that take as long to look at
+MAX_PLACEMENTS = 40_000
+CONFLICTS_PER_PLACEMENT = 20  # checking this many conflicts takes about as long as one placement
 MAX_ATTEMPTS = 300
 
 
@@ -17,7 +17,7 @@ class Extent(NamedTuple):
     size: int
 
 
-# Extents that start at one offset and do not overlap in time: a tensor, and those that take over its bytes.
+# Extents that start at one offset and do not overlap in time: a tensor, and those that overwrite it in place.
 Item = Sequence[Extent]
 
 
@@ -32,7 +32,7 @@ def alive_bytes(items: Sequence[Item], steps: int = 0) -> list[int]:
 
 def pack(items: Sequence[Item]) -> tuple[list[int], int]:
     """Offsets and the total size. Offsets are sums of sizes, so they keep the sizes' alignment."""
-    clashes, bound = _clashes(items), max(alive_bytes(items))
+    conflicts, bound = _conflicts(items), max(alive_bytes(items))
     sizes = [max(extent.size for extent in item) for item in items]
     by_size = sorted(range(len(items)), key=lambda at: -sizes[at])
     by_time = sorted(range(len(items)), key=lambda at: items[at][0].first)
@@ -41,31 +41,31 @@ def pack(items: Sequence[Item]) -> tuple[list[int], int]:
     )
 
     def attempt(order: list[int], ceiling: int | None = None) -> tuple[int, list[int], list[int]]:
-        offsets = _place(order, clashes, sizes, ceiling)
+        offsets = _place(order, conflicts, sizes, ceiling)
         return max(map(sum, zip(offsets, sizes, strict=True)), default=0), offsets, order
 
     best = current = attempt(by_size)
     if best[0] > bound:
         best = current = min(best, attempt(by_area), attempt(by_time), attempt(by_time, bound))
-    chance = random.Random(0)
-    work = max(len(items), sum(map(len, clashes)) // CLASHES_PER_PLACEMENT, 1)
-    for _ in range(min(MAX_ATTEMPTS, EFFORT // work)):
+    generator = random.Random(0)
+    work = max(len(items), sum(map(len, conflicts)) // CONFLICTS_PER_PLACEMENT, 1)
+    for _ in range(min(MAX_ATTEMPTS, MAX_PLACEMENTS // work)):
         if best[0] == bound:
             break
-        # Whatever sticks out is placed earlier next time.
+        # An item that ends above the lower bound is placed earlier next time.
         total, offsets, order = current
-        high = chance.choice([at for at in order if offsets[at] + sizes[at] > bound])
+        high = generator.choice([at for at in order if offsets[at] + sizes[at] > bound])
         place = order.index(high)
         changed = order[:place] + order[place + 1 :]
-        changed.insert(chance.randint(0, place), high)
-        trial = attempt(changed, chance.choice([None, bound]))
-        current = trial if trial[0] <= total or chance.random() < 0.3 else current
+        changed.insert(generator.randint(0, place), high)
+        trial = attempt(changed, generator.choice([None, bound]))
+        current = trial if trial[0] <= total or generator.random() < 0.3 else current
         best = min(best, trial)
     return best[1], best[0]
 
 
-def _clashes(items: Sequence[Item]) -> list[list[tuple[int, int, int]]]:
-    """For each item: (another item, this one's size, the other's size) for each time that they meet."""
+def _conflicts(items: Sequence[Item]) -> list[list[tuple[int, int, int]]]:
+    """For each item: (another item, this one's size, the other's size) for each overlap of their lifetimes."""
     found: list[list[tuple[int, int, int]]] = [[] for _ in items]
     alive: list[tuple[Extent, int]] = []
     for extent, at in sorted((extent, at) for at, item in enumerate(items) for extent in item if extent.size):
@@ -78,21 +78,21 @@ def _clashes(items: Sequence[Item]) -> list[list[tuple[int, int, int]]]:
 
 
 def _place(
-    order: list[int], clashes: list[list[tuple[int, int, int]]], sizes: list[int], ceiling: int | None
+    order: list[int], conflicts: list[list[tuple[int, int, int]]], sizes: list[int], ceiling: int | None
 ) -> list[int]:
     """Each item goes to its lowest free offset. Given a ceiling, one that cannot be at 0 tries the very top."""
     offsets = [-1] * len(order)
     for at in order:
-        barred = sorted(
+        forbidden = sorted(
             (offsets[other] - own, offsets[other] + theirs)
-            for other, own, theirs in clashes[at]
+            for other, own, theirs in conflicts[at]
             if offsets[other] >= 0
         )
         offset = 0
-        for low, high in barred:
+        for low, high in forbidden:
             if low < offset < high:
                 offset = high
         if offset and ceiling and (top := ceiling - sizes[at]) > offset:
-            offset = offset if any(low < top < high for low, high in barred) else top
+            offset = offset if any(low < top < high for low, high in forbidden) else top
         offsets[at] = offset
     return offsets

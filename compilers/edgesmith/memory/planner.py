@@ -21,7 +21,7 @@ class _Planner(Generic[K]):
         self.scratch: dict[Block[K], Buffer] = {}
         self.lines: dict[Tensor, Buffer] = {}
         for tensor in self.graph.given:
-            self._touch(tensor, 0).kind = "state" if storages[tensor].is_state else "input"
+            self._use(tensor, 0).kind = "state" if storages[tensor].is_state else "input"
         for step, block in enumerate(blocks):
             scratch = block.scratch(machine) * block.cores
             name = f"scratch of {block.outputs[-1].name}"
@@ -30,13 +30,13 @@ class _Planner(Generic[K]):
                 self.lines[layer.output] = Buffer(layer.output.name, "lines", size, step, step)
             for tensor in (*(x.tensor for layer in block.layers for x in layer.operands), *block.outputs):
                 if tensor not in self.lines:
-                    self._touch(tensor, step)
+                    self._use(tensor, step)
         for storage in storages.kept():
             self.buffers[storage].last = max(len(blocks) - 1, 0)
         for port in self.graph.outputs:
             self.buffers[storages[port.tensor]].kind = "output"
 
-    def _touch(self, tensor: Tensor, step: int) -> Buffer:
+    def _use(self, tensor: Tensor, step: int) -> Buffer:
         storage = self.storages[tensor]
         buffer = self.buffers.setdefault(
             storage, Buffer(storage.name, "activation", storage.size, step, step)
@@ -74,17 +74,17 @@ class _Planner(Generic[K]):
         )
 
     def _groups(self) -> tuple[list[list[Buffer]], list[list[Extent]]]:
-        """Buffers that must start at one offset, since each takes over the last, and their joint extents."""
+        """Buffers that must start at one offset, since each overwrites the one before in place, and their extents."""
         aligned = self.machine.aligned
-        heirs = {self.storages[block.reuses]: block for block in self.blocks if block.reuses}
-        inherited = {self.storages[block.output] for block in heirs.values()}
+        overwriters = {self.storages[block.reuses]: block for block in self.blocks if block.reuses}
+        in_place_outputs = {self.storages[block.output] for block in overwriters.values()}
         groups, items = [], []
         for storage in self.buffers:
-            if storage.is_state or storage in inherited:
+            if storage.is_state or storage in in_place_outputs:
                 continue
             group, extents = [self.buffers[storage]], []
             first = group[0].first
-            while block := heirs.get(storage):
+            while block := overwriters.get(storage):
                 step = group[-1].last
                 extents.append(Extent(first, step - 1, aligned(storage.size)))
                 extents.append(Extent(step, step, aligned(block.shared_bytes(self.machine))))
@@ -104,7 +104,7 @@ class _Planner(Generic[K]):
 
     def _actions(self, block: Block[K]) -> list[KernelCall[K] | Move]:
         actions: list[KernelCall[K] | Move] = []
-        # Where byte 0 of a tensor would be, for those that are not simply at their storage.
+        # Where byte 0 of a tensor would be, for line buffers and for an input that was moved up.
         origins = {y: self.lines[y].offset for x in block.layers for y in x.outputs if y in self.lines}
         if block.reuses and (lead := block.lead(self.machine)):
             origins[block.reuses] = self._address(block.reuses) + lead

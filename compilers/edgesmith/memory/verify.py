@@ -53,7 +53,7 @@ def _writes(call: KernelCall[Any]) -> list[tuple[Tensor, int, int, int]]:
 
 
 def _check_races(actions: list[KernelCall[Any] | Move]) -> None:
-    """What one core writes during a step, no other may touch."""
+    """No core may read or write the bytes that another writes in the same step."""
     calls = [action for action in actions if isinstance(action, KernelCall)]
     if not any(call.core for call in calls):
         return
@@ -76,7 +76,9 @@ class _Replay:
     def __init__(self, graph: Graph, plan: Plan[Any]) -> None:
         self.limit = plan.arena_bytes
         self.pieces: dict[Tensor, Array] = {}  # the address of each piece, or LOST
-        self.ranges: dict[Tensor, tuple[int, int]] = {}  # holds all of a tensor's pieces
+        self.ranges: dict[
+            Tensor, tuple[int, int]
+        ] = {}  # an address range that covers all of a tensor's pieces
         calls = [
             (at, a) for at, step in enumerate(plan.steps) for a in step.actions if isinstance(a, KernelCall)
         ]
@@ -84,7 +86,7 @@ class _Replay:
         self.views = {node.output: node for node in graph.nodes if node not in computed}
         last_read = {x.tensor: at for at, call in calls for x in call.kernel.layer.operands}
         last_read.update(dict.fromkeys(graph.results, len(plan.steps)))
-        # The bytes in a piece of each tensor: the most that no call and no view cuts through.
+        # The bytes in a piece of each tensor: the largest size that no call and no view cuts through.
         self.grain = {tensor: tensor.nbytes or 1 for tensor in (*graph.given, *graph.producers())}
         for layer in {call.kernel.layer for _, call in calls}:
             for y in layer.outputs:

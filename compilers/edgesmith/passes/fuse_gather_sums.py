@@ -1,6 +1,6 @@
 """Fuses a Concat of sums of single gathered elements into one Resample node.
 
-skl2onnx turns the decisions of 7 classes' pairs into a score per class with some 200 such nodes.
+skl2onnx uses some 200 such nodes to turn the pairwise decisions of 7 classes into a score per class.
 """
 
 from dataclasses import dataclass

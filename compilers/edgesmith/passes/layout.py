@@ -43,15 +43,15 @@ class _Sinker(Rewriter):
     def _with_rank(self, x: Tensor, rank: int) -> Tensor:
         return self.reshape(x, (1,) * (rank - x.rank) + x.shape)
 
-    def _origin(self, x: Tensor, order: Shape) -> tuple[Tensor, Shape]:
-        """transpose(x, order), as a transpose of a tensor that is not itself one."""
+    def _composed(self, x: Tensor, order: Shape) -> tuple[Tensor, Shape]:
+        """transpose(x, order) as (tensor, permutation), composed with the transpose that made x, if any."""
         maker = self.made.get(x)
         if maker and isinstance(maker.op, ops.Transpose):
             return maker.inputs[0], tuple(maker.op.permutation[axis] for axis in order)
         return x, order
 
     def _transposed(self, x: Tensor, order: Shape, name: str = "") -> Tensor:
-        key = x, order = self._origin(x, order)
+        key = x, order = self._composed(x, order)
         if order == tuple(range(x.rank)):
             return x
         if key not in self._known:
@@ -59,13 +59,13 @@ class _Sinker(Rewriter):
         return self._known[key]
 
     def _cheapest_order(self, inputs: list[Tensor], rank: int) -> Shape | None:
-        """The inputs' pending transpose that leaves the fewest bytes to rearrange, or None for no order."""
+        """Of the permutations that feed the inputs, the one whose sinking moves the fewest bytes, or None."""
         plain = tuple(range(rank))
         whole = [x for x in inputs if x.rank == rank and not x.is_constant]
-        pending = [order for x in whole if (order := self._origin(x, plain)[1]) != plain]
+        pending = [order for x in whole if (order := self._composed(x, plain)[1]) != plain]
 
         def moved(order: Shape) -> int:
-            origins = [self._origin(x, _inverse(order)) for x in whole]
+            origins = [self._composed(x, _inverse(order)) for x in whole]
             fresh = [(x, way) for x, way in origins if order == plain or (x, way) not in self._known]
             return sum(x.nbytes for x, way in fresh if moves_data(x.shape, way))
 

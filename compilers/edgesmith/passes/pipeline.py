@@ -12,7 +12,7 @@ from edgesmith.passes.simplify import simplify
 
 Pass = Callable[[Graph], Graph]
 
-# The same model in its plainest form. Its ports are unchanged.
+# Canonicalisation: the results and the ports are unchanged.
 CANONICAL: list[Pass] = [
     sink_transposes,
     fuse_quantised,
@@ -21,7 +21,7 @@ CANONICAL: list[Pass] = [
     simplify,
     fold_affine,
 ]
-# From that form to the one that targets take.
+# From the canonical form to the one that targets take, whose ports may be quantised.
 DEPLOY: list[Pass] = [quantise_at_host, simplify]
 
 

@@ -13,7 +13,7 @@ from edgesmith.ir.ops.terms import Apply, Constant, Fold, Read, Term, ordered
 from edgesmith.ir.rewrite import Rewriter
 from edgesmith.ir.tensor import DOUBLE, FLOAT
 
-# Operands this many times their difference leave it 14 of float32's 24 bits.
+# Catastrophic cancellation: operands this many times larger than their difference leave it 14 of float32's 24 bits.
 MAX_CANCELLATION = 2**10
 
 _MOVES = (ops.Reshape, ops.Transpose, ops.Slice, ops.Concat, ops.Gather, ops.Broadcast, ops.Cast, ops.Select)
@@ -40,7 +40,7 @@ def in_float32(graph: Graph, kept: Collection[Node] = ()) -> Graph:
 def for_quantising(graph: Graph, samples: Iterable[Mapping[Tensor, Array]]) -> Graph:
     """A float32 graph, but for the sums on its inputs that cancel on these samples, such as time - epoch.
 
-    Roundings to 16-bit floats go too: they are finer than the integers that take their place.
+    Roundings to 16-bit floats are dropped too: they are finer than the integers that take their place.
     """
     if any(node.uses_double for node in graph.nodes):
         graph = in_float32(graph, _cancelling(graph, samples))
@@ -54,7 +54,7 @@ def for_quantising(graph: Graph, samples: Iterable[Mapping[Tensor, Array]]) -> G
 
 
 def _cancelling(graph: Graph, samples: Iterable[Mapping[Tensor, Array]]) -> set[Node]:
-    """Among the nodes ahead of the first layer: the float64 sums that cancel, and all that they need."""
+    """Among the nodes ahead of the first layer: the float64 sums that cancel, and the nodes that feed them."""
     reached, leading = {port.tensor for port in graph.inputs}, []
     for node in graph.nodes:
         if isinstance(node.op, (*_MOVES, ops.Binary)) and all(
@@ -63,7 +63,7 @@ def _cancelling(graph: Graph, samples: Iterable[Mapping[Tensor, Array]]) -> set[
             reached.add(node.output)
             leading.append(node)
     sums = [node for node in leading if node.op in _SUMS and node.uses_double]
-    # The greatest size in each column of the last axis.
+    # The largest magnitude at each index of the last axis.
     peaks: dict[Tensor, Array] = {x: _peak(x.value) for node in sums for x in node.inputs if x.is_constant}
     for sample in samples if sums else ():
         for x, value in trace(replace(graph, nodes=leading), sample):

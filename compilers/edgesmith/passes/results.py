@@ -1,4 +1,4 @@
-"""Gives every result bytes of its own in RAM."""
+"""Gives every result its own buffer in the arena."""
 
 from dataclasses import replace
 

@@ -38,12 +38,12 @@ class _Simplifier(Rewriter):
     def reshaped(self, node: Node, x: Tensor) -> Tensor:
         return self.simplified(Node(ops.Reshape(node.output.shape), (x,), node.output))
 
-    def sole_maker(self, x: Tensor) -> Node | None:
+    def sole_producer(self, x: Tensor) -> Node | None:
         """The producer of a tensor that nothing else reads."""
         return None if x in self._shared else self.made.get(x)
 
     def share(self, x: Tensor, like: Tensor) -> None:
-        """`x` is about to be read in place of `like`, so it has that one's other readers."""
+        """`x` replaces `like`, so it counts as shared if `like` was."""
         if like in self._shared:
             self._shared.add(x)
 
@@ -58,9 +58,9 @@ def _merge_reshapes(s: _Simplifier, node: Node) -> Tensor | None:
         return s.reshaped(node, x)
     if not isinstance(op, ops.Reshape):
         return None
-    if (maker := s.made.get(x)) and isinstance(maker.op, ops.Reshape):
-        s.share(maker.inputs[0], x)
-        return s.reshaped(node, maker.inputs[0])
+    if (producer := s.made.get(x)) and isinstance(producer.op, ops.Reshape):
+        s.share(producer.inputs[0], x)
+        return s.reshaped(node, producer.inputs[0])
     return x if (x.shape, x.quant) == (op.shape, node.output.quant) else None
 
 
@@ -93,31 +93,35 @@ def _cheaper_arithmetic(s: _Simplifier, node: Node) -> Tensor | None:
 def _merge_clamps(s: _Simplifier, node: Node) -> Tensor | None:
     """Into an earlier clamp, or into the range of the requantisation that precedes it."""
     op, x = node.op, node.inputs[0]
-    maker = s.sole_maker(x)
-    if not isinstance(op, ops.Clamp) or maker is None or x.quant != node.output.quant:
+    producer = s.sole_producer(x)
+    if not isinstance(op, ops.Clamp) or producer is None or x.quant != node.output.quant:
         return None
     low, high = op.bounds(x.dtype)
 
     def narrowed(*bounds: float) -> list[float]:
         return [min(max(bound, low), high) for bound in bounds]
 
-    if isinstance(maker.op, ops.Clamp):
-        s.absorb(maker)
-        return s.like(node, ops.Clamp(*narrowed(maker.op.low, maker.op.high)), *maker.inputs)
-    if isinstance(maker.op, ops.Conv | ops.Dense | ops.QuantAdd | ops.Rescale) and (old := maker.op.requant):
-        s.absorb(maker)
+    if isinstance(producer.op, ops.Clamp):
+        s.absorb(producer)
+        return s.like(node, ops.Clamp(*narrowed(producer.op.low, producer.op.high)), *producer.inputs)
+    if isinstance(producer.op, ops.Conv | ops.Dense | ops.QuantAdd | ops.Rescale) and (
+        old := producer.op.requant
+    ):
+        s.absorb(producer)
         least, greatest = map(int, narrowed(old.low, old.high))
-        return s.like(node, replace(maker.op, requant=replace(old, low=least, high=greatest)), *maker.inputs)
+        return s.like(
+            node, replace(producer.op, requant=replace(old, low=least, high=greatest)), *producer.inputs
+        )
     return None
 
 
 def _fold_padding(s: _Simplifier, node: Node) -> Tensor | None:
     """Zeros padded onto an image become the convolution's own padding."""
     op, x = node.op, node.inputs[0]
-    maker = s.made.get(x)
-    if not isinstance(op, ops.Conv) or maker is None or not isinstance(pad := maker.op, ops.Pad):
+    producer = s.made.get(x)
+    if not isinstance(op, ops.Conv) or producer is None or not isinstance(pad := producer.op, ops.Pad):
         return None
-    source = maker.inputs[0]
+    source = producer.inputs[0]
     if pad.value != x.zero_point or source.quant != x.quant or not source.size:
         return None
     if any(side[axis] for side in (pad.before, pad.after) for axis in (0, -1)):
@@ -126,7 +130,7 @@ def _fold_padding(s: _Simplifier, node: Node) -> Tensor | None:
     window = Window.of(
         op.window.size, op.window.strides, op.window.dilations, before.tolist(), after.tolist()
     )
-    s.absorb(maker)
+    s.absorb(producer)
     return s.like(node, replace(op, window=window), source, *node.inputs[1:])
 
 
@@ -145,7 +149,7 @@ def _pool_for_mean(s: _Simplifier, node: Node) -> Tensor | None:
 
 
 def _permute_dense_weights(s: _Simplifier, node: Node) -> Tensor | None:
-    """Transposing before flattening into a dense layer is done to its weights instead."""
+    """Folds a Transpose before a flatten and a Dense into the Dense's weights."""
     if not isinstance(node.op, ops.Dense) or not node.inputs[1].is_constant:
         return None
     x, weights, bias = node.inputs
@@ -162,21 +166,21 @@ def _permute_dense_weights(s: _Simplifier, node: Node) -> Tensor | None:
 
 
 def _sink_reshape(s: _Simplifier, node: Node) -> Tensor | None:
-    """A bias or activation goes before a reshape that keeps the channels, next to the layer it belongs to."""
+    """Moves a bias or activation ahead of a reshape that keeps the channels, so that it can fuse."""
     x, others = node.inputs[0], node.inputs[1:]
-    maker = s.sole_maker(x)
+    producer = s.sole_producer(x)
     if (
         not isinstance(node.op, ops.Binary | ops.Clamp)
-        or maker is None
-        or not isinstance(maker.op, ops.Reshape)
+        or producer is None
+        or not isinstance(producer.op, ops.Reshape)
     ):
         return None
-    source = maker.inputs[0]
-    if not x.is_float or node.output.shape != x.shape or not s.sole_maker(source) or not source.rank:
+    source = producer.inputs[0]
+    if not x.is_float or node.output.shape != x.shape or not s.sole_producer(source) or not source.rank:
         return None
     channels = source.shape[-1]
     for other in others:
-        # Along one axis with only axes of size 1 after it, which is where the source's channels went.
+        # A per-channel operand must vary along the one axis into which the source's channels were reshaped.
         axis = next((at for at, size in enumerate(other.shape) if size != 1), 0) + x.rank - other.rank
         per_channel = other.size == channels == math.prod(x.shape[axis:]) == max(other.shape, default=1)
         if not other.is_constant or not (other.size == 1 or per_channel):

@@ -1,9 +1,9 @@
 """A block is one step of a run. It has one of four forms:
 
 - one layer, called once;
-- a chain of layers, called in turn on a few rows each (it has a `stream`);
+- a chain of layers, fused depth-first: called in turn on a few rows each (it has a `stream`);
 - one layer whose rows are spread over cores;
-- independent layers, side by side on a core each.
+- independent layers, in parallel, one on each core.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ K = TypeVar("K", bound=KernelCost)
 
 @dataclass(frozen=True)
 class MachineModel:
-    """What scheduling and planning must know of a processor."""
+    """The facts about a processor that scheduling and memory planning use."""
 
     alignment: int  # of the arena and of every buffer, in bytes
     copy_bytes_per_cycle: float
@@ -39,7 +39,7 @@ class Block(Generic[K]):
     kernels: tuple[K, ...]
     height: int  # the most rows in one call
     stream: Stream | None = None
-    reuses: Tensor | None = None  # an input whose bytes the output takes over
+    reuses: Tensor | None = None  # an input that the output overwrites in place
 
     @property
     def layers(self) -> list[Layer]:
@@ -57,7 +57,7 @@ class Block(Generic[K]):
 
     @cached_property
     def stripes(self) -> list[Stripe]:
-        """Its calls. Without a stream, each is on a core of its own."""
+        """Its kernel calls. Without a stream, they run in parallel, one on each core."""
         if self.stream:
             return self.stream.stripes
         return [
@@ -78,7 +78,7 @@ class Block(Generic[K]):
         return self.stream is not None or self.height < kernel.layer.rows
 
     def scratch(self, machine: MachineModel) -> int:
-        """For each core."""
+        """Bytes of scratch for each core."""
         return machine.aligned(max(kernel.scratch(self.rows(kernel)) for kernel in self.kernels))
 
     @property
@@ -87,7 +87,7 @@ class Block(Generic[K]):
         return [rows * kernel.layer.row_bytes for rows, kernel in zip(lines, self.kernels, strict=False)]
 
     def lead(self, machine: MachineModel) -> int:
-        """How far the reused input moves up before the block starts, to keep clear of the output."""
+        """By how many bytes the reused input is moved up first, so that the output never overtakes its reads."""
         return machine.aligned(self.stream.leads[self.reuses]) if self.stream and self.reuses else 0
 
     def shared_bytes(self, machine: MachineModel) -> int:

@@ -24,7 +24,7 @@ class ScheduleBuilder(Generic[K]):
     kernel: Callable[[Layer], K]
     fuses: Fuses
     in_place: bool = True
-    # Gives a slower kernel for the same layer that needs less RAM, if there is one.
+    # Gives a slower kernel for the same layer that needs less RAM, or else the same kernel.
     low_memory: Callable[[K], K] = lambda kernel: kernel
 
     def scheduler(self, graph: Graph) -> Scheduler[K]:
@@ -35,7 +35,7 @@ class ScheduleBuilder(Generic[K]):
         )
 
     def split_for_cores(self, graph: Graph) -> Graph:
-        """Split by channels the layers that are worth sharing between cores, but have no rows to share."""
+        """Split by channels the layers that have one row only, but are slow enough to run on several cores."""
         machine, sole = self.machine, graph.sole_consumers()
         chains = [
             (chain_from(node, sole), machine.cores)
@@ -56,7 +56,7 @@ class ScheduleBuilder(Generic[K]):
         return Scheduler(usual, Candidates(kernels, usual.storages, self.machine, self.in_place))
 
     def smaller_schedulers(self, scheduler: Scheduler[K]) -> Iterator[Scheduler[K]]:
-        """Schedulers for rewritten graphs, each with a lower least peak than the one before."""
+        """Schedulers for rewritten graphs, each of which can reach a lower peak of RAM than the last."""
         least = peak_of(scheduler.lowest_peak())
         if transposed := transpose_1d(scheduler.candidates.storages.graph):
             trial = self.scheduler(transposed)
@@ -69,15 +69,15 @@ class ScheduleBuilder(Generic[K]):
         for _ in range(MAX_CHANNEL_ROUNDS):
             blocks = [choice.block for choice in scheduler.lowest_peak() if choice.peak == least]
             at_peak = {layer.head.name for block in blocks for layer in block.layers}
-            crowded = [
+            to_split = [
                 head
                 for head, chain in chains.items()
                 if any(node.name in at_peak for node in chain)
                 and parts[head] * CHANNEL_STEP < head.output.shape[-1]
             ]
-            if not crowded:
+            if not to_split:
                 return
-            parts.update({head: parts[head] * 4 for head in crowded})
+            parts.update({head: parts[head] * 4 for head in to_split})
             scheduler = self.scheduler(
                 split_channels(graph, [(chains[h], n) for h, n in parts.items() if n > 1])
             )
@@ -88,7 +88,7 @@ class ScheduleBuilder(Generic[K]):
 
 
 def _shrinking_chains(graph: Graph) -> dict[Node, list[Node]]:
-    """Chains that end in less than half of their largest tensor, so that joining their ends costs less."""
+    """Chains whose output is under half their largest tensor, so that splitting and joining saves RAM."""
     sole = graph.sole_consumers()
     chains = {node: chain_from(node, sole) for node in graph.nodes if can_split(node)}
     return {

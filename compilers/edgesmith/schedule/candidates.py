@@ -1,4 +1,4 @@
-"""The blocks that a run of layers could be, each with its peak of RAM and its time."""
+"""The candidate blocks for each run of consecutive layers, each with its peak of RAM and its time."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -13,14 +13,14 @@ from edgesmith.schedule.stream import can_stream, stream
 
 MAX_BLOCK_LAYERS = 12
 HEIGHTS = (1, 2, 3, 4, 8, 16)
-# A layer of more rows than this many calls cover takes taller stripes, since each call is a row of a table.
+# Each call is an entry of a table in flash, so stripes grow taller to keep a layer within this many calls.
 MAX_CALLS = 256
 
 
 @dataclass(frozen=True)
 class Choice(Generic[K]):
     block: Block[K]
-    start: int  # its first layer's place in the order
+    start: int  # the index of its first layer
     peak: int  # all bytes alive while it runs
     cycles: float
 
@@ -46,13 +46,13 @@ class Candidates(Generic[K]):
         self._streamed: dict[tuple[int, int, int | None], list[Choice[K]]] = {}
 
     def streamed(self, start: int, last: int, height: int | None = None) -> list[Choice[K]]:
-        """For `earliest[last] <= start`: split blocks, less those that another beats in bytes and time."""
+        """For `earliest[last] <= start`: the streamed blocks on the Pareto front of RAM and time."""
         key = start, last, height
         if key not in self._streamed:
             rows = max(layer.rows for layer in self.layers[start : last + 1])
             heights = [h for unit in HEIGHTS if (h := unit * -(-rows // MAX_CALLS)) < rows]
             choices = [c for h in ([height] if height else heights) for c in self._streams(start, last, h)]
-            self._streamed[key] = list(_unbeaten(choices))
+            self._streamed[key] = list(_pareto_front(choices))
         return self._streamed[key]
 
     def _single(self, at: int, height: int) -> Choice[K]:
@@ -68,7 +68,7 @@ class Candidates(Generic[K]):
         return self._choice(Block((kernel,), height, None, next(reusable, None)), at)
 
     def _parallel(self, last: int) -> Iterator[Choice[K]]:
-        """Blocks on several cores that end with this layer. The last step also saves the state, so is not one."""
+        """Blocks on several cores that end with this layer. None for the last step if it also saves state."""
         cores, layer = self.machine.cores, self.layers[last]
         if cores == 1 or (self.storages.graph.states and last == len(self.kernels) - 1):
             return
@@ -83,6 +83,7 @@ class Candidates(Generic[K]):
             yield self._choice(Block(tuple(self.kernels[start : last + 1]), height), start)
 
     def _starts(self, last: int) -> Iterator[int]:
+        """The layers at which a streamed block that ends with `last` can start."""
         for start in range(last, max(last - MAX_BLOCK_LAYERS, -1), -1):
             if not can_stream(self.kernels[start : last + 1]):
                 return
@@ -103,7 +104,7 @@ class Candidates(Generic[K]):
             yield self._choice(Block(kernels, height, rows, max(inputs, key=lambda x: x.nbytes)), start)
 
     def _reusable(self, tensor: Tensor, start: int, last: int) -> bool:
-        """Whether the tensor fills a storage that dies in these layers, which read it under no other name."""
+        """Whether the output may overwrite the tensor: it fills a storage that dies here, and no alias is read."""
         storage, target = self.storages[tensor], self.storages[self.layers[last].output]
         operands = (x.tensor for layer in self.layers[start : last + 1] for x in layer.operands)
         return (
@@ -125,7 +126,7 @@ class Candidates(Generic[K]):
         return Choice(block, start, peak, block.cycles(machine))
 
 
-def _unbeaten(choices: list[Choice[K]]) -> Iterator[Choice[K]]:
+def _pareto_front(choices: list[Choice[K]]) -> Iterator[Choice[K]]:
     fastest = float("inf")
     for choice in sorted(choices, key=lambda choice: (choice.peak, choice.cycles)):
         if choice.cycles < fastest:

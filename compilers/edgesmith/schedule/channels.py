@@ -27,7 +27,7 @@ def can_split(node: Node) -> bool:
 
 
 def chain_from(head: Node, sole: Mapping[Tensor, Node]) -> list[Node]:
-    """The head, and the nodes that then keep channels apart."""
+    """The head, and the nodes after it that treat each channel separately."""
     chain = [head]
     while (reader := sole.get(chain[-1].output)) and _keeps_channels_apart(reader, chain[-1].output):
         chain.append(reader)

@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection
 from edgesmith.ir import Graph, Node, ops
 from edgesmith.schedule.layer import Layer
 
-# Longer layers cost C compile time and registers, and save nothing more.
+# Fusing more nodes costs C compile time and registers, and saves no more memory traffic.
 MAX_FUSED_NODES = 24
 
 Fuses = Callable[[Layer], bool]
 
 
 def fuse_layers(graph: Graph, views: Collection[Node], fuses: Fuses) -> list[Layer]:
-    """Layers for all nodes but `views`, in a runnable order. `fuses` says if the target gains by a grouping."""
+    """Layers for all nodes but `views`, in a runnable order. `fuses` says if the target accepts a fusion."""
     nodes = [node for node in graph.nodes if node not in views]
     group: dict[Node, list[Node]] = {}
     _attach_epilogues(graph, nodes, group, fuses)

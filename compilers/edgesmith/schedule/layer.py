@@ -108,7 +108,7 @@ class Layer:
 
 
 class KernelCost(ABC):
-    """What the scheduler must know of the kernel that runs a layer. `rows` are output rows in one call."""
+    """A kernel as the scheduler sees it: its time and its memory. `rows` are output rows in one call."""
 
     def __init__(self, layer: Layer) -> None:
         self.layer = layer

@@ -14,6 +14,8 @@ CHOICES = 4
 
 @dataclass(frozen=True)
 class _Partial:
+    """The first layers of an order."""
+
     peak: int
     alive: int
     done: int  # a bit per layer
@@ -26,13 +28,13 @@ class _Search:
     def __init__(self, layers: Sequence[Layer], storages: Storages) -> None:
         self.kept = storages.kept()
         self.given = {storages[tensor] for tensor in storages.graph.given}
-        self.touched = [
+        self.used = [
             list(dict.fromkeys(storages[t] for t in (*(x.tensor for x in layer.operands), *layer.outputs)))
             for layer in layers
         ]
         self.users: dict[Storage, int] = {}
-        for at, touched in enumerate(self.touched):
-            for storage in touched:
+        for at, used in enumerate(self.used):
+            for storage in used:
                 self.users[storage] = self.users.get(storage, 0) | 1 << at
         makers: dict[Tensor, int] = {y: 1 << at for at, layer in enumerate(layers) for y in layer.outputs}
         for node in storages.graph.nodes:
@@ -49,9 +51,9 @@ class _Search:
         )
 
     def extend(self, partial: _Partial, at: int) -> _Partial:
-        done, touched = partial.done | 1 << at, self.touched[at]
-        born = sum(s.size for s in touched if s not in self.given and not self.users[s] & partial.done)
-        freed = sum(s.size for s in touched if s not in self.kept and not self.users[s] & ~done)
+        done, used = partial.done | 1 << at, self.used[at]
+        born = sum(s.size for s in used if s not in self.given and not self.users[s] & partial.done)
+        freed = sum(s.size for s in used if s not in self.kept and not self.users[s] & ~done)
         unlocked = _union([1 << later for later in self.unlocks[at] if not self.needs[later] & ~done])
         during = partial.alive + born
         ready = partial.ready & ~(1 << at) | unlocked

@@ -17,7 +17,7 @@ from edgesmith.schedule.candidates import MAX_BLOCK_LAYERS, Candidates, Choice
 
 @dataclass(frozen=True)
 class _Constraints:
-    """Directives, by the places of layers."""
+    """Directives, as constraints on layers, which go by their index."""
 
     joined: frozenset[int] = frozenset()  # in one block with the layer before
     alone: frozenset[int] = frozenset()
@@ -33,7 +33,7 @@ class _Constraints:
 class Scheduler(Generic[K]):
     def __init__(self, candidates: Candidates[K], *others: Candidates[K]) -> None:
         """`others` are for the same layers, with other kernels."""
-        self.candidates, self._offers = candidates, (candidates, *others)
+        self.candidates, self._alternatives = candidates, (candidates, *others)
         self.notes: list[str] = []
         self._constraints = _Constraints()
         for directive in candidates.storages.graph.directives:
@@ -48,41 +48,41 @@ class Scheduler(Generic[K]):
         """The fastest blocks whose peaks are all within the budget."""
         candidates, constraints = self.candidates, self._constraints
         # Splitting into rows costs time, so a block is only split for a layer that needs it.
-        needy = [
+        must_split = [
             whole.peak > budget or at in constraints.joined or at in constraints.heights
             for at, whole in enumerate(candidates.whole)
         ]
-        needy_before = [0, *itertools.accumulate(needy)]
+        must_split_before = [0, *itertools.accumulate(must_split)]
         # The best way to reach each cut: its cycles, and its last block.
         reached: dict[int, tuple[float, Choice[K] | None]] = {0: (0.0, None)}
-        for last in range(len(needy)):
+        for last in range(len(must_split)):
             starts = [
                 start
                 for start in range(candidates.earliest[last], last + 1)
                 if start in reached
-                and needy_before[last + 1] > needy_before[start]
+                and must_split_before[last + 1] > must_split_before[start]
                 and candidates.before[start] <= budget
             ]
             options = [
                 (reached[choice.start][0] + choice.cycles, choice)
-                for offer in self._offers
-                for choice in self._allowed(offer, last, starts)
+                for alternative in self._alternatives
+                for choice in self._allowed(alternative, last, starts)
                 if choice.peak <= budget and choice.start in reached
             ]
             if options:
                 reached[last + 1] = min(options, key=lambda option: option[0])
             elif next(reversed(reached)) < last - max(MAX_BLOCK_LAYERS, candidates.machine.cores):
                 return None
-        if len(needy) not in reached:
+        if len(must_split) not in reached:
             return None
-        chosen, stop = [], len(needy)
+        chosen, stop = [], len(must_split)
         while ending := reached[stop][1]:
             chosen.append(ending)
             stop = ending.start
         return chosen[::-1]
 
     def lowest_peak(self) -> list[Choice[K]]:
-        """The fastest of the schedules with the least peak."""
+        """The fastest of the schedules with the lowest peak."""
         best, low = self.fastest(), 0
         while low < peak_of(best):
             middle = (low + peak_of(best)) // 2
@@ -118,7 +118,7 @@ class Scheduler(Generic[K]):
         if not places or self.within(math.inf) is None:
             self._constraints = earlier
             cause = (
-                f"a block is at most {MAX_BLOCK_LAYERS} layers in a row that work on rows of a batch of one, only "
+                f"a block is at most {MAX_BLOCK_LAYERS} layers in a row that can each be split into rows, only "
                 "its last result is used outside it, and directives must not contradict each other"
                 if places
                 else "nothing is left of those layers to run"

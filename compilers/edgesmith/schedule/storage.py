@@ -54,7 +54,7 @@ class Storages:
         return spans
 
     def kept(self) -> set[Storage]:
-        """What must outlive the last layer."""
+        """The storages that must outlive the last layer: results and state."""
         graph = self.graph
         return {self[tensor] for tensor in (*graph.results, *(state.current for state in graph.states))}
 

@@ -26,7 +26,7 @@ class Stream:
     stripes: list[Stripe] = field(default_factory=list)
     # Rows in the line buffer of each layer's output but the last's.
     lines: list[int] = field(default_factory=list)
-    # For each input: how many bytes above the output it must start, for the output to grow over it.
+    # For each input: how many bytes above the output it must start, for the output to overwrite it safely.
     leads: dict[Tensor, int] = field(default_factory=dict)
 
 

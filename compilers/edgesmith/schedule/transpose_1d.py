@@ -49,7 +49,7 @@ def _slides_along_one_row(node: Node) -> bool:
 
 
 def _follows(x: Tensor, node: Node) -> bool:
-    """Whether an element-wise node's input means the same once the others are columns."""
+    """Whether an element-wise node's input still broadcasts correctly once the others are columns."""
     if any(t.quant and t.quant.axis is not None for t in (x, node.output)):
         return False
     if x.is_constant:

@@ -32,7 +32,7 @@ def _erf(x: Array) -> Array:
     return np.fromiter(map(math.erf, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
 
 
-# By function: the kinds of type that it takes, and its meaning.
+# By function: the NumPy type kinds that it takes, and its reference implementation.
 _UNARY: dict[UnaryFunction, tuple[str, Callable[[Array], Array]]] = {
     "copy": ("fiub", np.asarray),
     "neg": ("fi", np.negative),
@@ -209,7 +209,7 @@ class RoundFloat(Elementwise):
 
     @property
     def overflow(self) -> float:
-        """What a positive number past the range becomes."""
+        """The result of positive overflow."""
         return float(self.rounded(np.array(np.inf, FLOAT)))
 
     @property

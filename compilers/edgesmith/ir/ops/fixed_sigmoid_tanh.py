@@ -12,7 +12,7 @@ from edgesmith.ir.ops.elementwise import Elementwise
 from edgesmith.ir.ops.rules import require
 from edgesmith.ir.tensor import INT32, INT64, Array, DType, Shape, Tensor
 
-ONE = 2**15 - 1  # the nearest that Q0.15 comes
+ONE = 2**15 - 1  # the nearest value to 1 in Q0.15
 THIRD = round(2**15 / 3)
 EXP_CENTRE = round(math.exp(-1 / 8) * 2**15)
 # Q2.13 constants of the first guess, 48/17 - 32/17 d, at 1/d for d in [0.5, 1).
@@ -36,7 +36,7 @@ class FixedSquash(Elementwise):
 
     @property
     def exponent_bits(self) -> int:
-        """The whole bits of exp's argument: doubling it only moves the point."""
+        """Integer bits of exp's argument. Doubling it only moves the binary point."""
         return self.integer_bits + (self.function == "tanh")
 
     @property
@@ -44,7 +44,7 @@ class FixedSquash(Elementwise):
         return 1 << (13 - self.exponent_bits)
 
     def exp_factors(self) -> list[tuple[int, int]]:
-        """Each bit of the argument from a quarter up, with exp of minus its worth."""
+        """Each bit of the argument that is worth 1/4 or more, with exp(-value of that bit)."""
         bits = range(self.exponent_bits + 2)
         return [(self.quarter << bit, round(math.exp(-(2.0 ** (bit - 2))) * 2**15)) for bit in bits]
 

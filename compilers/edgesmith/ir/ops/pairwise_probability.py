@@ -11,7 +11,7 @@ from edgesmith.ir.tensor import Array, DType, Shape, Tensor
 
 @dataclass(frozen=True)
 class Couple(Op):
-    """For each matrix Q of [N, K, K], the p of sum 1 that makes p'Qp least, as far as libsvm seeks it.
+    """For each matrix Q of [N, K, K], the p of sum 1 that minimises p'Qp, to libsvm's tolerance.
 
     libsvm stops so early that the exact minimum differs from its answer in the third decimal. Its sweeps
     depend on the data, so other operators could only unroll them all.
@@ -23,7 +23,7 @@ class Couple(Op):
 
     @staticmethod
     def tolerance(classes: int) -> float:
-        """The search ends once every element of Qp is this near p'Qp."""
+        """The search ends once every element of Qp is within this distance of p'Qp."""
         return 0.005 / classes
 
     def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:

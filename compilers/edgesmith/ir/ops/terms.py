@@ -23,7 +23,7 @@ class Term:
 
     @cached_property
     def counters(self) -> frozenset["Counter"]:
-        """The loops around it on which its value depends."""
+        """The counters of the enclosing loops on which its value depends."""
         return frozenset().union(*(part.counters for part in self.parts))
 
 
@@ -88,7 +88,7 @@ class Fold(Term):
 
 
 def ordered(roots: Iterable[Term]) -> list[Term]:
-    """The roots and all their parts, each once and after its own parts."""
+    """The roots and all their subterms, each once, in topological order."""
     done: dict[Term, None] = {}
     stack = [(root, False) for root in roots][::-1]
     while stack:
@@ -101,7 +101,7 @@ def ordered(roots: Iterable[Term]) -> list[Term]:
 
 
 def due(roots: Iterable[Term], known: Container[Term]) -> Iterator[Term]:
-    """What to compute inside the loops whose counters are known. The rest waits for a fold's own loop."""
+    """The terms that can be computed once these counters are known. Others belong inside a fold's loop."""
     for term in ordered(roots):
         if all(counter in known for counter in term.counters) and term not in known:
             yield term

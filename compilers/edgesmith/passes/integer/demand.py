@@ -21,7 +21,7 @@ class Demand:
     low: int = -128
     high: int = 127
     name: str = field(default="", compare=False)
-    sources: tuple[str, ...] = field(default=(), compare=False)  # of the nodes that it makes needless
+    sources: tuple[str, ...] = field(default=(), compare=False)  # of the nodes that it replaces
 
     def stored(self, values: ArrayLike) -> Array:
         real = np.asarray(values, FLOAT)
@@ -37,9 +37,9 @@ def is_plain(x: Tensor) -> bool:
 
 
 def selects(op: Op) -> bool:
-    """Whether each result is one of the operator's data, chosen by place or by order.
+    """Whether each output element is an input element, chosen by position or by comparison.
 
-    Quantising keeps both, so it may come before such an operator or after it.
+    Quantisation is element-wise and monotonic, so it commutes with such an operator.
     """
     if isinstance(op, ops.Reduce):
         return op.kind in ("min", "max")
@@ -60,7 +60,7 @@ def demand_of(node: Node) -> Demand | None:
 
 
 def find_demands(graph: Graph) -> dict[Tensor, Demand]:
-    """The tensors whose readers all ask for the same."""
+    """The tensors whose readers all demand the same quantisation."""
     asked: dict[Tensor, Demand | None] = dict.fromkeys(graph.results)
     for node in reversed(graph.nodes):
         on_output = asked.get(node.output) if len(node.outputs) == 1 else None

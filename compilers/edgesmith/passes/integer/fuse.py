@@ -2,7 +2,7 @@
 
 A Quantize that takes ties to even is ONNX's: there the pattern is the notation for an integer operator,
 and a result within one step is right. One that takes them away from zero is TFLite's: there the pattern
-is float arithmetic meant literally, so only rewrites that change no result are made.
+really is float arithmetic, so only rewrites that change no result are made.
 
 Integer nodes are added beside the float ones as the graph is walked; those left unread are dropped.
 """
@@ -37,8 +37,8 @@ class _Fuser(Retyper):
         self.read_once = graph.sole_consumers()
         self.demands = find_demands(graph)
         self.constants = Constants()
-        # Three ways of knowing an old tensor in int8:
-        self.exact: dict[Tensor, Tensor] = {}  # what dequantises to it
+        # Three int8 representations of a tensor of the old graph:
+        self.exact: dict[Tensor, Tensor] = {}  # the tensor that dequantises to it
         self.tables: dict[Tensor, Table] = {}  # as a function of one int8 tensor
         self.ready: dict[Tensor, Tensor] = {}  # in the form that its readers demand
 

@@ -12,10 +12,10 @@ _REARRANGING = (ops.Reshape, ops.Transpose, ops.Slice)
 
 def quantise_at_host(graph: Graph, widest: int = 1) -> Graph:
     """The new ports have at most `widest` bytes, and are signed: the host can give either type at no cost."""
-    return _code_outputs(_code_inputs(make_signed(graph), widest), widest)
+    return _quantise_outputs(_quantise_inputs(make_signed(graph), widest), widest)
 
 
-def _code_inputs(graph: Graph, widest: int) -> Graph:
+def _quantise_inputs(graph: Graph, widest: int) -> Graph:
     readers, results = graph.consumers(), set(graph.results)
     held: dict[Tensor, Tensor] = {}
     passed: set[Node] = set()
@@ -44,7 +44,7 @@ def _code_inputs(graph: Graph, widest: int) -> Graph:
 def _sole_quantisation(
     tensor: Tensor, readers: dict[Tensor, list[Node]], results: set[Tensor], widest: int
 ) -> tuple[tuple[DType, Quant, Rounding], list[Node]] | None:
-    """If the tensor is only ever read quantised, in one way: that way, and the nodes up to there."""
+    """If the tensor is only ever read quantised, always alike: that quantisation, and the nodes up to each Quantize."""
     ways, nodes, pending = set(), [], [tensor]
     while pending:
         x = pending.pop()
@@ -61,10 +61,10 @@ def _sole_quantisation(
     return (ways.pop(), nodes) if len(ways) == 1 else None
 
 
-def _code_outputs(graph: Graph, widest: int) -> Graph:
+def _quantise_outputs(graph: Graph, widest: int) -> Graph:
     producers, nodes = graph.producers(), list(graph.nodes)
 
-    def coded(port: Port) -> Port:
+    def quantised(port: Port) -> Port:
         moves: list[Node] = []
         node = producers.get(port.tensor)
         while node and isinstance(node.op, _REARRANGING):
@@ -81,7 +81,7 @@ def _code_outputs(graph: Graph, widest: int) -> Graph:
             x = moved
         return replace(port, tensor=x, io_quant=_io_quant(x.q))
 
-    outputs = [coded(port) for port in graph.outputs]
+    outputs = [quantised(port) for port in graph.outputs]
     return without_dead_nodes(replace(graph, nodes=nodes, outputs=outputs))
 
 

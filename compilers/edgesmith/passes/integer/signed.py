@@ -21,7 +21,7 @@ def make_signed(graph: Graph) -> Graph:
 
 
 class Retyper(Rewriter):
-    """A rewriter that gives a quantised 8-bit tensor in either type, and never converts there and back."""
+    """A rewriter that converts between int8 and uint8, and caches both forms to avoid round trips."""
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
@@ -43,13 +43,13 @@ class Retyper(Rewriter):
             return self.constant(x.value.astype(INT16) + offset, dtype, quant=quant, name=x.name)
         maker = self.made.get(x)
         if maker and isinstance(maker.op, ops.Rescale | ops.Lookup | ops.Quantize):
-            op, inputs = self._giving(dtype, offset, maker.op, maker.inputs)
+            op, inputs = self._with_result_type(dtype, offset, maker.op, maker.inputs)
             with self.source(*maker.sources):
                 return self.add(op, *inputs, quant=quant, name=x.name)
         by_one = Requant.of(1, Rounding.TWICE, x.zero_point + offset, *limits(dtype))
         return self.add(ops.Rescale(by_one, dtype), x, quant=quant, name=x.name)
 
-    def _giving(
+    def _with_result_type(
         self, dtype: DType, offset: int, op: Op, inputs: tuple[Tensor, ...]
     ) -> tuple[Op, tuple[Tensor, ...]]:
         """The same conversion, with a result of the other type."""

@@ -1,4 +1,4 @@
-"""Element-wise functions of one 8-bit tensor, known by their 256 values."""
+"""Element-wise functions of one 8-bit tensor, as tables of 256 values."""
 
 from dataclasses import dataclass
 from typing import Self
