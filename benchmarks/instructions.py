@@ -7,7 +7,7 @@ from collections import Counter
 
 import edgesmith
 from edgesmith.bundle.ports import to_held
-from edgesmith.targets.cpu import CpuTarget
+from edgesmith.targets.cpu.target import CpuTarget
 
 
 def executed(bundle: edgesmith.Bundle) -> int:

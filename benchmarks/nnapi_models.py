@@ -18,7 +18,7 @@ from benchmarks.cpu_speed import portrait
 from benchmarks.timing import CORPUS, ROOT, publish, published
 from edgesmith.ir import Port
 from edgesmith.passes import prepare
-from edgesmith.targets.nnapi import emulation
+from edgesmith.targets import get_target
 from edgesmith.targets.nnapi.model import LEVELS
 from tests.support.layers import random_inputs
 from tests.support.nnapi_client import Client, read_codes
@@ -127,7 +127,7 @@ def update(section, head, row, order):
 
 
 def main():
-    client, failed = Client(emulation.library(), read_codes(CORPUS.parent / "nnapi")), False
+    client, failed = Client(get_target("nnapi").emulator(), read_codes(CORPUS.parent / "nnapi")), False
     with tempfile.TemporaryDirectory() as folder:
         known = models(Path(folder))
         if unknown := set(sys.argv[1:]) - set(known):

@@ -57,12 +57,18 @@ def client():
 
 def main():
     """The loader reads LD_LIBRARY_PATH when a process starts, so the client is a process of its own."""
+    from edgesmith.targets import get_target
     from edgesmith.targets.nnapi import emulation
 
     python = sys.argv[1] if sys.argv[1:] else sys.executable
     command = [python, "-I", "-W", "ignore", __file__, "--client"]
     return max(
-        abs(subprocess.call(command, env=os.environ | emulation.environment(level))) for level in (29, 30)
+        abs(
+            subprocess.call(
+                command, env=os.environ | emulation.environment(get_target("nnapi").emulator(), level)
+            )
+        )
+        for level in (29, 30)
     )
 
 

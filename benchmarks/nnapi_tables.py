@@ -9,7 +9,7 @@ import sys
 import textwrap
 
 from benchmarks.timing import CORPUS, publish
-from edgesmith.targets.nnapi import emulation
+from edgesmith.targets import get_target
 from edgesmith.targets.nnapi.support import support_table
 from tests.support.nnapi_client import Client, conformance, offered_operations, read_codes, read_vectors
 
@@ -18,7 +18,9 @@ def main():
     publish("reference/nnapi.md", "support", support_table())
     folder = CORPUS.parent / "nnapi"
     cases = read_vectors(folder)
-    passed, failed, unsupported = conformance(Client(emulation.library(), read_codes(folder)), cases)
+    passed, failed, unsupported = conformance(
+        Client(get_target("nnapi").emulator(), read_codes(folder)), cases
+    )
     covered = {step["type"] for case in passed for step in case["operations"]}
     lacking = ", ".join(f"{kind} {len(names)}" for kind, names in sorted(unsupported.items()))
     text = (

@@ -17,13 +17,13 @@ import numpy as np
 import edgesmith
 from benchmarks.opencl_gpu import EXAMPLES, NETWORKS
 from edgesmith.ir.interpreter import interpret
-from edgesmith.options import CompileOptions
 from edgesmith.passes import prepare
 from edgesmith.schedule.storage import Storages
 from edgesmith.targets.opencl.arena import Arena
 from edgesmith.targets.opencl.cache.replay import replay
 from edgesmith.targets.opencl.context import Buffers, Context
 from edgesmith.targets.opencl.hardware import PRESETS
+from edgesmith.targets.opencl.spec import OpenClOptions
 from edgesmith.targets.opencl.target import plan_launches
 
 PAGE = "results/opencl.md"
@@ -82,7 +82,7 @@ def time_table(results: dict[str, Any]) -> str:
 
 def simulate(name: str, preset: str, scheduling: bool) -> dict[str, float]:
     graph = prepare(edgesmith.load(EXAMPLES / f"{name}.nnl").graph)
-    context = Context(graph, PRESETS[preset], CompileOptions(scheduling=scheduling), Buffers(Storages(graph)))
+    context = Context(graph, PRESETS[preset], OpenClOptions(scheduling=scheduling), Buffers(Storages(graph)))
     launches = plan_launches(context)
     arena = Arena(launches, context)
     tally = replay(launches, arena, PRESETS["mobile"])

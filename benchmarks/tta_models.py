@@ -5,11 +5,11 @@ from collections import defaultdict
 import edgesmith
 from benchmarks.timing import CORPUS, publish
 from edgesmith.ir import Window
-from edgesmith.report.tta import TtaEncoding
 from edgesmith.targets.tta.core.build import build_machine
 from edgesmith.targets.tta.encoding import machine_encoding
 from edgesmith.targets.tta.hardware import PRESETS
 from edgesmith.targets.tta.program.configuration import FIXED_BITS
+from edgesmith.targets.tta.report import TtaEncoding
 from tests.support.layers import Layers, check
 from tests.support.oracles import assert_matches, litert
 

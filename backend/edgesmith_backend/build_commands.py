@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from edgesmith.targets.options import target_options
 from edgesmith_backend.tables import Build, Model
 
 HARDWARE_FILE = "hardware.json"
@@ -19,7 +20,8 @@ def cli_command(build: Build, model: Model) -> str:
     if isinstance(options.get("hardware"), dict):
         lines.append(f"printf %s {shlex.quote(json.dumps(options['hardware']))} > {HARDWARE_FILE}")
         options["hardware"] = HARDWARE_FILE
-    if options.pop("schedules", None) is not None or options.pop("tuning", None):
+    tuned = ["tuning", *(name for name, option in target_options().items() if option.hints.tuned)]
+    if [options.pop(name) for name in tuned if name in options]:
         lines.append("# EARLIER is the folder of this build's bundle, which holds its choice of kernels.")
         options["tuning"] = "EARLIER"
     options |= {"calibration": build.calibration_name, "validation": build.validation_name}
@@ -28,9 +30,12 @@ def cli_command(build: Build, model: Model) -> str:
 
 
 def _flags(options: dict[str, Any]) -> Iterator[str]:
+    own = target_options()
     for name, value in options.items():
         flag = f"--{name.replace('_', '-')}"
-        if name in _PAIRS:
+        if name in own:
+            yield from own[name].to_flag(value)
+        elif name in _PAIRS:
             for key, item in value.items():
                 yield from (_PAIRS[name], f"{key}={_text(item, 'x')}")
         elif name == "data_options":
@@ -43,8 +48,6 @@ def _flags(options: dict[str, Any]) -> Iterator[str]:
         elif name == "keep_float":
             for node in value:
                 yield from (flag, node)
-        elif name == "opencl_features" and value == []:
-            yield from (flag, "none")
         elif isinstance(value, bool):
             yield flag if value else "-O0" if name == "optimize" else f"--no-{flag[2:]}"
         elif value is not None:

@@ -1,7 +1,9 @@
 """Flags that several commands share, and how their text becomes options."""
 
+import functools
+import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -11,6 +13,7 @@ from edgesmith.descriptions import read_hardware
 from edgesmith.errors import OptionError
 
 T = TypeVar("T")
+Command = Callable[..., None]
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX, TFLite, NNEF or NNL model.")]
 BundlePath = Annotated[Path, typer.Argument(metavar="DIR", help="A bundle's folder, or its zip file.")]
@@ -31,6 +34,27 @@ Signature = Annotated[
     str | None, typer.Option(metavar="NAME", help="TFLite: the signature to import, if not serving_default.")
 ]
 Float32 = Annotated[bool, typer.Option("--float32", help="Compute float64 tensors in float32.")]
+
+
+def expand_parameter(
+    command: Command, name: str, flags: Iterable[inspect.Parameter], read: Callable[..., Any]
+) -> Command:
+    """Shows Typer the flags in place of one parameter. The command gets what `read` makes of their values."""
+    added = {flag.name: flag for flag in flags}
+
+    @functools.wraps(command)
+    def expanded(**values: Any) -> None:
+        value = read(**{flag: values.pop(flag) for flag in added})
+        command(**values, **{name: value})
+
+    parameters = [
+        each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for own in inspect.signature(command).parameters.values()
+        for each in (added.values() if own.name == name else [own])
+    ]
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {each.name: each.annotation for each in parameters}
+    return expanded
 
 
 def import_options(

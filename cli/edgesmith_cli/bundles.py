@@ -8,24 +8,33 @@ import typer
 import edgesmith
 from edgesmith.api import fit_to_bundle
 from edgesmith.arrays import write_arrays
+from edgesmith.console import Force, Json, print_json, print_table, say
 from edgesmith.datasets import DataOptions, read_dataset
+from edgesmith.errors import OptionError
 from edgesmith.ir import Array
 from edgesmith.outputs import Output, followed
 from edgesmith.report.models import RunReport
+from edgesmith.report.sections import RunSection
 from edgesmith.seals import as_zip_comment
-from edgesmith_cli import opencl
 from edgesmith_cli import quantisation as flags
-from edgesmith_cli.arguments import BundlePath, Json
-from edgesmith_cli.output import Force, print_json, print_table, say
+from edgesmith_cli.arguments import BundlePath
 from edgesmith_cli.serve import job_faults, job_isolation
+from edgesmith_cli.target_flags import SelfTest
 
 
 def doctor(
-    self_test: opencl.SelfTest = False, device: opencl.TestedDevice = None, as_json: Json = False
+    self_tests: list[tuple[SelfTest, bool]],
+    device: Annotated[str | None, typer.Option(metavar="N|NAME", help="The device for a self-test.")] = None,
+    as_json: Json = False,
 ) -> None:
     """Say which targets can run here, and how to get the rest."""
-    if self_test or device:
-        opencl.run_self_test(device, as_json)
+    asked = [test for test, is_asked in self_tests if is_asked]
+    if len(asked) > 1:
+        raise OptionError("Ask for one self-test at a time.")
+    if asked or device:
+        # --device alone means the first self-test.
+        test = asked[0] if asked else self_tests[0][0]
+        test(device, as_json)
         return
     statuses = edgesmith.doctor()
     isolation, described = job_isolation()
@@ -81,7 +90,7 @@ def run(
 
 
 def _read_inputs(path: Path, bundle: edgesmith.Bundle, options: DataOptions) -> dict[str, Array]:
-    """Arrays that need no conversion go as they are, so that the outputs are stacked as they were."""
+    """Arrays that need no conversion are passed unchanged, so that the outputs get the same leading axes."""
     dataset = read_dataset(path, options, [port.source.name for port in bundle.report.inputs])
     if dataset.arrays and options == DataOptions():
         return dataset.arrays
@@ -105,8 +114,9 @@ def print_run(report: RunReport) -> None:
             ", ".join(f"{count:,} {name}" for name, count in report.counters.items())
             + f" ({report.counters_basis})"
         )
-    if report.opencl:
-        opencl.print_run(report.opencl)
+    for section in report.sections(RunSection):
+        for line in section.summary():
+            say(line)
     say(report.method)
 
 

@@ -1,18 +1,20 @@
-"""The command that sweeps a TTA's hardware."""
+"""The command that sweeps a target's hardware."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from edgesmith import exploration
+from edgesmith.console import Json, print_json, print_table, say
 from edgesmith.errors import OptionError
+from edgesmith.exploration import SweepReport, SweepRequest
 from edgesmith.options import DataOptions
-from edgesmith.report.tta import SweepReport
+from edgesmith.registry import SWEPT_BY_DEFAULT
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import (
     Dims,
     Float32,
-    Json,
     ModelPath,
     Outputs,
     Shapes,
@@ -21,7 +23,6 @@ from edgesmith_cli.arguments import (
     hardware_option,
     import_options,
 )
-from edgesmith_cli.output import print_json, print_table, say
 
 
 def _varied(texts: list[str]) -> dict[str, list[str]]:
@@ -39,11 +40,12 @@ def _varied(texts: list[str]) -> dict[str, list[str]]:
 @flags.with_data_flags
 def explore(
     model: ModelPath,
+    target: Annotated[str, typer.Option(help="See `edgesmith doctor`.")] = SWEPT_BY_DEFAULT,
     vary: Annotated[
         list[str] | None,
         typer.Option(
             metavar="FIELD=A,B",
-            help="Values of a hardware field; may be repeated. By default, lanes and memories.",
+            help="Values of a hardware field; may be repeated. By default, the target's choice.",
         ),
     ] = None,
     hardware: Annotated[
@@ -59,21 +61,19 @@ def explore(
     calibration: flags.Calibration = None,
     *,
     data_options: DataOptions,
+    target_values: dict[str, Any],
     as_json: Json = False,
 ) -> None:
-    """Simulate a model on many TTA machines, and show the Pareto front of cycles, lanes and memory."""
-    # The other commands should not wait for the TTA's compiler to load.
-    from edgesmith import exploration
-    from edgesmith.targets.tta.sweep import SweepRequest
-
+    """Run a model on many variants of a machine, and show the Pareto front of time and resources."""
     report = exploration.explore(
         model,
-        SweepRequest.parse({"vary": _varied(vary)} if vary else {}),
+        SweepRequest.parse({"target": target, "vary": _varied(vary) if vary else None}),
         calibration=calibration,
         data_options=data_options,
         hardware=hardware_option(hardware),
         quantize=quantize and quantize.lower(),
         **import_options(dim, shape, outputs, state, signature, float32),
+        **target_values,
     )
     if as_json:
         print_json(report)
@@ -81,22 +81,25 @@ def explore(
         _print_sweep(report)
 
 
+def _cell(name: str, value: float | None) -> str:
+    if name.endswith("_share"):
+        return f"{value or 0:.1%}"
+    return f"{value:.6g}" if isinstance(value, float) else f"{value or 0:,}"
+
+
 def _print_sweep(report: SweepReport) -> None:
-    say(f"{report.model} on {len(report.points)} machines; * marks the Pareto front (counted)")
-    ran = sorted(
-        (point for point in report.points if point.error is None), key=lambda point: point.cycles or 0
-    )
-    names = [*report.points[0].changes, "Memory", "Cycles", "Stalls", "MACs on the TTA"]
-    rows = (
-        [
-            "*" * p.on_front,
-            *(f"{n:,}" for n in (*p.changes.values(), p.memory_bytes, p.cycles, p.stall_cycles)),
-            f"{p.offloaded_share or 0:.1%}",
-        ]
-        for p in ran
-    )
-    if ran:
-        print_table(["", *names], rows, right=len(names))
+    say(f"{report.model} on {len(report.points)} machines; * marks the Pareto front ({report.basis})")
+    varied = list(report.points[0].changes)
+    time = next(column.name for column in report.columns if column.cost)
+    titles = {name: name for name in varied}
+    titles |= {column.name: column.title for column in report.columns if column.name not in varied}
+    ran = [dict(point) | point.changes for point in report.points if point.error is None]
+    rows = [
+        ["*" * values["on_front"], *(_cell(name, values[name]) for name in titles)]
+        for values in sorted(ran, key=lambda values: values[time])
+    ]
+    if rows:
+        print_table(["", *titles.values()], rows, right=len(titles))
     for point in report.points:
         if point.error:
             say(f"{', '.join(f'{name}={value}' for name, value in point.changes.items())}: {point.error}")

@@ -2,34 +2,74 @@
 
 import importlib.metadata
 import json
+import pkgutil
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from edgesmith.errors import EdgesmithError
-from edgesmith_cli import bundles, models, provenance, tta, users
+from edgesmith.registry import specs
+from edgesmith_cli import bundles, models, provenance, users
+from edgesmith_cli.arguments import Command
 from edgesmith_cli.check import check
 from edgesmith_cli.exploration import explore
 from edgesmith_cli.serve import backup, clean, restore, serve
+from edgesmith_cli.target_flags import with_target_flags
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(serve)
-app.command()(bundles.doctor)
-app.command()(models.inspect)
-app.command()(models.convert)
-app.command("compile")(models.compile_model)
-app.command()(bundles.run)
-app.command()(bundles.evaluate)
-app.command()(explore)
-app.command()(check)
-app.add_typer(tta.app, name="tta")
-app.command()(provenance.rebuild)
-app.command("import-log")(provenance.import_log)
-app.add_typer(users.app, name="users")
-app.command()(backup)
-app.command()(restore)
-app.command()(clean)
+_SETTINGS: dict[str, Any] = {
+    "add_completion": False,
+    "pretty_exceptions_enable": False,
+    "rich_markup_mode": None,
+}
+_COMMANDS: dict[str, Command | typer.Typer] = {
+    "serve": serve,
+    "doctor": bundles.doctor,
+    "inspect": models.inspect,
+    "convert": models.convert,
+    "compile": models.compile_model,
+    "run": bundles.run,
+    "evaluate": bundles.evaluate,
+    "explore": explore,
+    "check": check,
+    "rebuild": provenance.rebuild,
+    "import-log": provenance.import_log,
+    "backup": backup,
+    "restore": restore,
+    "clean": clean,
+    "users": users.app,
+}
+
+
+def _target_commands() -> dict[str, str]:
+    return {name: spec.commands for name, spec in specs().items() if spec.commands and name not in _COMMANDS}
+
+
+class _Commands(TyperGroup):
+    """Builds only the command that is asked for, so that one that needs no target does not load any."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [*_COMMANDS, *_target_commands()]
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name in _COMMANDS:
+            found = _COMMANDS[cmd_name]
+        elif path := _target_commands().get(cmd_name):
+            found = pkgutil.resolve_name(path)
+        else:
+            # Typer suggests the nearest of these names.
+            self.commands = dict.fromkeys(self.list_commands(ctx), self)
+            return None
+        holder = typer.Typer(**_SETTINGS)
+        if isinstance(found, typer.Typer):
+            holder.add_typer(found, name=cmd_name)
+        else:
+            holder.command(cmd_name)(with_target_flags(found))
+        return typer.main.get_group(holder).commands[cmd_name]
+
+
+app = typer.Typer(cls=_Commands, **_SETTINGS)
 
 
 def _print_version(asked: bool) -> None:

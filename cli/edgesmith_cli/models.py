@@ -1,20 +1,22 @@
 """The commands that take a model: inspect, convert and compile."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import edgesmith
+from edgesmith.console import Force, Json, print_json, print_notes, print_table, say
 from edgesmith.options import DataOptions
 from edgesmith.report.limits import ram_bytes
-from edgesmith.report.models import Report
-from edgesmith_cli import opencl, placement
+from edgesmith.report.models import Report, TensorInfo
+from edgesmith.report.sections import BuildSection
+from edgesmith.targets.options import target_options
+from edgesmith_cli import placement
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import (
     Dims,
     Float32,
-    Json,
     ModelPath,
     Outputs,
     Shapes,
@@ -24,7 +26,6 @@ from edgesmith_cli.arguments import (
     import_options,
     pins_option,
 )
-from edgesmith_cli.output import Force, print_json, print_notes, print_table, say, tensor_cells
 
 
 def inspect(
@@ -47,9 +48,15 @@ def inspect(
         f"in {report.weights_bytes:,} bytes (counted)"
     )
     sides = (("input", report.inputs), ("output", report.outputs))
-    print_table([""] * 4, ([side, *tensor_cells(tensor)] for side, tensors in sides for tensor in tensors))
+    print_table([""] * 4, ([side, *_tensor_cells(tensor)] for side, tensors in sides for tensor in tensors))
     say("Operators: " + ", ".join(f"{name} x{count}" for name, count in report.operators.items()))
     print_notes(report.notes)
+
+
+def _tensor_cells(tensor: TensorInfo) -> list[str]:
+    one_scale = len(tensor.scale) == 1
+    quant = f"scale {tensor.scale[0]:.6g}, zero point {tensor.zero_point[0]}" if one_scale else ""
+    return [tensor.name, f"{tensor.dtype}{tensor.shape}", quant]
 
 
 def convert(
@@ -93,19 +100,6 @@ def compile_model(
     ram: Annotated[str | None, typer.Option(metavar="BYTES", help="Limit the RAM: 65536, 64K, 1MiB.")] = None,
     flash: Annotated[str | None, typer.Option(metavar="BYTES", help="Limit code plus weights.")] = None,
     threads: Annotated[int, typer.Option(metavar="N", help="Cores that a run may use.")] = 1,
-    loadable: Annotated[
-        bool,
-        typer.Option("--loadable", help="dsp: write the model as two files that a generic runtime loads."),
-    ] = False,
-    device: Annotated[
-        str | None, typer.Option(metavar="N|NAME", help="opencl: a device that `edgesmith doctor` lists.")
-    ] = None,
-    float16: Annotated[
-        bool, typer.Option("--float16", help="opencl: hold weights and activations as float16.")
-    ] = False,
-    scheduling: opencl.Scheduling = True,
-    simulate_cache: opencl.SimulateCache = False,
-    opencl_features: opencl.Features = None,
     tune: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="Choose kernels by measuring them on this machine."),
@@ -122,7 +116,6 @@ def compile_model(
     ] = 2,
     partitioner: placement.Partitioner = "mincut",
     pin: placement.Pins = None,
-    allow_requantize: placement.AllowRequantize = False,
     quantize: flags.Quantize = None,
     calibration: flags.Calibration = None,
     validation: flags.Validation = None,
@@ -135,6 +128,7 @@ def compile_model(
     camera_scale: flags.CameraScale = None,
     *,
     data_options: DataOptions,
+    target_values: dict[str, Any],
     force: Force = False,
     as_json: Json = False,
 ) -> None:
@@ -149,17 +143,9 @@ def compile_model(
         "threads": threads,
         "tune": tune,
         "tuning": earlier.get("tuning", {}),
-        "schedules": earlier.get("schedules"),
-        "loadable": loadable,
-        "device": device,
-        "float16": float16,
-        "scheduling": scheduling,
-        "simulate_cache": simulate_cache,
-        "opencl_features": opencl.features_option(opencl_features),
         "optimize": level > 0,
         "partitioner": partitioner.lower(),
         "pins": pins_option(pin),
-        "allow_requantize": allow_requantize,
     }
     options |= {
         "quantize": quantize and quantize.lower(),
@@ -170,6 +156,11 @@ def compile_model(
         "camera": flags.camera_option(camera, camera_mean, camera_scale, data_options),
         "data_options": data_options,
     }
+    options |= target_values | {
+        name: earlier[name]
+        for name, option in target_options().items()
+        if option.hints.tuned and name in earlier
+    }
     bundle = edgesmith.compile(model, target, calibration=calibration, validation=validation, **options)
     bundle.save(output, force=force)
     if as_json:
@@ -179,12 +170,12 @@ def compile_model(
 
 
 def _print_build(report: Report, folder: Path) -> None:
-    memory = report.memory
+    memory, ram = report.memory, ram_bytes(report)
     say(f"Compiled {report.model} for {report.target} ({report.hardware['name']}) into {folder}")
     print_table(
         ["Counted", "Bytes"],
         [
-            *([["RAM (arena and core)", f"{ram_bytes(report):,}"]] if report.tta else []),
+            *([["RAM (arena and core)", f"{ram:,}"]] if ram > memory.arena_bytes else []),
             ["RAM (arena)", f"{memory.arena_bytes:,}"],
             ["Stack", f"{memory.stack_bytes:,}"],
             ["Weights", f"{memory.weights_bytes:,}"],
@@ -193,8 +184,9 @@ def _print_build(report: Report, folder: Path) -> None:
         right=1,
     )
     say(f"{report.macs:,} MACs in {len(report.steps)} steps")
-    if report.opencl:
-        opencl.print_build(report.opencl)
+    for section in report.sections(BuildSection):
+        for line in section.summary():
+            say(line)
     if report.placement:
         placement.print_placement(report.placement)
     if report.quantisation:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from edgesmith.console import say
 from edgesmith.report.placement import NodePlacement, PlacementReport
-from edgesmith_cli.output import say
 
 Partitioner = Annotated[
     str, typer.Option(metavar="mincut|bfs|greedy|largest", help="How an accelerator's nodes are chosen.")
@@ -14,10 +14,6 @@ Partitioner = Annotated[
 Pins = Annotated[
     list[str] | None,
     typer.Option("--pin", metavar="NODE=DEVICE", help="Run a node on cpu, or on the target's accelerator."),
-]
-AllowRequantize = Annotated[
-    bool,
-    typer.Option("--allow-requantize", help="nnapi: change int8 scales where the API level needs that."),
 ]
 
 _REASONS_SHOWN = 5

@@ -1,4 +1,4 @@
-"""The commands that tie a bundle to the world outside: rebuild and import-log."""
+"""The commands rebuild, which makes a bundle again, and import-log, which reads a board's log."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 import edgesmith
+from edgesmith.console import Force, Json, print_json, say
 from edgesmith.descriptions import read_text
 from edgesmith.report.board import read_board_log
 from edgesmith_cli import quantisation as flags
-from edgesmith_cli.arguments import BundlePath, Json, ModelPath
+from edgesmith_cli.arguments import BundlePath, ModelPath
 from edgesmith_cli.bundles import print_run
-from edgesmith_cli.output import Force, print_json, say
 
 
 def rebuild(

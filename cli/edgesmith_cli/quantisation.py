@@ -1,17 +1,16 @@
 """The flags for data sets and quantisation, and the printing of what quantisation cost."""
 
-import functools
 import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from edgesmith.console import print_table, say
 from edgesmith.errors import OptionError
 from edgesmith.options import DataOptions, parse_percentage
 from edgesmith.report.quantisation import QuantisationReport
-from edgesmith_cli.output import print_table, say
+from edgesmith_cli.arguments import Command, expand_parameter
 
 SHOWN_LAYERS = 10
 _MARK_NAMES = {
@@ -102,23 +101,10 @@ def _read_data_flags(
     )
 
 
-def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the data flags in place of the command's keyword-only parameter `data_options`."""
-    data_flags = inspect.signature(_read_data_flags).parameters
-
-    @functools.wraps(command)
-    def flagged(**values: Any) -> None:
-        data_options = _read_data_flags(**{name: values.pop(name) for name in data_flags})
-        command(**values, data_options=data_options)
-
-    parameters = [
-        each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for name, own in inspect.signature(command).parameters.items()
-        for each in (data_flags.values() if name == "data_options" else [own])
-    ]
-    flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    flagged.__annotations__ = {each.name: each.annotation for each in parameters}
-    return flagged
+def with_data_flags(command: Command) -> Command:
+    """Replaces the command's parameter `data_options` with the data flags."""
+    flags = inspect.signature(_read_data_flags).parameters.values()
+    return expand_parameter(command, "data_options", flags, _read_data_flags)
 
 
 def camera_option(

@@ -12,10 +12,9 @@ from typing import Annotated
 
 import typer
 
+from edgesmith.console import Json, print_json, say
 from edgesmith.errors import OptionError, UnavailableError
 from edgesmith.report.models import TargetStatus
-from edgesmith_cli.arguments import Json
-from edgesmith_cli.output import print_json, say
 
 Data = Annotated[
     Path | None,

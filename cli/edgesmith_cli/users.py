@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edgesmith_cli.arguments import Json
-from edgesmith_cli.output import print_json, print_table, say
+from edgesmith.console import Json, print_json, print_table, say
 from edgesmith_cli.serve import Data
 
 app = typer.Typer(help="Manage the server's users, straight in its database.", no_args_is_help=True)

@@ -26,6 +26,7 @@ from edgesmith.report.models import EvaluationReport, ModelReport, TargetStatus
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.targets import get_target, target_names
 from edgesmith.targets.base import Build, Request
+from edgesmith.targets.options import as_reported, parse_options
 
 log = logging.getLogger(__name__)
 
@@ -33,16 +34,6 @@ Source = Model | str | PathLike[str]
 
 # `evaluate` sends this many bytes of samples to the bundle at a time.
 _BATCH_BYTES = 64 * 2**20
-# The options that would silently do nothing on other targets: each one's flag, and the targets that take it.
-_PARTICULAR = {
-    "loadable": ("--loadable", ["dsp"]),
-    "device": ("--device", ["opencl"]),
-    "schedules": ("--tuning from an opencl bundle", ["opencl"]),
-    "float16": ("--float16", ["opencl"]),
-    "scheduling": ("--no-scheduling", ["opencl"]),
-    "simulate_cache": ("--simulate-cache", ["opencl"]),
-    "opencl_features": ("--opencl-features", ["opencl"]),
-}
 
 
 class Prepared(NamedTuple):
@@ -81,13 +72,11 @@ def compile(
     validation: Data | None = None,
     **options: Any,
 ) -> Bundle:
-    """The options are those of `load`, and the other fields of `edgesmith.options.CompileOptions`.
+    """The options are those of `load`, the other fields of `edgesmith.options.CompileOptions`, and the target's own.
 
     `quantize="int8"` needs `calibration` data. Accuracy is counted on `validation` data, if there is any.
     """
-    parsed = CompileOptions.parse(options)
-    chosen = get_target(target)
-    _check_flags(parsed, chosen.name)
+    parsed, chosen = parse_options(target, options), get_target(target)
     chosen.hardware(parsed.hardware)
     loaded, graph, request, quantisation = prepare(model, parsed, calibration, validation)
     log.info("Compiling %d nodes for %s", len(graph.nodes), chosen.name)
@@ -102,7 +91,11 @@ def compile(
         build = built(tune=None, tuning=tuning)
     else:
         build = built()
-    recorded = {"quantisation": quantisation, "score_threshold": score_threshold(loaded.graph)}
+    recorded = {
+        "options": as_reported(build.report.options),
+        "quantisation": quantisation,
+        "score_threshold": score_threshold(loaded.graph),
+    }
     build = replace(build, report=build.report.model_copy(update=recorded))
     return Bundle(with_manifest(build, origin_of(loaded, calibration, validation)))
 
@@ -133,12 +126,6 @@ def origin_of(model: Model, calibration: Data | None, validation: Data | None) -
         calibration=digest(calibration),
         validation=digest(validation),
     )
-
-
-def _check_flags(parsed: CompileOptions, target: str) -> None:
-    for option, (flag, targets) in _PARTICULAR.items():
-        if target not in targets and getattr(parsed, option) != CompileOptions.model_fields[option].default:
-            raise OptionError(f"{flag} is for {' and '.join(targets)}, not {target}. Leave it out.")
 
 
 def _check_data(parsed: CompileOptions, calibration: Data | None, validation: Data | None) -> None:

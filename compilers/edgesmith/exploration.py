@@ -1,72 +1,176 @@
-"""Runs a model on many TTA machines, to show what a change of hardware buys."""
+"""Runs a model on many variants of a target's hardware, to show what each change buys."""
 
+import itertools
 import logging
+import math
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    Field,
+    PlainSerializer,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from edgesmith.api import Source, prepare
 from edgesmith.bundle import Bundle
 from edgesmith.datasets import Data
-from edgesmith.errors import BudgetError, OptionError, UnsupportedError
-from edgesmith.options import CompileOptions
-from edgesmith.report.tta import SweepPoint, SweepReport
-from edgesmith.targets.hybrid.timing import placement_of
-from edgesmith.targets.tta.hardware import TtaHardware
-from edgesmith.targets.tta.machine import MachineError
-from edgesmith.targets.tta.plan.rules import refusal
-from edgesmith.targets.tta.sweep import SweepRequest, changed, pareto_front
-from edgesmith.targets.tta.target import TtaTarget
+from edgesmith.options import Options, Size
+from edgesmith.registry import SWEPT_BY_DEFAULT
+from edgesmith.report.limits import offloaded_share, ram_bytes
+from edgesmith.report.record import Basis, Record
+from edgesmith.targets import get_target
+from edgesmith.targets.options import parse_options
+from edgesmith.targets.sweep import Changes, SweepColumn, SweepPoint, get_sweep
 
 log = logging.getLogger(__name__)
+
+MOST_POINTS = 256
+
+
+def _size_or_number(value: Any, as_size: ValidatorFunctionWrapHandler) -> Any:
+    """A latency or a count may be 0, and a rate may have a fraction."""
+    try:
+        return as_size(value)
+    except ValidationError as error:
+        try:
+            number = float(value)
+        except (TypeError, ValueError, OverflowError):
+            raise error from None
+        if not 0 <= number < math.inf:
+            raise
+        return int(number) if number.is_integer() else number
+
+
+Value = Annotated[
+    Size,
+    WrapValidator(_size_or_number, json_schema_input_type=int | float | str),
+    PlainSerializer(lambda value: value, return_type=int | float),
+]
+Values = Annotated[list[Value], Field(min_length=1, max_length=MOST_POINTS)]
+
+
+def parameters(target: str) -> dict[str, type]:
+    """The numeric fields of the target's hardware description, each with `int` or `float`."""
+    fields = get_target(target).hardware_type.model_json_schema(mode="serialization")["properties"]
+    kinds = {"integer": int, "number": float}
+    return {name: kinds[field["type"]] for name, field in fields.items() if field.get("type") in kinds}
+
+
+class SweepRequest(Options):
+    target: str = SWEPT_BY_DEFAULT
+    vary: dict[str, Values] | None = Field(
+        default=None,
+        min_length=1,
+        description="Fields of the hardware description, each with its values. Every combination is tried. "
+        "By default, those that the target suggests.",
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        kinds = parameters(self.target)
+        if not self.axes:
+            raise ValueError(f"say what to vary on {self.target}; choose from {', '.join(kinds)}")
+        for name, values in self.axes.items():
+            if name not in kinds:
+                raise ValueError(f'"{name}" cannot be swept; choose from {", ".join(kinds)}')
+            if kinds[name] is int and any(isinstance(value, float) for value in values):
+                raise ValueError(f"{name} takes whole numbers")
+        count = math.prod(map(len, self.axes.values()))
+        if count > MOST_POINTS:
+            raise ValueError(f"that is {count} machines, and a sweep takes at most {MOST_POINTS}")
+        return self
+
+    @property
+    def axes(self) -> dict[str, list[int | float]]:
+        """What is varied, without repeated values."""
+        vary = self.vary or get_sweep(self.target).defaults
+        return {name: list(dict.fromkeys(values)) for name, values in vary.items()}
+
+    def combinations(self) -> list[Changes]:
+        axes = self.axes
+        return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+class SweepReport(Record):
+    """The front has the machines that no other matches in every cost and beats in one."""
+
+    basis: Basis = "counted"
+    model: str
+    target: str = SWEPT_BY_DEFAULT
+    hardware: dict[str, Any] = Field(description="The description that each point changes.")
+    columns: list[SweepColumn] = Field(
+        default_factory=lambda: list(get_sweep(SWEPT_BY_DEFAULT).columns), description="The figures to show."
+    )
+    points: list[SweepPoint]
+    front: list[int] = Field(description="Indices into the points, fastest first.")
 
 
 def explore(
     model: Source, request: SweepRequest, *, calibration: Data | None = None, **options: Any
 ) -> SweepReport:
-    """Compiles and simulates the model for each machine. The option `hardware` is the one that they vary."""
-    # Every machine is given all that it can take, or the slow ones would look fast.
-    parsed, target = CompileOptions.parse(options | {"partitioner": "greedy"}), TtaTarget()
+    """Compiles and runs the model for each machine. The option `hardware` is the one that they vary."""
+    target, sweep = get_target(request.target), get_sweep(request.target)
+    parsed = parse_options(request.target, options | dict(sweep.options))
     base = target.hardware(parsed.hardware)
-    if base.adf is not None:
-        raise OptionError("An ADF cannot be varied. Sweep from a preset, or from a JSON or TOML description.")
+    sweep.check_hardware(base)
     _, graph, job, _ = prepare(model, parsed, calibration)
-    if all(refusal(node, TtaHardware()) for node in graph.nodes):
-        raise UnsupportedError(
-            f"No node of {job.model} can run on a TTA. If it is float, add --quantize int8."
-        )
+    sweep.check_model(graph, job.model)
+    basis: Basis = "counted"
 
-    def tried(changes: dict[str, int]) -> SweepPoint:
-        description = changed(base, changes)
-        memory = base.model_copy(update=changes).data_bytes
-        point = SweepPoint(changes=changes, lanes=description["lanes"], memory_bytes=memory)
+    def figures(changes: Changes) -> dict[str, Any]:
+        nonlocal basis
+        description = sweep.describe(base, changes)
+        found: dict[str, Any] = dict.fromkeys(column.name for column in sweep.columns)
+        found |= sweep.hardware_figures(base.model_copy(update=description))
         own = replace(job, options=parsed.model_copy(update={"hardware": description}))
         try:
             bundle = Bundle(target.compile(graph, own))
-        except (MachineError, OptionError, BudgetError) as error:
-            return point.model_copy(update={"error": str(error)})
-        run = bundle.measure(bundle.seeded_inputs(), 1).report
-        figures = {
-            "cycles": run.counters["cycles"],
-            "stall_cycles": run.counters["stall_cycles"],
+        except sweep.refusals as error:
+            return found | {"error": str(error)}
+        run = bundle.measure(bundle.seeded_inputs()).report
+        basis = sweep.basis(run)
+        return found | {
+            **{name: count for name, count in run.counters.items() if name in found},
             "latency_ms": run.latency_ms,
-            "offloaded_share": placement_of(bundle.report).offloaded_share,
+            "ram_bytes": ram_bytes(bundle.report),
+            "offloaded_share": offloaded_share(bundle.report),
         }
-        return point.model_copy(update=figures)
 
     machines, points = request.combinations(), []
     for number, changes in enumerate(machines, 1):
-        points.append(point := tried(changes))
-        log.info(
-            "Machine %d of %d, %s: %s",
-            number,
-            len(machines),
-            changes,
-            point.error or f"{point.cycles:,} cycles",
-        )
-    front = pareto_front(points)
+        points.append(point := SweepPoint(changes=dict(changes), **figures(changes)))
+        outcome = point.error or f"{getattr(point, sweep.costs[0]):,} {sweep.costs[0]}"
+        log.info("Machine %d of %d, %s: %s", number, len(machines), changes, outcome)
+    front = pareto_front(points, sweep.costs)
     return SweepReport(
+        basis=basis,
         model=job.model,
+        target=request.target,
         hardware=base.model_dump(mode="json"),
+        columns=list(sweep.columns),
         points=[point.model_copy(update={"on_front": at in front}) for at, point in enumerate(points)],
         front=front,
     )
+
+
+def pareto_front(points: Sequence[SweepPoint], costs: Sequence[str]) -> list[int]:
+    """Indices, fastest first. A machine that leaves more to the host spends fewer cycles, but is no better."""
+    most = max((point.offloaded_share or 0 for point in points), default=0)
+    figures = {
+        at: tuple(getattr(point, cost) for cost in costs)
+        for at, point in enumerate(points)
+        if getattr(point, costs[0]) and (point.offloaded_share or 0) == most
+    }
+
+    def dominated(own: tuple[float, ...]) -> bool:
+        return any(
+            other != own and all(a <= b for a, b in zip(other, own, strict=True))
+            for other in figures.values()
+        )
+
+    return sorted((at for at, own in figures.items() if not dominated(own)), key=figures.__getitem__)

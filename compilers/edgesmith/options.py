@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -18,7 +19,7 @@ from pydantic import (
 
 from edgesmith.errors import OptionError
 
-# Of each kernel that can be tuned. The first is the cost model's choice.
+# How many variants a tunable kernel has. The first is the cost model's choice.
 VARIANTS = 4
 
 
@@ -47,7 +48,6 @@ def _listed(value: Any) -> Any:
 
 Partitioner = Literal["mincut", "bfs", "greedy", "largest"]
 Layout = Literal["nhwc", "nchw"]
-OpenClFeature = Literal["svm", "pipes", "enqueue"]
 # One value, or one per channel.
 Means = Annotated[list[FiniteFloat], BeforeValidator(_listed), Field(min_length=1)]
 Scales = Annotated[list[Annotated[FiniteFloat, Field(gt=0)]], BeforeValidator(_listed), Field(min_length=1)]
@@ -145,8 +145,17 @@ class ImportOptions(Options):
     )
 
 
+@dataclass(frozen=True)
+class Flag:
+    """Hints on a target's own option, given as `Annotated[str, Flag(metavar="NAME")]`."""
+
+    metavar: str = ""
+    tuned: bool = False  # it has no flag: tuning sets it, and `--tuning DIR` copies it from an earlier bundle
+    harmless: bool = False  # it only permits something, so other targets ignore it and do not refuse it
+
+
 class CompileOptions(ImportOptions):
-    """Everything but the model and the target that decides a bundle's bytes."""
+    """Everything but the model and the target that decides a bundle's bytes. A target adds its own in a subclass."""
 
     hardware: str | dict[str, Any] | None = Field(
         default=None, description="A preset's name or a hardware description. Never a path."
@@ -158,7 +167,9 @@ class CompileOptions(ImportOptions):
     )
     ram: Size | None = Field(default=None, description="The most bytes for the arena: 65536, 64K, 1MiB.")
     flash: Size | None = Field(default=None, description="The most bytes for code plus weights.")
-    threads: int = Field(default=1, ge=1, le=64, description="Cores, or HVX contexts, that a run may use.")
+    threads: int = Field(
+        default=1, ge=1, le=64, description="Cores, or hardware threads, that a run may use."
+    )
     tune: float | None = Field(
         default=None,
         gt=0,
@@ -168,38 +179,11 @@ class CompileOptions(ImportOptions):
     tuning: dict[str, Annotated[int, Field(ge=0, lt=VARIANTS)]] = Field(
         default={}, description="Each layer's kernel variant, as an earlier tuned build's options hold it."
     )
-    schedules: dict[str, dict[str, Annotated[int, Field(ge=0, lt=2**53)]]] | None = Field(
-        default=None,
-        description="opencl: measured schedules, as an earlier build's options hold them. By default, those "
-        "saved for the device.",
-    )
-    loadable: bool = Field(
-        default=False, description="Write the model as two files that a generic runtime loads; dsp only."
-    )
-    device: str | None = Field(
-        default=None, max_length=200, description="opencl: the device's number, or a part of its name."
-    )
-    float16: bool = Field(
-        default=False, description="opencl: hold weights and activations as float16, which is less exact."
-    )
-    scheduling: bool = Field(
-        default=True, description="opencl: fuse, interleave and order kernels that depend on each other."
-    )
-    simulate_cache: bool = Field(
-        default=False, description="opencl: count the cache misses of a run, with and without scheduling."
-    )
-    opencl_features: list[OpenClFeature] | None = Field(
-        default=None,
-        description="The OpenCL 2.0 features to use. By default, those that tuning found faster.",
-    )
     optimize: bool = Field(default=True, description="False gives the -O0 baseline: plain scalar loops.")
 
     partitioner: Partitioner = Field(default="mincut", description="How an accelerator's nodes are chosen.")
     pins: dict[str, str] = Field(
         default={}, description="Source nodes, each with the device that must run it: cpu or the target."
-    )
-    allow_requantize: bool = Field(
-        default=False, description="Change int8 scales where the API level needs that; nnapi only."
     )
 
     quantize: Literal["int8", "int16"] | None = Field(default=None, description="Needs calibration data.")
@@ -215,6 +199,11 @@ class CompileOptions(ImportOptions):
     data_options: DataOptions = Field(
         default=DataOptions(), description="For calibration and validation data."
     )
+
+    @classmethod
+    def of(cls, options: "CompileOptions") -> Self:
+        """The options as a target's own model. Any field that they lack has its default."""
+        return options if isinstance(options, cls) else cls.parse(dict(options))
 
     @model_validator(mode="after")
     def _check_quantisation(self) -> Self:
@@ -234,8 +223,6 @@ class CompileOptions(ImportOptions):
     def _check_baseline(self) -> Self:
         if not self.optimize and (self.ram or self.threads > 1):
             raise ValueError("-O0 neither fuses nor splits, so it cannot be given ram or threads")
-        if self.tune and (self.tuning or self.schedules is not None or not self.optimize):
+        if self.tune and (self.tuning or not self.optimize):
             raise ValueError("tune cannot be combined with tuning or -O0")
-        if self.loadable and (not self.optimize or self.threads > 1):
-            raise ValueError("a loadable model has one fixed runtime, so it cannot be given -O0 or threads")
         return self

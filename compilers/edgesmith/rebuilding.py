@@ -10,7 +10,8 @@ from edgesmith.bundle.manifest import MANIFEST, Manifest, Origin, read_manifest,
 from edgesmith.datasets import Data
 from edgesmith.descriptions import read_text
 from edgesmith.errors import EdgesmithError, OptionError
-from edgesmith.options import CompileOptions, ImportOptions
+from edgesmith.options import ImportOptions
+from edgesmith.targets.options import parse_options
 
 
 class DifferenceError(EdgesmithError):
@@ -29,7 +30,7 @@ def rebuild(
     """`manifest` is a bundle's folder or its manifest.json. Raises unless every file has the same bytes."""
     path = Path(manifest) / MANIFEST if Path(manifest).is_dir() else Path(manifest)
     wanted = read_manifest(read_text(path), str(path))
-    CompileOptions.parse(wanted.options)
+    parse_options(wanted.target, wanted.options)
     imported = formats.load(model, ImportOptions.parse(wanted.origin.import_options), with_digest=True)
     loaded = replace(imported, name=wanted.model_name)
     _check_origin(wanted.origin, api.origin_of(loaded, calibration, validation))

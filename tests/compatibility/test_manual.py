@@ -135,7 +135,7 @@ def test_an_entry_point_adds_a_target(tmp_path):
     """The manual names only the base classes and the group, so this one borrows the rest from cpu."""
     (tmp_path / "board.py").write_text(
         "from edgesmith.targets import Target\n"
-        "from edgesmith.targets.cpu import CpuTarget\n"
+        "from edgesmith.targets.cpu.target import CpuTarget\n"
         "class Board(CpuTarget):\n"
         "    name = 'board'\n"
         "assert issubclass(Board, Target)\n"

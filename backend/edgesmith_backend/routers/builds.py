@@ -4,7 +4,9 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from edgesmith.errors import OptionError
+from edgesmith.options import CompileOptions
 from edgesmith.targets import get_target
+from edgesmith.targets.options import parse_options, without_foreign
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.options import merge_data_options, merge_model_options
 from edgesmith_backend.removal import remove_builds
@@ -46,10 +48,16 @@ def _datasets(session: Session, body: Compilation, project_id: str) -> dict[str,
     return {field: find_dataset(session, field, value, project_id) for field, value in named.items()}
 
 
+def check_target(target: str, options: CompileOptions) -> None:
+    """Refuses an unknown target, another target's option or bad hardware now, and not by a failed job."""
+    get_target(target).hardware(parse_options(target, dict(options)).hardware)
+
+
 def new_build(session: Session, model: Model, target: str, body: Compilation) -> Build:
+    """Leaves out the options of other targets, since a comparison gives one set to all its candidates."""
     named = _datasets(session, body, model.project_id)
     datasets = list(dict.fromkeys(named.values()))
-    options = merge_model_options(model, body.options)
+    options = without_foreign(target, merge_model_options(model, body.options))
     if data_options := merge_data_options(datasets, body.options.data_options):
         options["data_options"] = data_options
     names = {field: dataset.name for field, dataset in named.items()}
@@ -70,8 +78,7 @@ def new_build(session: Session, model: Model, target: str, body: Compilation) ->
 @router.post("/models/{model_id}/builds", status_code=201)
 def create_build(session: SessionDep, writer: WriterDep, model_id: str, body: BuildRequest) -> BuildItem:
     """Queues a build. It waits for its data sets, but reads the model's file itself."""
-    # An unknown target or bad hardware is refused now, and not by a failed job.
-    get_target(body.target).hardware(body.options.hardware)
+    check_target(body.target, body.options)
     build = new_build(session, find(session, Model, model_id), body.target, body)
     build.label, build.fresh = body.label, body.fresh
     return BuildItem.model_validate(writer.store(build, body))

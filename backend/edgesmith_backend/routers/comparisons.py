@@ -12,6 +12,7 @@ from edgesmith.errors import OptionError
 from edgesmith.options import CompileOptions
 from edgesmith.report.export import Document, Table
 from edgesmith.targets import get_target, target_names
+from edgesmith.targets.options import check_taken
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.figures import figures, leading_runs
 from edgesmith_backend.jobs import first_stage
@@ -55,6 +56,7 @@ def candidates_of(body: Candidates, options: CompileOptions) -> list[Candidate]:
     candidates = body.candidates or [Candidate(target=name) for name in target_names()]
     for candidate in candidates:
         get_target(candidate.target).hardware(candidate.hardware)
+    check_taken((candidate.target for candidate in candidates), dict(options))
     return candidates
 
 

@@ -5,12 +5,21 @@ from typing import Annotated, Any, Protocol
 from fastapi import Body, Depends, HTTPException, Request
 
 from edgesmith.errors import OptionError
+from edgesmith.exploration import parameters
+from edgesmith.registry import get_spec
 from edgesmith.targets import get_target
 from edgesmith.targets.base import Target
+from edgesmith.targets.sweep import get_sweep
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.options import stored
 from edgesmith_backend.schemas.common import require_storable
-from edgesmith_backend.schemas.studio import HardwareCatalog, HardwareCheck, NnlCheck, NnlRequest
+from edgesmith_backend.schemas.studio import (
+    HardwareCatalog,
+    HardwareCheck,
+    NnlCheck,
+    NnlRequest,
+    TargetSchemas,
+)
 
 router = guarded_router("design")
 
@@ -52,6 +61,28 @@ def get_hardware(name: str) -> HardwareCatalog:
         json_schema=target.hardware_type.model_json_schema(),
         default=target.default_hardware,
         presets={preset: values.model_dump(mode="json") for preset, values in target.presets().items()},
+    )
+
+
+@router.get("/targets/{name}/schemas")
+def get_target_schemas(name: str) -> TargetSchemas:
+    """The target's own options, report sections and sweep."""
+    _target(name)
+    spec = get_spec(name)
+    options = spec.options.model_json_schema()
+    build, run = (
+        kind and kind.model_json_schema(mode="serialization")
+        for kind in (spec.build_section, spec.run_section)
+    )
+    return TargetSchemas.model_validate(
+        {
+            "options": options
+            | {"properties": {each: options["properties"][each] for each in spec.own_options}},
+            "build_section": build,
+            "run_section": run,
+            "sweep_parameters": list(parameters(name)),
+            "sweep_defaults": get_sweep(name).defaults,
+        }
     )
 
 

@@ -1,12 +1,11 @@
-"""Studies, the jobs whose only result is a report: support tables, and sweeps of the TTA's hardware."""
+"""Studies, the jobs whose only result is a report: support tables, and sweeps of hardware."""
 
 from sqlalchemy import select
 
-from edgesmith.targets import get_target
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.options import merge_model_options
 from edgesmith_backend.reuse import compiler_version, fingerprint
-from edgesmith_backend.routers.builds import new_build
+from edgesmith_backend.routers.builds import check_target, new_build
 from edgesmith_backend.routers.common import ListingDep, SessionDep, Text, find
 from edgesmith_backend.routers.comparisons import candidates_of
 from edgesmith_backend.routers.idempotency import WriterDep
@@ -61,18 +60,18 @@ def get_support(session: SessionDep, support_id: str) -> SupportDetail:
 
 @router.post("/models/{model_id}/sweeps", status_code=201)
 def create_sweep(session: SessionDep, writer: WriterDep, model_id: str, body: SweepJobRequest) -> StudyItem:
-    """Compiles and simulates the model on each variant of the machine in `options.hardware`."""
+    """Compiles and runs the model on each variant of the machine in `options.hardware`."""
     model = find(session, Model, model_id)
-    get_target("tta").hardware(body.options.hardware)
-    # A sweep has the options and dependencies of a tta build. This build is never stored.
+    check_target(body.target, body.options)
+    # A sweep has the options and dependencies of a build. This build is never stored.
     like = new_build(
-        session, model, "tta", Compilation(options=body.options, calibration_id=body.calibration_id)
+        session, model, body.target, Compilation(options=body.options, calibration_id=body.calibration_id)
     )
     sweep = Sweep(
         queue=like.target,
         project_id=model.project_id,
         model_id=model.id,
-        request=body.model_dump(mode="json", exclude={"options"}),
+        request=body.model_dump(mode="json", exclude={"options"}) | {"vary": body.axes},
         options=like.options,
         needs=list(like.needs),
     )

@@ -1,6 +1,6 @@
 """Models, conversions, data sets, builds, runs and trials."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
@@ -8,9 +8,16 @@ from edgesmith.bundle.bundle import MAX_REPEAT
 from edgesmith.options import CompileOptions, DataOptions, ImportOptions
 from edgesmith.report.classes import Confusion, TrialReport
 from edgesmith.report.models import Basis, ModelReport, Report, RunReport, TensorInfo
+from edgesmith.targets.options import flat_model
 from edgesmith_backend.schemas.common import JobItem, Note, Page, Reply, Request, Title
 
 Format = Literal["onnx", "nnef", "nnl"]
+
+# The options of every installed target, in one flat model. It is built at run time, so mypy is shown its base.
+if TYPE_CHECKING:
+    AnyOptions = CompileOptions
+else:
+    AnyOptions = flat_model()
 
 
 class UploadItem(JobItem):
@@ -91,7 +98,7 @@ class DatasetDetail(DatasetItem):
 
 
 class Compilation(Request):
-    options: CompileOptions = Field(default_factory=CompileOptions)
+    options: AnyOptions = Field(default_factory=AnyOptions)
     calibration_id: str | None = Field(default=None, description="A data set. `options.quantize` needs it.")
     validation_id: str | None = Field(
         default=None, description="A labelled data set on which float and int8 accuracy are compared."
@@ -114,7 +121,7 @@ class BuildSummary(Reply):
     weights_bytes: int
     code_bytes: int
     ram_bytes: int | None = Field(
-        default=None, description="The arena, and what a tta build uses of the core's memories."
+        default=None, description="The arena, and what the build uses of an accelerator's own memories."
     )
     flash_bytes: int | None = Field(default=None, description="Code plus weights.")
     hardware: str | None = None

@@ -1,21 +1,26 @@
 """What the studio's views ask for: comparisons, studies, a bundle's files, search and design."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Union
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
+from edgesmith.exploration import SweepReport, SweepRequest
 from edgesmith.formats.nnl.checking import SourceError
-from edgesmith.options import CompileOptions, ImportOptions
+from edgesmith.options import ImportOptions
+from edgesmith.registry import specs
 from edgesmith.report.models import Basis, GraphInfo, ModelReport
 from edgesmith.report.placement import SupportReport
-from edgesmith.report.tta import SweepReport, TtaMachine
-from edgesmith.targets.tta.sweep import SweepRequest
 from edgesmith_backend.schemas.common import ErrorDetails, FieldFault, JobItem, Page, Reply, Request
-from edgesmith_backend.schemas.resources import Compilation, ModelItem
+from edgesmith_backend.schemas.resources import AnyOptions, Compilation, ModelItem
 from edgesmith_backend.tables import Status
 
 MAX_CANDIDATES = 32
+
+if TYPE_CHECKING:
+    Diagram = BaseModel
+else:
+    Diagram = Union[*(spec.diagram for spec in specs().values() if spec.diagram)]
 
 
 class Candidate(Request):
@@ -107,7 +112,7 @@ class StudyPage(Page[StudyItem]):
 
 
 class SupportRequest(Candidates):
-    options: CompileOptions = Field(default_factory=CompileOptions)
+    options: AnyOptions = Field(default_factory=AnyOptions)
 
 
 class SupportFault(Reply):
@@ -128,7 +133,7 @@ class SupportDetail(StudyItem):
 
 
 class SweepJobRequest(Request, SweepRequest):
-    options: CompileOptions = Field(default_factory=CompileOptions)
+    options: AnyOptions = Field(default_factory=AnyOptions)
     calibration_id: str | None = Field(default=None, description="A data set. `options.quantize` needs it.")
 
 
@@ -180,7 +185,19 @@ class HardwareCatalog(Reply):
     presets: dict[str, dict[str, Any]]
 
 
+class TargetSchemas(Reply):
+    """What a page needs to show a target that it does not know."""
+
+    options: dict[str, Any] = Field(description="The JSON schema of the options that are the target's own.")
+    build_section: dict[str, Any] | None = Field(description="That of a build report's field of its name.")
+    run_section: dict[str, Any] | None = Field(description="The same for a run's report.")
+    sweep_parameters: list[str] = Field(description="The hardware fields that a sweep can vary.")
+    sweep_defaults: dict[str, list[int | float]] = Field(description="What a sweep varies by default.")
+
+
 class HardwareCheck(Reply):
     values: dict[str, Any] | None = Field(description="The whole description, if it is good.")
     fields: list[FieldFault]
-    machine: TtaMachine | None = Field(default=None, description="The buses and units of a good one for tta.")
+    machine: Diagram | None = Field(
+        default=None, description="A good one as a diagram, if its target has one."
+    )

@@ -20,9 +20,10 @@ from pydantic import (
 
 from edgesmith.descriptions import read_hardware, read_table
 from edgesmith.errors import OptionError
-from edgesmith.options import CompileOptions, DataOptions, Size, describe, parse_percentage
+from edgesmith.options import DataOptions, Size, describe, parse_percentage
 from edgesmith.report.record import Basis
 from edgesmith.targets import get_target
+from edgesmith.targets.options import parse_options
 
 MAX_BUILDS = 64
 _MERGED = ("options", "data_options", "regression")
@@ -37,7 +38,7 @@ def _share(value: object) -> object:
 
 
 def _change(value: object) -> float:
-    """A bare 1 or 0.5 could mean a point or half of one. Read as a share, it would let nearly anything pass."""
+    """Refuses a bare number: 0.5 may be meant as 0.5%, and read as 50% it would let nearly anything pass."""
     change = 0 if value == 0 else parse_percentage(value)
     if change is None:
         raise ValueError('write 0, or a percentage like "2%" or "0.5%"')
@@ -74,7 +75,7 @@ class _Table(BaseModel):
 
 
 class Latency(_Table):
-    """A time means nothing without what it was taken on, and how."""
+    """A limit on time, with the hardware and the basis for which it holds."""
 
     hardware: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     basis: Annotated[Basis, BeforeValidator(_lower)]
@@ -99,7 +100,7 @@ class Latency(_Table):
 
 
 class Regression(_Table):
-    """By what share each may grow; and by how much accuracy and the share offloaded may fall."""
+    """Against a baseline: the share by which RAM, flash and latency may grow, and by which the others may fall."""
 
     ram: Growth | None = None
     flash: Growth | None = None
@@ -194,5 +195,5 @@ def _entry(shared: dict[str, Any], own: dict[str, Any], folder: Path) -> Entry:
     entry = Entry.model_validate(values, context={"folder": folder})
     if isinstance(entry.hardware, str):
         entry = entry.model_copy(update={"hardware": read_hardware(entry.hardware, folder)})
-    get_target(entry.target).hardware(CompileOptions.parse(entry.compile_options).hardware)
+    get_target(entry.target).hardware(parse_options(entry.target, entry.compile_options).hardware)
     return entry

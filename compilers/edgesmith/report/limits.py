@@ -1,10 +1,10 @@
 """A build's headline figures, and a sentence on what limits it."""
 
-import math
 from collections import Counter
 
 from edgesmith.report.models import Report, RunReport
 from edgesmith.report.overheads import PARTITION, overheads
+from edgesmith.report.sections import BuildSection, RunSection
 
 HOST = "cpu"
 # Below this share of the time or the work, a cause is not called the limit.
@@ -13,21 +13,19 @@ _LARGE = 0.4
 
 def ram_bytes(report: Report) -> int:
     """The arena, and what the build uses of an accelerator's own memories."""
-    memories = report.tta.memories if report.tta else []
-    return report.memory.arena_bytes + sum(memory.used_bytes for memory in memories)
+    return report.memory.arena_bytes + sum(each.device_ram_bytes() for each in report.sections(BuildSection))
 
 
 def flash_bytes(report: Report) -> int:
     size = report.memory.code_bytes + report.memory.weights_bytes
-    if report.tta and report.placement and report.placement.device_code_bytes is None:
-        # This report's code is the host's alone, but the core's program and records are in flash too.
-        encoding = report.tta.encoding
-        size += math.ceil(encoding.program_bits / 8) + math.ceil(encoding.configuration_bits / 8)
+    if report.placement and report.placement.device_code_bytes is None:
+        # This report counts the host's code alone, but the device's program is in flash too.
+        size += sum(each.device_program_bytes() for each in report.sections(BuildSection))
     return size
 
 
 def offloaded_share(report: Report) -> float | None:
-    """Of the multiply-accumulates; of the nodes, in a model that has none."""
+    """The share of the multiply-accumulates that is off the CPU; that of the nodes, in a model that has none."""
     if report.target == HOST:
         return None
     weights = [part.macs if report.macs else len(part.nodes) for part in report.partitions]
@@ -38,15 +36,16 @@ def offloaded_share(report: Report) -> float | None:
 
 
 def what_limits(report: Report, run: RunReport | None = None) -> str:
-    """From the run's times, if there is one; else from multiply-accumulates."""
+    """One sentence on the bottleneck: by the run's times if there is a run, and else by multiply-accumulates."""
     if run and len(run.steps) >= len(report.steps) and any(step.latency_ms for step in run.steps):
         costs, measure = [step.latency_ms for step in run.steps], "time"
     else:
         costs, measure = [float(step.macs) for step in report.steps], "multiply-accumulates"
     if not sum(costs):
         return "It does no multiply-accumulates; a run will show where the time goes."
-    # OpenCL's events time the kernels alone. The rest of its run goes to launching them.
-    total = max(sum(costs), run.latency_ms if run and run.opencl else 0)
+    total = sum(costs)
+    if run and any(section.times_kernels_only for section in run.sections(RunSection)):
+        total = max(total, run.latency_ms)
     shares = [cost / total for cost in costs]
     count = len(report.steps)
     return (

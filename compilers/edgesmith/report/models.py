@@ -4,13 +4,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from edgesmith.report.nnapi import NnapiReport
-from edgesmith.report.opencl import OpenClBuild, OpenClRun
 from edgesmith.report.placement import PlacementReport
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.report.record import Basis as Basis
 from edgesmith.report.record import Record as Record
-from edgesmith.report.tta import TtaActivity, TtaReport
+from edgesmith.report.sections import WithSections
 
 FORMAT_VERSION = 1
 
@@ -114,7 +112,9 @@ class MemoryInfo(Record):
     stack_bytes: int = Field(description="The deepest call chain, as Edgesmith's own compiler builds it.")
     state_bytes: int = 0
     buffers: list[BufferInfo]
-    constants: list[ConstantInfo] = Field(default=[], description="The flash layout, where it is stated.")
+    constants: list[ConstantInfo] = Field(
+        default=[], description="The flash layout, if the target reports it."
+    )
 
 
 class TradeOffPoint(Record):
@@ -145,7 +145,9 @@ class StepInfo(Record):
     reason: str = Field(default="", description="Why the block was fused or split, or is not vectorised.")
 
 
-class Report(Record):
+class Report(WithSections):
+    section_kind = "build_section"
+
     format_version: int = FORMAT_VERSION
     edgesmith_version: str
     name: str = Field(description="The prefix of the bundle's C names.")
@@ -168,12 +170,9 @@ class Report(Record):
     notes: list[str]
     files: list[str] = Field(description="The bundle's other files.")
     self_test_id: str | None = Field(
-        default=None, description="What its self-test prints, if that has hooks."
+        default=None, description="Printed by the self-test, so that a board's log can be matched to it."
     )
     quantisation: QuantisationReport | None = Field(default=None, description="If Edgesmith quantised it.")
-    nnapi: NnapiReport | None = Field(default=None, description="nnapi only.")
-    tta: TtaReport | None = Field(default=None, description="tta only.")
-    opencl: OpenClBuild | None = None
 
 
 class Roofline(Record):
@@ -192,17 +191,19 @@ class StepTime(Record):
     op: str
     latency_ms: float
     counters: dict[str, int]
-    energy_uj: float | None = Field(default=None, description="Estimated; dsp only.")
-    roofline: Roofline | None = Field(default=None, description="dsp only.")
+    energy_uj: float | None = Field(default=None, description="Estimated, if the target models energy.")
+    roofline: Roofline | None = Field(default=None, description="If the target models its memory traffic.")
 
 
-class RunReport(Record):
+class RunReport(WithSections):
     """The figures of one inference; medians where it was repeated."""
+
+    section_kind = "run_section"
 
     target: str
     device: str = Field(description="What executed the code.")
     latency_ms: float
-    energy_uj: float | None = Field(default=None, description="Estimated; dsp only.")
+    energy_uj: float | None = Field(default=None, description="Estimated, if the target models energy.")
     basis: Basis = Field(description="The basis of every time in this report.")
     method: str
     counters: dict[str, int]
@@ -210,11 +211,9 @@ class RunReport(Record):
     samples: int
     repeat: int
     steps: list[StepTime] = Field(
-        description="The build report's steps in order, then any rows that are no layer's: "
+        description="The build report's steps in order, then any rows for time outside the layers: "
         "op Launch, Transfers or Partition."
     )
-    tta: TtaActivity | None = Field(default=None, description="tta only.")
-    opencl: OpenClRun | None = None
 
 
 class EvaluationReport(Record):

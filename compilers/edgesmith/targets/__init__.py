@@ -1,35 +1,16 @@
-"""The targets, by name. Another package adds one with an entry point in the group `edgesmith.targets`."""
+"""One folder for each target, and the machinery that they share. `edgesmith.registry` lists them."""
 
-import functools
-from importlib.metadata import EntryPoint, entry_points
+import pkgutil
 from typing import Any
 
-from edgesmith.errors import OptionError
+from edgesmith.registry import get_spec, target_names
 from edgesmith.targets.base import Target
 
-GROUP = "edgesmith.targets"
-
-_BUILT_IN = {
-    "cpu": "edgesmith.targets.cpu:CpuTarget",
-    "dsp": "edgesmith.targets.dsp:DspTarget",
-    "nnapi": "edgesmith.targets.nnapi.target:NnapiTarget",
-    "tta": "edgesmith.targets.tta.target:TtaTarget",
-    "opencl": "edgesmith.targets.opencl.target:OpenClTarget",
-}
-
-
-@functools.cache
-def _registry() -> dict[str, EntryPoint]:
-    own = {name: EntryPoint(name, value, GROUP) for name, value in _BUILT_IN.items()}
-    return own | {entry.name: entry for entry in entry_points(group=GROUP) if entry.name not in own}
-
-
-def target_names() -> list[str]:
-    return list(_registry())
+__all__ = ["Target", "get_target", "target_names"]
 
 
 def get_target(name: str) -> Target[Any]:
-    if name not in _registry():
-        raise OptionError(f'There is no target "{name}". Choose from: {", ".join(target_names())}.')
-    target: Target[Any] = _registry()[name].load()()
+    """Imports the target's code. One that needs a host is given it here, since targets do not import each other."""
+    kind = pkgutil.resolve_name(get_spec(name).target)
+    target: Target[Any] = kind(get_target(kind.host_name)) if kind.host_name else kind()
     return target

@@ -30,7 +30,7 @@ H = TypeVar("H", bound=Hardware)
 @dataclass(frozen=True)
 class Request:
     name: str  # a C identifier
-    model: str  # the user's name for it: text, never source
+    model: str  # the user's name for it, which must be escaped before it goes into source code
     options: CompileOptions
 
 
@@ -65,6 +65,9 @@ class Target(ABC, Generic[H]):
     summary: ClassVar[str]
     default_hardware: ClassVar[str]
     hardware_type: type[H]
+    host_name: ClassVar[str | None] = (
+        None  # a target that the constructor is given, to run the rest of a model
+    )
     tunes_itself: ClassVar[bool] = False  # `compile` is given the option `tune`, and not its result
 
     @abstractmethod
@@ -107,6 +110,10 @@ class Target(ABC, Generic[H]):
             return self.hardware_type.model_validate(base | values)
         except ValidationError as error:
             raise OptionError(f"Bad hardware description for {self.name}: {describe(error)}.") from None
+
+    def diagram(self, hardware: H) -> BaseModel | None:
+        """Data for a drawing of the hardware, of the type that the target's spec names."""
+        return None
 
     def status(self) -> TargetStatus:
         can_compile = True

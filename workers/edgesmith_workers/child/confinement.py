@@ -13,7 +13,8 @@ from edgesmith_workers.job_folder import JobFolder
 from edgesmith_workers.sandbox import Policy
 from edgesmith_workers.sandbox.landlock import Access, Rule
 
-TUNING = "opencl/tuning"
+# A target saves what tuning measured in NAME/tuning. A job gets a copy that it may add to.
+TUNING = "*/tuning"
 # These point at folders that the sandbox denies. Without them, drivers keep their caches under HOME.
 _OTHER_CACHES = ("XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH")
 
@@ -48,7 +49,8 @@ def enter(folder: JobFolder) -> None:
 
 def _own_cache(shared: Path, own: Path) -> list[Rule]:
     os.environ["EDGESMITH_CACHE"], os.environ[base_cache.VARIABLE] = str(own), str(shared)
-    with contextlib.suppress(FileNotFoundError):
-        shutil.copytree(shared / TUNING, own / TUNING)
+    for saved in shared.glob(TUNING):
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copytree(saved, own / saved.relative_to(shared))
     # `built` also holds the local user's compiled models. It cannot be listed, and each name hashes all the sources.
     return [(shared / "zig", Access.READ), (shared / "built", Access.BY_NAME)]

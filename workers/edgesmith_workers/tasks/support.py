@@ -5,9 +5,9 @@ from typing import Any
 
 import edgesmith
 from edgesmith.errors import EdgesmithError
-from edgesmith.options import CompileOptions
 from edgesmith.passes import CANONICAL, run_passes
 from edgesmith.report.graph import graph_info
+from edgesmith.targets.options import parse_options, without_foreign
 from edgesmith.targets.survey import survey
 from edgesmith_workers.job_folder import JobFolder
 from edgesmith_workers.messages import Result
@@ -27,7 +27,9 @@ def survey_support(
         target = candidate["target"]
         folder.log_stage(f"Asking {target}")
         try:
-            parsed = CompileOptions.parse(options | {"hardware": candidate["hardware"]})
+            parsed = parse_options(
+                target, without_foreign(target, options) | {"hardware": candidate["hardware"]}
+            )
             answers.append(survey(graph, target, parsed).model_dump(mode="json"))
         except EdgesmithError as error:
             faults.append({"target": target, "error": str(error)})

@@ -9,8 +9,6 @@ from edgesmith.formats.nnl.checking import SourceError, check
 from edgesmith.options import ImportOptions
 from edgesmith.report.graph import model_report
 from edgesmith.targets import get_target
-from edgesmith.targets.tta.diagram import diagram
-from edgesmith.targets.tta.hardware import TtaHardware
 from edgesmith_workers.job_folder import JobFolder
 from edgesmith_workers.messages import Result
 
@@ -24,10 +22,11 @@ def validate_nnl(folder: JobFolder, source: str, options: dict[str, Any]) -> Res
 
 def validate_hardware(_folder: JobFolder, target: str, description: dict[str, Any]) -> Result:
     try:
-        hardware = get_target(target).hardware(description)
+        chosen = get_target(target)
+        hardware = chosen.hardware(description)
         report: dict[str, Any] = {"values": hardware.model_dump(mode="json"), "fields": []}
-        if isinstance(hardware, TtaHardware):
-            report["machine"] = diagram(hardware).model_dump(mode="json")
+        if diagram := chosen.diagram(hardware):
+            report["machine"] = diagram.model_dump(mode="json")
     except EdgesmithError as error:
         return Result(report={"values": None, "fields": _faults(error)})
     return Result(report=report)

@@ -97,4 +97,5 @@ def _support(job: Support, staging: Staging) -> TaskMessage:
 def _sweep(job: Sweep, staging: Staging) -> TaskMessage:
     staging.warm_cache_for(job.options)
     model, calibration = staging.model(job.model_id), staging.dataset(job.request["calibration_id"])
-    return TaskMessage.of(sweep_hardware, model, job.request["vary"], job.options, calibration)
+    # A sweep's queue is its target's name.
+    return TaskMessage.of(sweep_hardware, model, job.queue, job.request["vary"], job.options, calibration)

@@ -1,5 +1,1 @@
 """The dsp target: Hexagon v66 with 128-byte HVX vectors, run under QEMU."""
-
-from edgesmith.targets.dsp.target import DspTarget
-
-__all__ = ["DspTarget"]

@@ -23,6 +23,7 @@ from edgesmith.targets.dsp.hardware import PRESETS, DspHardware
 from edgesmith.targets.dsp.kernels import FAMILIES
 from edgesmith.targets.dsp.kernels.base import INCLUDE, SLACK, VECTOR
 from edgesmith.targets.dsp.loadable import builder, firmware
+from edgesmith.targets.dsp.spec import DspOptions
 
 EMULATORS = ("qemu-hexagon", "qemu-hexagon-static")
 _ZIG_FLAGS = ("-target", "hexagon-freestanding", "-mcpu=hexagonv66+hvxv66+hvx_length128b")
@@ -92,7 +93,7 @@ class DspTarget(CTarget[DspHardware]):
     def build_network(
         self, graph: Graph, hardware: DspHardware, machine: MachineModel, request: Request
     ) -> BuiltNetwork:
-        if request.options.loadable:
+        if DspOptions.of(request.options).loadable:
             return builder.build_network(graph, hardware, machine, self.platform(hardware), request)
         return super().build_network(graph, hardware, machine, request)
 

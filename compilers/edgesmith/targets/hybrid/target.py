@@ -23,9 +23,8 @@ from edgesmith.targets.c import protocol
 from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder
 from edgesmith.targets.c.flash import fit_flash
 from edgesmith.targets.c.reporting import bundle_of
-from edgesmith.targets.c.target import runnable, runner_program
-from edgesmith.targets.cpu import CpuTarget
-from edgesmith.targets.cpu.hardware import CpuHardware, host_runs
+from edgesmith.targets.c.sources import Platform
+from edgesmith.targets.c.target import CTarget, runnable, runner_program
 from edgesmith.targets.hybrid.accelerator import Accelerator
 from edgesmith.targets.hybrid.budgets import device_code_bytes, fit_ram, sources_of
 from edgesmith.targets.hybrid.host import Host, HybridKernels, OffloadCall
@@ -47,8 +46,12 @@ class RunnerInputs:
 
 
 class HybridTarget(Target[H]):
+    host_name: ClassVar[str | None] = HOST
     # Whether `timing` wants the host's steps timed on this machine, which takes three more runs.
     times_host: ClassVar[bool] = False
+
+    def __init__(self, host: CTarget[Any]) -> None:
+        self.host = host
 
     @abstractmethod
     def accelerator(self, hardware: H, request: Request) -> Accelerator[Any]: ...
@@ -56,8 +59,12 @@ class HybridTarget(Target[H]):
     @abstractmethod
     def runner_inputs(self, build: Build, hardware: H) -> RunnerInputs: ...
 
-    def host(self, hardware: H) -> CpuHardware:
-        return CpuTarget().hardware(None)
+    def host_description(self, hardware: H) -> Mapping[str, Any] | None:
+        """The hardware description of the processor beside the accelerator. None is the host target's default."""
+        return None
+
+    def host_platform(self, hardware: H) -> Platform:
+        return self.host.platform(self._processor(hardware))
 
     def timing(self, report: Report, hardware: H, run: HybridRun) -> RunReport:
         return estimated_run(report, run, f"{self.name} ({hardware.name}), emulated")
@@ -75,7 +82,7 @@ class HybridTarget(Target[H]):
         parts = parts_of(placement)
         fallbacks = [host.fallback(part) if accelerator.falls_back else None for part in parts]
         costs = [placement.problem.device_cost(group) * host.hardware.clock_mhz for group in placement.groups]
-        platform = CpuTarget().platform(host.hardware)
+        platform = self.host_platform(hardware)
 
         def builder(programs: list[Any]) -> BundleBuilder:
             context = accelerator.context_bytes(programs)
@@ -103,7 +110,7 @@ class HybridTarget(Target[H]):
 
         built = fit_flash(options.flash, build_network) if options.flash else build_network()
         sources, machine = sources_of(built), fastest.machine
-        cycles = functools.partial(CpuTarget().cycles, machine=machine, hardware=host.hardware)
+        cycles = functools.partial(self.host.cycles, machine=machine, hardware=host.hardware)
         build = bundle_of(built, graph, self.name, hardware, machine, request, sources.device.notes, cycles)
         report = whole_report(build.report, built.plan, placement, accelerator.falls_back)
         placement_of(report).device_code_bytes = device_code_bytes(built, options.optimize)
@@ -134,13 +141,13 @@ class HybridTarget(Target[H]):
     def command(self, build: Build) -> tuple[list[str], Mapping[str, str]]:
         """Builds the bundle's runner program, and gives the command that starts it and its environment."""
         hardware = self.hardware(build.report.hardware)
-        host = self.host(hardware)
-        if not host_runs(host.level):
+        platform = self.host_platform(hardware)
+        if not self._runs_natively(hardware):
             raise UnavailableError(
-                f"The bundle's host code is for {host.level}, which this processor cannot run. "
+                f"The bundle's host code is for {platform.about}, which this processor cannot run. "
                 "To run it here, compile it for a hardware description with another host."
             )
-        platform, inputs = CpuTarget().platform(host), self.runner_inputs(build, hardware)
+        inputs = self.runner_inputs(build, hardware)
         sources = {path: content for path, content in build.files.items() if path.endswith((".c", ".h"))}
         arguments = [*inputs.arguments, *platform.zig_flags, *platform.libraries]
         return [
@@ -171,11 +178,20 @@ class HybridTarget(Target[H]):
         timing = self.timing(report, self.hardware(report.hardware), run)
         return Execution(outputs, state, with_fallbacks(timing, report, run))
 
+    def _processor(self, hardware: H) -> Any:
+        return self.host.hardware(self.host_description(hardware))
+
+    def _runs_natively(self, hardware: H) -> bool:
+        try:
+            return not self.host.launcher(self._processor(hardware))
+        except UnavailableError:
+            return False
+
     def _place(
         self, graph: Graph, hardware: H, accelerator: Accelerator[Any], options: CompileOptions
     ) -> tuple[Host, Placement]:
-        processor = self.host(hardware)
-        machine = CpuTarget().machine(processor)
+        processor = self._processor(hardware)
+        machine = self.host.machine(processor)
         machine = replace(machine, alignment=max(machine.alignment, accelerator.alignment))
         host, graph = Host(processor, machine, options), runnable(graph)
         host_us = list(map(accelerator.host_us, graph.nodes, host.node_us(graph)))

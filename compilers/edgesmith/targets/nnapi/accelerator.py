@@ -9,7 +9,6 @@ from edgesmith.ir import Graph, Node, Tensor
 from edgesmith.ir.tensor import FLOAT, INT64
 from edgesmith.partition.refusal import Refusal
 from edgesmith.report.models import Report
-from edgesmith.report.nnapi import NnapiReport, OutputLoss, RequantisedLayer
 from edgesmith.targets.base import Request
 from edgesmith.targets.hybrid.accelerator import (
     Accelerator,
@@ -23,8 +22,10 @@ from edgesmith.targets.nnapi import sources, support
 from edgesmith.targets.nnapi.hardware import NnapiHardware
 from edgesmith.targets.nnapi.lowering import is_fusable, lower
 from edgesmith.targets.nnapi.model import Fuse, Operation, byte_type, is_quantised
+from edgesmith.targets.nnapi.report import NnapiReport, OutputLoss, RequantisedLayer
 from edgesmith.targets.nnapi.requantise import losses, requantised
 from edgesmith.targets.nnapi.rewrites import leaky_as_relus
+from edgesmith.targets.nnapi.spec import NnapiOptions
 from edgesmith.targets.nnapi.tables import Tables
 
 # NNAPI promises each quantised operation only to within a step, and steps grow from layer to layer.
@@ -41,8 +42,9 @@ class NnapiAccelerator(Accelerator[NnapiProgram]):
     about = "NNAPI"
     falls_back = True
 
-    def __init__(self, hardware: NnapiHardware, request: Request) -> None:
+    def __init__(self, hardware: NnapiHardware, request: Request, host_flags: Sequence[str]) -> None:
         self.hardware, self.request, self.level = hardware, request, hardware.api_level
+        self.options, self.host_flags = NnapiOptions.of(request.options), host_flags
         self.launch_us = hardware.launch_us
         self._requantised = functools.cache(requantised)
         self._operations = functools.cache(self._operations_alone)
@@ -55,7 +57,7 @@ class NnapiAccelerator(Accelerator[NnapiProgram]):
         return self._graph
 
     def refusal(self, node: Node) -> Refusal | None:
-        found = support.refusal(node, self.level, self.request.options.allow_requantize)
+        found = support.refusal(node, self.level, self.options.allow_requantize)
         return found or support.refusal(self._offloaded(node), self.level, allow_requantize=False)
 
     def host_us(self, node: Node, modelled_us: float) -> float:
@@ -108,7 +110,9 @@ class NnapiAccelerator(Accelerator[NnapiProgram]):
             self.tolerance = _DRIFT + 2 * loss
         timed = [node for placed in layout.partitions for node in placed.part.nodes] or self._modelled_us
         modelled_us = sum(self._modelled_us[node] for node in timed)
-        files = sources.device_files(self._graph, layout.partitions, self.hardware, self.request, modelled_us)
+        files = sources.device_files(
+            self._graph, layout.partitions, self.hardware, self.request, modelled_us, self.host_flags
+        )
         notes = [_loss_note(layers, outputs)] if layers else []
         if self.hardware.is_assumed:
             notes.append(

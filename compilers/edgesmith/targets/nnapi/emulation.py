@@ -2,12 +2,11 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from edgesmith.errors import UnavailableError
 from edgesmith.targets.c import toolchain
-from edgesmith.targets.cpu import hardware as host
-from edgesmith.targets.cpu.isa import INSTRUCTION_SETS
 
 LIBRARY = "libneuralnetworks.so"
 ABI_HEADER = Path(__file__).parent / "include" / "es_nnapi.h"
@@ -26,20 +25,19 @@ def sources() -> dict[str, bytes]:
     return files | {f"emulator_{path.name}": path.read_bytes() for path in sorted(_SOURCES.glob("*.c"))}
 
 
-def _build() -> Path:
+def _build(target: Sequence[str]) -> Path:
     files = sources()
-    target = ["-target", host.host_triple(), f"-mcpu={INSTRUCTION_SETS[host.host_level()].cpu}"]
     linking = ["-fPIC", "-shared", "-g0", "-s", f"-Wl,-soname,{LIBRARY}", "-lm"]
     return toolchain.build(
         files, [*target, *FLAGS, *(name for name in files if name.endswith(".c")), *linking], ".so"
     )
 
 
-def library() -> Path:
-    """The emulator for this machine, under its real name, in a folder of its own."""
+def library(target: Sequence[str]) -> Path:
+    """The emulator under its real name, in a folder of its own. `target` has Zig's flags for this machine."""
     if not is_available():
         raise UnavailableError(NEEDS_LINUX)
-    built = _build()
+    built = _build(target)
     named = toolchain.cache_folder() / "nnapi" / built.stem / LIBRARY
     if not named.is_symlink():
         named.parent.mkdir(parents=True, exist_ok=True)
@@ -49,6 +47,6 @@ def library() -> Path:
     return named
 
 
-def environment(level: int) -> dict[str, str]:
+def environment(emulator: Path, level: int) -> dict[str, str]:
     """The variables under which a program finds the emulator, and the emulator acts as this API level."""
-    return {"LD_LIBRARY_PATH": str(library().parent), "EDGESMITH_NNAPI_LEVEL": str(level)}
+    return {"LD_LIBRARY_PATH": str(emulator.parent), "EDGESMITH_NNAPI_LEVEL": str(level)}

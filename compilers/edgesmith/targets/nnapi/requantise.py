@@ -11,8 +11,8 @@ from edgesmith.ir.interpreter import evaluate, trace
 from edgesmith.ir.seeded import seeded_array
 from edgesmith.ir.tensor import INT8, INT32
 from edgesmith.passes.integer.forms import MAX_BIAS
-from edgesmith.report.nnapi import OutputLoss, RequantisedLayer
 from edgesmith.targets.nnapi.operators.linear import factors_of
+from edgesmith.targets.nnapi.report import OutputLoss, RequantisedLayer
 
 
 def _effective(node: Node) -> Array:

@@ -10,13 +10,12 @@ from edgesmith.ir.tensor import FLOAT
 from edgesmith.targets.base import Request
 from edgesmith.targets.c.sources import compile_flags
 from edgesmith.targets.c.target import runnable
-from edgesmith.targets.cpu.isa import INSTRUCTION_SETS
 from edgesmith.targets.hybrid.accelerator import DeviceFiles, Placed
 from edgesmith.targets.nnapi import emulation, probes
 from edgesmith.targets.nnapi.hardware import LEAST_RATE, NnapiHardware
 
 _FOLDER = Path(__file__).parent
-# Of the context, for a partition's three handles.
+# Bytes of the context that hold one partition's three handles.
 SLOT_BYTES = 24
 
 
@@ -26,6 +25,7 @@ def device_files(
     hardware: NnapiHardware,
     request: Request,
     modelled_us: float,
+    host_flags: Sequence[str],
 ) -> DeviceFiles:
     """`modelled_us` is the cost model's time for the host code that the benchmark program runs."""
     name, ported, emulator = request.name, runnable(graph), emulation.sources()
@@ -42,10 +42,7 @@ def device_files(
         "input_count": len(ported.inputs),
         "output_count": len(ported.outputs),
         "slot_bytes": SLOT_BYTES,
-        "flags": [
-            *compile_flags(request.options.optimize),
-            *INSTRUCTION_SETS[hardware.host].user_flags.split(),
-        ],
+        "flags": [*compile_flags(request.options.optimize), *host_flags],
         "emulator_sources": [path for path in emulator if path.endswith(".c")],
         "emulator_flags": emulation.FLAGS,
         "probes": probes.probes(),

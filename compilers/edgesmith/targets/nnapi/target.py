@@ -1,10 +1,11 @@
 """How nnapi bundles are built and run."""
 
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 from edgesmith.report.models import Report, RunReport
 from edgesmith.targets.base import Build, Request
-from edgesmith.targets.cpu.hardware import CpuHardware, require_toolchain
 from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
 from edgesmith.targets.hybrid.timing import HybridRun, estimated_run
 from edgesmith.targets.nnapi import emulation
@@ -22,22 +23,27 @@ class NnapiTarget(HybridTarget[NnapiHardware]):
         return PRESETS
 
     def runner(self) -> tuple[bool, str]:
-        require_toolchain()
+        self.host.runner()  # raises if the compiler does not work
         if not emulation.is_available():
             return False, emulation.NEEDS_LINUX
         return True, f"Runs against Edgesmith's own {emulation.LIBRARY}, with estimated times."
 
-    def host(self, hardware: NnapiHardware) -> CpuHardware:
-        return CpuHardware(name=hardware.host, level=hardware.host, clock_mhz=hardware.host_clock_mhz)
+    def host_description(self, hardware: NnapiHardware) -> Mapping[str, Any]:
+        return {"name": hardware.host, "level": hardware.host, "clock_mhz": hardware.host_clock_mhz}
+
+    def emulator(self) -> Path:
+        """The emulated library, built for this machine."""
+        return emulation.library(self.host.platform(self.host.hardware(None)).zig_flags)
 
     def accelerator(self, hardware: NnapiHardware, request: Request) -> NnapiAccelerator:
-        return NnapiAccelerator(hardware, request)
+        return NnapiAccelerator(hardware, request, self.host_platform(hardware).user_flags)
 
     def runner_inputs(self, build: Build, hardware: NnapiHardware) -> RunnerInputs:
+        library = self.emulator()
         return RunnerInputs(
-            {emulation.LIBRARY: emulation.library().read_bytes()},
+            {emulation.LIBRARY: library.read_bytes()},
             [f"{build.report.name}_nnapi.c", emulation.LIBRARY],
-            emulation.environment(hardware.api_level),
+            emulation.environment(library, hardware.api_level),
         )
 
     def timing(self, report: Report, hardware: NnapiHardware, run: HybridRun) -> RunReport:

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from edgesmith.ir import Graph, Tensor
-from edgesmith.options import CompileOptions, OpenClFeature
 from edgesmith.schedule.storage import Storage, Storages
 from edgesmith.targets.opencl.hardware import OpenClHardware
+from edgesmith.targets.opencl.report import OpenClFeature
+from edgesmith.targets.opencl.spec import OpenClOptions
 
 
 class Buffers:
@@ -56,7 +57,7 @@ class Measured(Mapping[str, Mapping[str, int]]):
 class Context:
     graph: Graph
     hardware: OpenClHardware
-    options: CompileOptions
+    options: OpenClOptions
     buffers: Buffers
     low_memory: bool = False  # no kernel may need scratch, so as to fit a budget
     features: frozenset[OpenClFeature] = frozenset()

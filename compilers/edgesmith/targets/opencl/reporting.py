@@ -1,7 +1,5 @@
 """Fills the reports of a build and of a run. A step is one launch."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from edgesmith.ir.rewrite import joined_sources
@@ -14,13 +12,13 @@ from edgesmith.report.models import (
     StepInfo,
     StepTime,
 )
-from edgesmith.report.opencl import CacheMisses, KernelEvent, LaunchInfo, OpenClBuild, OpenClRun
 from edgesmith.targets.opencl.arena import ALIGNMENT
 from edgesmith.targets.opencl.cl2 import features
 from edgesmith.targets.opencl.dependent.describe import dependences
 from edgesmith.targets.opencl.devices import Device
 from edgesmith.targets.opencl.kernel import Launch, PipeEnd
 from edgesmith.targets.opencl.program import operators
+from edgesmith.targets.opencl.report import CacheMisses, KernelEvent, LaunchInfo, OpenClBuild, OpenClRun
 from edgesmith.targets.opencl.runner import Times
 from edgesmith.targets.opencl.sources import Sources
 
@@ -122,7 +120,8 @@ def build_info(sources: Sources, cache: CacheMisses | None) -> OpenClBuild:
 
 
 def run_report(report: Report, device: Device, times: Times, samples: int) -> RunReport:
-    launches: Sequence[LaunchInfo] = report.opencl.launches if report.opencl else []
+    (built,) = report.sections(OpenClBuild)
+    launches = built.launches
     runs = len(times.whole_seconds)
     starts = np.median(times.events[..., 0], axis=0) / 1e3
     durations = np.median(times.events[..., 1] - times.events[..., 0], axis=0) / 1e3
@@ -150,7 +149,7 @@ def run_report(report: Report, device: Device, times: Times, samples: int) -> Ru
             driver=device.driver,
             kernel_ms=float(durations.sum()) / 1e3,
             transfer_ms=1e3 * float(np.median(times.transfer_seconds)),
-            features=features.uses(report.opencl.features if report.opencl else [], times.native),
+            features=features.uses(built.features, times.native),
             cached_binary=times.cached,
             float16_arithmetic=device.has_float16 and any(_in_halves(report, launch) for launch in launches),
             timeline=timeline,

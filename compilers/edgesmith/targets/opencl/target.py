@@ -10,11 +10,9 @@ from typing import Any
 from edgesmith.errors import BudgetError, OptionError, UnavailableError, UnsupportedError
 from edgesmith.ir import Graph
 from edgesmith.limits import MAX_TENSOR_BYTES
-from edgesmith.options import CompileOptions
 from edgesmith.passes.results import isolate_results
 from edgesmith.report.graph import graph_info, port_info
 from edgesmith.report.models import PartitionInfo, Report
-from edgesmith.report.opencl import CacheMisses
 from edgesmith.schedule.storage import Storages
 from edgesmith.targets.base import Build, Execution, Job, Request, Target
 from edgesmith.targets.c.target import without_empty_ports
@@ -29,7 +27,9 @@ from edgesmith.targets.opencl.hardware import PRESETS, OpenClHardware
 from edgesmith.targets.opencl.kernel import Kernel, Launch
 from edgesmith.targets.opencl.kernels.chain import chained
 from edgesmith.targets.opencl.kernels.choose import kernels_of, layers_of
+from edgesmith.targets.opencl.report import CacheMisses
 from edgesmith.targets.opencl.sources import Sources, pack_weights
+from edgesmith.targets.opencl.spec import OpenClOptions
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ class OpenClTarget(Target[OpenClHardware]):
             return False, str(error)
 
     def compile(self, graph: Graph, request: Request) -> Build:
-        options, ported = request.options, graph
+        options, ported = OpenClOptions.of(request.options), graph
         _check_options(options)
         graph = isolate_results(without_empty_ports(graph))
         context = Context(graph, self._hardware_for(options), options, Buffers(Storages(graph)))
@@ -131,7 +131,7 @@ class OpenClTarget(Target[OpenClHardware]):
             outputs, state, reporting.run_report(report, device, times, job.samples) if times else None
         )
 
-    def _hardware_for(self, options: CompileOptions) -> OpenClHardware:
+    def _hardware_for(self, options: OpenClOptions) -> OpenClHardware:
         # A description that is spelt out, as a manifest's is, needs no device.
         if options.device and str(options.hardware or "native").lower() == "native":
             return devices.chosen_device(devices.device_choice(options.device)).hardware()
@@ -173,7 +173,7 @@ def _cache_misses(sources: Sources) -> CacheMisses:
     )
 
 
-def _check_options(options: CompileOptions) -> None:
+def _check_options(options: OpenClOptions) -> None:
     if options.threads > 1:
         raise OptionError("An OpenCL device uses all its cores. Leave out --threads.")
     if options.tuning:

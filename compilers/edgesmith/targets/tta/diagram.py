@@ -1,9 +1,9 @@
 """A machine's buses and units, as data to draw."""
 
-from edgesmith.report.tta import TtaBus, TtaMachine, TtaUnit
 from edgesmith.targets.tta.core.from_adf import machine_of
 from edgesmith.targets.tta.hardware import TtaHardware
 from edgesmith.targets.tta.machine import ImmediateUnit
+from edgesmith.targets.tta.report import TtaBus, TtaMachine, TtaUnit
 
 
 def diagram(hardware: TtaHardware) -> TtaMachine:

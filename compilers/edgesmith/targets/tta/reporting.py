@@ -6,17 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from edgesmith.ir import Tensor
 from edgesmith.report.models import Report
-from edgesmith.report.tta import (
-    MemoryName,
-    TtaEncoding,
-    TtaField,
-    TtaLayer,
-    TtaMemory,
-    TtaPage,
-    TtaReport,
-    TtaRoutine,
-    TtaSegment,
-)
 from edgesmith.targets.hybrid.timing import placement_of
 from edgesmith.targets.tta.core.build import build_machine
 from edgesmith.targets.tta.diagram import diagram
@@ -28,6 +17,17 @@ from edgesmith.targets.tta.plan.tasks import Span
 from edgesmith.targets.tta.plan.transfers import Start
 from edgesmith.targets.tta.program.configuration import fixed_bits
 from edgesmith.targets.tta.program.linking import Linked
+from edgesmith.targets.tta.report import (
+    MemoryName,
+    TtaEncoding,
+    TtaField,
+    TtaLayer,
+    TtaMemory,
+    TtaPage,
+    TtaReport,
+    TtaRoutine,
+    TtaSegment,
+)
 
 
 def _pages(plan: Plan, steps: Sequence[int]) -> Iterator[TtaPage]:

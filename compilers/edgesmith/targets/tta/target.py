@@ -6,14 +6,14 @@ from typing import Any
 from edgesmith.report.models import Report, RunReport
 from edgesmith.targets.base import Build, Request
 from edgesmith.targets.c import toolchain
-from edgesmith.targets.cpu import CpuTarget
-from edgesmith.targets.cpu.hardware import CpuHardware, require_toolchain
 from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
 from edgesmith.targets.hybrid.timing import HybridRun
 from edgesmith.targets.tta.accelerator import TtaAccelerator
 from edgesmith.targets.tta.core.from_adf import described_by
+from edgesmith.targets.tta.diagram import diagram
 from edgesmith.targets.tta.files import embedded_images, simulator_sources
 from edgesmith.targets.tta.hardware import PRESETS, TtaHardware
+from edgesmith.targets.tta.report import TtaMachine
 from edgesmith.targets.tta.timing import run_report
 
 
@@ -27,7 +27,7 @@ class TtaTarget(HybridTarget[TtaHardware]):
         return PRESETS
 
     def runner(self) -> tuple[bool, str]:
-        require_toolchain()
+        self.host.runner()  # raises if the compiler does not work
         return True, "Edgesmith's cycle-accurate simulator"
 
     def hardware(self, choice: str | Mapping[str, Any] | None) -> TtaHardware:
@@ -36,8 +36,11 @@ class TtaTarget(HybridTarget[TtaHardware]):
             return described
         return super().hardware(described.model_dump() | described_by(described.adf))
 
-    def host(self, hardware: TtaHardware) -> CpuHardware:
-        return CpuHardware(level="portable", clock_mhz=hardware.clock_mhz)
+    def diagram(self, hardware: TtaHardware) -> TtaMachine:
+        return diagram(hardware)
+
+    def host_description(self, hardware: TtaHardware) -> Mapping[str, Any]:
+        return {"level": "portable", "clock_mhz": hardware.clock_mhz}
 
     def accelerator(self, hardware: TtaHardware, request: Request) -> TtaAccelerator:
         return TtaAccelerator(hardware, request)
@@ -45,7 +48,7 @@ class TtaTarget(HybridTarget[TtaHardware]):
     def runner_inputs(self, build: Build, hardware: TtaHardware) -> RunnerInputs:
         """The simulator's objects are built apart, so that all bundles share them in the cache."""
         sources = {path: build.files[path] for path in simulator_sources() if path in build.files}
-        flags = ["-std=c11", "-O2", "-g0", *CpuTarget().platform(self.host(hardware)).zig_flags, "-c"]
+        flags = ["-std=c11", "-O2", "-g0", *self.host_platform(hardware).zig_flags, "-c"]
         objects = {
             f"{path}.o": toolchain.build(sources, [*flags, path], ".o").read_bytes()
             for path in sources

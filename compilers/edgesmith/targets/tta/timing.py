@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from edgesmith.report.models import Report, RunReport, StepTime
 from edgesmith.report.overheads import LAUNCH, overhead_row
-from edgesmith.report.tta import TtaActivity, TtaUse
 from edgesmith.targets.hybrid.timing import HybridRun, placement_of
 from edgesmith.targets.tta.core.from_adf import machine_of
 from edgesmith.targets.tta.hardware import TtaHardware
 from edgesmith.targets.tta.machine import Machine
 from edgesmith.targets.tta.program.linking import regions
+from edgesmith.targets.tta.report import TtaActivity, TtaUse
 from edgesmith.targets.tta.simulator import Use, read_counters
 
 # The units that can hold the core, and why they do.

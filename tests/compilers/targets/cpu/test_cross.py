@@ -16,8 +16,9 @@ from edgesmith.targets import cpu
 from edgesmith.targets.c import toolchain
 from edgesmith.targets.c.builder import network_object
 from edgesmith.targets.c.sources import compile_flags, library_files
-from edgesmith.targets.cpu import CpuTarget, emulation, hardware
+from edgesmith.targets.cpu import emulation, hardware
 from edgesmith.targets.cpu.platforms import emulated_program
+from edgesmith.targets.cpu.target import CpuTarget
 from tests.compilers.targets.cpu.test_kernels import convolutions, depthwise, float_specials, pools_and_sums
 from tests.support.layers import Layers, check, random_inputs
 from tests.support.native import shell

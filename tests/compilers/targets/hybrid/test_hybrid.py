@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import edgesmith
-from edgesmith import targets
+from edgesmith import registry
 from edgesmith.errors import BudgetError, ModelError, OptionError, ToolchainError
 from edgesmith.ir.interpreter import Interpreter, interpret
 from edgesmith.options import CompileOptions
@@ -35,8 +35,8 @@ NO_TANH = {"lacks": ["tanh1", "tanh2"], "launch_us": 0.1, "bytes_per_us": 1e6}
 
 @pytest.fixture(autouse=True)
 def toy(monkeypatch):
-    entry = EntryPoint("toy", "tests.support.toy_device:ToyTarget", targets.GROUP)
-    monkeypatch.setitem(targets._registry(), "toy", entry)
+    entry = EntryPoint("toy", "tests.support.toy_device:ToyTarget", registry.GROUP)
+    monkeypatch.setitem(registry._entries(), "toy", entry)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from edgesmith.targets.nnapi import emulation
+from edgesmith.targets import get_target
 from tests.support.nnapi_client import Client, read_codes
 
 
@@ -15,4 +15,4 @@ def android(corpus):
 
 @pytest.fixture(scope="session")
 def client(android):
-    return Client(emulation.library(), read_codes(android))
+    return Client(get_target("nnapi").emulator(), read_codes(android))

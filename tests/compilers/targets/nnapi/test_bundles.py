@@ -144,7 +144,7 @@ def test_it_cross_compiles_for_android_and_needs_only_what_the_level_has(bundles
 
 def test_the_bundle_builds_alone_and_its_benchmark_writes_a_profile(two_parts, bundles, tmp_path):
     bundles[30].save(tmp_path)
-    shutil.copy(emulation.library(), tmp_path)
+    shutil.copy(get_target("nnapi").emulator(), tmp_path)
     assert (
         shell("make", "-s", "check", "benchmark", "CFLAGS=-O0", folder=tmp_path).count("ran on the device")
         == 2

@@ -3,11 +3,11 @@ import pytest
 
 import edgesmith
 from edgesmith.ir import Window, ops
-from edgesmith.options import CompileOptions
 from edgesmith.schedule.storage import Storages
 from edgesmith.targets.opencl.context import Buffers, Context
 from edgesmith.targets.opencl.dependent.patterns import GroupDependences
 from edgesmith.targets.opencl.hardware import PRESETS
+from edgesmith.targets.opencl.spec import OpenClOptions
 from edgesmith.targets.opencl.target import plan_launches
 from tests.support.layers import Layers
 from tests.support.opencl_models import random_schedules
@@ -65,7 +65,7 @@ def test_a_work_group_needs_those_that_write_its_window():
     b = Layers(0, "float32")
     middle = b.unary("abs", b.feed(1, 40, 1, 128))
     graph = b.model(b.add(ops.AveragePool(Window.of((3, 1), (2, 1), None, (1, 0), (0, 0))), middle)).graph
-    context = Context(graph, PRESETS["mobile"], CompileOptions(optimize=False), Buffers(Storages(graph)))
+    context = Context(graph, PRESETS["mobile"], OpenClOptions(optimize=False), Buffers(Storages(graph)))
     producer, consumer = (launch.kernel for launch in plan_launches(context))
     # A work-group of either is one row.
     needs = GroupDependences(producer, consumer, middle)

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from edgesmith.errors import OptionError
-from edgesmith.report.tta import SweepPoint
-from edgesmith.targets.tta.sweep import SweepRequest, pareto_front
+from edgesmith.exploration import SweepRequest, pareto_front
+from edgesmith.targets.sweep import SweepPoint
 from edgesmith_cli.main import main
 
 
@@ -26,7 +26,7 @@ def test_the_front_drops_what_is_beaten_or_leaves_more_to_the_host():
         SweepPoint(changes={}, cycles=cycles, lanes=lanes, memory_bytes=memory, offloaded_share=share)
         for cycles, lanes, memory, share in figures
     ]
-    assert pareto_front(points) == [3, 0, 2]
+    assert pareto_front(points, ["cycles", "lanes", "memory_bytes"]) == [3, 0, 2]
 
 
 @pytest.mark.parametrize(

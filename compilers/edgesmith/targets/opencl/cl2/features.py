@@ -10,10 +10,9 @@ from typing import get_args
 import numpy as np
 
 from edgesmith.errors import OptionError
-from edgesmith.options import OpenClFeature
-from edgesmith.report.opencl import FeatureChoice, FeatureUse
 from edgesmith.targets.opencl import runner, tuning
 from edgesmith.targets.opencl.context import Context
+from edgesmith.targets.opencl.report import FeatureChoice, FeatureUse, OpenClFeature
 from edgesmith.targets.opencl.sources import Sources
 
 FEATURES: tuple[OpenClFeature, ...] = get_args(OpenClFeature)

@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from edgesmith.report.opencl import Dependence
 from edgesmith.schedule.layer import Layer
 from edgesmith.schedule.storage import Storage
 from edgesmith.targets.opencl.context import Buffers
 from edgesmith.targets.opencl.dependent.derived import CachePolicyKernel, HorizontalFusion
 from edgesmith.targets.opencl.dependent.patterns import pattern_of
 from edgesmith.targets.opencl.kernel import Kernel, Launch
+from edgesmith.targets.opencl.report import Dependence
 
 
 def dependences(launches: Sequence[Launch], buffers: Buffers) -> list[Dependence]:

@@ -1,10 +1,12 @@
-"""What the reports say of a transport-triggered machine: the build, a run, and a sweep of hardware."""
+"""What the reports say of a transport-triggered machine: its build, and a run."""
 
-from typing import Any, Literal
+import math
+from typing import Literal
 
 from pydantic import Field
 
 from edgesmith.report.record import Basis, Record
+from edgesmith.report.sections import BuildSection, RunSection
 
 MemoryName = Literal["image", "weight", "bias", "config", "instruction"]
 
@@ -78,9 +80,11 @@ class TtaRoutine(Record):
     """A routine's inner loop, as the modulo scheduler left it."""
 
     name: str
-    moves: int = Field(description="In one turn.")
-    initiation_interval: int = Field(description="Cycles from the start of one turn to that of the next.")
-    stages: int = Field(description="The turns that overlap.")
+    moves: int = Field(description="In one iteration.")
+    initiation_interval: int = Field(
+        description="Cycles from the start of one iteration to that of the next."
+    )
+    stages: int = Field(description="The iterations that overlap.")
 
 
 class TtaField(Record):
@@ -107,7 +111,7 @@ class TtaEncoding(Record):
     fields: list[TtaField]
 
 
-class TtaReport(Record):
+class TtaReport(BuildSection):
     """Steps are indices into the report's steps."""
 
     machine: TtaMachine
@@ -117,6 +121,12 @@ class TtaReport(Record):
     layers: list[TtaLayer]
     routines: list[TtaRoutine]
     encoding: TtaEncoding
+
+    def device_ram_bytes(self) -> int:
+        return sum(memory.used_bytes for memory in self.memories)
+
+    def device_program_bytes(self) -> int:
+        return math.ceil(self.encoding.program_bits / 8) + math.ceil(self.encoding.configuration_bits / 8)
 
 
 class TtaUse(Record):
@@ -129,31 +139,7 @@ class TtaUse(Record):
     units: dict[str, int] = Field(description="Operations started on each unit.")
 
 
-class TtaActivity(Record):
+class TtaActivity(RunSection):
     basis: Basis = "counted"
     total: TtaUse
     steps: list[TtaUse | None] = Field(description="In the order of the run's steps; absent for the host's.")
-
-
-class SweepPoint(Record):
-    """One machine. It has either `cycles` or an `error`."""
-
-    changes: dict[str, int] = Field(description="Its values of the parameters that were swept.")
-    lanes: int
-    memory_bytes: int = Field(description="All its data memories.")
-    cycles: int | None = None
-    stall_cycles: int | None = None
-    latency_ms: float | None = None
-    offloaded_share: float | None = Field(default=None, description="Of the MACs, from 0 to 1.")
-    error: str | None = Field(default=None, description="Why it cannot run the model, and what would.")
-    on_front: bool = False
-
-
-class SweepReport(Record):
-    """The front has the machines that no other matches in cycles, lanes and memory and beats in one."""
-
-    basis: Basis = "counted"
-    model: str
-    hardware: dict[str, Any] = Field(description="The description that each point changes.")
-    points: list[SweepPoint]
-    front: list[int] = Field(description="Indices into the points, fastest first.")

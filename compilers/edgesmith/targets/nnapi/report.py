@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from edgesmith.report.record import Basis, Record
+from edgesmith.report.sections import BuildSection
 
 
 class RequantisedLayer(Record):
@@ -22,7 +23,7 @@ class OutputLoss(Record):
     before_softmax: float | None = Field(description="The same for its logits, if a softmax gives it.")
 
 
-class NnapiReport(Record):
+class NnapiReport(BuildSection):
     api_level: int
     operations: dict[str, int] = Field(description="How many of each NNAPI operation the bundle adds.")
     shared_bytes: int = Field(description="Of weights, in the shared memory that the driver maps.")

@@ -3,28 +3,29 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from edgesmith.console import Force, Json, print_json, print_notes, print_table, say
 from edgesmith.errors import OptionError
 from edgesmith.outputs import Output, followed, recognised_by
 from edgesmith.seals import as_comment
-from edgesmith.targets.tta.assembly import read_assembly, write_assembly
-from edgesmith.targets.tta.encoding import encode, fitted_encoding, machine_encoding
-from edgesmith.targets.tta.machine import Register, read_adf
-from edgesmith.targets.tta.simulator import Simulator, Use
-from edgesmith_cli.arguments import Json
-from edgesmith_cli.output import Force, print_json, print_notes, print_table, say
+
+# `edgesmith --help` imports this module, so each command imports the tools that it needs.
+if TYPE_CHECKING:
+    from edgesmith.targets.tta.simulator import Simulator, Use
 
 app = typer.Typer(
-    help="Assemble and simulate programs of transport-triggered machines.", rich_markup_mode=None
+    help="Assemble and simulate programs of transport-triggered machines.",
+    rich_markup_mode=None,
+    add_completion=False,
 )
 
 MachinePath = Annotated[Path, typer.Argument(metavar="MACHINE", help="An OpenASIP machine (.adf).")]
 ProgramPath = Annotated[Path, typer.Argument(metavar="PROGRAM", help="Parallel assembly (.tceasm).")]
 MOST_DUMPED = 2**16
-# Lines of a cycle, an address and the buses, from cycle 0.
+# Recognises a trace file: from cycle 0 on, lines of the cycle, the address and the value on each bus.
 _TRACE = rb"(?=0,)(?:\d+,\d+(?:,[0-9a-f]+)++\r?\n)*+"
 
 
@@ -38,6 +39,10 @@ def assemble(
     as_json: Json = False,
 ) -> None:
     """Write a program's binary, its listing and a description of the encoding."""
+    from edgesmith.targets.tta.assembly import read_assembly, write_assembly
+    from edgesmith.targets.tta.encoding import encode, fitted_encoding, machine_encoding
+    from edgesmith.targets.tta.machine import read_adf
+
     machine = read_adf(machine_path)
     program = read_assembly(machine, program_path)
     encoding = fitted_encoding(machine, program) if fitted else machine_encoding(machine)
@@ -80,6 +85,10 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Run a program's binary cycle by cycle, and show its registers and the use of buses and units."""
+    from edgesmith.targets.tta.assembly import read_assembly
+    from edgesmith.targets.tta.machine import Register, read_adf
+    from edgesmith.targets.tta.simulator import Simulator
+
     machine = read_adf(machine_path)
     program = read_assembly(machine, program_path)
     ranges = {text: _range(text, list(machine.spaces)) for text in dump or ()}
@@ -128,12 +137,12 @@ def _range(text: str, spaces: list[str]) -> tuple[str, int, int]:
     )
 
 
-def _values(simulator: Simulator, space: str, address: int, count: int) -> list[int]:
+def _values(simulator: "Simulator", space: str, address: int, count: int) -> list[int]:
     content, size = simulator.read(space, address, count), simulator.unit_bytes(space)
     return [int.from_bytes(content[at : at + size], "little") for at in range(0, len(content), size)]
 
 
-def _print_use(use: Use) -> None:
+def _print_use(use: "Use") -> None:
     say(f"{use.cycles:,} cycles, {use.stalls:,} of them stalled (counted)")
     rows = [
         [f"{kind} {name}", f"{count:,}", f"{count / max(use.cycles, 1):.1%}"]

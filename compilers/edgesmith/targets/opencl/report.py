@@ -1,10 +1,14 @@
 """What the opencl target adds to the reports of a build and of a run."""
 
+from collections import Counter
 from typing import Literal
 
 from pydantic import Field
 
 from edgesmith.report.record import Basis, Record
+from edgesmith.report.sections import BuildSection, RunSection
+
+OpenClFeature = Literal["svm", "pipes", "enqueue"]
 
 
 class LaunchInfo(Record):
@@ -25,7 +29,7 @@ class LaunchInfo(Record):
 class FeatureChoice(Record):
     """Whether a bundle uses an OpenCL 2.0 feature. A run says whether that is native or lowered."""
 
-    feature: Literal["svm", "pipes", "enqueue"]
+    feature: OpenClFeature
     used: bool
     reason: str
 
@@ -33,7 +37,7 @@ class FeatureChoice(Record):
 class FeatureUse(Record):
     """How an OpenCL 2.0 feature was provided."""
 
-    feature: Literal["svm", "pipes", "enqueue"]
+    feature: OpenClFeature
     mode: Literal["native", "lowered", "off"]
     reason: str = ""
 
@@ -61,7 +65,7 @@ class CacheMisses(Record):
     baseline_misses: int | None = Field(default=None, description="With a kernel per layer, in order.")
 
 
-class OpenClBuild(Record):
+class OpenClBuild(BuildSection):
     device: str = Field(description="The device for which schedules were chosen; empty for a generic one.")
     kind: Literal["gpu", "cpu"]
     precision: Literal["float32", "float16"]
@@ -69,6 +73,19 @@ class OpenClBuild(Record):
     dependences: list[Dependence] = []
     cache: CacheMisses | None = None
     features: list[FeatureChoice] = []
+
+    def summary(self) -> list[str]:
+        lines = []
+        if choices := Counter(dependence.choice for dependence in self.dependences).most_common():
+            lines.append("Pairs of layers: " + "; ".join(f"{count} {choice}" for choice, count in choices))
+        if cache := self.cache:
+            line = (
+                f"{cache.misses:,} misses of activations in a simulated cache of {cache.cache_bytes:,} bytes"
+            )
+            if cache.baseline_misses is not None:
+                line += f", against {cache.baseline_misses:,} without scheduling"
+            lines.append(line)
+        return lines
 
 
 class KernelEvent(Record):
@@ -80,7 +97,9 @@ class KernelEvent(Record):
     duration_us: float
 
 
-class OpenClRun(Record):
+class OpenClRun(RunSection):
+    times_kernels_only = True
+
     platform: str
     driver: str
     kernel_ms: float = Field(description="The sum of the kernels' own times, from OpenCL events.")
@@ -89,3 +108,6 @@ class OpenClRun(Record):
     float16_arithmetic: bool = False
     features: list[FeatureUse] = []
     timeline: list[KernelEvent]
+
+    def summary(self) -> list[str]:
+        return ["OpenCL 2.0: " + ", ".join(f"{use.feature} {use.mode}" for use in self.features)]

@@ -1,0 +1,45 @@
+"""Printing and common flags, for the CLI and the targets' commands. Names from a model are printed as plain text."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+from pydantic import BaseModel
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Write over files that Edgesmith did not write, or that you changed.")
+]
+
+
+def print_json(record: BaseModel | None = None, **more: Any) -> None:
+    typer.echo(json.dumps((record.model_dump(mode="json") if record else {}) | more))
+
+
+def say(text: str = "") -> None:
+    typer.echo(_printable(text))
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        say(f"Note: {note}")
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], right: int = 0) -> None:
+    """The last `right` columns hold numbers."""
+    table = Table(box=None, pad_edge=False, show_header=any(headers))
+    for at, header in enumerate(headers):
+        is_number = at >= len(headers) - right
+        table.add_column(header, justify="right" if is_number else "left", overflow="fold", no_wrap=is_number)
+    for row in rows:
+        table.add_row(*(Text(_printable(cell)) for cell in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=160)).print(table)
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)

@@ -1,0 +1,23 @@
+"""The dsp target as the registry sees it, and its own options."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from edgesmith.options import CompileOptions
+from edgesmith.registry import TargetSpec
+
+
+class DspOptions(CompileOptions):
+    loadable: bool = Field(
+        default=False, description="Write the model as two files that a generic runtime loads."
+    )
+
+    @model_validator(mode="after")
+    def _check_loadable(self) -> Self:
+        if self.loadable and (not self.optimize or self.threads > 1):
+            raise ValueError("a loadable model has one fixed runtime, so it cannot be given -O0 or threads")
+        return self
+
+
+SPEC = TargetSpec("edgesmith.targets.dsp.target:DspTarget", options=DspOptions)
