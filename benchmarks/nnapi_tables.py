@@ -1,4 +1,4 @@
-"""Runs Android's vectors on the emulator, and writes the result and the support rules into the manual.
+"""Runs Android's vectors on the emulator, and writes the result into the manual.
 
 python -m benchmarks.nnapi_tables [--names]
 
@@ -10,12 +10,10 @@ import textwrap
 
 from benchmarks.timing import CORPUS, publish
 from edgesmith.targets import get_target
-from edgesmith.targets.nnapi.support import support_table
 from tests.support.nnapi_client import Client, conformance, offered_operations, read_codes, read_vectors
 
 
 def main():
-    publish("reference/nnapi.md", "support", support_table())
     folder = CORPUS.parent / "nnapi"
     cases = read_vectors(folder)
     passed, failed, unsupported = conformance(

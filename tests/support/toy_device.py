@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from edgesmith.codegen.kernel import LoopKernel
 from edgesmith.codegen.text import c_type
-from edgesmith.partition.refusal import Refusal
+from edgesmith.kernels.rules import Refusal
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.base import Hardware
 from edgesmith.targets.hybrid.accelerator import Accelerator, DeviceFiles, DeviceProgram, DeviceStep
@@ -57,7 +57,7 @@ class Toy(Accelerator[ToyProgram]):
     def refusal(self, node):
         if {node.op.title, node.name}.isdisjoint(self.hardware.lacks):
             return None
-        return Refusal("level", f"The toy lacks {node.op.title}.", "large")
+        return Refusal("level", f"the toy lacks {node.op.title}", level="large")
 
     def node_us(self, node):
         return node.macs / self.hardware.macs_per_us

@@ -1,4 +1,4 @@
-"""The user's choices of device. An option that cannot be followed is an error; a directive, a note."""
+"""Resolves pins to nodes. An impossible --pin is an error; an impossible directive in the model is a note."""
 
 import difflib
 from collections.abc import Iterable, Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from edgesmith.errors import OptionError
 from edgesmith.ir import Graph, Node
-from edgesmith.partition.refusal import Refusal
+from edgesmith.kernels.rules import Refusal
 
 HOST = "cpu"
 

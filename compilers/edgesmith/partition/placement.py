@@ -1,4 +1,4 @@
-"""From a graph and its prices to the partitions of a device."""
+"""Builds the partitioning problem of a graph and a device, and solves it."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Protocol
 
 from edgesmith.ir import Graph, Node, Tensor
+from edgesmith.kernels.rules import Refusal
 from edgesmith.options import CompileOptions, Partitioner
 from edgesmith.partition.baselines import greedy, largest
 from edgesmith.partition.bfs import bfs
 from edgesmith.partition.mincut import mincut
 from edgesmith.partition.pins import HOST, resolve_pins
 from edgesmith.partition.problem import GIVEN, Group, Problem, Value
-from edgesmith.partition.refusal import Refusal
 
 PARTITIONERS: Mapping[Partitioner, Callable[[Problem], list[Group]]] = {
     "mincut": mincut,
@@ -20,7 +20,7 @@ PARTITIONERS: Mapping[Partitioner, Callable[[Problem], list[Group]]] = {
     "greedy": greedy,
     "largest": largest,
 }
-_ONLY_CONSTANTS = Refusal("constraint", "It only copies a constant.")
+_ONLY_CONSTANTS = Refusal("constraint", "it only copies a constant")
 
 
 class Device(Protocol):
@@ -35,7 +35,7 @@ class Device(Protocol):
 
 
 class Placement:
-    """Nodes go by their places in the graph, and the problem's values by their places in `tensors`."""
+    """Nodes are indices into `graph.nodes`, and the problem's values are indices into `tensors`."""
 
     def __init__(
         self, graph: Graph, name: str, device: Device, host_us: Sequence[float], options: CompileOptions
@@ -53,7 +53,7 @@ class Placement:
         }
         self.device_us = [None if node in self.refusals else device.node_us(node) for node in graph.nodes]
         self.pins = resolve_pins(graph, options.pins, (name, HOST), self.refusals)
-        self.tensors = [*graph.given, *(node.output for node in graph.nodes)]
+        self.tensors = [*graph.given, *graph.producers()]
         self.problem = self._problem()
         groups = PARTITIONERS[self.partitioner](self.problem)
         self.offloaded = {node for group in groups for node in group}
@@ -66,7 +66,7 @@ class Placement:
 
     def boundary(self, group: Group) -> tuple[list[Tensor], list[Tensor]]:
         """A group's inputs and its outputs."""
-        made = {self.graph.nodes[node].output for node in group}
+        made = {y for node in group for y in self.graph.nodes[node].outputs}
         crossing = [self.tensors[number] for number in self.problem.boundary(group)]
         return [x for x in crossing if x not in made], [x for x in crossing if x in made]
 

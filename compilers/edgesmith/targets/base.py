@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from edgesmith.errors import OptionError, ToolchainError, UnavailableError
 from edgesmith.ir import Array, Graph
+from edgesmith.kernels.rules import SupportTable
 from edgesmith.options import CompileOptions, describe
 from edgesmith.report.models import Report, RunReport, TargetStatus
 from edgesmith.report.placement import NodeSupport
@@ -90,6 +91,10 @@ class Target(ABC, Generic[H]):
         return [
             NodeSupport(node=at, device=self.name, status="accelerated") for at in range(len(graph.nodes))
         ]
+
+    def support_tables(self) -> list[SupportTable]:
+        """Its support rules, for the operator table."""
+        return []
 
     def hardware(self, choice: str | Mapping[str, Any] | None) -> H:
         """From a preset's name, or a description, which may start from a preset named by its key `base`."""

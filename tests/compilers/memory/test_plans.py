@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from edgesmith.errors import BudgetError
+from edgesmith.kernels.selection import KernelLibrary
 from edgesmith.memory.budget_search import BudgetSearch
 from edgesmith.memory.pack import Extent, alive_bytes, pack
 from edgesmith.memory.plan import KernelCall
@@ -15,7 +16,6 @@ from edgesmith.passes import prepare
 from edgesmith.passes.results import isolate_results
 from edgesmith.schedule.builder import ScheduleBuilder
 from edgesmith.targets import get_target
-from edgesmith.targets.c.tuned import KernelLibrary
 from tests.support.networks import random_network
 
 
@@ -61,7 +61,7 @@ def test_the_verifier_rejects_a_plan_with_any_operand_moved():
     ]
     for step, at in random.Random(0).sample(places, 20):
         call = step.actions[at]
-        for wrong in (replace(call, output=call.output + 4), replace(call, output=plan.arena_bytes)):
+        for wrong in (replace(call, outputs=(call.output + 4,)), replace(call, outputs=(plan.arena_bytes,))):
             step.actions[at] = wrong
             with pytest.raises(PlanError):
                 verify_plan(plan.graph, plan)

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from edgesmith.codegen.kernel import Kernel, SmallLoopKernel
 from edgesmith.errors import UnsupportedError
 from edgesmith.ir import Graph
+from edgesmith.kernels.selection import KernelLibrary, low_memory
 from edgesmith.limits import MAX_TENSOR_BYTES
 from edgesmith.memory.budget_search import BudgetSearch
 from edgesmith.memory.plan import Plan
@@ -20,7 +21,6 @@ from edgesmith.targets.base import Request
 from edgesmith.targets.c import footprint, toolchain
 from edgesmith.targets.c.flash import fit_flash
 from edgesmith.targets.c.sources import Platform, Sources, compile_flags
-from edgesmith.targets.c.tuned import KernelLibrary, low_memory
 
 
 class BundleFiles(Protocol):
@@ -64,7 +64,7 @@ class BundleBuilder:
         options, name = self.request.options, self.request.name
 
         def kernel(layer: Layer) -> Kernel:
-            if plain and layer.output.name in plain:
+            if plain and layer.outputs[0].name in plain:
                 return SmallLoopKernel(layer, "Plain loops, which are smaller, to fit the flash.")
             return self.kernels.kernel(layer, plain is not None, options.tuning.get(layer.head.name, 0))
 

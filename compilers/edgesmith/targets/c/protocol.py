@@ -60,9 +60,11 @@ def execute(
     if done.returncode:
         ending = f"signal {-done.returncode}" if done.returncode < 0 else f"status {done.returncode}"
         ending += ": its accelerator failed" * (done.returncode == _DEVICE_FAILED)
+        stderr = done.stderr[-500:].decode(errors="replace").strip()
         raise ToolchainError(
-            f"The compiled model ended with {ending}. {done.stderr[-500:].decode(errors='replace')}",
+            f"The compiled model ended with {ending}. {stderr}",
             program_status=done.returncode,
+            program_stderr=stderr,
         )
 
     answer = io.BytesIO(done.stdout)

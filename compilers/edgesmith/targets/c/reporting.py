@@ -3,19 +3,18 @@
 import importlib.metadata
 from collections.abc import Callable, Sequence
 
-from edgesmith.codegen.kernel import Kernel, LoopKernel
+from edgesmith.codegen.kernel import Kernel
 from edgesmith.ir import Graph, Node
 from edgesmith.ir.rewrite import joined_sources
+from edgesmith.kernels.selection import LowMemoryKernel
 from edgesmith.memory.plan import Plan
 from edgesmith.options import CompileOptions
 from edgesmith.report.graph import graph_info, operator_name, port_info
 from edgesmith.report.models import BufferInfo, MemoryInfo, PartitionInfo, Report, StepInfo, TradeOffPoint
-from edgesmith.report.placement import NodeSupport
 from edgesmith.schedule.block import Block, MachineModel
 from edgesmith.schedule.channels import is_part
 from edgesmith.targets.base import Build, Hardware, Request
 from edgesmith.targets.c.builder import BuiltNetwork
-from edgesmith.targets.c.tuned import LOW_MEMORY_REASON
 
 STACK_LIMIT = 4096
 
@@ -61,7 +60,7 @@ def bundle_of(
 def memory_notes(built: BuiltNetwork) -> list[str]:
     notes = []
     kernels = [kernel for step in built.plan.steps for kernel in step.block.kernels]
-    if plain := sum(kernel.reason == LOW_MEMORY_REASON for kernel in kernels):
+    if plain := sum(isinstance(kernel, LowMemoryKernel) for kernel in kernels):
         notes.append(
             f"To fit the RAM, {plain} of {len(kernels)} layers run as plain loops, which are much slower than "
             "tuned kernels. A little more RAM may keep them: see trade_off in report.json."
@@ -110,22 +109,6 @@ def trade_off(built: BuiltNetwork) -> list[TradeOffPoint]:
     ]
 
 
-def node_support(node: int, target: str, kernel: Kernel | None) -> NodeSupport:
-    """A view has no kernel."""
-    if kernel is None:
-        return NodeSupport(node=node, device=target, status="free")
-    if not isinstance(kernel, LoopKernel):
-        return NodeSupport(node=node, device=target, status="accelerated", kernel=kernel.label)
-    return NodeSupport(
-        node=node,
-        device=target,
-        status="plain",
-        kernel=kernel.label,
-        kind="constraint" if kernel.reason else "operator",
-        reason=kernel.reason or f"No tuned kernel is for {operator_name(kernel.layer.head)}.",
-    )
-
-
 def step_infos(
     plan: Plan[Kernel], options: CompileOptions, cycles: Callable[[Block[Kernel]], int | None]
 ) -> list[StepInfo]:
@@ -168,7 +151,7 @@ def _reason(block: Block[Kernel], options: CompileOptions, directed: bool) -> st
     if block.cores > 1:
         how = "Its rows are spread over" if len(block.kernels) == 1 else "Its independent layers share"
         reasons.append(f"{how} {block.cores} cores.")
-    if any(is_part(layer.output) for layer in block.layers):
+    if any(is_part(y) for layer in block.layers for y in layer.outputs):
         why = "the cores can share the layer" if block.cores > 1 else "the whole tensor never exists"
         reasons.append(f"Split by channels, so that {why}.")
     if block.reuses:

@@ -10,6 +10,9 @@ from edgesmith.codegen.kernel import Kernel
 from edgesmith.errors import OptionError
 from edgesmith.ir import Array, Graph
 from edgesmith.ir.rewrite import without_dead_nodes
+from edgesmith.kernels.rules import SupportTable
+from edgesmith.kernels.selection import KernelLibrary, TunedKernel, kernel_table
+from edgesmith.kernels.survey import survey_kernels
 from edgesmith.memory.plan import Plan
 from edgesmith.options import CompileOptions
 from edgesmith.partition.pins import resolve_pins
@@ -17,14 +20,11 @@ from edgesmith.passes.results import isolate_results
 from edgesmith.report.models import Report, RunReport
 from edgesmith.report.placement import NodeSupport
 from edgesmith.schedule.block import Block, MachineModel
-from edgesmith.schedule.fuse import fuse_layers
-from edgesmith.schedule.storage import Storages
 from edgesmith.targets.base import Build, Execution, H, Job, Request, Target
 from edgesmith.targets.c import reporting, toolchain
 from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder, network_object
 from edgesmith.targets.c.protocol import Counts, execute
 from edgesmith.targets.c.sources import Platform, compile_flags, library_files
-from edgesmith.targets.c.tuned import KernelLibrary, TunedKernel
 
 
 class CTarget(Target[H]):
@@ -79,11 +79,12 @@ class CTarget(Target[H]):
 
     def survey(self, graph: Graph, options: CompileOptions) -> list[NodeSupport]:
         library = self.kernels(self.hardware(options.hardware), options)
-        layers = fuse_layers(graph, Storages(graph).views, library.fuses)
-        kernels = {node: kernel for kernel in map(library.kernel, layers) for node in kernel.layer.nodes}
-        return [
-            reporting.node_support(at, self.name, kernels.get(node)) for at, node in enumerate(graph.nodes)
-        ]
+        return survey_kernels(
+            graph, self.name, library.families, library.fuses, lambda layer: library.kernel(layer).label
+        )
+
+    def support_tables(self) -> list[SupportTable]:
+        return [kernel_table(self.name, self.families)]
 
     def program(self, report: Report, hardware: H) -> tuple[Sequence[str], dict[str, bytes]]:
         """For the runner around the network's object: its target and libraries, and files to use instead."""

@@ -22,6 +22,7 @@ from edgesmith.targets.cpu import hardware as host
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.isa import INSTRUCTION_SETS, InstructionSet
 from edgesmith.targets.cpu.kernels import FAMILIES
+from edgesmith.targets.cpu.kernels.winograd import WinogradKernel
 from edgesmith.targets.cpu.platforms import emulated_program, platform_for
 
 # Unless told otherwise, timing goes on for about this many multiply-accumulates: a few tenths of a second.
@@ -151,7 +152,9 @@ class CpuTarget(CTarget[CpuHardware]):
 
 def _winograd_notes(plan: Plan[Kernel]) -> list[str]:
     kernels = (kernel for step in plan.steps for kernel in step.block.kernels)
-    count = sum("winograd" in kernel.label_for(kernel.layer.rows) for kernel in kernels)
+    count = sum(
+        isinstance(kernel, WinogradKernel) and kernel.uses_winograd(kernel.layer.rows) for kernel in kernels
+    )
     note = (
         f"Winograd's method speeds up {count} of the convolutions, and makes their weights 2 to 8 times as "
         "large. A --flash budget gives it up."
@@ -166,7 +169,7 @@ def _slowdown(kernel: Kernel, isa: InstructionSet) -> float:
         return loops
     if any(node.uses_double for node in kernel.layer.nodes):
         return _DOUBLE_SLOWDOWN
-    is_float = any(tensor.dtype == FLOAT for tensor in (kernel.layer.output, *kernel.layer.head.inputs))
+    is_float = any(tensor.dtype == FLOAT for tensor in (*kernel.layer.outputs, *kernel.layer.head.inputs))
     return core.unit(is_float).slowdown * (1 if is_float and not core.has_fpu else loops)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from edgesmith.codegen.kernel import Kernel
 from edgesmith.errors import OptionError, UnavailableError
 from edgesmith.ir import Array, Graph
+from edgesmith.kernels.rules import SupportTable
 from edgesmith.memory.plan import Plan
 from edgesmith.report.models import Report, RunReport
 from edgesmith.schedule.block import MachineModel
@@ -103,6 +104,9 @@ class DspTarget(CTarget[DspHardware]):
         hardware = self.hardware(build.report.hardware)
         command = [*self.launcher(hardware), str(firmware.program(build.files, self.platform(hardware)))]
         return firmware.execute(command, build, job, repeat)
+
+    def support_tables(self) -> list[SupportTable]:
+        return [*super().support_tables(), builder.SUPPORT]
 
     def default_repeat(self, report: Report) -> int:
         """Counts are exact, so one run says all."""

@@ -35,7 +35,9 @@ def run_report(report: Report, hardware: DspHardware, counts: Counts, samples: i
             " The parts of a step ran in turn; its time takes the longest part, "
             f"and {hardware.join_packets:,} packets to start and join them."
         )
-    if long := [step.name for step in report.steps if _may_wrap(step)]:
+    if long := [
+        step.name for step, counters in zip(report.steps, counted, strict=True) if _may_wrap(step, counters)
+    ]:
         method += f" The counters have 32 bits, so the figures may be too low for: {', '.join(long)}."
     return RunReport(
         target=report.target,
@@ -97,8 +99,10 @@ def _unwrapped(whole: Array, summed: Array) -> Array:
     return np.asarray(whole + WRAP * np.round((summed - whole) / WRAP))
 
 
-def _may_wrap(step: StepInfo) -> bool:
-    return step.macs * (_INSTRUCTIONS_PER_MAC if "loops" in step.kernel else 1) >= WRAP
+def _may_wrap(step: StepInfo, counters: dict[str, int]) -> bool:
+    """The scalar unit did whatever multiply-accumulates the step's HVX instructions cannot account for."""
+    scalar_macs = step.macs - counters["hvx_instructions"] * PEAK_MACS_PER_PACKET
+    return max(step.macs, scalar_macs * _INSTRUCTIONS_PER_MAC) >= WRAP
 
 
 def _traffic_bytes(report: Report, step: StepInfo, hardware: DspHardware) -> int:

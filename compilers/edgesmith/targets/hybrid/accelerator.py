@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from edgesmith.ir import Array, Graph, Node, Port, Tensor
-from edgesmith.partition.refusal import Refusal
+from edgesmith.kernels.rules import Refusal
 from edgesmith.report.models import Report
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from edgesmith.codegen.kernel import Code, Kernel
 from edgesmith.ir import Graph
+from edgesmith.kernels.selection import KernelLibrary
 from edgesmith.memory.budget_search import BudgetSearch
 from edgesmith.memory.plan import Plan
 from edgesmith.memory.verify import verify_plan
@@ -15,9 +17,7 @@ from edgesmith.schedule.fuse import fuse_layers
 from edgesmith.schedule.layer import Layer
 from edgesmith.schedule.offload import Offload
 from edgesmith.schedule.storage import Storages
-from edgesmith.targets.c.tuned import KernelLibrary
-from edgesmith.targets.cpu import CpuTarget
-from edgesmith.targets.cpu.hardware import CpuHardware
+from edgesmith.targets.c.target import CTarget
 from edgesmith.targets.hybrid.accelerator import DeviceProgram, Part
 
 # Under a RAM budget, what a fallback leaves for the context, whose size is not known yet.
@@ -25,9 +25,14 @@ _CONTEXT_ALLOWANCE = 1024
 
 
 class Host:
-    def __init__(self, hardware: CpuHardware, machine: MachineModel, options: CompileOptions) -> None:
-        self.hardware, self.machine, self.options = hardware, machine, options
-        self.kernels = CpuTarget().kernels(hardware, options)
+    """The host target, with its hardware description. That must have `clock_mhz`."""
+
+    def __init__(
+        self, target: CTarget[Any], hardware: Any, machine: MachineModel, options: CompileOptions
+    ) -> None:
+        self.target, self.hardware, self.machine, self.options = target, hardware, machine, options
+        self.clock_mhz: float = hardware.clock_mhz
+        self.kernels = target.kernels(hardware, options)
 
     def node_us(self, graph: Graph) -> list[float]:
         """A view is free, and fused nodes share what they add to their layer."""
@@ -55,7 +60,9 @@ class Host:
 
     def _layer_us(self, layer: Layer) -> float:
         block = Block((self.kernels.kernel(layer),), layer.rows)
-        return CpuTarget().cycles(block, self.machine, self.hardware) / self.hardware.clock_mhz
+        cycles = self.target.cycles(block, self.machine, self.hardware)
+        assert cycles is not None, "a host target has a cost model"
+        return cycles / self.clock_mhz
 
 
 @dataclass(frozen=True)
@@ -88,8 +95,8 @@ class OffloadKernel(Kernel):
         return Code("", list(self.offload.program.constants))
 
 
-class HybridKernels(KernelLibrary[CpuHardware]):
-    def __init__(self, host: KernelLibrary[CpuHardware], offloads: Sequence[OffloadCall]) -> None:
+class HybridKernels(KernelLibrary[Any]):
+    def __init__(self, host: KernelLibrary[Any], offloads: Sequence[OffloadCall]) -> None:
         super().__init__(host.families, host.hardware, host.fusing)
         self.offloads = offloads
 

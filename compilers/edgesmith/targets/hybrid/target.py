@@ -81,7 +81,7 @@ class HybridTarget(Target[H]):
         host, placement = self._place(graph, hardware, accelerator, options)
         parts = parts_of(placement)
         fallbacks = [host.fallback(part) if accelerator.falls_back else None for part in parts]
-        costs = [placement.problem.device_cost(group) * host.hardware.clock_mhz for group in placement.groups]
+        costs = [placement.problem.device_cost(group) * host.clock_mhz for group in placement.groups]
         platform = self.host_platform(hardware)
 
         def builder(programs: list[Any]) -> BundleBuilder:
@@ -193,6 +193,6 @@ class HybridTarget(Target[H]):
         processor = self._processor(hardware)
         machine = self.host.machine(processor)
         machine = replace(machine, alignment=max(machine.alignment, accelerator.alignment))
-        host, graph = Host(processor, machine, options), runnable(graph)
+        host, graph = Host(self.host, processor, machine, options), runnable(graph)
         host_us = list(map(accelerator.host_us, graph.nodes, host.node_us(graph)))
         return host, Placement(graph, self.name, accelerator, host_us, options)

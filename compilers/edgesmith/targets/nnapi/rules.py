@@ -1,78 +1,76 @@
-"""How support is stated: families of nodes, each with its rules and its way into NNAPI."""
+"""Families of nodes, each with its support rules and its lowering, and the rules that many of them share."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from edgesmith.ir import Node, Tensor
+from edgesmith.ir import Node, Op, Tensor
 from edgesmith.ir.tensor import FLOAT
+from edgesmith.kernels.findings import conversion, first_misfit, scale_of, typed
+from edgesmith.kernels.rules import Rule, rule
 from edgesmith.targets.nnapi.model import LEVELS, Model, is_quantised
-
-Check = Callable[[Node], bool]
-NEVER = LEVELS[-1] + 1
 
 
 @dataclass(frozen=True)
-class Rule:
-    """The check's docstring completes "this target takes only ...", in the report and in the docs."""
+class Pattern:
+    """The nodes of the operators `heads` that meet a condition."""
 
-    holds: Check
-    until: int = NEVER  # the first level that does without it
-    requantising: bool = False  # --allow-requantize lifts it
+    name: str
+    heads: tuple[type[Op], ...]
+    condition: Callable[[Node], bool] = lambda node: True
 
-    @property
-    def wording(self) -> str:
-        return " ".join((inspect.getdoc(self.holds) or "").split()).rstrip(".")
-
-
-def rule(until: int = NEVER, requantising: bool = False) -> Callable[[Check], Rule]:
-    return lambda check: Rule(check, until, requantising)
+    def matches(self, node: Node) -> bool:
+        return isinstance(node.op, self.heads) and self.condition(node)
 
 
 @dataclass(frozen=True)
 class Family:
-    """Rules are tried in order, so each may rely on earlier ones."""
-
-    title: str  # the IR operators, for the docs
-    matches: Check
-    operations: str  # what they become, for the docs
+    pattern: Pattern
+    operations: str  # the NNAPI operations that its nodes become, for the docs
     lower: Callable[[Model, Node], Tensor]
-    rules: tuple[Rule, ...]
+    rules: tuple[Rule[Node], ...]
     since: int = LEVELS[0]
 
 
-def of_type(*types: type) -> Check:
-    return lambda node: isinstance(node.op, types)
+def of_type(*heads: type[Op]) -> Pattern:
+    return Pattern(", ".join(head.__name__ for head in heads), heads)
 
 
-def titled(*titles: str) -> Check:
-    return lambda node: node.op.title in titles
+def titled(head: type[Op], *titles: str) -> Pattern:
+    return Pattern(", ".join(titles), (head,), lambda node: node.op.title in titles)
 
 
 def tensors(node: Node) -> tuple[Tensor, ...]:
     return (*node.inputs, node.output)
 
 
+def _unquantised(*operands: Tensor) -> str | None:
+    misfits = (x for x in operands if not is_quantised(x))
+    return next((typed(x) + " with no scale" * (not x.is_float and not x.quant) for x in misfits), None)
+
+
 @rule()
-def float_data(node: Node) -> bool:
+def float_data(node: Node) -> str | None:
     """float32 data."""
-    return node.inputs[0].dtype == FLOAT
+    return first_misfit(node.inputs[:1], lambda x: x.dtype == FLOAT)
 
 
 @rule()
-def quantised_data(node: Node) -> bool:
+def quantised_data(node: Node) -> str | None:
     """8-bit inputs and outputs with one scale each."""
-    return all(map(is_quantised, tensors(node)))
+    return _unquantised(*tensors(node))
 
 
 @rule()
-def plain_data(node: Node) -> bool:
+def plain_data(node: Node) -> str | None:
     """float32 data, or 8-bit data with one scale."""
-    pair = node.inputs[0], node.output
-    return all(x.dtype == FLOAT for x in pair) or all(map(is_quantised, pair))
+    x, y = node.inputs[0], node.output
+    if FLOAT in (x.dtype, y.dtype):
+        return None if x.dtype == y.dtype else conversion(x, y)
+    return _unquantised(x, y)
 
 
 @rule()
-def keeps_scale(node: Node) -> bool:
+def keeps_scale(node: Node) -> str | None:
     """an output with its input's scale and zero point."""
-    return node.output.dtype == FLOAT or node.output.quant == node.inputs[0].quant
+    x, y = node.inputs[0], node.output
+    return None if y.dtype == FLOAT or y.quant == x.quant else f"from {scale_of(x)} to {scale_of(y)}"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from edgesmith.kernels.rules import SupportTable
 from edgesmith.report.models import Report, RunReport
 from edgesmith.targets.base import Build, Request
 from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
@@ -11,6 +12,7 @@ from edgesmith.targets.hybrid.timing import HybridRun, estimated_run
 from edgesmith.targets.nnapi import emulation
 from edgesmith.targets.nnapi.accelerator import NnapiAccelerator
 from edgesmith.targets.nnapi.hardware import PRESETS, NnapiHardware
+from edgesmith.targets.nnapi.support import SUPPORT
 
 
 class NnapiTarget(HybridTarget[NnapiHardware]):
@@ -21,6 +23,9 @@ class NnapiTarget(HybridTarget[NnapiHardware]):
 
     def presets(self) -> Mapping[str, NnapiHardware]:
         return PRESETS
+
+    def support_tables(self) -> list[SupportTable]:
+        return [SUPPORT]
 
     def runner(self) -> tuple[bool, str]:
         self.host.runner()  # raises if the compiler does not work

@@ -82,7 +82,7 @@ def execute(build: Build, job: Job, runs: int, device: str) -> tuple[list[Array]
             outputs, state, _ = protocol.execute(runner.command(runs), build.report, job, 0)
         except ToolchainError as error:
             if error.details.get("program_status") == _NO_DEVICE:
-                cause = str(error).partition(". ")[2]
+                cause = error.details["program_stderr"]
                 raise UnavailableError(f"{cause}. Compile the model again on this machine.") from None
             raise
         return outputs, state, runner.times() if runs else None

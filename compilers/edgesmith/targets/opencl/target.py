@@ -9,10 +9,14 @@ from typing import Any
 
 from edgesmith.errors import BudgetError, OptionError, UnavailableError, UnsupportedError
 from edgesmith.ir import Graph
+from edgesmith.kernels.rules import SupportTable
+from edgesmith.kernels.selection import kernel_table
 from edgesmith.limits import MAX_TENSOR_BYTES
+from edgesmith.options import CompileOptions
 from edgesmith.passes.results import isolate_results
 from edgesmith.report.graph import graph_info, port_info
 from edgesmith.report.models import PartitionInfo, Report
+from edgesmith.report.placement import NodeSupport
 from edgesmith.schedule.storage import Storages
 from edgesmith.targets.base import Build, Execution, Job, Request, Target
 from edgesmith.targets.c.target import without_empty_ports
@@ -26,7 +30,7 @@ from edgesmith.targets.opencl.dependent.schedule import is_scheduled, schedule, 
 from edgesmith.targets.opencl.hardware import PRESETS, OpenClHardware
 from edgesmith.targets.opencl.kernel import Kernel, Launch
 from edgesmith.targets.opencl.kernels.chain import chained
-from edgesmith.targets.opencl.kernels.choose import kernels_of, layers_of
+from edgesmith.targets.opencl.kernels.choose import FAMILIES, kernels_of, layers_of, survey
 from edgesmith.targets.opencl.report import CacheMisses
 from edgesmith.targets.opencl.sources import Sources, pack_weights
 from edgesmith.targets.opencl.spec import OpenClOptions
@@ -115,6 +119,13 @@ class OpenClTarget(Target[OpenClHardware]):
             opencl=details,
         )
         return Build(files, report)
+
+    def survey(self, graph: Graph, options: CompileOptions) -> list[NodeSupport]:
+        _check_precision(graph, self._hardware_for(OpenClOptions.of(options)))
+        return survey(graph, self.name, options.optimize)
+
+    def support_tables(self) -> list[SupportTable]:
+        return [kernel_table(self.name, FAMILIES)]
 
     def run(self, build: Build, job: Job) -> Execution:
         report = build.report

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgesmith.ir import Graph, Node, Tensor, ops
-from edgesmith.partition.refusal import Refusal
+from edgesmith.kernels.rules import Refusal
 from edgesmith.report.models import Report
 from edgesmith.targets.base import Request
 from edgesmith.targets.hybrid.accelerator import (

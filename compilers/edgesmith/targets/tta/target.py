@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from edgesmith.kernels.rules import SupportTable
 from edgesmith.report.models import Report, RunReport
 from edgesmith.targets.base import Build, Request
 from edgesmith.targets.c import toolchain
@@ -13,6 +14,7 @@ from edgesmith.targets.tta.core.from_adf import described_by
 from edgesmith.targets.tta.diagram import diagram
 from edgesmith.targets.tta.files import embedded_images, simulator_sources
 from edgesmith.targets.tta.hardware import PRESETS, TtaHardware
+from edgesmith.targets.tta.plan.rules import SUPPORT
 from edgesmith.targets.tta.report import TtaMachine
 from edgesmith.targets.tta.timing import run_report
 
@@ -25,6 +27,9 @@ class TtaTarget(HybridTarget[TtaHardware]):
 
     def presets(self) -> Mapping[str, TtaHardware]:
         return PRESETS
+
+    def support_tables(self) -> list[SupportTable]:
+        return [SUPPORT]
 
     def runner(self) -> tuple[bool, str]:
         self.host.runner()  # raises if the compiler does not work

@@ -16,9 +16,7 @@ from edgesmith.errors import BudgetError, BundleError, OptionError, UnsupportedE
 from edgesmith.ir import Quant, Rounding, Window, ops
 from edgesmith.targets import get_target
 from edgesmith.targets.c import toolchain
-from edgesmith.targets.c.tuned import support_table
 from edgesmith.targets.dsp.loadable import firmware, records
-from edgesmith.targets.dsp.loadable.builder import FAMILIES
 from edgesmith_cli.main import app
 from tests.compilers.targets.dsp.test_hvx_kernels import (
     SAME,
@@ -254,10 +252,10 @@ def test_a_run_says_why_the_loader_refuses(tmp_path):
 def test_other_operators_and_options_are_refused_by_name():
     b = Layers(0, "int8")
     model = b.model(b.add(ops.Broadcast((2, 3, 4)), b.feed(2, 1, 4)))
-    with pytest.raises(UnsupportedError, match=r'Broadcast ".+": It has no kernel'):
+    with pytest.raises(UnsupportedError, match=r'Broadcast ".+"\. There is no tuned kernel'):
         edgesmith.compile(model, target="dsp", loadable=True)
     b = Layers(0, "float32")
-    with pytest.raises(UnsupportedError, match=r"Dense .* takes int8 .* --quantize int8"):
+    with pytest.raises(UnsupportedError, match=r"Dense .* takes computed int8 .* --quantize int8"):
         edgesmith.compile(b.model(b.dense(b.feed(1, 4), 4)), target="dsp", loadable=True)
     with pytest.raises(OptionError, match="is for dsp"):
         edgesmith.compile(every_kernel(), target="cpu", loadable=True)
@@ -267,7 +265,3 @@ def test_other_operators_and_options_are_refused_by_name():
         edgesmith.compile(every_kernel(), target="dsp", loadable=True, threads=2)
     with pytest.raises(BudgetError, match="--flash"):
         edgesmith.compile(every_kernel(), target="dsp", loadable=True, flash=1000)
-
-
-def test_the_docs_list_the_kernels():
-    assert support_table(FAMILIES) in (Path(__file__).parents[4] / "docs/reference/dsp.md").read_text()

@@ -13,7 +13,6 @@ from edgesmith.ir.interpreter import interpret
 from edgesmith.targets import get_target
 from edgesmith.targets.c import toolchain
 from edgesmith.targets.nnapi import emulation
-from edgesmith.targets.nnapi.support import support_table
 from tests.support.layers import Layers, random_inputs
 from tests.support.native import shell
 from tests.support.oracles import assert_matches, litert
@@ -167,9 +166,3 @@ def test_the_bundle_builds_alone_and_its_benchmark_writes_a_profile(two_parts, b
 def test_a_profile_may_be_typed_loosely():
     phone = get_target("nnapi").hardware({"api_level": "29", "host": " Android"})
     assert (phone.api_level, phone.host, phone.is_assumed) == (29, "android", True)
-
-
-def test_the_support_table_is_current():
-    assert support_table() in (ROOT / "docs/reference/nnapi.md").read_text(), (
-        "run python -m benchmarks.nnapi_tables"
-    )

@@ -225,7 +225,11 @@ def test_a_refusal_names_the_rule_and_the_level_that_would_take_the_node():
     found = [support.refusal(node, 27, False) for node in b.nodes]
     assert [(each.kind, each.level, each.reason) for each in found[:3]] == [
         ("operator", None, "This target takes Erf at no API level."),
-        ("level", "api28", "This target takes Transpose from API 28 on."),
-        ("level", "api29", "For Pow before API 29, this target takes only the exponent 2."),
+        ("level", "api28", "API 27: this target takes Transpose from API 28 on."),
+        (
+            "level",
+            "api29",
+            "Exponent 3: for Pow before API 29, this target takes the exponent 2, with a base of the output's size.",
+        ),
     ]
     assert (found[3].kind, found[3].level) == ("constraint", None)

@@ -2,22 +2,17 @@
 
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import ops
+from edgesmith.kernels.layer_rules import same_shapes, unfused
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.kernels.base import CpuKernel, float32_int8_or_int16
 from edgesmith.targets.cpu.kernels.epilogue import Epilogue, Sum
 
 
-def two_whole_tensors(layer: Layer) -> bool:
-    """two computed tensors of the same shape, with nothing fused onto it."""
-    inputs = layer.head.inputs
-    return len(layer.nodes) == 1 and all(not x.is_constant and x.shape == layer.output.shape for x in inputs)
-
-
 class AddKernel(CpuKernel):
-    family = "add"
+    name = "add"
     heads = (ops.QuantAdd,)
-    rules = (float32_int8_or_int16, two_whole_tensors)
+    rules = (float32_int8_or_int16, same_shapes, unfused)
 
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
         super().__init__(layer, hardware)

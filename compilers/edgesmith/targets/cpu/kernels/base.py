@@ -10,8 +10,10 @@ from edgesmith.codegen.kernel import Code
 from edgesmith.codegen.templates import render_body
 from edgesmith.ir import Array
 from edgesmith.ir.tensor import FLOAT, INT8, INT16
+from edgesmith.kernels.findings import conversion, typed
+from edgesmith.kernels.rules import rule
+from edgesmith.kernels.selection import TunedKernel
 from edgesmith.schedule.layer import Layer
-from edgesmith.targets.c.tuned import TunedKernel
 from edgesmith.targets.cpu.hardware import CpuHardware
 
 _HERE = Path(__file__).parent
@@ -82,24 +84,32 @@ def in_vectors(array: Array, lanes: int) -> Array:
     return np.asarray(array[starts[:, None] + np.arange(lanes)])
 
 
-def float32_or_int8(layer: Layer) -> bool:
+@rule()
+def float32_or_int8(layer: Layer) -> str | None:
     """float32 or int8 data."""
-    return layer.output.dtype in (FLOAT, INT8) and layer.head.inputs[0].dtype == layer.output.dtype
+    x, y = layer.head.inputs[0], layer.output
+    return None if y.dtype in (FLOAT, INT8) and x.dtype == y.dtype else conversion(x, y)
 
 
-def float32_int8_or_int16(layer: Layer) -> bool:
+@rule()
+def float32_int8_or_int16(layer: Layer) -> str | None:
     """float32, int8, or int16 data with no zero point."""
     data = [layer.head.inputs[0], *(node.output for node in layer.nodes)]
-    return float32_or_int8(layer) or all(x.dtype == INT16 and not x.zero_point for x in data)
+    if all(x.dtype == INT16 for x in data):
+        return next((f"int16 data with zero point {x.zero_point}" for x in data if x.zero_point), None)
+    return float32_or_int8.violation(layer)
 
 
-def constant_weights(layer: Layer) -> bool:
-    """constant weights and bias, the weights float32 or int8."""
-    x, weights, bias = layer.head.inputs
+@rule()
+def weight_type(layer: Layer) -> str | None:
+    """float32 weights for float32 data, and int8 weights for integers."""
+    x, weights, _ = layer.head.inputs
     fits = weights.dtype == (FLOAT if x.dtype == FLOAT else INT8) and weights.size > 0
-    return weights.is_constant and bias.is_constant and fits
+    return None if fits else f"{typed(weights, 'weights')} for {x.dtype} data"
 
 
-def enough_channels(layer: Layer) -> bool:
+@rule()
+def enough_channels(layer: Layer) -> str | None:
     """4 channels or more."""
-    return layer.output.shape[-1] >= NARROWEST
+    channels = layer.output.shape[-1]
+    return f"{channels} channel{'s' * (channels != 1)}" if channels < NARROWEST else None

@@ -12,18 +12,20 @@ import numpy as np
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, Window, ops
 from edgesmith.ir.tensor import INT8, INT16, INT32
+from edgesmith.kernels.findings import window_of
+from edgesmith.kernels.layer_rules import constant_parameters, one_filter_per_channel, window_2d
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.kernels.base import (
     CpuKernel,
-    constant_weights,
     enough_channels,
     float32_int8_or_int16,
     in_vectors,
     padded,
+    weight_type,
 )
 from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
-from edgesmith.targets.cpu.kernels.gemm import at_most_two_axes
 
 MAX_TAPS = 81
 MAX_PADDING = 16
@@ -41,17 +43,13 @@ class Stretch:
     uses: dict[int, list[tuple[int, int]]]
 
 
-def one_filter_per_channel(layer: Layer) -> bool:
-    """one filter per channel."""
-    x, weights, _ = layer.head.inputs
-    return weights.shape[-1] == 1 and weights.shape[0] == x.shape[-1]
-
-
-def small_window(layer: Layer) -> bool:
+@rule()
+def small_window(layer: Layer) -> str | None:
     """up to 81 taps, and padding of up to 16 that is narrower than the window."""
     window = _window(layer)
     widest = np.maximum(window.before, window.after)
-    return window.taps <= MAX_TAPS and bool(np.all(widest < np.minimum(window.extents, MAX_PADDING + 1)))
+    fits = window.taps <= MAX_TAPS and np.all(widest < np.minimum(window.extents, MAX_PADDING + 1))
+    return None if fits else window_of(window)
 
 
 def _window(layer: Layer) -> Window:
@@ -60,12 +58,13 @@ def _window(layer: Layer) -> Window:
 
 
 class DepthwiseKernel(CpuKernel):
-    family = "depthwise"
+    name = "depthwise"
     heads = (ops.Conv,)
     rules = (
         float32_int8_or_int16,
-        constant_weights,
-        at_most_two_axes,
+        constant_parameters,
+        weight_type,
+        window_2d,
         one_filter_per_channel,
         enough_channels,
         small_window,

@@ -7,6 +7,8 @@ import numpy as np
 
 from edgesmith.ir import Array, Node, Requant, Rounding, Tensor, ops
 from edgesmith.ir.tensor import FLOAT, INT32
+from edgesmith.kernels.findings import fused_nodes
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 
 
@@ -126,6 +128,7 @@ def _own_side(node: Node, value: Tensor) -> int | None:
     return own if other is not value and not other.is_constant and other.shape == value.shape else None
 
 
-def simple_epilogue(layer: Layer) -> bool:
+@rule()
+def simple_epilogue(layer: Layer) -> str | None:
     """nothing fused onto it but clamps, and sums or float products with a tensor of the output's shape."""
-    return read_epilogue(layer) is not None
+    return None if read_epilogue(layer) else fused_nodes(layer.nodes[1:])

@@ -14,15 +14,16 @@ import numpy as np
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, Op, Window, ops
 from edgesmith.ir.tensor import INT16, INT32
+from edgesmith.kernels.layer_rules import constant_parameters, window_2d
+from edgesmith.kernels.rules import Rule
 from edgesmith.schedule.layer import Layer
-from edgesmith.targets.c.tuned import Rule
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.kernels.base import (
     CpuKernel,
     VectorIsa,
-    constant_weights,
     float32_int8_or_int16,
     padded,
+    weight_type,
 )
 from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
 
@@ -60,18 +61,14 @@ class Tile:
     width: int  # in vectors
 
 
-def at_most_two_axes(layer: Layer) -> bool:
-    """2-D windows."""
-    return not isinstance(op := layer.head.op, ops.Conv) or op.window.rank == 2
-
-
 class GemmKernel(CpuKernel):
-    family = "convolution and dense"
+    name = "convolution and dense"
     heads: ClassVar[tuple[type[Op], ...]] = (ops.Conv, ops.Dense)
-    rules: ClassVar[tuple[Rule, ...]] = (
+    rules: ClassVar[tuple[Rule[Layer], ...]] = (
         float32_int8_or_int16,
-        constant_weights,
-        at_most_two_axes,
+        constant_parameters,
+        weight_type,
+        window_2d,
         simple_epilogue,
     )
 

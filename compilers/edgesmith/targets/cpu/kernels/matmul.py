@@ -7,19 +7,22 @@ import numpy as np
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, Tensor, ops
 from edgesmith.ir.tensor import FLOAT, INT32
+from edgesmith.kernels.findings import first_misfit
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.kernels.base import CpuKernel, enough_channels
 from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
 
 
-def computed_floats(layer: Layer) -> bool:
+@rule()
+def computed_floats(layer: Layer) -> str | None:
     """two computed float32 tensors."""
-    return all(x.dtype == FLOAT and not x.is_constant for x in layer.head.inputs)
+    return first_misfit(layer.head.inputs, lambda x: x.dtype == FLOAT and not x.is_constant)
 
 
 class MatMulKernel(CpuKernel):
-    family = "matrix product"
+    name = "matrix product"
     heads = (ops.MatMul,)
     rules = (computed_floats, enough_channels, simple_epilogue)
 

@@ -3,6 +3,9 @@
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import ops
 from edgesmith.ir.tensor import FLOAT
+from edgesmith.kernels.findings import typed
+from edgesmith.kernels.layer_rules import unfused
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.kernels.base import CpuKernel
@@ -10,22 +13,28 @@ from edgesmith.targets.cpu.kernels.base import CpuKernel
 SHORTEST = 32
 
 
-def long_vectors(layer: Layer) -> bool:
-    """float32 along a last axis of 32 or more, with nothing fused onto it."""
+@rule()
+def long_vectors(layer: Layer) -> str | None:
+    """computed float32 data with a last axis of 32 or more."""
     x = layer.head.inputs[0]
-    return len(layer.nodes) == 1 and x.dtype == FLOAT and not x.is_constant and x.shape[-1] >= SHORTEST
+    if x.dtype != FLOAT or x.is_constant:
+        return typed(x)
+    return f"a last axis of {x.shape[-1]}" if x.shape[-1] < SHORTEST else None
 
 
-def sums_only(layer: Layer) -> bool:
-    """of the reductions, sums and means over that axis alone."""
+@rule()
+def sums_only(layer: Layer) -> str | None:
+    """no reductions but sums and means over the last axis alone."""
     op, last = layer.head.op, layer.output.rank - 1
-    return not isinstance(op, ops.Reduce) or (op.kind in ("sum", "mean") and op.axes == (last,))
+    if not isinstance(op, ops.Reduce) or (op.kind in ("sum", "mean") and op.axes == (last,)):
+        return None
+    return f"{op.title} over axes {list(op.axes)}"
 
 
 class NormaliseKernel(CpuKernel):
-    family = "last axis"
+    name = "last axis"
     heads = (ops.Softmax, ops.Normalise, ops.Reduce)
-    rules = (long_vectors, sums_only)
+    rules = (unfused, long_vectors, sums_only)
 
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
         super().__init__(layer, hardware)

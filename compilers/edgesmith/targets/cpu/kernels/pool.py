@@ -2,6 +2,8 @@
 
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import ops
+from edgesmith.kernels.findings import window_of
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.kernels.base import CpuKernel, enough_channels, float32_or_int8
@@ -16,20 +18,23 @@ def _pool(layer: Layer) -> ops.MaxPool | ops.AveragePool:
     return layer.head.op
 
 
-def plain_window(layer: Layer) -> bool:
+@rule()
+def plain_window(layer: Layer) -> str | None:
     """2-D windows without dilation."""
-    return _pool(layer).window.dilations == (1, 1)
+    window = _pool(layer).window
+    return None if window.dilations == (1, 1) else window_of(window)
 
 
-def exact_division(layer: Layer) -> bool:
+@rule()
+def exact_division(layer: Layer) -> str | None:
     """up to 32,768 taps in an int8 average that keeps its scale."""
     op = _pool(layer)
-    divides = isinstance(op, ops.AveragePool) and not op.requant and layer.output.dtype.kind != "f"
-    return not divides or op.window.taps <= MAX_AVERAGED
+    divides = isinstance(op, ops.AveragePool) and not op.requant and not layer.output.is_float
+    return f"{op.window.taps:,} taps" if divides and op.window.taps > MAX_AVERAGED else None
 
 
 class PoolKernel(CpuKernel):
-    family = "pool"
+    name = "pool"
     heads = (ops.MaxPool, ops.AveragePool)
     rules = (float32_or_int8, plain_window, enough_channels, exact_division, simple_epilogue)
 

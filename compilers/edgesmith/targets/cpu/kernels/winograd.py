@@ -16,9 +16,11 @@ import numpy as np
 
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, ops
-from edgesmith.ir.tensor import FLOAT, INT8, INT16
+from edgesmith.ir.tensor import FLOAT, INT16
+from edgesmith.kernels.findings import extents, window_of
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
-from edgesmith.targets.cpu.kernels.base import in_vectors
+from edgesmith.targets.cpu.kernels.base import float32_or_int8, in_vectors
 from edgesmith.targets.cpu.kernels.gemm import GemmKernel
 
 
@@ -70,24 +72,34 @@ class Tiling:
         return (self.side + 2) ** 2
 
 
-def dense_three_by_three(layer: Layer) -> bool:
-    """float32 or int8 3 x 3 windows with stride 1, no dilation and no groups, on a batch of one."""
+@rule()
+def dense_three_by_three(layer: Layer) -> str | None:
+    """3 x 3 windows with stride 1, no dilation and no groups, on one image of several rows."""
     op = layer.head.op
     assert isinstance(op, ops.Conv)
-    plain = (op.window.size, op.window.strides, op.window.dilations, op.groups) == ((3, 3), (1, 1), (1, 1), 1)
-    return plain and layer.output.dtype in (FLOAT, INT8) and layer.rows > 1
+    if (op.window.size, op.window.strides, op.window.dilations) != ((3, 3), (1, 1), (1, 1)):
+        return window_of(op.window)
+    if op.groups > 1:
+        return f"{op.groups} groups"
+    return None if layer.rows > 1 else f"an output of {extents(layer.output.shape)}"
 
 
-def whole_vectors(layer: Layer) -> bool:
+@rule()
+def whole_vectors(layer: Layer) -> str | None:
     """input and output channels in multiples of 16."""
-    return not any(x.shape[-1] % CHANNEL_MULTIPLE for x in (layer.head.inputs[0], layer.output))
+    counts = (x.shape[-1] for x in (layer.head.inputs[0], layer.output))
+    return next((f"{count} channels" for count in counts if count % CHANNEL_MULTIPLE), None)
 
 
 class WinogradKernel(GemmKernel):
-    family = "Winograd"
+    name = "Winograd"
     heads = (ops.Conv,)
-    rules = (*GemmKernel.rules, dense_three_by_three, whole_vectors)
+    rules = (*GemmKernel.rules, float32_or_int8, dense_three_by_three, whole_vectors)
     grows_weights = True
+
+    def uses_winograd(self, rows: int) -> bool:
+        """Otherwise calls of this many rows run as a plain matrix product."""
+        return self._tiling(rows) is not None
 
     def label_for(self, rows: int) -> str:
         tiling = self._tiling(rows)
@@ -136,8 +148,8 @@ class WinogradKernel(GemmKernel):
             ]
             # The variants are the best tiling for each side and width, and the plain product.
             tilings.sort(key=lambda tiling: -tiling.cycles)
-            is_small = not self.is_float and self.layer.head.macs < LEAST_INT8_MACS
-            plain = 0 if is_small else WORTHWHILE * super().cost(rows)
+            narrow_window = not self.is_float and self.layer.head.macs < LEAST_INT8_MACS
+            plain = 0 if narrow_window else WORTHWHILE * super().cost(rows)
             variants = [None, *{(tiling.side, tiling.width): tiling for tiling in tilings}.values()]
             variants.sort(key=lambda tiling: tiling.cycles if tiling else plain)
             self._tilings[rows] = variants[self.variant % len(variants)]

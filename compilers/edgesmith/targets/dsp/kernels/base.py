@@ -8,7 +8,7 @@ import numpy as np
 from edgesmith.codegen.kernel import Code
 from edgesmith.codegen.templates import render_body
 from edgesmith.ir import Array
-from edgesmith.targets.c.tuned import TunedKernel
+from edgesmith.kernels.selection import TunedKernel
 from edgesmith.targets.dsp.hardware import DspHardware
 
 INCLUDE = Path(__file__).parents[1] / "include"

@@ -12,6 +12,8 @@ import numpy as np
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, Window, ops
 from edgesmith.ir.tensor import INT32, INT64
+from edgesmith.kernels.layer_rules import unfused, window_2d
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.hardware import DspHardware
 from edgesmith.targets.dsp.kernels import rules
@@ -20,10 +22,13 @@ from edgesmith.targets.dsp.kernels.conv_plan import GROUP_BLOCKS, WORD, ConvPlan
 from edgesmith.targets.dsp.kernels.requant import VectorRequant
 
 
-def few_groups(layer: Layer) -> bool:
+@rule()
+def few_groups(layer: Layer) -> str | None:
     """at most 4 groups, or any number over at most 32 input channels."""
-    op = layer.head.op
-    return not isinstance(op, ops.Conv) or op.groups <= 4 or layer.head.inputs[0].shape[-1] <= 32
+    op, channels = layer.head.op, layer.head.inputs[0].shape[-1]
+    if isinstance(op, ops.Conv) and op.groups > 4 and channels > 32:
+        return f"{op.groups} groups over {channels} channels"
+    return None
 
 
 @dataclass(frozen=True)
@@ -50,9 +55,9 @@ class Group:
 
 
 class Convolution(HvxKernel):
-    family = "convolution"
+    name = "convolution"
     heads = (ops.Conv, ops.Dense)
-    rules = (rules.int8, rules.constant_weights, rules.planar, few_groups, rules.alone)
+    rules = (rules.int8, rules.constant_weights, window_2d, few_groups, unfused)
 
     def __init__(self, layer: Layer, hardware: DspHardware) -> None:
         super().__init__(layer, hardware)

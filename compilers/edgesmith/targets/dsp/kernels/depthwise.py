@@ -4,11 +4,15 @@ Four taps are interleaved so that a 32-bit lane has one channel's byte from each
 makes four vectors of sums, the *quarters*: quarter q has channels q, q + 4, ... of the chunk.
 """
 
+import math
+
 import numpy as np
 
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT8, INT32
+from edgesmith.kernels.layer_rules import one_filter_per_channel, unfused, window_2d
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.base import LANES, VECTOR, as_bytes, padded
@@ -18,23 +22,32 @@ from edgesmith.targets.dsp.kernels.sliding import SlidingKernel
 MAX_TAPS = 128
 
 
-def one_filter_each(layer: Layer) -> bool:
-    """one filter for each input channel."""
-    op, x = layer.head.op, layer.head.inputs[0]
-    return isinstance(op, ops.Conv) and 1 < op.groups == x.shape[-1] == layer.output.shape[-1]
+@rule()
+def several_channels(layer: Layer) -> str | None:
+    """2 channels or more."""
+    return None if layer.output.shape[-1] > 1 else "1 channel"
 
 
-def few_taps(layer: Layer) -> bool:
+@rule()
+def few_taps(layer: Layer) -> str | None:
     """at most 128 taps."""
-    weights = layer.head.inputs[1]
-    return weights.size <= MAX_TAPS * weights.shape[0]
+    taps = math.prod(layer.head.inputs[1].shape[1:])
+    return f"{taps} taps" if taps > MAX_TAPS else None
 
 
 class Depthwise(SlidingKernel):
-    family = "depthwise"
+    name = "depthwise"
     label = "hvx depthwise"
     heads = (ops.Conv,)
-    rules = (rules.int8, rules.constant_weights, rules.planar, one_filter_each, few_taps, rules.alone)
+    rules = (
+        rules.int8,
+        rules.constant_weights,
+        window_2d,
+        one_filter_per_channel,
+        several_channels,
+        few_taps,
+        unfused,
+    )
 
     def vector_packets(self) -> float:
         return 14 + 2.2 * self.window.taps

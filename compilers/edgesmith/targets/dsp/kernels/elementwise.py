@@ -7,6 +7,9 @@ import numpy as np
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, Requant, Rounding, ops
 from edgesmith.ir.tensor import INT8, UINT8
+from edgesmith.kernels.findings import first_misfit, fused_nodes, shapes_of
+from edgesmith.kernels.layer_rules import same_shapes, unfused
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.base import VECTOR, HvxKernel, divide_up, interleaved
@@ -26,29 +29,26 @@ class _Elementwise(HvxKernel):
         return self.render(template, constants, "es_hvx_bytes.h", row_bytes=self.layer.row_bytes, **values)
 
 
-def same_shapes(layer: Layer) -> bool:
-    """two computed tensors of the same shape."""
-    return all(x.shape == layer.output.shape and not x.is_constant for x in layer.head.inputs)
-
-
-def usual_scaling(layer: Layer) -> bool:
-    """inputs that are scaled as TFLite scales them."""
+@rule()
+def usual_scaling(layer: Layer) -> str | None:
+    """inputs that are shifted by 17 to 22 bits and then scaled down, as in TFLite."""
     op = layer.head.op
-
-    def scales_down(side: Requant) -> bool:
-        plain = side == Requant(side.mantissas, side.exponents, Rounding.TWICE)
-        return plain and len(side.exponents) == 1 and side.exponents[0] <= 0
-
-    return (
-        isinstance(op, ops.QuantAdd) and 17 <= op.shift <= 22 and all(map(scales_down, (op.left, op.right)))
-    )
+    assert isinstance(op, ops.QuantAdd)
+    for side in (op.left, op.right):
+        if side != Requant(side.mantissas, side.exponents, Rounding.TWICE):
+            return "an input with its own rounding, offset or clamp"
+        if len(side.exponents) > 1:
+            return "an input with a factor per channel"
+        if side.exponents[0] > 0:
+            return f"an input rescaled by {side.factors[0]:.6g}"
+    return None if 17 <= op.shift <= 22 else f"a shift of {op.shift} bits"
 
 
 class Add(_Elementwise):
-    family = "add"
+    name = "add"
     label = "hvx add"
     heads = (ops.QuantAdd,)
-    rules = (rules.int8, same_shapes, usual_scaling, rules.alone)
+    rules = (rules.int8, same_shapes, usual_scaling, unfused)
     vector_packets = 34
 
     def code(self, rows: int, split: bool) -> Code:
@@ -66,26 +66,31 @@ class Add(_Elementwise):
         return self._code("add.c.j2", [], op=op, sides=sides, requant=VectorRequant.of(op.requant, 1))
 
 
-def bytes_to_bytes(layer: Layer) -> bool:
+@rule()
+def bytes_to_bytes(layer: Layer) -> str | None:
     """one 8-bit input, and an 8-bit output of its shape."""
-    tensors = [layer.output, *(operand.tensor for operand in layer.operands)]
-    return len(tensors) == 2 and all(
-        x.dtype in (INT8, UINT8) and x.shape == layer.output.shape for x in tensors
-    )
+    y, inputs = layer.output, [operand.tensor for operand in layer.operands]
+    if len(inputs) != 1:
+        return f"{len(inputs)} computed inputs"
+    if inputs[0].shape != y.shape:
+        return shapes_of((*inputs, y))
+    return first_misfit((*inputs, y), lambda x: x.dtype in (INT8, UINT8))
 
 
-def same_everywhere(layer: Layer) -> bool:
-    """chains of these operators that treat all channels alike."""
-    return all(
-        isinstance(node.op, ByteMap.heads)
-        and (not isinstance(node.op, ops.Rescale) or len(node.op.requant.mantissas) == 1)
-        and all(x.quant is None or x.quant.axis is None for x in node.inputs)
-        for node in layer.nodes
-    )
+@rule()
+def same_everywhere(layer: Layer) -> str | None:
+    """chains of Rescale, Lookup and Clamp that treat all channels alike."""
+    for node in layer.nodes:
+        if not isinstance(node.op, ByteMap.heads):
+            return fused_nodes([node])
+        factors = len(node.op.requant.mantissas) if isinstance(node.op, ops.Rescale) else 1
+        if factors > 1 or any(x.quant and x.quant.axis is not None for x in node.inputs):
+            return f"{node.op.title} with a scale per channel"
+    return None
 
 
 class ByteMap(_Elementwise):
-    family = "byte map"
+    name = "byte map"
     label = "hvx byte map"
     heads = (ops.Rescale, ops.Lookup, ops.Clamp)
     rules = (bytes_to_bytes, same_everywhere)

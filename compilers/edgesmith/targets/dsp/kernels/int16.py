@@ -3,10 +3,12 @@
 import numpy as np
 
 from edgesmith.codegen.kernel import Code
-from edgesmith.ir import Array, Node, Tensor, ops
+from edgesmith.ir import Array, Tensor, ops
 from edgesmith.ir.tensor import INT16, INT32
+from edgesmith.kernels.findings import shapes_of, typed
+from edgesmith.kernels.layer_rules import constant_parameters, unfused
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
-from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.base import LANES, VECTOR, HvxKernel, divide_up, padded, round_up
 
 # Vectors of outputs that are summed at once. Each takes a pair of registers.
@@ -17,28 +19,25 @@ FEWEST_ELEMENTS = 16
 _FUNCTIONS = ("add", "sub", "mul", "min", "max", "and", "shl", "shr")
 
 
-def plain_int16(layer: Layer) -> bool:
+@rule()
+def plain_int16(layer: Layer) -> str | None:
     """int16 factors without zero points, and an int32 result."""
-    factors = layer.head.inputs[:2]
-    return (
-        layer.head.output.dtype == INT32
-        and not factors[0].is_constant
-        and all(x.dtype == INT16 and x.size and not (x.quant and any(x.quant.zero_points)) for x in factors)
-    )
-
-
-def constant_parameters(layer: Layer) -> bool:
-    """constant weights and bias."""
-    return all(x.is_constant for x in layer.head.inputs[1:])
+    factors, y = layer.head.inputs[:2], layer.head.output
+    for x in factors:
+        if x.dtype != INT16 or not x.size or (x is factors[0] and x.is_constant):
+            return typed(x)
+        if x.quant and any(x.quant.zero_points):
+            return f"zero point {max(x.quant.zero_points, key=abs)}"
+    return None if y.dtype == INT32 else typed(y, "output")
 
 
 class Int16Dense(HvxKernel):
     """A vector holds two weights of each of 32 outputs, and meets two inputs in a scalar register."""
 
-    family = "16-bit dense"
+    name = "16-bit dense"
     label = "hvx int16 dense"
     heads = (ops.Dense,)
-    rules = (plain_int16, constant_parameters, rules.alone)
+    rules = (plain_int16, constant_parameters, unfused)
 
     def scratch(self, rows: int) -> int:
         """The input is copied, since it is read in words and may lie on half of one."""
@@ -73,16 +72,18 @@ class Int16Dense(HvxKernel):
         )
 
 
-def one_product(layer: Layer) -> bool:
+@rule()
+def one_product(layer: Layer) -> str | None:
     """one computed row by one computed column."""
-    return layer.output.size == 1 and not layer.head.inputs[1].is_constant
+    fits = layer.output.size == 1 and not layer.head.inputs[1].is_constant
+    return None if fits else shapes_of(layer.head.inputs)
 
 
 class Int16Dot(HvxKernel):
-    family = "16-bit dot product"
+    name = "16-bit dot product"
     label = "hvx int16 dot"
     heads = (ops.MatMul,)
-    rules = (plain_int16, one_product, rules.alone)
+    rules = (plain_int16, one_product, unfused)
 
     def cost(self, rows: int) -> float:
         return 2 * divide_up(self.layer.head.inputs[0].nbytes, VECTOR) + 16
@@ -97,29 +98,34 @@ class Int16Dot(HvxKernel):
         return self.render("int16_dot.c.j2", [], left=left, right=right, whole=whole, rest=rest)
 
 
-def integer_arithmetic(layer: Layer) -> bool:
+@rule()
+def integer_arithmetic(layer: Layer) -> str | None:
     """sums, products, bounds, masks and shifts of int32; clamps and casts of int16 and int32."""
-
-    def fits(node: Node) -> bool:
+    for node in layer.nodes:
         types = {x.dtype for x in (*node.inputs, node.output)}
         if isinstance(node.op, ops.Binary):
-            return node.op.function in _FUNCTIONS and types == {INT32}
-        return isinstance(node.op, ops.Clamp | ops.Cast) and types <= {INT16, INT32}
+            fits = node.op.function in _FUNCTIONS and types == {INT32}
+        else:
+            fits = isinstance(node.op, ops.Clamp | ops.Cast) and types <= {INT16, INT32}
+        if not fits:
+            return f"{node.op.title} of {' and '.join(sorted(map(str, types)))}"
+    return None
 
-    return all(map(fits, layer.nodes))
 
-
-def long_operands(layer: Layer) -> bool:
+@rule()
+def long_operands(layer: Layer) -> str | None:
     """at least 16 elements, from operands of that size or single numbers."""
-    y = layer.output
-    sizes = {x.size for node in layer.nodes for x in node.inputs}
-    return y.size >= FEWEST_ELEMENTS and sizes <= {1, y.size}
+    size = layer.output.size
+    if size < FEWEST_ELEMENTS:
+        return f"an output of size {size}"
+    others = [x.size for node in layer.nodes for x in node.inputs if x.size not in (1, size)]
+    return f"an operand of {others[0]:,} elements for {size:,}" if others else None
 
 
 class Int32Arithmetic(HvxKernel):
     """All the layer's nodes on two vectors of 32-bit lanes at a time, whose chains fill each other's gaps."""
 
-    family = "integer arithmetic"
+    name = "integer arithmetic"
     label = "hvx int32 arithmetic"
     heads = (ops.Binary, ops.Clamp, ops.Cast)
     rules = (integer_arithmetic, long_operands)

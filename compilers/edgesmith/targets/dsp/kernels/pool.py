@@ -7,6 +7,8 @@ import numpy as np
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Requant, Rounding, ops
 from edgesmith.ir.tensor import INT32
+from edgesmith.kernels.layer_rules import unfused, window_2d
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.requant import VectorRequant
@@ -16,17 +18,19 @@ from edgesmith.targets.dsp.kernels.sliding import SlidingKernel
 MAX_TAPS = 2**20
 
 
-def bounded_window(layer: Layer) -> bool:
+@rule()
+def bounded_window(layer: Layer) -> str | None:
     """at most 2^20 taps."""
     op = layer.head.op
-    return isinstance(op, ops.MaxPool | ops.AveragePool) and op.window.taps <= MAX_TAPS
+    assert isinstance(op, ops.MaxPool | ops.AveragePool)
+    return f"{op.window.taps:,} taps" if op.window.taps > MAX_TAPS else None
 
 
 class Pooling(SlidingKernel):
-    family = "pooling"
+    name = "pooling"
     label = "hvx pooling"
     heads = (ops.MaxPool, ops.AveragePool)
-    rules = (rules.int8, rules.planar, bounded_window, rules.alone)
+    rules = (rules.int8, window_2d, bounded_window, unfused)
 
     def vector_packets(self) -> float:
         averages = isinstance(self.layer.head.op, ops.AveragePool)

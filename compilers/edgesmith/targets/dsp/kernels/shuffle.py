@@ -5,9 +5,11 @@ from weakref import WeakKeyDictionary
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Node, ops
 from edgesmith.ir.tensor import INT8, UINT8
+from edgesmith.kernels.findings import extents, first_misfit
+from edgesmith.kernels.layer_rules import unfused
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.hardware import DspHardware
-from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.base import HvxKernel
 from edgesmith.targets.dsp.kernels.shuffle_plan import ShufflePlan, plan_shuffle
 
@@ -21,30 +23,36 @@ def _plan(layer: Layer) -> ShufflePlan | None:
     return _PLANS[layer.head]
 
 
-def computed_bytes(layer: Layer) -> bool:
+@rule()
+def computed_bytes(layer: Layer) -> str | None:
     """up to 32 computed 8-bit tensors of up to 16 MiB in all, and constant indices."""
     node = layer.head
     count = 1 if isinstance(node.op, ops.Gather) else len(node.inputs)
     data, indices = node.inputs[:count], node.inputs[count:]
-    return (
-        count <= 32
-        and all(x.dtype in (INT8, UINT8) and x.size and not x.is_constant for x in data)
-        and all(x.is_constant for x in indices)
-        and max(sum(x.size for x in data), layer.output.size) <= 2**24
-    )
+    if misfit := first_misfit(data, lambda x: x.dtype in (INT8, UINT8) and x.size and not x.is_constant):
+        return misfit
+    if not all(x.is_constant for x in indices):
+        return "computed indices"
+    if count > 32:
+        return f"{count} tensors"
+    size = max(sum(x.size for x in data), layer.output.size)
+    return f"{size:,} bytes" if size > 2**24 else None
 
 
-def orderly(layer: Layer) -> bool:
+@rule()
+def orderly(layer: Layer) -> str | None:
     """rows of at least 16 bytes, in a repeating pattern that fills a vector from at most 16 others."""
     plan = _plan(layer) if layer.output.size else None
-    return plan is not None and plan.line_bytes >= 16
+    if plan is None:
+        return f"no such pattern for an output of {extents(layer.output.shape)}"
+    return f"{plan.line_bytes}-byte rows" if plan.line_bytes < 16 else None
 
 
 class Shuffle(HvxKernel):
-    family = "shuffle"
+    name = "shuffle"
     label = "hvx shuffle"
     heads = (ops.Concat, ops.Gather, ops.Transpose, ops.Pad, ops.Slice)
-    rules = (rules.alone, computed_bytes, orderly)
+    rules = (unfused, computed_bytes, orderly)
     grows_weights = True
 
     def __init__(self, layer: Layer, hardware: DspHardware) -> None:

@@ -7,22 +7,26 @@ from edgesmith.codegen.kernel import Code
 from edgesmith.ir import ops
 from edgesmith.ir.ops.normalise import SUM_BITS
 from edgesmith.ir.tensor import INT32, INT64, UINT8
+from edgesmith.kernels.layer_rules import unfused
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.base import VECTOR, HvxKernel, divide_up, interleaved
 
 
-def usual_length(layer: Layer) -> bool:
+@rule()
+def usual_length(layer: Layer) -> str | None:
     """8 to 8,191 classes."""
+    classes = layer.output.shape[-1]
     # Fewer are faster on the scalar unit, and the sum of more can pass 32 bits.
-    return 8 <= layer.output.shape[-1] < 2**13
+    return None if 8 <= classes < 2**13 else f"{classes:,} classes"
 
 
 class Softmax(HvxKernel):
-    family = "softmax"
+    name = "softmax"
     label = "hvx softmax"
     heads = (ops.QuantSoftmax,)
-    rules = (rules.int8, usual_length, rules.alone)
+    rules = (rules.int8, usual_length, unfused)
 
     def cost(self, rows: int) -> float:
         output = self.layer.output

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, Rounding
+from edgesmith.kernels.selection import TunedKernel
 from edgesmith.memory.plan import KernelCall
-from edgesmith.targets.c.tuned import TunedKernel
 from edgesmith.targets.dsp.hardware import DspHardware
 from edgesmith.targets.dsp.kernels.requant import VectorRequant
 from edgesmith.targets.dsp.loadable.records import Invocation, LayerRecord, RoundingId

@@ -10,6 +10,7 @@ from edgesmith.codegen.kernel import Kernel
 from edgesmith.codegen.templates import render
 from edgesmith.errors import BudgetError, UnsupportedError
 from edgesmith.ir import Graph
+from edgesmith.kernels.selection import KernelLibrary, kernel_table
 from edgesmith.memory.budget_search import BudgetSearch
 from edgesmith.memory.plan import KernelCall, Move, Plan, Step
 from edgesmith.memory.verify import verify_plan
@@ -22,7 +23,6 @@ from edgesmith.targets.c import footprint
 from edgesmith.targets.c.builder import BuiltNetwork
 from edgesmith.targets.c.self_test import make_vectors
 from edgesmith.targets.c.sources import Platform, compile_flags
-from edgesmith.targets.c.tuned import KernelLibrary
 from edgesmith.targets.c.weights import Weights
 from edgesmith.targets.dsp.hardware import DspHardware
 from edgesmith.targets.dsp.loadable import firmware, flat, records, strided, windows
@@ -39,6 +39,7 @@ FAMILIES = (
     strided.StridedCopy,
     flat.Softmax,
 )
+SUPPORT = kernel_table("dsp --loadable", FAMILIES, fallback="refused")
 TEMPLATES = Path(__file__).parent / "templates"
 
 
@@ -83,13 +84,11 @@ def build_network(
     options, library = request.options, KernelLibrary(FAMILIES, hardware)
 
     def kernel(layer: Layer) -> Kernel:
-        chosen = library.kernel(layer)
-        if not isinstance(chosen, GenericKernel):
-            raise _refusal([chosen])
-        return chosen
+        _require_kernels([layer], library)
+        return library.kernel(layer)
 
     def fuses(layer: Layer) -> bool:
-        return isinstance(library.kernel(layer), GenericKernel)
+        return not library.refusal(layer)
 
     _require_support(graph, library)
     search = BudgetSearch(graph, ScheduleBuilder(machine, kernel, fuses))
@@ -113,22 +112,24 @@ def _require_support(graph: Graph, library: KernelLibrary[DspHardware]) -> None:
     if graph.states:
         raise UnsupportedError("The loadable form keeps no state between runs. Leave out --loadable.")
     views = Storages(graph).views
-    kernels = [library.kernel(Layer((node,))) for node in graph.nodes if node not in views]
-    if refused := [kernel for kernel in kernels if not isinstance(kernel, GenericKernel)]:
-        raise _refusal(refused)
+    _require_kernels([Layer((node,)) for node in graph.nodes if node not in views], library)
 
 
-def _refusal(kernels: list[Kernel]) -> UnsupportedError:
-    """Names the first node of each operator and cause."""
-    first = {(kernel.layer.head.op.title, kernel.reason): kernel.layer.head for kernel in reversed(kernels)}
-    causes = [
-        f'{title} "{_short(node.name)}": {reason or "It has no kernel for this operator."}'
-        for (title, reason), node in reversed(first.items())
-    ]
-    floating = any(kernel.layer.output.dtype.kind == "f" for kernel in kernels)
+def _require_kernels(layers: list[Layer], library: KernelLibrary[DspHardware]) -> None:
+    """The error names the first node of each operator and rule."""
+    refused = {layer: refusal for layer in layers if (refusal := library.refusal(layer))}
+    if not refused:
+        return
+    causes: dict[tuple[str, str], str] = {}
+    for layer, refusal in refused.items():
+        title = layer.head.op.title
+        causes.setdefault(
+            (title, refusal.requirement), f'{title} "{_short(layer.head.name)}". {refusal.reason}'
+        )
+    floating = any(layer.output.is_float for layer in refused)
     advice = "Add --quantize int8 --calibration X.npz, or leave" if floating else "Leave"
-    return UnsupportedError(
-        f"The loadable form cannot run {len(kernels)} of the model's nodes. {' '.join(causes)} "
+    raise UnsupportedError(
+        f"The loadable form cannot run {len(refused)} of the model's nodes. {' '.join(causes.values())} "
         f"{advice} out --loadable: a static bundle runs every operator."
     )
 

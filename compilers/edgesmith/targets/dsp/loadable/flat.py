@@ -8,16 +8,14 @@ import numpy as np
 
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT32, UINT8
+from edgesmith.kernels.findings import first_misfit
+from edgesmith.kernels.layer_rules import same_shapes, unfused
+from edgesmith.kernels.rules import rule
 from edgesmith.memory.plan import KernelCall
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.base import VECTOR, divide_up
-from edgesmith.targets.dsp.kernels.elementwise import (
-    bytes_to_bytes,
-    same_everywhere,
-    same_shapes,
-    usual_scaling,
-)
+from edgesmith.targets.dsp.kernels.elementwise import bytes_to_bytes, same_everywhere, usual_scaling
 from edgesmith.targets.dsp.kernels.requant import VectorRequant
 from edgesmith.targets.dsp.loadable.base import GenericKernel, with_requant
 from edgesmith.targets.dsp.loadable.records import CallRecord, Invocation, KernelId, LayerRecord
@@ -34,10 +32,10 @@ class _InPlace(GenericKernel):
 
 
 class Add(_InPlace):
-    family = "add"
+    name = "add"
     label = "generic hvx add"
     heads = (ops.QuantAdd,)
-    rules = (rules.int8, same_shapes, usual_scaling, rules.alone)
+    rules = (rules.int8, same_shapes, usual_scaling, unfused)
     vector_packets = 55
 
     @property
@@ -64,7 +62,7 @@ class Add(_InPlace):
 
 
 class Table(_InPlace):
-    family = "table"
+    name = "table"
     label = "generic hvx table"
     heads = (ops.Rescale, ops.Lookup, ops.Clamp)
     rules = (bytes_to_bytes, same_everywhere)
@@ -85,10 +83,10 @@ class Table(_InPlace):
 
 
 class Softmax(_InPlace):
-    family = "softmax"
+    name = "softmax"
     label = "generic scalar softmax"
     heads = (ops.QuantSoftmax,)
-    rules = (rules.int8, rules.alone)
+    rules = (rules.int8, unfused)
     vector_packets = 20 * VECTOR
 
     def constants(self) -> list[Array]:
@@ -102,16 +100,17 @@ class Softmax(_InPlace):
         yield LayerRecord(KernelId.SOFTMAX, depth=depth), CallRecord(0, pixels, call.output, call.operands[0])
 
 
-def computed_parts(layer: Layer) -> bool:
+@rule()
+def computed_parts(layer: Layer) -> str | None:
     """computed tensors that are not empty."""
-    return all(x.size and not x.is_constant for x in layer.head.inputs)
+    return first_misfit(layer.head.inputs, lambda x: x.size and not x.is_constant)
 
 
 class Concatenation(GenericKernel):
-    family = "concatenation"
+    name = "concatenation"
     label = "generic hvx copy"
     heads = (ops.Concat,)
-    rules = (computed_parts, rules.alone)
+    rules = (computed_parts, unfused)
 
     def _pixels(self, rows: int) -> int:
         """How many runs of bytes each part gives to these rows, or to the whole if it cannot be split."""

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from edgesmith.ir import ops
+from edgesmith.kernels.layer_rules import unfused
+from edgesmith.kernels.rules import rule
 from edgesmith.memory.plan import KernelCall
 from edgesmith.schedule.layer import Layer
-from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.base import VECTOR
 from edgesmith.targets.dsp.loadable.base import GenericKernel
 from edgesmith.targets.dsp.loadable.flat import computed_parts
@@ -69,22 +70,25 @@ def _walk(layer: Layer, first: int, stop: int) -> Walk:
     return Walk(start, loops[0].length, inner, outer)
 
 
-def forwards(layer: Layer) -> bool:
+@rule()
+def forwards(layer: Layer) -> str | None:
     """positive steps."""
     op = layer.head.op
-    return not isinstance(op, ops.Slice) or min(op.steps, default=1) > 0
+    return f"step {min(op.steps)}" if isinstance(op, ops.Slice) and min(op.steps, default=1) <= 0 else None
 
 
-def few_calls(layer: Layer) -> bool:
-    """at most 4096 evenly spaced series of bytes."""
-    return _walk(layer, 0, layer.rows).calls <= MAX_CALLS
+@rule()
+def few_calls(layer: Layer) -> str | None:
+    """at most 4,096 strided runs of bytes."""
+    calls = _walk(layer, 0, layer.rows).calls
+    return f"{calls:,} strided runs" if calls > MAX_CALLS else None
 
 
 class StridedCopy(GenericKernel):
-    family = "strided copy"
+    name = "strided copy"
     label = "generic copy"
     heads = (ops.Transpose, ops.Slice)
-    rules = (computed_parts, forwards, rules.alone, few_calls)
+    rules = (computed_parts, forwards, unfused, few_calls)
 
     def cost(self, rows: int) -> float:
         walk = _walk(self.layer, 0, rows)

@@ -8,11 +8,12 @@ import numpy as np
 
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT8, INT32, INT64, UINT8
+from edgesmith.kernels.layer_rules import one_filter_per_channel, unfused, window_2d
 from edgesmith.memory.plan import KernelCall
 from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.base import LANES, VECTOR, as_bytes, divide_up, padded, round_up
 from edgesmith.targets.dsp.kernels.conv import few_groups
-from edgesmith.targets.dsp.kernels.depthwise import few_taps, one_filter_each
+from edgesmith.targets.dsp.kernels.depthwise import few_taps, several_channels
 from edgesmith.targets.dsp.kernels.pool import bounded_window, dividing
 from edgesmith.targets.dsp.kernels.requant import VectorRequant
 from edgesmith.targets.dsp.loadable.base import GenericKernel, with_requant
@@ -70,10 +71,10 @@ class _Windowed(GenericKernel):
 
 
 class Convolution(_Windowed):
-    family = "convolution"
+    name = "convolution"
     label = "generic hvx convolution"
     heads = (ops.Conv, ops.Dense)
-    rules = (rules.int8, rules.constant_weights, rules.planar, few_groups, rules.alone)
+    rules = (rules.int8, rules.constant_weights, window_2d, few_groups, unfused)
 
     def describe(self) -> LayerRecord:
         return with_requant(self.geometry(KernelId.CONVOLUTION), self.requant)
@@ -138,10 +139,18 @@ def _row_vectors(record: LayerRecord) -> int:
 
 
 class Depthwise(_Sliding):
-    family = "depthwise"
+    name = "depthwise"
     label = "generic hvx depthwise"
     heads = (ops.Conv,)
-    rules = (rules.int8, rules.constant_weights, rules.planar, one_filter_each, few_taps, rules.alone)
+    rules = (
+        rules.int8,
+        rules.constant_weights,
+        window_2d,
+        one_filter_per_channel,
+        several_channels,
+        few_taps,
+        unfused,
+    )
 
     @cached_property
     def _terms(self) -> list[Array]:
@@ -171,10 +180,10 @@ class Depthwise(_Sliding):
 
 
 class Pooling(_Sliding):
-    family = "pooling"
+    name = "pooling"
     label = "generic hvx pooling"
     heads = (ops.MaxPool, ops.AveragePool)
-    rules = (rules.int8, rules.planar, bounded_window, rules.alone)
+    rules = (rules.int8, window_2d, bounded_window, unfused)
 
     @cached_property
     def requant(self) -> VectorRequant:

@@ -4,8 +4,8 @@ import numpy as np
 
 from edgesmith.ir import Node, Requant, Tensor, ops
 from edgesmith.ir.tensor import FLOAT, limits
+from edgesmith.kernels.rules import rule
 from edgesmith.targets.nnapi.model import ACTIVATIONS, Fuse, Model
-from edgesmith.targets.nnapi.rules import rule
 
 
 def requant_of(node: Node) -> Requant | None:
@@ -51,16 +51,20 @@ def agrees(factor: float, expected: float) -> bool:
 
 
 @rule()
-def own_zero_point(node: Node) -> bool:
+def own_zero_point(node: Node) -> str | None:
     """rescaling to the output's own zero point."""
     requant = requant_of(node)
-    return requant is None or requant.zero_point == node.output.zero_point
+    if requant is None or requant.zero_point == node.output.zero_point:
+        return None
+    return f"zero point {requant.zero_point} for an output with {node.output.zero_point}"
 
 
 @rule(until=29)
-def fused_bounds(node: Node) -> bool:
+def fused_bounds(node: Node) -> str | None:
     """8-bit results with no bounds but those of ReLU, ReLU1 or ReLU6."""
-    return node.output.dtype == FLOAT or activation_of(node) is not None
+    if node.output.dtype == FLOAT or activation_of(node) is not None:
+        return None
+    return "stored bounds {:g} to {:g}".format(*bounds_of(node))
 
 
 RESULT_RULES = (own_zero_point, fused_bounds)

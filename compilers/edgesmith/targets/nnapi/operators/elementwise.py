@@ -4,12 +4,14 @@ import numpy as np
 
 from edgesmith.ir import Node, Tensor, ops
 from edgesmith.ir.tensor import BOOL, FLOAT, INT32
+from edgesmith.kernels.findings import conversion, first_misfit, shapes_of, typed
+from edgesmith.kernels.rules import rule
 from edgesmith.targets.nnapi.model import MAX_RANK, Argument, Fuse, Model, floats
 from edgesmith.targets.nnapi.operators import shapes
 from edgesmith.targets.nnapi.operators.bounds import activation_of, bounded, bounds_of, fused_bounds
 from edgesmith.targets.nnapi.operators.movement import few_axes, tiled
 from edgesmith.targets.nnapi.operators.pooling import natural_rank
-from edgesmith.targets.nnapi.rules import Family, float_data, keeps_scale, of_type, plain_data, rule, titled
+from edgesmith.targets.nnapi.rules import Family, float_data, keeps_scale, of_type, plain_data, titled
 
 _RELU, _RELU1, _RELU6 = 1, 2, 3
 _KINDS = {
@@ -54,17 +56,24 @@ def pairwise(model: Model, node: Node, kind: str, *rest: Argument) -> Tensor:
 
 
 @rule(until=28)
-def constant_divisor(node: Node) -> bool:
+def constant_divisor(node: Node) -> str | None:
     """a constant divisor, of a size from 1e-30 to 1e30."""
-    divisor = node.inputs[1]
-    return divisor.is_constant and bool(np.all((abs(divisor.value) > 1e-30) & (abs(divisor.value) < 1e30)))
+    if not node.inputs[1].is_constant:
+        return "a computed divisor"
+    values = np.ravel(node.inputs[1].value)
+    extreme = values[~((abs(values) > 1e-30) & (abs(values) < 1e30))]
+    return f"divisor {extreme[0]:g}" if extreme.size else None
 
 
 @rule(until=29)
-def squares(node: Node) -> bool:
-    """the exponent 2."""
+def squares(node: Node) -> str | None:
+    """the exponent 2, with a base of the output's size."""
     base, exponent = node.inputs
-    return exponent.is_constant and base.size == node.output.size and bool(np.all(exponent.value == 2))
+    if not exponent.is_constant:
+        return "a computed exponent"
+    if (others := np.extract(exponent.value != 2, exponent.value)).size:
+        return f"exponent {others[0]:g}"
+    return None if base.size == node.output.size else shapes_of(node.inputs)
 
 
 def _arithmetic(model: Model, node: Node) -> Tensor:
@@ -93,28 +102,30 @@ def _plain_pair(model: Model, node: Node) -> Tensor:
 
 
 @rule()
-def boolean_data(node: Node) -> bool:
+def boolean_data(node: Node) -> str | None:
     """booleans."""
-    return node.inputs[0].dtype == BOOL
+    return first_misfit(node.inputs[:1], lambda x: x.dtype == BOOL)
 
 
 @rule()
-def comparable_data(node: Node) -> bool:
+def comparable_data(node: Node) -> str | None:
     """float32, int32 or boolean data."""
-    return node.inputs[0].dtype in (FLOAT, INT32, BOOL)
+    return first_misfit(node.inputs[:1], lambda x: x.dtype in (FLOAT, INT32, BOOL))
 
 
 @rule()
-def whole_condition(node: Node) -> bool:
+def whole_condition(node: Node) -> str | None:
     """float32 values, and a condition that is constant or has the output's shape."""
-    condition = node.inputs[0]
-    return node.output.dtype == FLOAT and (condition.is_constant or condition.shape == node.output.shape)
+    condition, y = node.inputs[0], node.output
+    if y.dtype != FLOAT:
+        return typed(y)
+    return None if condition.is_constant or condition.shape == y.shape else shapes_of((condition, y))
 
 
 @rule()
-def low_rank(node: Node) -> bool:
+def low_rank(node: Node) -> str | None:
     """an output of rank 1 to 4."""
-    return 1 <= node.output.rank <= MAX_RANK
+    return None if 1 <= node.output.rank <= MAX_RANK else f"rank {node.output.rank}"
 
 
 def _select(model: Model, node: Node) -> Tensor:
@@ -127,9 +138,10 @@ def _select(model: Model, node: Node) -> Tensor:
 
 
 @rule()
-def to_float(node: Node) -> bool:
+def to_float(node: Node) -> str | None:
     """casts from int32 or boolean to float32."""
-    return node.inputs[0].dtype in (INT32, BOOL) and node.output.dtype == FLOAT
+    x, y = node.inputs[0], node.output
+    return None if x.dtype in (INT32, BOOL) and y.dtype == FLOAT else conversion(x, y)
 
 
 def _cast(model: Model, node: Node) -> Tensor:
@@ -139,8 +151,8 @@ def _cast(model: Model, node: Node) -> Tensor:
     return model.add("SELECT", x, *(tiled(model, floats(value), y.shape) for value in (1, 0)), like=y)
 
 
-def _stretch(node: Node) -> tuple[int, float] | None:
-    """An activation, and the factor by which its bounds become the node's."""
+def _scaled_activation(node: Node) -> tuple[int, float] | None:
+    """A fused activation, and the factor that scales its bounds to the node's."""
     low, high = bounds_of(node)
     if 1e-6 < high < 1e6 and low in (0, -high):
         return (_RELU6, high / 6) if low == 0 else (_RELU1, high)
@@ -148,17 +160,19 @@ def _stretch(node: Node) -> tuple[int, float] | None:
 
 
 @rule(until=29)
-def relu_bounds(node: Node) -> bool:
+def relu_bounds(node: Node) -> str | None:
     """float32 bounds of the form 0 to infinity, 0 to h or -h to h."""
-    return node.output.dtype != FLOAT or activation_of(node) is not None or _stretch(node) is not None
+    if node.output.dtype != FLOAT or activation_of(node) is not None or _scaled_activation(node):
+        return None
+    return "bounds {:g} to {:g}".format(*bounds_of(node))
 
 
 def _clamp(model: Model, node: Node) -> Tensor:
     x, code = model.held(node.inputs[0]), activation_of(node)
     if code:
         return model.add(("RELU", "RELU1", "RELU6")[code - 1], x)
-    if code is None and model.level < 29 and (stretch := _stretch(node)):
-        activation, factor = stretch
+    if code is None and model.level < 29 and (scaled := _scaled_activation(node)):
+        activation, factor = scaled
         return _scaled(model, _scaled(model, x, 1 / factor, activation), factor)
     return bounded(model, node, x)
 
@@ -166,22 +180,22 @@ def _clamp(model: Model, node: Node) -> Tensor:
 _FLOAT_PAIR = (float_data, few_axes)
 
 FAMILIES = (
-    Family("Clamp", of_type(ops.Clamp), "a fused activation, RELU, RELU1, RELU6, MAXIMUM, MINIMUM", _clamp,
+    Family(of_type(ops.Clamp), "a fused activation, RELU, RELU1, RELU6, MAXIMUM, MINIMUM", _clamp,
            (plain_data, keeps_scale, fused_bounds, relu_bounds)),
-    Family("Add, Sub, Mul", titled("Add", "Sub", "Mul"), "ADD, SUB, MUL", _arithmetic, _FLOAT_PAIR),
-    Family("Div", titled("Div"), "DIV, MUL", _arithmetic, (*_FLOAT_PAIR, constant_divisor)),
-    Family("Pow", titled("Pow"), "POW, MUL", _power, (*_FLOAT_PAIR, squares)),
-    Family("Min, Max", titled("Min", "Max"), "MINIMUM, MAXIMUM", _plain_pair, _FLOAT_PAIR, since=29),
-    Family("Eq, Lt, Le", titled("Eq", "Lt", "Le"), "EQUAL, LESS, LESS_EQUAL", _plain_pair,
+    Family(titled(ops.Binary, "Add", "Sub", "Mul"), "ADD, SUB, MUL", _arithmetic, _FLOAT_PAIR),
+    Family(titled(ops.Binary, "Div"), "DIV, MUL", _arithmetic, (*_FLOAT_PAIR, constant_divisor)),
+    Family(titled(ops.Binary, "Pow"), "POW, MUL", _power, (*_FLOAT_PAIR, squares)),
+    Family(titled(ops.Binary, "Min", "Max"), "MINIMUM, MAXIMUM", _plain_pair, _FLOAT_PAIR, since=29),
+    Family(titled(ops.Binary, "Eq", "Lt", "Le"), "EQUAL, LESS, LESS_EQUAL", _plain_pair,
            (comparable_data, natural_rank), since=29),
-    Family("And, Or, Xor", titled("And", "Or", "Xor"), "LOGICAL_AND, LOGICAL_OR, NOT_EQUAL", _plain_pair,
+    Family(titled(ops.Binary, "And", "Or", "Xor"), "LOGICAL_AND, LOGICAL_OR, NOT_EQUAL", _plain_pair,
            (boolean_data, natural_rank), since=29),
-    Family("Not", titled("Not"), "LOGICAL_NOT", _unary, (boolean_data, natural_rank), since=29),
-    Family("Select", of_type(ops.Select), "SELECT, TILE", _select, (whole_condition, low_rank), since=29),
-    Family("Cast", of_type(ops.Cast), "CAST, SELECT", _cast, (to_float, natural_rank), since=29),
-    Family("Copy", titled("Copy"), "nothing", _unary, (plain_data, keeps_scale)),
-    Family("Sigmoid, Tanh, Floor, Ceil, Neg, Abs", titled("Sigmoid", "Tanh", "Floor", "Ceil", "Neg", "Abs"),
+    Family(titled(ops.Unary, "Not"), "LOGICAL_NOT", _unary, (boolean_data, natural_rank), since=29),
+    Family(of_type(ops.Select), "SELECT, TILE", _select, (whole_condition, low_rank), since=29),
+    Family(of_type(ops.Cast), "CAST, SELECT", _cast, (to_float, natural_rank), since=29),
+    Family(titled(ops.Unary, "Copy"), "nothing", _unary, (plain_data, keeps_scale)),
+    Family(titled(ops.Unary, "Sigmoid", "Tanh", "Floor", "Ceil", "Neg", "Abs"),
            "LOGISTIC, TANH, FLOOR, MUL, ABS", _unary, (float_data,)),
-    Family("Exp, Expm1, Log, Log1p, Sqrt, Sin", titled("Exp", "Expm1", "Log", "Log1p", "Sqrt", "Sin"),
+    Family(titled(ops.Unary, "Exp", "Expm1", "Log", "Log1p", "Sqrt", "Sin"),
            "EXP, LOG, SQRT, SIN", _unary, (float_data,), since=29),
 )  # fmt: skip

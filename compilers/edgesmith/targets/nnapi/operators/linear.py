@@ -7,23 +7,32 @@ import numpy as np
 
 from edgesmith.ir import Array, Node, Quant, Tensor, Window, ops
 from edgesmith.ir.tensor import FLOAT, INT8, INT32
+from edgesmith.kernels.findings import computed_parameter, typed
+from edgesmith.kernels.rules import rule
 from edgesmith.targets.nnapi.model import SIGN_OFFSET, Argument, Model, floats, integers, is_quantised
 from edgesmith.targets.nnapi.operators import shapes
 from edgesmith.targets.nnapi.operators.bounds import RESULT_RULES, agrees, bounded, fuse, requant_of
-from edgesmith.targets.nnapi.rules import Family, of_type, plain_data, rule, tensors
+from edgesmith.targets.nnapi.rules import Family, of_type, plain_data, tensors
 
 MAX_FILLED_BYTES = 64 * 2**20
 MAX_PRODUCTS = 32
 # Before API 29 a factor must stay below 1, also once its three scales are rounded to float32.
 MAX_EARLY_FACTOR = 1 - 1e-4
-# A scale must be positive. No 32-bit sum times this reaches half a step.
+# Stands for a factor of 0, since scales must be positive. Any 32-bit sum times this rounds to 0.
 _LEAST_FACTOR = 2.0**-34
+_REQUANTIZE = "--allow-requantize"
+_REQUANTIZE_ADVICE = f"{_REQUANTIZE} rounds them again, at some loss."
 
 
 def factors_of(node: Node) -> Array:
     requant = requant_of(node)
     assert requant
     return np.maximum(requant.factors, _LEAST_FACTOR)
+
+
+def large_factor(node: Node) -> str | None:
+    factor = factors_of(node).max()
+    return None if factor < MAX_EARLY_FACTOR else f"rescaling by {factor:.6g}"
 
 
 def is_per_channel(node: Node) -> bool:
@@ -35,71 +44,75 @@ def _is_depthwise(node: Node) -> bool:
     return isinstance(node.op, ops.Conv) and node.op.groups > 1 and node.inputs[1].shape[-1] == 1
 
 
-def _filled_bytes(node: Node, groups: bool) -> int:
-    """Of the weights, once zeros stand for the dilation's gaps and perhaps for the other groups."""
+def _oversized_filter(node: Node, groups: bool) -> str | None:
+    """Checks the filter's size with zeros filled in for dilation and, if `groups`, for the other groups."""
     op, weights = node.op, node.inputs[1]
     assert isinstance(op, ops.Conv)
     copies = op.groups if groups and not _is_depthwise(node) else 1
     filled = weights.nbytes // op.window.taps * math.prod(op.window.extents) * copies
-    return filled if filled > weights.nbytes else 0
+    return f"a filter of {filled:,} bytes" if filled > max(weights.nbytes, MAX_FILLED_BYTES) else None
 
 
 @rule()
-def flat_window(node: Node) -> bool:
+def flat_window(node: Node) -> str | None:
     """windows over one or two axes."""
-    return node.output.rank in (3, 4)
+    return None if node.output.rank in (3, 4) else f"a {node.output.rank - 2}-D window"
 
 
 @rule()
-def constant_weights(node: Node) -> bool:
+def constant_weights(node: Node) -> str | None:
     """constant weights and bias."""
-    return node.inputs[1].is_constant and node.inputs[2].is_constant
+    return computed_parameter(node)
 
 
 @rule()
-def byte_weights(node: Node) -> bool:
+def byte_weights(node: Node) -> str | None:
     """quantised 8-bit weights, if the data is 8-bit."""
     weights = node.inputs[1]
-    return weights.dtype == FLOAT or (weights.dtype.itemsize == 1 and weights.quant is not None)
+    if weights.dtype == FLOAT or (weights.dtype.itemsize == 1 and weights.quant is not None):
+        return None
+    return f"{weights.dtype} weights" + " with no scale" * (weights.quant is None)
 
 
 @rule(until=28)
-def small_without_groups(node: Node) -> bool:
+def small_without_groups(node: Node) -> str | None:
     """groups that fit 64 MiB as one filter with zeros between them."""
-    return _filled_bytes(node, groups=True) <= MAX_FILLED_BYTES
+    return _oversized_filter(node, groups=True)
 
 
 @rule(until=29)
-def small_without_dilation(node: Node) -> bool:
+def small_without_dilation(node: Node) -> str | None:
     """dilated filters that fit 64 MiB with zeros in their gaps."""
-    return _filled_bytes(node, groups=False) <= MAX_FILLED_BYTES
+    return _oversized_filter(node, groups=False)
 
 
 @rule()
-def small_grouped_dilation(node: Node) -> bool:
+def small_grouped_dilation(node: Node) -> str | None:
     """dilated filters in groups that fit 64 MiB with zeros in their gaps."""
-    return node.op.title == "Conv" or _is_depthwise(node) or small_without_dilation.holds(node)
+    assert isinstance(node.op, ops.Conv)
+    return None if node.op.groups == 1 or _is_depthwise(node) else _oversized_filter(node, groups=False)
 
 
-@rule(until=29, requantising=True)
-def one_scale(node: Node) -> bool:
+@rule(until=29, waiver=_REQUANTIZE, advice=_REQUANTIZE_ADVICE)
+def one_scale(node: Node) -> str | None:
     """weights with one scale for all channels."""
-    return not is_per_channel(node)
+    return "a scale per channel" if is_per_channel(node) else None
 
 
-@rule(requantising=True)
-def symmetric_channels(node: Node) -> bool:
+@rule(waiver=_REQUANTIZE, advice=_REQUANTIZE_ADVICE)
+def symmetric_channels(node: Node) -> str | None:
     """weights that are symmetric, if they have a scale per channel."""
+    if not is_per_channel(node):
+        return None
     weights = node.inputs[1]
-    return not is_per_channel(node) or set(weights.q.zero_points) == {
-        0 if weights.dtype == INT8 else SIGN_OFFSET
-    }
+    others = set(weights.q.zero_points) - {0 if weights.dtype == INT8 else SIGN_OFFSET}
+    return f"{weights.dtype} weights with zero point {min(others)}" if others else None
 
 
 @rule(until=29)
-def coarse_output(node: Node) -> bool:
+def coarse_output(node: Node) -> str | None:
     """an output scale above the input scale times the weight scale."""
-    return node.output.dtype == FLOAT or bool(factors_of(node).max() < MAX_EARLY_FACTOR)
+    return None if node.output.dtype == FLOAT else large_factor(node)
 
 
 def weighted_operands(
@@ -114,8 +127,8 @@ def weighted_operands(
     return weights, Tensor("bias", bias.shape, INT32, Quant.of(unit), bias.astype(INT32))
 
 
-def _real_weights(node: Node) -> Array:
-    """Such that 0 means zero."""
+def _centred_weights(node: Node) -> Array:
+    """With the zero point subtracted, but not scaled."""
     weights = node.inputs[1]
     if weights.dtype == FLOAT:
         return weights.value
@@ -125,7 +138,7 @@ def _real_weights(node: Node) -> Array:
 def _operands(
     model: Model, node: Node, values: Array, rows: slice = slice(None), axis: int = 0
 ) -> tuple[Tensor, Tensor]:
-    """For these output channels. The node's rescaling, not its weights' label, says what the scales are."""
+    """The filter and bias of the output channels `rows`. Their scales derive from the node's `Requant`."""
     x, weights, bias = node.inputs
     if x.dtype == FLOAT:
         return floats(values), floats(bias.value[rows])
@@ -155,7 +168,7 @@ def _ungrouped(values: Array, groups: int) -> Array:
 
 
 def with_short_pads(model: Model, x: Tensor, window: Window) -> tuple[Tensor, Window]:
-    """A pad as long as the window has to be an operation of its own."""
+    """NNAPI's padding must be shorter than the window; longer padding becomes a separate operation."""
     if shapes.has_short_pads(window):
         return x, window
     x = shapes.padded(model, x, (0, *window.before, 0), (0, *window.after, 0), x.zero_point)
@@ -166,7 +179,7 @@ def _convolution(model: Model, node: Node) -> Tensor:
     op, y = node.op, node.output
     assert isinstance(op, ops.Conv)
     groups, shape, depthwise = op.groups, shapes.image(y.shape), _is_depthwise(node)
-    values, window = _real_weights(node).reshape(shapes.image(node.inputs[1].shape)), op.window.as_2d()
+    values, window = _centred_weights(node).reshape(shapes.image(node.inputs[1].shape)), op.window.as_2d()
     if model.level < 29 or window.extents == window.size or (groups > 1 and not depthwise):
         values, window = _undilated(values, window)
     x, window = with_short_pads(
@@ -195,7 +208,7 @@ def _convolution(model: Model, node: Node) -> Tensor:
 
 def _dense(model: Model, node: Node) -> Tensor:
     """FULLY_CONNECTED takes no scales per channel, but a 1x1 convolution does."""
-    x, y, values = node.inputs[0], node.output, _real_weights(node)
+    x, y, values = node.inputs[0], node.output, _centred_weights(node)
     units, depth = values.shape
     rows = x.size // depth
     if is_per_channel(node):
@@ -218,21 +231,25 @@ def _dense(model: Model, node: Node) -> Tensor:
 
 
 @rule()
-def few_products(node: Node) -> bool:
+def few_products(node: Node) -> str | None:
     """one right-hand matrix, or up to 32 that each have a left-hand one."""
     left, right, count = (math.prod(x.shape[:-2]) for x in tensors(node))
-    return right == 1 or left == right == count <= MAX_PRODUCTS
+    if right == 1 or left == right == count <= MAX_PRODUCTS:
+        return None
+    return f"{left} left-hand and {right} right-hand matrices"
 
 
 @rule()
-def product_scales(node: Node) -> bool:
+def product_scales(node: Node) -> str | None:
     """8-bit factors whose scales give the node's rescaling."""
     a, b, y = tensors(node)
     if y.dtype == FLOAT:
-        return True
-    return is_quantised(b) and all(
-        agrees(factor, a.q.scale * b.q.scale / y.q.scale) for factor in factors_of(node)
-    )
+        return None
+    if not is_quantised(b):
+        return typed(b)
+    expected = a.q.scale * b.q.scale / y.q.scale
+    wrong = [factor for factor in factors_of(node) if not agrees(factor, expected)]
+    return f"factor {wrong[0]:.6g} where the scales give {expected:.6g}" if wrong else None
 
 
 def _matrix_product(model: Model, node: Node) -> Tensor:
@@ -261,15 +278,13 @@ _FILL_RULES = (small_without_groups, small_without_dilation, small_grouped_dilat
 
 FAMILIES = (
     Family(
-        "Conv",
         of_type(ops.Conv),
         "CONV_2D, DEPTHWISE_CONV_2D, GROUPED_CONV_2D",
         _convolution,
         (plain_data, flat_window, *_FILL_RULES, *_WEIGHT_RULES),
     ),
-    Family("Dense", of_type(ops.Dense), "FULLY_CONNECTED, CONV_2D", _dense, (plain_data, *_WEIGHT_RULES)),
+    Family(of_type(ops.Dense), "FULLY_CONNECTED, CONV_2D", _dense, (plain_data, *_WEIGHT_RULES)),
     Family(
-        "MatMul",
         of_type(ops.MatMul),
         "FULLY_CONNECTED",
         _matrix_product,

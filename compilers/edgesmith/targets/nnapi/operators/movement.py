@@ -6,9 +6,11 @@ import numpy as np
 
 from edgesmith.ir import Array, Node, Shape, Tensor, ops
 from edgesmith.ir.tensor import FLOAT
+from edgesmith.kernels.findings import scale_of
+from edgesmith.kernels.rules import rule
 from edgesmith.targets.nnapi.model import MAX_RANK, Fuse, Model, floats, integers
 from edgesmith.targets.nnapi.operators import shapes
-from edgesmith.targets.nnapi.rules import Family, keeps_scale, of_type, plain_data, rule
+from edgesmith.targets.nnapi.rules import Family, keeps_scale, of_type, plain_data
 
 MAX_REPEATS = 16
 MAX_TAPS = 4
@@ -30,9 +32,10 @@ def _transposition(node: Node) -> tuple[Shape, list[int]]:
 
 
 @rule()
-def few_moves(node: Node) -> bool:
+def few_moves(node: Node) -> str | None:
     """up to four runs of axes that move together."""
-    return len(_transposition(node)[1]) <= MAX_RANK
+    runs = len(_transposition(node)[1])
+    return f"{runs} runs of axes" if runs > MAX_RANK else None
 
 
 def _transpose(model: Model, node: Node) -> Tensor:
@@ -58,9 +61,10 @@ def _groups(node: Node) -> list[list[int]]:
 
 
 @rule()
-def few_changes(node: Node) -> bool:
+def few_changes(node: Node) -> str | None:
     """up to four axes, once unchanged neighbours are merged."""
-    return 1 <= len(_groups(node)) <= MAX_RANK
+    axes = len(_groups(node))
+    return None if 1 <= axes <= MAX_RANK else f"{axes} axes"
 
 
 def _slice(model: Model, node: Node) -> Tensor:
@@ -80,9 +84,11 @@ def _pad(model: Model, node: Node) -> Tensor:
 
 
 @rule()
-def shared_scale(node: Node) -> bool:
+def shared_scale(node: Node) -> str | None:
     """inputs with the output's scale and zero point."""
-    return node.output.dtype == FLOAT or all(x.quant == node.output.quant for x in node.inputs)
+    y = node.output
+    others = [x for x in node.inputs if y.dtype != FLOAT and x.quant != y.quant]
+    return f"an input with {scale_of(others[0])}" if others else None
 
 
 def _concat(model: Model, node: Node) -> Tensor:
@@ -103,9 +109,10 @@ def tiled(model: Model, x: Tensor, shape: Shape) -> Tensor:
 
 
 @rule()
-def few_axes(node: Node) -> bool:
+def few_axes(node: Node) -> str | None:
     """broadcasts that four axes can express."""
-    return len(shapes.aligned([x.shape for x in node.inputs], node.output.shape)[-1]) <= MAX_RANK
+    merged = shapes.aligned([x.shape for x in node.inputs], node.output.shape)[-1]
+    return f"a broadcast over {len(merged)} axes" if len(merged) > MAX_RANK else None
 
 
 def _broadcast(model: Model, node: Node) -> Tensor:
@@ -113,9 +120,9 @@ def _broadcast(model: Model, node: Node) -> Tensor:
 
 
 @rule()
-def constant_indices(node: Node) -> bool:
+def constant_indices(node: Node) -> str | None:
     """constant indices, since a driver need not check them."""
-    return node.inputs[1].is_constant
+    return None if node.inputs[1].is_constant else "computed indices"
 
 
 def _along_axis(node: Node) -> tuple[Shape, Array]:
@@ -126,11 +133,13 @@ def _along_axis(node: Node) -> tuple[Shape, Array]:
 
 
 @rule(until=29)
-def repeats(node: Node) -> bool:
+def repeats(node: Node) -> str | None:
     """indices that repeat each element up to 16 times, as enlarging an image does."""
     (_, length, _), indices = _along_axis(node)
     count = indices.size // length
-    return count <= MAX_REPEATS and np.array_equal(indices.ravel(), np.arange(length).repeat(count))
+    if not np.array_equal(indices.ravel(), np.arange(length).repeat(count)):
+        return f"{indices.size} other indices into {length} elements"
+    return f"{count} repeats" if count > MAX_REPEATS else None
 
 
 def _gathered(model: Model, node: Node, indices: Array) -> Tensor:
@@ -148,9 +157,12 @@ def _gather(model: Model, node: Node) -> Tensor:
 
 
 @rule()
-def few_taps(node: Node) -> bool:
+def few_taps(node: Node) -> str | None:
     """constant filters of up to four taps: linear and cubic resizing."""
-    return node.inputs[2].is_constant and node.inputs[2].shape[1] <= MAX_TAPS
+    weights = node.inputs[2]
+    if not weights.is_constant:
+        return "computed filters"
+    return f"{weights.shape[1]} taps" if weights.shape[1] > MAX_TAPS else None
 
 
 def _resample(model: Model, node: Node) -> Tensor:
@@ -164,14 +176,12 @@ def _resample(model: Model, node: Node) -> Tensor:
 _KEPT = (plain_data, keeps_scale)
 
 FAMILIES = (
-    Family("Reshape", of_type(ops.Reshape), "RESHAPE, or nothing", _reshape, _KEPT),
-    Family("Concat", of_type(ops.Concat), "CONCATENATION", _concat, (plain_data, shared_scale)),
-    Family("Pad", of_type(ops.Pad), "PAD, PAD_V2, CONCATENATION", _pad, (*_KEPT, few_changes)),
-    Family("Transpose", of_type(ops.Transpose), "TRANSPOSE", _transpose, (*_KEPT, few_moves), since=28),
-    Family("Slice", of_type(ops.Slice), "STRIDED_SLICE", _slice, (*_KEPT, few_changes), since=28),
-    Family("Broadcast", of_type(ops.Broadcast), "TILE", _broadcast, (*_KEPT, few_axes), since=29),
-    Family(
-        "Gather", of_type(ops.Gather), "GATHER, CONCATENATION", _gather, (*_KEPT, constant_indices, repeats)
-    ),
-    Family("Resample", of_type(ops.Resample), "GATHER, MUL, ADD", _resample, (few_taps,), since=29),
+    Family(of_type(ops.Reshape), "RESHAPE, or nothing", _reshape, _KEPT),
+    Family(of_type(ops.Concat), "CONCATENATION", _concat, (plain_data, shared_scale)),
+    Family(of_type(ops.Pad), "PAD, PAD_V2, CONCATENATION", _pad, (*_KEPT, few_changes)),
+    Family(of_type(ops.Transpose), "TRANSPOSE", _transpose, (*_KEPT, few_moves), since=28),
+    Family(of_type(ops.Slice), "STRIDED_SLICE", _slice, (*_KEPT, few_changes), since=28),
+    Family(of_type(ops.Broadcast), "TILE", _broadcast, (*_KEPT, few_axes), since=29),
+    Family(of_type(ops.Gather), "GATHER, CONCATENATION", _gather, (*_KEPT, constant_indices, repeats)),
+    Family(of_type(ops.Resample), "GATHER, MUL, ADD", _resample, (few_taps,), since=29),
 )

@@ -7,6 +7,8 @@ import numpy as np
 
 from edgesmith.ir import Node, Shape, Tensor, Window, ops
 from edgesmith.ir.tensor import BOOL, FLOAT, INT32
+from edgesmith.kernels.findings import first_misfit, scale_of, window_of
+from edgesmith.kernels.rules import rule
 from edgesmith.passes.integer.forms import SOFTMAX_QUANT
 from edgesmith.targets.nnapi.model import MAX_RANK, Fuse, Model, floats, integers, is_quantised
 from edgesmith.targets.nnapi.operators import shapes
@@ -18,20 +20,20 @@ from edgesmith.targets.nnapi.operators.linear import (
     weighted_operands,
 )
 from edgesmith.targets.nnapi.rules import (
-    Check,
     Family,
+    Pattern,
     float_data,
     keeps_scale,
     of_type,
     plain_data,
-    rule,
+    tensors,
     titled,
 )
 
-# A sum is a depthwise convolution with this for every weight, so that its factor is below 1.
+# A sum becomes a depthwise convolution whose weights all have this value, which keeps its factor below 1.
 _SUM_WEIGHT = 64
 _MAX_TERMS = 2**16
-# Android's own CPU path, which a program cannot rule out before API 29, overflows in an 8-bit average of more.
+# Android's CPU fallback overflows in a larger 8-bit average, and cannot be disabled before API 29.
 _MAX_EARLY_CELLS = 256
 
 
@@ -41,24 +43,28 @@ def _window(node: Node) -> Window:
 
 
 @rule()
-def dense_window(node: Node) -> bool:
+def dense_window(node: Node) -> str | None:
     """windows without dilation, and pads shorter than the window."""
     window = _window(node)
-    return window.extents == window.size and shapes.has_short_pads(window)
+    return None if window.extents == window.size and shapes.has_short_pads(window) else window_of(window)
 
 
 @rule(until=29)
-def small_average(node: Node) -> bool:
+def small_average(node: Node) -> str | None:
     """8-bit averages of up to 256 cells."""
     is_exempt = node.output.dtype == FLOAT or isinstance(node.op, ops.MaxPool)
-    return is_exempt or _window(node).taps <= _MAX_EARLY_CELLS
+    cells = _window(node).taps
+    return None if is_exempt or cells <= _MAX_EARLY_CELLS else f"{cells:,} cells"
 
 
 @rule()
-def modest_sum(node: Node) -> bool:
+def modest_sum(node: Node) -> str | None:
     """sums of up to 65,536 terms, rescaled by less than 64."""
     terms = node.inputs[0].size // node.output.size if isinstance(node.op, ops.Reduce) else _window(node).taps
-    return terms <= _MAX_TERMS and bool(factors_of(node)[0] < _SUM_WEIGHT * MAX_EARLY_FACTOR)
+    if terms > _MAX_TERMS:
+        return f"{terms:,} terms"
+    factor = factors_of(node)[0]
+    return None if factor < _SUM_WEIGHT * MAX_EARLY_FACTOR else f"rescaling by {factor:.6g}"
 
 
 def _pooled(model: Model, kind: str, x: Tensor, window: Window, activation: Fuse) -> Tensor:
@@ -104,7 +110,7 @@ def _rescaling_pool(model: Model, node: Node) -> Tensor:
 
 
 def _reduction(node: Node) -> tuple[Shape, list[int]]:
-    """The input's shape with like neighbours merged, and the axes of that which are reduced."""
+    """The input's shape with adjacent reduced or kept axes merged, and the reduced axes of that shape."""
     assert isinstance(node.op, ops.Reduce)
     shape, axes = node.inputs[0].shape, node.op.axes
     groups = shapes.runs(shape, [axis in axes for axis in range(len(shape))])
@@ -112,14 +118,17 @@ def _reduction(node: Node) -> tuple[Shape, list[int]]:
 
 
 @rule()
-def few_runs(node: Node) -> bool:
+def few_runs(node: Node) -> str | None:
     """up to four runs of reduced and kept axes."""
-    return len(_reduction(node)[0]) <= MAX_RANK
+    runs = len(_reduction(node)[0])
+    return f"{runs} runs of axes" if runs > MAX_RANK else None
 
 
-def _has_one_run(node: Node) -> bool:
+@rule()
+def adjacent_axes(node: Node) -> str | None:
     """reduced axes that are neighbours."""
-    return len(_reduction(node)[1]) <= 1
+    assert isinstance(node.op, ops.Reduce)
+    return f"axes {list(node.op.axes)}" if len(_reduction(node)[1]) > 1 else None
 
 
 def _column(model: Model, node: Node) -> tuple[Tensor, Window]:
@@ -151,9 +160,10 @@ def _reduce(model: Model, node: Node) -> Tensor:
 
 
 @rule()
-def natural_rank(node: Node) -> bool:
+def natural_rank(node: Node) -> str | None:
     """boolean and int32 tensors of rank 1 to 4."""
-    return all(1 <= x.rank <= MAX_RANK for x in (*node.inputs, node.output) if x.dtype in (BOOL, INT32))
+    misfits = (x for x in tensors(node) if x.dtype in (BOOL, INT32) and not 1 <= x.rank <= MAX_RANK)
+    return next((f"{x.dtype} data of rank {x.rank}" for x in misfits), None)
 
 
 def _reduce_truth(model: Model, node: Node) -> Tensor:
@@ -163,11 +173,12 @@ def _reduce_truth(model: Model, node: Node) -> Tensor:
 
 
 @rule()
-def first_of_equals(node: Node) -> bool:
+def first_of_equals(node: Node) -> str | None:
     """a search for the first of equals, in float32 or in 8-bit data with one scale."""
     assert isinstance(node.op, ops.ArgReduce)
-    x = node.inputs[0]
-    return not node.op.last and (x.dtype == FLOAT or is_quantised(x))
+    if node.op.last:
+        return "the last of equals"
+    return first_misfit(node.inputs[:1], lambda x: x.dtype == FLOAT or is_quantised(x))
 
 
 def _find_extreme(model: Model, node: Node) -> Tensor:
@@ -178,9 +189,10 @@ def _find_extreme(model: Model, node: Node) -> Tensor:
 
 
 @rule()
-def softmax_scale(node: Node) -> bool:
+def softmax_scale(node: Node) -> str | None:
     """an 8-bit output of scale 1/256 and zero point -128."""
-    return node.output.dtype == FLOAT or node.output.quant == SOFTMAX_QUANT
+    y = node.output
+    return None if y.dtype == FLOAT or y.quant == SOFTMAX_QUANT else f"an output with {scale_of(y)}"
 
 
 def _softmax(model: Model, node: Node) -> Tensor:
@@ -196,30 +208,34 @@ def _normalise(model: Model, node: Node) -> Tensor:
     return model.add("INSTANCE_NORMALIZATION", planes, 1.0, 0.0, float(node.op.epsilon), False)
 
 
-def _rescales(*types: type) -> Check:
-    return lambda node: isinstance(node.op, types) and requant_of(node) is not None
+def _rescales(node: Node) -> bool:
+    return requant_of(node) is not None
 
 
+_RESCALING_POOL = Pattern("AveragePool that rescales", (ops.AveragePool,), _rescales)
+_RESCALING_SUM = Pattern("ReduceSum that rescales", (ops.Reduce,), _rescales)
+_BOOLEAN_REDUCE = Pattern(
+    "ReduceMin, ReduceMax of booleans", (ops.Reduce,), lambda node: node.output.dtype == BOOL
+)
 _SUMS = "AVERAGE_POOL_2D, DEPTHWISE_CONV_2D"
 _KEPT = (plain_data, keeps_scale)
 
 FAMILIES = (
-    Family("AveragePool that rescales", _rescales(ops.AveragePool), _SUMS, _rescaling_pool,
+    Family(_RESCALING_POOL, _SUMS, _rescaling_pool,
            (plain_data, flat_window, dense_window, modest_sum, *RESULT_RULES)),
-    Family("AveragePool, MaxPool", of_type(ops.AveragePool, ops.MaxPool), "AVERAGE_POOL_2D, MAX_POOL_2D", _pool,
+    Family(of_type(ops.AveragePool, ops.MaxPool), "AVERAGE_POOL_2D, MAX_POOL_2D", _pool,
            (*_KEPT, flat_window, dense_window, small_average)),
-    Family("ReduceSum that rescales", _rescales(ops.Reduce), _SUMS, _rescaling_sum,
-           (plain_data, rule()(_has_one_run), modest_sum, *RESULT_RULES)),
-    Family("ReduceMin, ReduceMax of booleans", lambda node: of_type(ops.Reduce)(node) and node.output.dtype == BOOL,
-           "REDUCE_ALL, REDUCE_ANY", _reduce_truth, (natural_rank,), since=29),
-    Family("ReduceMean, ReduceSum", titled("ReduceMean", "ReduceSum"), "MEAN, REDUCE_SUM, AVERAGE_POOL_2D", _reduce,
-           (float_data, few_runs, rule(until=28)(_has_one_run))),
-    Family("ReduceMax", titled("ReduceMax"), "REDUCE_MAX, MAX_POOL_2D", _reduce,
-           (*_KEPT, few_runs, rule(until=29)(_has_one_run))),
-    Family("ReduceMin", titled("ReduceMin"), "REDUCE_MIN", _reduce, (*_KEPT, few_runs), since=29),
-    Family("ReduceProd", titled("ReduceProd"), "REDUCE_PROD", _reduce, (float_data, few_runs), since=29),
-    Family("ArgMax, ArgMin", of_type(ops.ArgReduce), "ARGMAX, ARGMIN", _find_extreme, (first_of_equals,), since=29),
-    Family("Softmax, QuantSoftmax", of_type(ops.Softmax, ops.QuantSoftmax), "SOFTMAX", _softmax,
+    Family(_RESCALING_SUM, _SUMS, _rescaling_sum,
+           (plain_data, adjacent_axes, modest_sum, *RESULT_RULES)),
+    Family(_BOOLEAN_REDUCE, "REDUCE_ALL, REDUCE_ANY", _reduce_truth, (natural_rank,), since=29),
+    Family(titled(ops.Reduce, "ReduceMean", "ReduceSum"), "MEAN, REDUCE_SUM, AVERAGE_POOL_2D", _reduce,
+           (float_data, few_runs, replace(adjacent_axes, until=28))),
+    Family(titled(ops.Reduce, "ReduceMax"), "REDUCE_MAX, MAX_POOL_2D", _reduce,
+           (*_KEPT, few_runs, replace(adjacent_axes, until=29))),
+    Family(titled(ops.Reduce, "ReduceMin"), "REDUCE_MIN", _reduce, (*_KEPT, few_runs), since=29),
+    Family(titled(ops.Reduce, "ReduceProd"), "REDUCE_PROD", _reduce, (float_data, few_runs), since=29),
+    Family(titled(ops.ArgReduce, "ArgMax", "ArgMin"), "ARGMAX, ARGMIN", _find_extreme, (first_of_equals,), since=29),
+    Family(of_type(ops.Softmax, ops.QuantSoftmax), "SOFTMAX", _softmax,
            (plain_data, softmax_scale)),
-    Family("Normalise", of_type(ops.Normalise), "INSTANCE_NORMALIZATION", _normalise, (), since=29),
+    Family(of_type(ops.Normalise), "INSTANCE_NORMALIZATION", _normalise, (), since=29),
 )  # fmt: skip

@@ -1,13 +1,16 @@
 """Chooses the kernels of each layer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from edgesmith.codegen import kernel as c_kernels
-from edgesmith.ir import Node, ops
+from edgesmith.ir import Graph, Node, ops
+from edgesmith.kernels.rules import Refusal
+from edgesmith.kernels.selection import select, step_reason
+from edgesmith.kernels.survey import survey_kernels
+from edgesmith.report.placement import NodeSupport
 from edgesmith.schedule.fuse import fuse_layers
 from edgesmith.schedule.layer import Layer
 from edgesmith.schedule.order import order_layers
-from edgesmith.targets.c.tuned import wording
 from edgesmith.targets.opencl.context import Context
 from edgesmith.targets.opencl.kernel import Kernel
 from edgesmith.targets.opencl.kernels.family import Family, Schedule
@@ -19,30 +22,39 @@ from edgesmith.targets.opencl.kernels.window import WindowFamily
 FAMILIES: tuple[type[Family], ...] = (WindowFamily, ProductFamily)
 
 
+def _families(optimize: bool) -> tuple[type[Family], ...]:
+    return FAMILIES if optimize else ()
+
+
+def _fuses(optimize: bool) -> Callable[[Layer], bool]:
+    return c_kernels.LoopKernel.takes if optimize else lambda layer: False
+
+
+def survey(graph: Graph, device: str, optimize: bool) -> list[NodeSupport]:
+    return survey_kernels(graph, device, _families(optimize), _fuses(optimize))
+
+
 def layers_of(context: Context) -> list[Layer]:
     """In the order of a run, and ending with the copies that make the next run's state."""
     graph, storages = context.graph, context.buffers.storages
-    fuses = c_kernels.LoopKernel.takes if context.options.optimize else lambda layer: False
+    fuses = _fuses(context.options.optimize)
     state_updates = [Layer((Node(ops.Unary("copy"), (s.following,), s.current),)) for s in graph.states]
     return order_layers(fuse_layers(graph, storages.views, fuses), storages) + state_updates
 
 
 def family_of(layer: Layer, context: Context) -> Family | None:
-    near = [
-        family for family in FAMILIES if context.options.optimize and isinstance(layer.head.op, family.heads)
-    ]
-    return next((family(layer, context) for family in near if not family.broken_rule(layer)), None)
+    family = select(_families(context.options.optimize), layer)
+    return None if isinstance(family, Refusal) else family(layer, context)
 
 
 def kernels_of(layer: Layer, context: Context, tuned: Mapping[str, Schedule]) -> list[Kernel]:
     """`tuned` holds measured schedules by key. One that this hardware or budget rules out is passed over."""
-    family = family_of(layer, context)
-    if family is None:
+    chosen = select(_families(context.options.optimize), layer)
+    if isinstance(chosen, Refusal):
         kernels = loop_kernels(layer, context)
-        near = [each for each in FAMILIES if isinstance(layer.head.op, each.heads)]
-        if near and (rule := near[-1].broken_rule(layer)):
-            kernels[0].reason = f"The {near[-1].name} kernel takes {wording(rule)}"
+        kernels[0].reason = step_reason(chosen)
         return kernels
+    family = chosen(layer, context)
     candidates, measured = family.candidates(), tuned.get(family.key)
     schedule = measured if measured is not None and measured in candidates else candidates[0]
     kernels = family.kernels(schedule)

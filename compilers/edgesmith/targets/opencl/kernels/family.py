@@ -2,31 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
 
-from edgesmith.ir import Op, Window
+from edgesmith.ir import Window
 from edgesmith.ir.tensor import FLOAT
+from edgesmith.kernels.findings import first_misfit
+from edgesmith.kernels.rules import rule
+from edgesmith.kernels.selection import KernelFamily
 from edgesmith.schedule.layer import Layer
-from edgesmith.targets.c.tuned import Rule
 from edgesmith.targets.opencl.context import Context
 from edgesmith.targets.opencl.kernel import Kernel
 
 Schedule = Mapping[str, int]
 
 
-class Family(ABC):
-    """Rules are tried in order, so each may rely on earlier ones."""
-
-    name: ClassVar[str]
-    heads: ClassVar[tuple[type[Op], ...]]
-    rules: ClassVar[tuple[Rule, ...]]
-
+class Family(KernelFamily, ABC):
     def __init__(self, layer: Layer, context: Context) -> None:
         self.layer, self.context = layer, context
-
-    @classmethod
-    def broken_rule(cls, layer: Layer) -> Rule | None:
-        return next((rule for rule in cls.rules if not rule(layer)), None)
 
     @property
     def key(self) -> str:
@@ -56,17 +47,19 @@ def planar(window: Window) -> Window:
     )
 
 
-def is_planar(layer: Layer) -> bool:
+@rule()
+def planar_window(layer: Layer) -> str | None:
     """windows over one or two axes."""
     window = getattr(layer.head.op, "window", None)
-    return window is None or window.rank in (1, 2)
+    return None if window is None or window.rank in (1, 2) else f"a {window.rank}-D window"
 
 
-def has_narrow_inputs(layer: Layer) -> bool:
+@rule()
+def narrow_inputs(layer: Layer) -> str | None:
     """float32, or integers of 8 or 16 bits, and no empty tensor."""
-    inputs = layer.head.inputs[:2]
-    narrow = all(x.size and (x.dtype == FLOAT or x.dtype.itemsize <= 2) for x in inputs)
-    return narrow and not any(node.uses_double for node in layer.nodes)
+    return first_misfit(
+        layer.head.inputs[:2], lambda x: x.size and (x.dtype == FLOAT or x.dtype.itemsize <= 2)
+    )
 
 
 def widest(count: int, most: int) -> int:

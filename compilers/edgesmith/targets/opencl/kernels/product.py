@@ -8,13 +8,16 @@ import numpy as np
 
 from edgesmith.ir import Array, Tensor, ops
 from edgesmith.ir.tensor import FLOAT
+from edgesmith.kernels.findings import shapes_of, typed
+from edgesmith.kernels.layer_rules import constant_parameters
+from edgesmith.kernels.rules import rule
 from edgesmith.limits import MAX_TENSOR_BYTES
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.hardware import OpenClHardware
 from edgesmith.targets.opencl.kernel import Kernel
 from edgesmith.targets.opencl.kernels.chain import chain_items, is_tiny
 from edgesmith.targets.opencl.kernels.epilogue import Epilogue
-from edgesmith.targets.opencl.kernels.family import Family, Schedule, has_narrow_inputs, is_planar
+from edgesmith.targets.opencl.kernels.family import Family, Schedule, narrow_inputs, planar_window
 from edgesmith.targets.opencl.kernels.gemm import Matrices, ProductKernel, SumKernel, scratch
 from edgesmith.targets.opencl.kernels.image import Image
 from edgesmith.targets.opencl.kernels.tiles import Product, Tiles, chain_tiles, ranked_tiles
@@ -27,21 +30,23 @@ _LEAST_WINOGRAD_CHANNELS = 32
 _TRANSFORM_CYCLES = {"gpu": (16000, 0.54), "cpu": (30000, 1.5)}
 
 
-def has_constant_weights(layer: Layer) -> bool:
-    """constant weights and bias, but for MatMul, and an input that is not constant."""
-    head = layer.head
-    if isinstance(head.op, ops.MatMul):
-        return True
-    return not head.inputs[0].is_constant and all(x.is_constant for x in head.inputs[1:])
+@rule()
+def computed_input(layer: Layer) -> str | None:
+    """an input that is not constant, except in MatMul."""
+    x = layer.head.inputs[0]
+    return typed(x) if x.is_constant and not isinstance(layer.head.op, ops.MatMul) else None
 
 
-def has_whole_batches(layer: Layer) -> bool:
+@rule()
+def whole_batches(layer: Layer) -> str | None:
     """factors that each have all of the result's leading axes, or none."""
     head = layer.head
     batches = math.prod(head.output.shape[:-2])
-    return not isinstance(head.op, ops.MatMul) or all(
-        math.prod(x.shape[:-2]) in (1, batches) for x in head.inputs
-    )
+    if isinstance(head.op, ops.MatMul) and any(
+        math.prod(x.shape[:-2]) not in (1, batches) for x in head.inputs
+    ):
+        return shapes_of(head.inputs)
+    return None
 
 
 class ProductFamily(Family):
@@ -49,7 +54,7 @@ class ProductFamily(Family):
 
     name = "product"
     heads = (ops.Conv, ops.Dense, ops.MatMul)
-    rules = (has_narrow_inputs, is_planar, has_constant_weights, has_whole_batches)
+    rules = (narrow_inputs, planar_window, computed_input, constant_parameters, whole_batches)
 
     @functools.cached_property
     def product(self) -> Product:

@@ -9,36 +9,38 @@ import numpy as np
 from edgesmith.codegen.templates import render
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import FLOAT
+from edgesmith.kernels.layer_rules import constant_parameters, one_filter_per_channel
+from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
 from edgesmith.targets.opencl.kernel import Constant, JobKernel, Kernel, MemoryAccess, Views
 from edgesmith.targets.opencl.kernels.epilogue import Epilogue
-from edgesmith.targets.opencl.kernels.family import Family, Schedule, has_narrow_inputs, is_planar, widest
+from edgesmith.targets.opencl.kernels.family import Family, Schedule, narrow_inputs, planar_window, widest
 from edgesmith.targets.opencl.kernels.image import Image
-from edgesmith.targets.opencl.kernels.product import has_constant_weights
+from edgesmith.targets.opencl.kernels.product import computed_input
 from edgesmith.targets.opencl.kernels.weights import centred, stored_dtype
 
 TEMPLATE = Path(__file__).with_name("window.cl.j2")
 
 
-def is_depthwise(layer: Layer) -> bool:
-    """one filter for each channel."""
-    head = layer.head
-    return (
-        not isinstance(head.op, ops.Conv)
-        or head.op.groups == head.inputs[0].shape[-1] == head.output.shape[-1]
-    )
-
-
-def is_small(layer: Layer) -> bool:
+@rule()
+def narrow_window(layer: Layer) -> str | None:
     """windows of at most 15 columns."""
-    return Image.of(layer.head).window.size[1] <= 15
+    columns = Image.of(layer.head).window.size[1]
+    return f"{columns} columns" if columns > 15 else None
 
 
 class WindowFamily(Family):
     name = "window"
     heads = (ops.Conv, ops.MaxPool)
-    rules = (has_narrow_inputs, is_planar, has_constant_weights, is_depthwise, is_small)
+    rules = (
+        narrow_inputs,
+        planar_window,
+        computed_input,
+        constant_parameters,
+        one_filter_per_channel,
+        narrow_window,
+    )
 
     def candidates(self) -> Sequence[Schedule]:
         hardware, output = self.context.hardware, self.layer.output

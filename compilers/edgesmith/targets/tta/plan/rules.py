@@ -1,15 +1,12 @@
-"""Which nodes the TTA takes. A rule's docstring completes "The TTA takes ..."."""
+"""The support rules: which nodes the TTA takes."""
 
-import inspect
 import math
-from collections.abc import Callable
 
 from edgesmith.ir import Node, Op, Tensor, ops
 from edgesmith.ir.tensor import INT8, INT16, UINT8, limits
-from edgesmith.partition.refusal import Refusal
+from edgesmith.kernels.findings import computed_parameter, extents, first_misfit, shapes_of, typed
+from edgesmith.kernels.rules import Refusal, Rule, SupportRow, SupportTable, first_refusal, rule
 from edgesmith.targets.tta.hardware import TtaHardware
-
-Rule = Callable[[Node], bool]
 
 # In the order of the units' type register.
 TYPES = (INT8, UINT8, INT16)
@@ -20,34 +17,59 @@ def feature_maps(node: Node) -> list[Tensor]:
     return [*(node.inputs[:1] if weighted else node.inputs), node.output]
 
 
-def integers(node: Node) -> bool:
+@rule(advice="Quantise the model with --quantize int8.")
+def no_floats(node: Node) -> str | None:
+    """no floats."""
+    return typed(node.output) if node.output.is_float else None
+
+
+@rule(advice="data_bits = 16 would take the node.")
+def byte_data(node: Node) -> str | None:
+    """no int16 on a machine with 8-bit data."""
+    return first_misfit(feature_maps(node), lambda x: x.dtype != INT16)
+
+
+@rule()
+def integers(node: Node) -> str | None:
     """int8, uint8 and int16 tensors that are not empty and have one scale each."""
-    return all(
-        x.dtype in TYPES and x.size and (x.quant is None or x.quant.axis is None) for x in feature_maps(node)
+    return first_misfit(
+        feature_maps(node),
+        lambda x: x.dtype in TYPES and x.size and (x.quant is None or x.quant.axis is None),
     )
 
 
-def constant_weights(node: Node) -> bool:
+@rule()
+def constant_weights(node: Node) -> str | None:
     """constant int8 weights with one zero point, and a constant bias."""
-    _, weights, bias = node.inputs
-    one_zero = weights.quant is None or len(set(weights.q.zero_points)) == 1
-    return weights.is_constant and weights.dtype == INT8 and one_zero and bias.is_constant
+    weights = node.inputs[1]
+    if weights.dtype != INT8:
+        return f"{weights.dtype} weights"
+    if weights.quant and len(set(weights.q.zero_points)) > 1:
+        return "a zero point per channel"
+    return computed_parameter(node)
 
 
-def planar(node: Node) -> bool:
+@rule()
+def planar(node: Node) -> str | None:
     """1-D and 2-D windows."""
-    return node.inputs[0].rank <= 4
+    return f"a {node.inputs[0].rank - 2}-D window" if node.inputs[0].rank > 4 else None
 
 
-def exact_division(node: Node) -> bool:
-    """averages of at most 2^21 bytes or 2^13 16-bit values."""
+@rule()
+def exact_division(node: Node) -> str | None:
+    """averages of at most 2^21 bytes or 2^13 16-bit values, with an offset in their range."""
     op, (x,) = node.op, node.inputs
     assert isinstance(op, ops.AveragePool)
+    if op.requant:
+        return None
     low, high = limits(x.dtype)
-    return bool(op.requant) or (op.window.taps * (high - low + 1) <= 2**29 and low <= -op.offset <= high)
+    if op.window.taps * (high - low + 1) > 2**29:
+        return f"{op.window.taps:,} {x.dtype} values"
+    return None if low <= -op.offset <= high else f"offset {op.offset}"
 
 
-def repeated_tail(node: Node) -> bool:
+@rule()
+def repeated_tail(node: Node) -> str | None:
     """two operands of one shape, or one that is repeated along the leading axes of the other."""
     shape = node.output.shape
 
@@ -55,51 +77,66 @@ def repeated_tail(node: Node) -> bool:
         kept = x.shape[next((axis for axis, size in enumerate(x.shape) if size > 1), x.rank) :]
         return kept == shape[len(shape) - len(kept) :]
 
-    return all(map(is_tail, node.inputs))
+    return None if all(map(is_tail, node.inputs)) else shapes_of(node.inputs)
 
 
-def plain_sides(node: Node) -> bool:
+@rule()
+def plain_sides(node: Node) -> str | None:
     """sums whose operands are each rescaled by one factor, with no clamp."""
     assert isinstance(node.op, ops.QuantAdd)
-    sides = (node.op.left, node.op.right)
-    return all((len(r.mantissas), r.zero_point, r.low, r.high) == (1, 0, -(2**31), 2**31 - 1) for r in sides)
+    for side in (node.op.left, node.op.right):
+        if len(side.mantissas) > 1:
+            return "a factor per channel"
+        if (side.zero_point, side.low, side.high) != (0, -(2**31), 2**31 - 1):
+            return f"an operand offset by {side.zero_point} and clamped from {side.low} to {side.high}"
+    return None
 
 
-def byte_table(node: Node) -> bool:
+@rule()
+def byte_table(node: Node) -> str | None:
     """tables of bytes."""
-    return node.output.dtype.itemsize == 1
+    return None if node.output.dtype.itemsize == 1 else f"a table of {node.output.dtype}"
 
 
-def adjacent_axes(node: Node) -> bool:
+@rule()
+def adjacent_axes(node: Node) -> str | None:
     """maxima and requantised sums over adjacent axes."""
     op = node.op
     assert isinstance(op, ops.Reduce)
-    adjacent = bool(op.axes) and len(op.axes) == max(op.axes) - min(op.axes) + 1
-    return adjacent and (op.kind == "max" or op.requant is not None)
+    if not op.axes or len(op.axes) != max(op.axes) - min(op.axes) + 1:
+        return f"axes {list(op.axes)}"
+    return None if op.kind == "max" or op.requant else f"{op.title} without requantisation"
 
 
-def image_border(node: Node) -> bool:
+@rule()
+def image_border(node: Node) -> str | None:
     """padding of the rows and columns of images."""
-    op = node.op
+    op, rank = node.op, node.output.rank
     assert isinstance(op, ops.Pad)
-    return node.output.rank in (3, 4) and not any(
-        side[axis] for side in (op.before, op.after) for axis in (0, -1)
-    )
+    padded = [axis for axis in range(rank) if op.before[axis] or op.after[axis]]
+    if rank in (3, 4) and not {0, rank - 1}.intersection(padded):
+        return None
+    return f"padding of axes {padded} at rank {rank}"
 
 
-def forward_slice(node: Node) -> bool:
-    """forward slices of at most three axes, after any of size 1, that keep neighbours on the last."""
+@rule()
+def forward_slice(node: Node) -> str | None:
+    """forward slices with step 1 on the last axis, and size 1 on all axes but the last three."""
     op = node.op
     assert isinstance(op, ops.Slice)
-    return bool(op.steps) and min(op.steps) > 0 and op.steps[-1] == 1 and math.prod(op.shape[:-3]) == 1
+    if not op.steps or min(op.steps) <= 0 or op.steps[-1] != 1:
+        return f"steps {list(op.steps)}"
+    return None if math.prod(op.shape[:-3]) == 1 else f"shape {extents(op.shape)}"
 
 
-def few_classes(node: Node) -> bool:
+@rule()
+def few_classes(node: Node) -> str | None:
     """softmax over fewer than 4,096 classes."""
-    return node.output.shape[-1] < 4096
+    classes = node.output.shape[-1]
+    return f"{classes:,} classes" if classes >= 4096 else None
 
 
-RULES: dict[type[Op], tuple[Rule, ...]] = {
+RULES: dict[type[Op], tuple[Rule[Node], ...]] = {
     ops.Conv: (constant_weights, planar),
     ops.Dense: (constant_weights,),
     ops.MaxPool: (planar,),
@@ -118,28 +155,16 @@ RULES: dict[type[Op], tuple[Rule, ...]] = {
 }
 
 
-def wording(rule: Rule) -> str:
-    return " ".join((inspect.getdoc(rule) or "").split())
-
-
-def support_table() -> str:
-    """The operators and their rules as a Markdown table."""
-    rows = [
-        f"| {op.__name__} | {'; '.join(wording(rule).rstrip('.') for rule in rules)} |"
-        for op, rules in RULES.items()
-    ]
-    return "\n".join(
-        [f"The TTA takes {wording(integers)}", "", "| Operator | It takes |", "| --- | --- |", *rows]
-    )
+SUPPORT = SupportTable(
+    "tta",
+    (no_floats, integers, byte_data),
+    [SupportRow(op.__name__, (op,), rules) for op, rules in RULES.items()],
+    fallback="host",
+)
 
 
 def refusal(node: Node, hardware: TtaHardware) -> Refusal | None:
     if type(node.op) not in RULES:
-        return Refusal("operator", f"The TTA has no routine for {node.op.title}.")
-    if not integers(node):
-        cure = " Quantise the model with --quantize int8." * (node.output.dtype.kind == "f")
-        return Refusal("constraint", f"The TTA takes {wording(integers)}{cure}")
-    if hardware.data_bits < 16 and any(x.dtype == INT16 for x in feature_maps(node)):
-        return Refusal("constraint", "This machine has 8-bit data; data_bits = 16 would take the node.")
-    broken = next((rule for rule in RULES[type(node.op)] if not rule(node)), None)
-    return Refusal("constraint", f"The TTA takes {wording(broken)}") if broken else None
+        return Refusal("operator", f"the TTA has no routine for {node.op.title}")
+    common = [each for each in SUPPORT.common_rules if each is not byte_data or hardware.data_bits < 16]
+    return first_refusal((*common, *RULES[type(node.op)]), node, "the TTA")

@@ -1,0 +1,107 @@
+"""Selects a kernel for a layer: the first family whose rules hold, or else plain loops."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Generic, TypeVar
+
+from edgesmith.codegen.kernel import Kernel, LoopKernel
+from edgesmith.ir import Op
+from edgesmith.kernels.layer_rules import no_float64
+from edgesmith.kernels.rules import Refusal, Rule, SupportRow, SupportTable, first_refusal
+from edgesmith.report.graph import operator_name
+from edgesmith.schedule.layer import Layer
+
+_COMMON_RULES = (no_float64,)
+
+
+class KernelFamily:
+    """A tuned way to run the layers that start with one of `heads` and keep `rules`."""
+
+    name: ClassVar[str]
+    heads: ClassVar[tuple[type[Op], ...]]
+    rules: ClassVar[tuple[Rule[Layer], ...]]
+
+
+F = TypeVar("F", bound=KernelFamily)
+H = TypeVar("H")  # the target's hardware description
+
+
+def select(families: Sequence[type[F]], layer: Layer) -> type[F] | Refusal:
+    """Families go from special to general, so the refusal is that of the last one for the operator."""
+    if not families:
+        return Refusal("operator", "tuned kernels are turned off")
+    refusal = None
+    for family in families:
+        if isinstance(layer.head.op, family.heads):
+            refusal = first_refusal((*_COMMON_RULES, *family.rules), layer, f"the {family.name} kernel")
+            if refusal is None:
+                return family
+    return refusal or Refusal("operator", f"there is no tuned kernel for {operator_name(layer.head)}")
+
+
+def step_reason(refusal: Refusal) -> str:
+    """A report's step names a broken rule, but not the mere lack of a kernel for its operator."""
+    return "" if refusal.kind == "operator" else refusal.reason
+
+
+def kernel_table(title: str, families: Sequence[type[KernelFamily]], fallback: str = "loops") -> SupportTable:
+    rows = [SupportRow(family.name, family.heads, family.rules) for family in families]
+    return SupportTable(title, _COMMON_RULES, rows, fallback)
+
+
+class TunedKernel(Kernel, KernelFamily, Generic[H]):
+    """A microkernel in C. Its class is the family."""
+
+    grows_weights: ClassVar[bool] = False  # it is the first thing given up for a flash budget
+
+    def __init__(self, layer: Layer, hardware: H) -> None:
+        super().__init__(layer)
+        self.hardware = hardware
+
+    def vary(self, variant: int) -> None:
+        """Use the tiles that the cost model ranks at this place, for tuning by measurement."""
+
+
+class KernelLibrary(Generic[H]):
+    """A C target's kernels for one hardware description."""
+
+    def __init__(self, families: Sequence[type[TunedKernel[H]]], hardware: H, fusing: bool = True) -> None:
+        self.families, self.hardware, self.fusing = families, hardware, fusing
+
+    def kernel(self, layer: Layer, compact: bool = False, variant: int = 0) -> Kernel:
+        """`compact` leaves out the families that grow their weights."""
+        family = select([each for each in self.families if not (compact and each.grows_weights)], layer)
+        if isinstance(family, Refusal):
+            return LoopKernel(layer, step_reason(family))
+        kernel = family(layer, self.hardware)
+        kernel.vary(variant)
+        return kernel
+
+    def refusal(self, layer: Layer) -> Refusal | None:
+        family = select(self.families, layer)
+        return family if isinstance(family, Refusal) else None
+
+    def fuses(self, layer: Layer) -> bool:
+        """Fusing must not cost any of the nodes its tuned kernel."""
+        if not self.fusing:
+            return False
+        if not self.refusal(layer):
+            return True
+        return LoopKernel.takes(layer) and all(self.refusal(Layer((node,))) for node in layer.nodes)
+
+
+class LowMemoryKernel(LoopKernel):
+    """Plain loops that replace a tuned kernel under a RAM budget."""
+
+    def __init__(self, layer: Layer) -> None:
+        super().__init__(layer, "Plain loops, which need no scratch, to fit the RAM.")
+
+
+def low_memory(kernel: Kernel) -> Kernel:
+    """Plain loops, where they need less RAM than this kernel."""
+    if not isinstance(kernel, TunedKernel):
+        return kernel
+    layer = kernel.layer
+    plain = LowMemoryKernel(layer)
+    in_place = any(plain.overwrites(at) and not kernel.overwrites(at) for at in range(len(layer.operands)))
+    saves = in_place or kernel.scratch(1) or kernel.scratch(layer.rows)
+    return plain if saves and LoopKernel.takes(layer) else kernel

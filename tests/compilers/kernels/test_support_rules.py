@@ -1,0 +1,95 @@
+"""One rule gives the message, the Support view and the operator table, on every target."""
+
+import pytest
+
+import edgesmith
+from edgesmith.errors import OptionError, UnsupportedError
+from edgesmith.ir import Window, ops
+from edgesmith.kernels.rules import first_refusal, rule
+from edgesmith.targets import get_target
+from edgesmith.targets.options import parse_options
+from tests.support.layers import Layers
+
+TARGETS = {"cpu": "portable", "dsp": "v66", "opencl": "mobile", "nnapi": "api27", "tta": "tta16"}
+
+
+def surveyed(model, target, **options):
+    options = parse_options(target, {"hardware": TARGETS[target], **options})
+    return get_target(target).survey(model.graph, options)
+
+
+def pool(dtype, shape, window):
+    b = Layers(0, dtype)
+    return b.model(b.add(ops.MaxPool(window), b.feed(*shape)))
+
+
+def test_a_refusal_has_the_value_and_the_wording_of_the_first_broken_rule():
+    @rule(advice="Use a pool.")
+    def small_stride(stride):
+        """strides of 1
+        to 4."""
+        return f"stride {stride}" if stride > 4 else None
+
+    @rule()
+    def assumes_a_small_stride(stride):
+        assert stride <= 4
+
+    rules = (small_stride, assumes_a_small_stride)
+    assert first_refusal(rules, 4, "this target") is None
+    refusal = first_refusal(rules, 5, "this target")
+    assert refusal.found == "stride 5"
+    assert refusal.reason == "Stride 5: this target takes strides of 1 to 4. Use a pool."
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_survey_gives_the_value_and_a_rule_of_the_table(target):
+    (node,) = surveyed(pool("int8", (1, 4, 4, 4, 8), Window.of((2, 2, 2))), target)
+    (table, *_) = get_target(target).support_tables()
+    (row,) = (row for row in table.rows if ops.MaxPool in row.heads)
+    assert (node.status, node.kind) == ("host" if table.fallback == "host" else "plain", "constraint")
+    assert node.reason.startswith(("A 3-D window: ", "Window 2x2x2: "))
+    assert any(node.reason.endswith(f" takes {each.wording}.") for each in row.rules)
+
+
+def test_the_opencl_survey_agrees_with_the_build_and_gives_each_node_its_own_reason():
+    b = Layers(0, "float32")
+    x = b.feed(1, 64, 64, 64)
+    narrow, wide = (b.add(ops.MaxPool(Window.of((1, width))), x) for width in (3, 16))
+    model = b.model(b.unary("exp", narrow), b.unary("erf", wide))
+    refusal = "16 columns: the window kernel takes windows of at most 15 columns."
+    assert [(node.status, node.kernel, node.reason) for node in surveyed(model, "opencl")] == [
+        ("accelerated", "window", ""),
+        ("plain", "loops", refusal),
+        ("accelerated", "window", f"It is fused onto {model.graph.nodes[0]}."),
+        ("plain", "loops", "There is no tuned kernel for Erf."),
+    ]
+    report = edgesmith.compile(model, target="opencl", hardware="mobile", scheduling=False).report
+    assert {(step.kernel, step.reason) for step in report.steps} == {("window", ""), ("loops", refusal)}
+    assert {node.reason for node in surveyed(model, "opencl", optimize=False)} == {
+        "Tuned kernels are turned off."
+    }
+
+
+def test_the_tta_advises_what_would_take_the_node():
+    window = Window.of((2, 2))
+    (node,) = surveyed(pool("float32", (1, 4, 4, 8), window), "tta")
+    assert node.reason == "Float32 data: the TTA takes no floats. Quantise the model with --quantize int8."
+    machine = {"base": "tta16", "data_bits": 8}
+    (node,) = surveyed(pool("int16", (1, 4, 4, 8), window), "tta", hardware=machine)
+    assert node.reason.startswith("Int16 data: ") and node.reason.endswith(
+        "data_bits = 16 would take the node."
+    )
+
+
+def test_errors_name_the_value():
+    model = pool("int8", (1, 9, 9, 8), Window.of((2, 2), None, (3, 3)))
+    with pytest.raises(
+        OptionError, match="Window 2x2, dilation 3x3: for MaxPool, this target takes windows without"
+    ):
+        edgesmith.compile(model, target="nnapi", pins={model.graph.nodes[0].name: "nnapi"})
+    b = Layers(0, "int8")
+    model = b.model(b.conv(b.feed(1, 4, 4, 40), 10, Window.of((1, 1)), groups=5))
+    with pytest.raises(
+        UnsupportedError, match="5 groups over 40 channels: the convolution kernel takes at most 4"
+    ):
+        edgesmith.compile(model, target="dsp", loadable=True)
