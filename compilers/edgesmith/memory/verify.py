@@ -11,7 +11,6 @@ import numpy as np
 
 from edgesmith.ir import Array, Graph, Node, Tensor, ops
 from edgesmith.memory.plan import KernelCall, Move, Plan
-from edgesmith.schedule.offload import Unpack
 
 LOST = -1
 
@@ -190,8 +189,6 @@ def _parts(node: Node) -> list[tuple[Tensor, int]]:
     op, x = node.op, node.inputs[0]
     if isinstance(op, ops.Reshape):
         return [(x, 0)]
-    if isinstance(op, Unpack):
-        return [(x, -op.start)]
     if isinstance(op, ops.Concat) and set(x.shape[: op.axis]) <= {1}:
         starts = np.cumsum([0, *(part.nbytes for part in node.inputs)]).tolist()
         return list(zip(node.inputs, starts, strict=False))

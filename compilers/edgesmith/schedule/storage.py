@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from edgesmith.ir import Graph, Node, Tensor, ops
 from edgesmith.schedule.layer import Layer
-from edgesmith.schedule.offload import Unpack
 
 
 @dataclass(eq=False)
@@ -94,8 +93,6 @@ def _contiguous_start(node: Node) -> int | None:
     op = node.op
     if isinstance(op, ops.Reshape):
         return 0
-    if isinstance(op, Unpack):
-        return op.start // op.dtype.itemsize
     if not isinstance(op, ops.Slice):
         return None
     shape = node.inputs[0].shape

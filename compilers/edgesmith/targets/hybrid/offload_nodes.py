@@ -1,13 +1,12 @@
 """Contracts each of the accelerator's partitions into one offload node."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from edgesmith.ir import Graph, Node, Tensor
+from edgesmith.ir import Graph, Node
 from edgesmith.partition.placement import Placement
 from edgesmith.schedule.block import MachineModel
-from edgesmith.schedule.offload import Offload, Unpack
+from edgesmith.schedule.offload import Offload
 from edgesmith.targets.hybrid.accelerator import Part
 
 
@@ -21,34 +20,24 @@ def parts_of(placement: Placement) -> list[Part]:
 
 def contract(placement: Placement, parts: Sequence[Part], machine: MachineModel) -> Graph:
     graph, waiting = placement.graph, iter(parts)
-    nodes: list[Node] = []
-    for unit in placement.units:
-        nodes += (
-            _offload(next(waiting), machine) if unit[0] in placement.offloaded else [graph.nodes[unit[0]]]
-        )
+    nodes = [
+        _offload(next(waiting)) if unit[0] in placement.offloaded else graph.nodes[unit[0]]
+        for unit in placement.units
+    ]
     on_host = {source for node in nodes for source in node.sources}
     on_device = {source for part in parts for node in part.nodes for source in node.sources} - on_host
-    moot = [directive for directive in graph.directives if on_device.intersection(directive.sources)]
+    ignored = [directive for directive in graph.directives if on_device.intersection(directive.sources)]
     notes = [
         f'The directive on "{directive.sources[0]}" was not followed: {placement.name} runs layers of it.'
-        for directive in moot
+        for directive in ignored
     ]
     return replace(
         graph,
         nodes=nodes,
-        directives=[directive for directive in graph.directives if directive not in moot],
+        directives=[directive for directive in graph.directives if directive not in ignored],
         notes=[*graph.notes, *placement.pins.notes, *notes],
     )
 
 
-def _offload(part: Part, machine: MachineModel) -> list[Node]:
-    sizes = [machine.aligned(tensor.nbytes) for tensor in part.outputs[:-1]]
-    op = Offload(part.number, part.graph, (0, *itertools.accumulate(sizes)))
-    if len(part.outputs) == 1:
-        return [Node(op, part.inputs, part.outputs[0])]
-    packed = Tensor(f"outputs of partition {part.number}", *op.infer())
-    views = [
-        Node(Unpack(start, tensor.shape, tensor.dtype), (packed,), tensor)
-        for start, tensor in zip(op.starts, part.outputs, strict=True)
-    ]
-    return [Node(op, part.inputs, packed), *views]
+def _offload(part: Part) -> Node:
+    return Node(Offload(part.number, part.graph), part.inputs, part.outputs)

@@ -54,7 +54,7 @@ class HybridNetwork(Network):
             inputs=tuple(
                 call.operands[layer.operand_index(layer.head, at)] for at in range(len(part.inputs))
             ),
-            outputs=tuple(call.output + start for start in op.starts),
+            outputs=call.outputs,
             scratch=call.scratch,
             constants=tuple(map(self.weights.add, offload.program.constants)),
         )
@@ -93,7 +93,7 @@ class HybridSources(Sources):
         platform: Platform,
         request: Request,
     ) -> None:
-        """`whole` is the graph before its partitions were drawn together."""
+        """`whole` is the graph before its partitions were contracted into offload nodes."""
         network = HybridNetwork(plan, machine)
         super().__init__(plan, machine, platform, request, network)
         self.accelerator, self.whole = accelerator, whole
