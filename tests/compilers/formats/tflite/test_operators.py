@@ -38,6 +38,14 @@ def test_generated_c_matches(tmp_path, name):
     assert_matches(edgesmith.compile(net.save(tmp_path)).run(net.feeds), litert(net.to_bytes(), net.feeds))
 
 
+def test_a_power_of_two_sum_that_halves_one_side(tmp_path):
+    net = Net()
+    finer, coarser = (net.input([70], "int16", (2.0**exponent, 0)) for exponent in (-13, -12))
+    options = {"quant": coarser.quant, "pot_scale_int16": True}
+    net.finish(net.op("ADD", finer, coarser, **options), net.op("SUB", coarser, finer, **options))
+    assert_matches(edgesmith.compile(net.save(tmp_path)).run(net.feeds), litert(net.to_bytes(), net.feeds))
+
+
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
 @pytest.mark.parametrize("divisor", [6, 10, 12, 14, 24, 26, 100])
 def test_dense_ties_with_a_factor_that_no_mantissa_holds(imported, dtype, divisor):
