@@ -13,6 +13,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import edgesmith
 from edgesmith.ir import Array
+from edgesmith.targets.cpu.target import processor_name
 
 ROOT = Path(__file__).resolve().parents[1]
 CORPUS = Path(os.environ.get("EDGESMITH_SHARED", ROOT.parent / "shared")) / "corpus"
@@ -70,12 +71,11 @@ def side_by_side(timers: Mapping[str, Timer]) -> dict[str, float]:
 
 
 def conditions(bundle: edgesmith.Bundle) -> str:
-    device = bundle.measure(bundle.seeded_inputs(), 1).report.device.rpartition(",")[0]
     packages = {"LiteRT": "ai-edge-litert", "ONNX Runtime": "onnxruntime", "Zig": "ziglang"}
     versions = ", ".join(
         f"{name} {importlib.metadata.version(package)}" for name, package in packages.items()
     )
-    return f"Measured on {device} ({bundle.report.hardware['level']}); {versions}."
+    return f"Measured on {processor_name()} ({bundle.report.hardware['level']}); {versions}."
 
 
 def _section(page: str, section: str) -> re.Match[str]:

@@ -1,1 +1,1 @@
-"""Which device runs which nodes. `placement` is the way in; the rules work on a `problem` of plain numbers."""
+"""Which device runs which nodes. Start at `placement`; the partitioners work on its numeric `problem`."""

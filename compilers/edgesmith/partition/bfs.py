@@ -1,17 +1,17 @@
-"""BFSelector: grows submodels breadth first, and keeps those that pay for their launch and their cuts."""
+"""BFSelector: grows submodels breadth first, and keeps those that save more than their launch and cuts cost."""
 
 from collections import deque
 
 from edgesmith.partition.problem import Group, Problem
 
-# Paths are kept as a bit per pair of nodes, so a longer graph is taken in stretches of this many.
-STRETCH = 8192
+# Reachability takes a bit per pair of nodes, so a longer graph is processed in chunks of this many nodes.
+CHUNK = 8192
 
 
 def bfs(problem: Problem) -> list[Group]:
     kept = []
-    for start in range(0, problem.size, STRETCH):
-        selector = _Selector(problem, range(start, min(start + STRETCH, problem.size)))
+    for start in range(0, problem.size, CHUNK):
+        selector = _Selector(problem, range(start, min(start + CHUNK, problem.size)))
         for seed in selector.nodes:
             if seed in selector.free and problem.gain(group := selector.grow(seed)) > 0:
                 selector.keep(group)
@@ -20,7 +20,7 @@ def bfs(problem: Problem) -> list[Group]:
 
 
 class _Selector:
-    """Sets of nodes are integers, with a bit for each node of the stretch."""
+    """Sets of nodes are bit sets over the chunk. `above` holds ancestors, and `below` descendants."""
 
     def __init__(self, problem: Problem, nodes: range) -> None:
         self.problem, self.nodes = problem, nodes
@@ -28,7 +28,9 @@ class _Selector:
         self.above = self._closures(nodes, problem.before)
         self.below = self._closures(nodes[::-1], problem.after)
         self.kept = 0
-        self.groups: dict[int, tuple[int, int]] = {}  # for a kept node: its group, and all below that
+        self.groups: dict[
+            int, tuple[int, int]
+        ] = {}  # for a kept node: its group, and that group's descendants
 
     def grow(self, seed: int) -> Group:
         group, members, above, below = [], 0, 0, 0
@@ -39,8 +41,8 @@ class _Selector:
                 continue
             wider = members | self._bit(node)
             higher, lower = above | self.above[node], self._through_groups(below, self.below[node])
-            # A node outside that is both above and below would close a cycle. The new node is tried again
-            # if another of its neighbours joins.
+            # A node outside that is both an ancestor and a descendant would close a cycle. The new node
+            # is tried again if another of its neighbours joins.
             if higher & lower & ~wider:
                 continue
             members, above, below = wider, higher, lower
@@ -58,7 +60,7 @@ class _Selector:
         self.groups.update(dict.fromkeys(group, (members, below)))
 
     def _through_groups(self, closed: int, more: int) -> int:
-        """A path that enters a kept group goes on from all of its nodes."""
+        """Extends a set of descendants: reaching one node of a kept group reaches all of its nodes."""
         reached, seen = closed | more, closed
         while entered := reached & self.kept & ~seen:
             members, below = self.groups[self.nodes[entered.bit_length() - 1]]
@@ -70,7 +72,7 @@ class _Selector:
         return 1 << node - self.nodes.start
 
     def _closures(self, order: range, neighbours: list[list[int]]) -> dict[int, int]:
-        """For each node, itself and all that its neighbours lead to."""
+        """The reflexive transitive closure of `neighbours`."""
         closures: dict[int, int] = {}
         for node in order:
             closures[node] = self._bit(node)

@@ -6,7 +6,7 @@ from edgesmith.ir import Node
 
 
 def counterparts(nodes: Sequence[Node], others: Sequence[Node]) -> list[int | None]:
-    """For each node, the place among the others of the one most like it; None if nothing stands for it."""
+    """For each node, the index of its closest match in `others`, or None if it was folded away."""
     places: dict[object, int] = {}
     for at, other in enumerate(others):
         for key in _keys(other):

@@ -3,15 +3,15 @@
 from collections import deque
 
 SOURCE, SINK = 0, 1
-# Less room than this on an arc is what rounding left.
-_FULL = 1e-9
+# A residual capacity below this is rounding error: the arc is saturated.
+_SATURATED = 1e-9
 
 
 class FlowNetwork:
     def __init__(self) -> None:
         self._arcs: list[list[int]] = [[], []]  # by vertex; arc `a ^ 1` is the reverse of arc `a`
         self._head: list[int] = []
-        self._room: list[float] = []
+        self._residual: list[float] = []
 
     def vertex(self) -> int:
         self._arcs.append([])
@@ -21,7 +21,7 @@ class FlowNetwork:
         self._arcs[tail].append(len(self._head))
         self._arcs[head].append(len(self._head) + 1)
         self._head += [head, tail]
-        self._room += [capacity, back]
+        self._residual += [capacity, back]
 
     def source_side(self) -> set[int]:
         """The vertices on the source's side of a cut of least capacity; the fewest, if several cuts tie."""
@@ -30,36 +30,38 @@ class FlowNetwork:
         return {vertex for vertex, depth in enumerate(depths) if depth >= 0}
 
     def _depths(self) -> list[int]:
-        """From the source, along arcs that have room; -1 where none leads. No path goes on from the sink."""
+        """Breadth-first depths from the source in the residual graph, or -1. The search stops at the sink."""
         depths = [-1] * len(self._arcs)
         depths[SOURCE] = 0
         queue = deque([SOURCE])
         while queue:
             vertex = queue.popleft()
             for arc in self._arcs[vertex]:
-                if self._room[arc] > _FULL and depths[head := self._head[arc]] < 0:
+                if self._residual[arc] > _SATURATED and depths[head := self._head[arc]] < 0:
                     depths[head] = depths[vertex] + 1
                     if head != SINK:
                         queue.append(head)
         return depths
 
     def _saturate(self, depths: list[int]) -> None:
-        """Fill the paths that go one deeper at each arc. They may reach the sink from any depth, which takes
-        far fewer rounds than the shortest paths alone on graphs as long and thin as networks are."""
-        heads, room = self._head, self._room
+        """Finds a blocking flow in the level graph. Unlike in Dinic's, a path may reach the sink from any depth,
+        which takes far fewer rounds on graphs as long and thin as neural networks."""
+        heads, residual = self._head, self._residual
         tried = [0] * len(depths)
         path: list[int] = []
         vertex = SOURCE
         while True:
             if vertex == SINK:
-                flow = min(room[arc] for arc in path)
+                flow = min(residual[arc] for arc in path)
                 for arc in path:
-                    room[arc] -= flow
-                    room[arc ^ 1] += flow
-                del path[next(at for at, arc in enumerate(path) if room[arc] <= _FULL) :]
+                    residual[arc] -= flow
+                    residual[arc ^ 1] += flow
+                del path[next(at for at, arc in enumerate(path) if residual[arc] <= _SATURATED) :]
             elif tried[vertex] < len(self._arcs[vertex]):
                 arc = self._arcs[vertex][tried[vertex]]
-                if room[arc] > _FULL and (heads[arc] == SINK or depths[heads[arc]] == depths[vertex] + 1):
+                if residual[arc] > _SATURATED and (
+                    heads[arc] == SINK or depths[heads[arc]] == depths[vertex] + 1
+                ):
                     path.append(arc)
                 else:
                     tried[vertex] += 1

@@ -1,7 +1,7 @@
-"""Refines partitions by minimum cuts. No step makes a solution worse, so none of its starts beats the result.
+"""Refines partitions by minimum cuts. No step makes a solution worse, so the result is at least as good as each start.
 
 Two exact steps alternate. A minimum cut moves one end of each partition, trading nodes with the host. Dynamic
-programming then finds the best partitions that are stretches of the running order, which merges, splits and drops
+programming then finds the best partitions that are intervals of the running order, which merges, splits and drops
 them. Further rounds start from seeded shuffles of that order.
 """
 
@@ -24,11 +24,11 @@ MAX_ROUNDS = 16
 def mincut(problem: Problem) -> list[Group]:
     if not problem.supported:
         return []
-    # But for launches, one cut through the whole graph is the best choice of nodes.
+    # Ignoring launch costs, one minimum cut of the whole graph gives the optimal set of nodes.
     chosen = set(cheapest_set(problem, range(problem.size)))
     proposals = [bfs(problem), greedy(problem)]
     proposals += [fewest_groups(problem, chosen, late) for late in (False, True)]
-    starts = sorted((_paying(problem, groups) for groups in proposals), key=problem.cost)
+    starts = sorted((_profitable(problem, groups) for groups in proposals), key=problem.cost)
     generator = random.Random(0)
     rounds = min(max(EFFORT // problem.size, 1), MAX_ROUNDS)
     best = min((_refined(problem, groups, None) for groups in starts[:rounds]), key=problem.cost)
@@ -38,7 +38,7 @@ def mincut(problem: Problem) -> list[Group]:
 
 
 def _refined(problem: Problem, groups: list[Group], generator: random.Random | None) -> list[Group]:
-    """Cut anew the order in which the groups run, and then move each group's two ends."""
+    """Segments the running order again, and then moves each group's two ends."""
     for end in ("first", "last"):
         rank = [generator.random() for _ in range(problem.size)] if generator else None
         groups = best_segments(problem, [node for unit in problem.sequence(groups, rank) for node in unit])
@@ -50,31 +50,31 @@ def _move_ends(problem: Problem, groups: list[Group], end: Literal["first", "las
     """Each group trades nodes with the host nodes that can run just before it, or just after it."""
     offloaded = {node for group in groups for node in group}
     ordered = [unit for unit in problem.sequence(groups) if unit[0] in offloaded]
-    turns = {node: turn for turn, group in enumerate(ordered) for node in group}
+    slots = {node: slot for slot, group in enumerate(ordered) for node in group}
     regions = [list(group) for group in ordered]
     nodes = range(problem.size)
     for node in nodes if end == "last" else reversed(nodes):
         if node in offloaded:
             continue
         if end == "last":
-            turns[node] = max((turns[other] for other in problem.before[node]), default=-1)
+            slots[node] = max((slots[other] for other in problem.before[node]), default=-1)
         else:
-            turns[node] = min((turns[other] for other in problem.after[node]), default=len(ordered))
-        if 0 <= turns[node] < len(ordered):
-            regions[turns[node]].append(node)
+            slots[node] = min((slots[other] for other in problem.after[node]), default=len(ordered))
+        if 0 <= slots[node] < len(ordered):
+            regions[slots[node]].append(node)
     needs = problem.before if end == "last" else problem.after
-    return _paying(problem, (sorted(cheapest_set(problem, region, needs)) for region in regions))
+    return _profitable(problem, (sorted(cheapest_set(problem, region, needs)) for region in regions))
 
 
-def _paying(problem: Problem, groups: Iterable[Group]) -> list[Group]:
+def _profitable(problem: Problem, groups: Iterable[Group]) -> list[Group]:
     return [group for group in groups if problem.gain(group) > 0]
 
 
 def cheapest_set(problem: Problem, region: Iterable[int], needs: Sequence[Sequence[int]] = ()) -> list[int]:
     """The nodes of a region to offload for the least compute and crossings.
 
-    With `needs`, a node may only go if those that it needs within the region go too. The device is the
-    source's side of the cut; all that cannot go there is one with the sink.
+    With `needs`, a node is offloaded only with the nodes of the region that it needs. The device is the
+    source's side of the cut; nodes that cannot be offloaded are merged into the sink.
     """
     network = FlowNetwork()
     vertices = {node: network.vertex() if problem.takes(node) else SINK for node in region}
@@ -96,7 +96,7 @@ def cheapest_set(problem: Problem, region: Iterable[int], needs: Sequence[Sequen
 
 
 def _join(network: FlowNetwork, ends: list[int], cost: float) -> None:
-    """A cut pays the cost once if it parts these vertices, however many are on each side."""
+    """Adds a hyperedge: a cut that separates these vertices pays the cost once."""
     if len(ends) == 2:
         network.arc(ends[0], ends[1], cost, cost)
     elif len(ends) > 2:

@@ -1,7 +1,7 @@
 """Partitioning as a problem on numbers. Nodes are numbered in an order in which they can run.
 
 A solution is a list of groups, each a partition on the device; the host runs the other nodes. It is valid if
-the graph stays acyclic with each group drawn together. Its cost is the sum of all times: nothing overlaps.
+the graph stays acyclic with each group contracted. Its cost is the sum of all times: nothing overlaps.
 """
 
 import heapq
@@ -9,13 +9,13 @@ import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-GIVEN = -1  # the maker of a graph's input
+GIVEN = -1  # the producer of a graph's input
 Group = list[int]
 
 
 @dataclass(frozen=True)
 class Value:
-    """A tensor. It is paid for once by each group that it enters or leaves."""
+    """A tensor. Each group that it enters or leaves pays its `crossing` cost once."""
 
     maker: int
     readers: tuple[int, ...]
@@ -41,7 +41,7 @@ class Problem:
         self.size, self.device, self.launch, self.values = len(host), device, launch, values
         self.pinned = frozenset(pinned)
         self.supported = [node for node in range(self.size) if math.isfinite(device[node])]
-        # A pinned node is dearer on the host than any solution that keeps the pins.
+        # On the host, a pinned node costs more than any whole solution that keeps the pins.
         worst = sum(host) + sum(device[node] + launch for node in self.supported)
         worst += sum(value.crossing * (1 + len(value.readers)) for value in values)
         self.host = [cost + (worst + 1) * (node in self.pinned) for node, cost in enumerate(host)]

@@ -22,9 +22,9 @@ def reasons(placement: Placement) -> list[Reason]:
         text = f"Its partition takes {_ms(problem.device_cost(group))} against {_ms(host_us)} on the host."
         found.update(dict.fromkeys(group, Reason("offloaded", text)))
     owners = {node: at for at, group in enumerate(placement.groups) for node in group}
-    for turn in fewest_groups(problem, set(problem.supported) - placement.offloaded):
-        for island in _islands(problem, turn):
-            found.update(dict.fromkeys(island, Reason("cost", _too_dear(placement, island, owners))))
+    for group in fewest_groups(problem, set(problem.supported) - placement.offloaded):
+        for island in _islands(problem, group):
+            found.update(dict.fromkeys(island, Reason("cost", _cost_reason(placement, island, owners))))
     for at, node in enumerate(placement.graph.nodes):
         if refusal := placement.refusals.get(node):
             found[at] = Reason(refusal.kind, refusal.reason, refusal.level)
@@ -33,7 +33,7 @@ def reasons(placement: Placement) -> list[Reason]:
     return [found[at] for at in range(problem.size)]
 
 
-def _too_dear(placement: Placement, island: Group, owners: dict[int, int]) -> str:
+def _cost_reason(placement: Placement, island: Group, owners: dict[int, int]) -> str:
     """For connected nodes that the device could take: what it would cost to add them or to launch them."""
     problem, members = placement.problem, set(island)
     host, compute = (sum(costs[node] for node in island) for costs in (problem.host, problem.device))
@@ -68,6 +68,7 @@ def _too_dear(placement: Placement, island: Group, owners: dict[int, int]) -> st
 
 
 def _islands(problem: Problem, nodes: Group) -> list[Group]:
+    """The connected components of these nodes."""
     left, islands = set(nodes), []
     for seed in nodes:
         if seed not in left:

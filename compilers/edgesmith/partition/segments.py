@@ -1,4 +1,4 @@
-"""The best partitions that are stretches of one given order, by dynamic programming."""
+"""The best partitions that are intervals of one given order, by dynamic programming."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,8 @@ def best_segments(problem: Problem, order: Sequence[int]) -> list[Group]:
                 continue
             unread[number] -= 1
             if takes:
-                # It now enters the partitions that had not met it, and may no longer leave those that make it.
+                # The value now enters the partitions that start after its last use. After its last reader,
+                # it no longer leaves those that contain its producer.
                 open_costs[max(earliest, last_use[number] + 1) : at + 1] += value.crossing
                 if not unread[number] and not value.is_result:
                     open_costs[earliest : place[value.maker] + 1] -= value.crossing

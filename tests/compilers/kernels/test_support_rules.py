@@ -1,5 +1,6 @@
 """One rule gives the message, the Support view and the operator table, on every target."""
 
+import numpy as np
 import pytest
 
 import edgesmith
@@ -7,6 +8,7 @@ from edgesmith.errors import OptionError, UnsupportedError
 from edgesmith.ir import Window, ops
 from edgesmith.kernels.rules import first_refusal, rule
 from edgesmith.targets import get_target
+from edgesmith.targets.c.protocol import Counts
 from edgesmith.targets.options import parse_options
 from tests.support.layers import Layers
 
@@ -93,3 +95,13 @@ def test_errors_name_the_value():
         UnsupportedError, match="5 groups over 40 channels: the convolution kernel takes at most 4"
     ):
         edgesmith.compile(model, target="dsp", loadable=True)
+
+
+@pytest.mark.parametrize(("hvx_instructions", "warns"), [(0, True), (2**23, False)])
+def test_dsp_tells_a_long_scalar_step_by_its_counters(hvx_instructions, warns):
+    target = get_target("dsp")
+    report = edgesmith.compile(pool("int8", (1, 4, 4, 8), Window.of((2, 2))), target="dsp").report
+    report.steps[0].macs = 2**30
+    taken = np.array([[10**7, 10**7, hvx_instructions]])
+    run = target.run_report(report, target.hardware(None), Counts(np.zeros(3), taken[0], taken), 1, 1)
+    assert ("may be too low" in run.method) == warns

@@ -53,8 +53,8 @@ def test_each_step_of_the_refinement_is_exact(seed):
     assert problem.gain(cheapest_set(problem, range(8))) == pytest.approx(max(map(problem.gain, subsets)))
 
 
-def test_a_long_graph_is_taken_in_stretches(monkeypatch):
-    monkeypatch.setattr(bfs, "STRETCH", 64)
+def test_a_long_graph_is_taken_in_chunks(monkeypatch):
+    monkeypatch.setattr(bfs, "CHUNK", 64)
     problem = random_problem(0, 500, 0.8, 30)
     costs = {name: checked_cost(problem, rule(problem)) for name, rule in PARTITIONERS.items()}
     assert costs["mincut"] < costs["bfs"] < sum(problem.host)

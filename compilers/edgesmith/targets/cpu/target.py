@@ -135,7 +135,7 @@ class CpuTarget(CTarget[CpuHardware]):
         threads = report.options.get("threads", 1)
         return RunReport(
             target=self.name,
-            device=f"{_processor_name()}, {threads} thread{'s' * (threads > 1)}",
+            device=f"{processor_name()}, {threads} thread{'s' * (threads > 1)}",
             latency_ms=counts.whole[0] / 1e6,
             basis="measured",
             method=f"The median of {repeat} run{'s' * (repeat > 1)} by the monotonic clock, after one to warm up. "
@@ -173,7 +173,7 @@ def _slowdown(kernel: Kernel, isa: InstructionSet) -> float:
     return core.unit(is_float).slowdown * (1 if is_float and not core.has_fpu else loops)
 
 
-def _processor_name() -> str:
+def processor_name() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from edgesmith.ir import Graph, Node
 from edgesmith.partition.placement import Placement
-from edgesmith.schedule.block import MachineModel
 from edgesmith.schedule.offload import Offload
 from edgesmith.targets.hybrid.accelerator import Part
 
@@ -18,7 +17,7 @@ def parts_of(placement: Placement) -> list[Part]:
     ]
 
 
-def contract(placement: Placement, parts: Sequence[Part], machine: MachineModel) -> Graph:
+def contract(placement: Placement, parts: Sequence[Part]) -> Graph:
     graph, waiting = placement.graph, iter(parts)
     nodes = [
         _offload(next(waiting)) if unit[0] in placement.offloaded else graph.nodes[unit[0]]

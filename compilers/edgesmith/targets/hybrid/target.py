@@ -89,7 +89,7 @@ class HybridTarget(Target[H]):
             reserved = record_bytes(len(parts), host.machine) + host.machine.aligned(context)
             machine = replace(host.machine, reserved=reserved)
             return BundleBuilder(
-                contract(placement, parts, machine),
+                contract(placement, parts),
                 HybridKernels(host.kernels, list(map(OffloadCall, parts, programs, fallbacks, costs))),
                 machine,
                 replace(platform, about=f"{accelerator.about} and {platform.about}"),

@@ -28,7 +28,7 @@ from edgesmith.targets.nnapi.rewrites import leaky_as_relus
 from edgesmith.targets.nnapi.spec import NnapiOptions
 from edgesmith.targets.nnapi.tables import Tables
 
-# NNAPI promises each quantised operation only to within a step, and steps grow from layer to layer.
+# NNAPI promises each quantised operation only to within one step, and such errors grow from layer to layer.
 _DRIFT = 0.1
 _PRODUCTS = ("CONV_2D", "GROUPED_CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 
@@ -134,7 +134,7 @@ class NnapiAccelerator(Accelerator[NnapiProgram]):
 
     @functools.cached_property
     def _losses(self) -> tuple[list[RequantisedLayer], list[OutputLoss]]:
-        """Once every partition has its program."""
+        """What requantising loses. Valid once every partition has its program."""
         changed = {
             node: requantised(node)
             for node in self._graph.nodes
@@ -151,13 +151,13 @@ class NnapiAccelerator(Accelerator[NnapiProgram]):
         return self._requantised(node) if support.needs_requantising(node, self.level) else node
 
     def _operations_alone(self, node: Node) -> list[Operation]:
-        """Without reshapes, most of which only arise at the edge of a partition."""
+        """The node lowered alone, less the reshapes, which mostly arise only at a partition's edge."""
         inputs = [x for x in dict.fromkeys(node.inputs) if not x.is_constant]
         lowered = lower([self._offloaded(node)], inputs, [node.output], self.level)
         return [operation for operation in lowered.operations if operation.kind != "RESHAPE"]
 
     def _operation_us(self, operation: Operation) -> float:
-        """The slowest of starting, computing and moving operands. Zeros filled into a filter count."""
+        """The largest of its overhead, compute time and memory time. A filter's inserted zeros count."""
         phone, y = self.hardware, operation.output
         operands = [x for x in operation.inputs if isinstance(x, Tensor)]
         times = [phone.operation_us, sum(x.nbytes for x in (*operands, y)) / (1e3 * phone.memory_gb_per_s)]

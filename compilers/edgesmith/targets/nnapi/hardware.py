@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from edgesmith.targets.base import Hardware
 
-# What the benchmark program writes for work that the driver refuses, so that it stays on the host.
+# The rate that the benchmark program writes for work that the driver refuses, so that the host keeps it.
 LEAST_RATE = 1e-3
 _ANDROID = {27: "8.1", 28: "9", 29: "10", 30: "11"}
 

@@ -51,7 +51,7 @@ def lower(nodes: Sequence[Node], inputs: Sequence[Tensor], outputs: Sequence[Ten
             private[node.output] = added[-1]
     results: list[Tensor] = []
     for y in outputs:
-        # An output is neither an input, a constant nor another output.
+        # NNAPI forbids an output that is also an input, a constant or another output.
         operand = model.held(y)
         is_taken = operand.is_constant or operand in given or operand in results
         results.append(model.copy(operand, operand.shape) if is_taken else operand)

@@ -61,7 +61,7 @@ class Model:
         self._origins: dict[Tensor, Tensor] = {}
 
     def sign_shift(self, x: Tensor) -> int:
-        """What is added to the stored values of this tensor of the graph, to give its operand's."""
+        """The offset from a graph tensor's stored values to its operand's, between int8 and uint8."""
         if not is_quantised(x) or x.dtype == byte_type(self.level):
             return 0
         return SIGN_OFFSET if x.dtype == INT8 else -SIGN_OFFSET
@@ -75,7 +75,7 @@ class Model:
         return Tensor(x.name, sizes, byte_type(self.level), quant)
 
     def constant(self, values: ArrayLike, like: Tensor) -> Tensor:
-        """From values as `like`, a tensor or an operand, stores them."""
+        """A constant operand. `values` have the type and quantisation of `like`, a tensor or an operand."""
         data = np.asarray(values)
         operand = self.declare(like, data.shape)
         if shift := self.sign_shift(like):
@@ -96,7 +96,7 @@ class Model:
         return self.view(self.held(x), fitted(x.shape if shape is None else shape))
 
     def view(self, operand: Tensor, shape: Sequence[int]) -> Tensor:
-        """Reshapes are put off until a reader needs one, so that those in a row become one or none."""
+        """Reshapes are deferred until a reader needs one, so consecutive reshapes merge or cancel."""
         operand, sizes = self._origins.get(operand, operand), tuple(shape)
         if operand.shape == sizes:
             return operand

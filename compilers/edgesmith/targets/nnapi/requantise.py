@@ -16,7 +16,7 @@ from edgesmith.targets.nnapi.report import OutputLoss, RequantisedLayer
 
 
 def _effective(node: Node) -> Array:
-    """By output channel, the steps of the output that each weight gives for one step of the input."""
+    """Each weight times its channel's rescaling factor: output steps per input step."""
     weights = node.inputs[1]
     return np.asarray(
         weights.centred(weights.value).reshape(weights.shape[0], -1) * factors_of(node)[:, None]
@@ -24,7 +24,7 @@ def _effective(node: Node) -> Array:
 
 
 def _balanced(exact: Array) -> Array:
-    """Rounds each row so that its errors cancel. Inputs are alike and seldom negative, so errors would add up."""
+    """Rounds each row so that its errors sum to about 0. Inputs are mostly positive, so a bias would add up."""
     steps = np.rint(exact)
     excess = np.rint((steps - exact).sum(axis=1, keepdims=True))
     ranks = np.argsort(np.argsort((exact - steps) * np.sign(excess), axis=1, kind="stable"), axis=1)
@@ -36,7 +36,7 @@ def requantised(node: Node) -> Node:
     assert isinstance(op, ops.Conv | ops.Dense) and op.requant
     effective, offsets = _effective(node), bias.value * factors_of(node)
     low, high = min(effective.min(), 0), max(effective.max(), 0)
-    # The zero point is whole, which may cost one of the 255 steps.
+    # Rounding the zero point to an integer may cost one of the 255 steps.
     factor = max((high - low) / 254, np.abs(offsets).max() / MAX_BIAS, factors_of(node).min())
     zero_point = math.ceil(-low / factor) - 128
     stored = (
@@ -54,7 +54,7 @@ def requantised(node: Node) -> Node:
 
 
 def losses(graph: Graph, changed: Mapping[Node, Node]) -> tuple[list[RequantisedLayer], list[OutputLoss]]:
-    """By the interpreter, on the seeded input that the bundle's example also uses."""
+    """Measured by the interpreter, on the seeded input that the bundle's example also uses."""
     generator = np.random.default_rng(0)
     given = {port.tensor: seeded_array(port.tensor, generator) for port in graph.inputs}
     given |= {state.current: state.initial for state in graph.states}

@@ -94,7 +94,7 @@ class Tables:
         return OperandRow(x, kind, constant, shared)
 
     def _port(self, x: Tensor, operand: Tensor, is_input: bool) -> PortRow:
-        """An output's sign is changed in place, but an input must stay as it is."""
+        """Between int8 and uint8, an output is converted in place, but an input needs a staged copy."""
         conversion = (
             "ES_SAME" if x.dtype == operand.dtype else "ES_WIDEN" if x.dtype == INT64 else "ES_FLIP_SIGN"
         )

@@ -23,7 +23,7 @@ EXAMPLES = Path(__file__).parents[4] / "examples"
 def test_products_and_windows_are_right_under_any_schedule(seed, dtype, hardware):
     with oclgrind(), random_schedules(seed):
         bundle = check(products(seed, dtype), target="opencl", tolerance=2e-5, hardware=hardware)
-    assert not any(step.reason.startswith("The ") for step in bundle.report.steps)
+    assert not any("kernel takes" in step.reason for step in bundle.report.steps)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])

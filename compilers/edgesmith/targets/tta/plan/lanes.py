@@ -1,4 +1,4 @@
-"""How a pass is laid on the lanes, as pixels times channels, and its constants in that order."""
+"""Maps a pass onto the vector lanes, as pixels times channels, and packs its constants in that order."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -45,7 +45,7 @@ class Lanes:
         return divided(self.work.depth, self.depth)
 
     def parts(self) -> list[range]:
-        """The short one comes first, since the last must take as long as its sums need to leave."""
+        """The short part comes first, since the last must run long enough for the sums to be shifted out."""
         stops = range(self.work.depth, 0, -self.depth)
         return [range(max(stop - self.depth, 0), stop) for stop in reversed(stops)]
 
@@ -55,7 +55,7 @@ class Lanes:
 
     @property
     def pieces(self) -> int:
-        """The steps in which the requantiser takes the lanes."""
+        """How many steps the requantiser needs for all the lanes."""
         return divided(self.group * self.pixels, self.hardware.requant_lanes)
 
     @property
@@ -70,7 +70,7 @@ class Lanes:
 
     @property
     def vectors(self) -> int:
-        """Of a group's parameters."""
+        """How many vectors a group's parameters fill."""
         if self.work.routine in ACCUMULATING:
             return ROW_VECTORS * self.pieces
         if self.work.routine in PAIRED:
@@ -83,7 +83,7 @@ class Lanes:
 
     @property
     def stretch(self) -> int:
-        """The output channels within which groups are cut: a group covers whole fans, or lies within one."""
+        """No group crosses a multiple of this many channels: it covers whole convolution groups, or part of one."""
         work = self.work
         return work.fan if self.group % work.fan else work.output.channels
 
@@ -92,7 +92,7 @@ class Lanes:
         return self.work.output.channels // self.stretch * divided(self.stretch, self.group)
 
     def steps(self, height: int, width: int, depth: int) -> int:
-        """Of the inner loop, for one group."""
+        """Iterations of the inner loop, for one group."""
         return height * divided(width, self.pixels) * self.work.area * depth
 
     def cycles(self, height: int, width: int) -> float:
@@ -105,7 +105,7 @@ class Lanes:
         return GROUP_CYCLES + self.steps(height, width, work.depth) * (interval + self._stalls())
 
     def _stalls(self) -> float:
-        """For each step, where the lanes' elements lie further apart than the image memory's window."""
+        """Stall cycles per step, when the lanes' elements do not fit one access to the image memory."""
         work, x, y = self.work, self.work.inputs[0], self.work.output
         window = WINDOW_VECTORS * self.hardware.lanes
         reach = ((self.group - 1) // work.fan * work.depth + 1) * x.itemsize
@@ -143,7 +143,7 @@ class Lanes:
 
 
 def narrowest(work: WindowPass, hardware: TtaHardware) -> Lanes:
-    """It needs the least of every memory."""
+    """The layout that needs the least of every memory."""
     depth = divided(LEAST_PART_TAPS, work.area)
     split = depth if depth < work.depth and work.weights is not None else None
     return Lanes(work, hardware, work.fan if work.routine == "softmax" else 1, 1, split)
@@ -166,7 +166,7 @@ def _layouts(work: WindowPass, hardware: TtaHardware) -> Iterator[Lanes]:
 
 
 def _split(layouts: Iterable[Lanes], least_depth: int) -> Iterator[Lanes]:
-    """Each that is too long to be double-buffered, in parts that are short enough. Its lanes must read alike."""
+    """Splits filters that are too long to double-buffer, where a pixel's lanes all read the same inputs."""
     for whole in layouts:
         work, hardware = whole.work, whole.hardware
         window = work.y.extent(1) * work.x.extent(whole.pixels) * work.itemsize
@@ -190,7 +190,7 @@ def _total_cycles(lanes: Lanes) -> float:
 
 
 def choices(work: WindowPass, hardware: TtaHardware, one_lane: bool = False) -> list[Lanes]:
-    """Those whose groups fit the weight and bias memories, the fastest first. The narrowest is the last resort."""
+    """The layouts that fit the weight and bias memories, fastest first. The narrowest is the last resort."""
     least = narrowest(work, hardware)
     if work.routine == "softmax":
         return [least]

@@ -1,4 +1,4 @@
-"""Each operator as passes."""
+"""Lowers each operator to window passes."""
 
 import functools
 import itertools
@@ -39,7 +39,7 @@ def _flat(x: Tensor, channels: int = 1) -> View:
 
 
 def _windowed(whole: WindowPass, window: Window) -> list[WindowPass]:
-    """A pass over flat views becomes one over each image of the batch, unless its window is one pixel."""
+    """Gives a pass its window, as one pass per image of the batch. A pointwise pass stays flat."""
     x, y = whole.inputs[0].tensor, whole.output.tensor
     if window.taps == 1 and x.shape[:-1] == y.shape[:-1] and not window.is_padded:
         return [whole]
@@ -62,7 +62,7 @@ def _by_channel(node: Node) -> tuple[View, View]:
 
 
 def _weighted(node: Node, requant: Requant | None, groups: int) -> WindowPass:
-    """The input's zero point is folded into the bias, and is what padding holds."""
+    """The input's zero point is folded into the bias, and is also the padding value."""
     x, weights, bias = node.inputs
     filters = weights.value.reshape(len(weights.value), -1)
     zero = weights.q.zero_points[0] if weights.quant else 0
@@ -124,7 +124,7 @@ def _average_pool(op: ops.AveragePool, node: Node) -> list[WindowPass]:
     images = _windowed(_pass("sum", *_by_channel(node), requant, -zero * taps, fill=zero), op.window)
     if op.requant or not op.window.is_padded:
         return images
-    # Padding is not counted, so each rectangle of one divisor is a pass.
+    # The divisor leaves out padding, so each rectangle of outputs with the same divisor is a pass.
     *_, down, across = np.ones(1, int), *op.divisors(x.shape)
     return [
         replace(
@@ -196,7 +196,7 @@ def _clamp(op: ops.Clamp, node: Node) -> list[WindowPass]:
 
 @lower.register
 def _reshape(op: ops.Reshape, node: Node) -> list[WindowPass]:
-    """A copy, for the rare one whose input and output cannot share their bytes."""
+    """A copy, for the rare reshape whose input and output cannot share their bytes."""
     return [_pass("sum", _flat(node.inputs[0]), _flat(node.output))]
 
 

@@ -15,7 +15,7 @@ from edgesmith.targets.tta.plan.transfers import Command, order_transfers
 
 @dataclass(frozen=True)
 class Plan:
-    """A step is a node, by its place in the partition."""
+    """A step is a node's index in the partition."""
 
     passes: list[tuple[int, Tiling]]  # each with its step
     residency: Residency
@@ -38,7 +38,7 @@ def used_bytes(plans: Iterable[Plan]) -> dict[Memory, int]:
 
 
 def _owners(nodes: Sequence[Node], outer: set[Tensor]) -> dict[Tensor, Tensor]:
-    """A reshape shares its input's bytes, unless both have a place of their own outside."""
+    """A reshape shares its input's bytes, unless both have their own address in external memory."""
     sharers = {tensor: [tensor] for node in nodes for tensor in (*node.inputs, node.output)}
     for node in nodes:
         if isinstance(node.op, ops.Reshape):

@@ -8,7 +8,7 @@ from edgesmith.memory.pack import Extent, alive_bytes, pack
 from edgesmith.targets.tta.plan.lanes import Lanes, narrowest
 from edgesmith.targets.tta.plan.tiling import Tiling
 
-# Resident maps leave a paged pass this share of the memory, if it can use it.
+# This share of the image memory is reserved for a pass's pages, if it can use that much.
 PAGE_SHARE = 1 / 3
 
 
@@ -17,8 +17,8 @@ class Residency:
     addresses: dict[Tensor, int]  # in the image memory
     scratch: dict[Tensor, int]  # the other inner maps' offsets in external memory
     scratch_bytes: int
-    lives: dict[Tensor, Extent]  # in passes
-    rooms: list[range]  # for each pass
+    lives: dict[Tensor, Extent]  # live ranges, as indices of passes
+    rooms: list[range]  # the addresses that are free for each pass's pages
 
 
 def _largest_gap(taken: list[range], capacity: int) -> range:
@@ -37,9 +37,9 @@ def _wanted(lanes: Lanes, paged: tuple[bool, ...]) -> int:
 
 
 def place(passes: Sequence[Lanes], owners: Mapping[Tensor, Tensor], outer: set[Tensor]) -> Residency:
-    """`owners` gives the tensor whose bytes each one shares. The `outer` ones have their place already.
+    """`owners` gives the tensor whose bytes each one shares. The `outer` ones already have an address.
 
-    The largest map at the fullest pass goes to external memory, until the rest fit.
+    Spills the largest feature map of the fullest pass to external memory, until the rest fit.
     """
     capacity = passes[0].hardware.image_bytes if passes else 0
     operands = [[owners[view.tensor] for view in (*lanes.work.inputs, lanes.work.output)] for lanes in passes]

@@ -46,7 +46,7 @@ def _refusal(short: Shortages, hardware: TtaHardware, lead: str = "") -> Machine
 
 
 def _within_limit(outliner: Outliner, hardware: TtaHardware) -> dict[str, int] | None:
-    """Doubles the memories until the tasks are few enough, then takes back from each what it can spare."""
+    """Doubles the memories until the tasks are few enough, then shrinks each as far as it can."""
     given = {name: getattr(hardware, name) for name in _MEMORIES}
     sizes = dict(given)
 
@@ -68,7 +68,7 @@ def _within_limit(outliner: Outliner, hardware: TtaHardware) -> dict[str, int] |
 def checked_outline(
     nodes: Sequence[Node], others: Sequence[Node], hardware: TtaHardware, outliner: Outliner
 ) -> Outline:
-    """The sizes that a refusal gives also hold the `others`, the nodes of other partitions."""
+    """The sizes that its error advises also suffice for `others`, the nodes of other partitions."""
     short = shortages(nodes, hardware) and shortages([*nodes, *others], hardware)
     enough = hardware.model_copy(update={name: need for name, (need, _) in short.items()})
     outline = outliner(enough)

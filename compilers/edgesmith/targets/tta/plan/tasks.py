@@ -1,4 +1,4 @@
-"""Tasks: one page against one segment, with addresses given as they are needed and reused when free."""
+"""A task computes one page with one segment. Buffers are allocated in task order, and reused when free."""
 
 import itertools
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ class Span:
 
 @dataclass(frozen=True, eq=False)
 class Transfer:
-    """Between a span and external memory: a tensor, or else the constants for the span's memory."""
+    """A DMA copy between a span and external memory: of a tensor or, if there is none, of constants."""
 
     span: Span
     tensor: Tensor | None
@@ -88,7 +88,7 @@ class Task:
 
 
 class _Ring:
-    """Segments follow each other round a memory, and stay until they are overwritten."""
+    """A memory as a ring buffer of segments, which stay valid until they are overwritten."""
 
     def __init__(self, memory: Memory, capacity: int) -> None:
         self.memory, self.capacity, self.head = memory, capacity, 0
@@ -97,7 +97,7 @@ class _Ring:
         self._present: dict[int, Span] = {}
 
     def expect(self, size: int) -> None:
-        """Segments that fit the memory together must not chase each other out of it."""
+        """Wraps early if the next `size` bytes fit only from the start, so they do not evict each other."""
         if size <= self.capacity < self.head + size:
             self.head = 0
 
@@ -121,7 +121,7 @@ class _Ring:
 
 @dataclass
 class _Buffers:
-    """The places for one operand's pages, taken in turn."""
+    """One operand's page buffers, used round-robin."""
 
     addresses: list[int]
     turn: int = 0

@@ -30,7 +30,7 @@ Command = Start | Run
 
 
 def _earliest(tasks: Sequence[Task], hardware: TtaHardware) -> dict[Transfer, int]:
-    """For each load, the first task before which its place is free and its source is written."""
+    """For each load, the first task before which its destination is free and its source is written."""
     sizes: dict[Memory, int] = {
         "image": hardware.image_bytes,
         "weight": hardware.weight_bytes,
@@ -65,12 +65,12 @@ class _Queue:
         self.hardware = hardware
         self.commands: list[Command] = []
         self.tickets: dict[Transfer, int] = {}
-        self.ends = [0.0]  # by ticket
+        self.ends = [0.0]  # by ticket: a transfer's number in the queue, from 1
         self.now = 0.0
 
     @property
     def has_room(self) -> bool:
-        """Some places are left for pages, since a start that finds the queue full holds the core."""
+        """Half of the queue is kept for pages, since queueing onto a full queue stalls the core."""
         return self.ends[max(len(self.ends) - 1 - self.hardware.dma_queue // 2, 0)] <= self.now
 
     def start(self, transfers: Sequence[Transfer], step: int, combine: bool = False) -> None:

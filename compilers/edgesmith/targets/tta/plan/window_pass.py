@@ -1,4 +1,4 @@
-"""A pass: one walk of a window over feature maps, which is all that the routines know of a layer."""
+"""A pass slides one window over feature maps. Every layer is lowered to passes, which the routines run."""
 
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -57,7 +57,7 @@ class View:
 
 @dataclass(frozen=True)
 class Axis:
-    """Output place n reads `size` input places from `origin + n * stride` on, `dilation` apart."""
+    """Output position n reads `size` input positions from `origin + n * stride` on, `dilation` apart."""
 
     size: int = 1
     stride: int = 1
@@ -68,7 +68,7 @@ class Axis:
         return (places - 1) * self.stride + (self.size - 1) * self.dilation + 1
 
     def reads(self, places: range, length: int) -> tuple[range, int]:
-        """The input places that exist among those read, halo included, and where in them the first window starts."""
+        """The input range that is read, with halo but not padding, and the first window's offset in it."""
         start = self.origin + places.start * self.stride
         low = min(max(start, 0), length)
         return range(low, max(low, min(start + self.extent(len(places)), length))), start - low
@@ -88,7 +88,7 @@ def entries(requant: Requant, bias: ArrayLike = 0, shift: int = 0) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class WindowPass:
-    """Output channel m reads `depth` input channels, from `m // fan * depth` on."""
+    """Output channel m reads `depth` input channels, from `m // fan * depth` on: `fan` share the same inputs."""
 
     routine: Routine
     inputs: tuple[View, ...]
