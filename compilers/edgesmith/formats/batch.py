@@ -1,30 +1,51 @@
-"""Decides whether an input's first axis is a batch, where its name does not say so.
+"""Decides whether a free axis that defaults to 1 is a batch.
 
-The model is imported again with that axis at 2. It is a batch if that graph does to each of the two
-samples, apart from the other, what the first graph does to one.
+The model is imported again with that axis longer. It is a batch if that graph does to each entry, apart from
+the others, what the first graph does to one. The first probe has 2 entries, since a recurrent layer unrolls.
+The second has many, to show what acts only at a distance, such as a slice of the last hundred steps.
 """
 
-from collections.abc import Callable, Collection, Iterator
+import zlib
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from edgesmith.errors import EdgesmithError, ModelError, OptionError, UnsupportedError
-from edgesmith.formats.ports import BATCH, Declared, ShapeProbe, ask_for_sizes, names_batch, with_batch_named
-from edgesmith.ir import Graph, Node, ops
-from edgesmith.ir.batch_dependence import Dependence, trace_samples
+from edgesmith.formats.ports import (
+    BATCH,
+    Declared,
+    Dimension,
+    ShapeProbe,
+    ask_for_sizes,
+    says_batch,
+    suggests_batch,
+    with_batch_named,
+)
+from edgesmith.ir import Array, Graph, Node, ops
+from edgesmith.ir.batch_dependence import Dependence, trace_entries
+from edgesmith.ir.unbroadcast import unbroadcast
+from edgesmith.limits import limits
 from edgesmith.options import ImportOptions
 
 Reader = Callable[[ImportOptions], Graph]
+Names = frozenset[Dimension]
+
+# The second probe's size lies between these, as the tensor limit and the budget allow.
+SHORTEST_PROBE, LONGEST_PROBE = 3, 2**17 + 1
+# In elements of masks, which are traced at some hundred million a second.
+_PROBE_BUDGET = 2**22
+# In the same unit: importing one more node, and folding one more element of a constant.
+_NODE_COST, _CONSTANT_COST = 2**14, 4
 
 
 def read_with_batch(read: Reader, options: ImportOptions) -> Graph:
-    """A free first axis that is no batch must be pinned, and its port then says that it has no batch."""
+    """An axis that is no batch must be pinned, unless its name says "batch". Then its port's `has_batch` is false."""
     probe = ShapeProbe.of(options)
     try:
         graph = read(probe)
     except ModelError as error:
-        assumed = _unpinned(_in_doubt(probe.declared), probe)
+        assumed = _unpinned(_first_names(probe.declared), probe)
         if not assumed or isinstance(error, UnsupportedError):
             raise
         advice, details = ask_for_sizes(assumed)
@@ -33,92 +54,145 @@ def read_with_batch(read: Reader, options: ImportOptions) -> Graph:
 
     shapes = {port.name: port.source.shape for port in graph.inputs}
     declared = {name: shape for name, shape in probe.declared.items() if shapes.get(name, ())[:1] == (1,)}
-    doubtful = _in_doubt(declared)
     steps = {name for name, shape in declared.items() if shape and _has_batch_elsewhere(shape)}
     steps |= {name for name, shape in declared.items() if _is_one_step(read, options, name, shape)}
-    if doubtful and (reason := _why_no_batch(read, _trials(options, probe.declared), graph)):
-        if assumed := _unpinned(doubtful, probe):
+
+    def is_batch(names: Names, *groups: Names) -> bool:
+        """Raises a request for their sizes if these axes are no batch and the user has not pinned them."""
+        reason = _why_no_batch(read, probe, graph, dict.fromkeys([names, *groups]))
+        if reason and (assumed := _unpinned(names, probe)):
             advice, details = ask_for_sizes(assumed)
-            raise OptionError(f"{advice}\nThe first axis is not taken for a batch: {reason}.", **details)
-        steps |= set(doubtful)
+            raise OptionError(f"{advice}\nThat axis is not taken for a batch: {reason}.", **details)
+        return not reason
+
+    firsts = _first_names(declared)
+    likely = frozenset(
+        size for shape in probe.declared.values() for size in shape or () if suggests_batch(size)
+    )
+    # The model may need several of these axes to be equal, or one of them to stay at 1.
+    alone = [frozenset([name]) for name in sorted(firsts, key=lambda name: (says_batch(name), str(name)))]
+    if firsts and not is_batch(firsts, firsts | likely, *alone):
+        steps |= {name for name, shape in declared.items() if _first_names({name: shape})}
+    # A short name defaults to 1 on any axis, as N does in a point cloud of [1, N, 3].
+    for name in sorted(likely - firsts, key=str):
+        if _unpinned([name], probe):
+            is_batch(frozenset([name]))
     inputs = [replace(port, has_batch=False) if port.name in steps else port for port in graph.inputs]
     return replace(graph, inputs=inputs)
 
 
-def _in_doubt(declared: Declared) -> Declared:
-    """The inputs of several axes whose first is free, and none of which is named as a batch."""
-    return {
-        name: shape
-        for name, shape in declared.items()
-        if shape and len(shape) > 1 and not isinstance(shape[0], int) and not any(map(names_batch, shape))
-    }
+def _first_names(declared: Declared) -> Names:
+    """The names of the free first axes that may be the batch, in inputs of several axes."""
+    return frozenset(
+        shape[0] or BATCH
+        for shape in declared.values()
+        if shape and len(shape) > 1 and not isinstance(shape[0], int) and not _has_batch_elsewhere(shape)
+    )
 
 
-def _has_batch_elsewhere(shape: Collection[int | str | None]) -> bool:
+def _has_batch_elsewhere(shape: Sequence[Dimension]) -> bool:
     first, *rest = shape
-    return not isinstance(first, int) and not names_batch(first) and any(map(names_batch, rest))
+    return not isinstance(first, int) and not suggests_batch(first) and any(map(suggests_batch, rest))
 
 
-def _unpinned(doubtful: Declared, options: ShapeProbe) -> Declared:
-    """Those whose first axis only has its default, with the sizes of their other axes."""
-    sizes: dict[int | str | None, int] = dict(options.dims.items())
-    for name, given in options.shapes.items():
-        sizes |= zip(with_batch_named(options.declared.get(name) or ()), given, strict=False)
-    return {
-        name: [shape[0], *(sizes.get(size, size) if isinstance(size, str) else size for size in shape[1:])]
-        for name, shape in doubtful.items()
-        if shape and name not in options.shapes and (shape[0] or BATCH) not in sizes
-    }
+def _unpinned(names: Collection[Dimension], probe: ShapeProbe) -> Declared:
+    """The inputs in which one of these axes is 1 only by default, and its own name does not say "batch".
+
+    Their other axes are given by size.
+    """
+    sizes: dict[Dimension, int] = dict(probe.dims.items())
+    for name, given in probe.shapes.items():
+        sizes |= zip(with_batch_named(probe.declared.get(name) or ()), given, strict=False)
+    found = {}
+    for name, declared in probe.declared.items():
+        axes = list(zip(declared or (), with_batch_named(declared or ()), strict=True))
+        is_open = [known in names and known not in sizes and not says_batch(own) for own, known in axes]
+        if name not in probe.shapes and any(is_open):
+            found[name] = [
+                own if asked or isinstance(own, int) else sizes.get(known, 1)
+                for (own, known), asked in zip(axes, is_open, strict=True)
+            ]
+    return found
 
 
-def _trials(options: ImportOptions, declared: Declared) -> Iterator[ImportOptions]:
-    """The options with every axis that may be the batch at 2, and then with each doubtful one alone."""
-    named = {name: with_batch_named(shape or ()) for name, shape in declared.items()}
-    alone = [frozenset(named[name][:1]) for name in _in_doubt(declared)]
-    batches = frozenset(size for shape in named.values() for size in shape if names_batch(size))
-    for names in dict.fromkeys([batches.union(*alone), *alone]):
-        shapes = dict(options.shapes)
-        for name, given in options.shapes.items():
-            if named.get(name):
-                shapes[name] = [2 if size in names else n for size, n in zip(named[name], given, strict=True)]
-        yield options.model_copy(update={"dims": options.dims | dict.fromkeys(names, 2), "shapes": shapes})
+def _resized(probe: ShapeProbe, names: Names, size: int) -> ImportOptions:
+    """The user's options with these axes at another size."""
+    shapes = dict(probe.shapes)
+    for name, given in probe.shapes.items():
+        if named := with_batch_named(probe.declared.get(name) or ()):
+            shapes[name] = [size if each in names else n for each, n in zip(named, given, strict=True)]
+    dims = probe.dims | dict.fromkeys(names, size)
+    return ShapeProbe.of(probe).model_copy(update={"dims": dims, "shapes": shapes})
 
 
-def _why_no_batch(read: Reader, trials: Iterator[ImportOptions], single: Graph) -> str:
-    """By the first trial that the model fits. It is empty for a batch."""
-    for trial in trials:
+def _why_no_batch(read: Reader, probe: ShapeProbe, single: Graph, groups: Iterable[Names]) -> str:
+    """Judges by the first group of axes that can have 2 entries. The answer is empty for a batch."""
+    doubts = []
+    for names in groups:
         try:
-            return _difference(single, read(trial))
+            longer = read(_resized(probe, names, 2))
         except UnsupportedError as error:
-            return f"at a size of 2, {str(error).rstrip('.')}"
+            doubts.append(f"at a size of 2, {str(error).rstrip('.')}")
+            break
         except EdgesmithError:
             continue
+        if any(map(_resizes_to_one_image, longer.nodes)):
+            return ""
+        found = _trace(single, longer)
+        if reason := _difference(single, longer, found, 2):
+            return reason
+        size = _long_size(single, longer, found)
+        del longer, found  # Frees this copy of the weights before the next is read.
+        try:
+            longer = read(_resized(probe, names, size))
+        except UnsupportedError:
+            return ""  # It passed one of our limits, which says nothing about the axis.
+        except EdgesmithError:
+            return "the model takes 2 entries along it, but not many"
+        return _difference(single, longer, _trace(single, longer), size)
     # Exporters often leave a batch of 1 in a reshape or a first state, and then 1 is all that runs.
-    return "the model stretches it to fit a constant" if _stretches(single) else ""
+    if _stretches(single):
+        doubts.append("the model stretches it to fit a constant")
+    # Nothing was seen to combine the entries, so a name that says "batch" is believed.
+    free = [
+        size for shape in probe.declared.values() for size in (shape or ())[:1] if not isinstance(size, int)
+    ]
+    is_named = bool(free) and all(map(says_batch, free))
+    return doubts[0] if doubts and not is_named else ""
 
 
-def _difference(single: Graph, pair: Graph) -> str:
-    """How the graph for two samples differs from two runs of the graph for one."""
-    if any(map(_resizes_to_one_image, pair.nodes)):
-        return ""
-    found = _trace(single, pair)
+def _long_size(single: Graph, pair: Graph, found: Dependence) -> int:
+    """The most entries that can be imported and traced at little cost, judging by what the second one added."""
+
+    def work(graph: Graph) -> int:
+        constants = {x for node in graph.nodes for x in node.inputs if x.is_constant}
+        return _NODE_COST * len(graph.nodes) + _CONSTANT_COST * sum(x.size for x in constants)
+
+    each = found.cost // 2 + max(work(pair) - work(single), 0)
+    largest = max((x.nbytes for x in found.masks), default=1)
+    affordable = min(_PROBE_BUDGET // max(each, 1), limits().tensor_bytes // max(largest, 1), LONGEST_PROBE)
+    return max(affordable, SHORTEST_PROBE)
+
+
+def _difference(single: Graph, longer: Graph, found: Dependence, size: int) -> str:
+    """How the graph for `size` entries differs from that many runs of the graph for one."""
     if found.mixer:
         return f'node "{found.mixer.name}" combines its entries'
-    for one, two in zip(single.results, pair.results, strict=False):
-        if two in found.masks and (two.size != 2 * one.size or not found.keeps_order(two)):
-            return f'"{two.name}" does not hold a result for each of its entries, in order'
-    if not _operand_values(pair) <= _operand_values(single):
-        return "the model's constants depend on its size"
-    return ""
+    if found.shifter:
+        return f'node "{found.shifter.name}" shifts its entries'
+    for one, many in zip(single.results, longer.results, strict=False):
+        if many in found.masks and (many.size != size * one.size or not found.keeps_order(many, size)):
+            return f'"{many.name}" does not hold a result for each of its entries, in order'
+    return "the model's constants depend on its size" if _has_new_values(single, longer) else ""
 
 
-def _trace(single: Graph, pair: Graph) -> Dependence:
+def _trace(single: Graph, longer: Graph) -> Dependence:
     axes = {}
-    for one, two in zip(single.inputs, pair.inputs, strict=True):
-        sizes = zip(one.tensor.shape, two.tensor.shape, strict=True)
-        if grown := [axis for axis, (a, b) in enumerate(sizes) if a != b and b == 2]:
-            axes[two.tensor] = grown[0]
-    return trace_samples(pair, axes)
+    for one, many in zip(single.inputs, longer.inputs, strict=True):
+        sizes = zip(one.tensor.shape, many.tensor.shape, strict=True)
+        if grown := [axis for axis, (a, b) in enumerate(sizes) if a != b]:
+            axes[many.tensor] = grown[0]
+    return trace_entries(longer, axes)
 
 
 def _resizes_to_one_image(node: Node) -> bool:
@@ -141,24 +215,31 @@ def _stretches(graph: Graph) -> bool:
     )
 
 
-def _operand_values(graph: Graph) -> set[bytes]:
-    """The distinct values of each real constant but the weights. Positions, or a division by the size, show here."""
+def _has_new_values(single: Graph, longer: Graph) -> bool:
+    """Whether a constant has values that it lacks for one entry, as positions or a division by the size do."""
+    before, after = _operands(single), _operands(longer)
+    changed = [values for checksum, values in after.items() if checksum not in before]
+    largest = max((values.size for values in changed), default=0)
+    known = {np.unique(values).tobytes() for values in before.values() if values.size <= largest}
+    return any(np.unique(unbroadcast(values)).tobytes() not in known for values in changed)
+
+
+def _operands(graph: Graph) -> dict[int, Array]:
+    """The real-valued constants other than layers' weights, by checksum."""
     nodes = (node for node in graph.nodes if not isinstance(node.op, ops.Conv | ops.Dense))
     constants = {x for node in nodes for x in node.inputs if x.is_constant and (x.is_float or x.quant)}
-    return {np.unique(x.value).tobytes() for x in constants}
+    return {zlib.crc32(x.value.ravel("K").data): x.value for x in constants}
 
 
-def _is_one_step(
-    read: Reader, options: ImportOptions, name: str, shape: Collection[int | str | None] | None
-) -> bool:
+def _is_one_step(read: Reader, options: ImportOptions, name: str, shape: Sequence[Dimension] | None) -> bool:
     """Whether an input that is fixed at [1, 1, features] is one step of a time-major recurrent layer."""
     first, *rest = shape or [None]
-    if first != 1 or len(rest) != 2 or not (rest[0] == 1 or names_batch(rest[0])):
+    if first != 1 or len(rest) != 2 or not (rest[0] == 1 or suggests_batch(rest[0])):
         return False
     try:
         pair = read(ShapeProbe.of(options, doubled=name))
     except EdgesmithError:
         return False
-    found = trace_samples(pair, {port.tensor: 0 for port in pair.inputs if port.name == name})
-    # Steps are taken one by one, so some tensor holds nothing but the second before the two meet.
+    found = trace_entries(pair, {port.tensor: 0 for port in pair.inputs if port.name == name})
+    # A recurrent layer takes its steps one by one, so some tensor holds a single step before two are combined.
     return found.mixer is not None and any(mask.size == 1 and mask.any() for mask in found.masks.values())

@@ -18,7 +18,7 @@ Dimension = int | str | None
 Declared = Mapping[str, Sequence[Dimension] | None]
 
 BATCH = "batch"
-_BATCH_NAME = re.compile(r".*batch.*|n|b|bs", re.IGNORECASE)
+_SHORT_BATCH_NAMES = ("n", "b", "bs")
 _NAMES_SHOWN = 12
 
 
@@ -80,8 +80,13 @@ def ask_for_sizes(unpinned: Declared) -> tuple[str, dict[str, object]]:
     return "\n".join(_how_to_pin(name, shape) for name, shape in unpinned.items()), _pins_needed(unpinned)
 
 
-def names_batch(size: Dimension) -> bool:
-    return isinstance(size, str) and _BATCH_NAME.fullmatch(size) is not None
+def says_batch(size: Dimension) -> bool:
+    return isinstance(size, str) and BATCH in size.lower()
+
+
+def suggests_batch(size: Dimension) -> bool:
+    """Also true of a short name such as N, which may just as well count steps or points."""
+    return says_batch(size) or str(size).lower() in _SHORT_BATCH_NAMES
 
 
 def require_known(
@@ -140,18 +145,18 @@ def zeros_like(tensor: Tensor) -> np.ndarray:
 
 
 def with_batch_named(shape: Sequence[Dimension]) -> list[Dimension]:
-    if len(shape) > 1 and shape[0] is None and not any(map(names_batch, shape)):
+    if len(shape) > 1 and shape[0] is None and not any(map(suggests_batch, shape)):
         return [BATCH, *shape[1:]]
     return list(shape)
 
 
 def _batch_names(shapes: Iterable[Sequence[Dimension]]) -> set[str]:
-    """Names that say so, or else the first of several axes: a time-major input keeps its length free."""
+    """The names that default to 1: those that suggest a batch or, in an input with none, its first axis."""
     found = set()
     for shape in shapes:
-        says_so = {size for size in shape if isinstance(size, str) and names_batch(size)}
-        found |= says_so
-        if not says_so and len(shape) > 1 and isinstance(shape[0], str):
+        by_name = {size for size in shape if isinstance(size, str) and suggests_batch(size)}
+        found |= by_name
+        if not by_name and len(shape) > 1 and isinstance(shape[0], str):
             found.add(shape[0])
     return found
 
@@ -184,14 +189,14 @@ def _pins_needed(unpinned: Declared) -> dict[str, object]:
 
 def _how_to_pin(name: str, shape: Sequence[Dimension] | None) -> str:
     if shape is None:
-        return f'input "{name}" has no stated shape. Give it with --shape {name}=1x3x224x224.'
-    # The sizes shown are examples. A shell would split or expand a name with other characters.
+        return f'input "{name}" has no stated shape. Give the size of each axis with --shape {name}=AxBxC.'
+    # A name with other characters would be split or expanded by a shell, so --shape is advised for it.
     free = list(dict.fromkeys(size for size in shape if isinstance(size, str)))
     if None in shape or not all(re.fullmatch(r"[\w.:-]+", size) for size in free):
         stated = ", ".join("?" if size is None else str(size) for size in shape)
-        example = "x".join(str(size) if isinstance(size, int) else "224" for size in shape)
+        example = "x".join(str(size) if isinstance(size, int) else "SIZE" for size in shape)
         return f'input "{name}" has free dimensions: [{stated}]. Pin them with --shape {name}={example}.'
-    flags = " ".join(f"--dim {size}=224" for size in free)
+    flags = " ".join(f"--dim {size}=SIZE" for size in free)
     if len(free) == 1:
         return f'input "{name}" has a free dimension {quoted(free)}. Pin it with {flags}.'
     return f'input "{name}" has free dimensions {quoted(free)}. Pin them with {flags}.'

@@ -1,66 +1,103 @@
-"""Finds whether a graph keeps two samples apart, by following which of them each element depends on."""
+"""Finds whether a graph keeps the entries of an axis apart, by tracing which entry each element depends on.
+
+Each tensor gets a mask: an integer array that broadcasts against it. The mask holds the number of the entry,
+from 1, that each element depends on, or 0 for none. It has size 1 on the axes along which it does not vary,
+so tracing a long axis costs little. Padding and constants that are joined to an entry count as part of it.
+"""
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from edgesmith.ir import ops
 from edgesmith.ir.graph import Graph, Node
-from edgesmith.ir.ops.movement import Movement
+from edgesmith.ir.ops.custom import Store
 from edgesmith.ir.ops.normalise import AlongLastAxis
 from edgesmith.ir.ops.pooling import Pool
-from edgesmith.ir.tensor import UINT8, Array, Tensor
+from edgesmith.ir.ops.terms import Counter, Read, ordered
+from edgesmith.ir.tensor import Array, Shape, Tensor
 from edgesmith.ir.unbroadcast import unbroadcast
 
-# A mask broadcasts against its tensor, and has a bit for each sample that the element depends on.
-FIRST, SECOND = 1, 2
+
+class _MixedError(Exception):
+    """An element depends on two entries."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Dependence:
-    masks: dict[Tensor, Array]
-    mixer: Node | None = None  # the first node that may combine both samples, where `masks` stop
+    masks: dict[Tensor, Array] = field(default_factory=dict)
+    mixer: Node | None = None  # the first node that may combine two entries; tracing stops there
+    shifter: Node | None = (
+        None  # the first node that keeps only the padding beside the entries, as a delay does
+    )
+    cost: int = 0  # how many mask elements were computed
 
-    def keeps_order(self, x: Tensor) -> bool:
-        """Whether the tensor holds as much of each sample, and the first sample first."""
+    def keeps_order(self, x: Tensor, entries: int) -> bool:
+        """Whether the tensor holds as many elements of each entry, and each first appears in its turn."""
         mask = self.masks[x].ravel()
         held = mask[mask > 0]
-        return not held.size or bool(held[0] == FIRST and 2 * np.sum(held == FIRST) == held.size)
+        counts = np.bincount(held, minlength=entries + 1)[1:]
+        return bool(
+            np.all(counts == counts[0]) and np.all(np.diff(np.maximum.accumulate(held), prepend=0) <= 1)
+        )
 
 
-def trace_samples(graph: Graph, axes: Mapping[Tensor, int]) -> Dependence:
-    """`axes` gives the inputs that hold two samples, each with the axis along which they lie."""
-    masks = {
-        x: np.array([FIRST, SECOND], UINT8).reshape([2 if at == axis else 1 for at in range(x.rank)])
-        for x, axis in axes.items()
-    }
+def trace_entries(graph: Graph, axes: Mapping[Tensor, int]) -> Dependence:
+    """`axes` gives the inputs that hold the entries, each with the axis along which they lie."""
+    found = Dependence()
+    for x, axis in axes.items():
+        numbers = np.arange(1, x.shape[axis] + 1, dtype=np.int32)
+        found.masks[x] = numbers.reshape([-1 if at == axis else 1 for at in range(x.rank)])
     for node in graph.nodes:
-        if any(x in masks for x in node.inputs):
-            mask = _mask(node, [masks.get(x, np.zeros((1,) * x.rank, UINT8)) for x in node.inputs])
-            if np.any(mask == FIRST | SECOND):
-                return Dependence(masks, node)
-            masks[node.output] = unbroadcast(mask.reshape((1,) * (node.output.rank - mask.ndim) + mask.shape))
-    return Dependence(masks)
+        if not any(x in found.masks for x in node.inputs):
+            continue
+        masks = [found.masks.get(x, np.zeros((1,) * x.rank, np.int32)) for x in node.inputs]
+        try:
+            mask = _mask(node, masks)
+        except _MixedError:
+            return replace(found, mixer=node)
+        found.cost += mask.size
+        if not mask.any():
+            found.shifter = found.shifter or node
+        found.masks[node.output] = unbroadcast(
+            mask.reshape((1,) * (node.output.rank - mask.ndim) + mask.shape)
+        )
+    return found
 
 
 def _mask(node: Node, masks: list[Array]) -> Array:
     op, x, first = node.op, node.inputs[0], masks[0]
+    varies = np.array(first.shape, np.intp) > 1
     match op:
-        case ops.Pad():
-            return _moved(replace(node, op=replace(op, value=0)), masks)
-        case Movement():
-            return _moved(node, masks)
-        case ops.Gather() | ops.GatherElements() | ops.Scatter(combine=None) if node.inputs[1].is_constant:
-            return _moved(node, masks, indices=1)
+        case ops.Reshape(shape=shape):
+            return _reshaped(first, x.shape, shape)
+        case ops.Transpose():
+            return op.evaluate(node, first)
+        case ops.Broadcast():
+            return first
+        case ops.Slice(starts=starts, shape=shape):
+            narrowed = replace(op, starts=tuple(varies * starts), shape=tuple(np.where(varies, shape, 1)))
+            return narrowed.evaluate(node, first)
+        case ops.Pad(before=before, after=after):
+            return ops.Pad(tuple(varies * before), tuple(varies * after)).evaluate(node, first)
+        case ops.Concat(axis=axis):
+            return _concatenated(masks, [each.shape[axis] for each in node.inputs], axis)
+        case ops.Gather(axis=axis) if node.inputs[1].is_constant and varies[axis]:
+            return op.evaluate(node, first, node.inputs[1].value)
+        case ops.GatherElements() | ops.Scatter(combine=None) if node.inputs[1].is_constant:
+            values = [np.broadcast_to(mask, t.shape) for t, mask in zip(node.inputs, masks, strict=True)]
+            return op.evaluate(node, values[0], node.inputs[1].value, *values[2:])
         case ops.Gather(axis=axis):
             along, indices = _merged(first, axis), masks[1]
-            spread = along.reshape(*along.shape[:axis], *(1,) * indices.ndim, *along.shape[axis + 1 :])
-            return _joined(spread, indices.reshape(*indices.shape, *(1,) * (x.rank - axis - 1)))
+            spread = along.reshape((*along.shape[:axis], *(1,) * indices.ndim, *along.shape[axis + 1 :]))
+            return _joined(spread, indices.reshape((*indices.shape, *(1,) * (x.rank - axis - 1))))
         case ops.GatherElements(axis=axis):
             part = _merged(first, axis)[tuple(map(slice, node.output.shape))]
             return _joined(part, masks[1])
+        case ops.Custom(loops=loops):
+            return _joined(*(_stored(store, masks, node.output.shape) for store in loops.stores))
         case ops.Elementwise():
             return _joined(*(masks[:1] if isinstance(op, ops.Lookup | ops.Interpolate) else masks))
         case ops.MatMul():
@@ -76,21 +113,67 @@ def _mask(node: Node, masks: list[Array]) -> Array:
         case ops.Couple():
             own = _merged(first, 1, 2)[:, 0]
         case _:
-            own = np.bitwise_or.reduce(first, axis=None)
+            own = _merged(first.ravel(), 0).reshape(())
     # Every element may depend on the whole of the other inputs.
-    return _joined(own, *(np.bitwise_or.reduce(mask, axis=None) for mask in masks[1:]))
+    return _joined(own, *(_merged(mask.ravel(), 0).reshape(()) for mask in masks[1:]))
 
 
-def _moved(node: Node, masks: list[Array], indices: int | None = None) -> Array:
-    """The operator moves the masks as it would move the elements."""
-    pairs = enumerate(zip(node.inputs, masks, strict=True))
-    values = [x.value if at == indices else np.broadcast_to(mask, x.shape) for at, (x, mask) in pairs]
-    return node.op.evaluate(node, *values)
+def _reshaped(mask: Array, old: Shape, new: Shape) -> Array:
+    """Expands the mask only within the runs of axes that the reshape merges or splits where it varies."""
+    old_ends, new_ends = np.cumprod(old, dtype=np.int64), np.cumprod(new, dtype=np.int64)
+    # A run of old axes becomes a run of new ones wherever both shapes have passed as many elements.
+    run_ends = np.intersect1d(old_ends, new_ends)
+    old_runs, new_runs = np.searchsorted(run_ends, old_ends), np.searchsorted(run_ends, new_ends)
+    varying = {run for run, size in zip(old_runs, mask.shape, strict=True) if size > 1}
+    expanded = [size if run in varying else 1 for run, size in zip(old_runs, old, strict=True)]
+    result = [size if run in varying else 1 for run, size in zip(new_runs, new, strict=True)]
+    return np.broadcast_to(mask, expanded).reshape(result)
+
+
+def _stored(store: Store, masks: list[Array], shape: Shape) -> Array:
+    """For a custom operator. Entries stay apart on an axis that it reads and writes by the same loop counter."""
+    found = [np.zeros((1,) * len(shape), np.int32)]
+    for read in (term for term in ordered(store.roots) if isinstance(term, Read)):
+        mask = masks[read.position]
+        # By input axis: the output axis with the same counter.
+        kept = {
+            axis: store.index.index(index)
+            for axis, index in enumerate(read.index)
+            if isinstance(index, Counter) and index in store.index and read.index.index(index) == axis
+            if 1 < mask.shape[axis] == shape[store.index.index(index)]
+        }
+        mask = _merged(mask, *(axis for axis in range(mask.ndim) if axis not in kept))
+        sizes = {to: mask.shape[axis] for axis, to in kept.items()}
+        mask = mask.transpose(sorted(range(mask.ndim), key=lambda axis: kept.get(axis, -1)))
+        found.append(mask.reshape([sizes.get(axis, 1) for axis in range(len(shape))]))
+    return _joined(*found)
+
+
+def _concatenated(masks: list[Array], lengths: list[int], axis: int) -> Array:
+    filled = [mask for mask in masks if mask.any()] or masks
+    if filled[0].shape[axis] == 1 and all(np.array_equal(mask, filled[0]) for mask in filled):
+        return filled[0]
+    common = np.max([mask.shape for mask in masks], axis=0)
+    shapes = ((*common[:axis], length, *common[axis + 1 :]) for length in lengths)
+    return np.concatenate(list(map(np.broadcast_to, masks, shapes)), axis)
 
 
 def _merged(mask: Array, *axes: int) -> Array:
-    return np.asarray(np.bitwise_or.reduce(mask, axis=axes, keepdims=True))
+    """The mask of a result that depends on all elements along these axes."""
+    if all(mask.shape[axis] == 1 for axis in axes):
+        return mask
+    return _checked(np.asarray(mask.max(axis=axes, keepdims=True)), mask)
 
 
 def _joined(*masks: Array) -> Array:
-    return np.asarray(functools.reduce(np.bitwise_or, masks))
+    """The mask of an element-wise result."""
+    filled = [mask for mask in masks if mask.any()] or [masks[0]]
+    if len(filled) == 1:
+        return filled[0]
+    return _checked(np.asarray(functools.reduce(np.maximum, filled)), *filled)
+
+
+def _checked(result: Array, *masks: Array) -> Array:
+    if any(np.any((mask != result) & (mask > 0)) for mask in masks):
+        raise _MixedError
+    return result

@@ -27,6 +27,14 @@ def attention(net, x):
     return net.op("MatMul", net.op("Softmax", net.op("MatMul", x, net.op("Transpose", x, perm=[0, 2, 1]))), x)
 
 
+def part(net, x, start, stop=2**31):
+    return net.op("Slice", x, [start], [stop], [0])
+
+
+def delayed(net, x, steps):
+    return part(net, net.op("Pad", x, [steps, 0, 0, 0, 0, 0]), 0, -steps)
+
+
 # Each is a function of an input [free, 2, 3].
 COMBINING = {
     "lstm": lstm,
@@ -40,6 +48,15 @@ COMBINING = {
     "last step": lambda net, x: net.op("Gather", x, -1),
     "reversed": lambda net, x: net.op("Slice", x, [-1], [-(2**31)], [0], [-1]),
     "delayed": lambda net, x: net.op("Slice", net.op("Pad", x, [1, 0, 0, 0, 0, 0]), [0], [-1], [0]),
+    "difference at a distance": lambda net, x: net.op("Sub", x, delayed(net, x, 2)),
+    "very long delay": lambda net, x: net.op("Sub", x, delayed(net, x, 200_000)),
+    "last four": lambda net, x: part(net, x, -4),
+    "first three": lambda net, x: part(net, x, 0, 3),
+    "first 48,000": lambda net, x: part(net, x, 0, 48_000),
+    "rolled": lambda net, x: net.op("Concat", part(net, x, -4), part(net, x, 0, -4), axis=0),
+    "dilated convolution": lambda net, x: net.op(
+        "Conv", net.op("Transpose", x, perm=[1, 2, 0]), net.normal(3, 3, 3), pads=[4, 4], dilations=[4]
+    ),
     "positions": lambda net, x: net.op(
         "Add", x, net.op("Unsqueeze", net.op("Range", 0.0, length(net, x), 1.0), [1, 2])
     ),
@@ -56,6 +73,11 @@ INDEPENDENT = {
     ),
     "convolution": lambda net, x: net.op(
         "GlobalMaxPool", net.op("Conv", x, net.normal(4, 2, 3), pads=[1, 1])
+    ),
+    "flattened": lambda net, x: net.op("Reshape", net.op("Relu", net.op("Reshape", x, [-1])), [-1, 3, 2]),
+    "padded and cropped": lambda net, x: net.op("Slice", net.op("Pad", x, [0, 2, 0, 0, 0, 0]), [0], [2], [1]),
+    "twin branches": lambda net, x: net.op(
+        "Sub", *net.op("Split", net.op("Relu", net.op("Concat", x, net.op("Neg", x), axis=0)), outputs=2)
     ),
     "best two": lambda net, x: net.op("TopK", x, [2], outputs=2)[0],
     "table": lambda net, x: net.op("Gather", net.normal(3, 5), net.op("ArgMax", x, axis=2)),
@@ -80,7 +102,7 @@ def model(tmp_path, function, first, rest=(2, 3)):
     return net
 
 
-@pytest.mark.parametrize("first", ["seq_len", "unk__68", "s0", None])
+@pytest.mark.parametrize("first", ["seq_len", "N", "n", None])
 @pytest.mark.parametrize("name", COMBINING)
 def test_an_axis_whose_entries_meet_is_asked_for(tmp_path, name, first):
     net = model(tmp_path, COMBINING[name], first)
@@ -91,15 +113,33 @@ def test_an_axis_whose_entries_meet_is_asked_for(tmp_path, name, first):
     net.check(compiled=False, **{"dims": {first: 10}} if first else {"shapes": {"x": [10, 2, 3]}})
 
 
-@pytest.mark.parametrize("first", ["unk__68", None])
+@pytest.mark.parametrize("first", ["unk__68", "N", "batch_size", None])
 @pytest.mark.parametrize("name", [*INDEPENDENT, *ONLY_ONE])
 def test_a_batch_needs_no_flag(tmp_path, name, first):
     (port,) = model(tmp_path, (INDEPENDENT | ONLY_ONE)[name], first).load().graph.inputs
     assert port.source.shape == (1, 2, 3) and port.has_batch
 
 
-def test_a_name_can_say_that_it_is_the_batch(tmp_path):
-    assert model(tmp_path, COMBINING["mean"], "batch_size").load().graph.inputs[0].source.shape == (1, 2, 3)
+@pytest.mark.parametrize("name", [name for name in COMBINING if name != "table of ten positions"])
+def test_an_axis_named_batch_defaults_to_1_but_is_not_split_if_its_entries_meet(tmp_path, name):
+    (port,) = model(tmp_path, COMBINING[name], "batch_size").load().graph.inputs
+    assert port.source.shape == (1, 2, 3) and not port.has_batch
+
+
+@pytest.mark.parametrize("declared", [[1, "N", 3], ["B", "N", 3], ["batch", "n", 3]])
+def test_a_short_name_on_a_later_axis_is_asked_for_if_its_entries_meet(tmp_path, declared):
+    net = Net(tmp_path)
+    net.out("ReduceMax", net.input(1, 10, 3, declared=declared), axes=[1])
+    with pytest.raises(OptionError, match="not taken for a batch") as caught:
+        net.load()
+    assert caught.value.details["dims"] == [declared[1]]
+    assert net.load(dims={declared[1]: 10}).graph.inputs[0].has_batch
+
+
+def test_a_short_name_beside_the_steps_is_the_batch(tmp_path):
+    net = Net(tmp_path)
+    net.out("Identity", lstm(net, net.input(10, 1, 3, declared=["t", "N", 3])))
+    assert net.load(dims={"t": 10}).graph.inputs[0].source.shape == (10, 1, 3)
 
 
 def test_a_model_that_needs_a_longer_axis_says_how_to_give_it(tmp_path):
@@ -147,9 +187,10 @@ def test_a_fixed_batch_of_one_step_is_a_batch(tmp_path):
     )
 
 
-def test_steps_are_not_run_as_samples(tmp_path):
-    net = model(tmp_path, lstm, "seq_len", (1, 3))
-    edgesmith.compile(net.load(dims={"seq_len": 1})).save(tmp_path / "bundle")
+@pytest.mark.parametrize(("first", "dims"), [("seq_len", {"seq_len": 1}), ("batch_size", {})])
+def test_steps_are_not_run_as_samples(tmp_path, first, dims):
+    net = model(tmp_path, lstm, first, (1, 3))
+    edgesmith.compile(net.load(dims=dims)).save(tmp_path / "bundle")
     bundle = edgesmith.Bundle.load(tmp_path / "bundle")
     with pytest.raises(DataError, match=r"not a batch.*length of 10.*\[10, 1, 1, 3\]"):
         bundle.run(net.feed)
@@ -186,3 +227,19 @@ def test_tflite_and_nnl(tmp_path, axis):
 def test_the_sequence_of_an_exported_lstm_is_asked_for(cases):
     with pytest.raises(OptionError, match="--dim seq_len="):
         edgesmith.load(cases / "faults/seq_lstm.onnx")
+
+
+@pytest.mark.parametrize(("row", "has_batch"), [("b", True), ("n - 1 - b", False), ("b - 4", False)])
+def test_a_custom_operator_keeps_the_batch_that_it_reads_and_writes_alike(tmp_path, row, has_batch):
+    (tmp_path / "model.nnl").write_text(f"""
+        input x: float32[batch, 3]
+        operator pairs(x) {{
+            n, width = x.shape
+            output y: float32[x.shape]
+            parallel b in 0..n, i in 0..width {{
+                y[b, i] = x[b, i] + (x[{row}, i + 1] ?? 0)
+            }}
+        }}
+        output y = pairs(x)
+    """)
+    assert edgesmith.load(tmp_path / "model.nnl").graph.inputs[0].has_batch == has_batch

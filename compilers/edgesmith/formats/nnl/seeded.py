@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import weakref
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,10 @@ from edgesmith.ir import Array, Shape
 from edgesmith.ir.tensor import FLOAT
 
 _CHUNK = 1 << 20
+# The weights that some graph still holds. Probing the batch axis imports a model again, and shares them.
+_DRAWN: weakref.WeakValueDictionary[tuple[int, str, Shape, float, float], Array] = (
+    weakref.WeakValueDictionary()
+)
 
 # What a layer does to the mean square of its input, if that is normal with a mean square near 1.
 _KEEPS = {
@@ -24,6 +29,9 @@ _GIVES = {
 
 def uniform(seed: int, name: str, shape: Shape, centre: float, reach: float) -> Array:
     """65,536 even steps from centre - reach to centre + reach."""
+    key = seed, name, shape, centre, reach
+    if (drawn := _DRAWN.get(key)) is not None:
+        return drawn.reshape(shape)
     values = np.empty(math.prod(shape), FLOAT)
     for chunk, start in enumerate(range(0, values.size, _CHUNK)):
         part = values[start : start + _CHUNK]
@@ -32,6 +40,7 @@ def uniform(seed: int, name: str, shape: Shape, centre: float, reach: float) -> 
         part -= np.float32(32767.5)
         part *= np.float32(reach / 32768)
         part += np.float32(centre)
+    _DRAWN[key] = values
     return values.reshape(shape)
 
 

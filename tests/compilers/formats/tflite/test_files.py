@@ -104,7 +104,7 @@ def test_a_free_batch(imported, options, batch):
 def test_other_free_dimensions_must_be_pinned(imported):
     net = Net()
     net.finish(net.op("RELU", net.input([1, 1, 1, 3], name="image", shapeSignature=[-1, -1, -1, 3])))
-    with pytest.raises(OptionError, match="--shape image=1x224x224x3"):
+    with pytest.raises(OptionError, match="--shape image=1xSIZExSIZEx3"):
         imported(net)
     assert imported(net, shapes={"image": [1, 4, 5, 3]}).outputs[0].tensor.shape == (1, 4, 5, 3)
 
