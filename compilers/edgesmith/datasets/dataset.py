@@ -14,6 +14,8 @@ class Dataset:
     arrays: dict[str, Array] = field(default_factory=dict)
     table: Array | None = None  # float64, a sample a row
     columns: tuple[str, ...] = ()  # the names of the table's columns, if it has a header
+    text_columns: dict[str, str] = field(default_factory=dict)  # left out of the table: name and first cell
+    label_column: int | None = None  # where the file holds the labels, counting from 1
     images: Images | None = None
     labels: Array | None = None
     classes: tuple[str, ...] = ()

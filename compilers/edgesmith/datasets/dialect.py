@@ -15,6 +15,8 @@ HEAD_ROWS = 50
 
 _SAMPLE_CHARACTERS = 2**16
 _QUOTED = re.compile(r'"[^"\n]*"')
+# Excel's hint, or a comment. A label such as #1, with a separator and a number after it, starts a sample.
+_COMMENT = re.compile(r"sep=|#(?!\S+?[,;|\t] *[-+.]?\d)")
 
 Row = tuple[int, list[str]]  # a line number and its cells
 
@@ -69,7 +71,7 @@ def _sampled_lines(path: Path) -> dict[int, str]:
         filled = (
             (number, line[:_SAMPLE_CHARACTERS].rstrip())
             for number, line in enumerate(stream, 1)
-            if line.strip() and not line.startswith(("#", "sep="))
+            if line.strip() and not _COMMENT.match(line)
         )
         lines = list(itertools.islice(filled, HEAD_ROWS))
     lines = lines[(len(lines) - 1) // 2 :]

@@ -78,8 +78,8 @@ def fit(
     try:
         if dataset.images is not None and (folders := dataset.images.class_folders):
             labels, classes = folder_labels(folders, options, conventions.class_count(batch))
-        elif labels is not None and not classes:
-            labels, classes = reordered(labels, options, conventions.class_count(batch))
+        elif labels is not None and not (classes and (options.classes or _array_classes(dataset))):
+            labels, classes = reordered(labels, classes, options, conventions.class_count(batch))
     except DataError as error:
         fault = str(error)
 
@@ -198,15 +198,16 @@ def _table_feeds(
     columns = match_columns(dataset.columns, sizes)
     if columns is not None:
         parts = [table[:, each] for each in columns]
+    elif dataset.text_columns:
+        name, cell = next(iter(dataset.text_columns.items()))
+        raise DataError(
+            f'its column "{name}" holds text, such as "{cell}". If it holds the labels, name it with '
+            "--label-column. Otherwise write it as numbers, or remove it."
+        )
     elif width == sum(sizes.values()):
         parts = np.split(table, np.cumsum(list(sizes.values()))[:-1], axis=1)
     else:
-        spare = width == sum(sizes.values()) + 1 and dataset.labels is None
-        raise DataError(
-            f"its rows hold {width} values, but the model takes {sum(sizes.values())}: "
-            f"{', '.join(map(str, ports))}."
-            + (" If one column holds the labels, name it with --label-column." if spare else "")
-        )
+        raise _wrong_width(dataset, width, sum(sizes.values()), ports)
     for port, part in zip(ports, parts, strict=True):
         if port.dtype.kind in "iu" and np.abs(part).max(initial=0) >= _EXACT_BELOW:
             raise DataError(f"input {port} is given a number of 2^53 or more, which CSV rounds. Use an .npz.")
@@ -214,6 +215,20 @@ def _table_feeds(
         _Feed(replace(each, is_batch=batch > 1), len(part), part.__getitem__, batch, options.layout)
         for each, part in zip(inputs, parts, strict=True)
     ]
+
+
+def _wrong_width(dataset: Dataset, width: int, wanted: int, ports: Sequence[Tensor]) -> DataError:
+    beside = f" beside the labels in column {dataset.label_column}" if dataset.label_column else ""
+    message = (
+        f"its rows hold {width} values{beside}, but the model takes {wanted}: {', '.join(map(str, ports))}."
+    )
+    if beside and width == wanted - 1:
+        message += (
+            " If that column is an input, write it as numbers, such as 1 and 0, and do not name it as labels."
+        )
+    elif not beside and width == wanted + 1:
+        message += " If one column holds the labels, name it with --label-column."
+    return DataError(message)
 
 
 def _image_feed(images: Images, inputs: Sequence[Tensor], options: DataOptions, model: Conventions) -> _Feed:

@@ -56,7 +56,9 @@ def is_text(cell: str) -> bool:
 
 def read_head(file: CsvFile, options: DataOptions) -> Head:
     rows = list(itertools.islice(file.rows(), HEAD_ROWS))
-    numeric = [trimmed(cells) for _, cells in rows if any(map(is_number, cells)) and cells[0][:1] != "#"]
+    numeric = [trimmed(cells) for _, cells in rows if any(map(is_number, cells))]
+    # If every row of numbers starts with "#", that is part of their labels and marks no comment.
+    numeric = [cells for cells in numeric if not cells[0].startswith("#")] or numeric
     if not numeric:
         raise DataError("it holds no rows of numbers.")
     width = Counter(map(len, reversed(numeric))).most_common(1)[0][0]

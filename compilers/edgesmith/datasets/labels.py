@@ -65,22 +65,38 @@ def folder_labels(folders: ClassFolders, options: DataOptions, classes: int | No
         if held := next(filter(None, folders.vacant.values()), None):
             raise DataError(f'a class folder holds no images, but "{held}". Save its samples as images.')
     are_numbers = all(plain_name(name).isdecimal() for name in names)
-    if are_numbers and classes is not None and options.class_order != "text":
-        by_number = sorted(names, key=lambda name: int(plain_name(name)))
-        if by_number != names and options.class_order is None:
-            raise DataError(
-                f"its folders sort as {listed(by_number)} by number, but as {listed(names)} by text, which is "
-                "how PyTorch and Keras number them. Say which the model was trained with: "
-                "--class-order number or --class-order text."
-            )
-        names = by_number
+    if classes is not None and (are_numbers or len(names) == classes):
+        names = _in_trained_order(names, options)
     if are_numbers and len(names) != classes and options.class_order != "text":
         return number_labels(folders.of_images, ())
     return number_labels(folders.of_images, names)
 
 
-def reordered(labels: Array, options: DataOptions, classes: int | None) -> Numbered:
-    """Labels that are numbers stand for themselves, unless the options say how they were sorted."""
+def number_order(name: str) -> str:
+    """A sort key that compares the numbers within names by value: class2 comes before class10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), plain_name(name))
+
+
+def _in_trained_order(by_text: list[str], options: DataOptions) -> list[str]:
+    by_number = sorted(by_text, key=number_order)
+    if by_number != by_text and options.class_order is None:
+        raise DataError(
+            f"its classes sort as {listed(by_number)} by number, but as {listed(by_text)} by text, which is "
+            "how PyTorch, Keras and scikit-learn number them. Say which the model was trained with: "
+            "--class-order number or --class-order text."
+        )
+    return by_text if options.class_order == "text" else by_number
+
+
+def reordered(labels: Array, names: tuple[str, ...], options: DataOptions, classes: int | None) -> Numbered:
+    """Applies --class-order to the labels of a table or an array. `names` are their sorted classes, if any.
+
+    Labels that are numbers stand for themselves, unless that option says how they were sorted.
+    """
+    if names:
+        if len(names) != classes or all(map(_WHOLE.fullmatch, names)):
+            return labels, names
+        return number_labels([names[at] for at in labels], _in_trained_order(list(names), options))
     present = [str(label) for label in np.unique(labels).tolist()]
     if options.class_order == "text":
         return number_labels(labels.astype(str).tolist(), sorted(present))

@@ -41,7 +41,9 @@ def decimal_shown_by(cells: Iterable[str]) -> str | None:
 class Numbers:
     """Parses cells, and remembers their marks: "1,234" means nothing until another cell shows the style."""
 
-    def __init__(self, stated: str | None, separator: str) -> None:
+    def __init__(self, stated: str | None, separator: str, advice: str) -> None:
+        """`advice` ends the message about a cell that is no number."""
+        self._advice = advice
         self._is_stated = stated is not None
         self._mark = _MARKS[stated] if stated else ""  # the decimal mark, once it is certain
         # A point groups thousands only in the countries whose spreadsheets separate with semicolons.
@@ -80,10 +82,10 @@ class Numbers:
             text = re.sub(rf"[^\d+\-−{self._mark}]", "", cell)
         value = float(text.replace(",", ".").replace("−", "-")) if _NUMBER.fullmatch(text) else math.nan
         if not math.isfinite(value):
-            advice = "Correct it or, if it is a label or a heading, add --label-column or --header yes"
+            advice = self._advice
             if is_number(text) and not _NUMBER.fullmatch(text):
-                advice = "If it groups thousands, add --decimal point or --decimal comma"
-            raise DataError(f"{place(at)} is not a plain number. {advice}.")
+                advice = "If it groups thousands, add --decimal point or --decimal comma."
+            raise DataError(f"{place(at)} is not a plain number. {advice}")
         mark = "," if "," in text else "." if "." in text else ""
         if mark and self._is_stated:
             if mark != self._mark:

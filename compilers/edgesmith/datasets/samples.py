@@ -113,7 +113,7 @@ class Samples:
             raise DataError(f"{self.name}: {self.label_fault}")
         if self.labels is None:
             raise DataError(
-                f"{self.name} has no labels. Give an array y beside the inputs, a CSV column named label, "
-                "or images in class folders."
+                f"{self.name} has no labels. Give an array y beside the inputs, a CSV column named label "
+                "or chosen with --label-column, or images in class folders."
             )
         return self.labels

@@ -14,7 +14,7 @@ from edgesmith.datasets.dataset import Dataset
 from edgesmith.datasets.dialect import HEAD_ROWS, CsvFile
 from edgesmith.datasets.header import LABEL_NAMES, Head, is_comment, is_text, read_head, trimmed
 from edgesmith.datasets.labels import number_labels
-from edgesmith.datasets.numbers import Numbers, decimal_shown_by
+from edgesmith.datasets.numbers import Numbers, decimal_shown_by, is_number
 from edgesmith.errors import DataError
 from edgesmith.options import DataOptions
 
@@ -43,6 +43,10 @@ def _read(file: CsvFile, options: DataOptions, inputs: Collection[str]) -> Datas
         for at in range(head.index_columns(), width)
         if at != label and ((names and names[at]) or any(head.column(at)))
     ]
+    # A column of text, such as a time stamp, is harmless if the header names all the inputs' columns.
+    named = names if names and options.header != "ignore" else None
+    texts = {at: named[at] for at in columns if _is_text_column(head.column(at))} if named else {}
+    columns = [at for at in columns if at not in texts]
     if not head.rows or not columns:
         raise DataError("it holds no rows of numbers.")
 
@@ -53,7 +57,7 @@ def _read(file: CsvFile, options: DataOptions, inputs: Collection[str]) -> Datas
 
     shown = (cell for at in columns[:HEAD_ROWS] for cell in head.column(at))
     numbers, values, labels = (
-        Numbers(options.decimal or decimal_shown_by(shown), file.separator),
+        Numbers(options.decimal or decimal_shown_by(shown), file.separator, _advice(head, options)),
         array.array("d"),
         [],
     )
@@ -73,10 +77,26 @@ def _read(file: CsvFile, options: DataOptions, inputs: Collection[str]) -> Datas
     return Dataset(
         file.path.name,
         table=np.frombuffer(values).reshape(-1, len(columns)),
-        columns=tuple(names[at] for at in columns) if names and options.header != "ignore" else (),
+        columns=tuple(named[at] for at in columns) if named else (),
+        text_columns={name or str(at + 1): head.column(at)[0][:40] for at, name in texts.items()},
+        label_column=None if label is None else label + 1,
         labels=numbered,
         classes=classes,
     )
+
+
+def _is_text_column(cells: list[str]) -> bool:
+    return any(map(is_text, cells)) and not any(map(is_number, cells))
+
+
+def _advice(head: Head, options: DataOptions) -> str:
+    """What to do about a cell that is no number. It names no flag that is already in effect."""
+    advice = "Correct it."
+    if options.label_column is None:
+        advice += " If its column holds the labels, name that with --label-column."
+    if head.names is None and options.header is None:
+        advice += " If it is a heading, add --header yes."
+    return advice
 
 
 def _repeats_header(cells: list[str], head: Head) -> bool:

@@ -77,6 +77,21 @@ def test_where_text_and_number_order_differ_the_user_is_asked(classifier, folder
     assert len(edgesmith.api.fit_to_bundle(data, bundle, DataOptions(scale=1))) == 12
 
 
+@pytest.mark.parametrize("kind", ["folders", "arrays"])
+def test_names_that_hold_numbers_are_asked_about_too(classifier, folders, kind):
+    names = ["class1", "class2", "class10"]
+    arrays = {"x": np.arange(3.0), "y": np.array(names)}
+    bundle, data = (
+        classifier(3),
+        arrays if kind == "arrays" else folders(dict(zip(names, range(3), strict=True))),
+    )
+    with pytest.raises(DataError, match=r"class1, class2, class10 by number.*--class-order"):
+        accuracy(bundle, data)
+    assert accuracy(bundle, data, class_order="number") == 1
+    assert accuracy(bundle, data, class_order="text") == 1 / 3
+    assert accuracy(bundle, data, classes=names) == 1
+
+
 def test_the_parts_of_a_data_set_are_no_classes(classifier, folders):
     data = folders({"test/cat": 0, "train/cat": 0, "val/dog": 1})
     with pytest.raises(DataError, match=r"\(test, train, val\) look like parts of a data set"):

@@ -199,6 +199,13 @@ def test_a_damaged_first_sample_is_not_taken_for_a_header_or_a_title(table, firs
         ("y,y,target\n2,3,1\n", vectors(target=1, y=2)),
         ("width (cm),width (cm),age\n2,3,1\n", vectors(age=1, width__cm_=2)),
         ("# b b a\n2 3 1\n", vectors(a=1, b=2)),
+        ("temp_C,temp_F,pressure_Pa\n2,3,1\n", vectors(pressure=1, temp=2)),
+        ("temp (C),temp (F),pressure (Pa)\n2,3,1\n", vectors(pressure=1, temp=2)),
+        ("temp..C.,temp..F.,pressure..Pa.\n2,3,1\n", vectors(pressure=1, temp=2)),
+        ("temp_max_C,temp_max_F,temp_C\n2,3,1\n", vectors(temp=1, temp_max=2)),
+        ("temp_max,temp,temp,pressure\n9,2,3,1\n", vectors(pressure=1, temp=2)),
+        ("air pressure,tempC,tempF\n1,2,3\n", vectors(pressure=1, temp=2)),
+        ("time,b,b,a\n2024-01-01 10:00,2,3,1\n", vectors(a=1, b=2)),
         ("p,q,r\n1,2,3\n", vectors(a=1, b=2)),
         ("a,q,r\n1,2,3\n", vectors(a=1, b=2)),
     ],
@@ -213,6 +220,47 @@ def test_a_header_that_names_only_some_inputs_out_of_turn_is_refused(table):
     with pytest.raises(DataError, match=r'names input "b" out of turn.*--header ignore'):
         fit(path, ports)
     assert fit(path, ports, DataOptions(header="ignore")).load(0)["a"].item() == 1
+
+
+@pytest.mark.parametrize("header", ["tempC,pressurePa", "air temp,p", "Temperature,hPa", "t,press (Pa)"])
+def test_columns_that_resemble_inputs_out_of_turn_are_refused(table, header):
+    with pytest.raises(DataError, match=r"out of turn.*--header ignore"):
+        fit(table(f"{header}\n20,1000\n"), vectors(pressure=1, temp=1))
+
+
+@pytest.mark.parametrize("header", ["x_1,x_10,x_2", "x_2,x_0,x_1", "f1,f10,f2", "x_f1,x_f10,x_f2"])
+def test_a_lone_inputs_columns_against_their_numbers_are_asked_about(table, header):
+    path = table(f"{header}\n1,2,3\n")
+    with pytest.raises(DataError, match=r"not in the order of their numbers.*--header ignore"):
+        fit(path, [PORT])
+    assert fit(path, [PORT], DataOptions(header="ignore")).load(0)["x"].tolist() == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize("header", ["x_1,x_2,x_10", "lag3,lag2,lag1", "a1,b10,c2"])
+def test_other_numbered_columns_keep_their_places(table, header):
+    assert fit(table(f"{header}\n1,2,3\n"), [PORT]).load(0)["x"].tolist() == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize("header", [None, "yes", "ignore"])
+def test_an_unnamed_column_of_labels_is_advised_only_the_flag_that_helps(table, header):
+    path = table('"","a","b","c","Species"\n"1",9,0,0,"setosa"\n"2",0,9,0,"versicolor"\n')
+    with pytest.raises(DataError, match=r'"Species".*--label-column') as caught:
+        fit(path, [PORT], DataOptions(header=header))
+    assert "--header" not in str(caught.value)
+    assert fit(path, [PORT], DataOptions(header=header, label_column="Species")).labels.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("head", ["label,a,b,c\n", "# made in March\nlabel,a,b,c\n", ""])
+def test_labels_may_start_with_a_hash(table, head):
+    dataset = read_dataset(
+        table(f"{head}#1,9,0,0\n#2,0,9,0\n"), DataOptions(label_column=None if head else "1")
+    )
+    assert (dataset.table.tolist(), dataset.classes) == ([[9, 0, 0], [0, 9, 0]], ("#1", "#2"))
+
+
+def test_a_row_that_is_too_short_names_the_column_taken_for_labels(table):
+    with pytest.raises(DataError, match=r"2 values beside the labels in column 1.*write it as numbers"):
+        fit(table("TRUE,2,3\nFALSE,5,6\n"), [PORT])
 
 
 @pytest.mark.parametrize(("stated", "labels"), [("3", [4, 8]), ("4", [4, 8]), ("1", [1, 5])])
