@@ -25,7 +25,8 @@ class ChannelPlan:
         self.weights = np.zeros(front.count)  # the squared effect of an error of 1
         # Where a reader needs them: the value that it sees as 0, and the step that it sees as 1.
         self.zeros, self.units = np.full(front.count, np.nan), np.full(front.count, np.nan)
-        for each in self.exits:
+        # An error in a skip connection is in the channel's own unit, so pascals would outweigh all else.
+        for each in (each for each in self.exits if not each.is_skip):
             view = each.view
             effects = (each.sensitivity * view.factors**2).ravel()
             self.weights += np.bincount(view.origins.ravel(), effects, front.count)

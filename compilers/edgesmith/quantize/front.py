@@ -9,7 +9,7 @@ from edgesmith.ir import Array, Graph, Node, Op, Tensor, ops
 from edgesmith.ir.ops.movement import Movement
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.passes.integer.demand import data_inputs
-from edgesmith.quantize.layers import has_integer_form, is_product, names_of
+from edgesmith.quantize.layers import final_tensors, has_integer_form, is_product, names_of
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Exit:
     x: Tensor
     view: View
     is_layer: bool
+    is_skip: bool  # it adds the unscaled input to a prediction, which gives an output
 
     @property
     def is_padded(self) -> bool:
@@ -65,9 +66,16 @@ class Front:
             is_lookup = isinstance(node.op, ops.Gather) and not node.inputs[1].is_constant
             if reads_early and not (is_product(node) or is_lookup or isinstance(node.op, ops.Dequantize)):
                 early.add(node.output)
+        final = final_tensors(graph)
         # Other readers, such as the comparisons of a one-hot encoder, keep the exact input.
         self.exits = [
-            Exit(node, x, view, _is_layer(node))
+            Exit(
+                node,
+                x,
+                view,
+                is_layer(node),
+                node.op == ops.Binary("add") and node.output in final and not view.scalers,
+            )
             for node in graph.nodes
             if node not in self.nodes and not set(names_of(node)) & set(kept)
             for x in dict.fromkeys(node.inputs)
@@ -80,10 +88,10 @@ class Front:
             view = self._view(x)
             scalers = (*view.scalers, *node.sources)
             view = View(view.origins, view.factors * factor, view.shifts * factor + shift, scalers)
-        elif _rearranges(node):
+        elif rearranges(node):
             view = self._moved(node)
         else:
-            if _is_layer(node):
+            if is_layer(node):
                 self._view(node.inputs[0])
             return
         self.views[node.output] = view
@@ -130,7 +138,7 @@ def affine_terms(node: Node) -> tuple[Tensor, Array, Array] | None:
     return (x, factor, shift) if np.all(np.isfinite(factor) & (np.abs(shift) < 2**52)) else None
 
 
-def _is_layer(node: Node) -> bool:
+def is_layer(node: Node) -> bool:
     """Whether its weights can take in a scale and a shift of each input channel."""
     x, *rest = node.inputs
     return isinstance(node.op, ops.Conv | ops.Dense) and x.dtype == FLOAT and all(t.is_constant for t in rest)
@@ -140,7 +148,7 @@ def with_zero_padding(op: Op) -> Op:
     return replace(op, value=0) if isinstance(op, ops.Pad) else op
 
 
-def _rearranges(node: Node) -> bool:
+def rearranges(node: Node) -> bool:
     if isinstance(node.op, ops.Gather):
         return node.inputs[1].is_constant
     return isinstance(node.op, Movement) and not any(x.is_constant for x in node.inputs)

@@ -37,10 +37,21 @@ class Ratio:
 
 
 class Comparison:
-    """`points` are the float graph's tensors that the integer graph holds under the same names."""
+    """`points` are the float graph's tensors that the integer graph holds under the same names.
 
-    def __init__(self, floats: Graph, integers: Graph, points: Collection[Tensor], samples: Samples) -> None:
-        self.floats, self.integers = floats, integers
+    `units` has a centre and a width for each element of the outputs whose channels differ in scale. Their error
+    is measured in those, or else a large channel or offset would hide the loss of a small one.
+    """
+
+    def __init__(
+        self,
+        floats: Graph,
+        integers: Graph,
+        points: Collection[Tensor],
+        samples: Samples,
+        units: Mapping[str, tuple[Array, Array]],
+    ) -> None:
+        self.floats, self.integers, self.units = floats, integers, units
         by_name = {x.name: x for x in points}
         made = (node.output for node in integers.nodes)
         self.twins = {
@@ -102,7 +113,11 @@ class Comparison:
             self.cumulative[y].add(*self._pair(y, values[y], expected))
         for before, after in zip(self.floats.outputs, self.integers.outputs, strict=True):
             if before.tensor in expected and after.tensor in values:
-                self.at_output[before.name].add(expected[before.tensor], values[after.tensor])
+                pair = expected[before.tensor], values[after.tensor]
+                if before.name in self.units:
+                    centres, widths = self.units[before.name]
+                    pair = (pair[0] - centres) / widths, (pair[1] - centres) / widths
+                self.at_output[before.name].add(*pair)
 
     def _pair(self, y: Tensor, stored: Array, expected: Mapping[Tensor, Array]) -> tuple[Array, Array]:
         """The float and the integer graph's values, alike where they differ to no effect."""

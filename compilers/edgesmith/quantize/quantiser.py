@@ -17,10 +17,11 @@ from edgesmith.quantize.calibration import calibrate
 from edgesmith.quantize.camera import with_camera_input
 from edgesmith.quantize.classical import quantise_classical
 from edgesmith.quantize.equalisation import equalise_inputs
-from edgesmith.quantize.host import scale_at_host
+from edgesmith.quantize.host import scale_at_host, scale_outputs_at_host
 from edgesmith.quantize.int16 import to_int16
 from edgesmith.quantize.layers import choose_integer_nodes, final_tensors, names_of
 from edgesmith.quantize.noise import Comparison
+from edgesmith.quantize.output_scales import equalise_outputs
 from edgesmith.quantize.quant_points import choose_points
 from edgesmith.quantize.ranges import covering
 from edgesmith.quantize.rewrite import to_int8
@@ -78,12 +79,21 @@ class _Quantiser:
         self.is_int16 = options.quantize == "int16"
         graph = _tidied(with_camera_input(narrowed, options.camera, samples) if options.camera else narrowed)
         self.equalised = equalise_inputs(graph, samples, options.keep_float)
-        self.graph = self.equalised.graph
+        graph, entries = self.equalised.graph, self.equalised.entries.values()
         histograms = options.ranges == "mse" and not self.is_int16
-        self.calibration = calibrate(self.graph, samples, histograms, options.bias_correction)
+        self.calibration = calibrate(graph, samples, histograms, options.bias_correction)
+        self.scaled = equalise_outputs(
+            graph, samples, self.calibration.observers, options.keep_float, entries
+        )
+        self.graph = self.scaled.graph
+        if self.graph is not graph:
+            self.calibration = calibrate(self.graph, samples, histograms, options.bias_correction)
+        # Equalising the outputs makes new tensors, under the same names.
+        self.entry_names = {x.name for x in entries}
+        self.channel_names = {x.name for x in self.equalised.tensors | self.scaled.equalised}
         self.rounder = LayerRounder(self.calibration)
         # Clipping an end of the model would lose its largest inputs, or tie its best scores.
-        final = final_tensors(self.graph)
+        final = final_tensors(self.scaled.without_tails())
         softmaxes = (node for node in self.graph.nodes if isinstance(node.op, ops.Softmax))
         self.unclipped = final | set(self.graph.given) | {node.inputs[0] for node in softmaxes}
         self.range_of = functools.cache(self._range_of)
@@ -91,8 +101,10 @@ class _Quantiser:
 
     def build(self, chosen: Collection[str]) -> tuple[Graph, Collection[Tensor]]:
         kept = {*self.options.keep_float, *chosen}
-        integer = choose_integer_nodes(
-            self.graph, self.calibration.observers, kept, self.equalised.entries.values()
+        observers = self.calibration.observers
+        entries = [x for x in observers if x.name in self.entry_names]
+        integer = (
+            choose_integer_nodes(self.scaled.without_tails(), observers, kept, entries) - self.scaled.tail
         )
         if self.is_int16:
             return to_int16(self.graph, integer, self.range_of, self.rounder)
@@ -101,11 +113,12 @@ class _Quantiser:
 
     def with_integer_ports(self, graph: Graph) -> Graph:
         scaled = [port.name for port in self.graph.inputs if port.tensor in self.equalised.entries]
-        graph = scale_at_host(graph, scaled)
+        graph = scale_outputs_at_host(scale_at_host(graph, scaled), self.scaled.units)
         return quantise_at_host(graph, widest=2 if self.is_int16 else 1)
 
     def compare(self, chosen: Collection[str]) -> Comparison:
-        return Comparison(self.graph, *self.build(chosen), self.trial.samples.evenly_spaced(COMPARED_SAMPLES))
+        samples = self.trial.samples.evenly_spaced(COMPARED_SAMPLES)
+        return Comparison(self.graph, *self.build(chosen), samples, self.scaled.units)
 
     def search(self, allowed_drop: float) -> tuple[str, ...]:
         def suffices(chosen: tuple[str, ...]) -> bool:
@@ -137,7 +150,7 @@ class _Quantiser:
         observer = self.calibration.observers[x]
         if self.is_int16:
             return observer.int16_range(INT16_HEADROOM if self.options.ranges == "mse" else 1)
-        if x in self.equalised.tensors:
+        if x.name in self.channel_names:
             room = CHANNEL_HEADROOM if self.options.ranges == "mse" else 1
             return covering(room * observer.low, room * observer.high)
         return observer.min_max() if x in self.unclipped else observer.min_mse()
