@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from pydantic import ValidationError
 
+from edgesmith.console import Force, Json, print_json, print_table, say
 from edgesmith.digests import digest_of
 from edgesmith.errors import OptionError
 from edgesmith.gate import (
@@ -23,8 +24,7 @@ from edgesmith.gate import (
     summaries,
 )
 from edgesmith.outputs import Output, followed, recognised_by
-from edgesmith_cli.arguments import Json, ModelPath
-from edgesmith_cli.output import Force, print_json, print_table, say
+from edgesmith_cli.arguments import ModelPath
 
 if TYPE_CHECKING:
     from edgesmith_cli.remote import Remote
@@ -131,7 +131,7 @@ def _connected(url: str, timeout: int, project: str | None) -> Iterator["Remote"
 def _move_label(remote: "Remote", label: str, verdict: Verdict, budget: Budget) -> str:
     if not verdict.passed:
         return _left(f'label "{label}"')
-    is_first = not remote.labelled(label, budget)
+    is_first = not remote.has_label(label, budget)
     remote.give_label(label)
     return _moved(f'label "{label}"', verdict, is_first)
 

@@ -1,10 +1,12 @@
 """Has a server make a budget's builds and runs, and finds earlier ones there."""
 
+import itertools
 import json
 import re
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ from edgesmith_cli.client import Client, UnreachableError
 _MISSES = ("budget", "unavailable", "unsupported")
 _BAD_INPUT = ("model", "option", "data", "bundle", "needs")
 _PACKED = ".zip"
+_PAGE = 200
 
 
 class Remote:
@@ -65,12 +68,51 @@ class Remote:
             self.client.patch(f"/builds/{build}", label=_label(label, name))
 
     def baseline(self, label: str, model_name: str, budget: Budget) -> Baseline:
-        builds = {
-            name: self._stored(each, budget[name]) for name, each in self.labelled(label, budget).items()
-        }
+        found = self._labelled(label, budget)
+        builds = {name: self._stored(build, budget[name]) for name, build in found.items()}
+        new = [entry for name, entry in budget.items() if name not in found and entry.needs_baseline]
+        builds |= self._renamed(label, new, found) if new else {}
         return Baseline(model=model_name, builds=builds, source=f'label "{label}"')
 
-    def labelled(self, label: str, budget: Budget) -> dict[str, str]:
+    def has_label(self, label: str, budget: Budget) -> bool:
+        """Whether any build of this model has the label, under any table's name."""
+        return bool(self._labelled(label, budget) or self._newest_by_name(label))
+
+    def _renamed(self, label: str, new: list[Entry], taken: Collection[str]) -> dict[str, Figures]:
+        """The builds that the new tables may have been under other names.
+
+        A label keeps the builds of all its earlier names, so only the newest count: for each kind of hardware,
+        as many as there are new tables.
+        """
+        builds: dict[str, Figures] = {}
+        counts: Counter[tuple[str, str | None]] = Counter()
+        for name, build in self._newest_by_name(label).items():
+            entries = [entry for entry in new if entry.target == build["target"]]
+            kind = build["target"], build["summary"]["hardware"]
+            if name not in taken and counts[kind] < len(entries):
+                builds[name] = self._stored(build["id"], entries[counts[kind]])
+                counts[kind] += 1
+        return builds
+
+    def _newest_by_name(self, label: str) -> dict[str, Any]:
+        """For each table that a check of this model has given the label, its newest build. Newest first."""
+        builds = [build for name in self._model_names for build in self._all_builds(name)]
+        newest: dict[str, Any] = {}
+        for build in sorted(builds, key=lambda each: each["created_at"], reverse=True):
+            prefix, _, name = (build["label"] or "").rpartition("/")
+            if prefix == label:
+                newest.setdefault(name, build)
+        return newest
+
+    def _all_builds(self, model_name: str) -> Iterator[Any]:
+        query = {"model_name": model_name, "status": "succeeded", "project_id": self.project, "limit": _PAGE}
+        for offset in itertools.count(0, _PAGE):
+            page = self.client.get("/builds", offset=offset, **query)["items"]
+            yield from page
+            if len(page) < _PAGE:
+                return
+
+    def _labelled(self, label: str, budget: Budget) -> dict[str, str]:
         """This model's newest builds that a check gave this label or, failing those, that someone did."""
         found = {
             name: self._newest(_label(label, name), entry) or self._newest(label, entry)

@@ -65,6 +65,17 @@ def test_only_a_passing_check_moves_a_label_so_a_retry_fails_again(check):
     check(model, *recipe)
 
 
+def test_a_renamed_table_is_still_compared(check):
+    recipe, renamed = ["--label", "release"], '[host]\ntarget = "cpu"\nregression = { ram = 0 }'
+    model = save_small_model("renamed.onnx")
+    ram = check(model, *recipe)["builds"]["cpu"]["ram_bytes"]
+    save_small_model(model, (50, 4))
+    (finding,) = check(model, *recipe, budget=renamed, status=1)["findings"]
+    assert finding["limit"] == ram and 'named "cpu"' in finding["message"]
+    assert check(model, *recipe, budget='[other]\ntarget = "cpu"\nram = "1M"')["notes"][0].startswith("Moved")
+    assert 'named "other"' in check(model, *recipe, budget=renamed)["findings"][0]["message"]
+
+
 def test_it_gives_the_same_figures_as_a_local_check(check, cli, monkeypatch):
     model = save_small_model("same.onnx")
     np.savez("data.npz", x=9 * np.eye(4, dtype=np.float32), y=[0, 1, 2, 0])

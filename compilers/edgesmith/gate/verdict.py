@@ -60,10 +60,14 @@ def judge(
     findings: list[Finding] = []
     for name, entry in budget.items():
         findings += _limits(name, entry, builds[name])
-        findings += (
-            _against_baseline(model, name, check, allowed, builds[name], baseline, seeds)
-            for check, allowed in entry.regression.model_dump(exclude_none=True).items()
-        )
+        earlier = _earlier_names(name, builds, baseline)
+        for check, allowed in entry.regression.model_dump(exclude_none=True).items():
+            each = (
+                _against_baseline(model, name, check, allowed, builds[name], baseline, old, seeds)
+                for old in earlier
+            )
+            # Of several earlier builds, one that it misses decides.
+            findings.append(min(each, key=lambda found: (found.passed, found.lacks_baseline)))
     return Verdict(
         model=model,
         passed=all(finding.passed for finding in findings),
@@ -71,6 +75,19 @@ def judge(
         builds=dict(builds),
         baseline=baseline.title if baseline and baseline.builds else None,
     )
+
+
+def _earlier_names(name: str, builds: Mapping[str, Figures], baseline: Baseline | None) -> list[str]:
+    """The names of the baseline's builds to compare a build with.
+
+    A name that the baseline lacks may be a renamed table. It is compared with each build of the same target and
+    hardware whose own name has left the budget.
+    """
+    if baseline is None or name in baseline.builds:
+        return [name]
+    kind = builds[name].target, builds[name].hardware
+    alike = [old for old, each in baseline.builds.items() if (each.target, each.hardware) == kind]
+    return [old for old in alike if old not in builds or builds[old].target != kind[0]] or [name]
 
 
 def _limits(name: str, entry: Entry, now: Figures) -> Iterator[Finding]:
@@ -127,7 +144,14 @@ def _is_on(hardware: str, figures: Figures, timing: Timing, basis: Basis) -> boo
 
 
 def _against_baseline(
-    model: str, name: str, check: str, allowed: float, now: Figures, baseline: Baseline | None, seeds: bool
+    model: str,
+    name: str,
+    check: str,
+    allowed: float,
+    now: Figures,
+    baseline: Baseline | None,
+    old_name: str,
+    seeds: bool,
 ) -> Finding:
     title, reading = f"{check} regression", _readings(now)[check]
 
@@ -138,7 +162,7 @@ def _against_baseline(
         return _held(name, title, reading, None)
     if baseline and not baseline.is_for(model):
         return unjudged(f"The baseline is for another model: {baseline.title}.")
-    before = baseline.builds.get(name) if baseline else None
+    before = baseline.builds.get(old_name) if baseline else None
     earlier = _readings(before)[check].value if before else None
     if baseline is None or before is None or earlier is None:
         where = f" ({baseline.title})" if baseline else ""
@@ -154,7 +178,8 @@ def _against_baseline(
     if mismatch := _mismatch(check, now, before):
         return unjudged(mismatch)
     limit = earlier - allowed if reading.is_floor else earlier * (1 + allowed)
-    more = f" The baseline's is {reading.shown(earlier)} ({baseline.title})."
+    renamed = "" if old_name == name else f', where the build is named "{old_name}"'
+    more = f" The baseline's is {reading.shown(earlier)} ({baseline.title}{renamed})."
     if uncounted := _left_out(check, now, before):
         limit += uncounted
         more += (

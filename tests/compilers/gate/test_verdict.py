@@ -115,3 +115,22 @@ def test_a_baseline_without_the_accelerators_share_holds_the_hosts(check):
 
     assert passes(host, NOW) and not passes(host + 1, NOW)
     assert not passes(host, NOW.model_copy(update={f"device_{check}_bytes": 0}))
+
+
+@pytest.mark.parametrize(
+    ("earlier", "passed", "lacks_baseline"),
+    [
+        ({"old": {"ram_bytes": 999}}, False, False),
+        ({"old": {}}, True, False),
+        ({"roomy": {"ram_bytes": 2000}, "tight": {"ram_bytes": 999}}, False, False),
+        ({"old": {"ram_bytes": 999, "hardware": "v68"}}, True, True),
+        ({"kept": {"ram_bytes": 999}}, True, True),
+    ],
+)
+def test_a_new_name_is_held_to_the_alike_builds_whose_names_have_gone(earlier, passed, lacks_baseline):
+    entry = Entry.model_validate({"target": "dsp", "regression": {"ram": 0}})
+    baseline = Baseline(builds={name: NOW.model_copy(update=change) for name, change in earlier.items()})
+    found = judge(
+        "m", {"new": entry, "kept": entry}, {"new": NOW, "kept": NOW}, baseline, seeds=True
+    ).findings[0]
+    assert (found.passed, found.lacks_baseline) == (passed, lacks_baseline)
