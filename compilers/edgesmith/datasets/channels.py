@@ -19,7 +19,7 @@ _MOVE_AXES = ("Gather", "GatherElements", "Custom")
 
 @dataclass(frozen=True)
 class FirstLayer:
-    """How a model begins to read an input."""
+    """The first layer that reads an input, which shows where its channels are."""
 
     is_convolution: bool
     axis: int | None  # the input's axis that it takes for channels; None for a convolution of one channel

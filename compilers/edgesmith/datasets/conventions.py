@@ -16,7 +16,7 @@ from edgesmith.report.models import GraphInfo, PortInfo, Report, TensorInfo
 
 @dataclass(frozen=True)
 class Conventions:
-    """The defaults are for a model of which only the inputs are known."""
+    """How a model reads its inputs and reports its classes. The defaults suit one whose graph is unknown."""
 
     first_layers: Mapping[str, FirstLayer] = field(default_factory=dict)
     output: TensorInfo | None = None  # the first, which gives the class
@@ -53,12 +53,12 @@ class Conventions:
 
 
 def score_threshold(graph: Graph) -> float | None:
-    """What a bundle's report records."""
+    """The threshold of a lone score, as a bundle's report records it."""
     return threshold_of(graph) if graph.outputs and _may_be_lone(graph.outputs[0].source.shape) else None
 
 
 def _may_be_lone(shape: Sequence[int]) -> bool:
-    """One score for each item of a batch lies along a single axis."""
+    """Whether the output could hold a single score for each item of a batch: at most one axis is longer than 1."""
     return sum(size > 1 for size in shape) <= 1
 
 

@@ -33,10 +33,10 @@ class CsvFile:
         # Commands that read no table should not wait for this import.
         import clevercsv
 
-        # Spaces also pad cells and part words, so they separate only where nothing else does.
+        # Spaces also pad cells and occur in text, so they are the separator only if nothing else is.
         marks = [SEPARATORS[stated]] if stated else [mark for mark in SEPARATORS.values() if mark != " "]
         lines = _sampled_lines(path)
-        # Marks within quotes are no evidence.
+        # Separators inside quotes must not sway the detection.
         sample = "".join(_QUOTED.sub('"text"', line) + "\n" for line in lines.values())
         found = clevercsv.Detector().detect(sample, delimiters=marks) if sample else None
         if found is None and sum(mark in sample for mark in marks) > 1:
@@ -50,7 +50,7 @@ class CsvFile:
         return cls(path, marks[0] if stated else (found and found.delimiter) or " ", quote, escape)
 
     def rows(self) -> Iterator[Row]:
-        """Those that hold anything."""
+        """The rows that are not empty."""
         with self.path.open(encoding="utf-8-sig", newline="") as stream:
             reader = csv.reader(
                 stream,
@@ -66,7 +66,7 @@ class CsvFile:
 
 
 def _sampled_lines(path: Path) -> dict[int, str]:
-    """By number, from the later half of the file's head, where titles have ended."""
+    """Lines to detect the dialect from, by number. They come from the later half of the head, past any titles."""
     with path.open(encoding="utf-8-sig") as stream:
         filled = (
             (number, line[:_SAMPLE_CHARACTERS].rstrip())

@@ -149,7 +149,7 @@ def _array_for(port: Tensor, arrays: dict[str, Array], alone: bool) -> Array:
 
 def _array_feed(array: Array, taker: Input, stated: str | None) -> _Feed:
     port = taker.port
-    # The two axes of a signal or a grey image show their order by their sizes.
+    # A signal or grey image with two long axes of different sizes shows its layout by its shape.
     is_plain = len(set(port.shape) - {1}) == 2 == sum(size > 1 for size in port.shape)
     readings = [(taker, stated), (replace(taker, is_batch=True), stated), *[(taker, None)] * is_plain]
     for reader, layout in readings:
@@ -188,7 +188,7 @@ def _items(array: Array, shape: Shape) -> tuple[Array, int] | None:
 def _table_feeds(
     dataset: Dataset, table: Array, inputs: Sequence[Input], options: DataOptions
 ) -> list[_Feed]:
-    """A row holds each input flattened, or one item of each input's batch. Only its values are checked."""
+    """A row holds each input flattened, or one item of each input's batch. A table has no type to check."""
     _check_layout(inputs, options)
     ports, width = [each.port for each in inputs], table.shape[1]
     batch = ports[0].shape[0] if all(x.rank > 1 and x.shape[0] == ports[0].shape[0] for x in ports) else 1

@@ -12,12 +12,12 @@ from edgesmith.options import DataOptions
 
 LABEL_NAMES = ("label", "labels", "y", "class", "target")
 
-# Of those, the ones that a class may be called too.
+# The label names that could also be the name of a class, in a first row that is a sample.
 _ALSO_CLASSES = ("y", "target")
 _MISSING = {"", "na", "n/a", "nan", "null", "none", "?", "-", "inf", "-inf", "#n/a"}
 # The name that pandas or readr gives an unnamed index when it reads a file and writes it again.
 _INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|row\.names")
-# A sample is not taken to count from 0 to this by chance.
+# A first row that counts 0, 1, 2 for longer than this is a header, not a sample.
 _LONG_COUNT = 16
 
 
@@ -102,7 +102,7 @@ def _is_in_table(cells: list[str], width: int, separator: str) -> bool:
 def _names_above(
     titles: list[Row], rows: list[Row], width: int, file: CsvFile, options: DataOptions
 ) -> list[str] | None:
-    """NumPy writes its header as a comment. R leaves out the cell above its row names."""
+    """A header that looks like a title: NumPy writes it as a comment, and R leaves out the cell above row names."""
     if not titles:
         return None
     line, cells = titles[-1]
@@ -149,7 +149,7 @@ def _is_header(rows: list[Row], width: int, file: CsvFile, options: DataOptions)
     if not is_counting and not _is_ordered(numbers):
         return False
 
-    # The numbers could be pandas' 0, 1, 2, or wavelengths. A label that comes again is a class.
+    # A header could be numbers: pandas' 0, 1, 2, or wavelengths. If the row's text recurs below, it is a label.
     question = f'"{file.separator.join(cells)[:60]}" in line {line} could be a header or a sample.'
     unclear = DataError(f"{question} Add --header yes or --header no.")
     classes = {name.casefold() for name in options.classes}
@@ -174,7 +174,7 @@ def _is_header(rows: list[Row], width: int, file: CsvFile, options: DataOptions)
 
 
 def _counts_columns(numbers: list[str]) -> bool:
-    """As pandas names them: 0, 1, 2, and perhaps 0 again for a joined column of labels."""
+    """Whether they are pandas' column names: 0, 1, 2, and perhaps 0 again for a joined column of labels."""
     counted = [str(at) for at in range(len(numbers))]
     return numbers == counted or (len(numbers) > 2 and numbers == [*counted[:-1], "0"])
 

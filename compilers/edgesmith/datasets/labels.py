@@ -51,7 +51,7 @@ def plain_name(name: str) -> str:
 
 
 def folder_labels(folders: ClassFolders, options: DataOptions, classes: int | None) -> Numbered:
-    """`classes` is the model's count of them, if it numbers them from 0."""
+    """Numbers the class folders. `classes` is how many the model has, if it numbers them from 0."""
     if options.classes:
         return number_labels(folders.of_images, options.classes)
     names = sorted(set(folders.of_images))

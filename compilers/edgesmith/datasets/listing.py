@@ -144,7 +144,7 @@ class Listing:
 
 
 def is_picture(stream: IO[bytes]) -> bool:
-    """By its first bytes."""
+    """Whether Pillow recognises the stream by its first bytes."""
     try:
         Image.open(stream, formats=picture_formats())
     except Image.DecompressionBombError:

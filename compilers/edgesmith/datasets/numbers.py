@@ -63,7 +63,7 @@ class Numbers:
         return [self._parse_cell(cell, at, place) for at, cell in enumerate(cells)]
 
     def check_marks(self) -> None:
-        """After the last row."""
+        """Call it after the last row. It refuses mixed or ambiguous decimal marks."""
         if len(self._first) > 1:
             raise DataError(
                 f"{self._first[',']} has a comma, but {self._first['.']} has a point. If one of them groups "

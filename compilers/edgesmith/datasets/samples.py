@@ -81,7 +81,9 @@ class Samples:
         return int(np.sum(np.concatenate(predictions)[: self.count] == self.required_labels()))
 
     def _numbered(self, given: Array) -> Array:
-        """A model that names its classes itself, by text or by numbers such as -1 and 1, is held to the names."""
+        """Converts the classes that a model gives by name, as text or numbers such as -1 and 1, to the labels'
+        numbers.
+        """
         is_text = given.dtype.kind == "U"
         names = self.stated_classes or self.sorted_classes
         numbers = {plain_name(name): at for at, name in enumerate(names)}

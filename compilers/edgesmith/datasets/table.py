@@ -100,7 +100,7 @@ def _advice(head: Head, options: DataOptions) -> str:
 
 
 def _repeats_header(cells: list[str], head: Head) -> bool:
-    """As where files were joined. A row of numbers alone may be a sample."""
+    """Whether the row is the header again, as in joined files. A row of numbers alone may be a sample."""
     return cells == head.header and (not cells[0] or any(map(is_text, cells)))
 
 

@@ -31,7 +31,7 @@ _FIXED: dict[str, Interval] = {
     "Normalise": _ANY,
 }
 _LINEAR = ("Dense", "Conv", "DepthwiseConv", "MatMul")
-# Each rises with its one operand.
+# Monotonically rising functions of one operand.
 _RISING: dict[str, Callable[[Array], Array]] = {
     "Log": lambda x: np.log(np.maximum(x, 0)), "Log1p": lambda x: np.log1p(np.maximum(x, -1)),
     "Expm1": np.expm1, "Atan": np.arctan,
@@ -49,7 +49,7 @@ _ARITHMETIC: dict[str, Callable[[Array, Array], Array]] = {
 
 
 def threshold_of(graph: Graph) -> float | None:
-    """Of the first output. Give it the graph before quantisation, whose ranges depend on the samples."""
+    """The threshold of the first output. Pass the float graph: a quantised one's ranges depend on the samples."""
     info = graph_info(graph)
     constants = {
         number: tensor.value

@@ -34,7 +34,7 @@ class Input:
         return tuple(self.port.shape[axis] for axis in self.axis_order(layout))
 
     def from_layout(self, values: Array, layout: str | None) -> Array:
-        """One run's values, of any shape, in the input's own."""
+        """Reshapes one run's values from the given layout to the input's own."""
         return values.reshape(self.shape_in(layout)).transpose(np.argsort(self.axis_order(layout)).tolist())
 
     def per_channel(self, values: Sequence[float], what: str) -> Array:
@@ -73,7 +73,7 @@ def check_type(found: np.dtype[np.generic], port: Tensor, options: DataOptions) 
 
 
 def is_normalised(port: Tensor, options: DataOptions) -> bool:
-    """Inputs that hold plain integers, such as token numbers, never are."""
+    """Whether --mean and --scale apply. They never do to plain integers, such as token numbers."""
     return options.normalises and (port.dtype.kind == "f" or port.quant is not None)
 
 

@@ -18,7 +18,7 @@ from edgesmith.limits import limits
 
 MAX_MEMBERS = 20_000
 MAX_DEPTH = 32
-# Trained weights shrink by a tenth and pruned ones tenfold. Small archives may hold anything.
+# Packing shrinks trained weights by a tenth, and pruned ones tenfold. Small archives may have any ratio.
 MAX_RATIO = 200
 _ANY_RATIO_BYTES = 256 * 2**20
 
@@ -38,7 +38,7 @@ class _Member:
 
 
 def is_os_metadata(name: str) -> bool:
-    """What file managers and version control leave beside a user's files."""
+    """Whether it is a file that file managers or version control leave beside a user's own."""
     parts = name.split("/")
     return any(part in ("__MACOSX", ".git", ".DS_Store") or part.startswith("._") for part in parts)
 
@@ -129,7 +129,7 @@ def _checked(members: Iterator[_Member], packed_bytes: int) -> dict[str, _Member
 
 
 def _relative_name(name: str) -> str:
-    # Windows's rules are the wider ones: either slash separates, and a colon names a drive.
+    # Checked as a Windows path, which is stricter: either slash separates, and a colon names a drive.
     path = PureWindowsPath(name)
     if path.anchor or any(part.strip(". ") == "" or PureWindowsPath(part).drive for part in path.parts):
         raise ModelError(f'"{name}" in the archive points outside it. Pack it again with relative paths.')

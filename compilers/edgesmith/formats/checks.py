@@ -15,7 +15,7 @@ _NODES_SHOWN = 5
 
 
 def require_node_count(count: int) -> None:
-    """For the file's nodes, and for the graph's while loops and functions unroll into it."""
+    """Refuses too many nodes: those in the file, or those that unrolled loops and functions add."""
     if count > (most := limits().nodes):
         raise UnsupportedError(
             f"the model has more than {most:,} nodes, which is the limit (EDGESMITH_MAX_NODES)."

@@ -16,7 +16,7 @@ _HEAD_BYTES = 1 << 16
 _MODEL_SUFFIXES = (".onnx", ".tflite", ".lite", ".nnef", ".nnl")
 
 _TEXT_START = rb"(?:\xef\xbb\xbf)?"
-# The first that matches decides: a format's name, or the reason for a refusal.
+# The first matching signature decides. It gives a format's name, or the reason for a refusal.
 _SIGNATURES: list[tuple[bytes, str | ModelError]] = [
     (rb"....TFL3", "tflite"),
     (rb"PK\x03\x04|PK\x05\x06|\x1f\x8b|BZh[1-9]|\xfd7zXZ|.{257}ustar", ARCHIVE),
@@ -72,7 +72,7 @@ def format_of(file: Path) -> str:
 
 
 def choose_model(names: Sequence[str]) -> str:
-    """The model among a folder's or an archive's files. Weights can start with any bytes, so names decide."""
+    """Picks the model among a folder's or an archive's files, by name: a weights file can start with any bytes."""
     paths = [PurePosixPath(name.lower()) for name in names]
     models = [name for name, path in zip(names, paths, strict=True) if path.suffix in _MODEL_SUFFIXES]
     if len(models) == 1:

@@ -53,7 +53,7 @@ _PACKERS: dict[str, Callable[[Path, Path], None]] = {
 
 
 def _as_onnx_metadata(file: Path, text: str) -> None:
-    """Protocol buffers that follow each other are read as one."""
+    """Bytes that add metadata when appended to an ONNX file: concatenated protocol buffers parse as one message."""
     import onnx
 
     entry = onnx.StringStringEntryProto(key="edgesmith", value=text)
@@ -62,7 +62,7 @@ def _as_onnx_metadata(file: Path, text: str) -> None:
 
 
 def _as_gzip_member(file: Path, text: str) -> None:
-    """A gzip file is a series of members. This one is empty, and has the text for its name."""
+    """Bytes that carry text when appended to a gzip file: an empty member with the text as its name."""
     with file.open("ab") as stream:
         gzip.GzipFile(text, "wb", 1, stream, mtime=0).close()
 

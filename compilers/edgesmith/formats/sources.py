@@ -11,7 +11,7 @@ from edgesmith.formats import detect
 
 
 def model_files(path: Path) -> dict[str, Path]:
-    """By their names relative to the model's folder. What is damaged or missing is left for the import to report."""
+    """The model's files, by name relative to its folder. The import, not this, reports damaged or missing ones."""
     if path.is_dir():
         return {name: path / name for name in detect.files_in(path)}
     files, root = {path.name: path}, path.parent.resolve()
@@ -26,7 +26,7 @@ def model_files(path: Path) -> dict[str, Path]:
 
 
 def _locations(file: Path) -> set[str]:
-    """Of the weights that are stored beside the file."""
+    """The paths of the weights that are stored beside the model's file."""
     with suppress(EdgesmithError, OSError):
         match detect.format_of(file):
             case "onnx":

@@ -75,7 +75,8 @@ class _Folder(Rewriter):
                 self.images.add(node.output)
                 return self.normalised
         if x in self.images and isinstance(op, ops.Conv) and all(t.is_constant for t in node.inputs[1:]):
-            # Padding stands for the zero point, so that must be the nearest level to every channel's mean.
+            # Padding takes the value of the zero point, so that must be the pixel level nearest to every channel's
+            # mean.
             pads_rightly = not op.window.is_padded or np.all(np.abs(self.shifts) <= 0.5)
             return self._fold(node, op) if pads_rightly else None
         return None

@@ -11,7 +11,7 @@ from edgesmith.quantize.front import Exit, Front, View
 
 # A channel that matters little takes a wider range, until its error is this share of the average channel's.
 LEAST_ERROR_SHARE = 0.25
-# Relative to a channel's radius: less than this is the arithmetic's own error.
+# A difference below this share of a channel's radius is only rounding error.
 TOLERANCE = 1e-5
 
 
@@ -33,7 +33,7 @@ class ChannelPlan:
             if view.scalers and not each.is_layer:
                 self.zeros[view.origins] = -view.shifts / view.factors
                 self.units[view.origins] = 1 / view.factors
-        # Padding must keep its meaning, so it has the last word.
+        # Padding must still mean zero, so it overrides the choices above.
         for view in (each.view for each in self.exits if each.is_padded):
             self.zeros[view.origins] = -view.shifts / view.factors
         for node in front.nodes:
@@ -66,12 +66,15 @@ class ChannelPlan:
         return reaches
 
     def inverse(self, view: View) -> tuple[Array, Array]:
-        """The factors and shifts that make the tensor of its equalised form. Padding takes any factor: NaN."""
+        """The factors and shifts that restore the tensor from its equalised form.
+
+        Padding has the factor NaN: any will do.
+        """
         factors = np.where(view.origins > 0, view.factors * self.radii[view.origins], np.nan)
         return factors, view.factors * self.centres[view.origins] + view.shifts
 
     def folded(self, exit_: Exit) -> tuple[Array, Array] | None:
-        """The inverse by channel, if the reader's weights can take it in."""
+        """The inverse by channel, if it can be folded into the reader's weights."""
         if not exit_.is_layer:
             return None
         factors, shifts = (part.reshape(-1, exit_.x.shape[-1]) for part in self.inverse(exit_.view))

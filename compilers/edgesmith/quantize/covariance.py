@@ -1,4 +1,4 @@
-"""How the inputs that a layer's weights multiply vary together."""
+"""The covariance of the inputs that a layer's filters see, which GPTQ rounding needs."""
 
 import numpy as np
 
@@ -7,9 +7,9 @@ from edgesmith.ir import Array, Node, Tensor, ops
 # Covariances are kept within blocks of this many weights, a 3 x 3 window over 16 channels, so that time and
 # memory grow with a filter's length and not with its square.
 BLOCK = 144
-# Longer filters are rounded to the nearest level.
+# Filters longer than this get no covariance, and their weights are rounded to the nearest.
 MAX_FILTER = 2**15
-# About this many windows a layer are looked at, over all the samples.
+# About this many input windows are sampled for each layer, over all samples.
 WINDOWS = 4096
 
 Filters = tuple[Tensor, int]  # weights and their count of groups; a recurrent layer's steps share them
@@ -26,12 +26,14 @@ class Covariance:
         places = np.arange(weights.size // weights.shape[0]).reshape(-1, weights.shape[-1]).T.ravel()
         self.blocks = np.array_split(places, -(-len(places) // BLOCK))
         self.count = 0
-        self._origin: Array | None = None  # sums are about the first window, lest a large mean drown the rest
+        self._origin: Array | None = (
+            None  # subtracted before summing, so that a large mean costs no precision
+        )
         self._sums = np.zeros((self.groups, len(places)))
         self._products = [np.zeros((self.groups, len(block), len(block))) for block in self.blocks]
 
     def add(self, windows: Array) -> None:
-        """They are [groups, count, a filter's length]."""
+        """Adds windows of the shape [groups, count, filter length]."""
         if not np.all(np.isfinite(windows)):
             return
         if self._origin is None:

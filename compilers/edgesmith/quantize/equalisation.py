@@ -20,7 +20,7 @@ from edgesmith.quantize.front import Front, affine_terms, with_zero_padding
 from edgesmith.quantize.layers import fold_into_layer
 from edgesmith.quantize.running import Stream
 
-# The C interface then has a scale for each channel, which must win at least this factor in rounding error.
+# Equalising complicates the C interface, so it must cut the rounding error by at least this factor.
 LEAST_GAIN = 2
 
 
@@ -82,7 +82,7 @@ class _Folder(Rewriter):
         super().__init__(graph)
         self.front, self.plan, self.roots = front, plan, roots
         self.exits = {(each.node, each.x): each for each in front.exits}
-        self.twins: dict[Tensor, Tensor] = {}  # by old tensor, where it comes of an equalised root
+        self.twins: dict[Tensor, Tensor] = {}  # each old tensor's counterpart, made from the equalised roots
         self.restored: dict[Tensor, Tensor] = {}
 
     def equalised(self) -> Equalised:

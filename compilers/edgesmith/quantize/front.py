@@ -134,12 +134,12 @@ def affine_terms(node: Node) -> tuple[Tensor, Array, Array] | None:
 
     with np.errstate(all="ignore"):
         factor, shift = at(1.0) - at(0.0), at(0.0)
-    # A shift this large is a mask, beside which 1 is lost.
+    # A shift this large is an attention mask: adding 1 to it changes nothing, so the factor is lost.
     return (x, factor, shift) if np.all(np.isfinite(factor) & (np.abs(shift) < 2**52)) else None
 
 
 def is_layer(node: Node) -> bool:
-    """Whether its weights can take in a scale and a shift of each input channel."""
+    """Whether it is a Conv or Dense into whose weights a scale and a shift of each input channel can be folded."""
     x, *rest = node.inputs
     return isinstance(node.op, ops.Conv | ops.Dense) and x.dtype == FLOAT and all(t.is_constant for t in rest)
 

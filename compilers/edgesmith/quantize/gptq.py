@@ -37,7 +37,7 @@ def gptq_round(weights: Tensor, nearest: Tensor, covariance: Covariance) -> Tens
     losses = np.zeros(scales.shape)
     for number, block in enumerate(covariance.blocks):
         damped = _damped(covariance.of_block(number), covariance.count)
-        # The liveliest inputs go first, while there are most weights left to make up for them.
+        # The inputs of greatest variance are rounded first, while most weights are left to cancel their errors.
         order = np.argsort(-np.einsum("gkk->k", damped), kind="stable")
         steps = (filters[..., block[order]] / scales).reshape(groups, -1, len(block))
         rounded, loss = _round_in_turn(steps, damped[:, order][:, :, order])

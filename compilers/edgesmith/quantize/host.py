@@ -16,7 +16,7 @@ _REARRANGING = (ops.Reshape, ops.Transpose, ops.Slice)
 
 
 def scale_at_host(graph: Graph, names: Collection[str], list_all: bool = False) -> Graph:
-    """For these inputs. With `list_all`, a scale that all features share is still listed for each."""
+    """Moves these inputs' scaling to the host. With `list_all`, a shared scale is still listed for each feature."""
     read_once = graph.sole_consumers()
     relabelled: dict[Node, Node] = {}
     held: dict[Tensor, Tensor] = {}
@@ -40,7 +40,7 @@ def scale_at_host(graph: Graph, names: Collection[str], list_all: bool = False) 
 def _io_quant(
     port: Port, read_once: dict[Tensor, Node], list_all: bool
 ) -> tuple[IoQuantisation, Node] | None:
-    """If the input is only ever shifted, scaled and rounded: all that in one step, and the node that rounds."""
+    """For an input that is only shifted, scaled and quantised: the combined conversion, and its Quantize node."""
     x = port.tensor
     if port.io_quant:
         return None

@@ -115,7 +115,7 @@ def fold_into_layer(node: Node, factors: Array, shifts: Array) -> tuple[Tensor, 
 
 
 def _adds_mask(node: Node, observers: Mapping[Tensor, RangeObserver]) -> bool:
-    """Whether the range of its sum would leave no steps for the values that the mask lets through."""
+    """Whether it adds an attention mask, whose huge range would leave no steps for the unmasked values."""
     if node.op not in (ops.Binary("add"), ops.Binary("sub")) or node.output.dtype != FLOAT:
         return False
     scores, mask = sorted(
@@ -178,5 +178,5 @@ def _wanted(graph: Graph, reached: list[Node]) -> set[Node]:
 
 
 def passes_range_back(node: Node) -> bool:
-    """Whether its input may be quantised with its output's range, at no loss."""
+    """Whether the node's input can be quantised with the range of its output, at no loss."""
     return isinstance(node.op, ops.Clamp) or (selects(node.op) and not isinstance(node.op, ops.Concat))

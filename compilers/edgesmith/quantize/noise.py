@@ -95,7 +95,7 @@ class Comparison:
     def _add_alone(
         self, given: Mapping[Tensor, Array], expected: Mapping[Tensor, Array], weight: float
     ) -> None:
-        """After each layer, the float model's own value takes the place of the result."""
+        """Measures each layer's own error, by giving the next layer the float model's value in place of its result."""
         values = dict(given)
         for node in self.integers.nodes:
             y = node.output
@@ -120,7 +120,7 @@ class Comparison:
                 self.at_output[before.name].add(*pair)
 
     def _pair(self, y: Tensor, stored: Array, expected: Mapping[Tensor, Array]) -> tuple[Array, Array]:
-        """The float and the integer graph's values, alike where they differ to no effect."""
+        """The float and the integer graph's values, both floored where a residual's ReLU hides their difference."""
         twin = self.twins[y]
         wanted, actual = expected[twin], _real(y, stored)
         if twin not in self.addends:

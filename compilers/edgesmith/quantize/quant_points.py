@@ -18,7 +18,7 @@ from edgesmith.quantize.layers import (
 
 
 def choose_points(graph: Graph, integer: set[Node], own: Callable[[Tensor], Quant]) -> dict[Tensor, Quant]:
-    """`own` gives the quantisation that suits a tensor by itself."""
+    """The quantisation of each tensor that is rounded. `own` gives the one that suits a tensor by itself."""
     producers, read_once = graph.producers(), graph.sole_consumers()
     inside = _inside_layers(graph, integer)
     nodes = [node for node in graph.nodes if node in integer]
@@ -59,7 +59,7 @@ def _keeps_range(node: Node) -> bool:
 
 
 def _inside_layers(graph: Graph, integer: set[Node]) -> set[Tensor]:
-    """The results that need no range of their own, since rounding them can wait for their readers'."""
+    """The tensors inside fused layers. They need no range, since only the layer's result is rounded."""
     readers, read_once, roots = graph.consumers(), graph.sole_consumers(), function_roots(graph)
     results = set(graph.results)
     inside: set[Tensor] = set()

@@ -92,7 +92,7 @@ class _Quantiser:
         self.entry_names = {x.name for x in entries}
         self.channel_names = {x.name for x in self.equalised.tensors | self.scaled.equalised}
         self.rounder = LayerRounder(self.calibration)
-        # Clipping an end of the model would lose its largest inputs, or tie its best scores.
+        # Inputs, outputs and logits are never clipped: that would lose the largest inputs, or tie the best scores.
         final = final_tensors(self.scaled.without_tails())
         softmaxes = (node for node in self.graph.nodes if isinstance(node.op, ops.Softmax))
         self.unclipped = final | set(self.graph.given) | {node.inputs[0] for node in softmaxes}
@@ -142,7 +142,7 @@ class _Quantiser:
         return self.trial.accuracy(self.classes(None), self.classes(chosen), searched=bool(chosen))
 
     def _classes(self, chosen: tuple[str, ...] | None) -> list[Array]:
-        """Of the float model for None."""
+        """The predicted classes with these layers kept float or, for None, those of the float model."""
         graph = self.source if chosen is None else self.with_integer_ports(self.build(chosen)[0])
         return classify(graph, self.trial.labelled)
 

@@ -18,7 +18,7 @@ _LEAST_SCALE = 1e-12
 
 
 class Peaks:
-    """The greatest few of the samples' greatest values."""
+    """Keeps the largest few of the samples' maxima, to estimate how far later samples may exceed them."""
 
     def __init__(self) -> None:
         self.samples = 0
@@ -29,8 +29,11 @@ class Peaks:
         (heapq.heappush if len(self.greatest) <= TAIL else heapq.heappushpop)(self.greatest, peak)
 
     def overshoot(self) -> float:
-        """By how much, on average, a peak that passes a high level passes it. In an exponential tail that is
-        the same for every level, and so also holds for the greatest that was seen."""
+        """The mean excess of the top peaks over the next one.
+
+        With an exponential tail that excess is the same above any level, so it also estimates how far a new peak
+        would pass the greatest seen.
+        """
         *tail, level = heapq.nlargest(max(self.samples // 3, 1) + 1, self.greatest)
         return sum(tail) / len(tail) - level if tail else 0.0
 
@@ -55,7 +58,7 @@ class RangeObserver:
         return math.isfinite(self.width)
 
     def widen(self, values: Array) -> None:
-        """By one sample's values."""
+        """Extends the range to hold one sample's values."""
         least, greatest = float(values.min(initial=0)), float(values.max(initial=0))
         self.low = float(np.minimum(self.low, least))
         self.high = float(np.maximum(self.high, greatest))
@@ -63,7 +66,7 @@ class RangeObserver:
         self.peaks.add(greatest)
 
     def count(self, values: Array) -> None:
-        """Once the range is final."""
+        """Adds one sample's values to the histogram. Call it only once the range is final."""
         if not self.is_finite or self.width < STEPS * _LEAST_SCALE:
             return
         places = (values[values != 0] * (BINS / self.width) - self.low * BINS / self.width).astype(np.intp)
@@ -107,11 +110,11 @@ def _clipping(end: float, limit: float, peaks: Peaks, centres: Array, counts: Ar
 
 
 def symmetric(greatest: float) -> Quant:
-    """For int16."""
+    """The int16 quantisation of the range from -greatest to greatest."""
     return Quant.of(max((greatest or 1) / (2**15 - 1), _LEAST_SCALE))
 
 
 def covering(low: float, high: float) -> Quant:
-    """For a range that holds zero."""
+    """The int8 quantisation of a range that holds zero."""
     scale = max(((high - low) or 1) / STEPS, _LEAST_SCALE)
     return Quant.of(scale, -128 - round(low / scale))

@@ -1,4 +1,4 @@
-"""In relu(a + b), as ends a residual block, any `a` below -b gives zero. Its range need not reach those."""
+"""Narrows the range of `a` in relu(a + b), the end of a residual block: every `a` below -b gives the same zero."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -23,14 +23,14 @@ def rectified_addends(graph: Graph) -> dict[Tensor, Tensor]:
 
 
 def floored(a: Array, b: Array) -> Array:
-    """`a`, with its negative values raised as far as changes nothing."""
+    """`a`, with its negative values raised as far as leaves relu(a + b) unchanged."""
     return np.asarray(np.maximum(a, np.minimum(-b, 0)))
 
 
 def with_floors(
     trace: Iterable[tuple[Tensor, Array]], addends: Mapping[Tensor, Tensor]
 ) -> Iterator[tuple[Tensor, Array]]:
-    """The trace with the addends floored. Each comes once its partner is known."""
+    """The trace with each `a` floored. It is yielded once its `b` has been computed."""
     waiting = dict(addends)
     held: dict[Tensor, Array] = {}
     involved = {*addends, *addends.values()}

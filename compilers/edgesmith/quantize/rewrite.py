@@ -15,7 +15,7 @@ from edgesmith.quantize.layers import channel_constant, function_roots
 def to_int8(
     graph: Graph, integer: set[Node], points: Mapping[Tensor, Quant], rounder: weights.LayerRounder
 ) -> Graph:
-    """A point's int8 form takes its name."""
+    """Rewrites the `integer` nodes in int8. The int8 form of each tensor in `points` keeps that tensor's name."""
     marker = _Marker(graph, integer, points, rounder)
     fused = fuse_quantised(marker.run(marker.visit), Rounding.TWICE)
     return make_signed(_Folder(fused).run(lambda node: None))
@@ -79,7 +79,7 @@ class _Marker(Rewriter):
     def _read(self, x: Tensor) -> Tensor:
         if x in self.points and x not in self.rounded:
             maker = self.producers.get(x)
-            # Ties away from zero mark the float node before as meant literally, so it is not fused.
+            # Rounding ties away from zero tells the integer passes not to fuse the float node before it.
             with self.source(*(maker.sources if maker else ())):
                 self.rounded[x] = self._round(self[x], x, Rounding.AWAY if maker else Rounding.EVEN)
         return self.rounded.get(x) or self[x]

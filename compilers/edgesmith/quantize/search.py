@@ -11,7 +11,7 @@ MAX_PRUNING_TRIALS = 12
 
 
 def suspects(integers: Graph, noisiest_first: Sequence[Node]) -> list[str]:
-    """Each layer, then those that feed it: its error may come from the rounding of its input."""
+    """The layers to try in float: each noisy one, then those that feed it, whose rounding may be the cause."""
     producers = integers.producers()
     ranked = set(noisiest_first)
     names = []
@@ -22,7 +22,7 @@ def suspects(integers: Graph, noisiest_first: Sequence[Node]) -> list[str]:
 
 
 def choose_float(names: Sequence[str], suffices: Callable[[tuple[str, ...]], bool]) -> tuple[str, ...] | None:
-    """A short start of `names` that suffices, less those that it does not need. None if all do not."""
+    """A short prefix of `names` that suffices, pruned of those that it does not need. None if even all fail."""
     failed, count = 0, 1
     while not suffices(tuple(names[:count])):
         if count >= len(names):

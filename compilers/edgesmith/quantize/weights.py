@@ -53,7 +53,7 @@ def per_tensor(constant: Tensor) -> Tensor:
 
 
 def lost_mean(node: Node, rounded: Tensor, mean_input: Array) -> Array:
-    """What rounding a Conv's or Dense's weights takes from the mean of each output channel.
+    """The mean error that rounding a Conv's or Dense's weights causes in each output channel.
 
     The layer is linear, so that is the weights' error applied to the mean input, padding included.
     """

@@ -18,7 +18,7 @@ def log_softmax(builder: Builder, x: Tensor, axis: int = -1) -> Tensor:
 
 
 def log_of_sum(builder: Builder, powers: Tensor, axes: Sequence[int]) -> Tensor:
-    """For powers of which the greatest is 1. It is left out of the sum, where it would swamp small ones."""
+    """The log of a sum of exponentials whose greatest is 1. That 1 is added by log1p, to keep the small ones."""
     is_peak = builder.binary("eq", powers, 1)
     peaks = builder.reduce("sum", builder.cast(is_peak, powers.dtype), axes)
     rest = builder.reduce("sum", builder.select(is_peak, 0, powers), axes)

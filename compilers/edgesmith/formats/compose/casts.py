@@ -6,10 +6,11 @@ from edgesmith.ir.tensor import held_dtype, limits
 
 
 def cast(builder: Builder, x: Tensor, dtype: DType, saturate: bool = False) -> Tensor:
-    """To a narrow float it rounds, by way of float32 as runtimes do. `saturate` clamps a float to the range."""
+    """A cast to a narrow float rounds by way of float32, as runtimes do. `saturate` clamps floats to the range."""
     if saturate and x.is_float and dtype.kind in "iu":
         least, greatest = limits(dtype)
-        # The greatest integer may be no float, so it is chosen after the cast. NaN gives it too, as in LiteRT.
+        # A float may not hold the greatest integer, so that is selected after the cast. So it is for NaN, as in
+        # LiteRT.
         whole = builder.cast(builder.clamp(x, float(least)), dtype)
         return builder.select(builder.binary("lt", x, float(greatest + 1)), whole, greatest)
     y = builder.cast(x, held_dtype(dtype))

@@ -8,7 +8,7 @@ from edgesmith.ir.tensor import FLOAT, INT32
 
 
 def operand(builder: Builder, x: Tensor, value: Tensor) -> Tensor:
-    """`value` as a factor of `x` must hold it: dequantised if `x` is float."""
+    """`value` in the form needed to multiply it with `x`: dequantised if `x` is float."""
     if x.is_float and not value.is_float and value.quant:
         return builder.add(ops.Dequantize(), value)
     return value

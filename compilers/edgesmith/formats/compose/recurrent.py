@@ -8,7 +8,7 @@ from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.compose.products import dense
 from edgesmith.ir import Builder, Tensor
 
-# Every step is its own nodes and so its own code.
+# Each time step is unrolled into its own nodes, so the code grows with their number.
 MAX_STEPS = 512
 
 Activation = Callable[[Builder, Tensor], Tensor]
@@ -25,7 +25,7 @@ def tanh(builder: Builder, x: Tensor) -> Tensor:
 
 class Cell(Protocol):
     def step(self, builder: Builder, projected: Tensor, memory: Memory) -> Memory:
-        """From the weighted input [N, gates * H], the next memory. Its first tensor is the output."""
+        """Computes the next state from the weighted input [N, gates * H]. The state's first tensor is the output."""
 
 
 def _gates(builder: Builder, joined: Tensor, count: int) -> list[Tensor]:

@@ -45,7 +45,7 @@ class Interval(NamedTuple):
 
 
 def result_interval(node: Node, given: Sequence[Interval]) -> Interval:
-    """From its inputs' intervals. An integer result is taken before it wraps, so it may not fit its type."""
+    """The range of a node's result, from its inputs'. For integers it is the range before any wrap-around."""
     x, y, a = node.inputs[0], node.output, given[0]
     op = node.op.op if isinstance(node.op, ChannelsFirst) else node.op
     match op:
@@ -103,7 +103,7 @@ def result_interval(node: Node, given: Sequence[Interval]) -> Interval:
 
 
 def _rounded(exact: Interval) -> Interval:
-    """With room for float32's rounding."""
+    """The interval, widened to allow for float32's rounding."""
     room = exact.size * 2.0**-23
     return (
         Interval(exact.low - room, exact.high + room) if exact.size < 1e38 else Interval(-math.inf, math.inf)

@@ -97,7 +97,7 @@ class _Expander(Rewriter):
         return self._moved_as_reals(node, inputs) if isinstance(op, _KEEP_STORED_VALUES) else None
 
     def _moved_as_reals(self, node: Node, inputs: list[Tensor]) -> Tensor | None:
-        """Exact, and the form in which other tools look for a quantised pool or movement."""
+        """Wraps a quantised pool or movement in Dequantize and Quantize. That is exact, and what other tools expect."""
         op, y = node.op, node.output
         if y.dtype.itemsize > 2 or not y.quant or y.quant.axis is not None:
             return None
@@ -122,7 +122,7 @@ class _Expander(Rewriter):
         return self.like(node, ops.Gather(0), table, self.binary("sub", self.cast(x, INT32), least))
 
     def _real(self, x: Tensor) -> Tensor:
-        """(x - zero point) * scale; a tensor without a scale counts in ones."""
+        """(x - zero point) * scale. A tensor without quantisation has a scale of 1."""
         if x not in self._reals:
             self._reals[x] = self.add(ops.Dequantize(), x) if x.quant else self.cast(x, FLOAT)
         return self._reals[x]
@@ -162,7 +162,7 @@ class _Expander(Rewriter):
         return self._labelled(stored, y.quant)
 
     def _whole(self, steps: Tensor, y: Tensor, zero_point: int, low: int, high: int) -> Tensor:
-        """Round to the type of `y`, where that is too wide for Quantize."""
+        """Rounds to the integer type of `y`, for types that are too wide for Quantize."""
         # 2^31 - 128 is the greatest float32 that an int32 holds.
         bounded = self.clamp(self.binary("add", steps, zero_point + 0.5), low, min(high, 2**31 - 128))
         rounded = self.unary("floor", bounded)

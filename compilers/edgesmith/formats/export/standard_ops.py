@@ -40,7 +40,7 @@ def _expm1(b: Rewriter, node: Node, x: Tensor) -> Tensor:
 
 
 def _log1p(b: Rewriter, node: Node, x: Tensor) -> Tensor:
-    """log(1 + x), less what the rounding of that sum adds. The clamp leaves out the poles, where it adds nothing."""
+    """log(1 + x), corrected for the rounding of 1 + x. The clamp keeps the correction finite at -1 and infinity."""
     near = b.clamp(x, -0.5, 1)
     total = b.binary("add", near, 1)
     error = b.binary("div", b.binary("sub", b.binary("sub", total, 1), near), total)

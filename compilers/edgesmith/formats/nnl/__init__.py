@@ -17,7 +17,7 @@ def read(path: Path, options: ImportOptions) -> Graph:
     try:
         syntax = parse(source)
         with np.errstate(all="ignore"):
-            # Seeded weights are drawn in a second run, once the first has met every fault and limit.
+            # A trial run with placeholder weights finds errors cheaply. Only then are seeded weights generated.
             trial = TopLevel(len(source), path.parent, options, trial=True)
             graph = trial.run(syntax)
             if isinstance(trial.network.weights, SeededWeights):

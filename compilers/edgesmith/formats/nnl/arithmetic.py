@@ -76,7 +76,7 @@ def subscripted(builder: Builder, target: Value, subscripts: Sequence[Value]) ->
 
 
 def unpacked(subscripts: Sequence[Value]) -> Sequence[Value]:
-    """float32[x.shape] means float32[1, 224, 224, 3]."""
+    """Flattens a list among the sizes, so that float32[x.shape] means float32[1, 224, 224, 3]."""
     return subscripts[0] if len(subscripts) == 1 and isinstance(subscripts[0], List) else subscripts
 
 

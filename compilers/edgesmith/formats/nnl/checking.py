@@ -1,4 +1,4 @@
-"""Checks NNL source as it is typed: no weight is drawn, and a fault comes as data."""
+"""Checks NNL source for an editor. It generates no weights, and returns errors as data."""
 
 from pathlib import Path
 

@@ -62,7 +62,7 @@ class Expressions(ABC):
         self._depth -= 1
         self.current = outer
         if isinstance(value, List):
-            # Whoever takes a list may go through all of it.
+            # A list is charged by its size, since its user may go through all of it.
             with at(syntax):
                 self.spend(value.leaves // 16)
         return value
@@ -292,7 +292,7 @@ class Expressions(ABC):
                     )
                 counters.append(self.counting(stack, name, values))
             value = self.evaluate(body)
-        # A loop of one turn would only hide a product from the count of multiply-accumulates.
+        # A loop with one iteration is left out: it would hide a product from the count of multiply-accumulates.
         for counter in [counter for counter in reversed(counters) if counter.count > 1] or counters[:1]:
             value = self.builder.fold(kind.value, counter, value)
         return value

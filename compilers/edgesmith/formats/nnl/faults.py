@@ -40,7 +40,7 @@ class Place(NamedTuple):
 
 
 class Fault(Exception):
-    """What is wrong and what to do. The innermost syntax that it passes through gives it a place."""
+    """An error in NNL source, with advice. It takes its position from the innermost syntax node that it passes."""
 
     def __init__(self, cause: str, advice: str, place: Place | None = None) -> None:
         super().__init__(cause)

@@ -21,7 +21,7 @@ _CORNERS: dict[str, Callable[[int, int], int]] = {
 
 
 def bounds_of(node: Node, arguments: Sequence[Term]) -> Bounds | None:
-    """None for a float, and for an integer that may wrap."""
+    """The least and greatest value of an integer term. None for a float, and for an integer that may wrap."""
     if node.output.dtype.kind not in "iu":
         return None
     given = [term.bounds or limits(term.dtype) for term in arguments if term.dtype.kind != "f"]
@@ -56,7 +56,7 @@ def _bounds(node: Node, given: list[Bounds]) -> Bounds | None:
 
 
 def require_in_range(index: Term, size: int, what: str, advice: str, labels: Labels) -> None:
-    """By its bounds or, where those are too wide, by trying every value of its counters."""
+    """Proves an index in range by its bounds or, where those are too wide, by trying all values of its counters."""
     if index.bounds and index.bounds[0] >= 0 and index.bounds[1] < size:
         return
     counters = [counter for counter in labels if counter in index.counters]
@@ -117,7 +117,7 @@ def _require_own_elements(name: str, store: Store, place: Place, labels: Labels)
 
 
 def _is_plain(store: Store, shape: Shape) -> bool:
-    """Each axis has a counter of its own, as long as itself."""
+    """Whether each axis is indexed by its own loop counter, which covers the whole axis."""
     axes = [(term, size) for term, size in zip(store.index, shape, strict=True) if size != 1]
     fits = all(isinstance(term, Counter) and term.count == size for term, size in axes)
     return fits and len({term for term, _ in axes}) == len(axes) == len(store.counters)

@@ -137,7 +137,7 @@ class OperatorLoops(Builder):
         return self.network.add(ops.Custom(name, output.shape, output.dtype, nest), *inputs)
 
     def _element_wise(self, store: Store, shape: Shape, inputs: list[Tensor]) -> Tensor | None:
-        """As ordinary nodes, which fuse and quantise like any others, if it reads only where it writes."""
+        """Builds an operator that reads only where it writes from ordinary nodes, which can be fused and quantised."""
         network, terms = self.network, ordered([store.value])
         reads = [term for term in terms if isinstance(term, Read)]
         for read in reads:
@@ -169,7 +169,7 @@ class OperatorLoops(Builder):
         return self.term(self.cast(x, dtype))
 
     def _scalar(self, term: Term) -> Tensor:
-        # Finding its counters now, from those of its parts, keeps that search from recursing.
+        # Caching each term's counters as it is made avoids a deep recursion later.
         assert term.counters is not None
         x = Tensor("", (), term.dtype)
         self._terms[x] = term

@@ -23,7 +23,7 @@ class Network(Builder):
         self._computed = 0
 
     def claim(self, kind: str, wanted: Value = None) -> str:
-        """A layer's or a block's whole name: `wanted`, or its kind with the next free number."""
+        """Reserves a layer's or a block's full name: `wanted`, or else its kind with the next free number."""
         if wanted is None:
             stem = self.path + kind + "_" * kind[-1].isdigit()
             self._counts[stem] += 1

@@ -21,7 +21,7 @@ _DIRECTIVES = {"fuse": (True, ["rows"], []), "split": (False, ["rows"], ["rows"]
 
 
 class Statements(Expressions):
-    """A statement gives None, unless it is or holds a `return` that ran: then a tuple of the result."""
+    """Runs statements. Each gives None or, once a `return` has run, a tuple that holds the result."""
 
     def __init__(self, allowance: int) -> None:
         super().__init__(allowance)
@@ -158,7 +158,7 @@ class Statements(Expressions):
         first = len(self.network.nodes)
         returned = self.evaluate(body)
         for source in (source for node in self.network.nodes[first:] for source in node.sources):
-            self.pins.setdefault(source, device.lower())  # the innermost has been here first
+            self.pins.setdefault(source, device.lower())  # an inner directive runs first, and wins
         return returned
 
     def declare_output(self, name: Token, alias: Part, stated: Part, value: Part) -> None:

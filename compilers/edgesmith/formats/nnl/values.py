@@ -50,7 +50,7 @@ class Function:
 
 
 class List(tuple[Value, ...]):
-    """A list that knows its whole size, since one that holds itself twice over doubles at each step."""
+    """A list that records its total size with nested lists, since `a = [a, a]` doubles that at each step."""
 
     leaves: int
     depth: int

@@ -21,7 +21,7 @@ SCALE, ZERO = ".scale", ".zero"
 
 
 class Weights:
-    """The source names no weights."""
+    """The base class, used where the source names no weights: asking it for one is an error."""
 
     def get(self, name: str, shape: Shape | None, reach: float, centre: float = 0.0) -> Tensor:
         """`reach` and `centre` give the range of seeded values. A file's tensor may have any shape if None."""
@@ -35,7 +35,7 @@ class Weights:
 
 
 class SeededWeights(Weights):
-    """In a `trial`, values are not drawn, so that every fault and limit is met at no cost."""
+    """Weights generated from a seed. A `trial` gives placeholders, to find errors and limits at no cost."""
 
     def __init__(self, seed: int, trial: bool) -> None:
         self.seed, self.trial = seed, trial
@@ -116,7 +116,7 @@ class FileWeights(Weights):
 
 
 def _located(folder: Path, location: str) -> Path:
-    # Windows's rules are the wider ones: either slash separates, and a colon names a drive.
+    # Checked as a Windows path, which is stricter: either slash separates, and a colon names a drive.
     relative, root = PureWindowsPath(location), folder.resolve()
     path = Path(os.path.realpath(root / PurePosixPath(*relative.parts))) if "\0" not in location else root
     if relative.anchor or not path.is_relative_to(root):

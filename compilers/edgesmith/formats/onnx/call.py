@@ -21,7 +21,7 @@ class TensorSequence:
 
 @dataclass(frozen=True)
 class Typed:
-    """A value with the element type that the model gives it, which may not be the one that holds it."""
+    """A value with its element type in the ONNX model. The graph may hold it in a wider type."""
 
     value: Tensor | TensorSequence
     dtype: DType
@@ -72,7 +72,7 @@ class OnnxCall:
         return output < len(self.source.outputs) and bool(self.source.outputs[output])
 
     def fixed(self, at: int) -> Array:
-        """The value of an input that gives a shape, axes or the like, and so cannot wait for a run."""
+        """The value of an input that must be known at compile time, such as a shape or a list of axes."""
         builder, x = self.builder, self[at]
         value = builder.known(x)
         if value is None and builder.pin:

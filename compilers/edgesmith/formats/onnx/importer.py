@@ -70,7 +70,7 @@ def import_model(source: Source, options: ImportOptions, pin: Pin | None = None)
 
 
 def _inputs(source: Source, options: ImportOptions, read: set[str]) -> dict[str, Declaration]:
-    """An input that a cut leaves unread needs no shape, but the options may still give it one."""
+    """The inputs to pin. One that --outputs leaves unread needs no shape, but the options may still give it one."""
     inputs = {}
     for name, declared in source.inputs.items():
         if name in read or not options.outputs:
@@ -111,7 +111,7 @@ def _output(name: str, value: Typed | None) -> Port:
 
 
 def _is_classical(nodes: Sequence[SourceNode]) -> bool:
-    """skl2onnx writes some linear models as one MatMul. With several, the pipeline ends in a network."""
+    """Whether it is an SVM or a linear model. skl2onnx writes some as one MatMul; several mean a neural network."""
     kinds = [node.kind for node in nodes if node.domain == "ai.onnx.ml"]
     products = sum(node.kind in ("MatMul", "Gemm") for node in nodes)
     if any(node.kind in ("Conv", "ConvTranspose") for node in nodes):

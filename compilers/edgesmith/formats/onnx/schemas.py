@@ -11,7 +11,7 @@ from edgesmith.formats.onnx.call import OnnxCall
 from edgesmith.formats.onnx.source import Attribute, Function, SourceNode, parse_attribute, parse_function
 from edgesmith.formats.onnx.storage import Storage
 
-# The handlers were written against these. An operator that is the same outside them is still taken.
+# The opsets that the handlers were written for. An operator that is unchanged in another is accepted too.
 FIRST_OPSET = 7
 LAST_OPSET = 29
 
@@ -37,7 +37,7 @@ def require_opset(opset: int) -> None:
 
 
 def checked_attributes(node: SourceNode, given: dict[str, Attribute], schema: Schema) -> dict[str, Attribute]:
-    """The node's attributes with the defaults of its opset. One that is unknown could change its meaning."""
+    """The node's attributes, with its opset's defaults. An unknown one is refused, as it could change the meaning."""
     if not node.domain:
         oldest = find_schema("", node.kind, FIRST_OPSET)
         if not (oldest.since_version if oldest else 0) <= schema.since_version <= LAST_OPSET:

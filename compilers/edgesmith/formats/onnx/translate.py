@@ -37,7 +37,7 @@ class _Blocked(Exception):
 
 @dataclass(frozen=True)
 class Frame:
-    """The surroundings of a body's nodes."""
+    """The scope in which a graph's or a function's nodes are translated."""
 
     # A weight is an array until it is first read. None marks the output of a node that was not translated.
     values: ChainMap[str, Typed | Array | None]
@@ -181,7 +181,7 @@ class Translator:
         return schemas.has_body(schemas.find_schema(node.domain, node.kind, opsets.get(node.domain, 1)))
 
     def _scan(self, node: SourceNode, opsets: Opsets, depth: int) -> None:
-        """Note the unknown operators inside a node whose inputs are not to be had."""
+        """Records the unknown operators inside a node that cannot be translated, because one of its inputs was not."""
         function = self._function(node)
         for body in [function.body] if function else node.bodies:
             if body not in self._scanned and depth < MAX_DEPTH:

@@ -50,7 +50,7 @@ def _declared(port: Port) -> onnx.ValueInfoProto:
 
 
 def _store_apart(graph: onnx.GraphProto, constants: dict[str, Array], path: Path) -> None:
-    """Straight from the arrays: onnx's own helper would first copy them all into the model."""
+    """Writes external data straight from the arrays. onnx's own helper would first copy them all into the model."""
     with path.open("wb") as file:
         for name, array in constants.items():
             if array.nbytes <= _ALWAYS_EMBEDDED_BYTES:

@@ -44,7 +44,7 @@ def binary(out: Emitter, op: ops.Binary, a: Tensor, b: Tensor) -> str:
 
 
 def ordered(out: Emitter, x: Tensor) -> str:
-    """In a working type, without a change of order: int64 does not hold the upper half of uint64."""
+    """Converts to a working type and keeps the order of values, also for uint64 values that int64 cannot hold."""
     if x.dtype == np.uint64:
         return out.emit("Add", out.widened(x), out.literal(-(2**63)))
     return out.widened(x)

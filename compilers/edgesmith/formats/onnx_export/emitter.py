@@ -18,7 +18,7 @@ def element_type(dtype: DTypeLike) -> int:
 
 
 def working_type(dtype: DType) -> DType:
-    """Runtimes have most operators only for float, int32 and int64."""
+    """The type to compute in, since runtimes have most operators only for float, int32 and int64."""
     if dtype.kind == "f":
         return dtype
     return INT32 if dtype.itemsize < 4 or dtype == INT32 else INT64

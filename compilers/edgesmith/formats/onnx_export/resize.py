@@ -37,7 +37,7 @@ def as_resize(out: Emitter, node: Node) -> str | None:
 
 
 def weighted_taps(out: Emitter, axis: int, x: Tensor, indices: Tensor, weights: Tensor) -> str:
-    """Any other Resample."""
+    """Writes a Resample that Resize cannot express, as a weighted sum of gathers."""
     taps = out.emit("Gather", x, out.typed(indices, INT64), axis=axis)
     shaped = weights.value.reshape(weights.shape + (1,) * (x.rank - axis - 1))
     products = out.emit("Mul", taps, out.literal(shaped, x.dtype, "weights"))

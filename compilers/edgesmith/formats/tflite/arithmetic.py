@@ -73,7 +73,7 @@ def requant_of(factor: ArrayLike, rounding: Rounding = Rounding.TWICE, *ends: in
 
 
 def saturating(factor: ArrayLike) -> Array:
-    """Any greater factor also takes every sum but 0 past the ends of a 16-bit type."""
+    """Caps a rescaling factor where it already takes every sum but 0 past the ends of a 16-bit type."""
     return np.where(np.isfinite(factor), np.minimum(factor, 2.0**20), factor)
 
 
@@ -106,7 +106,7 @@ def rescale(call: TfliteCall, x: Tensor, requant: Requant) -> Tensor:
 
 
 def relabel(builder: Builder, x: Tensor, quant: Quant) -> Tensor:
-    """The same stored values with another meaning."""
+    """The same stored values under another scale or zero point."""
     return x if x.quant == quant else builder.add(ops.Reshape(x.shape), x, quant=quant)
 
 
@@ -142,7 +142,7 @@ def as_float(call: TfliteCall, weights: Tensor) -> Tensor:
 
 
 def through_float(call: TfliteCall, handler: Callable[[TfliteCall], Tensor]) -> Tensor:
-    """For a quantised operator that LiteRT does not run on these types. The user is told."""
+    """Computes in float a quantised operator that LiteRT does not run on these types, and adds a note."""
     builder = call.builder
     if call.dtype.kind not in "iu":
         raise ModelError(f"it cannot give {call.dtype} from {call.input(0)}")

@@ -29,7 +29,7 @@ class TfliteCall:
         return self.operator.kind
 
     def option(self, name: str, default: Any = 0) -> Any:
-        """LiteRT takes zeros for an operator that has no table of options."""
+        """One of the operator's options. As in LiteRT, it is zero if the operator has no table of options."""
         value = self.operator.options.get(name)
         return default if value is None else value
 

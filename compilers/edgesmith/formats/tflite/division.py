@@ -13,7 +13,10 @@ from edgesmith.ir.tensor import INT32
 
 
 def quotient(call: TfliteCall) -> Tensor:
-    """Where LiteRT stops at a divisor of zero, or shifts by more than 31 bits, this gives the nearest value."""
+    """Quantised division.
+
+    Where LiteRT aborts on a zero divisor or shifts by over 31 bits, it gives the nearest value.
+    """
     builder, a, b = call.builder, call.input(0), call.input(1)
     if not a.dtype == b.dtype == call.dtype:
         raise ModelError(f"it cannot make {call.dtype} from {a} and {b}")

@@ -40,7 +40,7 @@ class Int64:
         return self._with("shr", other)
 
     def __lt__(self, other: "Int64 | Array | int") -> "Int64":
-        """1 or 0."""
+        """The comparison as an integer, 1 or 0."""
         return self._with("lt", other)
 
     def full(self, value: int) -> "Int64":
@@ -70,7 +70,7 @@ class Int64:
         return Int64(self.builder, self.builder.reduce("sum", self.tensor, [-1]))
 
     def times(self, other: "Int64 | int") -> "Int64":
-        """The product over 2^31, with ties up."""
+        """The Q0.31 product: a * b / 2^31, with ties rounded up."""
         return (self * other + (1 << 30)) >> 31
 
     def shift_away(self, bits: "Int64") -> "Int64":

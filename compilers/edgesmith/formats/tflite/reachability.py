@@ -12,7 +12,7 @@ _POST_PROCESSING = ("TFLite_Detection_PostProcess", "NON_MAX_SUPPRESSION")
 
 
 def needed_operators(model: StoredModel, wanted: list[StoredTensor]) -> list[Operator]:
-    """In the file's order. Whoever needs a variable also needs all that may write it, for the next run."""
+    """The operators to import, in the file's order. A variable that is read needs all that may write it too."""
     operators = model.main.operators
     handles = {t: variable_name(op) for op in operators if op.kind == "VAR_HANDLE" for t in op.outputs}
 
@@ -27,7 +27,7 @@ def needed_operators(model: StoredModel, wanted: list[StoredTensor]) -> list[Ope
         for tensor in [*op.outputs, *held]:
             writers[key(tensor)].append(op)
 
-    # A subgraph can open variables of its own, so its caller may matter without giving anything.
+    # A subgraph can write variables, so its caller may be needed even if none of its outputs is.
     opens_variables = any(op.kind == "VAR_HANDLE" for graph in model.called() for op in graph.operators)
     roots = [op for op in operators if opens_variables and op.subgraph_indices]
     pending = roots + [op for tensor in wanted for op in writers.pop(key(tensor), [])]

@@ -11,7 +11,7 @@ from edgesmith.ir import Array, DType, Quant
 from edgesmith.ir.ops.elementwise import NARROW_FLOATS
 from edgesmith.ir.tensor import FLOAT, INT8, INT32, INT64, UINT8, limits
 
-# The most that the import itself makes of few bytes, by filling, tiling, padding or the like.
+# The size limit of a constant that the import computes, as by filling, tiling or padding.
 MAX_MADE_BYTES = 64 * 2**20
 
 _PLAIN = "BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 FLOAT16 FLOAT32 FLOAT64"

@@ -20,7 +20,7 @@ Table = Callable[[TfliteCall, Array], Array]
 
 
 def _libm(function: Callable[[Array], Array], x: Array) -> Array:
-    """NumPy's float32 functions are an ulp or two from C's; rounded doubles are nearer."""
+    """Computes in double and rounds, which is nearer to C's float functions than NumPy's float32 ones are."""
     return function(x.astype(np.float64)).astype(FLOAT)
 
 

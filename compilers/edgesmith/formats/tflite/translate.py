@@ -26,7 +26,7 @@ MAX_NESTING = 16
 
 class _FoldingBuilder(Builder):
     def folds(self, op: Op) -> bool:
-        """TFLite says which operators are integer, so weights that it dequantises are simply float."""
+        """Dequantised weights become float constants, since TFLite already says which operators are integer."""
         return True
 
     def add(self, op: Op, *inputs: Tensor, quant: Quant | None = None, name: str = "") -> Tensor:

@@ -15,7 +15,7 @@ HEADROOM = 4
 
 
 class FixedLayer(ABC):
-    """The nodes from the float tensor `x` to `node`'s float output. It takes (x - centre) / steps, rounded."""
+    """A fixed-point form of the nodes from the float tensor `x` to `node`. It reads round((x - centre) / steps)."""
 
     title: str
     node: Node

@@ -92,7 +92,7 @@ def _is_kernel(maker: Node | None) -> bool:
 
 
 def _feature_ranges(graph: Graph, samples: Samples, wanted: set[Tensor]) -> dict[Tensor, tuple[Array, Array]]:
-    """The input itself may hold NaN, for an imputer to replace."""
+    """The least and greatest value of each feature. The model's input may hold NaN, for an imputer to replace."""
     ranges = {x: (np.full(x.shape[-1], np.inf), np.full(x.shape[-1], -np.inf)) for x in wanted}
     stream = Stream(graph)
     for number, sample in enumerate(samples):

@@ -41,7 +41,7 @@ def softmax(builder: Builder, x: Tensor, name: str) -> Tensor:
 
 
 def _table(builder: Builder, curve: Array, first: int) -> tuple[ops.Interpolate, Tensor]:
-    """The sparsest that will do for these results, of the arguments from `first` on."""
+    """The smallest interpolation table that is accurate enough for these results, of the arguments from `first` on."""
     bits = next(bits for bits in range(_WIDEST_GAP_BITS, -1, -1) if _error(curve, bits) <= TOLERANCE)
     return ops.Interpolate(first, bits), builder.constant(_knots(curve, bits))
 

@@ -1,7 +1,7 @@
 """Writes a float graph's layers with symmetric int16 activations.
 
-Sums stay 32 bits wide, as in int8, so that the same kernels and hardware take them. Where a sum of full-range
-values could overflow, its input is first rescaled to the range with which no input can make it.
+Sums stay 32 bits wide, as in int8, so that the same kernels and hardware take them. Where a sum could overflow, the
+layer's input is first rescaled to a range that rules this out.
 """
 
 import math
@@ -61,7 +61,7 @@ class _Int16Rewriter(Rewriter):
         self.curves: dict[
             Tensor, tuple[Tensor, Array]
         ] = {}  # an int16 argument, and the values for each of its
-        self.clamped: set[Node] = set()  # the clamps that the layer before has done
+        self.clamped: set[Node] = set()  # the clamps that are fused into the layer before them
 
     def visit(self, node: Node) -> Tensor | None:
         y = self._layer(node) if node in self.integer else None
@@ -149,7 +149,7 @@ class _Int16Rewriter(Rewriter):
         return self.add(op, *parts, *(self[x] for x in node.inputs[len(data) :]), name=node.output.name)
 
     def _follow(self, node: Node) -> tuple[Tensor, Array] | None:
-        """A chain of element-wise functions is one table. The tables of its earlier links go unread."""
+        """Extends a chain of element-wise functions, which becomes one table. Its earlier tables become dead nodes."""
         curves = {x: self._curve(x) for x in node.inputs if not x.is_constant}
         arguments = {argument for argument, _ in curves.values()}
         if len(arguments) > 1:

@@ -1,4 +1,4 @@
-"""What the translation of one operation can see and do."""
+"""The inputs, attributes and builder that the handler of one NNEF operation works with."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -98,7 +98,7 @@ Translation = Callable[[NnefCall], Tensor | list[Tensor]]
 
 
 def require_size(shape: Sequence[int]) -> None:
-    """Before building tables as long as an output's axes."""
+    """Refuses too large an output, before tables as long as its axes are built."""
     if min(shape, default=1) < 1:
         raise ModelError(f"it would give a tensor of {list(shape)}, but sizes must be positive")
     if math.prod(shape) * np.dtype(FLOAT).itemsize > MAX_TENSOR_BYTES:

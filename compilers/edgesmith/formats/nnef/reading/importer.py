@@ -65,7 +65,7 @@ def _names(operations: list[Operation]) -> list[str]:
 
 
 def _needed(operations: list[Operation], results: list[str]) -> list[Operation]:
-    """What `results` depend on, in this run or, through an update, in a later one."""
+    """The operations that `results` depend on, also those that update a variable for a later run."""
     makers = {name: operation for operation in operations for name in operation.outputs}
     updates = {op.inputs["variable"]: op.outputs for op in operations if op.kind == "update"}
     needed, waiting = set(), list(results)

@@ -69,7 +69,7 @@ def parse(graph_file: Path, quantisation_file: Path | None, compound: Collection
     fragments = re.findall(rf"\bfragment\s+({_WORD})", code)
     lowered = [*fragments, *compound]
     if fragments or re.search(r"\bextension\b", code):
-        # Files differ in whether and how they list the two extensions. No line moves by restating them.
+        # Files list these two extensions in various ways, or not at all. Restating them keeps the line numbers.
         end = code.find(";") + 1
         text = _STANDARD_EXTENSIONS.sub(_blank, with_unary_bracketed(text, code))
         found = _parse_apart(text[:end] + _EXTENSIONS + text[end:], quantisation, lowered)
@@ -112,7 +112,7 @@ def _text_of(file: Path) -> str:
 
 
 def _parse_apart(text: str, quantisation: str, lowered: list[str]) -> dict[str, Any]:
-    """Fragments and expressions are a program. One that never ends takes only a child process with it."""
+    """Parses in a child process, since fragments and expressions can loop for ever."""
     try:
         done = subprocess.run(
             [sys.executable, "-P", khronos.__file__],
@@ -147,7 +147,7 @@ def _described(message: str, graph_name: str) -> str:
 
 
 def _undefined_calls(code: str) -> Iterator[tuple[str, str]]:
-    """The parser stops at the first. Each is given with the name that its statement assigns."""
+    """All calls of undefined operations, each with the name that it assigns. The parser reports only the first."""
     known = {
         *nnef.StandardOperations,
         *_NOT_OPERATIONS,
@@ -161,7 +161,7 @@ def _undefined_calls(code: str) -> Iterator[tuple[str, str]]:
 
 
 def _blank(match: re.Match[str]) -> str:
-    """Spaces in its place, so that lines and columns stay."""
+    """Replaces the match with spaces, so that line and column numbers stay the same."""
     return re.sub(r"[^\n]", " ", match[0])
 
 

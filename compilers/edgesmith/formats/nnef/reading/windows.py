@@ -153,7 +153,7 @@ def _taps(window: Window) -> Iterator[Shape]:
 
 
 def _patches(call: NnefCall) -> Tensor:
-    """What the window sees at each place, along a new last axis."""
+    """The elements under the window at each position, along a new last axis."""
     b, x = call.builder, call.x
     window, pads = _geometry(call, call.per_axis("size", x.rank), x.shape)
     padded = compose.pad(b, x, *pads, pad_mode(call), -math.inf if call["border"] == "ignore" else 0)

@@ -83,7 +83,7 @@ def _require_expressible(graph: Graph) -> None:
 
 
 def _identifiers(ports: list[Port]) -> list[Identifier]:
-    """Names that are identifiers already stay as they are, whatever comes before them."""
+    """Names that are already valid identifiers are reserved first, so that they stay unchanged."""
     unclaimed = {port.name for port in ports if cleaned(port.name) == port.name}
     names = Names(unclaimed)
     found = []

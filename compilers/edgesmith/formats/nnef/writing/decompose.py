@@ -141,7 +141,7 @@ class _Decomposer(Rewriter):
         )
 
     def _take(self, x: Tensor, axis: int, places: Array) -> Tensor:
-        """tract has no `gather`."""
+        """A gather, built from other operators because tract has none."""
         size, count = x.shape[axis], len(places)
         if count > size and np.array_equal(places, np.repeat(np.arange(size), count // size)):
             rows, rest = math.prod(x.shape[: axis + 1]), math.prod(x.shape[axis + 1 :])

@@ -16,7 +16,7 @@ _KEYWORDS = frozenset((
     "version", "extension", "graph", "fragment", "tensor", "integer", "scalar", "logical", "string", "true",
     "false", "for", "in", "if", "else", "yield", "length_of", "shape_of", "range_of",
 ))  # fmt: skip
-# tract reads the start of such a name as a literal.
+# tract would parse the start of a name that matches this as a literal.
 _LITERAL_PREFIXES = ("true", "false", "inf")
 # A variable's identifier is also its file's name.
 _MAX_LENGTH = 80
@@ -35,7 +35,7 @@ def cleaned(name: str) -> str:
 
 
 def shortened(name: str) -> str:
-    """For inner tensors. TFLite joins the names of all that it fused with semicolons."""
+    """A shorter name for an inner tensor. TFLite joins the names of all fused operators with semicolons."""
     return cleaned(name.partition(";")[0])[:_MAX_LENGTH]
 
 

@@ -1,4 +1,4 @@
-"""NNEF computes only with scalars, which runtimes hold as float32. This finds what they would round."""
+"""Finds the integer arithmetic that NNEF would round: it computes only in `scalar`, which runtimes hold as float32."""
 
 from edgesmith.formats.export.intervals import FLOAT32_WHOLE, MOVEMENTS, Interval, result_interval
 from edgesmith.ir import Graph, Node, Tensor, ops

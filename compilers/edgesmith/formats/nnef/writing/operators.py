@@ -121,7 +121,7 @@ def _moved(out: Values, node: Node, form: Form) -> Identifier:
             axes = [axis for axis in range(x.rank) if shape[axis] != x.shape[axis]]
             begin, stride = [starts[axis] for axis in axes], [steps[axis] for axis in axes]
             end = [starts[axis] + (shape[axis] - 1) * steps[axis] + 1 for axis in axes]
-            # Early parsers know no stride.
+            # Early NNEF parsers do not accept a stride here.
             strided: dict[str, Any] = {"stride": stride} if max(stride, default=1) > 1 else {}
             return out.call("slice", out.get(x, form), axes=axes, begin=begin, end=end, **strided)
         case ops.Gather(axis):
@@ -178,7 +178,7 @@ def _round_to_even(out: Values, x: Identifier) -> Identifier:
 
 
 def _clamp(out: Values, x: Identifier, low: float, high: float) -> Identifier:
-    """Not as `clamp`, which Khronos's interpreter lacks."""
+    """Written with min and max, since Khronos's interpreter lacks `clamp`."""
     if low > -math.inf:
         x = out.call("relu", x) if low == 0 else out.call("max", x, float(low))
     return out.call("min", x, float(high)) if high < math.inf else x

@@ -23,7 +23,7 @@ class Form(Enum):
 
 
 def port_form(x: Tensor) -> Form:
-    """8- and 16-bit data is never an index, so as a scalar it saves a `cast`, which tract lacks."""
+    """The NNEF type of a port. 8- and 16-bit data is declared `scalar`, which avoids a `cast` that tract lacks."""
     if x.dtype == BOOL:
         return Form.LOGICAL
     return Form.INTEGER if x.dtype.kind != "f" and x.dtype.itemsize > 2 else Form.SCALAR
@@ -49,7 +49,7 @@ class Values:
         self._held[x] = {form: name}
 
     def form(self, x: Tensor) -> Form:
-        """The one that it was made in."""
+        """The form in which the tensor was first written."""
         if x.is_constant:
             return Form.LOGICAL if x.dtype == BOOL else Form.INTEGER if is_large(x) else Form.SCALAR
         return next(iter(self._held[x]))
@@ -84,7 +84,7 @@ class Values:
         return self.call("reshape", value, shape=list(wanted))
 
     def numbers(self, array: Array, role: str) -> Value:
-        """A literal if they are all alike."""
+        """A literal if all the values are equal, or else a variable."""
         if array.min() == array.max():
             return float(array.flat[0])
         return self.document.variable(f"{shortened(self.document.stem)}_{role}", array.astype(FLOAT))

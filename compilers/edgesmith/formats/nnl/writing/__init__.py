@@ -44,7 +44,7 @@ def write(graph: Graph, name: str, path: Path) -> list[str]:
         labels = f" labels {literal(port.labels)}" if port.labels else ""
         out.lines.append(f"output {declared}: {stated} = {out[port.tensor]}{labels}")
     if graph.states:
-        # All at once, since one state's next value may be another's present one.
+        # States are assigned in one statement, since one's next value may be another's current value.
         names = ", ".join(out[state.current] for state in graph.states)
         values = ", ".join(out[state.following] for state in graph.states)
         out.lines.append(f"{names} = [{values}]" if len(graph.states) > 1 else f"{names} = {values}")

@@ -43,7 +43,7 @@ def greater(b: ImportBuilder, node: OnnxCall) -> Tensor:
 
 @operator("Log")
 def logarithm(b: ImportBuilder, node: OnnxCall) -> Tensor:
-    """A log-softmax that is spelled out, as ONNX's function body spells it, is as exact as the operator."""
+    """Log. The log of a softmax, as ONNX's function body writes LogSoftmax, becomes the exact log-softmax."""
     total = b.made.get(node[0])
     if total and isinstance(total.op, ops.Reduce) and total.op.kind == "sum":
         powers, axes = total.inputs[0], total.op.axes
@@ -173,7 +173,7 @@ def sinh(b: ImportBuilder, node: OnnxCall) -> Tensor:
 
 @operator("Cosh")
 def cosh(b: ImportBuilder, node: OnnxCall) -> Tensor:
-    """By the root of e^|x|, which overflows later than cosh(x) does."""
+    """Computed from e^(|x| / 2), since e^|x| overflows before cosh(x) does."""
     root = b.unary("exp", b.binary("mul", b.unary("abs", node[0]), 0.5))
     half = b.binary("mul", b.binary("mul", root, 0.5), root)
     return b.binary("add", half, b.binary("div", 0.25, half))

@@ -13,7 +13,7 @@ from edgesmith.formats.onnx.types import dtype_of, held_type, held_values
 from edgesmith.ir import Array, DType, Tensor
 from edgesmith.ir.tensor import FLOAT, INT64
 
-# Past this, float32 cannot tell neighbouring places apart.
+# Past this, float32 cannot hold every whole number.
 MAX_PLACES = 2**24
 
 _LITERAL_TYPES: dict[int, DType] = {
@@ -25,7 +25,7 @@ _LITERAL_TYPES: dict[int, DType] = {
 
 
 def places(count: int) -> Array:
-    """0 to count - 1, for a count that a file gave."""
+    """The indices 0 to count - 1, for a count that comes from the file and so is checked."""
     if count > MAX_PLACES:
         raise UnsupportedError(f"it needs a table for an axis of {count:,}, and the limit is {MAX_PLACES:,}")
     return np.arange(count, dtype=INT64)

@@ -1,4 +1,4 @@
-"""Spectra, as audio front ends use them. They are products with a table of sines."""
+"""Fourier transforms, as audio front ends use them. Each is a matrix product with a table of sines."""
 
 import numpy as np
 

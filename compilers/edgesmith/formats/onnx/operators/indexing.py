@@ -1,4 +1,4 @@
-"""Operators that read or write at places that a tensor gives."""
+"""Gathers and scatters: operators that read or write at indices which a tensor gives."""
 
 import functools
 import math

@@ -105,5 +105,5 @@ def norm(b: ImportBuilder, x: Tensor, axis: int, order: int) -> Tensor:
 
 
 def divided_by(b: ImportBuilder, x: Tensor, size: Tensor) -> Tensor:
-    """A vector whose size is zero stays as it is."""
+    """Divides by a norm. A vector whose norm is zero stays as it is."""
     return b.binary("div", x, b.select(b.binary("eq", size, 0), 1, size))

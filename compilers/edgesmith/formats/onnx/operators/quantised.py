@@ -33,7 +33,7 @@ class Scaling:
     block: int = 0
 
     def quant(self, x: Tensor) -> Quant | None:
-        """The same as a tensor's label, if it can be one."""
+        """The same scaling as the IR's `Quant`, if that can express it."""
         scale, zero = self.scale, self.zero
         if self.block or scale.rank > 1 or not scale.is_constant or (zero and not zero.is_constant):
             return None
@@ -45,7 +45,7 @@ class Scaling:
                 "Quantise the model again without the nodes that read it, or give the float model and "
                 "--quantize int8"
             )
-        # A label's scales are positive. A channel of zeros is sometimes given a scale of zero.
+        # A `Quant` needs positive scales, but a channel of zeros is sometimes given a scale of zero.
         if not (scale.value > 0).all() or not scale.size:
             return None
         many = max(self._checked(x, part).size for part in (scale, zero or scale)) > 1
@@ -141,7 +141,7 @@ def _real(b: ImportBuilder, node: OnnxCall, at: int, axis: int = 1) -> Tensor:
 
 
 def _coded(b: ImportBuilder, node: OnnxCall, y: Tensor, at: int, like: int = 0) -> Tensor:
-    """y by the scale at `at` and the zero point after it. Without one, it has the type of input `like`."""
+    """Quantises y by the scale at input `at` and the zero point after it, or else to the type of input `like`."""
     zero = node.optional(at + 1)
     return quantise(b, y, Scaling(node[at], zero), (zero or node[like]).dtype)
 
@@ -215,7 +215,7 @@ def quantised_where(b: ImportBuilder, node: OnnxCall) -> Tensor:
 
 
 def _centred(b: ImportBuilder, node: OnnxCall, at: int, axis: int) -> Tensor:
-    """A factor of an integer product, labelled with its zero point or else with that taken off."""
+    """An operand of an integer product, with its zero point either recorded in its `Quant` or subtracted."""
     x = node[at]
     if x.dtype.kind not in "iu" or x.dtype.itemsize != 1:
         raise ModelError(f"its input {x} must be 8-bit integers")

@@ -67,7 +67,7 @@ def log_of_sum(b: ImportBuilder, node: OnnxCall) -> Tensor:
 def log_sum_exp(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = _real(b, node[0])
     peak = b.reduce("max", x, _axes(node))
-    # Taking an infinite peak off would give NaN.
+    # Subtracting an infinite maximum would give NaN.
     shift = b.select(b.binary("lt", b.unary("abs", peak), math.inf), peak, 0)
     total = _reduce(b, node, "sum", b.unary("exp", b.binary("sub", x, shift)))
     return b.cast(b.binary("add", b.unary("log", total), b.reshape(shift, total.shape)), node[0].dtype)

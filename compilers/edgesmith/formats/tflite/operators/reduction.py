@@ -46,7 +46,7 @@ def reduce(call: TfliteCall) -> Tensor:
 
 
 def _product(call: TfliteCall, x: Tensor, axes: Shape, count: int) -> Tensor:
-    """The kernel rounds after each factor, so they are taken one by one."""
+    """A quantised product. LiteRT rounds after each factor, so they are multiplied one by one."""
     builder = call.builder
     if not 0 < count <= MAX_STEPS:
         raise UnsupportedError(f"it multiplies {count:,} quantised values; the limit is 1 to {MAX_STEPS}")
