@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -22,6 +22,7 @@ class Conventions:
     output: TensorInfo | None = None  # the first, which gives the class
     threshold: float | None = PROBABILITY_THRESHOLD  # a lone score above it is class 1; None if unknown
     ranked: int | None = None  # where the output is the place of the best score: how many scores there were
+    sequences: frozenset[str] = frozenset()  # a stateless bundle's inputs whose first axis is no batch
 
     @classmethod
     def of_graph(cls, graph: Graph) -> Self:
@@ -34,7 +35,10 @@ class Conventions:
         output, threshold = report.outputs[0].source, report.score_threshold
         if threshold is None and _may_be_lone(output.shape):
             threshold = described_threshold(report.graph, {})
-        return cls._of(report.graph, report.inputs, output, threshold)
+        sequences = (x.source.name for x in report.inputs if not (x.has_batch or report.memory.state_bytes))
+        return replace(
+            cls._of(report.graph, report.inputs, output, threshold), sequences=frozenset(sequences)
+        )
 
     @classmethod
     def _of(

@@ -73,6 +73,8 @@ def fit(
             count, batch = count * rows, rows
         if labels is not None:
             labels = _checked_labels(labels, count)
+        elif dataset.arrays:
+            _refuse_sequences(dataset, inputs, conventions)
 
     fault = None
     try:
@@ -100,6 +102,18 @@ def _named(dataset: Dataset) -> Iterator[None]:
         yield
     except DataError as error:
         raise DataError(f"{dataset.name}: {error}") from None
+
+
+def _refuse_sequences(dataset: Dataset, ports: Sequence[Tensor], model: Conventions) -> None:
+    """Without a label for each entry, a longer first axis that is no batch must be one sequence."""
+    for port in (port for port in ports if port.name in model.sequences):
+        shape = _array_for(port, dataset.arrays, alone=len(ports) == 1).shape
+        if shape != port.shape and shape[1:] == port.shape[1:]:
+            raise DataError(
+                f"the array for input {port} is {list(shape)}, but its first axis is not a batch. For one sequence, "
+                f"compile the model with a length of {shape[0]}. Give independent samples as "
+                f"{[shape[0], *port.shape]}."
+            )
 
 
 def _holds_pixels(dataset: Dataset) -> bool:

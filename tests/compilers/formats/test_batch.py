@@ -194,7 +194,10 @@ def test_steps_are_not_run_as_samples(tmp_path, first, dims):
     bundle = edgesmith.Bundle.load(tmp_path / "bundle")
     with pytest.raises(DataError, match=r"not a batch.*length of 10.*\[10, 1, 1, 3\]"):
         bundle.run(net.feed)
+    with pytest.raises(DataError, match=r"not a batch.*length of 10.*\[10, 1, 1, 3\]"):
+        edgesmith.api.fit_to_bundle(net.feed, bundle)
     samples = {"x": net.feed["x"][:, None]}
+    assert len(edgesmith.api.fit_to_bundle(samples, bundle)) == 10
     assert_matches(bundle.run(samples), onnx_runtime(net.path, samples))
 
 
