@@ -15,6 +15,7 @@ import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
 import { createBrowserRouter } from "react-router";
 import { RouterProvider } from "react-router/dom";
+import { leaveOnChangeOfUser } from "./access/departure";
 import { adoptIfOwn } from "./access/unowned";
 import { connect } from "./api/connect";
 import { currentSession, isResumed, onSessionChange, openSession } from "./api/session";
@@ -27,7 +28,10 @@ onSessionChange(() => {
   const user = currentSession()?.user;
   if (user) adoptIfOwn(user.id, isResumed());
 });
+onSessionChange(leaveOnChangeOfUser(() => void router.navigate("/", { replace: true })));
 openSession();
+// After the session, which takes a sign-in link's token out of the address.
+const router = createBrowserRouter(routes);
 addEventListener("hashchange", openSession);
 
 // A file that misses the drop zone must not take the studio's place in the tab.
@@ -37,7 +41,7 @@ addEventListener("drop", (event) => event.preventDefault());
 createRoot(document.getElementById("root")!).render(
   <StrictMode>
     <QueryClientProvider client={cache}>
-      <RouterProvider router={createBrowserRouter(routes)} />
+      <RouterProvider router={router} />
     </QueryClientProvider>
   </StrictMode>,
 );

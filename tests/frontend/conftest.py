@@ -20,7 +20,7 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def tab(server):
+def browser():
     # The shell has no window to draw, and so takes less processor time.
     chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
     if chromium is None:
@@ -28,16 +28,26 @@ def tab(server):
     assert (STATIC / "index.html").is_file(), 'The UI is not built. Run "make ui".'
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        # Without a GPU, a turning spinner takes processor time from the job that it waits for.
-        context = playwright.chromium.launch(executable_path=chromium).new_context(
-            viewport={"width": 1440, "height": 900},
-            base_url=server.url,
-            reduced_motion="reduce",
-            permissions=["clipboard-read", "clipboard-write"],
-        )
-        context.set_default_timeout(PATIENCE_MS)
-        yield context.new_page()
-        context.browser.close()
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture(scope="package")
+def tab(browser, server):
+    return new_tab(browser, server)
+
+
+def new_tab(browser, server):
+    # Without a GPU, a turning spinner takes processor time from the job that it waits for.
+    context = browser.new_context(
+        viewport={"width": 1440, "height": 900},
+        base_url=server.url,
+        reduced_motion="reduce",
+        permissions=["clipboard-read", "clipboard-write"],
+    )
+    context.set_default_timeout(PATIENCE_MS)
+    return context.new_page()
 
 
 @pytest.fixture

@@ -74,6 +74,8 @@ def read_the_comparison(page, server, model):
         expect(page.get_by_role("img", name=f"{basis} latency against RAM")).to_be_visible()
     expect(page.get_by_role("table", name="Comparison")).to_contain_text(figures["dsp"]["limit"][:20])
 
+    expect(page.get_by_role("columnheader", name="Off the CPU")).to_be_visible()
+
     allowed = figures["cpu"]["ram_bytes"]
     page.get_by_label("RAM at most").fill(f"{allowed:,} bytes")
     page.get_by_label("Latency at most").fill("10 s")
@@ -119,6 +121,7 @@ def read_the_support_table(page, node, figures):
     steps.open_view(page, "Support")
     expect(steps.marked_rows(page, "Support")).to_contain_text(node["name"])
     expect(steps.marked_rows(page, "Support").get_by_role("cell")).to_have_count(1 + len(figures))
+    expect(group(page, "dsp")).to_contain_text("of MACs on its vector or accelerator kernels")
     audit(page)
 
 
@@ -179,6 +182,7 @@ def read_the_targets_own_views(page, report):
     if target in CHARTS:
         steps.open_view(page, "Benchmarks")
         expect(region(page, CHARTS[target]).locator("canvas")).to_be_visible()
+        expect(page.get_by_role("columnheader", name="Share of time")).to_be_visible()
         audit(page)
     if target in OWN_VIEWS:
         view, table, part, entries = OWN_VIEWS[target]

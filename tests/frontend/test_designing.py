@@ -146,7 +146,8 @@ def test_a_tta_is_drawn_as_it_is_described_and_swept(page, server):
     expect(sockets).to_have_count(connected - 2)
 
     group(page, "Lanes").get_by_label("Over").fill("16 64")
-    button(group(page, "Image bytes"), "Remove").click()
+    for memory in ("Image bytes", "Weight bytes"):
+        button(group(page, memory), "Remove").click()
     button(page, "Try 2 machines").click()
     page.wait_for_url(re.compile("sweep="))
     points = server.succeeded("sweeps", re.search(r"sweep=(\w+)", page.url)[1])["report"]["points"]

@@ -41,7 +41,7 @@ def test_budgets_runs_and_shapes(page, server, tmp_path):
 
     steps.from_the_account_menu(page, "Sign out")
     steps.sign_in(page, "vera")
-    steps.open_view(page, "Support")
+    page.goto(f"/models/{model}/support")
     expect(page.get_by_text("This table is made when an editor")).to_be_visible()
     survey = server.succeeded("supports", server.post(f"/models/{model}/supports")["id"])
     (node,) = survey["report"]["graph"]["nodes"]

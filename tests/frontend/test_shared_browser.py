@@ -51,6 +51,8 @@ def test_each_user_has_their_own_drafts_and_machines(page, project, console_erro
         expect(editor(other_tab)).to_contain_text(DRAFT)
         from_the_account_menu(page, "Sign out")
         expect(steps.heading(other_tab)).to_have_text("Sign in to Edgesmith")
+        expect(other_tab).to_have_url("/")
+    expect(page).to_have_url("/")
     steps.sign_in(page, "linus")
     assert sees_the_work(page) == (False, False)
 
@@ -58,6 +60,7 @@ def test_each_user_has_their_own_drafts_and_machines(page, project, console_erro
     page.context.clear_cookies()
     page.reload()
     steps.sign_in(page, "grace")
+    expect(page).to_have_url(f"/projects/{project}")
     assert sees_the_work(page) == (True, True)
 
 
@@ -83,6 +86,7 @@ def test_work_from_before_the_upgrade_goes_to_its_owner(page, project):
     button(page, "They are not mine").click()
     assert sees_the_work(page) == (False, False)
     take_turn(page, "grace")
+    steps.open_section(page, "Design")
     button(page, "They are mine").click()
     assert sees_the_work(page) == (True, True)
 

@@ -27,6 +27,7 @@ def test_an_administrator_shares_a_project_with_a_viewer(page, server, console_e
 
     from_the_account_menu(page, "Sign out")
     steps.sign_in(page, "ada")
+    steps.open_section(page, "Settings")
     expect(rows(page, "Members")).to_contain_text(["Viewer"])
     page.keyboard.press("Control+k")
     page.get_by_role("combobox", name="Search").fill("door")

@@ -5,7 +5,7 @@ from fastapi import HTTPException
 from edgesmith import examples as shipped
 from edgesmith.options import ImportOptions
 from edgesmith.report.models import TargetStatus
-from edgesmith.targets import get_target, target_names
+from edgesmith.targets import target_names, target_status
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.queues import live_workers
 from edgesmith_backend.routers.common import ServicesDep, SessionDep, Text
@@ -26,7 +26,7 @@ def list_targets(services: ServicesDep, session: SessionDep) -> list[TargetStatu
         if status["name"] in worker.queues
     ]
     best = {status.name: status for status in sorted(reported, key=lambda status: status.can_run)}
-    return [best.get(name) or get_target(name).status() for name in target_names()]
+    return [best.get(name) or target_status(name) for name in target_names()]
 
 
 @router.get("/examples")

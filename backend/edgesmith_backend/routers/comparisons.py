@@ -10,8 +10,9 @@ from sqlalchemy.orm import Session
 
 from edgesmith.errors import OptionError
 from edgesmith.options import CompileOptions
+from edgesmith.registry import specs
 from edgesmith.report.export import Document, Table
-from edgesmith.targets import get_target, target_names
+from edgesmith.targets import get_target
 from edgesmith.targets.options import check_taken
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.figures import figures, leading_runs
@@ -53,7 +54,7 @@ router = guarded_router("comparisons")
 def candidates_of(body: Candidates, options: CompileOptions) -> list[Candidate]:
     if options.hardware is not None:
         raise OptionError('options.hardware suits one target only. Give each of the "candidates" its own.')
-    candidates = body.candidates or [Candidate(target=name) for name in target_names()]
+    candidates = body.candidates or [Candidate(target=name) for name in specs()]
     for candidate in candidates:
         get_target(candidate.target).hardware(candidate.hardware)
     check_taken((candidate.target for candidate in candidates), dict(options))

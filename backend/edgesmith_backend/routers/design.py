@@ -9,6 +9,7 @@ from edgesmith.exploration import parameters
 from edgesmith.registry import get_spec
 from edgesmith.targets import get_target
 from edgesmith.targets.base import Target
+from edgesmith.targets.options import target_options
 from edgesmith.targets.sweep import get_sweep
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.options import stored
@@ -66,23 +67,13 @@ def get_hardware(name: str) -> HardwareCatalog:
 
 @router.get("/targets/{name}/schemas")
 def get_target_schemas(name: str) -> TargetSchemas:
-    """The target's own options, report sections and sweep."""
-    _target(name)
-    spec = get_spec(name)
-    options = spec.options.model_json_schema()
-    build, run = (
-        kind and kind.model_json_schema(mode="serialization")
-        for kind in (spec.build_section, spec.run_section)
-    )
-    return TargetSchemas.model_validate(
-        {
-            "options": options
-            | {"properties": {each: options["properties"][each] for each in spec.own_options}},
-            "build_section": build,
-            "run_section": run,
-            "sweep_parameters": list(parameters(name)),
-            "sweep_defaults": get_sweep(name).defaults,
-        }
+    """The target's own options, but for those that only tuning sets, and what a sweep can vary."""
+    schema = get_spec(_target(name).name).options.model_json_schema()
+    own = [each.name for each in target_options().values() if name in each.targets and not each.hints.tuned]
+    return TargetSchemas(
+        options=schema | {"properties": {option: schema["properties"][option] for option in own}},
+        sweep_parameters=list(parameters(name)),
+        sweep_defaults={field: list(values) for field, values in get_sweep(name).defaults.items()},
     )
 
 

@@ -186,11 +186,9 @@ class HardwareCatalog(Reply):
 
 
 class TargetSchemas(Reply):
-    """What a page needs to show a target that it does not know."""
+    """What the forms of a build and of a sweep are made from."""
 
     options: dict[str, Any] = Field(description="The JSON schema of the options that are the target's own.")
-    build_section: dict[str, Any] | None = Field(description="That of a build report's field of its name.")
-    run_section: dict[str, Any] | None = Field(description="The same for a run's report.")
     sweep_parameters: list[str] = Field(description="The hardware fields that a sweep can vary.")
     sweep_defaults: dict[str, list[int | float]] = Field(description="What a sweep varies by default.")
 

@@ -58,6 +58,8 @@ export const targetsQuery = lasting(["targets", null], () => api.listTargets());
 export const examplesQuery = lasting(["examples", null], () => api.listExamples());
 export const hardwareQuery = (name: string) =>
   lasting(["hardware", name], () => api.getHardware({ path: { name } }));
+export const targetSchemasQuery = (name: string) =>
+  lasting(["target schemas", name], () => api.getTargetSchemas({ path: { name } }));
 
 export const usersQuery = ask(["users"], () => api.listUsers({ query: ALL }));
 export const tokensQuery = ask(["tokens"], () => api.listTokens({ query: ALL }));

@@ -24,6 +24,7 @@ function change(next: Session) {
 
 export const currentSession = () => session.info;
 export const isResumed = () => session.resumed ?? false;
+export const isRefused = () => session.refusal !== undefined;
 export const endSession = (refusal?: string) => change({ info: null, refusal });
 
 export async function signIn(body: api.SignIn) {

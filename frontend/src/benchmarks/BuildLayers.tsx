@@ -6,11 +6,11 @@ import { useChoice } from "../ui/address";
 import { Basis, type BasisName } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { count, duration, exact, label } from "../ui/format";
-import { leadingOperator } from "../ui/operators";
+import { leadingOperator, operatorHue } from "../ui/operators";
 import { Segments } from "../ui/Segments";
 import { useSelectedStep } from "../ui/selection";
 import { Share } from "../ui/Share";
-import { Operator } from "../ui/Swatch";
+import { Swatch } from "../ui/Swatch";
 import { type Column, Pick, Table } from "../ui/Table";
 import { useTheme } from "../ui/theme";
 import { Activity } from "./Activity";
@@ -23,6 +23,8 @@ import { NotMeasured } from "../builds/NotMeasured";
 interface Scheduled {
   index: number;
   step: Omit<StepInfo, "nodes" | "sources" | "estimated_cycles">;
+  /** The first of its operators. */
+  operator: string;
   /** A launch, a transfer or a whole partition. These follow the schedule's steps. */
   overhead?: boolean;
 }
@@ -41,13 +43,20 @@ interface Metric {
   showOnAxis: (value: number) => string;
 }
 
-/** Counters come first: where a target has them they are exact, and its time only derives from them. */
+/** The first, on which the view opens, is the time. */
 function metricsOf(run: ScoredRunReport): Metric[] {
   // The lanes are a property of the machine, and do not add up over steps.
   const counters = Object.keys(run.counters).filter(
     (key) => key !== "mac_lanes" && run.steps.some((step) => step.counters[key]),
   );
   return [
+    {
+      key: "time",
+      basis: run.basis,
+      of: ({ time }) => time.latency_ms,
+      show: duration,
+      showOnAxis: duration,
+    },
     ...counters.map((key): Metric => {
       return {
         key,
@@ -57,13 +66,6 @@ function metricsOf(run: ScoredRunReport): Metric[] {
         showOnAxis: count,
       };
     }),
-    {
-      key: "time",
-      basis: run.basis,
-      of: ({ time }) => time.latency_ms,
-      show: duration,
-      showOnAxis: duration,
-    },
   ];
 }
 
@@ -76,7 +78,7 @@ function toBar(layer: Layer, metrics: Metric[], shown: Metric): StepBar {
   return {
     title: step.name,
     tick: layer.overhead ? step.op : `${index}`,
-    op: leadingOperator(step.op),
+    op: layer.operator,
     value: shown.of(layer),
     rows: [
       ...(layer.overhead ? [] : place),
@@ -106,7 +108,11 @@ const stepColumns = (select: (step: number) => void): Column<Scheduled>[] => [
       </>
     ),
   },
-  { title: "Operator", kind: "wrap", cell: ({ step }) => <Operator op={step.op} /> },
+  {
+    title: "Operator",
+    kind: "wrap",
+    cell: ({ step, operator }) => <Swatch hue={operatorHue(operator)}>{step.op}</Swatch>,
+  },
   {
     title: "MACs",
     kind: "number",
@@ -117,7 +123,7 @@ const stepColumns = (select: (step: number) => void): Column<Scheduled>[] => [
 
 function metricColumns(metrics: Metric[], shown: Metric, total: number): Column<Layer>[] {
   // There is room for the time and one counter. The tooltip has them all.
-  const counter = shown.key === "time" ? metrics[0] : shown;
+  const counter = shown.key === "time" ? metrics[1] : shown;
   const listed = metrics.filter((metric) => metric === counter || metric.key === "time");
   return [
     ...listed.map((metric): Column<Layer> => ({
@@ -128,7 +134,7 @@ function metricColumns(metrics: Metric[], shown: Metric, total: number): Column<
       sortBy: metric.of,
     })),
     {
-      title: "Share",
+      title: `Share of ${label(shown.key).toLowerCase()}`,
       kind: "number",
       cell: (layer) => !layer.untimed && <Share part={shown.of(layer)} whole={total} />,
     },
@@ -148,7 +154,11 @@ export function BuildLayers() {
           label="Layers"
           columns={stepColumns(select)}
           isSelected={(layer) => layer.index === selected}
-          rows={report.steps.map((step, index) => ({ index, step }))}
+          rows={report.steps.map((step, index) => ({
+            index,
+            step,
+            operator: leadingOperator(report, index),
+          }))}
           rowKey={(layer) => layer.index}
         />
       </Card>
@@ -166,6 +176,7 @@ function Layers({ report, run }: { report: Report; run: ScoredRunReport }) {
       index,
       time,
       step: report.steps[index] ?? { name: time.name, op: time.op, kernel: "", macs: 0, reason: "" },
+      operator: index < report.steps.length ? leadingOperator(report, index) : time.op,
       overhead: index >= report.steps.length,
       untimed: untimed.has(index),
     }));

@@ -43,11 +43,18 @@ function roofOf({ hardware, tta }: Report, run: ScoredRunReport): Roof | undefin
 /** Under a roof, bytes are those to and from main memory. A step that has none is left out. */
 function marksOf(report: Report, run: ScoredRunReport): Mark[] {
   const transfers = new Map(report.tta?.layers.map((layer) => [layer.step, layer.transfer_bytes]));
-  return report.steps.flatMap(({ macs, op }, step) => {
+  return report.steps.flatMap(({ macs }, step) => {
     const { latency_ms, roofline } = run.steps[step]!;
     const moved = report.tta ? transfers.get(step) : (roofline?.traffic_bytes ?? operandBytes(report, step));
     if (!macs || !moved || !latency_ms) return [];
-    return [{ step, op: leadingOperator(op), macsPerByte: macs / moved, attained: macs / latency_ms / 1e6 }];
+    return [
+      {
+        step,
+        op: leadingOperator(report, step),
+        macsPerByte: macs / moved,
+        attained: macs / latency_ms / 1e6,
+      },
+    ];
   });
 }
 

@@ -14,7 +14,8 @@ import { type Theme, useTheme } from "../ui/theme";
 const microseconds = (value: number) => duration(value / 1000);
 const queuesOf = (events: KernelEvent[]) => 1 + most(events.map((event) => event.queue));
 
-function plot({ steps }: Report, groups: KernelEvent[][], selected: number | undefined, theme: Theme) {
+function plot(report: Report, groups: KernelEvent[][], selected: number | undefined, theme: Theme) {
+  const { steps } = report;
   const events = groups.flat();
   const queues = queuesOf(events);
   return {
@@ -40,7 +41,7 @@ function plot({ steps }: Report, groups: KernelEvent[][], selected: number | und
       splitLine: { show: false },
     },
     series: groups.map((group) => {
-      const op = leadingOperator(steps[group[0]!.step]!.op);
+      const op = leadingOperator(report, group[0]!.step);
       const boxes = group.map(({ step, queue, start_us, duration_us }) => ({
         value: [start_us, start_us + duration_us, -queue - 0.35, -queue + 0.35],
         strong: selected === undefined || step === selected,
@@ -54,7 +55,7 @@ export function Timeline({ report, run, basis }: { report: Report; run: OpenClRu
   const theme = useTheme();
   const [selected, select] = useSelectedStep(report);
   const groups = useMemo(() => {
-    const opOf = ({ step }: KernelEvent) => leadingOperator(report.steps[step]!.op);
+    const opOf = ({ step }: KernelEvent) => leadingOperator(report, step);
     return [...new Set(run.timeline.map(opOf))].map((op) =>
       run.timeline.filter((event) => opOf(event) === op),
     );

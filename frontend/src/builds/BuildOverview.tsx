@@ -1,19 +1,31 @@
 import { Gauge } from "lucide-react";
 import { Link } from "react-router";
 import type { PortInfo, ScoredRunReport } from "../api/generated";
+import { Section } from "../targets/Section";
+import { TargetOptionsCard } from "../targets/TargetOptions";
 import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { type Fact, Facts } from "../ui/Facts";
 import { Figure, Figures } from "../ui/Figures";
-import { briefly, bytes, count, date, digits, duration, exact, label, percent, plural } from "../ui/format";
+import {
+  briefly,
+  bytes,
+  count,
+  date,
+  digits,
+  duration,
+  exact,
+  label,
+  percent,
+  plural,
+  showValue,
+} from "../ui/format";
 import { Log } from "../ui/Jobs";
 import { Notes } from "../ui/Messages";
 import { Ports } from "../ui/Ports";
 import { useBuild, useFigures, useMeasurement } from "./context";
 import { leadingCounter } from "./describe";
 import { NotMeasured } from "./NotMeasured";
-
-const LONGEST_VALUE = 400;
 
 export function BuildOverview() {
   const { build, report } = useBuild();
@@ -52,6 +64,8 @@ export function BuildOverview() {
               />
             </Card>
           )}
+          <Section title="Build" of={report} />
+          {measurement && <Section title="Run" of={measurement} />}
           <Card title="C interface" aside="As the arena holds them" flush>
             <Ports inputs={held(report.inputs)} outputs={held(report.outputs)} />
           </Card>
@@ -74,6 +88,7 @@ export function BuildOverview() {
           <Card title="Hardware">
             <Facts facts={hardware} />
           </Card>
+          <TargetOptionsCard report={report} />
           <Log job={build} title="Build log" />
         </div>
       </div>
@@ -94,16 +109,6 @@ function counterFacts({ counters, counters_basis, energy_uj }: ScoredRunReport):
     </>,
   ]);
   return energy ? [...facts, ["Energy", energy]] : facts;
-}
-
-function showValue(value: unknown, key = ""): string {
-  // A description may hold a whole file, such as an OpenASIP machine.
-  if (typeof value === "string")
-    return value.length > LONGEST_VALUE ? `${bytes(value.length)} of text` : value || "none";
-  if (typeof value === "number") return key.endsWith("bytes") ? bytes(value) : exact(value);
-  if (typeof value === "boolean") return value ? "yes" : "no";
-  if (Array.isArray(value)) return value.map((item) => showValue(item)).join(", ") || "none";
-  return Object.keys(value ?? {}).length === 0 ? "none" : JSON.stringify(value);
 }
 
 function Headline() {

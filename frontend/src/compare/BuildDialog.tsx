@@ -5,6 +5,8 @@ import type { CompileOptions, ModelItem, TargetStatus } from "../api/generated";
 import { datasetsQuery, targetsQuery } from "../api/queries";
 import { DataPicker } from "../data/DataPicker";
 import { useSavedHardware } from "../hardware/saved";
+import type { Values } from "../hardware/schema";
+import { changedOptions, TargetOptionsForm, useOptionSchemas } from "../targets/TargetOptions";
 import { Check, Input, Options, SelectField } from "../ui/Fields";
 import { FormDialog } from "../ui/FormDialog";
 import { Opener } from "../ui/Opener";
@@ -50,7 +52,8 @@ function BuildDialog({
   const [calibration, setCalibration] = useState("");
   const [labelled, setLabelled] = useState("");
   const [baseline, setBaseline] = useState(false);
-  const [requantize, setRequantize] = useState(false);
+  const [own, setOwn] = useState<Values>({});
+  const schemas = useOptionSchemas(choices.map(({ target }) => target.name));
 
   async function submit(field: (name: string) => string) {
     if (choices.length === 0) throw new Error("Add at least one target.");
@@ -58,7 +61,7 @@ function BuildDialog({
       throw new Error("Quantising needs calibration data. Choose or upload some.");
     const options: CompileOptions = {
       ...(baseline && { optimize: false }),
-      ...(requantize && { allow_requantize: true }),
+      ...Object.fromEntries(schemas.flatMap(([, schema]) => Object.entries(changedOptions(schema, own)))),
       ...(field("ram").trim() && { ram: field("ram") }),
       ...(field("flash").trim() && { flash: field("flash") }),
       ...(quantize && { quantize: quantize as CompileOptions["quantize"] }),
@@ -113,16 +116,10 @@ function BuildDialog({
         <Check checked={baseline} onChange={setBaseline} hint="Plain scalar loops, with no fusion.">
           Unoptimised baseline (-O0)
         </Check>
-        {choices.some(({ target }) => target.name === "nnapi") && (
-          <Check
-            checked={requantize}
-            onChange={setRequantize}
-            hint="Where an NNAPI level needs other int8 scales."
-          >
-            Allow requantising
-          </Check>
-        )}
       </div>
+      {schemas.map(([target, schema]) => (
+        <TargetOptionsForm key={target} target={target} schema={schema} values={own} onChange={setOwn} />
+      ))}
     </FormDialog>
   );
 }

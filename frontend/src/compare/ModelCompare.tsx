@@ -143,8 +143,9 @@ function Comparisons({ comparisons, comparison, onChoose }: ComparisonsProps) {
         </div>
         <ComparisonTable rows={comparison.rows} budget={budget} />
         <footer>
-          RAM is the bundle's arena, and on tta what it uses of the core's memories. The stack, and what a
-          driver takes, come on top.
+          RAM is the bundle's arena, and what it uses of an accelerator's own memories. The stack, and what a
+          driver takes, come on top. "Off the CPU" is the share of MACs that the device runs, even as plain
+          loops; Support shows the share on its fast kernels.
         </footer>
       </Card>
       <ComparisonPlot rows={comparison.rows} budget={budget} />

@@ -116,10 +116,14 @@ function Matrix({ table }: { table: SupportTable }) {
             label={target}
             basis="counted"
             value={percent(accelerated_share)}
-            detail="of MACs accelerated"
+            detail="of MACs on its vector or accelerator kernels"
           />
         ))}
       </Figures>
+      <p className="muted">
+        The rest runs as plain loops on the target's scalar unit, or on its host. A model can be wholly off
+        the CPU and still have none of these kernels.
+      </p>
       <Notes notes={faults.map(({ target, error }) => `${target}: ${error}`)} />
       <Card title="Each node on each target" aside={aside} flush>
         <div className="matrix">
@@ -143,6 +147,7 @@ function Cell({ support }: { support: NodeSupport }) {
     <>
       <Swatch hue={hue}>{word}</Swatch>
       <small>{isRefusal(support) ? support.reason : support.kernel}</small>
+      {!isRefusal(support) && support.kind === null && support.reason && <small>{support.reason}</small>}
     </>
   );
 }

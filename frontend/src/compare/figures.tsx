@@ -83,7 +83,7 @@ export function figureColumns<Row extends Figures>(budget: Budget = {}): Column<
     ...LIMITS.slice(1).map((limit) =>
       counted(limit.title, (row) => <Value limit={limit} row={row} budget={budget} />),
     ),
-    counted("Offloaded", (row) => (row.offloaded === null ? NOTHING : percent(row.offloaded))),
+    counted("Off the CPU", (row) => (row.offloaded === null ? NOTHING : percent(row.offloaded))),
   ];
 }
 

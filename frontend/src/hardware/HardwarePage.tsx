@@ -3,7 +3,7 @@ import { CircleCheck, Download, Save } from "lucide-react";
 import { useState } from "react";
 import { Navigate, useParams } from "react-router";
 import type { HardwareCatalog, TargetStatus } from "../api/generated";
-import { hardwareCheckQuery, hardwareQuery, targetsQuery } from "../api/queries";
+import { hardwareCheckQuery, hardwareQuery, targetSchemasQuery, targetsQuery } from "../api/queries";
 import { useProject } from "../projects/current";
 import { PageTitle, Tabs } from "../shell/PageHeader";
 import { saveText } from "../ui/Actions";
@@ -89,6 +89,7 @@ function Description({ target, catalog, known, from, onChoose }: DescriptionProp
   const [values, setValues] = useState(known[from]!);
   const settled = useSettled(values, 200);
   const { data: check, error, isPlaceholderData } = useQuery(hardwareCheckQuery(target.name, settled));
+  const sweep = useQuery(targetSchemasQuery(target.name)).data;
   const schema: Schema = catalog.json_schema;
   const hidden = ["name", "summary", ...(target.name === "tta" ? TTA_FIELDS : [])];
   const faults = check?.fields ?? [];
@@ -178,7 +179,9 @@ function Description({ target, catalog, known, from, onChoose }: DescriptionProp
           />
         </div>
       </Card>
-      {target.name === "tta" && <Sweep schema={schema} hardware={whole} />}
+      {sweep && sweep.sweep_parameters.length > 0 && (
+        <Sweep target={target.name} schemas={sweep} hardware={whole} />
+      )}
     </>
   );
 }

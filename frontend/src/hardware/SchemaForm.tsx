@@ -1,7 +1,6 @@
 import { useState } from "react";
 import { Check, SelectField, TextField } from "../ui/Fields";
-import { label } from "../ui/format";
-import { isNumeric, parseNumber, resolve, type Schema, type Values } from "./schema";
+import { isNumeric, parseNumber, resolve, type Schema, titleOf, type Values } from "./schema";
 
 interface SchemaFormProps {
   schema: Schema;
@@ -23,7 +22,7 @@ export function SchemaForm({ schema, root, values, onChange, errors, without = [
       {fields.map(([name, field]) => (
         <Field
           key={name}
-          name={name}
+          title={titleOf(name, field)}
           schema={resolve(field, root)}
           root={root}
           value={values[name]}
@@ -36,7 +35,7 @@ export function SchemaForm({ schema, root, values, onChange, errors, without = [
 }
 
 interface FieldProps {
-  name: string;
+  title: string;
   schema: Schema;
   root: Schema;
   value: unknown;
@@ -45,31 +44,32 @@ interface FieldProps {
 }
 
 function Field(props: FieldProps) {
-  const { name, schema, root, value, onChange } = props;
+  const { title, schema, root, value, onChange } = props;
   const hint = schema.description;
   if (schema.type === "boolean") {
     return (
       <Check checked={value === true} onChange={onChange} hint={hint}>
-        {label(name)}
+        {title}
       </Check>
     );
   }
   if (schema.enum) {
-    const choices = schema.enum;
+    const choices = schema.default === null ? [null, ...schema.enum] : schema.enum;
     return (
       <SelectField
-        label={label(name)}
+        label={title}
         hint={hint}
         value={String(value)}
-        choices={choices.map((choice) => [String(choice), String(choice)])}
+        choices={choices.map((choice) => [String(choice), String(choice ?? "Default")])}
         onChange={(text) => onChange(choices.find((choice) => String(choice) === text))}
       />
     );
   }
+  if (schema.items?.enum) return <Several {...props} />;
   if (!schema.properties) return <Typed {...props} />;
   return (
     <fieldset>
-      <legend>{label(name)}</legend>
+      <legend>{title}</legend>
       <SchemaForm
         schema={schema}
         root={root}
@@ -81,9 +81,40 @@ function Field(props: FieldProps) {
   );
 }
 
+/** Any number of some choices. Where the default is null, none is chosen until the user takes over. */
+function Several({ title, schema, value, onChange }: FieldProps) {
+  const chosen = value as unknown[] | null;
+  const choices = schema.items!.enum!;
+  const toggle = (choice: unknown) =>
+    onChange(choices.filter((each) => chosen!.includes(each) !== (each === choice)));
+  return (
+    <fieldset>
+      <legend>{title}</legend>
+      <div className="choices">
+        {schema.default === null && (
+          <Check checked={chosen === null} onChange={(checked) => onChange(checked ? null : [])}>
+            Default
+          </Check>
+        )}
+        {choices.map((choice) => (
+          <Check
+            key={choice}
+            checked={chosen?.includes(choice) ?? false}
+            disabled={chosen === null}
+            onChange={() => toggle(choice)}
+          >
+            {choice}
+          </Check>
+        ))}
+      </div>
+      <small>{schema.description}</small>
+    </fieldset>
+  );
+}
+
 function parse(text: string, schema: Schema): unknown {
   if (isNumeric(schema)) return parseNumber(text);
-  if (schema.type === "string") return text;
+  if (schema.type === "string") return text === "" && schema.default === null ? null : text;
   try {
     return JSON.parse(text || "null");
   } catch {
@@ -93,11 +124,11 @@ function parse(text: string, schema: Schema): unknown {
 }
 
 /** Text, a number, or a list or table written as JSON. */
-function Typed({ name, schema, value, error, onChange }: FieldProps) {
+function Typed({ title, schema, value, error, onChange }: FieldProps) {
   const [text, setText] = useState(typeof value === "string" ? value : JSON.stringify(value ?? undefined));
   return (
     <TextField
-      label={label(name)}
+      label={title}
       hint={error ?? schema.description}
       aria-invalid={error !== undefined}
       value={text ?? ""}

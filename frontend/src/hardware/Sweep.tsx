@@ -1,7 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { Play, Plus, X } from "lucide-react";
 import { useState } from "react";
-import { createSweep } from "../api/generated";
+import { createSweep, type TargetSchemas } from "../api/generated";
 import { modelsQuery, sweepQuery, sweepsQuery } from "../api/queries";
 import { DataPicker } from "../data/DataPicker";
 import { OTHER_SHAPES } from "../models/pins";
@@ -13,45 +13,58 @@ import { type Choices, SelectField, TextField } from "../ui/Fields";
 import { date, label, plural } from "../ui/format";
 import { Unfinished } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
-import { parseNumber, resolve, type Schema, type Values } from "./schema";
+import { parseNumber, type Values } from "./schema";
 import { SweepResult } from "./SweepResult";
 
 type Axis = [parameter: string, values: string];
 
-const FIRST_AXES: Axis[] = [
-  ["lanes", "16, 64, 256"],
-  ["image_bytes", "16K, 128K"],
-];
+const showSize = (value: number) => (value > 0 && value % 1024 === 0 ? `${value / 1024}K` : value);
+
+const firstAxes = ({ sweep_defaults }: TargetSchemas) =>
+  Object.entries(sweep_defaults).map(([name, values]): Axis => [
+    name,
+    values.map((value) => (name.endsWith("bytes") ? showSize(value) : value)).join(", "),
+  ]);
 
 const valuesOf = (text: string) => text.split(/[,;]|\s+(?=\d)/).flatMap((value) => parseNumber(value) ?? []);
 
+interface SweepProps {
+  target: string;
+  schemas: TargetSchemas;
+  hardware: Values | undefined;
+}
+
 /** Tries a model on variations of the machine that the form describes. */
-export function Sweep({ schema, hardware }: { schema: Schema; hardware: Values | undefined }) {
+export function Sweep({ target, schemas, hardware }: SweepProps) {
   const models =
     useQuery(modelsQuery(useProject().id)).data?.items.filter(({ status }) => status === "succeeded") ?? [];
   const [statedModel] = useParameter("model");
   const [statedSweep, chooseSweep] = useParameter("sweep");
   const change = useChangeAddress();
-  const [axes, setAxes] = useState(FIRST_AXES);
+  const [axes, setAxes] = useState(firstAxes(schemas));
   const [calibration, setCalibration] = useState("");
   const modelId = statedModel ?? models[0]?.id ?? "";
-  const sweeps = useQuery({ ...sweepsQuery(modelId), enabled: modelId !== "" }).data?.items ?? [];
+  const sweeps =
+    useQuery({ ...sweepsQuery(modelId), enabled: modelId !== "" }).data?.items.filter(
+      ({ queue }) => queue === target,
+    ) ?? [];
   const sweepId = statedSweep ?? sweeps.find(({ current }) => current)?.id;
   const results: Choices = sweeps.map(({ id, created_at, current }) => [
     id,
     date(created_at) + (current ? "" : ` · ${OTHER_SHAPES}`),
   ]);
-  const parameters = Object.entries(schema.properties!).flatMap(([name, field]) =>
-    resolve(field, schema).type === "integer" ? name : [],
+  const unused = schemas.sweep_parameters.filter((name) => !axes.some(([used]) => used === name));
+  const machines = axes.reduce(
+    (total, [, text]) => total * new Set(valuesOf(text)).size,
+    Math.sign(axes.length),
   );
-  const unused = parameters.filter((name) => !axes.some(([used]) => used === name));
-  const machines = axes.reduce((total, [, text]) => total * new Set(valuesOf(text)).size, 1);
 
   async function start() {
     const vary = Object.fromEntries(axes.map(([name, text]) => [name, valuesOf(text)]));
     const { data } = await createSweep({
       path: { model_id: modelId },
       body: {
+        target,
         vary,
         options: { hardware, ...(calibration && { quantize: "int8" }) },
         calibration_id: calibration || null,
@@ -83,7 +96,7 @@ export function Sweep({ schema, hardware }: { schema: Schema; hardware: Values |
           className="primary"
           icon={<Play aria-hidden />}
           action={start}
-          disabled={!hardware || !modelId}
+          disabled={!hardware || !modelId || machines === 0}
         >
           Try {plural(machines, "machine")}
         </Action>
@@ -126,7 +139,7 @@ export function Sweep({ schema, hardware }: { schema: Schema; hardware: Values |
             disabled={!unused[0]}
             onClick={() => setAxes([...axes, [unused[0]!, ""]])}
           >
-            <Plus aria-hidden /> Vary another
+            <Plus aria-hidden /> {axes.length > 0 ? "Vary another" : "Vary a field"}
           </button>
           <DataPicker
             label="Calibration data, to quantise a float model"

@@ -1,78 +1,75 @@
 import type { EChartsOption } from "echarts";
 import { useMemo } from "react";
-import type { SweepPoint, SweepReport } from "../api/generated";
+import type { SweepColumn, SweepPoint, SweepReport } from "../api/generated";
 import { Chart } from "../charts/Chart";
 import { byteTicks, figureAxis, frame, tooltip } from "../charts/style";
 import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
-import { bytes, count, exact, label, most, percent } from "../ui/format";
+import { count, duration, label, most, showNumber } from "../ui/format";
 import { type Column, Table } from "../ui/Table";
 import { type Theme, useTheme } from "../ui/theme";
+import type { Values } from "./schema";
 
-const RESOURCES = [
-  { title: "MAC lanes", of: (point: SweepPoint) => point.lanes, show: exact },
-  { title: "Data memory", of: (point: SweepPoint) => point.memory_bytes, show: bytes },
-];
-
-const showChange = (name: string, value: number) => (name.endsWith("bytes") ? bytes(value) : exact(value));
+const figureOf = (point: SweepPoint, name: string) => ((point as Values)[name] ?? null) as number | null;
 
 function scatter(
   points: SweepPoint[],
-  { title, of, show }: (typeof RESOURCES)[number],
+  time: SweepColumn,
+  resource: SweepColumn,
   theme: Theme,
 ): EChartsOption {
   const groups = [false, true].map((front) =>
-    points.filter((point) => point.cycles !== null && point.on_front === front),
+    points.filter((point) => point.error === null && point.on_front === front),
   );
   return {
     ...frame(theme),
     tooltip: tooltip(theme, (index, series) => {
-      const { cycles, changes } = groups[series]![index]!;
+      const point = groups[series]![index]!;
       return {
-        title: `${exact(cycles!)} cycles`,
-        rows: Object.entries(changes).map(([name, value]) => [label(name), showChange(name, value)]),
+        title: `${time.title}: ${showNumber(figureOf(point, time.name)!, time.name)}`,
+        rows: Object.entries(point.changes).map(([name, value]) => [label(name), showNumber(value, name)]),
       };
     }),
-    xAxis: { ...figureAxis(theme, "x", title, show), ...byteTicks(most(points.map(of))) },
-    yAxis: figureAxis(theme, "y", "Cycles", count),
+    xAxis: {
+      ...figureAxis(theme, "x", resource.title, (value) => showNumber(value, resource.name)),
+      ...byteTicks(most(points.map((point) => figureOf(point, resource.name) ?? 0))),
+    },
+    yAxis: figureAxis(theme, "y", time.title, time.name.endsWith("_ms") ? duration : count),
     series: groups.map((group, front) => ({
       type: "scatter",
       name: front ? "Pareto front" : "Beaten",
       color: front ? theme.blue : theme["border-strong"],
       symbolSize: front ? 12 : 9,
-      data: group.map((point) => [of(point), point.cycles]),
+      data: group.map((point) => [figureOf(point, resource.name), figureOf(point, time.name)]),
     })),
   };
 }
 
-export function SweepResult({ report: { points, basis } }: { report: SweepReport }) {
+export function SweepResult({ report }: { report: SweepReport }) {
+  const { points, basis } = report;
   const theme = useTheme();
+  const costs = useMemo(() => report.columns.filter(({ cost }) => cost), [report]);
+  const time = costs[0]!;
   const options = useMemo(
-    () => RESOURCES.map((resource) => scatter(points, resource, theme)),
-    [points, theme],
+    () => costs.slice(1).map((resource) => scatter(points, time, resource, theme)),
+    [points, costs, time, theme],
   );
   const figure = (
     title: string,
+    name: string,
     of: (point: SweepPoint) => number | null,
-    show: (value: number) => string,
   ): Column<SweepPoint> => ({
     title,
     kind: "number",
-    cell: (point) => (of(point) === null ? "–" : show(of(point)!)),
+    cell: (point) => (of(point) === null ? "–" : showNumber(of(point)!, name)),
     sortBy: (point) => of(point) ?? Number.MAX_VALUE,
   });
+  const varied = Object.keys(points[0]?.changes ?? {});
   const columns: Column<SweepPoint>[] = [
-    ...Object.keys(points[0]?.changes ?? {}).map((name) =>
-      figure(
-        label(name),
-        (point) => point.changes[name]!,
-        (value) => showChange(name, value),
-      ),
-    ),
-    figure("Data memory", (point) => point.memory_bytes, bytes),
-    figure("Cycles", (point) => point.cycles, exact),
-    figure("Stalls", (point) => point.stall_cycles, exact),
-    figure("Offloaded", (point) => point.offloaded_share, percent),
+    ...varied.map((name) => figure(label(name), name, (point) => point.changes[name]!)),
+    ...report.columns
+      .filter(({ name }) => !varied.includes(name))
+      .map(({ title, name }) => figure(title, name, (point) => figureOf(point, name))),
     {
       title: "Front",
       kind: "actions",
@@ -81,15 +78,20 @@ export function SweepResult({ report: { points, basis } }: { report: SweepReport
   ];
   const aside = (
     <>
-      No other machine beats one on the front in cycles, lanes and memory at once. <Basis of={basis} />
+      No other machine beats one on the front in all of: {costs.map(({ title }) => title).join(", ")}.{" "}
+      <Basis of={basis} />
     </>
   );
   return (
-    <Card title="Cycles against resources" aside={aside} flush>
+    <Card title={`${time.title} against resources`} aside={aside} flush>
       <div className="panels">
-        {RESOURCES.map(({ title }, index) => (
+        {costs.slice(1).map(({ title }, index) => (
           <div key={title}>
-            <Chart option={options[index]!} height={300} label={`Cycles against ${title}, listed below`} />
+            <Chart
+              option={options[index]!}
+              height={300}
+              label={`${time.title} against ${title}, listed below`}
+            />
           </div>
         ))}
       </div>
@@ -98,7 +100,7 @@ export function SweepResult({ report: { points, basis } }: { report: SweepReport
         columns={columns}
         rows={points}
         rowKey={(point) => points.indexOf(point)}
-        initialOrder={{ title: "Cycles", descending: false }}
+        initialOrder={{ title: time.title, descending: false }}
         errorOf={(point) => point.error}
       />
     </Card>

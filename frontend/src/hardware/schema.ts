@@ -1,6 +1,10 @@
-/** The part of JSON Schema that Pydantic writes for a hardware description. */
+import { label } from "../ui/format";
+
+/** The part of JSON Schema that Pydantic writes for a hardware description or a target's options. */
 export interface Schema {
   type?: string;
+  title?: string;
+  items?: Schema;
   description?: string;
   default?: unknown;
   enum?: (string | number)[];
@@ -20,6 +24,10 @@ export function resolve(field: Schema, root: Schema): Schema {
   const inner = $ref ? root.$defs?.[$ref.split("/").at(-1)!] : anyOf?.find(({ type }) => type !== "null");
   return inner ? { ...resolve(inner, root), ...own } : own;
 }
+
+/** The field's own title, if it has one. Otherwise Pydantic makes one from the name, with poorer spelling. */
+export const titleOf = (name: string, { title }: Schema) =>
+  title && title.toLowerCase() !== name.replaceAll("_", " ") ? title : label(name);
 
 export const isNumeric = ({ type }: Schema) => type === "integer" || type === "number";
 

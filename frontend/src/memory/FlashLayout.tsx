@@ -44,7 +44,7 @@ export function FlashLayout() {
   const offloaded = new Set(report.placement?.offloads.flatMap(({ steps }) => steps));
   const kindOf = ({ step }: Stretch): [name: string, hue: Hue] => {
     if (offloaded.has(step)) return [`${report.target} partition`, deviceHue(report.target)];
-    const op = leadingOperator(report.steps[step]!.op);
+    const op = leadingOperator(report, step);
     return [op, operatorHue(op)];
   };
   const describe = (stretch: Stretch) =>

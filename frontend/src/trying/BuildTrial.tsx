@@ -116,7 +116,7 @@ function Answer({ name, report, file }: { name: string; report: TrialReport; fil
             <Scores title="Source model" scores={report.reference} />
           </div>
           <small>
-            On the right: {report.reference_name.replace("The", "the")}.
+            {report.reference_name}, is on the right.
             {difference !== null && ` No value of the output differs by more than ${digits(difference)}.`}
           </small>
         </div>

@@ -56,3 +56,23 @@ export function label(key: string): string {
     .join(" ");
   return words.charAt(0).toUpperCase() + words.slice(1);
 }
+
+/** A number in the unit that its key ends with. */
+export function showNumber(value: number, key: string): string {
+  if (key.endsWith("bytes")) return bytes(value);
+  if (key.endsWith("_share")) return percent(value);
+  return key.endsWith("_ms") ? duration(value) : exact(value);
+}
+
+const LONGEST_VALUE = 400;
+
+/** Any value of a report or a description. */
+export function showValue(value: unknown, key = ""): string {
+  // A description may hold a whole file, such as an OpenASIP machine.
+  if (typeof value === "string")
+    return value.length > LONGEST_VALUE ? `${bytes(value.length)} of text` : value || "none";
+  if (typeof value === "number") return showNumber(value, key);
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  if (Array.isArray(value)) return value.map((item) => showValue(item)).join(", ") || "none";
+  return Object.keys(value ?? {}).length === 0 ? "none" : JSON.stringify(value);
+}

@@ -1,3 +1,4 @@
+import type { Report } from "../api/generated";
 import type { Hue } from "./theme";
 
 const FAMILIES: [RegExp, Hue][] = [
@@ -13,9 +14,12 @@ const FAMILIES: [RegExp, Hue][] = [
 ];
 
 /** A fused step, such as "Conv + Add", goes by its first operator. */
-export const leadingOperator = (op: string) => op.split(" + ")[0]!;
+export function leadingOperator({ steps, graph }: Report, step: number): string {
+  const { nodes, op } = steps[step]!;
+  return graph.nodes[nodes[0] ?? -1]?.op ?? op;
+}
 
 /** One colour per family of operators, the same in every view. Element-wise arithmetic is the rest. */
 export function operatorHue(op: string): Hue {
-  return FAMILIES.find(([pattern]) => pattern.test(leadingOperator(op)))?.[1] ?? "amber";
+  return FAMILIES.find(([pattern]) => pattern.test(op))?.[1] ?? "amber";
 }
