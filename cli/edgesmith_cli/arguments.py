@@ -17,7 +17,6 @@ Command = Callable[..., None]
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX, TFLite, NNEF or NNL model.")]
 BundlePath = Annotated[Path, typer.Argument(metavar="DIR", help="A bundle's folder, or its zip file.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Dims = Annotated[list[str] | None, typer.Option("--dim", metavar="NAME=N", help="Pin a free dimension.")]
 Shapes = Annotated[
     list[str] | None,

@@ -84,6 +84,8 @@ def explore(
 def _cell(name: str, value: float | None) -> str:
     if name.endswith("_share"):
         return f"{value or 0:.1%}"
+    if name.endswith("_ms"):
+        return f"{value:.4f} ms"
     return f"{value:.6g}" if isinstance(value, float) else f"{value or 0:,}"
 
 

@@ -24,7 +24,7 @@ from edgesmith.quantize import quantise
 from edgesmith.report.graph import model_report
 from edgesmith.report.models import EvaluationReport, ModelReport, TargetStatus
 from edgesmith.report.quantisation import QuantisationReport
-from edgesmith.targets import get_target, target_names
+from edgesmith.targets import get_target, target_names, target_status
 from edgesmith.targets.base import Build, Request
 from edgesmith.targets.options import as_reported, parse_options
 
@@ -159,7 +159,7 @@ def fit_to_bundle(data: Data, bundle: Bundle, options: DataOptions | None = None
 
 def doctor() -> list[TargetStatus]:
     """Which targets can run on this machine, and what to install for the rest."""
-    return [get_target(name).status() for name in target_names()]
+    return [target_status(name) for name in target_names()]
 
 
 def _loaded(model: Source, options: ImportOptions, with_digest: bool = False) -> Model:

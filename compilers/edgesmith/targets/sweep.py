@@ -48,7 +48,7 @@ class Sweep(Generic[H]):
     options: ClassVar[Mapping[str, Any]] = {}
     # Each is a field of `SweepPoint`, a key of `hardware_figures` or a counter of the run.
     columns: ClassVar[Sequence[SweepColumn]] = (
-        SweepColumn(name="latency_ms", title="Latency (ms)", cost=True),
+        SweepColumn(name="latency_ms", title="Latency", cost=True),
         SweepColumn(name="ram_bytes", title="RAM", cost=True),
     )
     # These say that one machine cannot run the model. Any other error ends the sweep.

@@ -2,13 +2,13 @@
 
 import edgesmith
 from edgesmith.examples import list_examples
-from edgesmith.targets import get_target
+from edgesmith.targets import target_status
 from edgesmith_workers.job_folder import JobFolder
 from edgesmith_workers.messages import Result
 
 
 def check_targets(_folder: JobFolder, targets: list[str]) -> Result:
-    statuses = [get_target(name).status().model_dump(mode="json") for name in targets]
+    statuses = [target_status(name).model_dump(mode="json") for name in targets]
     return Result(report={"targets": statuses})
 
 

@@ -1,0 +1,1 @@
+"""An example target: a weight-stationary systolic array that runs float dense layers beside a host."""
