@@ -105,6 +105,13 @@ def test_a_random_graph_becomes_wholly_integer_and_stays_near(seed, quantize, le
     assert all(port.io_quant for port in graph.inputs + graph.outputs)
     samples = [{name: array[at] for name, array in data.items()} for at in range(6)]
     expected, actual = (np.stack([run(each, sample) for sample in samples]) for each in (net.graph, graph))
+    assert snr(expected, actual) > least_snr
+    # Some graphs end in a scale per channel. The report then measures each element against its own range.
+    if len(graph.outputs[0].io_quant.scales) > 1:
+        low, high = expected.min(axis=0), expected.max(axis=0)
+        expected, actual = (
+            (y - (low + high) / 2) / np.where(high > low, high - low, np.inf) for y in (expected, actual)
+        )
     assert report.outputs[0].snr_db == pytest.approx(snr(expected, actual), abs=0.01)
     assert report.outputs[0].snr_db > least_snr
 
