@@ -80,7 +80,7 @@ def check(
         if path
     ]
     saved = _BaselineFile(save_baseline, name, force) if save_baseline else None
-    # Without --baseline, a check is held to the baseline that it would move.
+    # Without --baseline, the check compares with the file or label that it would update.
     is_file = baseline and (not server or baseline.lower().endswith(".json"))
     earlier_label = None if is_file else baseline or label
     earlier = read_baseline(baseline) if baseline and is_file else saved.earlier if saved else None
@@ -161,7 +161,7 @@ class _BaselineFile:
         return {file.name: digest_of(file)}
 
     def move(self, verdict: Verdict, held_to: Baseline | None) -> str:
-        """A figure that no baseline had yet is a miss, but it must be saved for the next check to have one."""
+        """Updates the file if the check passed, or failed only for want of a baseline, which this then supplies."""
         may_seed = self.earlier is None or (held_to is not None and held_to.builds == self.earlier.builds)
         if not all(each.passed or (each.lacks_baseline and may_seed) for each in verdict.findings):
             return _left(str(self._path))
@@ -183,7 +183,7 @@ def _moved(baseline: str, verdict: Verdict, is_first: bool) -> str:
 def _report_writer(
     path: Path, form: bytes, render: Callable[[Verdict], bytes], force: bool
 ) -> Callable[[Verdict], None]:
-    """Refuses at once a path that holds something else."""
+    """Checks now, before any build, that the path holds nothing but an earlier summary."""
     # GitHub collects a step's summary in this file, to which each command adds its part.
     adds = str(path) == os.environ.get("GITHUB_STEP_SUMMARY") and path.is_file()
     output = Output(followed(path), recognised_by(form), force=force, appends=adds)

@@ -25,7 +25,7 @@ class UnreachableError(EdgesmithError):
 
 class Client:
     def __init__(self, url: str, token: str, seconds: float) -> None:
-        """`seconds` is for all the work that the server is asked to do."""
+        """`seconds` is one deadline for all calls and jobs together."""
         if not token.isascii() or not token.isprintable():
             raise OptionError("EDGESMITH_TOKEN holds characters that no token has.")
         try:
@@ -46,7 +46,7 @@ class Client:
         )
 
     def post(self, path: str, **arguments: Any) -> Any:
-        """The key lets a call whose answer was lost be sent again."""
+        """Sends an idempotency key, so that a call whose answer was lost can be retried."""
         return self._call("POST", path, headers={"Idempotency-Key": uuid.uuid4().hex}, **arguments)
 
     def patch(self, path: str, **body: object) -> Any:
@@ -61,7 +61,7 @@ class Client:
             raise OptionError(f"{file} cannot be read: {error.strerror}.") from None
 
     def ended(self, path: str) -> Any:
-        """The job at this path, once it has ended."""
+        """Polls the job at this path until it has ended, and returns it."""
         while (job := self.get(path))["status"] not in _ENDED:
             if time.monotonic() > self._deadline:
                 raise UnreachableError(
@@ -97,7 +97,7 @@ class Client:
             raise self._foreign(response) from None
 
     def _foreign(self, response: httpx.Response) -> EdgesmithError:
-        """For an answer that is not Edgesmith's own."""
+        """The error for an answer that did not come from Edgesmith, such as a proxy's."""
         answers = f"{self.url} answers {response.status_code} {response.reason_phrase}".rstrip()
         if response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
             return OptionError(

@@ -30,7 +30,7 @@ def _varied(texts: list[str]) -> dict[str, list[str]]:
     for text in texts:
         name, _, listed = text.partition("=")
         values = [value.strip() for value in re.split("[,;]", listed) if value.strip()]
-        # A leading zero means that a comma was meant to group thousands.
+        # A value with a leading zero, as in 16,000, shows that the comma was a thousands separator.
         if not name.strip() or not values or any(re.match(r"0\d", value) for value in values):
             raise OptionError(f'--vary cannot take "{text}". Write it like --vary lanes=16,64,256.')
         varied.setdefault(name.strip().lower().replace("-", "_"), []).extend(values)
@@ -97,7 +97,7 @@ def _print_sweep(report: SweepReport) -> None:
     titles |= {column.name: column.title for column in report.columns if column.name not in varied}
     ran = [dict(point) | point.changes for point in report.points if point.error is None]
     rows = [
-        ["*" * values["on_front"], *(_cell(name, values[name]) for name in titles)]
+        ["*" if values["on_front"] else "", *(_cell(name, values[name]) for name in titles)]
         for values in sorted(ran, key=lambda values: values[time])
     ]
     if rows:

@@ -113,7 +113,7 @@ def job_isolation() -> tuple[dict[str, bool], str]:
 
 
 def job_faults(statuses: list[TargetStatus]) -> dict[str, str]:
-    """By target: why a server's job cannot run what the local commands can."""
+    """For each target that runs locally but not in the server's sandbox, the reason."""
     if os.name != "posix":
         return {}
     from edgesmith_workers.isolation.launcher import ChildLauncher

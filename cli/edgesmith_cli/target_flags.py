@@ -34,19 +34,22 @@ def _flag(option: TargetOption) -> inspect.Parameter:
     if option.kind is bool:
         word = option.name.replace("_", "-")
         flags = f"--{word}" if option.default is False else f"--{word}/--no-{word}"
-        return _parameter(option.name, bool | None, typer.Option(flags, help=text))
+        return _parameter(f"own_{option.name}", bool | None, typer.Option(flags, help=text))
     kind = list[str] | None if option.kind is list else str | None
-    return _parameter(option.name, kind, typer.Option(option.flag, metavar=option.metavar, help=text))
+    return _parameter(
+        f"own_{option.name}", kind, typer.Option(option.flag, metavar=option.metavar, help=text)
+    )
 
 
 def _with_target_options(command: Command) -> Command:
     """Replaces the command's parameter `target_values` with a flag for each of the targets' own options."""
-    options = {name: option for name, option in target_options().items() if not option.hints.tuned}
+    options = [option for option in target_options().values() if not option.hints.tuned]
 
     def read(**given: Any) -> dict[str, Any]:
-        return {name: options[name].from_flag(value) for name, value in given.items() if value is not None}
+        pairs = zip(options, given.values(), strict=True)
+        return {option.name: option.from_flag(value) for option, value in pairs if value is not None}
 
-    return expand_parameter(command, "target_values", map(_flag, options.values()), read)
+    return expand_parameter(command, "target_values", map(_flag, options), read)
 
 
 def _with_self_tests(command: Command) -> Command:

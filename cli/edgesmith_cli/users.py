@@ -16,7 +16,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 
 def _password() -> str:
-    """Never from an argument, which other users of the machine can see."""
+    """Reads a password from the terminal or standard input. Other users of the machine could see an argument."""
     if sys.stdin.isatty():
         return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
     return sys.stdin.readline().rstrip("\r\n")

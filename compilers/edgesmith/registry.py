@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from edgesmith.errors import OptionError
-from edgesmith.options import CompileOptions
+from edgesmith.options import CompileOptions, DataOptions
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,11 @@ BUILT_IN = {
 }
 # The target of a sweep that names none.
 SWEPT_BY_DEFAULT = "tta"
+# Flags and keywords that compiling and sweeping have besides the fields of `CompileOptions`.
+_RESERVED = {
+    *DataOptions.model_fields, "calibration", "camera_mean", "camera_scale", "dim", "force", "help", "json",
+    "model", "output", "pin", "request", "shape", "target", "validation", "vary",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,7 @@ def _load(entry: EntryPoint) -> TargetSpec | str:
     try:
         found = entry.load()
         spec = found if isinstance(found, TargetSpec) else TargetSpec(entry.value)
-        _check_shared_options(entry.name, spec.own_options)
+        _check_option_names(entry.name, spec.own_options)
     except Exception as error:
         message = f'The target "{entry.name}" ({entry.value}) cannot be loaded: {error}.'
         log.warning("%s", message)
@@ -92,8 +97,10 @@ def _load(entry: EntryPoint) -> TargetSpec | str:
     return spec
 
 
-def _check_shared_options(name: str, own: Mapping[str, FieldInfo]) -> None:
+def _check_option_names(name: str, own: Mapping[str, FieldInfo]) -> None:
     """Options are one flat namespace, so two targets can share a name only for the same type and default."""
+    if taken := sorted(own.keys() & _RESERVED):
+        raise ValueError(f'its option "{taken[0]}" is one of Edgesmith\'s own flags, and needs another name')
     names = target_names()
     for other in names[: names.index(name)]:
         spec = _load(_entries()[other])

@@ -71,11 +71,16 @@ from edgesmith.registry import TargetSpec
 class Options(CompileOptions):
     device: int = 0
 SPEC = TargetSpec("edgesmith.targets.cpu.target:CpuTarget", options=Options)
+class Shadowing(CompileOptions):
+    scale: int = 0
+SHADOWING = TargetSpec(SPEC.target, options=Shadowing)
 """
 
 
 def test_a_plugin_that_cannot_load_stops_only_itself(tmp_path):
-    variables = installed(tmp_path, {"gone": "no_such_module:SPEC", "clash": "clashing:SPEC"})
+    variables = installed(
+        tmp_path, {"gone": "no_such_module:SPEC", "clash": "clashing:SPEC", "shadow": "clashing:SHADOWING"}
+    )
     (tmp_path / "clashing.py").write_text(CLASHING)
     call = command(tmp_path, variables)
     sparse_model(tmp_path / "net.onnx")
@@ -83,4 +88,5 @@ def test_a_plugin_that_cannot_load_stops_only_itself(tmp_path):
     printed = call("doctor")
     assert "cpu: compiles and runs" in printed and "gone: cannot compile here" in printed
     assert "No module named 'no_such_module'" in printed
+    assert 'its option "scale" is one of Edgesmith' in printed
     assert 'its option "device" differs from that of opencl' in printed

@@ -12,7 +12,7 @@ from edgesmith.ir import Array, Quant, Tensor
 from edgesmith.ir.tensor import FLOAT, limits
 from edgesmith.report.models import Encoding, PortInfo, TensorInfo
 
-# One sample as the model declares it; many along an extra axis; many along the model's batch axis of 1.
+# How the arrays hold samples: just one, many along an extra leading axis, or many along the batch axis.
 Stacking = Literal["single", "extra", "batch"]
 
 
@@ -35,7 +35,7 @@ def as_tensor(info: TensorInfo) -> Tensor:
 
 
 def split_samples(ports: Sequence[PortInfo], given: Mapping[str, ArrayLike], as_steps: bool = False) -> Split:
-    """`as_steps` says that each run will get the state that the last one left."""
+    """Splits the arrays into samples. With `as_steps`, they are time steps that share the model's state."""
     tensors = [as_tensor(port.source) for port in ports]
     if not isinstance(given, Mapping):
         example = ", ".join(f'"{x.name}": array' for x in tensors)
@@ -90,7 +90,7 @@ def _stacking(array: Array, x: Tensor) -> tuple[int, Stacking]:
 
 
 def _typed(values: ArrayLike, x: Tensor) -> Array:
-    """Floats of any width, and wide integers whose values fit, are converted. Anything else may be a slip."""
+    """Converts floats of any width, and wider integers whose values fit. Refuses other types as likely mistakes."""
     try:
         array = np.asarray(values)
     except ValueError:

@@ -26,7 +26,7 @@ def _written(manifest: Path) -> dict[str, str]:
 
 
 def _report_as_stored(build: Build) -> dict[str, bytes]:
-    """A loaded report gains the fields that are newer than it. Without them it keeps its manifest's digest."""
+    """An old bundle's report.json without the fields added since, if that is what its manifest's digest covers."""
     stored = f"{build.report.model_dump_json(indent=1, exclude_unset=True)}\n".encode()
     with suppress(KeyError, BundleError):
         if read_manifest(build.files[MANIFEST], MANIFEST).files[REPORT] == hashlib.sha256(stored).hexdigest():

@@ -13,7 +13,7 @@ CLEAR_GAIN = 0.97
 
 
 def tune(build: Callable[[dict[str, int]], Bundle], seconds: float) -> dict[str, int]:
-    """The variant for each layer that gains by one. `build` compiles with the variants that it is given.
+    """The fastest variant of each layer for which it beats the default. `build` compiles with the variants that it is given.
 
     Each trial gives every layer its next variant, so a few builds try them all. No trial starts after
     the time is up, but one is always made.

@@ -23,7 +23,7 @@ class Timing(Record):
 
 
 class Figures(Record):
-    """Sizes, the share offloaded and accuracy are counted. What could not be had is null, and `problem` says why."""
+    """Sizes, the share offloaded and accuracy are counted. A missing figure is null, and `problem` says why."""
 
     target: str
     hardware: str | None = None

@@ -13,7 +13,7 @@ from edgesmith.gate.figures import Figures, read_baseline
 from edgesmith.gate.verdict import Verdict, judge
 from edgesmith.report.board import read_board_log
 
-# These say that the model misses its budget on a target. Any other error is in the input.
+# These errors count as a missed budget. Any other is bad input.
 MISSES = (BudgetError, UnavailableError, UnsupportedError)
 
 
@@ -31,12 +31,12 @@ def check(
 
 
 def name_of(model: Path) -> str:
-    """What a model's baselines are known by: the name of its file, or of the folder that an NNEF graph is in."""
+    """The model's name in baselines: that of its file, or of the folder of an NNEF graph."""
     return Path(os.path.abspath(model.parent if model.name == NNEF_GRAPH else model)).name  # noqa: PTH100
 
 
 def measure_here(model: Path, entry: Entry) -> Figures:
-    """Nothing is run that no limit needs."""
+    """Builds one entry, and times or evaluates it only if a limit needs that."""
     figures = Figures(target=entry.target)
     try:
         bundle = api.compile(model, entry.target, calibration=entry.calibration, **entry.compile_options)

@@ -6,7 +6,7 @@ import xml.etree.ElementTree as xml
 
 from edgesmith.gate.verdict import Verdict
 
-# The form of each summary, which tells an earlier one from a user's file.
+# Patterns that recognise an earlier summary, which may be replaced, unlike a user's own file.
 JUNIT_FORM = (
     rb"<\?xml version='1.0' encoding='utf-8'\?>\n<testsuites name=.*\n"
     rb'(?:  <testsuite name=".*" tests="\d+" failures="\d+" errors="0" skipped="0">\n'
@@ -64,5 +64,5 @@ def _line(text: str) -> str:
 
 
 def _inert(text: str) -> str:
-    """Character references are never read as markup."""
+    """Escapes text for Markdown with numeric character references."""
     return re.sub(r"[\\`*_\[\]<>|&~$@#!:]", lambda found: f"&#{ord(found[0])};", _line(text))

@@ -56,7 +56,7 @@ class _Reading:
 def judge(
     model: str, budget: Budget, builds: Mapping[str, Figures], baseline: Baseline | None, seeds: bool = False
 ) -> Verdict:
-    """With `seeds`, these figures will become the baseline, so one that it lacks is no miss."""
+    """With `seeds`, these figures will become the first baseline, so a missing baseline figure does not fail."""
     findings: list[Finding] = []
     for name, entry in budget.items():
         findings += _limits(name, entry, builds[name])
@@ -66,7 +66,7 @@ def judge(
                 _against_baseline(model, name, check, allowed, builds[name], baseline, old, seeds)
                 for old in earlier
             )
-            # Of several earlier builds, one that it misses decides.
+            # Of several earlier builds, the worst comparison counts.
             findings.append(min(each, key=lambda found: (found.passed, found.lacks_baseline)))
     return Verdict(
         model=model,
@@ -137,7 +137,7 @@ def _named_latency(latency: Latency, figures: Figures) -> _Reading:
 
 
 def _is_on(hardware: str, figures: Figures, timing: Timing, basis: Basis) -> bool:
-    """A clock's time belongs to the device that ran the code, whatever the code was built for."""
+    """Whether the time is for the limit's hardware. A measured one is for the device that ran it, not the preset."""
     if basis != "measured":
         return hardware.casefold() == (figures.hardware or "").casefold()
     return bool(re.search(rf"(?<!\w){re.escape(hardware)}(?!\w)", timing.device, re.IGNORECASE))
@@ -189,7 +189,7 @@ def _against_baseline(
 
 
 def _left_out(check: str, now: Figures, before: Figures) -> int:
-    """The bytes of today's figure that a baseline has no counterpart of, if it counted only the host's."""
+    """The accelerator's bytes, to leave out of the comparison with an old baseline that counted only the host's."""
     parts = {
         "ram": (now.device_ram_bytes, before.device_ram_bytes),
         "flash": (now.device_flash_bytes, before.device_flash_bytes),

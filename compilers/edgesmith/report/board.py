@@ -49,7 +49,7 @@ def read_board_log(text: str, report: Report) -> RunReport:
 
 
 def _step_groups(report: Report) -> list[list[StepInfo]]:
-    """To the self-test, an accelerator's partition is one step."""
+    """The report's steps that each timed step of the self-test covers. It times a partition as a whole."""
     inner = report.placement.inner_steps if report.placement else set()
     groups: list[list[StepInfo]] = []
     for at, step in enumerate(report.steps):

@@ -46,7 +46,7 @@ def _label(index: int, names: Sequence[str]) -> str:
 
 
 def top_scores(values: Array, names: Sequence[str], answer: int | None = None) -> list[Score]:
-    """A lone number is labelled with the class that it means, the `answer`."""
+    """The best classes with their scores. A model with a single score gets one entry, for the class `answer`."""
     flat = values.ravel()
     if flat.dtype.kind == "U":
         return [Score(index=at, label=str(text), score=None) for at, text in enumerate(flat[:TOP])]

@@ -1,4 +1,4 @@
-"""A graph with the spread of each constant's values."""
+"""A graph with a histogram of each constant's values."""
 
 import numpy as np
 from pydantic import Field

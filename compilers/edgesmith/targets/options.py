@@ -127,7 +127,7 @@ def check_taken(targets: Iterable[str], values: Mapping[str, Any]) -> None:
         is_set = values[option.name] != option.default
         if is_set and not option.hints.harmless and set(names).isdisjoint(option.targets):
             owners = " and ".join(option.targets)
-            flag = f"--tuning from a bundle of {owners}" if option.hints.tuned else option.flag
+            flag = f"{option.name}, which --tuning copies," if option.hints.tuned else option.flag
             raise OptionError(f"{flag} is for {owners}, not {' or '.join(names)}. Leave it out.")
 
 

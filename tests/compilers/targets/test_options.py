@@ -49,7 +49,7 @@ def test_a_copied_flag_gives_the_same_value(name, value):
         ({"loadable": True}, "--loadable is for dsp, not cpu"),
         ({"scheduling": False}, "--no-scheduling is for opencl, not cpu"),
         ({"opencl_features": []}, "--opencl-features is for opencl, not cpu"),
-        ({"schedules": {}}, "--tuning from a bundle of opencl is for opencl, not cpu"),
+        ({"schedules": {}}, "schedules, which --tuning copies, is for opencl, not cpu"),
         ({"colour": "red"}, "colour: Extra inputs"),
     ],
 )
