@@ -1,1 +1,1 @@
-"""What targets share about kernels: support rules, and the selection of a kernel for a layer."""
+"""What targets share about kernels: support rules, selection, the description of a contraction, and packing."""

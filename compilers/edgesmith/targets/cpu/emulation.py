@@ -5,18 +5,13 @@ import shutil
 from edgesmith.errors import UnavailableError
 from edgesmith.report.models import Report, RunReport, StepTime
 from edgesmith.targets.cpu.hardware import CpuHardware, host_level
-from edgesmith.targets.cpu.isa import InstructionSet
+from edgesmith.targets.cpu.isa.records import InstructionSet
 
 INSTALL = "`sudo apt install qemu-user` (Debian, Ubuntu)"
 
 
-def emulator_name(isa: InstructionSet) -> str:
-    return "qemu-arm" if isa.architecture == "thumb" else f"qemu-{isa.architecture}"
-
-
 def find_emulator(isa: InstructionSet) -> str | None:
-    name = emulator_name(isa)
-    return shutil.which(name) or shutil.which(f"{name}-static")
+    return shutil.which(isa.emulator) or shutil.which(f"{isa.emulator}-static")
 
 
 def launcher(hardware: CpuHardware) -> list[str]:
@@ -29,7 +24,7 @@ def launcher(hardware: CpuHardware) -> list[str]:
     if emulator := find_emulator(isa):
         return [emulator, "-cpu", isa.emulated_cpu]
     raise UnavailableError(
-        f"The bundle is for {hardware.level}. Running it here needs {emulator_name(isa)}, which is not on "
+        f"The bundle is for {hardware.level}. Running it here needs {isa.emulator}, which is not on "
         f"the PATH. Install it with {INSTALL}; compiling works without it."
     )
 
@@ -39,7 +34,7 @@ def estimated_run(report: Report, hardware: CpuHardware, samples: int) -> RunRep
     per_ms = hardware.clock_mhz * 1e3
     return RunReport(
         target=report.target,
-        device=f"{hardware.level}, emulated by {emulator_name(hardware.instructions)}",
+        device=f"{hardware.level}, emulated by {hardware.instructions.emulator}",
         latency_ms=sum(cycles) / per_ms,
         basis="estimated",
         method=f"The outputs are from the emulator, which is not timed. Time is the {sum(cycles):,} cycles "

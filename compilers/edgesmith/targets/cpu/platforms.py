@@ -5,7 +5,6 @@ from pathlib import Path
 
 from edgesmith.targets.c.sources import Platform
 from edgesmith.targets.cpu import hardware as host
-from edgesmith.targets.cpu.emulation import emulator_name
 from edgesmith.targets.cpu.hardware import CpuHardware
 
 _INCLUDE = Path(__file__).parent / "include"
@@ -31,9 +30,8 @@ def _hosted(hardware: CpuHardware) -> Platform:
     architecture, cpu = isa.architecture or host.host_architecture(), f"-mcpu={isa.cpu}"
     is_foreign = bool(isa.system) or architecture != host.host_architecture()
     is_emulated = bool(isa.emulated_cpu) and not host.host_runs(hardware.level)
-    quick = f"-I{_INCLUDE / 'quick'}"
-    own = ["-target", host.host_triple(), cpu, quick]
-    elf = ["-target", f"{architecture}-{isa.system or 'linux-gnu'}", cpu, quick]
+    own = ["-target", host.host_triple(), cpu, *isa.zig_flags]
+    elf = ["-target", f"{architecture}-{isa.system or 'linux-gnu'}", cpu, *isa.zig_flags]
     if not is_foreign and sys.platform == "linux":
         elf = own
     crosses = is_foreign and is_emulated
@@ -55,6 +53,7 @@ def _bare(hardware: CpuHardware) -> Platform:
     isa = hardware.instructions
     # Zig would keep a frame pointer, which costs a tile one of its few registers.
     flags = ["-target", f"{isa.architecture}-{isa.system}", f"-mcpu={isa.cpu}", "-fomit-frame-pointer"]
+    flags += isa.zig_flags
     return Platform(
         about=f"{hardware.level} processors",
         header=_BARE_HEADER,
@@ -69,4 +68,4 @@ def _bare(hardware: CpuHardware) -> Platform:
 
 
 def _user_launcher(hardware: CpuHardware) -> str:
-    return f"{emulator_name(hardware.instructions)} -cpu {hardware.instructions.emulated_cpu}"
+    return f"{hardware.instructions.emulator} -cpu {hardware.instructions.emulated_cpu}"

@@ -20,7 +20,8 @@ from edgesmith.targets.c.target import CTarget
 from edgesmith.targets.cpu import emulation
 from edgesmith.targets.cpu import hardware as host
 from edgesmith.targets.cpu.hardware import CpuHardware
-from edgesmith.targets.cpu.isa import INSTRUCTION_SETS, InstructionSet
+from edgesmith.targets.cpu.isa import INSTRUCTION_SETS
+from edgesmith.targets.cpu.isa.records import InstructionSet
 from edgesmith.targets.cpu.kernels import FAMILIES
 from edgesmith.targets.cpu.kernels.winograd import WinogradKernel
 from edgesmith.targets.cpu.platforms import emulated_program, platform_for
@@ -51,7 +52,7 @@ class CpuTarget(CTarget[CpuHardware]):
             name: CpuHardware(name=name, summary=isa.summary, level=name)
             for name, isa in INSTRUCTION_SETS.items()
         }
-        return {"native": native} | {str(name): preset for name, preset in named.items()}
+        return {"native": native} | named
 
     def runner(self) -> tuple[bool, str]:
         host.require_toolchain()
@@ -70,7 +71,7 @@ class CpuTarget(CTarget[CpuHardware]):
         return True, detail
 
     def machine(self, hardware: CpuHardware) -> MachineModel:
-        alignment = {"avx512": 64, "avx2": 32, "neon": 16}.get(hardware.instructions.vectors[0], 8)
+        alignment = hardware.instructions.alignment
         return MachineModel(
             alignment,
             copy_bytes_per_cycle=alignment,
@@ -170,7 +171,9 @@ def _slowdown(kernel: Kernel, isa: InstructionSet) -> float:
     if any(node.uses_double for node in kernel.layer.nodes):
         return _DOUBLE_SLOWDOWN
     is_float = any(tensor.dtype == FLOAT for tensor in (*kernel.layer.outputs, *kernel.layer.head.inputs))
-    return core.unit(is_float).slowdown * (1 if is_float and not core.has_fpu else loops)
+    if not is_float:
+        return core.integer_slowdown * loops
+    return core.float_slowdown * (loops if core.has_fpu else 1)
 
 
 def processor_name() -> str:

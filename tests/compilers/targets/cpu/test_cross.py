@@ -84,7 +84,8 @@ def test_kernels_match_the_interpreter(preset, dtype, families, kernel):
 
 
 def test_neon_rounds_like_the_scalar_code():
-    paths = [HERE / "neon_rounding.c", INCLUDE / "es_neon.h", INCLUDE / "es_platform_bare.h", *HEADERS]
+    header = INCLUDE.parent / "isa/neon/es_neon.h"
+    paths = [HERE / "neon_rounding.c", header, INCLUDE / "es_platform_bare.h", *HEADERS]
     assert (
         emulate("aarch64", {path.name: path.read_bytes() for path in paths}, "neon_rounding.c").returncode
         == 0

@@ -1,10 +1,7 @@
-"""The vector ISAs, and what all cpu kernels share."""
+"""What all cpu kernels share: the choice of a vector ISA, rendering, and rules."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from edgesmith.codegen.kernel import Code
 from edgesmith.codegen.templates import render_body
@@ -15,34 +12,9 @@ from edgesmith.kernels.rules import rule
 from edgesmith.kernels.selection import TunedKernel
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
+from edgesmith.targets.cpu.isa.records import NARROWEST, VectorIsa
 
 _HERE = Path(__file__).parent
-
-
-@dataclass(frozen=True)
-class VectorIsa:
-    name: str  # the prefix of its routines
-    lanes: int  # of 32 bits
-    registers: int
-    cycles: float  # estimated, for one arithmetic instruction
-    in_order: bool = False  # its loads do not overlap its arithmetic, as on small cores
-
-    @property
-    def is_portable(self) -> bool:
-        return self.name == "portable"
-
-    @property
-    def has_dot16(self) -> bool:
-        return self.name not in ("portable", "neon")
-
-
-VECTOR_ISAS = {
-    "avx512": VectorIsa("avx512", 16, 32, 0.5),
-    "avx2": VectorIsa("avx2", 8, 16, 0.3),
-    "neon": VectorIsa("neon", 4, 29, 0.5, in_order=True),  # compilers spill a tile that fills all 32
-    "portable": VectorIsa("portable", 4, 6, 2.0),
-}
-NARROWEST = VECTOR_ISAS["portable"].lanes
 
 
 class CpuKernel(TunedKernel[CpuHardware]):
@@ -50,38 +22,44 @@ class CpuKernel(TunedKernel[CpuHardware]):
 
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
         super().__init__(layer, hardware)
-        self.is_float = layer.output.dtype == FLOAT
-        self.is_int16 = layer.output.dtype == INT16
-        self.available = [VECTOR_ISAS[name] for name in hardware.instructions.vectors]
-        if core := hardware.instructions.microcontroller:
-            self.available = [
-                VectorIsa("portable", 4, core.unit(self.is_float).registers, 2.0, in_order=True)
-            ]
-        self.vectors = self.available[0]
+        self.dtype = layer.output.dtype
+        self.is_float, self.is_int16 = self.dtype == FLOAT, self.dtype == INT16
+        self.available = [vectors for vectors in hardware.instructions.vectors if self.runs_on(vectors)]
+        self.vectors, widest = self.available[0], hardware.instructions.vectors[0]
+        if self.vectors.name != widest.name:
+            self.reason = (
+                f"{widest.name} lacks the {self.dtype} product that the {self.name} kernel needs here, "
+                f"so it runs as {self.vectors.name} code."
+            )
+
+    def runs_on(self, vectors: VectorIsa) -> bool:
+        """Whether these vectors have the product that this kernel needs."""
+        return self.dtype in vectors.lane_products
 
     def vary(self, variant: int) -> None:
         self.variant = variant
 
     def widest_within(self, channels: int) -> VectorIsa:
-        """Such kernels cover a last, partial vector by moving it back over channels that are done."""
+        """For a kernel that has no partial vectors: it moves its last one back over channels that are done."""
         return next(vectors for vectors in self.available if vectors.lanes <= channels)
 
+    @property
+    def template_values(self) -> dict[str, Any]:
+        """What every template sees. `v` is the prefix of routines, `L` the lanes, `vector` the type of sums."""
+        name = self.vectors.name
+        return {
+            "v": name,
+            "L": self.vectors.lanes,
+            "vector": f"{name}_{'f' if self.is_float else 'i'}",
+            "layer": self.layer,
+            "is_float": self.is_float,
+            "is_int16": self.is_int16,
+            "FLOAT": FLOAT,
+        }
+
     def render(self, template: str, constants: list[Array], **values: Any) -> Code:
-        vectors = self.vectors
-        values |= {"is_float": self.is_float, "is_int16": self.is_int16, "FLOAT": FLOAT}
-        body = render_body(_HERE / template, v=vectors.name, L=vectors.lanes, layer=self.layer, **values)
-        return Code(body, constants, (_HERE.parent / "include" / f"es_{vectors.name}.h",))
-
-
-def padded(array: Array, axis: int, multiple: int, value: int = 0) -> Array:
-    extra = [(0, -size % multiple * (at == axis)) for at, size in enumerate(array.shape)]
-    return np.pad(array, extra, constant_values=value) if extra[axis][1] else array
-
-
-def in_vectors(array: Array, lanes: int) -> Array:
-    """Channels along axis 0 as [vector, lane, ...], with the last vector moved back to end at the last."""
-    starts = np.minimum(np.arange(0, len(array), lanes), len(array) - lanes)
-    return np.asarray(array[starts[:, None] + np.arange(lanes)])
+        body = render_body(_HERE / template, **self.template_values, **values)
+        return Code(body, constants, (self.vectors.header,))
 
 
 @rule()

@@ -1,8 +1,8 @@
 """Depthwise convolutions: a vector of channels slides along each output row, with its weights in registers.
 
-Each input column is loaded once for a tile of pixels. Integer rows are taken in pairs, as the multiply
-instruction sums two products a lane. Padding is never stored: columns outside are left out of the code,
-and rows outside get zero weights.
+Each input column is loaded once for a tile of pixels. Rows are taken in pairs where the instruction set sums
+two products a lane. Padding is never stored: columns outside the image are left out of the code, and rows
+outside it get zero weights.
 """
 
 from dataclasses import dataclass
@@ -10,26 +10,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgesmith.codegen.kernel import Code
-from edgesmith.ir import Array, Window, ops
+from edgesmith.ir import Array, DType, ops
 from edgesmith.ir.tensor import INT8, INT16, INT32
+from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.findings import window_of
 from edgesmith.kernels.layer_rules import constant_parameters, one_filter_per_channel, window_2d
+from edgesmith.kernels.packing import overlapped, pack
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
-from edgesmith.targets.cpu.kernels.base import (
-    CpuKernel,
-    enough_channels,
-    float32_int8_or_int16,
-    in_vectors,
-    padded,
-    weight_type,
-)
+from edgesmith.targets.cpu.kernels.base import CpuKernel, enough_channels, float32_int8_or_int16, weight_type
 from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
 
 MAX_TAPS = 81
 MAX_PADDING = 16
-TILE_PIXELS = (4, 3, 6, 2)  # by variant
 
 
 @dataclass(frozen=True)
@@ -46,15 +40,10 @@ class Stretch:
 @rule()
 def small_window(layer: Layer) -> str | None:
     """up to 81 taps, and padding of up to 16 that is narrower than the window."""
-    window = _window(layer)
+    window = Contraction.of(layer.head).window
     widest = np.maximum(window.before, window.after)
     fits = window.taps <= MAX_TAPS and np.all(widest < np.minimum(window.extents, MAX_PADDING + 1))
     return None if fits else window_of(window)
-
-
-def _window(layer: Layer) -> Window:
-    assert isinstance(layer.head.op, ops.Conv)
-    return layer.head.op.window
 
 
 class DepthwiseKernel(CpuKernel):
@@ -73,11 +62,10 @@ class DepthwiseKernel(CpuKernel):
 
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
         super().__init__(layer, hardware)
-        self.window = _window(layer)
+        self.contraction = Contraction.of(layer.head)
+        self.window = self.contraction.window
         self.vectors = self.widest_within(layer.output.shape[-1])
-        self.together = 1 if self.is_float or not self.vectors.has_dot16 else 2  # rows a lane holds
-        quant = layer.head.inputs[1].quant
-        self.has_bytes = self.together == 1 and not self.is_float and not (quant and any(quant.zero_points))
+        self.product = self.vectors.lane_products[self.dtype]
         epilogue = read_epilogue(layer)
         assert epilogue
         self.epilogue = epilogue
@@ -88,7 +76,7 @@ class DepthwiseKernel(CpuKernel):
         passes = (
             self.layer.row_size * rows // (y.shape[2] * y.shape[3]) * -(-y.shape[3] // self.vectors.lanes)
         )
-        groups = -(-window.size[0] // self.together)
+        groups = -(-window.size[0] // self.product.rows)
         pixel = groups * (2 * window.size[1] + (1 if self.is_float else 4) * window.strides[1])
         return passes * (y.shape[2] * (pixel + self.epilogue.instructions) + 30) * self.vectors.cycles
 
@@ -98,10 +86,12 @@ class DepthwiseKernel(CpuKernel):
             "depthwise.c.j2",
             self._packed(),
             k=self,
+            product=self.product,
+            widens_weights=self._weight_type == INT8,
             window=self.window,
             x=self.layer.head.inputs[0],
             y=self.layer.output,
-            row_groups=[taps[at : at + self.together] for at in taps[:: self.together]],
+            row_groups=[taps[at : at + self.product.rows] for at in taps[:: self.product.rows]],
             stretches=stretches,
             used_taps=sorted({tap for each in stretches for uses in each.uses.values() for _, tap in uses}),
         )
@@ -109,7 +99,8 @@ class DepthwiseKernel(CpuKernel):
     def _stretches(self) -> list[Stretch]:
         window, width, columns = self.window, self.layer.head.inputs[0].shape[2], self.layer.output.shape[2]
         stride, gap, before = window.strides[1], window.dilations[1], window.before[1]
-        size = 1 if self.vectors.is_portable else TILE_PIXELS[self.variant]
+        unrolls = self.vectors.tiles.unrolls
+        size = unrolls[self.variant % len(unrolls)]
 
         def stretch(start: int, stop: int, pixels: int) -> Stretch:
             uses: dict[int, list[tuple[int, int]]] = {}
@@ -129,15 +120,32 @@ class DepthwiseKernel(CpuKernel):
             [*stretches, *([stretch(left, right, size)] if right > left else [])], key=lambda s: s.start
         )
 
+    @property
+    def _weight_type(self) -> DType:
+        """Centred weights fill a lane, except that bytes with no zero point are widened as they are loaded."""
+        if self.is_float:
+            return self.dtype
+        if self.product.rows == 2:
+            return INT16
+        return INT32 if self.contraction.has_weight_zero_points else INT8
+
     def _packed(self) -> list[Array]:
-        """Weights as [vector][row group][column][lane][row in group], and parameters as [vector][column][lane]."""
-        _, weights, bias = self.layer.head.inputs
-        filters = weights.value if self.is_float else weights.centred(weights.value)
-        filters = padded(filters[..., 0], 1, self.together)
-        if not self.is_float:
-            filters = filters.astype(INT16 if self.together == 2 else INT8 if self.has_bytes else INT32)
-        grouped = in_vectors(
-            filters.reshape(len(filters), -1, self.together, filters.shape[-1]), self.vectors.lanes
-        )
-        table = in_vectors(self.epilogue.parameters(bias.value), self.vectors.lanes)
-        return [grouped.transpose(0, 2, 4, 1, 3), table.swapaxes(1, 2)]
+        """The weights and the epilogue's parameters. The kernel itself subtracts the input's zero point."""
+        lanes, rows = self.vectors.lanes, self.product.rows
+        filters = self.contraction.centred().astype(self._weight_type).reshape(-1, *self.window.size)
+        table = self.epilogue.parameters(self.contraction.biases)
+        return [
+            pack(
+                overlapped(filters, lanes),
+                lambda channel, row, column: (
+                    channel // lanes,
+                    row // rows,
+                    column,
+                    channel % lanes,
+                    row % rows,
+                ),
+            ),
+            pack(
+                overlapped(table, lanes), lambda channel, column: (channel // lanes, column, channel % lanes)
+            ),
+        ]

@@ -1,56 +1,34 @@
 """Convolutions and dense layers as matrix products over register tiles of pixels by channels.
 
-A few input rows at a time are copied into a strip, padded and in the form that the multiply instruction
-takes. In it, each row of the window is one run of elements, so no column matrix is ever built. Where the
-input already has that form, there is no strip.
+This is the driver. It copies a few input rows at a time into a *strip* of scratch, padded and in the type that
+the dot product reads. There each row of the window is one *run* of elements, so no im2col matrix is built. An
+input that already has that form needs no strip. Each *panel* of packed weights then passes over the strip, and
+the instruction set's microkernel computes one tile at a time, in *steps* of one dot product.
 """
 
+import functools
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
+from edgesmith.codegen import templates
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, Op, Window, ops
-from edgesmith.ir.tensor import INT16, INT32
+from edgesmith.ir.tensor import INT32
+from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.layer_rules import constant_parameters, window_2d
+from edgesmith.kernels.packing import pack, pack_panels, padded
 from edgesmith.kernels.rules import Rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
-from edgesmith.targets.cpu.kernels.base import (
-    CpuKernel,
-    VectorIsa,
-    float32_int8_or_int16,
-    padded,
-    weight_type,
-)
+from edgesmith.targets.cpu.isa.records import DotProduct, VectorIsa
+from edgesmith.targets.cpu.kernels.base import CpuKernel, float32_int8_or_int16, weight_type
 from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
 
-
-@dataclass(frozen=True)
-class Dot:
-    """How one lane multiplies."""
-
-    name: str
-    depth: int  # products a lane sums in one instruction
-    element: str  # the C type of an activation in the strip
-    size: int  # its bytes
-    offset: int = 0  # added to each activation
-    instructions: int = 1
-    broadcast: str = "spread"  # the routine that loads `depth` activations into every lane
-    converts: bool = False  # the strip's elements are not the input's
-
-
-FMA = Dot("fma", 1, "float", 4)
-SINGLE = Dot("dot32", 1, "int8_t", 1, instructions=2)
-PAIRS = Dot("dot16", 2, "int16_t", 2, instructions=2, converts=True)
-QUADS = Dot("dot8", 4, "uint8_t", 1, offset=128, converts=True)
-SIGNED_PAIRS = Dot("sdot2", 2, "int8_t", 1, instructions=2, broadcast="sspread2")
-SIGNED_QUADS = Dot("sdot4", 4, "int8_t", 1, broadcast="sspread4")
-WIDE_SINGLE = Dot("dot32", 1, "int16_t", 2, instructions=2)
-WIDE_PAIRS = Dot("dot16", 2, "int16_t", 2, instructions=2)
-
+TILE_MACROS = Path(__file__).parents[1] / "isa" / "tile.j2"
 FETCHED_BYTES_PER_CYCLE = 8
 
 
@@ -73,50 +51,43 @@ class GemmKernel(CpuKernel):
     )
 
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
+        self.contraction = contraction = Contraction.of(layer.head)
         super().__init__(layer, hardware)
-        op, (self.x, self.weights, self.bias) = layer.head.op, layer.head.inputs
-        self.window = op.window if isinstance(op, ops.Conv) else Window.of((1, 1))
-        self.groups = op.groups if isinstance(op, ops.Conv) else 1
-        self.depth = self.weights.shape[-1]
-        self.channels = self.weights.shape[0] // self.groups
+        self.x, self.weights, self.window = contraction.x, contraction.weights, contraction.window
+        self.groups, self.depth, self.channels = contraction.groups, contraction.depth, contraction.channels
         # Pointwise layers see the image as one row of pixels.
         self.is_flat = self.window == Window.of((1, 1))
-        self.row_pixels = layer.row_size // self.weights.shape[0]
+        self.row_pixels = layer.row_size // contraction.outputs
         self.columns = self.row_pixels if self.is_flat else layer.output.shape[2]
+        # Whether a whole row of the window is one run. Otherwise each tap is.
         self.runs_join = self.groups == 1 and self.window.dilations[1] == 1
         self.run = self.depth * (self.window.size[1] if self.runs_join else 1)
         self.runs = self.window.taps * self.depth // self.run
-        self.weight_offsets = np.array(self.weights.quant.zero_points if self.weights.quant else [0])
-        self.dot = self._dot()
-        # A weight less its zero point does not fit a byte. So each pixel's activations are totalled, as by
-        # one more vector of weights, and the zero point times that total comes off at the end.
-        self.totals = int(self.dot in (SIGNED_PAIRS, SIGNED_QUADS) and self.weight_offsets.any())
-        self.has_strip = self.dot.converts or self.run % self.dot.depth > 0 or self.window.is_padded
-        self.steps = -(-self.run // self.dot.depth)
-        epilogue = read_epilogue(layer)
-        assert epilogue
-        self.epilogue = epilogue
+        dot, epilogue = self._dot_product(self.vectors), read_epilogue(layer)
+        assert dot and epilogue
+        self.dot, self.epilogue = dot, epilogue
+        # The sums of a pixel's activations cost as much as one more vector of weights.
+        self.totals = int(dot.sums_activations and contraction.has_weight_zero_points)
+        # A run that does not fill its last step reads on, against zero weights, so the strip has spare bytes.
+        self.spare_bytes = max(dot.depth * dot.activations.itemsize, 4) if self.run % dot.depth else 0
+        self.has_strip = bool(dot.convert or self.spare_bytes or self.window.is_padded)
+        self.steps = -(-self.run // dot.depth)
         # Where one instruction does a whole step, only a full tile hides its latency. Narrow rows would waste
-        # part of one, so there tiles run on from the end of a row into the next.
-        long_sums = (
-            self.runs * self.steps >= 32 and self.dot.instructions == 1 and not self.vectors.is_portable
+        # part of one, so there tiles wrap from the end of a row into the next.
+        long_sums = self.runs * self.steps >= 32 and dot.instructions == 1
+        full = self.vectors.tiles.wrapped_pixels
+        self.wraps = (
+            long_sums and not self.is_flat and full < self.columns < full**2 and self.columns % full > 0
         )
-        self.wraps = long_sums and not self.is_flat and 6 < self.columns < 36 and self.columns % 6 > 0
         self._tiles: dict[int, list[Tile]] = {}
         self.vectors = self._tile(layer.rows).vectors
-        self.label = f"{self.vectors.name} {layer.output.dtype} gemm"
-        self.label += " (vnni)" * (self.dot is QUADS) + " (sdot)" * (self.dot is SIGNED_QUADS)
+        self.label = f"{self.vectors.name} {self.dtype} gemm" + (dot.note and f" ({dot.note})")
 
-    def _dot(self) -> Dot:
-        if self.is_float:
-            return FMA
-        if self.is_int16:
-            return WIDE_PAIRS if self.vectors.has_dot16 else WIDE_SINGLE
-        if self.vectors.is_portable:
-            return SINGLE
-        if not self.vectors.has_dot16:
-            return SIGNED_QUADS if self.hardware.instructions.dotprod else SIGNED_PAIRS
-        return QUADS if self.hardware.instructions.vnni and not self.weight_offsets.any() else PAIRS
+    def _dot_product(self, vectors: VectorIsa) -> DotProduct | None:
+        return vectors.dot_product(self.dtype, self.contraction.has_weight_zero_points)
+
+    def runs_on(self, vectors: VectorIsa) -> bool:
+        return self._dot_product(vectors) is not None
 
     def _line(self, rows: int) -> int:
         """The pixels along which tiles are laid."""
@@ -125,22 +96,26 @@ class GemmKernel(CpuKernel):
         return self.columns * rows if self.is_flat else self.columns
 
     def _tile(self, rows: int) -> Tile:
+        """The first call chooses among the vector ISAs that have this dot product, and later ones keep to it."""
         line = self._line(rows)
         if line not in self._tiles:
-            spare = 0 if self.available[0].is_portable else 2
-            most = 6 if self.wraps else min(line, 14)  # each wrapped pixel takes a pointer
-            layers = [self.vectors] if self._tiles else self.available[:-1] or self.available
-            tiles = [
-                Tile(vectors, pixels, width)
-                for vectors in layers
-                for width in range(1, min(-(-self.channels // vectors.lanes), 8) + 1)
-                for pixels in range(1, most + 1)
-                if pixels * width + (width if pixels > 1 else 1) + self.totals * (pixels + 1) + spare
-                <= vectors.registers
-            ]
+            alike = [vectors for vectors in self.available if self._dot_product(vectors) == self.dot]
+            candidates = [self.vectors] if self._tiles else alike
+            tiles = [tile for vectors in candidates for tile in self._fitting_tiles(vectors, line)]
             tiles.sort(key=lambda tile: self._line_cycles(tile, line))
             self._tiles[line] = [tile for tile in tiles if tile.vectors is tiles[0].vectors]
         return self._tiles[line][self.variant % len(self._tiles[line])]
+
+    def _fitting_tiles(self, vectors: VectorIsa, line: int) -> list[Tile]:
+        limits = vectors.tiles
+        most_pixels = limits.wrapped_pixels if self.wraps else min(line, limits.pixels)
+        return [
+            Tile(vectors, pixels, width)
+            for width in range(1, min(-(-self.channels // vectors.lanes), limits.width) + 1)
+            for pixels in range(1, most_pixels + 1)
+            if pixels * width + (width if pixels > 1 else 1) + self.totals * (pixels + 1)
+            <= limits.registers - limits.reserved
+        ]
 
     def _line_cycles(self, tile: Tile, line: int) -> float:
         """A step of a tile is bound by its arithmetic, its loads, or the latency of one accumulator."""
@@ -150,23 +125,29 @@ class GemmKernel(CpuKernel):
             sums = tile.pixels * (width + self.totals)
             arithmetic = (
                 sums * max(dot.instructions * vectors.cycles, 0.5)
-                + width * (dot.name == "dot16") * vectors.cycles
+                + width * dot.load_instructions * vectors.cycles
             )
-            step = max(arithmetic, (tile.pixels + width) * 0.55, 4 if dot.instructions == 1 else 1) + 0.3
+            loads = (tile.pixels + width) * vectors.load_cycles
+            step = max(arithmetic, loads, vectors.latency if dot.instructions == 1 else 1) + 0.3
             if vectors.in_order:
                 step = max(step, arithmetic + width * vectors.cycles + (tile.pixels + 3) * 0.5)
-            ending = sums * self.epilogue.instructions * vectors.cycles + 4 * width + 10
-            return self.runs * (self.steps * step + 2) + ending if width else 0
+            finish = sums * self.epilogue.instructions * vectors.cycles + 4 * width + 10
+            return self.runs * (self.steps * step + 2) + finish if width else 0
 
         whole, rest = divmod(-(-self.channels // vectors.lanes), tile.width)
         return -(-line // tile.pixels) * self.groups * (whole * panel(tile.width) + panel(rest))
+
+    @property
+    def _pixel_bytes(self) -> int:
+        """In the strip."""
+        return self.x.shape[-1] * self.dot.activations.itemsize
 
     def _chunk(self, rows: int, split: bool) -> int:
         """How many pixels of a flat layer, or output rows of another, pass over the weights together.
 
         Weights that fit the cache can be read again for every few pixels, which keeps the strip small.
         """
-        cache, pixel_bytes = self.hardware.cache_bytes, self.x.shape[-1] * self.dot.size
+        cache, pixel_bytes = self.hardware.cache_bytes, self._pixel_bytes
         reread = self.weights.nbytes <= cache // 8
         if self.is_flat:
             pixels = self._tile(rows).pixels
@@ -188,10 +169,8 @@ class GemmKernel(CpuKernel):
         return self._strip_bytes(rows)
 
     def _strip_bytes(self, rows: int) -> int:
-        """A run that does not fill its last lane reads on, against zero weights: hence the spare word."""
         shape = self._strip_shape(rows, rows < self.layer.rows)
-        spare = 4 * (self.run % self.dot.depth > 0)
-        return math.prod(shape) * self.x.shape[-1] * self.dot.size + spare if self.has_strip else 0
+        return math.prod(shape) * self._pixel_bytes + self.spare_bytes if self.has_strip else 0
 
     def cost(self, rows: int) -> float:
         split = rows < self.layer.rows
@@ -203,65 +182,89 @@ class GemmKernel(CpuKernel):
         return arithmetic + chunks * (copying + 10) + self.fetch_cycles(self.weights.nbytes, chunks)
 
     def fetch_cycles(self, size: int, times: int) -> float:
-        """Spent waiting for weights that do not stay in the core's cache."""
+        """The cycles spent waiting for weights that do not stay in the core's cache."""
         return times * size / FETCHED_BYTES_PER_CYCLE if size > self.hardware.cache_bytes else 0
 
     def code(self, rows: int, split: bool) -> Code:
-        tile, window, lanes = self._tile(rows), self.window, self.vectors.lanes
-        split_rows = rows < self.layer.rows
-        _, strip_columns = self._strip_shape(rows, split_rows)
-        chunk = self._chunk(rows, split_rows)
-        whole, rest = divmod(self.channels, tile.width * lanes)
+        tile, split_rows = self._tile(rows), rows < self.layer.rows
+        chunk, (_, strip_columns) = self._chunk(rows, split_rows), self._strip_shape(rows, split_rows)
+        # Elements from one row of the source to the next.
+        pitch = (
+            0 if self.is_flat else self.x.shape[-1] * (strip_columns if self.has_strip else self.x.shape[2])
+        )
+        # The next panel is prefetched in equal parts by the tiles that use this one.
+        chunk_tiles = -(-chunk * (1 if self.is_flat else self.columns) // tile.pixels)
+        prefetches = self.vectors.prefetches and self.weights.nbytes > self.hardware.cache_bytes
+        prefetch_parts = chunk_tiles if prefetches and chunk_tiles > 1 else 0
+        panel, table = tile.width * self.vectors.lanes, self._packed_parameters()
+        whole, rest = divmod(self.channels, panel)
         return self.render(
             "gemm.c.j2",
-            self._packed(tile),
+            [self._packed_weights(panel), table],
             k=self,
             dot=self.dot,
-            window=window,
+            window=self.window,
             x=self.x,
             y=self.layer.output,
             pixels=tile.pixels,
             short_calls=split and self.is_flat and tile.pixels > self.columns,
-            panels=[
-                (count, size) for count, size in ((whole, tile.width * lanes), (1, rest)) if count and size
-            ],
+            panels=[(count, size) for count, size in ((whole, panel), (1, rest)) if count and size],
             chunk=chunk,
             strip_columns=strip_columns,
-            passes=-(-chunk * (1 if self.is_flat else self.columns) // tile.pixels),
-            prefetch=self.weights.nbytes > self.hardware.cache_bytes and not self.vectors.is_portable,
-            has_offsets=bool(self.weight_offsets.any()),
+            pitch=pitch,
+            prefetches=prefetch_parts > 0,
+            table_columns=table.shape[1],
+            microkernel=functools.partial(self._microkernel, pitch, prefetch_parts, table.shape[1]),
         )
 
-    def _packed(self, tile: Tile) -> list[Array]:
-        """Weights as [group][panel][run][step][channel][depth], and parameters as [group][vector][column][lane]."""
-        lanes, groups, dot = self.vectors.lanes, self.groups, self.dot
-        filters = self.weights.value.reshape(groups, self.channels, self.runs, self.run)
-        bias = self.bias.value
-        columns = []
-        if not self.is_float:
-            offsets = np.broadcast_to(self.weight_offsets, bias.shape)
-            sums = filters.sum(axis=(2, 3), dtype=np.int64).ravel() - offsets * self.runs * self.run
-            bias = (bias - (self.x.zero_point + dot.offset) * sums).astype(INT32)
-            if offsets.any():
-                # The places that fill a run's last lane must come to zero once the offset is taken off.
-                filling = np.broadcast_to(
-                    offsets.reshape(groups, -1, 1, 1), (*filters.shape[:3], -self.run % dot.depth)
-                )
-                filters = np.concatenate([filters, filling.astype(filters.dtype)], axis=3)
-                paired = np.repeat(offsets.astype(INT16), 2).view(INT32)
-                columns = [(paired if dot.name == "dot16" else offsets.astype(INT32))[:, None]]
-        filters = padded(padded(filters, 3, dot.depth), 1, lanes).reshape(
-            groups, -1, self.runs * self.steps, dot.depth
+    def _microkernel(
+        self, pitch: int, prefetch_parts: int, table_columns: int, offsets: list[int | str], width: int
+    ) -> str:
+        """The C code of one tile, whose pixels lie at these offsets. isa/tile.j2 explains the values."""
+        window = self.window
+        loops = [
+            ("ky", window.size[0], pitch * window.dilations[0]),
+            ("kx", 1 if self.runs_join else window.size[1], self.x.shape[-1] * window.dilations[1]),
+        ]
+        step_bytes = width * self.vectors.lanes * self.dot.depth * self.weights.dtype.itemsize
+        return templates.render(
+            self.dot.microkernel,
+            **self.template_values,
+            tile_macros=templates.load(TILE_MACROS),
+            dot=self.dot,
+            height=len(offsets),
+            width=width,
+            offsets=offsets,
+            loops=[(name, count, stride) for name, count, stride in loops if count > 1],
+            steps=self.steps,
+            prefetch_bytes=prefetch_parts and -(-step_bytes // prefetch_parts),
+            table_columns=table_columns,
+            has_zero_points=self.contraction.has_weight_zero_points,
         )
-        packed = np.empty(filters.size, filters.dtype)
-        at = 0
-        for group in filters:
-            for start in range(0, len(group), tile.width * lanes):
-                panel = group[start : start + tile.width * lanes].swapaxes(0, 1)
-                packed[at : at + panel.size].reshape(panel.shape)[:] = panel
-                at += panel.size
-        table = np.concatenate([self.epilogue.parameters(bias), *columns], axis=1).reshape(
-            groups, self.channels, -1
-        )
-        table = np.pad(table, [(0, 0), (0, -self.channels % lanes), (0, 0)], mode="edge")
-        return [packed, table.reshape(-1, lanes, table.shape[-1]).swapaxes(1, 2)]
+
+    def _packed_weights(self, panel: int) -> Array:
+        """[group][panel][run][step][channel][depth]. The last step of a run is filled with the zero point."""
+        contraction, depth = self.contraction, self.dot.depth
+        filters = contraction.filters.reshape(-1, self.runs, self.run)
+        filters = padded(filters, 2, depth, contraction.weight_zero_points[:, None, None])
+        groups = padded(filters.reshape(self.groups, self.channels, -1), 1, self.vectors.lanes)
+        panels = [
+            packed
+            for group in groups
+            for packed in pack_panels(group, panel, lambda channel, at: (at // depth, channel, at % depth))
+        ]
+        return np.concatenate(panels, axis=None)
+
+    def _packed_parameters(self) -> Array:
+        """[vector of a group][column][lane]: the epilogue's columns, then any zero points of the weights."""
+        contraction, lanes = self.contraction, self.vectors.lanes
+        table = self.epilogue.parameters(contraction.folded_bias(self.dot.offset))
+        if contraction.has_weight_zero_points:
+            # To be subtracted from a lane's weights, a zero point is repeated for each of them.
+            copies = self.dot.depth if self.dot.subtract else 1
+            zero_points = np.repeat(contraction.weight_zero_points.astype(f"i{4 // copies}"), copies)
+            table = np.column_stack([table, zero_points.view(INT32)])
+        groups = table.reshape(self.groups, self.channels, -1)
+        # Spare lanes repeat the last channel, so that their shifts are in range.
+        table = padded(groups, 1, lanes, groups[:, -1:]).reshape(-1, table.shape[1])
+        return pack(table, lambda channel, column: (channel // lanes, column, channel % lanes))

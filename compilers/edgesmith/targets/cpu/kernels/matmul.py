@@ -7,6 +7,7 @@ import numpy as np
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, Tensor, ops
 from edgesmith.ir.tensor import FLOAT, INT32
+from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.findings import first_misfit
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
@@ -28,10 +29,11 @@ class MatMulKernel(CpuKernel):
 
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
         super().__init__(layer, hardware)
-        rows, columns = layer.output.shape[-2:]
-        self.vectors = self.widest_within(columns)
-        self.width = 1 if self.vectors.is_portable else min(columns // self.vectors.lanes, 2)
-        self.height = max(min((self.vectors.registers - 2) // self.width - 1, 12, rows), 1)
+        self.contraction = Contraction.of(layer.head)
+        self.rows, self.vectors = layer.output.shape[-2], self.widest_within(self.contraction.channels)
+        limits = self.vectors.tiles
+        self.width = min(self.contraction.channels // self.vectors.lanes, limits.matmul_width)
+        self.height = max(min((limits.registers - 2) // self.width - 1, 12, self.rows), 1)
         self.label = f"{self.vectors.name} float32 matmul"
 
     def cost(self, rows: int) -> float:
@@ -45,12 +47,12 @@ class MatMulKernel(CpuKernel):
             [starts],
             k=self,
             batches=len(starts),
-            shape=(*layer.output.shape[-2:], node.inputs[0].shape[-1]),
+            shape=(self.rows, self.contraction.channels, self.contraction.depth),
             operands=[layer.operand_index(node, at) for at in range(2)],
             ending=read_epilogue(layer),
         )
 
     def _starts(self, x: Tensor) -> Array:
-        """Where each of the output's matrices finds its factor in `x`."""
+        """For each of the output's matrices, the offset of its factor in `x`."""
         own = np.arange(0, x.size, math.prod(x.shape[-2:]), dtype=INT32).reshape(x.shape[:-2])
         return np.broadcast_to(own, self.layer.output.shape[:-2]).ravel()

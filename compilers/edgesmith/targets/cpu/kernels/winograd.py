@@ -18,15 +18,16 @@ from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import FLOAT, INT16
 from edgesmith.kernels.findings import extents, window_of
+from edgesmith.kernels.packing import pack
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
-from edgesmith.targets.cpu.kernels.base import float32_or_int8, in_vectors
+from edgesmith.targets.cpu.kernels.base import float32_or_int8
 from edgesmith.targets.cpu.kernels.gemm import GemmKernel
 
 
 @dataclass(frozen=True)
 class Transform:
-    """The filter's transform along one axis is `rows / divisor`, but that the last row is also times `last`."""
+    """The filter's transform along one axis is `rows / divisor`, with the last row also multiplied by `last`."""
 
     rows: tuple[tuple[int, int, int], ...]
     divisor: int
@@ -39,7 +40,7 @@ class Transform:
 
     @property
     def inverse(self) -> int:
-        """Of the scale's odd part, modulo 2^32."""
+        """The inverse of the scale's odd part, modulo 2^32."""
         return int(np.uint32(pow(self.divisor**2 >> self.shift, -1, 2**32)).view(np.int32))
 
     @property
@@ -53,7 +54,7 @@ _TRANSFORMS = {
     4: Transform(((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 6)), 24, last=4),
 }
 CHANNEL_MULTIPLE = 16
-# It must be estimated this much faster to be worth its weights.
+# Its estimated time must be under this share of the plain product's, to be worth its larger weights.
 WORTHWHILE = 0.85
 # A small int8 model is chosen for its size, so its layers take Winograd only when tuning finds it faster.
 LEAST_INT8_MACS = 2**24
@@ -62,7 +63,7 @@ LEAST_INT8_MACS = 2**24
 @dataclass(frozen=True)
 class Tiling:
     side: int  # of an output tile
-    together: int  # tiles in a register tile
+    together: int  # Winograd tiles in a register tile
     width: int  # its vectors of channels
     chunk: int  # tiles that are transformed at a time
     cycles: float
@@ -98,7 +99,7 @@ class WinogradKernel(GemmKernel):
     grows_weights = True
 
     def uses_winograd(self, rows: int) -> bool:
-        """Otherwise calls of this many rows run as a plain matrix product."""
+        """Whether calls of this many rows use it, rather than the plain matrix product."""
         return self._tiling(rows) is not None
 
     def label_for(self, rows: int) -> str:
@@ -114,12 +115,12 @@ class WinogradKernel(GemmKernel):
 
     @functools.cached_property
     def _sides(self) -> list[int]:
-        """The tiles for which these vectors have the instructions and, in int8, no input can go out of range."""
-        if self.is_float:
-            return [] if self.vectors.is_portable else list(_TRANSFORMS)
-        if not self.vectors.has_dot16 or self.depth % (2 * self.vectors.lanes):
+        """The tile sides that these vectors support and with which, in int8, no input can overflow."""
+        if self.dtype not in self.vectors.winograd_types or self.depth % (self._packing * self.vectors.lanes):
             return []
-        filters = self.weights.centred(self.weights.value).reshape(self.channels, -1)
+        if self.is_float:
+            return list(_TRANSFORMS)
+        filters = self.contraction.centred().reshape(self.channels, -1)
         above, below = np.maximum(filters, 0).sum(axis=1), np.maximum(-filters, 0).sum(axis=1)
         highest, lowest = 127 - self.x.zero_point, 128 + self.x.zero_point
         reach = np.maximum(above * highest + below * lowest, above * lowest + below * highest).max()
@@ -144,12 +145,12 @@ class WinogradKernel(GemmKernel):
                 for together in range(2, 15)
                 if rows >= min(self.layer.rows // 4, 17)
                 and self.channels % (width * vectors.lanes) == 0
-                and (together + 1) * width + self._packing <= vectors.registers
+                and (together + 1) * width + self._packing <= vectors.tiles.registers
             ]
             # The variants are the best tiling for each side and width, and the plain product.
             tilings.sort(key=lambda tiling: -tiling.cycles)
-            narrow_window = not self.is_float and self.layer.head.macs < LEAST_INT8_MACS
-            plain = 0 if narrow_window else WORTHWHILE * super().cost(rows)
+            is_small = not self.is_float and self.layer.head.macs < LEAST_INT8_MACS
+            plain = 0 if is_small else WORTHWHILE * super().cost(rows)
             variants = [None, *{(tiling.side, tiling.width): tiling for tiling in tilings}.values()]
             variants.sort(key=lambda tiling: tiling.cycles if tiling else plain)
             self._tilings[rows] = variants[self.variant % len(variants)]
@@ -164,12 +165,13 @@ class WinogradKernel(GemmKernel):
         wanted = 1 if weights <= cache // 8 else max(cache // (4 * places * steps * 4 * together), 2)
         chunks = -(-groups // (max(wanted, 40 // together) if weights > 2 * cache else wanted))
         multiply = 0.5 if self.is_float else 2 * self.vectors.cycles
-        step = max(together * width * multiply, (together + width) * 0.55, 4) + 0.3
+        loads = (together + width) * self.vectors.load_cycles
+        step = max(together * width * multiply, loads, self.vectors.latency) + 0.3
         product = groups * places * self.channels // (width * lanes) * (steps * step + together * width + 8)
         transforms = groups * together * places * (3.5 * steps + 2.5 * self.channels) / lanes
-        ending = 0 if self.is_float else self.epilogue.instructions * self.vectors.cycles
+        finish = 0 if self.is_float else self.epilogue.instructions * self.vectors.cycles
         cycles = product + transforms + self.fetch_cycles(weights, chunks)
-        cycles += ending * rows * self.columns * self.channels / lanes
+        cycles += finish * rows * self.columns * self.channels / lanes
         return Tiling(side, together, width, -(-groups // chunks) * together, cycles)
 
     def cost(self, rows: int) -> float:
@@ -190,11 +192,11 @@ class WinogradKernel(GemmKernel):
         tiling = self._tiling(rows)
         if not tiling:
             return super().code(rows, split)
-        table = self.epilogue.parameters(self.bias.value)
+        table, lanes = self.epilogue.parameters(self.contraction.biases), self.vectors.lanes
         weights = self._transformed(tiling)
         return self.render(
             "winograd.c.j2",
-            [weights, in_vectors(table, self.vectors.lanes).swapaxes(1, 2)],
+            [weights, pack(table, lambda channel, column: (channel // lanes, column, channel % lanes))],
             k=self,
             t=tiling,
             transform=_TRANSFORMS[tiling.side],
@@ -202,17 +204,16 @@ class WinogradKernel(GemmKernel):
             y=self.layer.output,
             packing=self._packing,
             table_columns=table.shape[1],
-            prefetch=weights.nbytes > self.hardware.cache_bytes,
+            prefetch=self.vectors.prefetches and weights.nbytes > self.hardware.cache_bytes,
         )
 
     def _transformed(self, tiling: Tiling) -> Array:
-        """[panel][place][step][channel of the panel][input channel of the step]."""
-        transform, panel = _TRANSFORMS[tiling.side], tiling.width * self.vectors.lanes
+        """[panel][place][step][channel][depth], made a panel at a time since the transform is in float64."""
+        transform, panel, depth = _TRANSFORMS[tiling.side], tiling.width * self.vectors.lanes, self._packing
         both = transform.both_axes / (transform.divisor**2 if self.is_float else 1)
-        steps = (self.depth // self._packing, self._packing)
-        shape = (self.channels // panel, tiling.places, steps[0], panel, steps[1])
+        shape = (self.channels // panel, tiling.places, self.depth // depth, panel, depth)
         packed = np.empty(shape, FLOAT if self.is_float else INT16)
-        values = self.weights.value if self.is_float else self.weights.centred(self.weights.value)
-        for at, filters in enumerate(values.reshape(-1, panel, 9, *steps)):
-            packed[at] = (both @ filters.transpose(1, 2, 0, 3).reshape(9, -1)).reshape(shape[1:])
+        for number, filters in enumerate(np.split(self.contraction.centred(), len(packed))):
+            by_tap = pack(filters, lambda channel, tap, at: (tap, at // depth, channel, at % depth))
+            packed[number] = (both @ by_tap.reshape(9, -1)).reshape(shape[1:])
         return packed

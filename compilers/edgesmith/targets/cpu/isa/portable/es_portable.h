@@ -1,5 +1,5 @@
-/* The vector layer in plain C11: 4 lanes of 32 bits, which a compiler keeps in vector or scalar registers.
- * Kernels are written against these routines; the other layers define the same ones for their instructions. */
+/* The tuned kernels' routines in plain C11: 4 lanes of 32 bits, which a compiler keeps in vector or scalar registers.
+ * Each vector ISA's header defines the same ones, and the products that its record names. */
 #ifndef ES_PORTABLE_H
 #define ES_PORTABLE_H
 
@@ -8,7 +8,7 @@
 typedef struct { float lane[4]; } portable_f;
 typedef struct { int32_t lane[4]; } portable_i;
 
-/* Keeps two pointers that a loop steps. Compilers prefer a shared index, which costs Thumb a register and an add. */
+/* Makes a loop keep and step these two pointers. Compilers prefer a shared index, which costs Thumb a register and an add. */
 #if defined(__GNUC__) && defined(__thumb__)
 #define ES_STEPPED(p, q) __asm__("" : "+r"(p), "+r"(q))
 #else
@@ -51,9 +51,8 @@ ES_INLINE portable_i portable_mask(portable_i v, int32_t mask) { ES_LANES(portab
 /* A byte into each lane. */
 ES_INLINE portable_i portable_widen(const int8_t *p) { ES_LANES(portable_i, p[i]); }
 ES_INLINE portable_i portable_widen_shorts(const int16_t *p) { ES_LANES(portable_i, p[i]); }
-/* sum + a * b, where a and b fit 16 bits. The x86 layers take two int16 a lane (dot16: widen16, interleave16,
- * interleave_shorts, sub16) or four bytes (dot8: unsign), and `spread` puts one such word into every lane.
- * For Winograd they also have plus and plus16, a + factor * b that wraps, and an arithmetic shr. */
+/* sum + a * b, where a and b fit 16 bits. Int8 Winograd needs more, as in es_avx2.h: widen16, sub16 and dot16
+ * on two int16 a lane; plus and plus16, which are a + factor * b and wrap; and an arithmetic shr. */
 ES_INLINE portable_i portable_dot32(portable_i sum, portable_i a, portable_i b) {
     ES_LANES(portable_i, (int32_t)((uint32_t)sum.lane[i] + (uint32_t)(a.lane[i] * b.lane[i])));
 }

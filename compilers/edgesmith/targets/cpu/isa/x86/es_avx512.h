@@ -1,4 +1,4 @@
-/* The vector layer for AVX-512: 16 lanes of 32 bits. es_portable.h says what each routine means. */
+/* The tuned kernels' routines for AVX-512: 16 lanes of 32 bits. es_portable.h says what each routine means. */
 #ifndef ES_AVX512_H
 #define ES_AVX512_H
 
@@ -44,7 +44,7 @@ ES_INLINE avx512_i avx512_interleave_shorts(const int16_t *p, const int16_t *q) 
     return _mm512_mask_blend_epi16(0xaaaaaaaau, avx512_widen_shorts(p), avx512_shl(avx512_widen_shorts(q), 16));
 }
 ES_INLINE avx512_i avx512_unsign(const int8_t *p) { return _mm512_xor_si512(avx512_load(p), _mm512_set1_epi8(-128)); }
-ES_INLINE avx512_i avx512_spread(const void *p) {
+ES_INLINE avx512_i avx512_splat_word(const void *p) {
     int32_t word;
     es_copy(&word, p, sizeof word);
     return avx512_splat(word);

@@ -1,4 +1,4 @@
-/* The vector layer for AVX2: 8 lanes of 32 bits. es_portable.h says what each routine means. */
+/* The tuned kernels' routines for AVX2: 8 lanes of 32 bits. es_portable.h says what each routine means. */
 #ifndef ES_AVX2_H
 #define ES_AVX2_H
 
@@ -45,7 +45,7 @@ ES_INLINE avx2_i avx2_interleave_shorts(const int16_t *p, const int16_t *q) {
     return _mm256_blend_epi16(avx2_widen_shorts(p), avx2_shl(avx2_widen_shorts(q), 16), 0xaa);
 }
 ES_INLINE avx2_i avx2_unsign(const int8_t *p) { return _mm256_xor_si256(avx2_load(p), _mm256_set1_epi8(-128)); }
-ES_INLINE avx2_i avx2_spread(const void *p) {
+ES_INLINE avx2_i avx2_splat_word(const void *p) {
     int32_t word;
     es_copy(&word, p, sizeof word);
     return avx2_splat(word);

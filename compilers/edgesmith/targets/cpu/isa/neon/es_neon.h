@@ -1,4 +1,4 @@
-/* The vector layer for AArch64's NEON: 4 lanes of 32 bits. es_portable.h says what each routine means. */
+/* The tuned kernels' routines for NEON: 4 lanes of 32 bits. es_portable.h says what each routine means. */
 #ifndef ES_NEON_H
 #define ES_NEON_H
 
@@ -44,13 +44,13 @@ ES_INLINE neon_i neon_widen_shorts(const int16_t *p) { return vmovl_s16(vld1_s16
 /* The factors fit 16 bits, where a multiply is twice as fast. */
 ES_INLINE neon_i neon_dot32(neon_i sum, neon_i a, neon_i b) { return vmlal_s16(sum, vmovn_s32(b), vmovn_s32(a)); }
 
-/* Products of signed bytes, as they lie in memory: `load` gives each lane four and `sbytes2` two, `sspread`
- * gives all lanes the same ones, and `sdot` adds their products. */
+/* Products of signed bytes, as they lie in memory: `load` gives each lane four and `load_pairs` two;
+ * `splat_word` and `splat_pair` give all lanes the same ones; `sdot4` and `sdot2` add their products. */
 #if defined(__ARM_FEATURE_DOTPROD)
-ES_INLINE neon_i neon_sspread4(const int8_t *p) {
+ES_INLINE neon_i neon_splat_word(const int8_t *p) {
     float word;
     es_copy(&word, p, sizeof word);
-    /* Hides the load, or Clang makes it an ld1r, which takes no offset; sdot can spread a lane itself. */
+    /* Hides the load, or Clang makes it an ld1r, which takes no offset; sdot can broadcast a lane itself. */
     __asm__("" : "+w"(word));
     return vreinterpretq_s32_f32(vdupq_n_f32(word));
 }
@@ -58,8 +58,8 @@ ES_INLINE neon_i neon_sdot4(neon_i sum, neon_i a, neon_i b) { return vdotq_s32(s
 #endif
 /* These use the low half of a register. One product of bytes fits 16 bits; the sum of two might not. */
 ES_INLINE neon_i neon_doubled(int8x8_t half) { return vreinterpretq_s32_s8(vcombine_s8(half, half)); }
-ES_INLINE neon_i neon_sbytes2(const int8_t *p) { return neon_doubled(vld1_s8(p)); }
-ES_INLINE neon_i neon_sspread2(const int8_t *p) {
+ES_INLINE neon_i neon_load_pairs(const int8_t *p) { return neon_doubled(vld1_s8(p)); }
+ES_INLINE neon_i neon_splat_pair(const int8_t *p) {
     int16_t pair;
     es_copy(&pair, p, sizeof pair);
     return neon_doubled(vreinterpret_s8_s16(vdup_n_s16(pair)));

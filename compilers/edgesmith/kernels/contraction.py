@@ -1,0 +1,110 @@
+"""One description of a convolution, a dense layer or a matrix product, and the folding of its zero points.
+
+On integers, each output is `bias + sum((x - x_zero) * (w - w_zero))`. Both zero points are constants, so most
+of that work can be done at compile time: `centred` takes `w_zero` out of the weights, and `folded_bias` moves
+`x_zero` into the bias.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from edgesmith.ir import Array, DType, Node, Requant, Tensor, Window, ops
+from edgesmith.ir.tensor import INT8, INT32, INT64
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """In each of `groups`, `channels` outputs each sum `depth` input channels over the taps of `window`.
+
+    A dense layer or a matrix product has one group and a 1 x 1 window. The methods that give arrays need
+    constant weights, and index them by output channel across all groups.
+    """
+
+    x: Tensor
+    weights: Tensor  # the right factor of a matrix product, which may be computed
+    bias: Tensor | None  # a matrix product has none
+    window: Window
+    groups: int
+    depth: int
+    channels: int
+    requant: Requant | None
+    transposed: bool  # the weights are stored as [depth, channel], as in a matrix product
+
+    @classmethod
+    def of(cls, node: Node) -> Self:
+        op, (x, weights, *bias) = node.op, node.inputs
+        assert isinstance(op, ops.Conv | ops.Dense | ops.MatMul)
+        window, groups = (op.window, op.groups) if isinstance(op, ops.Conv) else (Window.of((1, 1)), 1)
+        return cls(
+            x,
+            weights,
+            bias[0] if bias else None,
+            window,
+            groups,
+            depth=x.shape[-1] // groups,
+            channels=node.output.shape[-1] // groups,
+            requant=op.requant,
+            transposed=isinstance(op, ops.MatMul),
+        )
+
+    @property
+    def outputs(self) -> int:
+        """The output channels of all groups."""
+        return self.groups * self.channels
+
+    @property
+    def weight_zero_points(self) -> Array:
+        """One for each output channel."""
+        quant = self.weights.quant
+        return np.broadcast_to(np.array(quant.zero_points if quant else 0, INT32), self.outputs)
+
+    @property
+    def has_weight_zero_points(self) -> bool:
+        return bool(self.weights.quant and any(self.weights.quant.zero_points))
+
+    @property
+    def filters(self) -> Array:
+        """The weights as they are stored, as [output channel, tap, depth]."""
+        values = self.weights.value.swapaxes(-1, -2) if self.transposed else self.weights.value
+        return values.reshape(self.outputs, self.window.taps, self.depth)
+
+    @property
+    def biases(self) -> Array:
+        if self.bias is None:
+            return np.zeros(self.outputs, self.x.dtype if self.x.is_float else INT32)
+        return self.bias.value
+
+    def centred(self) -> Array:
+        """`filters` less their zero points, in a type that holds the difference. Floats are unchanged."""
+        if self.weights.is_float:
+            return self.filters
+        dtype = INT32 if self.weights.dtype.itemsize < 4 else INT64
+        return np.subtract(self.filters, self.weight_zero_points[:, None, None], dtype=dtype)
+
+    def folded_bias(self, offset: int = 0) -> Array:
+        """The bias for a kernel that multiplies `x + offset` by centred weights.
+
+        Such a kernel must fill its padding with `x.zero_point + offset`. The bias wraps at 32 bits, as sums do.
+        """
+        if self.x.is_float:
+            return self.biases
+        count = self.window.taps * self.depth
+        sums = self.filters.sum(axis=(1, 2), dtype=INT64) - count * self.weight_zero_points.astype(INT64)
+        return np.asarray(self.biases - (self.x.zero_point + offset) * sums).astype(INT32)
+
+    def ungrouped(self, dtype: DType) -> Array:
+        """The centred weights of the same layer with one group: zero wherever two groups meet."""
+        shape = (self.groups, self.channels, self.window.taps, self.groups, self.depth)
+        blocks, group = np.zeros(shape, dtype), np.arange(self.groups)
+        blocks[group, :, :, group] = self.centred().reshape(*shape[:3], self.depth)
+        return blocks.reshape(self.outputs, self.window.taps, self.groups * self.depth)
+
+    def byte_terms(self) -> list[Array]:
+        """The fewest int8 arrays that add up to the centred weights, which can take nine bits."""
+        rest, terms = self.centred(), list[Array]()
+        while not terms or rest.any():
+            terms.append(np.clip(rest, -128, 127).astype(INT8))
+            rest = rest - terms[-1]
+        return terms

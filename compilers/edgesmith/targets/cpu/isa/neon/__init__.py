@@ -1,0 +1,83 @@
+"""64-bit Arm: NEON, with and without the dot product instructions, on Linux and Android."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from edgesmith.ir.tensor import FLOAT, INT8, INT16
+from edgesmith.targets.cpu.isa.portable import PORTABLE
+from edgesmith.targets.cpu.isa.records import DotProduct, InstructionSet, TileLimits, VectorIsa
+
+_HERE = Path(__file__).parent
+_TILE = _HERE / "gemm_tile.c.j2"
+
+_FMA = DotProduct("fma", _TILE, FLOAT, depth=1, instructions=1, load="fload", broadcast="fsplat")
+_DOT32 = DotProduct(
+    "dot32", _TILE, INT16, depth=1, instructions=2, load="widen", broadcast="splat", subtract="sub"
+)
+# smull and sadalp. Like sdot they multiply bytes, which cannot hold a weight less its zero point.
+_SDOT2 = DotProduct(
+    "sdot2",
+    _TILE,
+    INT8,
+    depth=2,
+    instructions=2,
+    load="load_pairs",
+    broadcast="splat_pair",
+    sums_activations=True,
+)
+_SDOT4 = replace(
+    _SDOT2, routine="sdot4", depth=4, instructions=1, load="load", broadcast="splat_word", note="sdot"
+)
+
+_NEON = VectorIsa(
+    "neon",
+    _HERE / "es_neon.h",
+    lanes=4,
+    alignment=16,
+    dot_products={FLOAT: [_FMA], INT8: [_SDOT2], INT16: [_DOT32]},
+    lane_products=PORTABLE.lane_products,  # its header has routines of the same names
+    # Compilers spill a tile that fills all 32 registers.
+    tiles=TileLimits(
+        registers=29, reserved=2, pixels=14, width=8, wrapped_pixels=6, matmul_width=2, unrolls=(4, 3, 6, 2)
+    ),
+    cycles=0.5,
+    load_cycles=0.55,
+    latency=4,
+    in_order=True,
+    prefetches=True,
+    winograd_types=(FLOAT,),
+)
+
+_ARMV8 = InstructionSet(
+    "64-bit Arm with NEON",
+    (_NEON, PORTABLE),
+    "aarch64",
+    cpu="generic",
+    user_flags="-march=armv8-a",
+    user_compiler="aarch64-linux-gnu-gcc",
+    macros=("aarch64", "ARM_NEON"),
+    emulator="qemu-aarch64",
+    emulated_cpu="cortex-a53",
+)
+_DOTPROD = replace(
+    _ARMV8,
+    summary="64-bit Arm with NEON and dot product",
+    vectors=(replace(_NEON, dot_products={**_NEON.dot_products, INT8: [_SDOT4]}), PORTABLE),
+    cpu="generic+v8_2a+dotprod",
+    user_flags="-march=armv8.2-a+dotprod",
+    macros=(*_ARMV8.macros, "ARM_FEATURE_DOTPROD"),
+    emulated_cpu="cortex-a76",
+)
+
+
+def _android(isa: InstructionSet) -> InstructionSet:
+    compiler = "aarch64-linux-android24-clang"
+    return replace(isa, summary=f"Android on {isa.summary}", system="linux-android", user_compiler=compiler)
+
+
+PRESETS = {
+    "aarch64": _ARMV8,
+    "aarch64-dotprod": _DOTPROD,
+    "android": _android(_ARMV8),
+    "android-dotprod": _android(_DOTPROD),
+}

@@ -1,0 +1,108 @@
+"""x86-64: AVX2 and AVX-512, each with and without the VNNI dot products."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from edgesmith.ir.tensor import FLOAT, INT8, INT16, UINT8
+from edgesmith.targets.cpu.isa.portable import PORTABLE
+from edgesmith.targets.cpu.isa.records import DotProduct, InstructionSet, LaneProduct, TileLimits, VectorIsa
+
+_HERE = Path(__file__).parent
+_TILE = _HERE / "gemm_tile.c.j2"
+
+_FMA = DotProduct("fma", _TILE, FLOAT, depth=1, instructions=1, load="fload", broadcast="fsplat")
+# vpmaddwd, which multiplies pairs of int16, and an add.
+_DOT16 = DotProduct(
+    "dot16",
+    _TILE,
+    INT16,
+    depth=2,
+    instructions=2,
+    load="widen16",
+    load_instructions=1,
+    broadcast="splat_word",
+    subtract="sub16",
+)
+# vpdpbusd, which multiplies four unsigned bytes by four signed ones.
+_DOT8 = DotProduct(
+    "dot8",
+    _TILE,
+    UINT8,
+    depth=4,
+    instructions=1,
+    load="load",
+    broadcast="splat_word",
+    convert="unsign",
+    offset=128,
+    note="vnni",
+)
+
+_AVX2 = VectorIsa(
+    "avx2",
+    _HERE / "es_avx2.h",
+    lanes=8,
+    alignment=32,
+    dot_products={FLOAT: [_FMA], INT8: [replace(_DOT16, convert="widen16")], INT16: [_DOT16]},
+    lane_products={
+        FLOAT: LaneProduct("fma", ("fload",)),
+        INT8: LaneProduct("dot16", ("widen", "interleave16"), "sub16"),
+        INT16: LaneProduct("dot16", ("widen_shorts", "interleave_shorts"), "sub16"),
+    },
+    tiles=TileLimits(
+        registers=16, reserved=2, pixels=14, width=8, wrapped_pixels=6, matmul_width=2, unrolls=(4, 3, 6, 2)
+    ),
+    cycles=0.3,
+    load_cycles=0.55,
+    latency=4,
+    in_order=False,
+    prefetches=True,
+    winograd_types=(FLOAT, INT8),
+)
+_AVX512 = replace(
+    _AVX2,
+    name="avx512",
+    header=_HERE / "es_avx512.h",
+    lanes=16,
+    alignment=64,
+    tiles=replace(_AVX2.tiles, registers=32),
+    cycles=0.5,
+)
+
+
+def _preset(summary: str, level: str, macros: tuple[str, ...], *vectors: VectorIsa) -> InstructionSet:
+    return InstructionSet(
+        summary,
+        (*vectors, PORTABLE),
+        "x86_64",
+        cpu=level.replace("-", "_"),
+        zig_flags=(f"-I{_HERE / 'quick'}",),
+        user_flags=f"-march={level}",
+        macros=macros,
+    )
+
+
+def _with_vnni(base: InstructionSet, summary: str, feature: str) -> InstructionSet:
+    dot_products = {**_AVX2.dot_products, INT8: [_DOT8, *_AVX2.dot_products[INT8]]}
+    return replace(
+        base,
+        summary=summary,
+        vectors=(*(replace(vectors, dot_products=dot_products) for vectors in base.vectors[:-1]), PORTABLE),
+        cpu=f"{base.cpu}+{feature}",
+        user_flags=f"{base.user_flags} -m{feature}",
+        macros=(*base.macros, feature.upper()),
+    )
+
+
+_V2 = _preset("x86-64 with SSE4.2; plain C11", "x86-64-v2", ("x86_64", "SSE4_2", "POPCNT"))
+_V3 = _preset("x86-64 with AVX2", "x86-64-v3", (*_V2.macros, "AVX2", "FMA", "BMI2"), _AVX2)
+_V4_MACROS = (*_V3.macros, "AVX512F", "AVX512BW", "AVX512CD", "AVX512DQ", "AVX512VL")
+_V4 = _preset("x86-64 with AVX-512", "x86-64-v4", _V4_MACROS, _AVX512, _AVX2)
+
+PRESETS = {
+    "x86-64": _preset("Any x86-64; plain C11", "x86-64", ("x86_64",)),
+    "x86-64-v2": _V2,
+    "x86-64-v3": _V3,
+    "x86-64-v3-vnni": _with_vnni(_V3, "x86-64 with AVX2 and AVX-VNNI", "avxvnni"),
+    "x86-64-v4": _V4,
+    "x86-64-v4-vnni": _with_vnni(_V4, "x86-64 with AVX-512 and VNNI", "avx512vnni"),
+}
