@@ -13,7 +13,7 @@ CLEAR_GAIN = 0.97
 
 
 def tune(build: Callable[[dict[str, int]], Bundle], seconds: float) -> dict[str, int]:
-    """The fastest variant of each layer for which it beats the default. `build` compiles with the variants that it is given.
+    """Each layer's fastest variant, where that beats the default. `build` compiles with the given variants.
 
     Each trial gives every layer its next variant, so a few builds try them all. No trial starts after
     the time is up, but one is always made.
