@@ -19,7 +19,7 @@ from benchmarks.opencl_gpu import EXAMPLES, NETWORKS
 from edgesmith.ir.interpreter import interpret
 from edgesmith.passes import prepare
 from edgesmith.schedule.storage import Storages
-from edgesmith.targets.opencl.arena import Arena
+from edgesmith.targets.opencl.arena import plan_arena
 from edgesmith.targets.opencl.cache.replay import replay
 from edgesmith.targets.opencl.context import Buffers, Context
 from edgesmith.targets.opencl.hardware import PRESETS
@@ -84,13 +84,13 @@ def simulate(name: str, preset: str, scheduling: bool) -> dict[str, float]:
     graph = prepare(edgesmith.load(EXAMPLES / f"{name}.nnl").graph)
     context = Context(graph, PRESETS[preset], OpenClOptions(scheduling=scheduling), Buffers(Storages(graph)))
     launches = plan_launches(context)
-    arena = Arena(launches, context)
-    tally = replay(launches, arena, PRESETS["mobile"])
+    plan = plan_arena(launches, context)
+    tally = replay(launches, plan, PRESETS["mobile"])
     return {
         "activations": tally.misses / 1e3,
         "all": (tally.misses + tally.weight_misses) / 1e3,
         "launches": len(launches),
-        "arena": arena.size / 2**20,
+        "arena": plan.arena_bytes / 2**20,
     }
 
 

@@ -102,7 +102,7 @@ def check_under_oclgrind(model, plugin, **options):
         own = seen[seen[:, 0] == at]
         for place, group in enumerate(launch.groups):
             _, _, buffers, starts, sizes, writes = own[own[:, 1] == place].T
-            replayed = list(byte_runs(launch, group, sources.arena, sources.weights.offsets))
+            replayed = list(byte_runs(launch, group, sources.plan, sources.weights.offsets))
             for of_weights, writing in ((False, False), (False, True), (True, False)):
                 rows = ((buffers != arena) == of_weights) & (writes == writing)
                 real = np.unique(expand_ranges(starts[rows], (starts + sizes)[rows]))

@@ -1,9 +1,10 @@
 """A plan: every call and copy of a run, with its addresses. Addresses are byte offsets into the arena."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Generic, Literal
 
-from edgesmith.ir import Graph, Tensor
+from edgesmith.ir import Graph, Node, Tensor
 from edgesmith.schedule.block import Block, K
 
 
@@ -46,7 +47,7 @@ class Step(Generic[K]):
     actions: list[KernelCall[K] | Move]
 
 
-@dataclass
+@dataclass(eq=False)
 class Buffer:
     """Bytes that are in use from one step to another, inclusive."""
 
@@ -59,17 +60,47 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Plan(Generic[K]):
-    graph: Graph  # as scheduled: layers may have been split by channels
-    steps: list[Step[K]]
-    state_updates: list[Move]  # after the last step: the next run's state goes to its place
-    addresses: dict[Tensor, int]  # of the graph's inputs, outputs and states
+class Allocation:
+    """An arena, and the buffers in it."""
+
     buffers: list[Buffer]
     arena_bytes: int
     alive: list[int]  # bytes, during each step
     state_bytes: int  # the state is at the arena's start
-    cycles: float  # estimated
 
     @property
     def lower_bound_bytes(self) -> int:
         return max(self.alive)
+
+
+@dataclass(frozen=True)
+class Plan(Allocation, Generic[K]):
+    """For a processor that calls kernels on ranges of rows."""
+
+    graph: Graph  # as scheduled: layers may have been split by channels
+    steps: list[Step[K]]
+    state_updates: list[Move]  # after the last step: the next run's state goes to its place
+    addresses: dict[Tensor, int]  # of the graph's inputs, outputs and states
+    cycles: float  # estimated
+
+
+@dataclass(frozen=True)
+class LaunchStep:
+    """A launch of a kernel that may touch any part of its tensors. Launches on one queue run in order."""
+
+    nodes: list[Node]  # that it computes, or helps to
+    reads: list[Tensor]
+    writes: list[Tensor]
+    queue: int
+    after: list[int]  # the launches on other queues for which it waits
+
+
+@dataclass(frozen=True)
+class LaunchPlan(Allocation):
+    """For a device that launches kernels on whole tensors. Its last launches copy the next run's state."""
+
+    graph: Graph
+    steps: list[LaunchStep]
+    addresses: dict[Tensor, int]  # of every tensor in the arena, a kernel's scratch included
+    halved: Collection[Tensor]  # float32 tensors that are stored as float16
+    status: range  # the bytes in which a kernel records a failure, if any can

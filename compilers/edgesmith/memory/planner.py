@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Generic
 
 from edgesmith.ir import Tensor
-from edgesmith.memory.pack import Extent, alive_bytes, pack
+from edgesmith.memory.allocation import Group, Use, allocate, find_lifetimes
+from edgesmith.memory.pack import Extent
 from edgesmith.memory.plan import Buffer, KernelCall, Move, Plan, Step
 from edgesmith.schedule.block import Block, K, MachineModel
-from edgesmith.schedule.storage import Storage, Storages
+from edgesmith.schedule.storage import Storages
 
 
 def plan_memory(blocks: Sequence[Block[K]], storages: Storages, machine: MachineModel) -> Plan[K]:
@@ -17,46 +18,23 @@ def plan_memory(blocks: Sequence[Block[K]], storages: Storages, machine: Machine
 class _Planner(Generic[K]):
     def __init__(self, blocks: Sequence[Block[K]], storages: Storages, machine: MachineModel) -> None:
         self.blocks, self.storages, self.machine, self.graph = blocks, storages, machine, storages.graph
-        self.buffers: dict[Storage, Buffer] = {}
         self.scratch: dict[Block[K], Buffer] = {}
         self.lines: dict[Tensor, Buffer] = {}
-        for tensor in self.graph.given:
-            self._use(tensor, 0).kind = "state" if storages[tensor].is_state else "input"
+        uses = []
         for step, block in enumerate(blocks):
             scratch = block.scratch(machine) * block.cores
             name = f"scratch of {block.outputs[-1].name}"
             self.scratch[block] = Buffer(name, "scratch", scratch, step, step)
             for layer, size in zip(block.layers, block.line_bytes, strict=False):
                 self.lines[layer.output] = Buffer(layer.output.name, "lines", size, step, step)
-            for tensor in (*(x.tensor for layer in block.layers for x in layer.operands), *block.outputs):
-                if tensor not in self.lines:
-                    self._use(tensor, step)
-        for storage in storages.kept():
-            self.buffers[storage].last = max(len(blocks) - 1, 0)
-        for port in self.graph.outputs:
-            self.buffers[storages[port.tensor]].kind = "output"
-
-    def _use(self, tensor: Tensor, step: int) -> Buffer:
-        storage = self.storages[tensor]
-        buffer = self.buffers.setdefault(
-            storage, Buffer(storage.name, "activation", storage.size, step, step)
-        )
-        buffer.last = step
-        return buffer
+            tensors = (*(x.tensor for layer in block.layers for x in layer.operands), *block.outputs)
+            uses += [Use(storages[tensor], step, step) for tensor in tensors if tensor not in self.lines]
+        self.buffers = find_lifetimes(storages, uses, len(blocks))
 
     def plan(self) -> Plan[K]:
-        state_bytes = 0
-        for storage, buffer in self.buffers.items():
-            if storage.is_state:
-                buffer.offset = state_bytes
-                state_bytes += self.machine.aligned(buffer.size)
-        groups, items = self._groups()
-        offsets, total = pack(items)
-        for group, offset in zip(groups, offsets, strict=True):
-            for buffer in group:
-                buffer.offset = state_bytes + offset
-        graph, machine = self.graph, self.machine
+        graph, allocation = self.graph, allocate(self.buffers, self._groups(), self.machine, len(self.blocks))
         return Plan(
+            **vars(allocation),
             graph=graph,
             steps=[Step(block, self._actions(block)) for block in self.blocks],
             state_updates=[
@@ -64,21 +42,14 @@ class _Planner(Generic[K]):
                 for s in graph.states
             ],
             addresses={tensor: self._address(tensor) for tensor in (*graph.given, *graph.results)},
-            buffers=[
-                b for b in (*self.buffers.values(), *self.lines.values(), *self.scratch.values()) if b.size
-            ],
-            arena_bytes=max(state_bytes + total + machine.slack + machine.reserved, machine.alignment),
-            alive=[state_bytes + size for size in alive_bytes(items, len(self.blocks))],
-            state_bytes=state_bytes,
             cycles=sum(block.cycles(self.machine) for block in self.blocks),
         )
 
-    def _groups(self) -> tuple[list[list[Buffer]], list[list[Extent]]]:
-        """Buffers that must start at one offset, since each overwrites the one before in place, and their extents."""
+    def _groups(self) -> list[Group]:
         aligned = self.machine.aligned
         overwriters = {self.storages[block.reuses]: block for block in self.blocks if block.reuses}
         in_place_outputs = {self.storages[block.output] for block in overwriters.values()}
-        groups, items = [], []
+        groups = []
         for storage in self.buffers:
             if storage.is_state or storage in in_place_outputs:
                 continue
@@ -91,13 +62,9 @@ class _Planner(Generic[K]):
                 storage, first = self.storages[block.output], step + 1
                 group.append(self.buffers[storage])
             extents.append(Extent(first, group[-1].last, aligned(storage.size)))
-            groups.append(group)
-            items.append([extent for extent in extents if extent.first <= extent.last])
-        for buffer in (*self.lines.values(), *self.scratch.values()):
-            if buffer.size:
-                groups.append([buffer])
-                items.append([Extent(buffer.first, buffer.last, aligned(buffer.size))])
-        return groups, items
+            groups.append(Group(group, [extent for extent in extents if extent.first <= extent.last]))
+        within_steps = (*self.lines.values(), *self.scratch.values())
+        return groups + [Group.alone(buffer, self.machine) for buffer in within_steps if buffer.size]
 
     def _address(self, tensor: Tensor) -> int:
         return self.buffers[self.storages[tensor]].offset + self.storages.offset(tensor)

@@ -5,12 +5,13 @@ It uses the graph and the plan's addresses alone: nothing of lifetimes, storages
 
 import itertools
 import math
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from edgesmith.ir import Array, Graph, Node, Tensor, ops
-from edgesmith.memory.plan import KernelCall, Move, Plan
+from edgesmith.memory.plan import KernelCall, LaunchPlan, Move, Plan
 
 LOST = -1
 
@@ -20,7 +21,7 @@ class PlanError(AssertionError):
 
 
 def verify_plan(graph: Graph, plan: Plan[Any]) -> None:
-    replay = _Replay(graph, plan)
+    replay = _replay_of(graph, plan)
     for tensor in graph.given:
         replay.write(tensor, 0, tensor.nbytes, plan.addresses[tensor])
     for number, step in enumerate(plan.steps):
@@ -40,6 +41,71 @@ def verify_plan(graph: Graph, plan: Plan[Any]) -> None:
         replay.destroy(move.target, move.size)
     for port in graph.outputs:
         replay.expect(port.tensor, 0, port.tensor.nbytes, plan.addresses[port.tensor])
+
+
+def verify_launches(plan: LaunchPlan) -> None:
+    graph, steps = plan.graph, plan.steps
+    last_use = {tensor: at for at, step in enumerate(steps) for tensor in (*step.reads, *step.writes)}
+    lasting = [*graph.results, *(state.current for state in graph.states)]
+    last_use.update(dict.fromkeys(lasting, len(steps)))
+    computed = {node for step in steps for node in step.nodes}
+    replay = _Replay(graph, plan.arena_bytes, computed, last_use, {}, plan.halved)
+    spans = {tensor: (address, replay.stored(tensor)) for tensor, address in plan.addresses.items()}
+    placed: set[Tensor] = set()
+
+    def access(reads: list[Tensor], writes: list[Tensor]) -> None:
+        """A kernel's reads and writes come in any order, so all its tensors must be whole when it ends."""
+        # A later launch that writes a tensor adds to it, so only the first may find its bytes overwritten.
+        for tensor in (each for each in writes if each not in placed):
+            address, size = spans[tensor]
+            if _overlap(address, size, plan.status.start, len(plan.status)):
+                raise PlanError(f"{tensor} covers the status word")
+            replay.write(tensor, 0, size, address)
+            placed.add(tensor)
+        for tensor in (*reads, *writes):
+            address, size = spans[tensor]
+            replay.expect(tensor, 0, size, address)
+
+    access([], list(graph.given))
+    for number, step in enumerate(steps):
+        access(step.reads, step.writes)
+        replay.forget(number)
+    access(lasting, [])
+    if any(sum(spans[state.current]) > plan.state_bytes for state in graph.states):
+        raise PlanError("a state is outside the state's bytes")
+    _check_queues(plan, spans)
+
+
+def _check_queues(plan: LaunchPlan, spans: Mapping[Tensor, tuple[int, int]]) -> None:
+    """A launch must wait for each earlier one with which it shares a byte that either writes."""
+    if not any(step.queue for step in plan.steps):
+        return
+    finished: list[set[int]] = []  # for each launch, those that have surely ended when it starts
+    latest: dict[int, list[int]] = {}
+    for at, step in enumerate(plan.steps):
+        awaited = [*step.after, *latest.get(step.queue, [])]
+        finished.append(set(awaited).union(*(finished[each] for each in awaited)))
+        latest[step.queue] = [at]
+        for before in set(range(at)) - finished[at]:
+            for writer, other in itertools.permutations((step, plan.steps[before])):
+                pairs = itertools.product(writer.writes, (*other.reads, *other.writes))
+                if any(_overlap(*spans[written], *spans[used]) for written, used in pairs):
+                    raise PlanError(f"launches {before} and {at} may use the same bytes at once")
+
+
+def _replay_of(graph: Graph, plan: Plan[Any]) -> "_Replay":
+    calls = [(at, a) for at, step in enumerate(plan.steps) for a in step.actions if isinstance(a, KernelCall)]
+    last_read = {x.tensor: at for at, call in calls for x in call.kernel.layer.operands}
+    last_read.update(dict.fromkeys(graph.results, len(plan.steps)))
+    layers, cuts = {call.kernel.layer for _, call in calls}, dict[Tensor, int]()
+    for layer in layers:
+        for y in layer.outputs:
+            cuts[y] = math.gcd(cuts.get(y, 0), y.nbytes // layer.rows)
+        for x in layer.operands:
+            cuts[x.tensor] = math.gcd(cuts.get(x.tensor, 0), x.row_bytes)
+    return _Replay(
+        graph, plan.arena_bytes, {node for layer in layers for node in layer.nodes}, last_read, cuts
+    )
 
 
 def _writes(call: KernelCall[Any]) -> list[tuple[Tensor, int, int, int]]:
@@ -72,33 +138,43 @@ def _check_races(actions: list[KernelCall[Any] | Move]) -> None:
 
 
 class _Replay:
-    def __init__(self, graph: Graph, plan: Plan[Any]) -> None:
-        self.limit = plan.arena_bytes
+    """Sizes and positions within a tensor count its bytes as they are stored."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        arena_bytes: int,
+        computed: Collection[Node],
+        last_read: dict[Tensor, int],
+        cuts: Mapping[Tensor, int],
+        halved: Collection[Tensor] = (),
+    ) -> None:
+        """Calls read and write a tensor of `cuts` in multiples of that many bytes, and any other whole."""
+        self.limit, self.halved = arena_bytes, halved
         self.pieces: dict[Tensor, Array] = {}  # the address of each piece, or LOST
-        self.ranges: dict[
-            Tensor, tuple[int, int]
-        ] = {}  # an address range that covers all of a tensor's pieces
-        calls = [
-            (at, a) for at, step in enumerate(plan.steps) for a in step.actions if isinstance(a, KernelCall)
-        ]
-        computed = {node for _, call in calls for node in call.kernel.layer.nodes}
-        self.views = {node.output: node for node in graph.nodes if node not in computed}
-        last_read = {x.tensor: at for at, call in calls for x in call.kernel.layer.operands}
-        last_read.update(dict.fromkeys(graph.results, len(plan.steps)))
+        self.ranges: dict[Tensor, tuple[int, int]] = {}  # addresses that cover all of a tensor's pieces
+        # For the output of each node that no kernel computes: its parts, and where each one starts in it.
+        self.views = {
+            node.output: [(source, self.stored(source, start)) for source, start in _parts(node)]
+            for node in graph.nodes
+            if node not in computed
+        }
         # The bytes in a piece of each tensor: the largest size that no call and no view cuts through.
-        self.grain = {tensor: tensor.nbytes or 1 for tensor in (*graph.given, *graph.producers())}
-        for layer in {call.kernel.layer for _, call in calls}:
-            for y in layer.outputs:
-                self.grain[y] = math.gcd(self.grain[y], y.nbytes // layer.rows)
-            for x in layer.operands:
-                self.grain[x.tensor] = math.gcd(self.grain[x.tensor], x.row_bytes)
-        for tensor, node in reversed(self.views.items()):
-            for source, start in _parts(node):
+        self.grain = {
+            tensor: math.gcd(self.stored(tensor) or 1, cuts.get(tensor, 0))
+            for tensor in (*graph.given, *graph.producers(), *last_read)
+        }
+        for tensor, parts in reversed(self.views.items()):
+            for source, start in parts:
                 self.grain[source] = math.gcd(self.grain[source], self.grain[tensor], start)
                 last_read[source] = max(last_read.get(source, 0), last_read.get(tensor, 0))
         self.dying: dict[int, list[Tensor]] = {}
         for tensor, at in last_read.items():
             self.dying.setdefault(at, []).append(tensor)
+
+    def stored(self, tensor: Tensor, size: int | None = None) -> int:
+        """The bytes that hold `size` bytes of the tensor's own type; by default, all of them."""
+        return (tensor.nbytes if size is None else size) // (2 if tensor in self.halved else 1)
 
     def forget(self, step: int) -> None:
         for tensor in self.dying.get(step, ()):
@@ -115,12 +191,12 @@ class _Replay:
 
     def write(self, tensor: Tensor, start: int, size: int, address: int) -> None:
         """`size` bytes of the tensor, from its byte `start` on, are now at this address."""
-        if address % tensor.dtype.itemsize:
+        if address % self.stored(tensor, tensor.dtype.itemsize):
             raise PlanError(f"{tensor} is misaligned at {address}")
         self.destroy(address, size)
         grain = self.grain[tensor]
         if tensor not in self.pieces:
-            self.pieces[tensor] = np.full(tensor.nbytes // grain, LOST)
+            self.pieces[tensor] = np.full(self.stored(tensor) // grain, LOST)
         pieces = self.pieces[tensor]
         pieces[start // grain : (start + size) // grain] = np.arange(address, address + size, grain)
         self._widen(tensor, address, size)
@@ -164,9 +240,9 @@ class _Replay:
             if low >= high:
                 continue
             if tensor in self.views:
-                for source, start in _parts(self.views[tensor]):
+                for source, start in self.views[tensor]:
                     pending.append(
-                        (source, max(low - start, 0), min(high - start, source.nbytes), origin + start)
+                        (source, max(low - start, 0), min(high - start, self.stored(source)), origin + start)
                     )
                 continue
             grain = self.grain[tensor]

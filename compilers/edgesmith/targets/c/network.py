@@ -11,6 +11,7 @@ from edgesmith.report.graph import operator_name
 from edgesmith.report.models import ConstantInfo
 from edgesmith.schedule.block import Block, MachineModel
 from edgesmith.targets.c.weights import Weights
+from edgesmith.targets.reporting import constant_infos
 
 # Fewer weights than this arrive too soon for a prefetch to matter.
 _LEAST_PREFETCH_BYTES = 16 * 1024
@@ -76,16 +77,10 @@ class Network:
             self.headers[prefetch.header] = None
 
     def constants(self) -> list[ConstantInfo]:
-        """In the order of their addresses. One that steps share is listed once."""
-        found: dict[int, ConstantInfo] = {}
-        for at, step in enumerate(self.steps):
-            for offset, size in (
-                *step.spans,
-                *(each for call in step.invocations for each in call.constants),
-            ):
-                if size and offset not in found:
-                    found[offset] = ConstantInfo(step=at, offset=offset, bytes=size)
-        return [found[offset] for offset in sorted(found)]
+        return constant_infos(
+            [*step.spans, *(span for call in step.invocations for span in call.constants)]
+            for step in self.steps
+        )
 
     def step_source(self, step: Step[Kernel]) -> StepSource:
         block = step.block

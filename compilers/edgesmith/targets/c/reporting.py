@@ -1,20 +1,18 @@
 """Fills a build report from a plan."""
 
-import importlib.metadata
 from collections.abc import Callable, Sequence
 
 from edgesmith.codegen.kernel import Kernel
-from edgesmith.ir import Graph, Node
-from edgesmith.ir.rewrite import joined_sources
+from edgesmith.ir import Graph
 from edgesmith.kernels.selection import LowMemoryKernel
 from edgesmith.memory.plan import Plan
 from edgesmith.options import CompileOptions
-from edgesmith.report.graph import graph_info, operator_name, port_info
-from edgesmith.report.models import BufferInfo, MemoryInfo, PartitionInfo, Report, StepInfo, TradeOffPoint
+from edgesmith.report.models import StepInfo, TradeOffPoint
 from edgesmith.schedule.block import Block, MachineModel
 from edgesmith.schedule.channels import is_part
 from edgesmith.targets.base import Build, Hardware, Request
 from edgesmith.targets.c.builder import BuiltNetwork
+from edgesmith.targets.reporting import build_report, memory_info, node_ids, step_info
 
 STACK_LIMIT = 4096
 
@@ -32,24 +30,24 @@ def bundle_of(
     """`ported` is the graph that still has its empty ports, and `notes` are the target's own."""
     plan, graph, options = built.plan, built.plan.graph, request.options
     files = built.library | built.sources.rest()
-    offsets = [
-        {port.name: plan.addresses[port.tensor] for port in side} for side in (graph.inputs, graph.outputs)
-    ]
-    report = Report(
-        edgesmith_version=importlib.metadata.version("edgesmith"),
-        name=request.name,
-        model=request.model,
-        target=target,
-        hardware=hardware.model_dump(mode="json"),
-        options=options.model_dump(mode="json"),
-        inputs=[port_info(port, offsets[0].get(port.name, 0)) for port in ported.inputs],
-        outputs=[port_info(port, offsets[1].get(port.name, 0)) for port in ported.outputs],
-        macs=graph.macs,
-        memory=memory_info(built, machine),
+    memory = memory_info(
+        plan,
+        level="ram",
+        alignment=machine.alignment,
+        weights_bytes=built.weights_bytes,
+        code_bytes=built.code_bytes,
+        stack_bytes=built.stack_bytes,
+        constants=built.constants,
+    )
+    report = build_report(
+        plan,
+        ported,
+        target,
+        hardware,
+        request,
+        memory=memory,
         trade_off=trade_off(built) if options.optimize else [],
-        partitions=[PartitionInfo(device=target, macs=graph.macs, nodes=list(range(len(graph.nodes))))],
         steps=step_infos(plan, options, cycles),
-        graph=graph_info(graph),
         notes=[*graph.notes, *built.search.scheduler.notes, *notes, *memory_notes(built)],
         files=sorted(files),
         self_test_id=built.sources.self_test_id,
@@ -70,32 +68,6 @@ def memory_notes(built: BuiltNetwork) -> list[str]:
     return notes
 
 
-def memory_info(built: BuiltNetwork, machine: MachineModel) -> MemoryInfo:
-    plan = built.plan
-    return MemoryInfo(
-        arena_bytes=plan.arena_bytes,
-        arena_alignment=machine.alignment,
-        lower_bound_bytes=plan.lower_bound_bytes,
-        weights_bytes=built.weights_bytes,
-        code_bytes=built.code_bytes,
-        stack_bytes=built.stack_bytes,
-        state_bytes=plan.state_bytes,
-        buffers=[
-            BufferInfo(
-                name=b.name,
-                kind=b.kind,
-                level="ram",
-                offset=b.offset,
-                bytes=b.size,
-                first_step=b.first,
-                last_step=b.last,
-            )
-            for b in plan.buffers
-        ],
-        constants=list(built.constants),
-    )
-
-
 def trade_off(built: BuiltNetwork) -> list[TradeOffPoint]:
     plans = built.search.curve(built.plan)
     fastest = min(plan.cycles for plan in plans)
@@ -112,31 +84,23 @@ def trade_off(built: BuiltNetwork) -> list[TradeOffPoint]:
 def step_infos(
     plan: Plan[Kernel], options: CompileOptions, cycles: Callable[[Block[Kernel]], int | None]
 ) -> list[StepInfo]:
-    ids, infos = _node_ids(plan.graph), []
+    ids, infos = node_ids(plan.graph), []
     directed = {source for directive in plan.graph.directives for source in directive.sources}
     for step in plan.steps:
         block = step.block
         nodes = [node for layer in block.layers for node in layer.nodes]
-        heads = [layer.head for layer in block.layers]
+        labels = dict.fromkeys(kernel.label_for(block.rows(kernel)) for kernel in block.kernels)
         infos.append(
-            StepInfo(
-                name=heads[0].name if len(heads) == 1 else f"{heads[0].name} … {heads[-1].name}",
-                op=" + ".join(map(operator_name, nodes)),
-                nodes=[ids[node] for node in nodes],
-                sources=list(joined_sources([node.sources for node in nodes])),
-                kernel=", ".join(
-                    dict.fromkeys(kernel.label_for(block.rows(kernel)) for kernel in block.kernels)
-                ),
+            step_info(
+                block.layers,
+                ids,
+                kernel=", ".join(labels),
                 macs=sum(node.macs for node in nodes),
-                estimated_cycles=cycles(block),
                 reason=_reason(block, options, any(directed.intersection(node.sources) for node in nodes)),
+                estimated_cycles=cycles(block),
             )
         )
     return infos
-
-
-def _node_ids(graph: Graph) -> dict[Node, int]:
-    return {node: at for at, node in enumerate(graph.nodes)}
 
 
 def _reason(block: Block[Kernel], options: CompileOptions, directed: bool) -> str:

@@ -1,24 +1,23 @@
-"""Gives every tensor of a list of launches its place in the one buffer, and finds who waits for whom."""
+"""The memory plan of a list of launches: what is stored as float16, and which launches may overlap in time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from edgesmith.ir import DType, Tensor
-from edgesmith.ir.tensor import FLOAT
-from edgesmith.memory.pack import Extent, alive_bytes, pack
-from edgesmith.memory.plan import Buffer
+from edgesmith.ir.tensor import FLOAT, INT32
+from edgesmith.memory.allocation import Group, Use, allocate, find_lifetimes
+from edgesmith.memory.plan import LaunchPlan, LaunchStep
+from edgesmith.memory.verify import verify_launches
+from edgesmith.schedule.block import MachineModel
 from edgesmith.schedule.storage import Storage
 from edgesmith.targets.opencl.context import Buffers, Context
+from edgesmith.targets.opencl.dependent.patterns import Dataflow
 from edgesmith.targets.opencl.kernel import Launch
 from edgesmith.targets.opencl.views import HALF
 
-# OpenCL aligns a buffer to its widest vector, long16.
-ALIGNMENT = 128
-
-
-def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
+# OpenCL aligns a buffer to its widest vector, long16. The planner reads none of the costs.
+MACHINE = MachineModel(alignment=128, copy_bytes_per_cycle=1, call_cycles=0)
 
 
 @dataclass(frozen=True)
@@ -26,113 +25,94 @@ class Place:
     offset: int
     dtype: DType  # as stored
 
+    @classmethod
+    def of(cls, tensor: Tensor, plan: LaunchPlan) -> "Place":
+        return cls(plan.addresses[tensor], HALF if tensor in plan.halved else tensor.dtype)
+
     @property
     def alignment(self) -> int:
-        return math.gcd(self.offset, ALIGNMENT)
+        return math.gcd(self.offset, MACHINE.alignment)
 
 
-class Arena:
-    """The state comes first, then the status word if a kernel can fail, and then the rest."""
+def plan_arena(launches: Sequence[Launch], context: Context) -> LaunchPlan:
+    plan = lay_out(launches, context)
+    verify_launches(plan)
+    return plan
 
-    def __init__(self, launches: Sequence[Launch], context: Context) -> None:
-        self._launches, self._of = launches, context.buffers
-        self._halved = _halved(launches, context.buffers) if context.options.float16 else set()
-        self.buffers: dict[Storage, Buffer] = {}
-        self._find_lifetimes(context)
-        self.state_bytes = 0
-        for storage, buffer in self.buffers.items():
-            if storage.is_state:
-                buffer.offset = self.state_bytes
-                self.state_bytes += aligned(buffer.size)
-        self.status = self.state_bytes if any(launch.kernel.can_fail for launch in launches) else None
-        start = self.state_bytes + ALIGNMENT * (self.status is not None)
-        rest = [buffer for storage, buffer in self.buffers.items() if not storage.is_state]
-        items = [[Extent(buffer.first, buffer.last, aligned(buffer.size))] for buffer in rest]
-        offsets, total = pack(items)
-        for buffer, offset in zip(rest, offsets, strict=True):
-            buffer.offset = start + offset
-        self.size = max(start + total, ALIGNMENT)
-        self.lower_bound = start + max(alive_bytes(items))
-        self.after = self._waits()
 
-    def place(self, tensor: Tensor) -> Place:
-        storage, offset = self._of.locate(tensor)
-        if storage in self._halved:
-            return Place(self.buffers[storage].offset + offset // 2, HALF)
-        return Place(self.buffers[storage].offset + offset, tensor.dtype)
+def lay_out(launches: Sequence[Launch], context: Context) -> LaunchPlan:
+    """Without verifying it: a tuning trial reads tensors that nothing has written."""
+    sharing = context.buffers
+    halved = _halved(launches, sharing) if context.options.float16 else set()
 
-    def _find_lifetimes(self, context: Context) -> None:
-        for storage in self._of.of(context.graph.given):
-            self._access(storage, 0, 0).kind = "state" if storage.is_state else "input"
-        for at, launch in enumerate(self._launches):
-            first, last = self._may_overlap(at) if launch.queue else (at, at)
-            for storage in self._of.of([*launch.kernel.inputs.values(), *launch.kernel.outputs.values()]):
-                self._access(storage, first, last)
-        end = max(len(self._launches) - 1, 0)
-        for storage in self._of.of(context.graph.results):
-            self._access(storage, end, end)
-        for storage, buffer in self.buffers.items():
-            buffer.last = end if storage.is_state else buffer.last
-        for storage in self._of.of(port.tensor for port in context.graph.outputs):
-            self.buffers[storage].kind = "output"
+    def stored(storage: Storage, size: int) -> int:
+        return size // 2 if storage in halved else size
 
-    def _access(self, storage: Storage, first: int, last: int) -> Buffer:
-        size = storage.size // 2 if storage in self._halved else storage.size
-        fresh = Buffer(storage.name, "activation", size, first, last)
-        buffer = self.buffers.setdefault(storage, fresh)
-        buffer.first, buffer.last = min(buffer.first, first), max(buffer.last, last)
-        if self._of.is_scratch(storage):
-            buffer.kind = "scratch"
-        return buffer
+    buffers = find_lifetimes(
+        sharing.storages, _uses(launches, sharing), len(launches), lambda each: stored(each, each.size)
+    )
+    for storage in filter(sharing.is_scratch, buffers):
+        buffers[storage].kind = "scratch"
+    groups = [Group.alone(buffer, MACHINE) for storage, buffer in buffers.items() if not storage.is_state]
+    status_bytes = INT32.itemsize * any(launch.kernel.can_fail for launch in launches)
+    allocation = allocate(buffers, groups, MACHINE, len(launches), status_bytes)
+    spans = {
+        tensor: range(start, start + stored(storage, tensor.nbytes))
+        for storage, buffer in buffers.items()
+        for tensor, offset in storage.members.items()
+        for start in [buffer.offset + stored(storage, offset)]
+    }
+    return LaunchPlan(
+        **vars(allocation),
+        graph=context.graph,
+        steps=_steps(launches, spans),
+        addresses={tensor: span.start for tensor, span in spans.items()},
+        halved={tensor for storage in halved for tensor in storage.members},
+        status=range(allocation.state_bytes, allocation.state_bytes + status_bytes),
+    )
 
-    def _may_overlap(self, at: int) -> tuple[int, int]:
-        """The launches between this one's last producer and its first consumer. None may share its bytes."""
-        kernels = [launch.kernel for launch in self._launches]
-        read, written = (
-            set(self._of.of(side.values())) for side in (kernels[at].inputs, kernels[at].outputs)
+
+def _uses(launches: Sequence[Launch], sharing: Buffers) -> Iterator[Use]:
+    """A launch on a side queue may run at any time between its last producer and its first consumer."""
+    flow, count = Dataflow([launch.kernel for launch in launches], sharing), len(launches)
+    for at, launch in enumerate(launches):
+        first = last = at
+        if launch.queue:
+            first = next((n + 1 for n in reversed(range(at)) if flow.writes[n] & flow.reads[at]), 0)
+            last = next((n for n in range(at + 1, count) if flow.reads[n] & flow.writes[at]), count) - 1
+        for storage in sharing.of([*launch.kernel.inputs.values(), *launch.kernel.outputs.values()]):
+            yield Use(storage, first, last)
+
+
+def _steps(launches: Sequence[Launch], spans: dict[Tensor, range]) -> list[LaunchStep]:
+    """On each other queue, a launch waits for the last earlier one that shares a byte which either writes."""
+
+    def meet(these: list[Tensor], those: list[Tensor]) -> bool:
+        return any(
+            spans[a].start < spans[b].stop and spans[b].start < spans[a].stop for a in these for b in those
         )
-        producers = (
-            n for n in reversed(range(at)) if read.intersection(self._of.of(kernels[n].outputs.values()))
-        )
-        later = range(at + 1, len(kernels))
-        consumers = (n for n in later if written.intersection(self._of.of(kernels[n].inputs.values())))
-        return next(producers, -1) + 1, next(consumers, len(kernels)) - 1
 
-    def _waits(self) -> list[list[int]]:
-        """For each launch: on each other queue, the last earlier one that shares a byte which either writes."""
-        launches = self._launches
-        if not any(launch.queue for launch in launches):
-            return [[] for _ in launches]
-        written = [[self._span(x) for x in launch.kernel.outputs.values()] for launch in launches]
-        read = [[self._span(x) for x in launch.kernel.inputs.values()] for launch in launches]
-        waits = []
-        for at, launch in enumerate(launches):
-            last = {
-                other.queue: before
-                for before, other in enumerate(launches[:at])
-                if other.queue != launch.queue
-                and (_meet(written[before], read[at] + written[at]) or _meet(read[before], written[at]))
-            }
-            waits.append(sorted(last.values()))
-        return waits
-
-    def _span(self, tensor: Tensor) -> range:
-        place = self.place(tensor)
-        return range(place.offset, place.offset + tensor.size * place.dtype.itemsize)
-
-
-def _meet(these: list[range], those: list[range]) -> bool:
-    return any(a.start < b.stop and b.start < a.stop for a in these for b in those)
-
-
-def _halved(launches: Sequence[Launch], buffers: Buffers) -> set[Storage]:
-    """Activations that pass between tuned kernels alone. Elsewhere a float may be a mask, a count or a sum."""
-    taken: dict[bool, set[Storage]] = {True: set(), False: buffers.outer()}
+    steps: list[LaunchStep] = []
+    has_side_queues = any(launch.queue for launch in launches)
     for launch in launches:
-        kernel = launch.kernel
+        reads, writes = list(launch.kernel.inputs.values()), list(launch.kernel.outputs.values())
+        awaited = {
+            other.queue: at
+            for at, other in enumerate(steps if has_side_queues else [])
+            if other.queue != launch.queue
+            and (meet(other.writes, reads + writes) or meet(other.reads, writes))
+        }
+        nodes = [node for layer in launch.kernel.layers for node in layer.nodes]
+        steps.append(LaunchStep(nodes, reads, writes, launch.queue, sorted(awaited.values())))
+    return steps
+
+
+def _halved(launches: Sequence[Launch], sharing: Buffers) -> set[Storage]:
+    """Activations that only tuned kernels touch. Elsewhere a float may be a mask, a count or a sum."""
+    allowed, ruled_out = set(), sharing.outer()
+    for kernel in (launch.kernel for launch in launches):
         for tensor in (*kernel.inputs.values(), *kernel.outputs.values()):
-            storage = buffers.locate(tensor)[0]
-            taken[kernel.takes_half and tensor.dtype == FLOAT and not buffers.is_scratch(storage)].add(
-                storage
-            )
-    return taken[True] - taken[False]
+            storage = sharing.locate(tensor)[0]
+            fits = kernel.takes_half and tensor.dtype == FLOAT and not sharing.is_scratch(storage)
+            (allowed if fits else ruled_out).add(storage)
+    return allowed - ruled_out

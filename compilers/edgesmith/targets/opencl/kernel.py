@@ -126,7 +126,7 @@ class JobKernel(Kernel):
 
 @dataclass(frozen=True, eq=False)
 class Launch:
-    """Launches on one queue run in order. Across queues, the arena's planner finds who waits for whom."""
+    """Launches on one queue run in order. Across queues, the memory plan says which waits for which."""
 
     kernel: Kernel
     groups: range  # with a step of 1

@@ -7,11 +7,12 @@ from pathlib import Path
 from edgesmith.codegen.kernel import INCLUDE
 from edgesmith.codegen.templates import render, render_body
 from edgesmith.ir.tensor import INT32
-from edgesmith.report.graph import operator_name
-from edgesmith.targets.opencl.arena import Arena, Place
+from edgesmith.memory.plan import LaunchPlan
+from edgesmith.targets.opencl.arena import Place
 from edgesmith.targets.opencl.context import Context
 from edgesmith.targets.opencl.kernel import STATUS, Constant, Kernel, Launch
 from edgesmith.targets.opencl.views import View, cl_type
+from edgesmith.targets.reporting import operator_names
 
 FOLDER = Path(__file__).parent
 # A device need take only 1,024 bytes of arguments. A kernel with more arrays has their offsets in its text.
@@ -50,15 +51,15 @@ class LaunchRow:
 
 class OpenClProgram:
     def __init__(
-        self, launches: Sequence[Launch], arena: Arena, weights: Mapping[Constant, int], context: Context
+        self, launches: Sequence[Launch], plan: LaunchPlan, weights: Mapping[Constant, int], context: Context
     ) -> None:
-        self._arena, self._weights, self._context = arena, weights, context
+        self._plan, self._weights, self._context = plan, weights, context
         self.names: dict[Function, str] = {}
         self._about: dict[Function, list[str]] = {}  # its operators, and then the layers that use it
         made = {kernel: self._function(kernel) for kernel in dict.fromkeys(x.kernel for x in launches)}
         self.calls = [
-            LaunchRow(launch, self.names[function], function, offsets, after)
-            for launch, after in zip(launches, arena.after, strict=True)
+            LaunchRow(launch, self.names[function], function, offsets, step.after)
+            for launch, step in zip(launches, plan.steps, strict=True)
             for function, offsets in [made[launch.kernel]]
         ]
 
@@ -77,10 +78,10 @@ class OpenClProgram:
 
     def _function(self, kernel: Kernel) -> tuple[Function, list[int]]:
         buffers = self._context.buffers
-        places = {name: self._arena.place(x) for name, x in (kernel.outputs | kernel.inputs).items()}
+        places = {name: Place.of(x, self._plan) for name, x in (kernel.outputs | kernel.inputs).items()}
         places |= {name: Place(self._weights[x], x.dtype) for name, x in kernel.constants.items()}
-        if kernel.can_fail and self._arena.status is not None:
-            places[STATUS] = Place(self._arena.status, INT32)
+        if kernel.can_fail:
+            places[STATUS] = Place(self._plan.status.start, INT32)
         written = buffers.of(kernel.outputs.values())
         fixed = len(places) > MAX_OFFSET_ARGUMENTS
         parameters = []
@@ -108,10 +109,6 @@ class OpenClProgram:
         )
         # No name may start with another: Oclgrind finds a kernel's local memory by that prefix.
         self.names.setdefault(function, f"es_k{len(self.names):04}")
-        about = self._about.setdefault(function, [f"{kernel.family}: {operators(kernel)}"])
+        about = self._about.setdefault(function, [f"{kernel.family}: {operator_names(kernel.layers)}"])
         about += [layer.head.name for layer in kernel.layers if layer.head.name not in about]
         return function, [] if fixed else [place.offset for place in places.values()]
-
-
-def operators(kernel: Kernel) -> str:
-    return " + ".join(operator_name(node) for layer in kernel.layers for node in layer.nodes)

@@ -1,84 +1,44 @@
 """Fills the reports of a build and of a run. A step is one launch."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from edgesmith.ir.rewrite import joined_sources
-from edgesmith.report.models import (
-    BufferInfo,
-    ConstantInfo,
-    MemoryInfo,
-    Report,
-    RunReport,
-    StepInfo,
-    StepTime,
-)
-from edgesmith.targets.opencl.arena import ALIGNMENT
+from edgesmith.report.models import MemoryInfo, Report, RunReport, StepInfo, StepTime
+from edgesmith.targets.opencl.arena import MACHINE
 from edgesmith.targets.opencl.cl2 import features
 from edgesmith.targets.opencl.dependent.describe import dependences
 from edgesmith.targets.opencl.devices import Device
 from edgesmith.targets.opencl.kernel import Launch, PipeEnd
-from edgesmith.targets.opencl.program import operators
 from edgesmith.targets.opencl.report import CacheMisses, KernelEvent, LaunchInfo, OpenClBuild, OpenClRun
 from edgesmith.targets.opencl.runner import Times
 from edgesmith.targets.opencl.sources import Sources
+from edgesmith.targets.reporting import constant_infos, memory_info, node_ids, step_info
 
 
-def memory_info(sources: Sources) -> MemoryInfo:
-    arena = sources.arena
-    buffers = [
-        BufferInfo(
-            name=b.name,
-            kind=b.kind,
-            level="global",
-            offset=b.offset,
-            bytes=b.size,
-            first_step=b.first,
-            last_step=b.last,
-        )
-        for b in arena.buffers.values()
-        if b.size
-    ]
-    return MemoryInfo(
-        arena_bytes=arena.size + sources.pipe_packets * PipeEnd.PACKET_BYTES,
-        arena_alignment=ALIGNMENT,
-        lower_bound_bytes=arena.lower_bound,
+def memory_of(sources: Sources) -> MemoryInfo:
+    """The arena's size includes the pipe, which the OpenCL runtime allocates."""
+    plan, offsets = sources.plan, sources.weights.offsets
+    return memory_info(
+        replace(plan, arena_bytes=plan.arena_bytes + sources.pipe_packets * PipeEnd.PACKET_BYTES),
+        level="global",
+        alignment=MACHINE.alignment,
         weights_bytes=len(sources.weights.content),
         code_bytes=len(sources.kernels),
         stack_bytes=0,
-        state_bytes=arena.state_bytes,
-        buffers=buffers,
-        constants=_constants(sources),
+        constants=constant_infos(
+            [(offsets[x], x.nbytes) for x in launch.kernel.constants.values()] for launch in sources.launches
+        ),
     )
 
 
-def _constants(sources: Sources) -> list[ConstantInfo]:
-    found: dict[int, ConstantInfo] = {}
-    for step, call in enumerate(sources.program.calls):
-        for constant in call.launch.kernel.constants.values():
-            offset = sources.weights.offsets[constant]
-            found.setdefault(offset, ConstantInfo(step=step, offset=offset, bytes=constant.nbytes))
-    return list(found.values())
-
-
-def step_infos(sources: Sources) -> list[StepInfo]:
-    ids = {node: at for at, node in enumerate(sources.context.graph.nodes)}
-    infos = []
-    for call in sources.program.calls:
-        kernel = call.launch.kernel
-        nodes = [node for layer in kernel.layers for node in layer.nodes]
-        first, last = kernel.layers[0].head.name, kernel.layers[-1].head.name
-        infos.append(
-            StepInfo(
-                name=first if len(kernel.layers) == 1 else f"{first} … {last}",
-                op=operators(kernel),
-                nodes=[ids[node] for node in nodes if node in ids],
-                sources=list(joined_sources([node.sources for node in nodes])),
-                kernel=kernel.family,
-                macs=_macs(call.launch),
-                reason=kernel.reason,
-            )
-        )
-    return infos
+def steps_of(sources: Sources) -> list[StepInfo]:
+    ids = node_ids(sources.context.graph)
+    return [
+        step_info(kernel.layers, ids, kernel=kernel.family, macs=_macs(launch), reason=kernel.reason)
+        for launch in sources.launches
+        for kernel in [launch.kernel]
+    ]
 
 
 def _macs(launch: Launch) -> int:

@@ -1,7 +1,7 @@
 """Writes the files of an opencl bundle."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +9,12 @@ import numpy as np
 from edgesmith.codegen.templates import render
 from edgesmith.codegen.text import byte_string
 from edgesmith.ir.tensor import FLOAT
-from edgesmith.schedule.block import MachineModel
+from edgesmith.memory.plan import LaunchPlan
 from edgesmith.targets.c import sources as c_sources
 from edgesmith.targets.c.self_test import FLOAT_TOLERANCE, MIXED_TOLERANCE, TestVectors, make_vectors
 from edgesmith.targets.c.weights import Weights
 from edgesmith.targets.opencl import cl2
-from edgesmith.targets.opencl.arena import ALIGNMENT, Arena
+from edgesmith.targets.opencl.arena import MACHINE
 from edgesmith.targets.opencl.context import Context
 from edgesmith.targets.opencl.dependent.derived import STREAMING, CachePolicyKernel
 from edgesmith.targets.opencl.kernel import Constant, Launch
@@ -38,14 +38,14 @@ class WeightsFile:
     initial_state: int = 0  # the offset of the arena's first bytes, as they are before the first run
 
 
-def pack_weights(launches: Sequence[Launch], arena: Arena, context: Context) -> WeightsFile:
+def pack_weights(launches: Sequence[Launch], plan: LaunchPlan) -> WeightsFile:
     # The slack also keeps the file from being empty, which no OpenCL buffer may be.
-    weights = Weights(MachineModel(ALIGNMENT, copy_bytes_per_cycle=1, call_cycles=0, slack=ALIGNMENT))
+    weights = Weights(replace(MACHINE, slack=MACHINE.alignment))
     constants = dict.fromkeys(x for launch in launches for x in launch.kernel.constants.values())
     offsets = {constant: weights.add(constant.make()) for constant in constants}
-    initial = np.zeros(arena.state_bytes, np.uint8)
-    for state in context.graph.states:
-        start, data = arena.place(state.current).offset, state.initial.astype(state.current.dtype).tobytes()
+    initial = np.zeros(plan.state_bytes, np.uint8)
+    for state in plan.graph.states:
+        start, data = plan.addresses[state.current], state.initial.astype(state.current.dtype).tobytes()
         initial[start : start + len(data)] = np.frombuffer(data, np.uint8)
     initial_state = weights.add(initial)
     return WeightsFile(weights.finish(), offsets, initial_state)
@@ -57,13 +57,13 @@ class Sources:
         name: str,
         model: str,
         launches: Sequence[Launch],
-        arena: Arena,
+        plan: LaunchPlan,
         weights: WeightsFile,
         context: Context,
     ) -> None:
-        self.name, self.arena, self.weights, self.context = name, arena, weights, context
+        self.name, self.plan, self.weights, self.context = name, plan, weights, context
         self.launches = launches
-        self.program = OpenClProgram(launches, arena, weights.offsets, context)
+        self.program = OpenClProgram(launches, plan, weights.offsets, context)
         ends = [launch.kernel.pipe for launch in launches if launch.kernel.pipe]
         # One pipe serves all pairs, since each empties it.
         self.pipe_packets = max((end.packets for end in ends), default=0)
@@ -77,10 +77,10 @@ class Sources:
             "NAME": name.upper(),
             "model": model,
             "graph": context.graph,
-            "arena": arena,
+            "plan": plan,
             "weights": weights,
             "program": self.program,
-            "awaited": {at for waits in arena.after for at in waits},
+            "awaited": {at for step in plan.steps for at in step.after},
             "queue_count": 1 + max((launch.queue for launch in launches), default=0),
             "FLOAT": FLOAT,
             "byte_string": byte_string,

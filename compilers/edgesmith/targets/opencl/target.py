@@ -1,6 +1,5 @@
 """The steps from a graph to an opencl bundle, and from the bundle to a run."""
 
-import importlib.metadata
 import logging
 import time
 from collections.abc import Mapping
@@ -14,14 +13,12 @@ from edgesmith.kernels.selection import kernel_table
 from edgesmith.limits import MAX_TENSOR_BYTES
 from edgesmith.options import CompileOptions
 from edgesmith.passes.results import isolate_results
-from edgesmith.report.graph import graph_info, port_info
-from edgesmith.report.models import PartitionInfo, Report
 from edgesmith.report.placement import NodeSupport
 from edgesmith.schedule.storage import Storages
 from edgesmith.targets.base import Build, Execution, Job, Request, Target
 from edgesmith.targets.c.target import without_empty_ports
 from edgesmith.targets.opencl import devices, reporting, runner, tuning
-from edgesmith.targets.opencl.arena import Arena
+from edgesmith.targets.opencl.arena import plan_arena
 from edgesmith.targets.opencl.cache.replay import replay
 from edgesmith.targets.opencl.cl2 import features
 from edgesmith.targets.opencl.context import Buffers, Context, Measured
@@ -34,6 +31,7 @@ from edgesmith.targets.opencl.kernels.choose import FAMILIES, kernels_of, layers
 from edgesmith.targets.opencl.report import CacheMisses
 from edgesmith.targets.opencl.sources import Sources, pack_weights
 from edgesmith.targets.opencl.spec import OpenClOptions
+from edgesmith.targets.reporting import build_report
 
 log = logging.getLogger(__name__)
 
@@ -93,27 +91,15 @@ class OpenClTarget(Target[OpenClHardware]):
         details = reporting.build_info(sources, _cache_misses(sources) if options.simulate_cache else None)
         repeatable = options.model_copy(update={"tune": None, "schedules": context.measured.used})
         files = sources.runnable() | sources.rest()
-        offsets = [
-            {port.name: sources.arena.place(port.tensor).offset for port in side}
-            for side in (graph.inputs, graph.outputs)
-        ]
-        report = Report(
-            edgesmith_version=importlib.metadata.version("edgesmith"),
-            name=request.name,
-            model=request.model,
-            target=self.name,
-            hardware=context.hardware.model_dump(mode="json"),
-            options=repeatable.model_dump(mode="json"),
-            inputs=[port_info(port, offsets[0].get(port.name, 0)) for port in ported.inputs],
-            outputs=[port_info(port, offsets[1].get(port.name, 0)) for port in ported.outputs],
-            macs=graph.macs,
-            memory=reporting.memory_info(sources),
+        report = build_report(
+            sources.plan,
+            ported,
+            self.name,
+            context.hardware,
+            replace(request, options=repeatable),
+            memory=reporting.memory_of(sources),
             trade_off=[],
-            partitions=[
-                PartitionInfo(device=self.name, macs=graph.macs, nodes=list(range(len(graph.nodes))))
-            ],
-            steps=reporting.step_infos(sources),
-            graph=graph_info(graph),
+            steps=reporting.steps_of(sources),
             notes=notes,
             files=sorted(files),
             opencl=details,
@@ -169,9 +155,9 @@ def _cache_misses(sources: Sources) -> CacheMisses:
     plain = replace(
         context, options=context.options.model_copy(update={"scheduling": False}), features=frozenset()
     )
-    own = replay(sources.launches, sources.arena, hardware)
+    own = replay(sources.launches, sources.plan, hardware)
     launches = plan_launches(plain)
-    baseline = replay(launches, Arena(launches, plain), hardware)
+    baseline = replay(launches, plan_arena(launches, plain), hardware)
     return CacheMisses(
         cache_bytes=hardware.cache_bytes,
         line_bytes=hardware.cache_line_bytes,
@@ -235,11 +221,10 @@ def _fitted(context: Context, request: Request) -> Sources:
     arenas, sizes = [], []
     for form in (context, replace(context, low_memory=True)):
         launches = plan_launches(form)
-        arenas.append(arena := Arena(launches, form))
-        if arena.size <= min(ram, MAX_TENSOR_BYTES):
-            sources = Sources(
-                request.name, request.model, launches, arena, pack_weights(launches, arena, form), form
-            )
+        plan = plan_arena(launches, form)
+        arenas.append(plan.arena_bytes)
+        if plan.arena_bytes <= min(ram, MAX_TENSOR_BYTES):
+            sources = Sources(request.name, request.model, launches, plan, pack_weights(launches, plan), form)
             sizes.append(len(sources.weights.content) + len(sources.kernels))
             if sizes[-1] <= flash:
                 return sources
@@ -249,7 +234,7 @@ def _fitted(context: Context, request: Request) -> Sources:
             f"the source of its kernels: use --flash {min(sizes)}.",
             smallest_flash_bytes=min(sizes),
         )
-    least = min(arena.size for arena in arenas)
+    least = min(arenas)
     if least > MAX_TENSOR_BYTES:
         raise UnsupportedError(f"A run needs {least:,} bytes of device memory; the limit is 2 GiB.")
     raise BudgetError(

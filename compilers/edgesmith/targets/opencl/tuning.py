@@ -27,7 +27,7 @@ from edgesmith.ir.tensor import FLOAT
 from edgesmith.schedule.storage import Storages
 from edgesmith.targets.c import toolchain
 from edgesmith.targets.opencl import runner
-from edgesmith.targets.opencl.arena import ALIGNMENT, Arena, aligned
+from edgesmith.targets.opencl.arena import MACHINE, lay_out
 from edgesmith.targets.opencl.context import Buffers, Context
 from edgesmith.targets.opencl.kernel import Constant, Kernel, Launch, MemoryAccess, Views
 from edgesmith.targets.opencl.kernels.choose import family_of, layers_of
@@ -226,14 +226,17 @@ def _trial_runner(
     constants = [x for launch in launches for x in launch.kernel.constants.values()]
     # Weights take turns in a ring as large as the model's, so that they are about as often in the cache.
     own_bytes = sum(tensor.nbytes for tensor in context.graph.constants())
-    size = max([min(own_bytes, 2 * context.hardware.cache_bytes), *(x.nbytes for x in constants)]) + ALIGNMENT
+    size = (
+        max([min(own_bytes, 2 * context.hardware.cache_bytes), *(x.nbytes for x in constants)])
+        + MACHINE.alignment
+    )
     offsets: dict[Constant, int] = {}
     end = 0
     for constant in constants:
         offsets[constant] = end if end + constant.nbytes <= size else 0
-        end = offsets[constant] + aligned(constant.nbytes)
+        end = offsets[constant] + MACHINE.aligned(constant.nbytes)
     sources = Sources(
-        "trial", "trial", launches, Arena(launches, bare), WeightsFile(bytes(size), offsets), bare
+        "trial", "trial", launches, lay_out(launches, bare), WeightsFile(bytes(size), offsets), bare
     )
     with runner.installed(sources.runnable(), "trial", device) as program:
         yield program

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edgesmith.ir import Array
-from edgesmith.targets.opencl.arena import Arena, Place, aligned
+from edgesmith.memory.plan import LaunchPlan
+from edgesmith.targets.opencl.arena import MACHINE, Place
 from edgesmith.targets.opencl.cache.lru import Cache
 from edgesmith.targets.opencl.dependent.derived import CachePolicyKernel
 from edgesmith.targets.opencl.dependent.patterns import expand_ranges
@@ -39,33 +40,37 @@ class CacheCounts:
 
 
 def byte_runs(
-    launch: Launch, group: int, arena: Arena, weights: Mapping[Constant, int]
+    launch: Launch, group: int, plan: LaunchPlan, weights: Mapping[Constant, int]
 ) -> Iterator[ByteRuns]:
     kernel = launch.kernel
     for access in kernel.accesses(group):
         if constant := kernel.constants.get(access.name):
             place = Place(weights[constant], constant.dtype)
         else:
-            place = arena.place(kernel.inputs.get(access.name) or kernel.outputs[access.name])
+            place = Place.of(kernel.inputs.get(access.name) or kernel.outputs[access.name], plan)
         streamed = isinstance(kernel, CachePolicyKernel) and access.name in kernel.streamed
         starts, stops = (place.offset + each * place.dtype.itemsize for each in (access.starts, access.stops))
         yield ByteRuns(constant is not None, access.writes, streamed, starts, stops)
 
 
-def replay(launches: Sequence[Launch], arena: Arena, hardware: OpenClHardware) -> CacheCounts:
+def replay(launches: Sequence[Launch], plan: LaunchPlan, hardware: OpenClHardware) -> CacheCounts:
     """One run, from an empty cache. The weights lie just after the arena, in the order of their use."""
     line = hardware.cache_line_bytes
     cache, tally = Cache(hardware.cache_bytes, line, hardware.cache_ways), CacheCounts()
     constants = list(dict.fromkeys(x for launch in launches for x in launch.kernel.constants.values()))
     weights = dict(
-        zip(constants, itertools.accumulate((aligned(x.nbytes) for x in constants), initial=0), strict=False)
+        zip(
+            constants,
+            itertools.accumulate((MACHINE.aligned(x.nbytes) for x in constants), initial=0),
+            strict=False,
+        )
     )
-    first_weight = -(-arena.size // line)
+    first_weight = -(-plan.arena_bytes // line)
     stream = (
         access
         for launch in launches
         for group in launch.groups
-        for access in byte_runs(launch, group, arena, weights)
+        for access in byte_runs(launch, group, plan, weights)
     )
     for lines, streamed in _batches(stream, line, first_weight):
         missed, is_activation = cache.access(lines, streamed), lines < first_weight

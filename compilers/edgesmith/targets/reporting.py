@@ -1,0 +1,119 @@
+"""The parts of a build's report that every target fills in the same way."""
+
+import importlib.metadata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from edgesmith.ir import Graph, Node
+from edgesmith.ir.rewrite import joined_sources
+from edgesmith.memory.plan import Allocation, LaunchPlan, Plan
+from edgesmith.report.graph import graph_info, operator_name, port_info
+from edgesmith.report.models import BufferInfo, ConstantInfo, MemoryInfo, PartitionInfo, Report, StepInfo
+from edgesmith.schedule.layer import Layer
+from edgesmith.targets.base import Hardware, Request
+
+
+def build_report(
+    plan: Plan[Any] | LaunchPlan,
+    ported: Graph,
+    target: str,
+    hardware: Hardware,
+    request: Request,
+    **rest: Any,
+) -> Report:
+    """With one partition. `ported` is the graph that still has its empty ports, and `rest` the other fields."""
+    graph = plan.graph
+    inputs, outputs = (
+        {port.name: plan.addresses[port.tensor] for port in side} for side in (graph.inputs, graph.outputs)
+    )
+    return Report(
+        edgesmith_version=importlib.metadata.version("edgesmith"),
+        name=request.name,
+        model=request.model,
+        target=target,
+        hardware=hardware.model_dump(mode="json"),
+        options=request.options.model_dump(mode="json"),
+        inputs=[port_info(port, inputs.get(port.name, 0)) for port in ported.inputs],
+        outputs=[port_info(port, outputs.get(port.name, 0)) for port in ported.outputs],
+        macs=graph.macs,
+        partitions=[PartitionInfo(device=target, macs=graph.macs, nodes=list(range(len(graph.nodes))))],
+        graph=graph_info(graph),
+        **rest,
+    )
+
+
+def memory_info(
+    allocation: Allocation,
+    *,
+    level: str,
+    alignment: int,
+    weights_bytes: int,
+    code_bytes: int,
+    stack_bytes: int,
+    constants: Sequence[ConstantInfo],
+) -> MemoryInfo:
+    """`level` names the memory that holds the arena."""
+    return MemoryInfo(
+        arena_bytes=allocation.arena_bytes,
+        arena_alignment=alignment,
+        lower_bound_bytes=allocation.lower_bound_bytes,
+        weights_bytes=weights_bytes,
+        code_bytes=code_bytes,
+        stack_bytes=stack_bytes,
+        state_bytes=allocation.state_bytes,
+        buffers=[
+            BufferInfo(
+                name=b.name,
+                kind=b.kind,
+                level=level,
+                offset=b.offset,
+                bytes=b.size,
+                first_step=b.first,
+                last_step=b.last,
+            )
+            for b in allocation.buffers
+        ],
+        constants=list(constants),
+    )
+
+
+def constant_infos(steps: Iterable[Iterable[tuple[int, int]]]) -> list[ConstantInfo]:
+    """From the offset and size of each step's constants; in the order of addresses, and each only once."""
+    found: dict[int, ConstantInfo] = {}
+    for at, spans in enumerate(steps):
+        for offset, size in spans:
+            if size and offset not in found:
+                found[offset] = ConstantInfo(step=at, offset=offset, bytes=size)
+    return [found[offset] for offset in sorted(found)]
+
+
+def node_ids(graph: Graph) -> dict[Node, int]:
+    return {node: at for at, node in enumerate(graph.nodes)}
+
+
+def step_info(
+    layers: Sequence[Layer],
+    ids: Mapping[Node, int],
+    *,
+    kernel: str,
+    macs: int,
+    reason: str,
+    estimated_cycles: int | None = None,
+) -> StepInfo:
+    """A node that has no id, such as a copy of the state, is not listed."""
+    nodes = [node for layer in layers for node in layer.nodes]
+    first, last = layers[0].head.name, layers[-1].head.name
+    return StepInfo(
+        name=first if len(layers) == 1 else f"{first} … {last}",
+        op=operator_names(layers),
+        nodes=[ids[node] for node in nodes if node in ids],
+        sources=list(joined_sources([node.sources for node in nodes])),
+        kernel=kernel,
+        macs=macs,
+        estimated_cycles=estimated_cycles,
+        reason=reason,
+    )
+
+
+def operator_names(layers: Sequence[Layer]) -> str:
+    return " + ".join(operator_name(node) for layer in layers for node in layer.nodes)
