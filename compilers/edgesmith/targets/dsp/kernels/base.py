@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from edgesmith.codegen.kernel import Code
 from edgesmith.codegen.templates import render_body
 from edgesmith.ir import Array
+from edgesmith.kernels.packing import Index, pack_panels
 from edgesmith.kernels.selection import TunedKernel
 from edgesmith.targets.dsp.hardware import DspHardware
 
@@ -16,6 +15,7 @@ TEMPLATES = Path(__file__).parent / "templates"
 
 VECTOR = 128  # bytes
 LANES = 32  # 32-bit sums in a vector
+UNSIGNED_OFFSET = 128  # added to signed bytes, for the instructions that multiply unsigned ones
 # The farthest that a kernel reads past an operand: a pair of vectors from its last byte, in aligned loads.
 SLACK = 3 * VECTOR
 
@@ -35,17 +35,24 @@ def round_up(size: int, unit: int) -> int:
     return divide_up(size, unit) * unit
 
 
-def padded(array: Array, axis: int, unit: int) -> Array:
-    """With zeros along an axis, up to a multiple of the unit."""
-    widths = [(0, 0)] * array.ndim
-    widths[axis] = (0, -array.shape[axis] % unit)
-    return np.pad(array, widths)
+def dot_panels(filters: Array, width: int) -> list[Array]:
+    """Packs [channel, depth] in panels of `width` channels, with 4 bytes of one channel's weights in each lane."""
+    depth = 4 // filters.itemsize
+    return pack_panels(
+        filters, width, lambda channel, at: (at // depth, channel // LANES, channel % LANES, at % depth)
+    )
+
+
+def by_vector(channel: Index, column: Index) -> tuple[Index, ...]:
+    """The layout of a table of 32-bit parameters: for each 32 channels, a vector for each column."""
+    return channel // LANES, column, channel % LANES
+
+
+def by_quarter(channel: Index, column: Index) -> tuple[Index, ...]:
+    """The same for sums that were widened from a vector of bytes, where quarter q has channels q, q + 4, ..."""
+    return channel // VECTOR, channel % 4, column, channel % VECTOR // 4
 
 
 def interleaved(table: Array) -> Array:
     """256 entries in the order in which `es_look_up` takes them."""
     return table.reshape(2, 2, VECTOR // 2).swapaxes(1, 2).ravel()
-
-
-def as_bytes(array: Array) -> Array:
-    return np.ascontiguousarray(array).view(np.uint8)

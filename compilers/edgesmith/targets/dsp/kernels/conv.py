@@ -1,23 +1,31 @@
 """Convolutions and dense layers; conv_plan.py explains the form and its terms.
 
-HVX multiplies unsigned vectors by scalars, so inputs and weights are both moved up by 128. The bias undoes
-that for the inputs; for the weights it takes the sum of each window, which also serves any zero point.
+HVX multiplies unsigned bytes, so 128 is added to both inputs and weights. The bias cancels the inputs' offset.
+The weights' offset and zero point are cancelled at run time, by subtracting a multiple of each window's sum.
 """
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
 from edgesmith.codegen.kernel import Code
-from edgesmith.ir import Array, Window, ops
-from edgesmith.ir.tensor import INT32, INT64
+from edgesmith.ir import Array, ops
+from edgesmith.ir.tensor import INT16, INT32, UINT8
+from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.layer_rules import unfused, window_2d
+from edgesmith.kernels.packing import as_bytes, pack_panels
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.hardware import DspHardware
 from edgesmith.targets.dsp.kernels import rules
-from edgesmith.targets.dsp.kernels.base import LANES, VECTOR, HvxKernel, as_bytes, padded
+from edgesmith.targets.dsp.kernels.base import (
+    LANES,
+    UNSIGNED_OFFSET,
+    VECTOR,
+    HvxKernel,
+    by_vector,
+    dot_panels,
+)
 from edgesmith.targets.dsp.kernels.conv_plan import GROUP_BLOCKS, WORD, ConvPlan, Geometry, best_plan
 from edgesmith.targets.dsp.kernels.requant import VectorRequant
 
@@ -61,15 +69,14 @@ class Convolution(HvxKernel):
 
     def __init__(self, layer: Layer, hardware: DspHardware) -> None:
         super().__init__(layer, hardware)
-        op, x, y = layer.head.op, layer.head.inputs[0], layer.output
-        assert isinstance(op, ops.Conv | ops.Dense) and op.requant
-        self.requant = VectorRequant.of(op.requant, y.shape[-1])
-        if isinstance(op, ops.Conv):
-            self.geometry, self.groups = Geometry(x.shape, y.shape, op.window), op.groups
-        else:
-            image = (1, layer.rows, layer.row_size // y.shape[-1])
-            self.geometry = Geometry((*image, x.shape[-1]), (*image, y.shape[-1]), Window.of((1, 1)))
-            self.groups = 1
+        self.contraction = contraction = Contraction.of(layer.head)
+        assert contraction.requant
+        self.requant = VectorRequant.of(contraction.requant, contraction.outputs)
+        source, result = contraction.x.shape, layer.output.shape
+        if isinstance(layer.head.op, ops.Dense):
+            image = (1, layer.rows, layer.row_size // contraction.outputs)
+            source, result = (*image, contraction.depth), (*image, contraction.outputs)
+        self.geometry = Geometry(source, result, contraction.window)
         self.label = "hvx dense" if self.geometry.flat else "hvx convolution"
         self._whole = best_plan(self.geometry, hardware.tile_bytes).cached(hardware.resident_bytes)
 
@@ -92,15 +99,14 @@ class Convolution(HvxKernel):
         return self.geometry.flat and shrinks and self._whole.passes == 1
 
     def code(self, rows: int, split: bool) -> Code:
-        plan, x = self._plan(rows), self.layer.head.inputs[0]
-        zeros = self._weight_zeros()
+        plan, zeros = self._plan(rows), self.contraction.weight_zero_points + UNSIGNED_OFFSET
         mixed_zeros = bool(np.ptp(zeros))
         spacing = plan.offsets - plan.offsets[:, :1]
         evenly = bool((spacing == spacing[0]).all())
         first = _group(plan, plan.channel_blocks - plan.later_groups * GROUP_BLOCKS)
         later = _group(plan, GROUP_BLOCKS)
         offsets = plan.offsets[:, 0] if evenly else plan.offsets
-        packed = self._packed(plan, mixed_zeros)
+        packed = self._packed(plan, zeros, mixed_zeros)
         return self.render(
             "conv.c.j2",
             [packed, offsets.astype(INT32)],
@@ -110,7 +116,7 @@ class Convolution(HvxKernel):
             split=split,
             pass_bytes=packed.nbytes // plan.passes,
             requant=self.requant,
-            pad=x.zero_point + 128,
+            pad=self.contraction.x.zero_point + UNSIGNED_OFFSET,
             weight_zero=None if mixed_zeros else int(zeros[0]),
             spacing=spacing[0].tolist() if evenly else None,
             first_group=first,
@@ -118,45 +124,34 @@ class Convolution(HvxKernel):
             reach=plan.later_groups * VECTOR + first.packs[-1].stores[-1].offset + VECTOR,
         )
 
-    def _weight_zeros(self) -> Array:
-        """Per output channel, the unsigned weight that means zero."""
-        weights = self.layer.head.inputs[1]
-        zeros = weights.q.zero_points if weights.quant else (0,)
-        return np.broadcast_to(np.array(zeros, INT64) + 128, weights.shape[0])
-
     def _filters(self, plan: ConvPlan) -> Array:
-        """[channel of a place, byte of its window], less the zero points."""
-        weights, window = self.layer.head.inputs[1], self.geometry.window
-        channels, depth = self.geometry.result[3], self.geometry.source[3]
-        centred = weights.centred(weights.value).astype(np.int16).reshape(channels, *window.size, -1)
-        filters = np.zeros((plan.fold, channels, window.size[0], plan.runs * plan.run_words * WORD), np.int16)
-        for pixel, tap, group in np.ndindex(plan.fold, window.size[1], self.groups):
-            start = pixel * window.strides[1] * depth + group * depth // self.groups
+        """The centred weights as [channel of a place, byte of its window]."""
+        window, depth = self.geometry.window, self.geometry.source[3]
+        taps = self.contraction.ungrouped(INT16).reshape(-1, *window.size, depth)
+        filters = np.zeros((plan.fold, *taps.shape[:2], plan.runs * plan.run_words * WORD), INT16)
+        for pixel, tap in np.ndindex(plan.fold, window.size[1]):
+            start = pixel * window.strides[1] * depth
             start += tap * (plan.run_words * WORD if plan.runs > 1 else plan.gap)
-            own = slice(group * channels // self.groups, (group + 1) * channels // self.groups)
-            filters[pixel, own, :, start : start + depth // self.groups] = centred[own, :, tap]
+            filters[pixel, ..., start : start + depth] = taps[:, :, tap]
         return filters.reshape(plan.channels, -1)
 
-    def _packed(self, plan: ConvPlan, mixed_zeros: bool) -> Array:
-        """For each group in the order of use: vectors [word, block] of weights, then [block, parameter]."""
-        x, _, bias = self.layer.head.inputs
-        filters, zeros = self._filters(plan), np.tile(self._weight_zeros(), plan.fold)
-        biases = np.tile(bias.value, plan.fold) - (x.zero_point + 128) * filters.sum(axis=1, dtype=INT64)
-        scaling = [np.tile(values, plan.fold) for values in (self.requant.mantissas, self.requant.shifts)]
-        parameters = padded(np.stack([biases, *scaling, *[zeros] * mixed_zeros]).astype(INT32), 1, LANES)
-        parameters = parameters.reshape(-1, plan.passes * plan.channel_blocks, LANES).swapaxes(0, 1)
-        weights = padded((filters + zeros[:, None].astype(np.int16)).astype(np.uint8), 0, LANES)
-        weights = weights.reshape(-1, LANES, plan.words, WORD).transpose(2, 0, 1, 3)
-        parts = []
-        for turn, group in product(range(plan.passes), (plan.later_groups, *range(plan.later_groups))):
-            start = turn * plan.channel_blocks + group * GROUP_BLOCKS
-            channel_blocks = slice(start, start + GROUP_BLOCKS)
-            parts += [weights[:, channel_blocks].ravel(), as_bytes(parameters[channel_blocks]).ravel()]
-        return np.concatenate(parts)
+    def _packed(self, plan: ConvPlan, zeros: Array, mixed_zeros: bool) -> Array:
+        """For each group in the order of use: its weights, then its parameters. `zeros` are unsigned zero points."""
+        biases, requant = self.contraction.folded_bias(UNSIGNED_OFFSET), self.requant
+        columns = [biases, requant.mantissas, requant.shifts, *[zeros] * mixed_zeros]
+        table = np.tile(np.column_stack(columns), (plan.fold, 1))
+        unsigned = np.add(self._filters(plan), np.tile(zeros, plan.fold)[:, None], dtype=INT16).astype(UINT8)
+        width = GROUP_BLOCKS * LANES
+        weights, parameters = dot_panels(unsigned, width), pack_panels(table, width, by_vector)
+        groups = plan.later_groups + 1  # in a pass, which takes its last group first
+        order = np.roll(np.arange(plan.passes * groups).reshape(-1, groups), 1, axis=1).ravel()
+        return np.concatenate(
+            [part for at in order for part in (weights[at], as_bytes(parameters[at]))], axis=None
+        )
 
 
 def _group(plan: ConvPlan, channel_blocks: int) -> Group:
-    """Stores are whole vectors at rising offsets, so each puts right what the one before wrote too much."""
+    """Stores are whole vectors at rising offsets, so each overwrites the excess of the one before."""
     sums = list(np.ndindex(plan.places, channel_blocks))
     packs = []
     for start in range(0, len(sums), 4):

@@ -10,12 +10,14 @@ import numpy as np
 
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, ops
-from edgesmith.ir.tensor import INT8, INT32
+from edgesmith.ir.tensor import INT8
+from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.layer_rules import one_filter_per_channel, unfused, window_2d
+from edgesmith.kernels.packing import as_bytes, pack
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.kernels import rules
-from edgesmith.targets.dsp.kernels.base import LANES, VECTOR, as_bytes, padded
+from edgesmith.targets.dsp.kernels.base import LANES, by_quarter
 from edgesmith.targets.dsp.kernels.requant import VectorRequant
 from edgesmith.targets.dsp.kernels.sliding import SlidingKernel
 
@@ -53,15 +55,15 @@ class Depthwise(SlidingKernel):
         return 14 + 2.2 * self.window.taps
 
     def code(self, rows: int, split: bool) -> Code:
-        op, (_, weights, bias) = self.layer.head.op, self.layer.head.inputs
-        assert isinstance(op, ops.Conv) and op.requant
-        requant = VectorRequant.of(op.requant, self.channels)
-        centred = weights.centred(weights.value).reshape(self.channels, -1).T
-        biases = bias.value - self.x.zero_point * centred.sum(axis=0)
-        parameters = self._by_quarter(np.stack([biases, requant.mantissas, requant.shifts]).astype(INT32))
-        terms = _byte_terms(centred)
+        contraction = Contraction.of(self.layer.head)
+        assert contraction.requant
+        requant = VectorRequant.of(contraction.requant, self.channels)
+        parameters = self._by_quarter(
+            np.column_stack([contraction.folded_bias(), requant.mantissas, requant.shifts])
+        )
+        terms = contraction.byte_terms()
         vectors = [
-            _woven(self._by_quarter(term[start : start + 4]))
+            _interleaved(self._by_quarter(term[:, start : start + 4, 0]))
             for start in range(0, self.window.taps, 4)
             for term in terms
         ]
@@ -78,20 +80,11 @@ class Depthwise(SlidingKernel):
         )
 
     def _by_quarter(self, values: Array) -> Array:
-        """From [n, channel] to [chunk, quarter, n, lane]."""
-        spread = padded(np.tile(values, self.fold), 1, VECTOR)
-        return spread.reshape(len(values), self.chunks, LANES, 4).transpose(1, 3, 0, 2)
+        """From [channel, n] to [chunk, quarter, n, lane], for all the pixels of a place."""
+        return pack(np.tile(values, (self.fold, 1)), by_quarter)
 
 
-def _byte_terms(weights: Array) -> list[Array]:
-    """Signed bytes that add up to the weights, which take nine bits once a zero point is subtracted."""
-    terms = [np.clip(weights, -128, 127)]
-    while (rest := weights - sum(terms)).any():
-        terms.append(np.clip(rest, -128, 127))
-    return [term.astype(INT8) for term in terms]
-
-
-def _woven(weights: Array) -> Array:
+def _interleaved(weights: Array) -> Array:
     """From [chunk, quarter, tap, lane] to [chunk, quarter, lane, byte].
 
     Fewer than four taps are interleaved less, and leave other channels' bytes in a lane. Those get weights of zero.

@@ -7,11 +7,22 @@ from functools import cached_property
 import numpy as np
 
 from edgesmith.ir import Array, ops
-from edgesmith.ir.tensor import INT8, INT32, INT64, UINT8
+from edgesmith.ir.tensor import INT16, INT32, UINT8
+from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.layer_rules import one_filter_per_channel, unfused, window_2d
+from edgesmith.kernels.packing import as_bytes, pack, pack_panels, padded
 from edgesmith.memory.plan import KernelCall
 from edgesmith.targets.dsp.kernels import rules
-from edgesmith.targets.dsp.kernels.base import LANES, VECTOR, as_bytes, divide_up, padded, round_up
+from edgesmith.targets.dsp.kernels.base import (
+    LANES,
+    UNSIGNED_OFFSET,
+    VECTOR,
+    by_quarter,
+    by_vector,
+    divide_up,
+    dot_panels,
+    round_up,
+)
 from edgesmith.targets.dsp.kernels.conv import few_groups
 from edgesmith.targets.dsp.kernels.depthwise import few_taps, several_channels
 from edgesmith.targets.dsp.kernels.pool import bounded_window, dividing
@@ -57,17 +68,13 @@ class _Windowed(GenericKernel):
             yield record, CallRecord(call.first * lines, call.stop * lines, output, source, 0, call.scratch)
 
     @cached_property
-    def requant(self) -> VectorRequant:
-        op = self.layer.head.op
-        assert isinstance(op, ops.Conv | ops.Dense) and op.requant
-        return VectorRequant.of(op.requant, self.layer.output.shape[-1])
+    def contraction(self) -> Contraction:
+        return Contraction.of(self.layer.head)
 
-    def filters(self) -> tuple[Array, Array]:
-        """[channel, tap, input] less the zero points, and biases that undo the input's zero point."""
-        x, weights, bias = self.layer.head.inputs
-        centred = weights.centred(weights.value).astype(np.int16)
-        centred = centred.reshape(weights.shape[0], -1, weights.shape[-1])
-        return centred, bias.value - x.zero_point * centred.sum(axis=(1, 2), dtype=INT64)
+    @cached_property
+    def requant(self) -> VectorRequant:
+        assert self.contraction.requant
+        return VectorRequant.of(self.contraction.requant, self.contraction.outputs)
 
 
 class Convolution(_Windowed):
@@ -92,29 +99,19 @@ class Convolution(_Windowed):
         return 60 + pixel * self.output_bytes(rows) / channels
 
     def constants(self) -> list[Array]:
-        weights, (centred, biases) = self.layer.head.inputs[1], self.filters()
-        channels, taps, group_depth = centred.shape
-        groups = self.record.depth // group_depth
-        filters = np.zeros((groups, channels // groups, taps, groups, group_depth), np.int16)
-        for group, own in enumerate(np.split(centred, groups)):
-            filters[group, :, :, group] = own
-        zero_points = np.array(weights.q.zero_points if weights.quant else (0,), np.int16)
-        zeros = np.broadcast_to(zero_points + 128, channels)
-        unsigned = (padded(filters.reshape(channels, -1), 1, UNIT) + zeros[:, None]).astype(UINT8)
-        # Both are [block, ...] from here.
-        vectors = padded(unsigned, 0, LANES).reshape(-1, LANES, 2 * self._units, 4)
-        parameters = np.stack([biases, -zeros, self.requant.mantissas, self.requant.shifts]).astype(INT32)
-        parameters = padded(parameters, 1, LANES).reshape(4, -1, LANES).swapaxes(0, 1)
-        parts = []
-        for start in range(0, len(vectors), GROUP_BLOCKS):
-            blocks = slice(start, start + GROUP_BLOCKS)
-            parts += [as_bytes(parameters[blocks]).ravel(), vectors[blocks].transpose(2, 0, 1, 3).ravel()]
-        return [np.concatenate(parts)]
+        """For each group of channel blocks: its parameters, then its weights."""
+        contraction, requant, width = self.contraction, self.requant, GROUP_BLOCKS * LANES
+        zeros = contraction.weight_zero_points + UNSIGNED_OFFSET
+        filters = padded(contraction.ungrouped(INT16).reshape(contraction.outputs, -1), 1, UNIT)
+        weights = dot_panels(np.add(filters, zeros[:, None], dtype=INT16).astype(UINT8), width)
+        table = np.column_stack([contraction.folded_bias(), -zeros, requant.mantissas, requant.shifts])
+        groups = zip(map(as_bytes, pack_panels(table, width, by_vector)), weights, strict=True)
+        return [np.concatenate([part for group in groups for part in group], axis=None)]
 
 
 class _Sliding(_Windowed):
     def folded(self, record: LayerRecord) -> LayerRecord:
-        """With as many pixels in one as give a row the fewest vectors."""
+        """Folds as many pixels into one place as leave a row with the fewest vectors."""
         most = min(MAX_FOLDED_BYTES // record.channels, record.width) if record.across.stride == 1 else 1
         choices = [record._replace(fold=fold) for fold in range(1, max(most, 1) + 1)]
         return min(choices, key=_row_vectors)
@@ -154,29 +151,22 @@ class Depthwise(_Sliding):
 
     @cached_property
     def _terms(self) -> list[Array]:
-        """Signed bytes [tap, channel] that add up to the weights, which take nine bits once centred."""
-        rest, terms = self.filters()[0][:, :, 0].T, list[Array]()
-        while not terms or rest.any():
-            terms.append(np.clip(rest, -128, 127).astype(INT8))
-            rest = rest - terms[-1]
-        return terms
+        return self.contraction.byte_terms()
 
     def describe(self) -> LayerRecord:
         record = self.geometry(KernelId.DEPTHWISE)._replace(terms=len(self._terms))
         return with_requant(self.folded(record), self.requant)
 
     def constants(self) -> list[Array]:
-        parameters = np.stack([self.filters()[1], self.requant.mantissas, self.requant.shifts]).astype(INT32)
-        scaling = self._by_quarter(parameters).transpose(1, 3, 0, 2)
-        taps = self._by_quarter(padded(np.concatenate(self._terms), 0, 4))
-        weights = taps.reshape(-1, 4, *taps.shape[1:]).transpose(2, 0, 4, 3, 1)
-        return [
-            np.concatenate([as_bytes(part).reshape(len(part), -1) for part in (scaling, weights)], axis=1)
-        ]
-
-    def _by_quarter(self, values: Array) -> Array:
-        """From [n, channel] to [n, chunk, lane, quarter]."""
-        return padded(np.tile(values, self.record.fold), 1, VECTOR).reshape(len(values), -1, LANES, 4)
+        """For each chunk: its parameters, then the weights of each term's taps, four to a lane."""
+        copies = (self.record.fold, 1)
+        table = np.column_stack([self.contraction.folded_bias(), self.requant.mantissas, self.requant.shifts])
+        parameters = pack(np.tile(table, copies), by_quarter)
+        weights = pack(
+            np.tile(np.concatenate(self._terms, axis=1)[..., 0], copies),
+            lambda channel, tap: (channel // VECTOR, tap // 4, channel % 4, channel % VECTOR // 4, tap % 4),
+        )
+        return [np.hstack([as_bytes(part).reshape(len(part), -1) for part in (parameters, weights)])]
 
 
 class Pooling(_Sliding):
@@ -208,4 +198,4 @@ class Pooling(_Sliding):
         if not isinstance(op, ops.AveragePool):
             return []
         factors = np.stack([self.requant.mantissas, self.requant.shifts], axis=1)
-        return [np.append(-(self.record.pad + 128) * op.window.taps, factors).astype(INT32)]
+        return [np.append(-(self.record.pad + UNSIGNED_OFFSET) * op.window.taps, factors).astype(INT32)]

@@ -10,6 +10,7 @@ import numpy as np
 from edgesmith.codegen.templates import render
 from edgesmith.ir import Array, DType, Tensor
 from edgesmith.ir.tensor import FLOAT, INT32
+from edgesmith.kernels.packing import pack, padded
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
 from edgesmith.targets.opencl.kernel import Constant, JobKernel, Kernel, MemoryAccess, Views
@@ -72,14 +73,15 @@ class ProductKernel(Kernel):
     def _packed(self, weights: Matrices) -> Constant:
         """[batches, column tiles, depth, breadth], padded with zeros, so that a group reads one run."""
         product, breadth = self.product, self.tiles.breadth
-        shape = (product.batches, self.tiles.parts * self.part_depth, self.tiles.grid(product)[3], breadth)
+        depth = self.tiles.parts * self.part_depth
 
         def make() -> Array:
-            padded = np.zeros((*shape[:2], shape[2] * breadth), weights.dtype)
-            padded[:, : product.depth, : product.columns] = weights.make()
-            return padded.reshape(shape).swapaxes(1, 2)
+            return pack(
+                padded(weights.make().astype(weights.dtype, copy=False), 1, depth),
+                lambda batch, at, column: (batch, column // breadth, at, column % breadth),
+            )
 
-        return Constant(math.prod(shape), weights.dtype, make)
+        return Constant(product.batches * self.tiles.grid(product)[3] * depth * breadth, weights.dtype, make)
 
     def body(self, views: Views) -> str:
         tiles, product = self.tiles, self.product

@@ -8,6 +8,7 @@ import numpy as np
 
 from edgesmith.ir import Array, Tensor, ops
 from edgesmith.ir.tensor import FLOAT
+from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.findings import shapes_of, typed
 from edgesmith.kernels.layer_rules import constant_parameters
 from edgesmith.kernels.rules import rule
@@ -21,7 +22,7 @@ from edgesmith.targets.opencl.kernels.family import Family, Schedule, narrow_inp
 from edgesmith.targets.opencl.kernels.gemm import Matrices, ProductKernel, SumKernel, scratch
 from edgesmith.targets.opencl.kernels.image import Image
 from edgesmith.targets.opencl.kernels.tiles import Product, Tiles, chain_tiles, ranked_tiles
-from edgesmith.targets.opencl.kernels.weights import centred, stored_dtype
+from edgesmith.targets.opencl.kernels.weights import stored_dtype
 from edgesmith.targets.opencl.kernels.winograd import POINTS, InputTransform, OutputTransform, Winograd
 
 # With fewer channels, Winograd's transforms cost more than they save.
@@ -57,17 +58,23 @@ class ProductFamily(Family):
     rules = (narrow_inputs, planar_window, computed_input, constant_parameters, whole_batches)
 
     @functools.cached_property
+    def contraction(self) -> Contraction:
+        return Contraction.of(self.layer.head)
+
+    @functools.cached_property
     def product(self) -> Product:
-        head = self.layer.head
-        left, right = head.inputs[:2]
-        columns, depth = head.output.shape[-1], left.shape[-1]
-        rows = head.output.size // columns
+        head, contraction = self.layer.head, self.contraction
+        left, right, columns, depth = (
+            contraction.x,
+            contraction.weights,
+            contraction.channels,
+            contraction.depth,
+        )
+        rows = head.output.size // contraction.outputs
         if isinstance(head.op, ops.Conv):
-            image, groups = Image.of(head), head.op.groups
-            window = None if image.is_pointwise else image
-            return Product(
-                rows, columns // groups, right.size // columns, depth, groups, depth // groups, image=window
-            )
+            image, groups = Image.of(head), contraction.groups
+            window, taps = None if image.is_pointwise else image, contraction.window.taps
+            return Product(rows, columns, taps * depth, groups * depth, groups, depth, image=window)
         if isinstance(head.op, ops.Dense) or right.size == depth * columns:
             return Product(rows, columns, depth, depth, right_step=None if right.is_constant else 0)
         height = left.shape[-2]
@@ -94,7 +101,7 @@ class ProductFamily(Family):
         left, right = layer.head.inputs[:2]
         factor: Tensor | Matrices = right
         if product.right_step is None:
-            factor = Matrices(self._matrices, stored_dtype(right, context.options.float16))
+            factor = Matrices(self._matrices, stored_dtype(self.contraction, context.options.float16))
         if tiles.parts == 1:
             return [ProductKernel(layer, product, tiles, (left, factor), Epilogue(layer), context)]
         channels = layer.output.shape[-1]
@@ -105,10 +112,10 @@ class ProductFamily(Family):
         ]
 
     def _matrices(self) -> Array:
-        product, weights = self.product, centred(self.layer.head.inputs[1])
-        if isinstance(self.layer.head.op, ops.MatMul):
-            return weights.reshape(1, product.depth, product.columns)
-        return weights.reshape(product.batches, product.columns, product.depth).swapaxes(1, 2)
+        product = self.product
+        return (
+            self.contraction.centred().reshape(product.batches, product.columns, product.depth).swapaxes(1, 2)
+        )
 
     def _winograd_sizes(self) -> tuple[int, ...]:
         product, image, weights = self.product, self.product.image, self.layer.head.inputs[1]
@@ -134,7 +141,7 @@ class ProductFamily(Family):
         given = scratch(layer, "transformed input", (product.rows, product.batches, product.depth))
         made = scratch(layer, "transformed output", (product.rows, product.batches, product.columns))
         filters = Matrices(
-            lambda: winograd.filters(weights.value), stored_dtype(weights, context.options.float16)
+            lambda: winograd.filters(weights.value), stored_dtype(self.contraction, context.options.float16)
         )
         middle = ProductKernel(layer, product, tiles, (given, filters), made, context)
         middle.family = "winograd product"

@@ -1,27 +1,24 @@
-"""The forms in which tuned kernels hold weights."""
+"""The type in which tuned kernels hold weights."""
 
 import numpy as np
 
-from edgesmith.ir import Array, DType, Tensor
+from edgesmith.ir import DType
 from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT32
+from edgesmith.kernels.contraction import Contraction
 from edgesmith.targets.opencl.views import HALF
 
 # Leaves room for Winograd's transform to grow a weight.
 _LARGEST_HALF = 2.0**14
 
 
-def centred(weights: Tensor) -> Array:
-    """Integers less their zero points."""
-    return weights.value if weights.dtype == FLOAT else weights.centred(weights.value)
-
-
-def stored_dtype(weights: Tensor, float16: bool) -> DType:
+def stored_dtype(contraction: Contraction, float16: bool) -> DType:
     """The narrowest type that holds the centred weights."""
+    weights = contraction.weights
     if weights.dtype == FLOAT:
         return HALF if float16 and np.abs(weights.value).max() < _LARGEST_HALF else FLOAT
-    if not (weights.quant and any(weights.quant.zero_points)) and weights.dtype.kind == "i":
+    if not contraction.has_weight_zero_points and weights.dtype.kind == "i":
         return weights.dtype
-    values = centred(weights)
+    values = contraction.centred()
     low, high = values.min(), values.max()
     return next(
         dtype for dtype in (INT8, INT16, INT32) if np.iinfo(dtype).min <= low <= high <= np.iinfo(dtype).max

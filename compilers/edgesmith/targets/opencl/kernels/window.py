@@ -9,7 +9,9 @@ import numpy as np
 from edgesmith.codegen.templates import render
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import FLOAT
+from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.layer_rules import constant_parameters, one_filter_per_channel
+from edgesmith.kernels.packing import pack
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
@@ -18,7 +20,7 @@ from edgesmith.targets.opencl.kernels.epilogue import Epilogue
 from edgesmith.targets.opencl.kernels.family import Family, Schedule, narrow_inputs, planar_window, widest
 from edgesmith.targets.opencl.kernels.image import Image
 from edgesmith.targets.opencl.kernels.product import computed_input
-from edgesmith.targets.opencl.kernels.weights import centred, stored_dtype
+from edgesmith.targets.opencl.kernels.weights import stored_dtype
 
 TEMPLATE = Path(__file__).with_name("window.cl.j2")
 
@@ -73,10 +75,14 @@ class WindowKernel(JobKernel):
         self.epilogue.bind(self)
         self.inputs["x"] = head.inputs[0]
         if isinstance(head.op, ops.Conv):
-            weights = head.inputs[1]
-            dtype = stored_dtype(weights, context.options.float16)
+            contraction = Contraction.of(head)
+            dtype = stored_dtype(contraction, context.options.float16)
             self.constants["filters"] = Constant(
-                weights.size, dtype, lambda: centred(weights).reshape(self.channels, -1).T.astype(dtype)
+                contraction.weights.size,
+                dtype,
+                lambda: pack(
+                    contraction.centred().astype(dtype), lambda channel, tap, depth: (tap, channel, depth)
+                ),
             )
 
     def body(self, views: Views) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgesmith.ir import Array
+from edgesmith.kernels.packing import pack
 from edgesmith.targets.tta.core.units import HELD_LINES, ROW_VECTORS, WINDOW_VECTORS
 from edgesmith.targets.tta.hardware import TtaHardware
 from edgesmith.targets.tta.plan.window_pass import ACCUMULATING, PAIRED, WindowPass
@@ -120,11 +120,14 @@ class Lanes:
 
     def weights(self, channels: range, part: range) -> bytes:
         """[group, tap, channel], for some whole groups."""
-        work = self.work
-        assert work.weights is not None
-        filters = work.weights.reshape(-1, work.area, work.depth)[channels.start : channels.stop]
-        taps = filters[..., part.start : part.stop].reshape(len(channels), -1)
-        return self._in_groups(taps, range(len(channels))).swapaxes(1, 2).tobytes()
+        assert self.work.weights is not None
+        filters, group = (
+            self.work.weights[channels.start : channels.stop, :, part.start : part.stop],
+            self.group,
+        )
+        return pack(
+            filters, lambda channel, at, depth: (channel // group, at, depth, channel % group)
+        ).tobytes()
 
     def parameters(self, channels: range) -> bytes:
         """[group, row, bias or multiplier or shifts, lane]; one group if the channels are alike; or a table."""
@@ -133,13 +136,12 @@ class Lanes:
             return np.repeat(work.parameters, width).tobytes()
         if work.routine not in ACCUMULATING:
             return work.parameters.tobytes().ljust(self.bias_bytes, b"\0")
-        groups = self._in_groups(work.parameters, channels) if work.per_channel else work.parameters[None]
+        groups = work.parameters[None]
+        if work.per_channel:
+            table, group = work.parameters[channels.start : channels.stop], self.group
+            groups = pack(table, lambda channel, column: (channel // group, channel % group, column))
         by_lane = groups[:, np.arange(self.pieces * width) % groups.shape[1]]
-        return by_lane.reshape(len(groups), self.pieces, width, ROW_VECTORS).swapaxes(2, 3).tobytes()
-
-    def _in_groups(self, rows: Array, channels: range) -> Array:
-        kept = rows[channels.start : channels.stop]
-        return np.pad(kept, ((0, -len(kept) % self.group), (0, 0))).reshape(-1, self.group, rows.shape[1])
+        return pack(by_lane, lambda at, lane, column: (at, lane // width, column, lane % width)).tobytes()
 
 
 def narrowest(work: WindowPass, hardware: TtaHardware) -> Lanes:

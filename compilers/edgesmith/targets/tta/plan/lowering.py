@@ -11,6 +11,7 @@ import numpy as np
 
 from edgesmith.ir import Array, Node, Op, Requant, Rounding, Tensor, Window, ops
 from edgesmith.ir.tensor import limits
+from edgesmith.kernels.contraction import Contraction
 from edgesmith.targets.tta.plan.window_pass import Axis, Routine, View, WindowPass, entries
 
 
@@ -61,22 +62,19 @@ def _by_channel(node: Node) -> tuple[View, View]:
     return _flat(x, x.shape[-1]), _flat(y, y.shape[-1])
 
 
-def _weighted(node: Node, requant: Requant | None, groups: int) -> WindowPass:
+def _weighted(node: Node) -> WindowPass:
     """The input's zero point is folded into the bias, and is also the padding value."""
-    x, weights, bias = node.inputs
-    filters = weights.value.reshape(len(weights.value), -1)
-    zero = weights.q.zero_points[0] if weights.quant else 0
-    sums = filters.sum(axis=1, dtype=np.int64) - zero * filters.shape[1]
+    contraction = Contraction.of(node)
     return _pass(
         "mac",
         *_by_channel(node),
-        requant,
-        bias.value - x.zero_point * sums,
-        depth=weights.shape[-1],
-        fan=len(filters) // groups,
-        fill=x.zero_point,
-        weights=filters,
-        weight_zero=zero,
+        contraction.requant,
+        contraction.folded_bias(),
+        depth=contraction.depth,
+        fan=contraction.channels,
+        fill=contraction.x.zero_point,
+        weights=contraction.filters,
+        weight_zero=int(contraction.weight_zero_points[0]),
     )
 
 
@@ -87,12 +85,12 @@ def lower(op: Op, node: Node) -> list[WindowPass]:
 
 @lower.register
 def _conv(op: ops.Conv, node: Node) -> list[WindowPass]:
-    return _windowed(_weighted(node, op.requant, op.groups), op.window)
+    return _windowed(_weighted(node), op.window)
 
 
 @lower.register
 def _dense(op: ops.Dense, node: Node) -> list[WindowPass]:
-    return [_weighted(node, op.requant, 1)]
+    return [_weighted(node)]
 
 
 @lower.register

@@ -100,7 +100,7 @@ class WindowPass:
     depth: int = 1
     fan: int = 1
     fill: int = 0  # what lies outside the input
-    weights: Array | None = None  # int8 [channels, taps]
+    weights: Array | None = None  # int8 [channel, position in the window, depth]
     weight_zero: int = 0
 
     @property
