@@ -1,4 +1,4 @@
-"""The DSP that a bundle is for. The memories and the contexts shape the code; the rest, only the estimates."""
+"""The DSP that a bundle is for. Memories and contexts affect the code; the other fields only the estimates."""
 
 from pydantic import Field
 
@@ -57,7 +57,7 @@ class DspHardware(Hardware):
         return traffic_bytes / (self.memory_gb_per_s * 1e6)
 
     def milliseconds(self, packets: int, traffic_bytes: int) -> float:
-        """The two add up: an emulator cannot show how much of the waiting a prefetch hides."""
+        """Packets plus memory waits: an emulator cannot show how much of the waiting a prefetch hides."""
         return self.computing_ms(packets) + self.memory_ms(traffic_bytes)
 
     def microjoules(self, packets: int, hvx_instructions: int, traffic_bytes: int, ms: float) -> float:

@@ -32,7 +32,7 @@ from edgesmith.targets.tta.plan.tiling import Tiling
 from edgesmith.targets.tta.program.linking import Linked, link
 from edgesmith.targets.tta.program.records import ARENA, CONSTANTS, Homes
 
-# The host is taken for a scalar microcontroller at the TTA's clock. Its cycles for a MAC, an element and a node:
+# The host is modelled as a scalar microcontroller at the TTA's clock. Its cycles for a MAC, an element and a node:
 HOST_MAC, HOST_ELEMENT, HOST_NODE = 3, 40, 1000
 _LAUNCH_CYCLES = 200
 _POINTER_BYTES = 8
@@ -104,7 +104,7 @@ class TtaAccelerator(Accelerator[TtaProgram]):
         return rules.refusal(node, self.hardware)
 
     def node_us(self, node: Node) -> float:
-        """As if its feature maps were resident."""
+        """The node's estimated time, if its feature maps are in the image memory."""
         cycles = 0.0
         for work in () if isinstance(node.op, ops.Reshape) else lower(node.op, node):
             lanes = choices(work, self.hardware)[0]

@@ -12,12 +12,12 @@ from edgesmith.targets.tta.program.linking import regions
 from edgesmith.targets.tta.report import TtaActivity, TtaUse
 from edgesmith.targets.tta.simulator import Use, read_counters
 
-# The units that can hold the core, and why they do.
+# The units that can stall the core, and why they do.
 _CAUSES = {"dma": "dma", "image": "gather", "store": "scatter"}
 
 
 def _uses(report: Report, machine: Machine, trace: bytes) -> tuple[list[Use], dict[int, Use]]:
-    """That of each partition's launch, and those of the core's steps by their index in the report."""
+    """The counts of each partition's launch, and of the core's steps by their index in the report."""
     offloads = placement_of(report).offloads
     names = regions(max((len(offload.steps) for offload in offloads), default=0))
     launches: list[Use] = []

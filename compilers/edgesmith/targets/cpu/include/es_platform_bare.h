@@ -7,13 +7,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* An emulator's clock says nothing of the device, so there is none. */
+/* There is no clock, since an emulator's time says nothing about the device. */
 #define ES_COUNTERS 1
 #define ES_WARM_UP 0
 typedef uint32_t es_counter;
 static inline void es_platform_count(es_counter *counters) { counters[0] = 0; }
 
-/* The calling convention puts the arguments where the kernel wants them, but for the call's number. */
+/* The calling convention already puts every argument but the call's number in the register that Linux expects. */
 long es_system_call(long first, const void *data, size_t size, long number);
 
 #if defined(__riscv)
@@ -72,7 +72,7 @@ __asm__(".pushsection .text\n"
 #error "This bundle is for an Arm or RISC-V core. Build it with a cross compiler."
 #endif
 
-/* True if all the bytes went through. */
+/* Reads or writes until all the bytes are transferred. Returns true on success. */
 static inline int es_transfer(long number, long file, const void *data, size_t size) {
     for (size_t done = 0; done < size;) {
         const long count = es_system_call(file, (const char *)data + done, size - done, number);

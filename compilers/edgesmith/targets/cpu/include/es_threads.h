@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 #define ES_MAX_THREADS 64
-/* Spins before a thread starts to yield, in case the one that it waits for has no core. */
+/* How often a waiting thread spins before it yields, in case the one that it waits for has no core. */
 #define ES_SPINS 2000
 
 struct es_pool;
@@ -46,7 +46,7 @@ static inline void es_pool_stop(struct es_pool *pool) {
     for (int at = 1; at < pool->threads; at++) pthread_join(pool->workers[at].thread, 0);
 }
 
-/* The caller is one of the `threads`. True if the others started. */
+/* The caller counts as one of the `threads`. Returns true if the others started. */
 static inline int es_pool_start(struct es_pool *pool, int threads) {
     atomic_init(&pool->round, 0);
     for (pool->threads = 1; pool->threads < threads; pool->threads++) {

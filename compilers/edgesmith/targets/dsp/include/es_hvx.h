@@ -1,4 +1,4 @@
-/* Moving bytes with 128-byte HVX vectors. A load may run past its data; a store says if it does. */
+/* Loads, stores and copies with 128-byte HVX vectors. A load may read past its data; a store that overruns says so. */
 #ifndef ES_HVX_H
 #define ES_HVX_H
 
@@ -14,9 +14,9 @@
 /* Hides a pointer's value, or the compiler loads all its vectors before a loop and copies them to the stack. */
 #define ES_OPAQUE(pointer) __asm__ volatile("" : "+r"(pointer))
 
-/* The same, and no load moves across it. In long straight code, this bounds what is alive, and so the stack. */
+/* The same, and no load moves across it. In long unrolled code, this limits the live values, and so the stack. */
 #define ES_FENCE(pointer) __asm__ volatile("" : "+r"(pointer) : : "memory")
-/* A vector's computation stays on its side of this. */
+/* Keeps the compiler from moving a vector's computation across this point. */
 #define ES_SETTLE(vector) __asm__ volatile("" : "+v"(vector))
 
 typedef HVX_Vector es_vector;
@@ -78,7 +78,7 @@ static __attribute__((noinline, unused)) void es_move_vectors(void *to, const vo
 #undef es_move
 #define es_move es_move_vectors
 
-/* The rest write whole vectors, so up to 127 bytes too many. With `flip`, signed bytes become unsigned. */
+/* The routines below write whole vectors, so up to 127 bytes too many. With `flip`, signed bytes become unsigned. */
 ES_INLINE void es_stage_fill(uint8_t *to, int value, int32_t bytes) {
     for (int32_t at = 0; at < bytes; at += 128) es_store(to + at, es_splat8(value));
 }
@@ -92,7 +92,7 @@ ES_INLINE void es_stage(uint8_t *restrict to, const int8_t *restrict from, int32
     }
 }
 
-/* A row between its paddings. */
+/* Stages one row, with its left and right padding. */
 ES_INLINE void es_stage_row(uint8_t *to, const int8_t *from, int32_t before, int32_t bytes, int32_t after, int pad, int flip) {
     es_stage_fill(to, pad, before);
     es_stage(to + before, from, bytes, flip);

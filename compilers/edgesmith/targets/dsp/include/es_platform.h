@@ -33,7 +33,7 @@ static inline long es_system_call(long number, long first, const void *data, siz
     return r0;
 }
 
-/* True if all the bytes went through. */
+/* Reads or writes until all the bytes are transferred. Returns true on success. */
 static inline int es_transfer(long number, long file, const void *data, size_t size) {
     for (size_t done = 0; done < size;) {
         const long count = es_system_call(number, file, (const char *)data + done, size - done);

@@ -1,4 +1,4 @@
-"""Convolutions and dense layers; conv_plan.py explains the form and its terms.
+"""Convolutions and dense layers; conv_plan.py explains the tiling and its terms.
 
 HVX multiplies unsigned bytes, so 128 is added to both inputs and weights. The bias cancels the inputs' offset.
 The weights' offset and zero point are cancelled at run time, by subtracting a multiple of each window's sum.
@@ -94,7 +94,7 @@ class Convolution(HvxKernel):
         return self._plan(rows).scratch
 
     def overwrites(self, operand: int) -> bool:
-        """A stripe is staged before its outputs are written, and they end no later than it does."""
+        """A stripe is staged before its outputs are written, and those never reach the next stripe's input."""
         shrinks = self.geometry.result[3] <= self.geometry.source[3]
         return self.geometry.flat and shrinks and self._whole.passes == 1
 

@@ -22,9 +22,9 @@ GROUP_BLOCKS = 4
 MAX_FOLD = 16
 # A group with no more multiplies than this has no inner loop.
 UNROLLED_PRODUCTS = 200
-# A stripe takes no more than this, unless one row or one tile does.
+# The most scratch for a stripe, unless one row or one tile needs more.
 STRIPE_BYTES = 4096
-# Folding multiplies the weights, so it must leave them small.
+# Folding pixels multiplies the weights, so it is allowed only up to this size.
 FOLDED_WEIGHT_BYTES = 12 * 1024
 # What a byte of weights or scratch is worth, in packets.
 _BYTE_PACKETS = 0.05
@@ -58,12 +58,12 @@ class ConvPlan:
 
     @property
     def channel_blocks(self) -> int:
-        """In one pass."""
+        """How many one pass computes."""
         return divide_up(self.channels, LANES) // self.passes
 
     @property
     def later_groups(self) -> int:
-        """These are whole. The last channels go first, since their stores run into the next place."""
+        """The full groups. The one with the last channels goes before them, since its stores overrun."""
         return (self.channel_blocks - 1) // GROUP_BLOCKS
 
     @property
@@ -73,7 +73,7 @@ class ConvPlan:
 
     @property
     def phases(self) -> range:
-        """Words must be aligned, so a stripe is staged once for each way that a place can lie in one."""
+        """Word loads must be aligned, so a stripe is staged once for each byte offset of a place in a word."""
         return range(0, WORD, math.gcd(self.step, WORD))
 
     @property
@@ -154,13 +154,13 @@ class ConvPlan:
         return self.words * self.places * channel_blocks <= UNROLLED_PRODUCTS
 
     def within(self, rows: int) -> "ConvPlan":
-        """With a stripe no longer than calls of this many rows need."""
+        """This plan, with a stripe no longer than calls of this many rows need."""
         batch, _, width, _ = self.geometry.result
         most = divide_up(batch * rows * width, self.fold * self.places) if self.geometry.flat else rows
         return replace(self, stripe=min(self.stripe, most))
 
     def packets(self, rows: int) -> float:
-        """For this many rows of the geometry's result."""
+        """The estimate for this many rows of the geometry's result."""
         batch, _, width, _ = self.geometry.result
         if self.geometry.flat:
             tiles = divide_up(batch * rows * width, self.fold * self.places)
@@ -179,7 +179,7 @@ class ConvPlan:
         return 20 + self.passes * each
 
     def cached(self, resident_bytes: int) -> "ConvPlan":
-        """In the fewest passes whose weights stay in the cache from one tile to the next, if any do."""
+        """This plan in the fewest passes whose weights stay in the cache between tiles, if any do."""
         groups, rest = divmod(self.channels, GROUP_BLOCKS * LANES)
         if rest or math.prod(self.geometry.result[:3]) <= self.fold * self.places or self.fold > 1:
             return self
@@ -188,7 +188,7 @@ class ConvPlan:
 
 
 def best_plan(geometry: Geometry, tile_bytes: int | None) -> ConvPlan:
-    """The cheapest of those whose scratch is within `tile_bytes`, if any is."""
+    """The cheapest plan, preferring those whose scratch fits in `tile_bytes`."""
 
     def price(plan: ConvPlan) -> tuple[bool, float]:
         spills = tile_bytes is not None and plan.scratch + SLACK > tile_bytes

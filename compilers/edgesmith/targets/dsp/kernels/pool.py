@@ -14,7 +14,7 @@ from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.requant import VectorRequant
 from edgesmith.targets.dsp.kernels.sliding import SlidingKernel
 
-# Up to here, a 31-bit reciprocal divides every sum of bytes exactly.
+# Up to this many taps, a 31-bit reciprocal divides every sum of bytes exactly.
 MAX_TAPS = 2**20
 
 

@@ -13,7 +13,7 @@ from edgesmith.targets.dsp.hardware import DspHardware
 from edgesmith.targets.dsp.kernels.base import HvxKernel
 from edgesmith.targets.dsp.kernels.shuffle_plan import ShufflePlan, plan_shuffle
 
-# A rule needs the plan, and the scheduler asks about a node many times.
+# Cached, since a support rule needs the plan and the scheduler checks a node many times.
 _PLANS: WeakKeyDictionary[Node, ShufflePlan | None] = WeakKeyDictionary()
 
 

@@ -15,9 +15,9 @@ from edgesmith.ir.tensor import INT32, UINT8
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.kernels.base import VECTOR
 
-# Beyond this many for one vector, the scalar unit is as fast.
+# With more picks than this for one vector, the scalar unit is as fast.
 MAX_PICKS = 16
-# The tables may take this much, and an eighth of the output's size more.
+# The limit on the tables is this many bytes, plus an eighth of the output's size.
 TABLE_BYTES = 16 * 1024
 PADDING = -1
 _NO_BYTE = 0xFF  # in a pattern
@@ -65,7 +65,7 @@ def plan_shuffle(layer: Layer) -> ShufflePlan | None:
 
 
 def _sources(layer: Layer, starts: Array) -> Array:
-    """The operator's own meaning, applied to the numbers of its operands' bytes."""
+    """Where each output byte comes from: the operator, evaluated on the indices of its operands' bytes."""
     node = layer.head
     op = replace(node.op, value=PADDING) if isinstance(node.op, ops.Pad) else node.op
     values = [

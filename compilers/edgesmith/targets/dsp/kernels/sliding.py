@@ -1,4 +1,4 @@
-"""The frame of the kernels that treat each channel apart: depthwise convolution and pooling.
+"""The driver of the channel-wise kernels: depthwise convolution and pooling.
 
 A vector holds 128 neighbouring bytes of an output row. Where channels do not fill vectors, `fold` pixels count
 as one *place*, cut into *chunks* of a vector each. Padded inputs pass through a ring of rows in scratch.
@@ -14,7 +14,7 @@ from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.hardware import DspHardware
 from edgesmith.targets.dsp.kernels.base import VECTOR, HvxKernel, divide_up, round_up
 
-# A folded place has its own constants for each chunk, so it may not have more than these.
+# Each chunk of a folded place has its own constants, so their number is limited.
 MAX_FOLDED_CHUNKS = 5
 
 
@@ -29,7 +29,7 @@ class SlidingKernel(HvxKernel):
 
     @abstractmethod
     def vector_packets(self) -> float:
-        """For one vector of results."""
+        """The estimated packets for one vector of results."""
 
     def can_fold(self) -> bool:
         """At stride 2, one instruction drops every other pixel, if a pixel's size is a power of two."""

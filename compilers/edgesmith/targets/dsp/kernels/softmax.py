@@ -18,7 +18,7 @@ from edgesmith.targets.dsp.kernels.base import VECTOR, HvxKernel, divide_up, int
 def usual_length(layer: Layer) -> str | None:
     """8 to 8,191 classes."""
     classes = layer.output.shape[-1]
-    # Fewer are faster on the scalar unit, and the sum of more can pass 32 bits.
+    # Shorter distributions are faster on the scalar unit, and the sum of longer ones can overflow 32 bits.
     return None if 8 <= classes < 2**13 else f"{classes:,} classes"
 
 

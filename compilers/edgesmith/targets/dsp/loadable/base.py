@@ -15,7 +15,7 @@ from edgesmith.targets.dsp.loadable.records import Invocation, LayerRecord, Roun
 
 class GenericKernel(TunedKernel[DspHardware]):
     def constants(self) -> list[Array]:
-        """One array, or none."""
+        """The layer's constants, packed into at most one array."""
         return []
 
     @cached_property
@@ -27,7 +27,7 @@ class GenericKernel(TunedKernel[DspHardware]):
 
     @abstractmethod
     def invocations(self, call: KernelCall["GenericKernel"]) -> Iterator[Invocation]:
-        """The records of one call of the plan, but for the offset of the constants."""
+        """The records for one call of the plan. The offset of the constants is filled in later."""
 
     def output_bytes(self, rows: int) -> int:
         return rows * self.layer.row_bytes

@@ -43,7 +43,7 @@ class Axis(NamedTuple):
     before: int = 0
 
     def span(self, windows: int) -> int:
-        """The places, padding included, under this many windows."""
+        """The input positions, padding included, that this many consecutive windows cover."""
         return (windows - 1) * self.stride + (self.taps - 1) * self.dilation + 1
 
 
@@ -102,7 +102,7 @@ def network_file(
     arena_bytes: int,
     weights: bytes,
 ) -> bytes:
-    """Calls with equal layer records share one."""
+    """The bytes of the network file. Equal layer records are stored once."""
     layers: dict[LayerRecord, int] = {}
     calls: list[bytes] = []
     ends = []

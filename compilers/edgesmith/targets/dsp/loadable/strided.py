@@ -20,7 +20,7 @@ MAX_CALLS = 4096
 
 
 class Loop(NamedTuple):
-    """Its steps are in bytes."""
+    """One loop of a strided copy. Its steps are in bytes."""
 
     length: int
     source: int
@@ -28,7 +28,7 @@ class Loop(NamedTuple):
 
 
 class Walk(NamedTuple):
-    """Runs of `depth` bytes: one call walks the inner loop, and there is a call for each turn of the others."""
+    """A copy in runs of `depth` bytes. One call does the inner loop, for each iteration of the others."""
 
     start: int
     depth: int
@@ -41,7 +41,7 @@ class Walk(NamedTuple):
 
 
 def _walk(layer: Layer, first: int, stop: int) -> Walk:
-    """For output rows [first, stop)."""
+    """The copy that writes output rows [first, stop)."""
     op, x, y = layer.head.op, layer.head.inputs[0], layer.output
     pitches = [math.prod(x.shape[axis + 1 :]) * x.dtype.itemsize for axis in range(x.rank)]
     span, start = layer.operands[0].span, 0
@@ -58,7 +58,7 @@ def _walk(layer: Layer, first: int, stop: int) -> Walk:
     if layer.axis is not None:
         shape[layer.axis] = stop - first
         start += 0 if span else first * steps[layer.axis]
-    # From the inside out; an axis that continues the loop within it lengthens that one.
+    # Innermost axis first. An axis that is contiguous with the loop inside it is merged into that loop.
     loops = [Loop(x.dtype.itemsize, 1, 1)]
     for length, step in zip(shape[::-1], steps[::-1], strict=True):
         last = loops[-1]

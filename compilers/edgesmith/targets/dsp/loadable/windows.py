@@ -39,7 +39,7 @@ MAX_FOLDED_BYTES = 3 * VECTOR
 
 class _Windowed(GenericKernel):
     def geometry(self, kernel: KernelId) -> LayerRecord:
-        """A dense layer is a column of pixels."""
+        """The record's shape fields. A dense layer is described as a column of pixels."""
         op, x, y = self.layer.head.op, self.layer.head.inputs[0], self.layer.output
         record = LayerRecord(kernel, depth=x.shape[-1], channels=y.shape[-1], pad=x.zero_point)
         if not isinstance(op, ops.Conv | ops.MaxPool | ops.AveragePool):

@@ -82,6 +82,6 @@ class Program:
 
 
 def cut(value: int, bits: int, signed: bool) -> int:
-    """What is left of a value in a field of so many bits."""
+    """Truncates a value to a field of so many bits."""
     value &= (1 << bits) - 1
     return value - (1 << bits) if signed and bits and value >> (bits - 1) else value

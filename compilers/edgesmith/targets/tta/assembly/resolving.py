@@ -48,7 +48,7 @@ def _listed(names: Iterable[object]) -> str:
 
 
 def _terminals(machine: Machine, term: str) -> list[Terminal]:
-    """Several only for a register whose port is left open."""
+    """The candidate terminals. There are several only for a register whose port is not named."""
     name, *rest = term.split(".")
     if (file := machine.files.get(name)) and rest[-1].isdigit():
         ports = [port.name for port in file.ports]

@@ -1,4 +1,4 @@
-"""Splits .tceasm into statements. Only the shapes are known here, not the machine."""
+"""Splits .tceasm into statements. It checks syntax only, and knows nothing of the machine."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _VALUE = re.compile(rf"({NUMBER})|({NAME})(?: ?([+-]) ?({NUMBER}))?(?: ?= ?({NUM
 
 
 class SourceError(ProgramError):
-    """Its message lacks only the line."""
+    """An error in the source, to whose message the caller adds the line number."""
 
 
 @dataclass(frozen=True)

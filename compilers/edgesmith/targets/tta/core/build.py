@@ -1,4 +1,4 @@
-"""The machine that a hardware description stands for."""
+"""Builds the machine from a hardware description."""
 
 from edgesmith.targets.tta.core.units import MAILBOX_BYTES, MEMORIES, TRIGGER, Unit, parameters, units
 from edgesmith.targets.tta.hardware import WORD_BITS, TtaHardware, UnitName

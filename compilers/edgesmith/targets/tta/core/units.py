@@ -15,7 +15,7 @@ HELD_LINES = 8
 # A row of the requantiser's table is three vectors: biases, multipliers and shifts.
 ROW_VECTORS = 3
 TABLE_BYTES = 256
-# The bits of the MAC's register `part`: earlier taps are in the accumulators; later ones will follow.
+# Flags in the MAC's register `part`: the accumulators hold earlier taps; more taps will follow.
 RESUMES, SUSPENDS = 1, 2
 
 # What `UNIT_set` can write, by index.
@@ -36,9 +36,9 @@ REGISTERS: dict[UnitName, tuple[str, ...]] = {
     "dma": ("region", "offset", "address", "bytes", "runs", "run_pitch", "rows", "row_pitch"),
 }  # fmt: skip
 
-# The state that orders every access to a memory against the starts of transfers and the waits for them.
+# Named state that orders each memory access against the starts of transfers and the waits for them.
 _TRANSFERS = "transfers"
-# These operations only read their unit's state, so they may pass each other.
+# These operations only read their unit's state, so they may be reordered among themselves.
 _CHANGE_NOTHING = ("widen", "narrow", "map", "add", "subtract", "multiply")
 
 
@@ -141,7 +141,7 @@ def units(hardware: TtaHardware) -> list[Unit]:
 
 
 def parameters(hardware: TtaHardware, spaces: list[str]) -> tuple[int, ...]:
-    """What every unit's behaviour is told, in the order of `c/tta_units.h`."""
+    """The parameters that every unit's plug-in receives, in the order of `c/tta_units.h`."""
     sizes = (hardware.image_bytes, hardware.weight_bytes, hardware.bias_bytes, hardware.config_bytes)
     return (
         hardware.lanes,

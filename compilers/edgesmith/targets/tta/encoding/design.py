@@ -89,7 +89,7 @@ def _encoding(
 
 
 def machine_encoding(machine: Machine) -> Encoding:
-    """Holds any program of this machine, in OpenASIP's layout."""
+    """An encoding for any program of this machine, in OpenASIP's layout."""
     slots = []
     for bus in machine.buses:
         empty = [] if NEVER in bus.guards else [[EMPTY]]
@@ -103,7 +103,7 @@ def machine_encoding(machine: Machine) -> Encoding:
 
 
 def fitted_encoding(machine: Machine, program: Program, sparse: bool | None = None) -> Encoding:
-    """Holds only the guards, terminals, immediates and templates that this program uses on each bus.
+    """An encoding of only the guards, terminals, immediates and templates that the program uses on each bus.
 
     Unless told, it is sparse if the program is shorter that way.
     """

@@ -9,7 +9,7 @@ from edgesmith.targets.tta.machine import Guard, Machine, Template
 
 
 def bits_for(count: int) -> int:
-    """To tell so many things apart."""
+    """The bits needed to number this many choices."""
     return max(count - 1, 0).bit_length()
 
 
@@ -109,12 +109,12 @@ class Encoding:
 
     @property
     def width(self) -> int:
-        """Of the longest instruction."""
+        """The bits of the longest instruction."""
         slots = sum(slot.width + self.sparse for slot in self.slots_from_top)
         return self.selector_bits + sum(self.index_fields) + slots
 
     def describe(self) -> dict[str, Any]:
-        """For whoever builds the decoder. In a pattern, X is an unused bit and I a bit of the index."""
+        """A specification for a decoder. In a pattern, X is an unused bit and I a bit of the index."""
         templates = [
             {
                 "name": name,

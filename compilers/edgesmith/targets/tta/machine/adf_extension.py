@@ -1,4 +1,4 @@
-"""What ADF has no element for. It travels as JSON in a processing instruction, which other XML readers skip."""
+"""Properties that ADF cannot express, stored as JSON in a processing instruction that other XML readers skip."""
 
 from dataclasses import replace
 

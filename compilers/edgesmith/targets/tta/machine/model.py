@@ -32,7 +32,7 @@ class UnitPort:
 
 @dataclass(frozen=True)
 class Guard:
-    """Passes when bit 0 of what it watches is set. One that watches nothing always passes, or never."""
+    """True when bit 0 of its register or port is set. A guard that has neither is a constant."""
 
     watches: Register | UnitPort | None = None
     inverted: bool = False
@@ -64,7 +64,7 @@ class Socket:
 
 @dataclass(frozen=True)
 class Bridge:
-    """Offers on one bus what another carried in the cycle before."""
+    """Makes readable on one bus the value that another carried in the previous cycle."""
 
     name: str
     source: str
@@ -230,6 +230,6 @@ class Machine:
         return found or {"plain": {}}
 
     def guard_delay(self, watched: Register | UnitPort) -> int:
-        """The cycles by which a guard lags behind what a move would read there."""
+        """The cycles by which a guard sees a new value later than a move does."""
         own = self.files[watched.file].guard_latency if isinstance(watched, Register) else 0
         return max(self.control.guard_latency + own - 1, 0)

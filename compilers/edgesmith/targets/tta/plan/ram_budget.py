@@ -20,7 +20,7 @@ def least_ram(plans: Sequence[Plan]) -> int:
 def smaller_plans(
     plans: list[Plan], nodes: Sequence[Node], hardware: TtaHardware, plan: Callable[[TtaHardware], list[Plan]]
 ) -> Iterator[list[Plan]]:
-    """Each step plans as if the fullest memory were half of what is now used of it, and needs less RAM."""
+    """Plans that need less and less RAM. Each limits the fullest memory to half of what the last one used."""
     memories = list(used_bytes(plans))
     while memories:
         used, ram = used_bytes(plans), least_ram(plans)

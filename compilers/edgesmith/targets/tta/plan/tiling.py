@@ -58,7 +58,7 @@ class Tiling:
         return ((*page, segment) for segment in segments for page in pages)
 
     def largest_pages(self) -> list[View]:
-        """Of each input, with its halo, and of the output."""
+        """The largest page of each input, with its halo, and of the output."""
         work = self.lanes.work
         read = self.lanes.input_channels(range(self.channels), range(self.lanes.depth))
         inputs = [
@@ -79,7 +79,7 @@ class Tiling:
         return self.buffers * sum(self.page_bytes())
 
     def cycles(self) -> float:
-        """An estimate. Transfers overlap computing where there are two buffers, but for the first and last."""
+        """An estimate. With two buffers, all transfers but the first and last overlap computing."""
         lanes, work, hardware = self.lanes, self.lanes.work, self.lanes.hardware
         pages, segments = self.page_count, self.segment_count
         tasks = pages * segments

@@ -36,7 +36,7 @@ FIXED_BITS: dict[Kind, dict[str, int]] = {
 
 @dataclass(frozen=True)
 class Field:
-    """One of 0 bits is not stored: the program holds its `constant`, unless no routine needs the field."""
+    """A field of 0 bits is not stored: the program holds its `constant`, unless no routine needs it."""
 
     name: str
     bits: int
@@ -72,7 +72,7 @@ class Configuration:
 
     @property
     def fixed_bits(self) -> int:
-        """Of the same records, if each held all its fields at their fixed widths."""
+        """The size of the same records if each held all its fields at their fixed widths."""
         sizes = {
             kind: KIND_BITS + sum(fixed_bits(kind, field) for field in fields)
             for kind, fields in self.format.items()

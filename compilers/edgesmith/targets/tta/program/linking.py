@@ -26,12 +26,12 @@ class Linked:
 
 
 def regions(steps: int) -> tuple[str, ...]:
-    """The simulator counts apart the start, and each step of a partition."""
+    """The regions that the simulator counts separately: the start, and each step of a partition."""
     return ("start", *(f"step{step}" for step in range(steps)))
 
 
 def _with_room(machine: Machine) -> Machine:
-    """The scheduler would limit the count of instructions. Here their bytes are limited, once they are encoded."""
+    """Lifts the scheduler's limit on instructions, since the encoded size in bytes is checked instead."""
     spaces = tuple(
         replace(space, max_address=MOST_MEMORY) if space.name == machine.control.address_space else space
         for space in machine.address_spaces

@@ -78,7 +78,7 @@ def _layer(task: Task, routines: list[Routine]) -> Record:
 def _page(task: Task, after: int, least_turns: int) -> Record:
     lanes, (rows, columns, channels) = task.tiling.lanes, task.box
     x, *others, y = task.operands
-    # The turns after the last sum bring its pieces out. Further ones store nothing.
+    # Extra iterations shift out the pieces of the last sums. Any beyond those store nothing.
     turns = max(lanes.steps(len(rows), len(columns), len(task.part)) + lanes.pieces - 1, least_turns)
     softmax = lanes.work.routine == "softmax"
     values: Values = {

@@ -94,7 +94,7 @@ class _Writer:
         return [(unit, register) for unit, register in wanted if register in REGISTERS[unit]]
 
     def prepare(self) -> None:
-        """What all layers and pages share is set once."""
+        """Sets, once, the registers that are the same for all layers and pages."""
         for kind in ("layer", "page"):
             for field in self.form.get(kind, ()):
                 for unit, register in self.destinations(kind, field) if field.constant else ():
@@ -185,5 +185,5 @@ class _Writer:
 
 
 def write_program(form: Format, block_bytes: int, routines: Sequence[Routine], hardware: TtaHardware) -> Code:
-    """It has only these routines, and holds the fields' widths and constants as immediates."""
+    """The program with only these routines. The fields' widths and constants become immediates."""
     return _Writer(form, block_bytes, routines, hardware).write()

@@ -25,7 +25,7 @@ from edgesmith.targets.tta.scheduler.code import (
 from edgesmith.targets.tta.scheduler.resource_graph import Place, ResourceGraph
 
 MAIN, END = "", "end"
-# A block's own values cannot use a register that is the home of one of its loops' variables.
+# Limited, since the registers of its loops' variables are not available for a block's temporaries.
 LOOPS_PER_BLOCK = 3
 
 
@@ -65,7 +65,7 @@ class BasicBlock:
 
 @dataclass
 class LoweringOptions:
-    """How boldly to lower. The driver retreats from what did not fit."""
+    """Optimisations that the driver turns off when a schedule does not fit."""
 
     address_bits: int
     unpipelined: set[Loop] = field(default_factory=set)
@@ -81,7 +81,7 @@ def walk(statements: list[Statement]) -> Iterator[Statement]:
 
 
 def _inlined(statements: list[Statement]) -> Iterator[Statement]:
-    """A loop that runs once is only its body, and one that never runs is nothing."""
+    """Replaces a loop that runs once by its body, and drops one that never runs."""
     for statement in statements:
         if isinstance(statement, Loop) and isinstance(statement.count, int) and statement.count <= 1:
             yield from _inlined(statement.body if statement.count == 1 else [])
@@ -233,7 +233,7 @@ class Lowering:
             )
 
     def _count_down(self, counter: Variable) -> tuple[list[Apply], Variable, bool]:
-        """The steps, and the condition under which the loop goes on: a variable, and whether it is inverted."""
+        """The steps of a software loop counter, the variable that says to continue, and whether it is inverted."""
         tests = [
             (name, name == "eq") for name in ("ne", "gtu", "gt", "eq") if self.resources.bindings.get(name)
         ]
@@ -250,7 +250,7 @@ class Lowering:
         )
 
     def _hardware_depth(self, statements: list[Statement]) -> int:
-        """How many hardware loops they may have open at once. With a call, they may have all."""
+        """The deepest nesting of hardware loops in these statements. A call may use the machine's whole depth."""
         depth = 0
         for statement in _inlined(statements):
             if isinstance(statement, ProcedureCall):
@@ -309,7 +309,7 @@ class Lowering:
         return True
 
     def _hoist_constants(self, kernel: ModuloLoop) -> None:
-        """Those that no short immediate holds are made once, before the loop."""
+        """Moves constants that do not fit a short immediate out of the loop."""
         made: dict[Operand, Variable] = {}
 
         def cheap(operand: Operand) -> Operand:

@@ -9,7 +9,7 @@ WORD = 32
 
 @dataclass(eq=False)
 class Variable:
-    """A value that the scheduler keeps wherever it likes. Without `bits`, it is as wide as what is put in it."""
+    """A virtual register. Without `bits`, it is as wide as the values assigned to it."""
 
     bits: int | None = None
 
@@ -79,7 +79,7 @@ Statement = Apply | Assign | Loop | When | Repeat | Region | ProcedureCall
 
 
 class Code:
-    """Builds a program. It means what it would if each statement ended before the next began."""
+    """Builds a program with sequential semantics: each statement ends before the next begins."""
 
     def __init__(self) -> None:
         self.main: list[Statement] = []

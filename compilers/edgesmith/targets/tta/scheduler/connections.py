@@ -1,4 +1,4 @@
-"""Drops the units that an operation's values could not reach or leave, and names the connection if none is left."""
+"""Drops the units that lack a connection for an operation's values, and names that connection if none is left."""
 
 from edgesmith.targets.tta.machine import MachineError
 from edgesmith.targets.tta.scheduler import operations

@@ -44,14 +44,14 @@ class Start(Node):
 
 @dataclass(eq=False, kw_only=True)
 class Keep(Node):
-    """Writes a variable's home."""
+    """Writes a variable's home, the register that is allocated to it."""
 
     home: Cell
 
 
 @dataclass(eq=False, kw_only=True)
 class Copy(Node):
-    """Takes a value out of a home that is about to be written."""
+    """Copies a value out of a home register that is about to be overwritten."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -246,7 +246,7 @@ class DependenceGraph:
         if not kernel.counter:
             inputs += [self._values[passes], self._datum(pattern.interval)]
             needed_at += [pattern.kernel.start - self.resources.machine.control.delay_slots - 1] * 2
-        # A variable that the loop keeps may be left as it is, so it must be at home too.
+        # The loop may not write a variable that it keeps, so that must already be in its home register.
         wanted = [v for v in exposed(kernel.body) if homes[v] in pattern.home_reads or v in kernel.kept]
         read = {homes[variable]: self._datum(variable) for variable in wanted}
         for variable in wanted:
@@ -273,13 +273,13 @@ class DependenceGraph:
             self._edge(earlier, node, max(apart))
 
     def _after_return_address(self, transfer: Node) -> None:
-        """A call writes it."""
+        """A call overwrites the return address, so it must follow all reads of that."""
         for home, readers in self._home_readers.items():
             for reader, offset in readers if not home.place.is_file else ():
                 self._edge(reader, transfer, offset)
 
     def _order(self, accesses: list[Access]) -> None:
-        """In a loop, the accesses come round a second time, as those of the next iteration."""
+        """Orders accesses to state. In a loop they are visited twice, the second time as the next iteration's."""
         writer: tuple[Access, int] | None = None
         readers: list[tuple[Access, int]] = []
         for turn in range(1 + self.is_loop):
@@ -294,7 +294,7 @@ class DependenceGraph:
 
 
 def _needed(resources: ResourceGraph, steps: Sequence[Step], kept: Sequence[Variable]) -> list[Step]:
-    """Without the arithmetic whose results nothing reads."""
+    """Dead code elimination: drops arithmetic whose results nothing reads."""
     live, needed = set(kept), []
     for step in reversed(steps):
         pure = isinstance(step, Assign) or (

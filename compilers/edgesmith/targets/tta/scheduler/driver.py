@@ -1,4 +1,4 @@
-"""Runs the scheduler's stages, and retreats to plainer code where the machine has no room for the best."""
+"""Runs the scheduler's stages, and retries with fewer optimisations where the machine's resources run out."""
 
 from dataclasses import replace
 
@@ -70,7 +70,7 @@ def _has_addresses(lowering: Lowering) -> bool:
 def _block(
     resources: ResourceGraph, allocation: Allocation, block: BasicBlock, choices: LoweringOptions
 ) -> Placer | None:
-    """None if a loop of it cannot be pipelined after all, which is then noted in the choices."""
+    """Schedules a block. None if one of its loops cannot be pipelined, which is then noted in `choices`."""
     free = {
         file: [cell for cell in file.cells if cell not in allocation.taken[block]] for file in resources.files
     }
@@ -87,7 +87,7 @@ def _block(
         return None
     graph = keep_connected(DependenceGraph(resources, allocation, block.steps, block.live_out, patterns))
     try:
-        # Loops took their registers from the front.
+        # Loops took their registers from the start of each file, so the block takes them from the end.
         return schedule_block(graph, {file: cells[::-1] for file, cells in free.items()})
     except OutOfRegisters:
         if not kernels:
@@ -104,7 +104,7 @@ def _length(graph: DependenceGraph, registers: dict[Place, list[Cell]]) -> int:
 
 
 def _explained(resources: ResourceGraph, code: Code, shortage: OutOfRegisters) -> MachineError:
-    """Finds by trial how large a register file would do."""
+    """The error for a shortage of registers, with a size of register file that trials show to be enough."""
     machine = resources.machine
 
     def fits(name: str, added: int) -> bool:

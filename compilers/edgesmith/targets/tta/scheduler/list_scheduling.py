@@ -12,7 +12,7 @@ IDLE_CYCLES = 3
 
 
 def length_of(placer: Placer) -> int:
-    """A transfer's delay slots end the block."""
+    """The block's length in cycles, including the delay slots of its jump or call."""
     transfer = placer.graph.transfer
     return (
         placer.times[transfer] + placer.resources.machine.control.delay_slots + 1
@@ -50,7 +50,7 @@ def schedule_block(graph: DependenceGraph, registers: dict[Place, list[Cell]]) -
 
 
 def _homeless_bits(placer: Placer) -> int:
-    """Of the value that blocks a port for want of a register, or else of the one that found no way."""
+    """The width of the value that blocks a port for lack of a register, or else of the one not routed."""
     stays = [stay for each in placer.table.stays.values() for stay in each]
     blocking = [stay.bits for stay in stays if stay.held and not stay.cell.place.is_file]
     return max(blocking, default=placer.router.stuck.bits if placer.router.stuck else 1)

@@ -1,4 +1,4 @@
-"""Modulo scheduling of an innermost loop: the least interval at which its body fits a ring of so many rows."""
+"""Modulo scheduling of an innermost loop, at the least initiation interval at which its body fits."""
 
 import random
 from collections import Counter
@@ -20,7 +20,7 @@ ATTEMPTS = 5
 def pipeline(
     graph: DependenceGraph, kernel: ModuloLoop, registers: dict[Place, list[Cell]], plain_length: int
 ) -> Pattern | None:
-    """None if it would be slower than the body as a plain block, which has this length."""
+    """Pipelines a loop. None if that is slower than the unpipelined body, which has the given length."""
     interval = least = least_interval(graph)
     while interval <= plain_length:
         for placer in _rings(graph, kernel, registers, interval):
@@ -31,7 +31,7 @@ def pipeline(
 
 
 def least_interval(graph: DependenceGraph) -> int:
-    """What the units, their pipelines and the buses allow."""
+    """The resource bound on the interval, from the units, their pipelines and the buses."""
     uses: Counter[frozenset[str]] = Counter()
     move_bits = []
     for node in graph.nodes:
@@ -84,7 +84,7 @@ def _rings(
 def _next_aims(
     placer: Placer, failed: Node, release: dict[Node, int], chance: random.Random
 ) -> dict[Node, int] | None:
-    """Producers move up to where their readers really went. If that changes nothing, something is nudged."""
+    """Release times for a retry: producers move towards their readers, or else a random node is delayed."""
     graph, interval = placer.graph, placer.interval or 0
     least = release | placer.times
     following = aims(graph, least, interval, placer.ignored)
@@ -95,7 +95,7 @@ def _next_aims(
 
 
 def _best_pattern(placer: Placer, kernel: ModuloLoop) -> Pattern | None:
-    """The ring can be cut at any row, unless a jump decides. The fewest stages win."""
+    """Chooses the row at which the kernel starts, for the fewest stages. A jump fixes that row."""
     interval, delay_slots = placer.interval or 0, placer.resources.machine.control.delay_slots
     times = [time for time, _ in placer.table.transports.values()] or [0]
     jumps = [

@@ -25,7 +25,7 @@ def sinks_of(graph: DependenceGraph) -> list[Node]:
 
 
 def longest_first(graph: DependenceGraph) -> list[Node]:
-    """By the length of the path to the end: classic list scheduling."""
+    """Orders by critical path, as in classic list scheduling."""
     heights: dict[Node, int] = {}
     for node in reversed(graph.nodes):
         later = (edge for edge in node.after if not edge.distance)

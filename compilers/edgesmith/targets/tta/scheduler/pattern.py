@@ -16,7 +16,7 @@ class Pattern:
     interval: int
     stages: int
     uncounted: int  # iterations that the loop's counter does not see
-    length: int  # until nothing is under way
+    length: int  # until every operation has finished
     transports: list[tuple[int, Transport]] = field(default_factory=list)
     taken: dict[Cell | str, Range] = field(default_factory=dict)  # cells and resources; not homes or pins
     pins: list[tuple[Cell, Operand, Range]] = field(default_factory=list)

@@ -46,7 +46,7 @@ class Placer:
     def place_all(
         self, order: Sequence[Node], release: Mapping[Node, int], apart: int | None = None
     ) -> Node | None:
-        """Returns the node that found no place, if any. With `apart`, each starts so long after all else has ended."""
+        """Returns the first node that does not fit, if any. `apart` puts that many idle cycles before each."""
         marks: list[int] = []
         position = {node: at for at, node in enumerate(order)}
         while len(marks) < len(order):
@@ -187,7 +187,7 @@ class Placer:
         return True
 
     def _pin(self, node: Node, port: Cell, datum: Datum) -> bool:
-        """In a loop, a port that only ever takes one steady value is written once, before it."""
+        """In a loop, a port that only ever takes one invariant value is written once, before the loop."""
         if not self.interval or not self.pins or not _is_steady(datum):
             return False
         if port in self.table.pins:
@@ -227,7 +227,7 @@ class Placer:
         return False
 
     def _files_for(self, datum: Datum) -> list[Place]:
-        """Those from which it would reach all its readers."""
+        """The register files from which the datum can reach all its readers."""
         uses = sinks(self.graph, datum)
         return [
             file
@@ -240,7 +240,7 @@ class Placer:
         ]
 
     def _save(self, datum: Datum) -> bool:
-        """Into a register or, if none is to be had, it keeps its port."""
+        """Moves a result to a register or, if none is free, holds it in its port."""
         table, files = self.table, self._files_for(datum)
         result = table.stays[datum][0]
         for time in range(result.start, min(table.limit(result), max(table.length, result.start) + 3) + 1):

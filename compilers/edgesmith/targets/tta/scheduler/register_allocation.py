@@ -19,7 +19,7 @@ from edgesmith.targets.tta.scheduler.resource_graph import Cell, Place, Resource
 
 
 class OutOfRegisters(MachineError):
-    """Values of so many bits found no register."""
+    """No register is free for a value of so many bits."""
 
     def __init__(self, bits: int) -> None:
         super().__init__(f"The machine has too few registers of {bits} bits or more.")
@@ -30,12 +30,12 @@ class OutOfRegisters(MachineError):
 class Allocation:
     widths: dict[Variable, int]
     homes: dict[Variable, Cell]
-    # By homes, with a bit for each step; the other registers hold a block's own values.
+    # The home registers in use, with a bit for each step. The others hold a block's temporaries.
     taken: dict[BasicBlock, dict[Cell, int]]
 
 
 def used_by(step: Step) -> list[Variable]:
-    """Those whose earlier values it needs."""
+    """The variables whose earlier values the step reads."""
     if isinstance(step, ModuloLoop):
         inside = [variable for variable in exposed(step.body) if variable is not step.counter]
         return [*inside, step.loop.count] if isinstance(step.loop.count, Variable) else inside
@@ -52,7 +52,7 @@ def defined_by(step: Step) -> list[Variable]:
 
 
 def exposed(steps: Sequence[Step]) -> list[Variable]:
-    """Those that are read before they are written."""
+    """The upward-exposed variables: those that are read before they are written."""
     found: dict[Variable, None] = {}
     written: set[Variable] = set()
     for step in steps:
@@ -75,7 +75,7 @@ def _flat(blocks: Iterable[BasicBlock]) -> Iterator[Apply | Assign]:
 
 
 def _widths(resources: ResourceGraph, lowering: Lowering) -> dict[Variable, int]:
-    """Also fixes an order of the variables, so that the same code always gives the same program."""
+    """Each variable's width, in a fixed order, so that the same code always gives the same program."""
     widths = {lowering.return_address: WORD}
     changed = True
     while changed:
@@ -158,7 +158,7 @@ def _residents(block: BasicBlock, entering: set[Variable], leaving: set[Variable
 def _suitable_files(
     resources: ResourceGraph, variable: Variable, bits: int, steps: list[Apply]
 ) -> list[Place]:
-    """Those that every writer and reader of the variable is connected with."""
+    """The register files that are connected to every writer and reader of the variable."""
     files = [file for file in resources.files if file.width >= bits]
     if not files:
         raise MachineError(

@@ -25,7 +25,7 @@ class Datum:
 
 
 class LiveRange(NamedTuple):
-    """A datum's low bits are in a cell from one cycle to another, and maybe beyond, until something else is."""
+    """A cell holds a datum's low bits from `start` to `end`, and after that until it is overwritten."""
 
     cell: Cell
     start: int
@@ -138,7 +138,7 @@ class ReservationTable:
         return time + (ahead & -ahead).bit_length() - 2
 
     def longest_free(self, cells: list[Cell], first: int, wanted: int, least: int) -> Cell | None:
-        """One that is free from a cycle until the wanted one or, failing that, the longest, and at least so long."""
+        """A cell that is free from `first` until `wanted`, or else the one free longest, at least until `least`."""
         best = None
         for cell in cells:
             last = self.free_until(cell, first)
@@ -158,7 +158,7 @@ class ReservationTable:
         return time - min(top - behind, self.interval - 1)
 
     def limit(self, stay: LiveRange) -> int:
-        """The last cycle to which it could be extended."""
+        """The last cycle to which a live range could be extended."""
         if stay.end >= FOREVER:
             return FOREVER
         if stay.held:
@@ -175,7 +175,7 @@ class ReservationTable:
         self.put(self.stays, datum, tuple(new if stay is old else stay for stay in self.stays[datum]))
 
     def extend(self, datum: Datum, stay: LiveRange, time: int) -> None:
-        """To a time within its limit."""
+        """Extends a live range to a time within its limit."""
         if time > stay.end:
             if not stay.held:
                 self.take(stay.cell, stay.end + 1, time)
@@ -195,7 +195,7 @@ class ReservationTable:
         return row in self.sealed or all(self.rows.get(row, self._empty_row))
 
     def is_claimed(self, port: Port, time: int) -> bool:
-        """Whether it can take no write then."""
+        """Whether the port cannot be written at this time."""
         return not port.input or (port.input.name, self.row(time)) in self.claims
 
     def add(self, time: int, transport: Transport) -> bool:

@@ -71,7 +71,7 @@ class Binding:
 
     @property
     def span(self) -> int:
-        """Cycles from the trigger until nothing of it is under way."""
+        """Cycles from the trigger until the operation has finished."""
         ends = [start + cycles for resource, start, cycles in self.holds if resource != operations.CONTROL]
         return max([self.settles, *ends, *(latency for _, latency in self.outputs)])
 
@@ -172,7 +172,7 @@ class ResourceGraph:
         return ports + sorted(registers, key=lambda option: option.cell.place.width)
 
     def candidates(self, apply: Apply) -> list[Binding]:
-        """The units that could run it. State belongs to one unit, so they all name the same."""
+        """The units that could run the operation. State belongs to one unit, so all that touch it get the same."""
         found = [each for each in self.bindings.get(apply.name, ()) if apply.unit in (None, each.unit)]
         if not found:
             lacking = f"Unit {apply.unit} does not have" if apply.unit else "No function unit has"
@@ -224,7 +224,7 @@ class ResourceGraph:
         return any(self.links(constant, place, bits_of(constant)) for place in self._word_places)
 
     def reaches(self, constant: Constant, ports: Sequence[Place] = ()) -> bool:
-        """Whether an immediate can bring it to a register, or else to all of these ports."""
+        """Whether an immediate can bring the constant to a register, or else to all of these ports."""
         bits = bits_of(constant)
         if any(self.connects(constant, place, bits) for place in self._word_places):
             return True

@@ -38,7 +38,7 @@ class Router:
         self, resources: ResourceGraph, table: ReservationTable, registers: dict[Place, list[Cell]]
     ) -> None:
         self.resources, self.table, self.registers = resources, table, registers
-        self.stuck: Datum | None = None  # the last one that found no way
+        self.stuck: Datum | None = None  # the last one that could not be routed
         self.lost = False  # a datum was overwritten before it could be copied, so waiting will hardly help
 
     def move(self, datum: Datum, target: Target, first: int, last: int) -> int | None:
@@ -62,7 +62,7 @@ class Router:
         return None
 
     def provide(self, datum: Datum, target: Target, since: int, until: int) -> bool:
-        """Has the datum in an operand port or a register over these cycles. One that is there already is shared."""
+        """Puts the datum in an operand port or a register for these cycles, or shares a copy that is there."""
         table, cell = self.table, target.cell
         for stay in table.stays.get(datum, ()):
             if (
@@ -116,7 +116,7 @@ class Router:
         return [stay for stay in self.table.stays.get(datum, ()) if stay.readable and stay.bits >= bits]
 
     def _direct(self, datum: Datum, target: Target, first: int, last: int) -> tuple[int | None, bool]:
-        """The cycle of the move, and whether only buses and sockets stood in its way."""
+        """Tries a single move. Returns its cycle, and whether only busy buses and sockets were in the way."""
         place, possible = target.cell.place, False
         allowed = self.resources.unguarded if target.buses is None else target.buses
         ways: list[tuple[int, int, LiveRange | None, list[Link]]] = []
@@ -211,7 +211,7 @@ class Router:
         wanted: int,
         to_beat: int,
     ) -> bool:
-        """Into a register that is free until the wanted cycle or, failing that, beyond the one to beat."""
+        """Copies into a register that is free until `wanted` or, failing that, beyond `to_beat`."""
         table, (first, last) = self.table, window
         origin = stay.cell.place if stay else datum.constant
         assert origin is not None

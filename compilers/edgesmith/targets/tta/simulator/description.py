@@ -24,7 +24,7 @@ def cell_widths(machine: Machine) -> dict[Register | UnitPort, int]:
 
 
 def describe(machine: Machine, encoding: Encoding, program: Program) -> bytes:
-    """Of the program it holds only the length, the entry, the exit and where regions start."""
+    """The simulator's input. Of the program it holds only the length, entry, exit and starts of regions."""
     writer = _Writer(machine)
     writer.storage()
     writer.units()

@@ -90,7 +90,7 @@ ES_INLINE void es_group(int pixels, int blocks, const struct es_layer *layer, in
     es_write_group(pixels, blocks, sums, layer, y, bytes);
 }
 
-/* All channels of some pixels, whose windows follow each other. */
+/* Computes all channels of a few pixels, whose gathered windows lie one after another. */
 ES_INLINE void es_tile(int pixels, const struct es_layer *layer, int8_t *y, const uint64_t *windows, uint32_t units,
                        const es_vector *constants) {
     int64_t pairs[ES_TILE] = {0};
@@ -118,7 +118,7 @@ ES_KERNEL void es_one_pixel(const struct es_layer *layer, int8_t *y, const uint6
     es_tile(1, layer, y, windows, units, constants);
 }
 
-/* These two write whole vectors, for at least one byte. */
+/* A copy and a fill that write whole vectors. `bytes` must be at least 1. */
 ES_INLINE void es_take(uint8_t *to, const int8_t *from, uint32_t bytes) {
     es_store(to, es_load_alone(from));
     ES_ROLLED
@@ -134,7 +134,7 @@ ES_INLINE void es_blank(uint8_t *to, es_vector pad, uint32_t bytes) {
 ES_KERNEL void es_gather(const struct es_layer *layer, uint8_t *to, const int8_t *x, uint32_t origin, uint32_t top, uint32_t left) {
     const struct es_axis down = layer->down, across = layer->across;
     const uint32_t depth = layer->depth, run = across.taps * depth, pitch = across.length * depth;
-    /* Places before the image are negative, and so large. */
+    /* Positions before the image are negative, which makes them large as unsigned numbers. */
     const int in_one_run = across.dilation == 1 && left < across.length && left + across.taps <= across.length;
     ES_ROLLED
     for (uint32_t tap = 0, row = top; tap < down.taps; tap++, row += down.dilation, to += run) {

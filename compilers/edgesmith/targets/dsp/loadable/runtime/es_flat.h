@@ -5,7 +5,7 @@
 #include "es_hvx_bytes.h"
 #include "es_rounding.h"
 
-/* A side of an add at the common scale. The mask spares a shift of zero its branch. */
+/* Rescales one operand of an add to the common scale. A mask handles a shift of zero without a branch. */
 ES_INLINE es_vector es_side(es_vector x, int lane, const struct es_sum *sum, int side) {
     const es_vector raised = es_raised_lane(x, lane, (int8_t)sum->sides[side].zero_point, sum->raise & 31);
     const es_vector high = es_high_product(raised, Q6_V_vsplat_R(sum->sides[side].mantissa));
@@ -43,7 +43,7 @@ ES_KERNEL void es_kernel_table(int8_t *y, const int8_t *x, int32_t bytes, const 
     for (int32_t at = 0; at < bytes; at += 128) es_put(y + at, es_look_up(es_load(x + at), low, high), bytes - at);
 }
 
-/* The masks change nothing for a true table, and keep any other from leaving it or making the total negative. */
+/* The masks change nothing for a valid table. With a corrupt one, they keep the index in range and the total from going negative. */
 ES_INLINE int32_t es_power(const int32_t *powers, int32_t distance) { return powers[distance & 255] & INT32_MAX; }
 
 /* `powers` has the exponential of each distance below the greatest element, in Q0.31. */

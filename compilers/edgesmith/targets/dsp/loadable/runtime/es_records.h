@@ -65,12 +65,12 @@ ES_INLINE uint32_t es_units(uint32_t size, uint32_t unit) { return (size + unit 
 
 ES_INLINE uint32_t es_extent(const struct es_axis *axis) { return es_plus(es_times(axis->taps - 1, axis->dilation), 1); }
 
-/* The places, padding included, under this many windows. */
+/* The input positions, padding included, that this many consecutive windows cover. */
 ES_INLINE uint32_t es_span(const struct es_axis *axis, uint32_t windows) {
     return es_plus(es_times(windows - 1, axis->stride), es_extent(axis));
 }
 
-/* The input place nearest to a place that counts padding. */
+/* The input position nearest to a position in the padded input. */
 ES_INLINE int32_t es_nearest(const struct es_axis *axis, uint32_t place) {
     return es_min_i32(es_max_i32((int32_t)place - (int32_t)axis->before, 0), (int32_t)axis->length);
 }

@@ -40,7 +40,7 @@ typedef struct {
 typedef struct {
     uint32_t arena_bytes, input_count, output_count, step_count;
     const es_port *inputs, *outputs;
-    /* The rest is the executor's. */
+    /* The remaining fields are private to the executor. */
     const uint32_t *step_ends;
     const struct es_layer *layers;
     const struct es_call *calls;

@@ -67,7 +67,7 @@ static void end_step(tta_unit *unit, const tta_operands *operands) {
     s->piece = s->piece < s->r[MAC_PIECES] ? s->piece + 1 : 0;
 }
 
-/* Takes a step's elements, and gives how many lanes there are. */
+/* Reads a step's elements, and returns the number of lanes. */
 static int begin_step(tta_unit *unit, const tta_operands *operands, int16_t *x) {
     accumulators *s = unit->state;
     int lanes = tta_parameter(unit, P_LANES) / tta_element_bytes(unit, s->r[MAC_TYPE]);

@@ -1,4 +1,4 @@
-/* Faults, memories, and what the host and the plug-ins may look at. */
+/* Faults, memories, and the accessors for the host and the plug-ins. */
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>

@@ -209,7 +209,7 @@ void tta_transfer(tta_unit *shown, uint32_t kind, uint32_t target, uint32_t coun
 }
 
 void tta_reset(tta_sim *sim, int memories) {
-    if (!sim->executions) return; /* it never opened */
+    if (!sim->executions) return; /* tta_open failed */
     for (cell *c = sim->cells; c < sim->cells + sim->cell_count; c++) {
         memset(c->value, 0, (size_t)TTA_WORDS(c->bits) * 8);
         c->history = c->landed = 0;
