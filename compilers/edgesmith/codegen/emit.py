@@ -1,6 +1,6 @@
 """Prints the loop IR as C."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from edgesmith.codegen.expr import Apply, Expr, Load, Number, Variable
@@ -9,7 +9,7 @@ from edgesmith.codegen.text import c_type, literal
 from edgesmith.ir import DType
 from edgesmith.ir.tensor import BOOL, DOUBLE
 
-_INFIX = {
+INFIX = {
     "add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%",
     "eq": "==", "lt": "<", "le": "<=", "and": "&", "or": "|", "xor": "^",
 }  # fmt: skip
@@ -21,16 +21,12 @@ _BY_WIDTH = ("div", "rem", "pow", "min", "max", "shl", "shr", "abs", "sign")
 Hint = Literal["independent", "rolled"] | None
 
 
-def emit(body: list[Statement], hint: Hint = None) -> str:
-    return "\n".join(Emitter().statements(body, hint=hint))
-
-
 def _routine(function: str, dtype: DType) -> str:
     return f"es_{function}_f64" if dtype == DOUBLE else f"es_{function}"
 
 
 class Emitter:
-    """Prints C11. Another dialect of C overrides the first four methods."""
+    """Prints scalar C11. Another flavour of C overrides the first four methods, and `Dialect` adds vectors."""
 
     def load(self, array: str, index: str) -> str:
         return f"{array}[{index}]"
@@ -44,31 +40,42 @@ class Emitter:
     def failure(self) -> str:
         return "return ES_BAD_INDEX;"
 
-    def statements(self, body: list[Statement], indent: str = "    ", hint: Hint = None) -> Iterator[str]:
+    def text(self, body: Sequence[Statement], hint: Hint = None) -> str:
+        return "\n".join(self._statements(body, "    ", hint))
+
+    def _statements(self, body: Sequence[Statement], indent: str, hint: Hint) -> Iterator[str]:
         for statement in body:
-            match statement:
-                case Declare(variable, value, mutable):
-                    kind = f"{'' if mutable else 'const '}{c_type(value.dtype)}"
-                    yield f"{indent}{kind} {variable.name} = {self.bare(value)};"
-                case Assign(Load() as target, value):
-                    yield indent + self.store(target.array, self.bare(target.index), self.bare(value))
-                case Assign(target, value):
-                    yield f"{indent}{self._text(target)} = {self.bare(value)};"
-                case Fail():
-                    yield indent + self.failure()
-                case If(condition, inner):
-                    yield f"{indent}if ({self.bare(condition)}) {{"
-                    yield from self.statements(inner, indent + "    ", hint)
-                    yield f"{indent}}}"
-                case For(variable, start, stop, parallel, inner):
-                    if hint == "rolled":
-                        yield f"{indent}ES_ROLLED"
-                    elif hint and parallel and all(isinstance(s, Declare | Assign) for s in inner):
-                        yield f"{indent}ES_INDEPENDENT"
-                    name = variable.name
-                    yield f"{indent}for (int32_t {name} = {self.bare(start)}; {name} < {self._text(stop)}; {name}++) {{"
-                    yield from self.statements(inner, indent + "    ", hint)
-                    yield f"{indent}}}"
+            if isinstance(statement, For | If):
+                yield from (indent + line for line in self._opening(statement, hint))
+                yield from self._statements(statement.body, indent + "    ", hint)
+                yield f"{indent}}}"
+            else:
+                yield from (indent + line for line in self.statement(statement))
+
+    def _opening(self, statement: For | If, hint: Hint) -> Iterator[str]:
+        if isinstance(statement, If):
+            yield f"if ({self.bare(statement.condition)}) {{"
+            return
+        if statement.rolled or hint == "rolled":
+            yield "ES_ROLLED"
+        elif hint and statement.parallel and all(isinstance(s, Declare | Assign) for s in statement.body):
+            yield "ES_INDEPENDENT"
+        name, start, stop = statement.variable.name, self.bare(statement.start), self._text(statement.stop)
+        yield f"for (int32_t {name} = {start}; {name} < {stop}; {name}++) {{"
+
+    def statement(self, statement: Statement) -> list[str]:
+        """The lines of a statement that has no body."""
+        match statement:
+            case Declare(variable, value, mutable):
+                return [
+                    f"{'' if mutable else 'const '}{c_type(value.dtype)} {variable.name} = {self.bare(value)};"
+                ]
+            case Assign(Load() as target, value):
+                return [self.store(target.array, self.bare(target.index), self.bare(value))]
+            case Assign(target, value):
+                return [f"{self._text(target)} = {self.bare(value)};"]
+        assert isinstance(statement, Fail), "only a dialect prints vectors"
+        return [self.failure()]
 
     def _text(self, expr: Expr) -> str:
         """As an operand."""
@@ -99,8 +106,8 @@ class Emitter:
             return text
         if function == "neg":
             return f"-{self._text(operands[0])}"
-        if function in _INFIX and (function != "rem" or expr.dtype.kind != "f"):
-            return f" {_INFIX[function]} ".join(map(self._text, operands))
+        if function in INFIX and (function != "rem" or expr.dtype.kind != "f"):
+            return f" {INFIX[function]} ".join(map(self._text, operands))
         return f"{_routine(function, operands[0].dtype)}({', '.join(map(self.bare, operands))})"
 
     def _cast(self, expr: Expr, value: Expr) -> str:
@@ -118,8 +125,8 @@ class Emitter:
             return f"({name})(0u - (uint{bits}_t){self._text(operands[0])})"
         if function in _WRAPPING and not (expr.bounds and expr.dtype.itemsize >= 4):
             a, b = (f"(uint{bits}_t){self._text(operand)}" for operand in operands)
-            return f"({name})({a} {_INFIX[function]} {b})"
-        if function in _BY_WIDTH and not (function in _INFIX and expr.bounds):
+            return f"({name})({a} {INFIX[function]} {b})"
+        if function in _BY_WIDTH and not (function in INFIX and expr.bounds):
             suffix = f"{'u' if expr.dtype.kind == 'u' else 'i'}{bits}"
             routine = f"es_{function}_{suffix}({', '.join(map(self.bare, operands))})"
             return routine if expr.dtype.itemsize >= 4 else f"({name}){routine}"

@@ -1,8 +1,8 @@
 """Expressions of the loop IR. Integers may carry bounds, from which every index is proven in range."""
 
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from edgesmith.ir import DType
 from edgesmith.ir.tensor import BOOL, INT32, limits
@@ -14,6 +14,7 @@ Bounds = tuple[int, int]
 class Expr:
     dtype: DType
     bounds: Bounds | None  # inclusive; arithmetic on bounded values cannot overflow
+    lanes: int = field(default=1, kw_only=True)  # more than 1 only after vectorising
 
     def __add__(self, other: "Value") -> "Expr":
         return apply("add", self, other)
@@ -74,16 +75,55 @@ class Variable(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Load(Expr):
+    """With a vector of indices, a gather."""
+
     array: str
+    size: int  # of the array, in elements
     index: Expr
 
 
 @dataclass(frozen=True, eq=False)
+class VectorLoad(Load):
+    """`count` consecutive elements from `index` on. The other lanes hold any value."""
+
+    count: int
+    part: int  # how many vectors of the same run come before it
+
+
+@dataclass(frozen=True, eq=False)
+class TableLookup(Load):
+    """From a table of 256 bytes, by a vector of uint8."""
+
+
+@dataclass(frozen=True, eq=False)
 class Apply(Expr):
-    """`function` is one of the IR's unary or binary functions, `cast`, `select`, or a library routine."""
+    """`function` is one of the IR's unary or binary functions, `cast`, `select`, or a library routine.
+
+    A scalar argument of a vector is broadcast.
+    """
 
     function: str
     arguments: tuple[Expr, ...]
+
+
+def subexpressions(expr: Expr) -> Iterator[Expr]:
+    """Itself, and all that it is computed from."""
+    yield expr
+    for inner in (
+        expr.arguments if isinstance(expr, Apply) else (expr.index,) if isinstance(expr, Load) else ()
+    ):
+        yield from subexpressions(inner)
+
+
+def substituted(expr: Expr, values: Mapping[str, Expr]) -> Expr:
+    """With these values in place of the variables that they name."""
+    if isinstance(expr, Variable):
+        return values.get(expr.name, expr)
+    if isinstance(expr, Load):
+        return replace(expr, index=substituted(expr.index, values))
+    if isinstance(expr, Apply):
+        return replace(expr, arguments=tuple(substituted(x, values) for x in expr.arguments))
+    return expr
 
 
 def number(value: float, dtype: DType = INT32) -> Number:

@@ -17,7 +17,7 @@ from abc import abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from edgesmith.codegen.emit import Hint, emit
+from edgesmith.codegen.emit import Emitter, Hint
 from edgesmith.codegen.lower import lower
 from edgesmith.ir import Array, ops
 from edgesmith.schedule.layer import KernelCost, Layer
@@ -50,7 +50,7 @@ class Kernel(KernelCost):
 
 
 class LoopKernel(Kernel):
-    """Any layer, as plain loops."""
+    """Any layer, as scalar loops."""
 
     label = "loops"
     CYCLES_PER_ELEMENT = 2.0
@@ -79,10 +79,13 @@ class LoopKernel(Kernel):
         )
         return same_place and (tensor.shape, tensor.dtype) == (output.shape, output.dtype)
 
+    @property
+    def headers(self) -> tuple[Path, ...]:
+        return (DOUBLE_HEADER,) if any(node.uses_double for node in self.layer.nodes) else ()
+
     def code(self, rows: int, split: bool) -> Code:
         loops = lower(self.layer, split)
-        headers = (DOUBLE_HEADER,) if any(node.uses_double for node in self.layer.nodes) else ()
-        return Code(emit(loops.body, self._hint()), loops.constants, headers, loops.can_fail)
+        return Code(Emitter().text(loops.body, self._hint()), loops.constants, self.headers, loops.can_fail)
 
     def _hint(self) -> Hint:
         return "independent" if isinstance(self.layer.head.op, ops.Elementwise) else None

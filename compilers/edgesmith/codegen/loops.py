@@ -41,12 +41,16 @@ class For:
     stop: Expr
     parallel: bool  # no iteration reads what another writes
     body: list["Statement"] = field(default_factory=list)
+    rolled: bool = False  # the C compiler may neither unroll nor vectorise it
 
 
 @dataclass
 class If:
     condition: Expr
     body: list["Statement"] = field(default_factory=list)
+    within: int | None = (
+        None  # if the condition is that the variable declared just before is from 0 to below this
+    )
 
 
 @dataclass
@@ -54,7 +58,48 @@ class Fail:
     """Ends the run: an index that came from data is out of range."""
 
 
-Statement = Declare | Assign | For | If | Fail
+@dataclass(frozen=True)
+class Piece:
+    """The first `count` lanes of `value`, for the elements from `index` on."""
+
+    index: Expr
+    value: Expr
+    count: int
+
+
+@dataclass
+class VectorStore:
+    """Several vectors, so that those of a narrow type can be packed into one register."""
+
+    array: str
+    lanes: int
+    pieces: list[Piece]
+    adjacent: bool  # each piece starts where the one before ends
+
+
+@dataclass
+class Copy:
+    """`count` consecutive elements, between places that do not overlap."""
+
+    target: Load
+    source: Load
+    count: int
+
+
+Statement = Declare | Assign | For | If | Fail | VectorStore | Copy
+
+
+def all_statements(body: Sequence[Statement]) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        if isinstance(statement, For | If):
+            yield from all_statements(statement.body)
+
+
+def trips(loop: For) -> int:
+    """The most iterations that it can have."""
+    assert loop.start.bounds and loop.stop.bounds
+    return max(loop.stop.bounds[1] - loop.start.bounds[0], 0)
 
 
 @dataclass(frozen=True)
@@ -77,7 +122,7 @@ class Memory:
         flat: Expr = number(0)
         for axis, at in enumerate(places):
             flat += at * math.prod(self.shape[axis + 1 :])
-        return Load(self.dtype, self.bounds, self.name, flat)
+        return Load(self.dtype, self.bounds, self.name, math.prod(self.shape), flat)
 
 
 class Loops:
@@ -139,7 +184,7 @@ class Loops:
             return
         named = self._variable("at", INT32, None)
         self._open.append(Declare(named, index, mutable=False))
-        with self.when((named >= 0) & (named < size)):
+        with self._inside(If((named >= 0) & (named < size), within=size)):
             yield Variable(INT32, (0, size - 1), named.name)
 
     def checked(self, index: Expr, size: int) -> Expr:

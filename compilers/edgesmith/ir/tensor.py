@@ -17,6 +17,7 @@ BOOL: DType = np.dtype(np.bool_)
 INT8: DType = np.dtype(np.int8)
 UINT8: DType = np.dtype(np.uint8)
 INT16: DType = np.dtype(np.int16)
+UINT16: DType = np.dtype(np.uint16)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 

@@ -1,10 +1,12 @@
-"""Selects a kernel for a layer: the first family whose rules hold, or else plain loops."""
+"""Selects a kernel for a layer: the first family whose rules hold, or else the loop IR."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from edgesmith.codegen.kernel import Kernel, LoopKernel
-from edgesmith.ir import Op
+from edgesmith.codegen.vector.dialect import Dialect
+from edgesmith.codegen.vector.kernel import VectorKernel, loop_kernel
+from edgesmith.ir import Node, Op
 from edgesmith.kernels.layer_rules import no_float64
 from edgesmith.kernels.rules import Refusal, Rule, SupportRow, SupportTable, first_refusal
 from edgesmith.report.graph import operator_name
@@ -57,21 +59,33 @@ class TunedKernel(Kernel, KernelFamily, Generic[H]):
         super().__init__(layer)
         self.hardware = hardware
 
+    @classmethod
+    def gains_by_fusing(cls, layer: Layer, hardware: H) -> bool:
+        """For a layer that it takes: False if the last node is quicker in a kernel of its own."""
+        return True
+
     def vary(self, variant: int) -> None:
         """Use the tiles that the cost model ranks at this place, for tuning by measurement."""
 
 
 class KernelLibrary(Generic[H]):
-    """A C target's kernels for one hardware description."""
+    """A C target's kernels for one hardware description. Loops are vectorised in the best of `dialects`."""
 
-    def __init__(self, families: Sequence[type[TunedKernel[H]]], hardware: H, fusing: bool = True) -> None:
-        self.families, self.hardware, self.fusing = families, hardware, fusing
+    def __init__(
+        self,
+        families: Sequence[type[TunedKernel[H]]],
+        hardware: H,
+        fusing: bool = True,
+        dialects: Sequence[Dialect] = (),
+    ) -> None:
+        self.families, self.hardware, self.fusing, self.dialects = families, hardware, fusing, dialects
+        self._vectorises: dict[tuple[Node, ...], bool] = {}
 
     def kernel(self, layer: Layer, compact: bool = False, variant: int = 0) -> Kernel:
         """`compact` leaves out the families that grow their weights."""
         family = select([each for each in self.families if not (compact and each.grows_weights)], layer)
         if isinstance(family, Refusal):
-            return LoopKernel(layer, step_reason(family))
+            return loop_kernel(layer, self.dialects, step_reason(family))
         kernel = family(layer, self.hardware)
         kernel.vary(variant)
         return kernel
@@ -81,12 +95,21 @@ class KernelLibrary(Generic[H]):
         return family if isinstance(family, Refusal) else None
 
     def fuses(self, layer: Layer) -> bool:
-        """Fusing must not cost any of the nodes its tuned kernel."""
+        """Fusing must not cost any of the nodes its tuned kernel, or its vectors."""
         if not self.fusing:
             return False
-        if not self.refusal(layer):
-            return True
-        return LoopKernel.takes(layer) and all(self.refusal(Layer((node,))) for node in layer.nodes)
+        family, alone = select(self.families, layer), [Layer((node,)) for node in layer.nodes]
+        if not isinstance(family, Refusal):
+            return family.gains_by_fusing(layer, self.hardware)
+        if not LoopKernel.takes(layer) or not all(map(self.refusal, alone)):
+            return False
+        return self._has_vectors(layer) or not any(map(self._has_vectors, alone))
+
+    def _has_vectors(self, layer: Layer) -> bool:
+        if layer.nodes not in self._vectorises:
+            kernel = loop_kernel(layer, self.dialects[:1])
+            self._vectorises[layer.nodes] = isinstance(kernel, VectorKernel) and kernel.dialect.lanes > 1
+        return self._vectorises[layer.nodes]
 
 
 class LowMemoryKernel(LoopKernel):

@@ -1,5 +1,5 @@
 /* Float functions for Edgesmith's generated code. They need no C library, and the common ones have no
- * branches, so that compilers vectorise them. */
+ * branches. Those are macros over a type, which es_vector.h applies to vectors too. */
 #ifndef ES_MATH_H
 #define ES_MATH_H
 
@@ -16,43 +16,50 @@
 #define es_sqrt sqrtf
 #endif
 
-/* For the type T, whose functions have the suffix S. U is the unsigned integer of its width. */
-#define ES_BIT_FUNCTIONS(S, T, U)                                                               \
-    typedef union {                                                                             \
-        T real;                                                                                 \
-        U bits;                                                                                 \
-    } es_word##S;                                                                               \
-    ES_INLINE U es_bits##S(T x) { return (es_word##S){.real = x}.bits; }                        \
-    ES_INLINE T es_from_bits##S(U bits) { return (es_word##S){.bits = bits}.real; }             \
-    ES_INLINE T es_abs##S(T x) { return es_from_bits##S(es_bits##S(x) & ((U)-1 >> 1)); }        \
-    ES_INLINE T es_with_sign##S(T size, T of) {                                                 \
-        return es_from_bits##S(es_bits##S(es_abs##S(size)) | (es_bits##S(of) & ~((U)-1 >> 1))); \
+/* The macros below take a type's conditional and conversion as IF and TO. These are the scalars'. */
+#define ES_SCALAR_IF(T, condition, then, otherwise) ((condition) ? (then) : (otherwise))
+#define ES_SCALAR_TO(T, x) ((T)(x))
+
+/* For the type T, whose functions have the suffix S. U is the unsigned integer of its width, and SIGN its sign bit. */
+#define ES_BIT_FUNCTIONS(S, T, U, SIGN)                                                \
+    typedef union {                                                                    \
+        T real;                                                                        \
+        U bits;                                                                        \
+    } es_word##S;                                                                      \
+    ES_INLINE U es_bits##S(T x) { return (es_word##S){.real = x}.bits; }               \
+    ES_INLINE T es_from_bits##S(U bits) { return (es_word##S){.bits = bits}.real; }    \
+    ES_INLINE T es_abs##S(T x) { return es_from_bits##S(es_bits##S(x) & ~SIGN); }      \
+    ES_INLINE T es_with_sign##S(T size, T of) {                                        \
+        return es_from_bits##S(es_bits##S(es_abs##S(size)) | (es_bits##S(of) & SIGN)); \
     }
 
-ES_BIT_FUNCTIONS(, float, uint32_t)
-ES_BIT_FUNCTIONS(_f64, double, uint64_t)
+ES_BIT_FUNCTIONS(, float, uint32_t, 0x80000000u)
+ES_BIT_FUNCTIONS(_f64, double, uint64_t, 0x8000000000000000u)
 
 /* For n from -1022 to 1023. */
 ES_INLINE double es_power_of_two(int32_t n) { return es_from_bits_f64((uint64_t)(n + 1023) << 52); }
 
 /* From WHOLE on, every T is a whole number. The integer type I holds those below it. */
-#define ES_EXACT_FUNCTIONS(S, T, I, WHOLE)                                                               \
-    ES_INLINE T es_sign##S(T x) { return x > 0 ? 1 : x < 0 ? -1 : x; }                                   \
-    /* A NaN on either side is the result. */                                                            \
-    ES_INLINE T es_min##S(T a, T b) { return ((a < b) | (a != a)) ? a : b; }                             \
-    ES_INLINE T es_max##S(T a, T b) { return ((a > b) | (a != a)) ? a : b; }                             \
+#define ES_EXACT_FUNCTIONS(S, T, I, WHOLE, IF, TO)                                                  \
+    ES_INLINE T es_sign##S(T x) { return IF(T, x > 0, 1, IF(T, x < 0, -1, x)); }                    \
+    /* A NaN on either side is the result. */                                                       \
+    ES_INLINE T es_min##S(T a, T b) { return IF(T, (a < b) | (a != a), a, b); }                     \
+    ES_INLINE T es_max##S(T a, T b) { return IF(T, (a > b) | (a != a), a, b); }                     \
+    ES_INLINE T es_floor##S(T x) {                                                                  \
+        const I small = es_abs##S(x) < WHOLE;                                                       \
+        const T whole = TO(T, TO(I, IF(T, small, x, 0)));                                           \
+        return IF(T, small, es_with_sign##S(IF(T, whole > x, whole - 1, whole), x), x);             \
+    }                                                                                               \
+    ES_INLINE T es_ceil##S(T x) { return -es_floor##S(-x); }                                        \
+    ES_INLINE T es_round##S(T x) {                                                                  \
+        const T size = es_abs##S(x), below = es_floor##S(size), rest = size - below;                \
+        const I odd = es_floor##S(below * 0.5f) * 2 != below;                                       \
+        return es_with_sign##S(IF(T, (rest > 0.5f) | ((rest == 0.5f) & odd), below + 1, below), x); \
+    }
+
+#define ES_SCALAR_FUNCTIONS(S, T, I, WHOLE)                                                              \
+    ES_EXACT_FUNCTIONS(S, T, I, WHOLE, ES_SCALAR_IF, ES_SCALAR_TO)                                       \
     ES_INLINE int64_t es_truncate##S(T x) { return ((x >= -0x1p63f) & (x < 0x1p63f)) ? (int64_t)x : 0; } \
-    ES_INLINE T es_floor##S(T x) {                                                                       \
-        const int small = es_abs##S(x) < WHOLE;                                                          \
-        const T whole = (T)(I)(small ? x : 0);                                                           \
-        return small ? es_with_sign##S(whole > x ? whole - 1 : whole, x) : x;                            \
-    }                                                                                                    \
-    ES_INLINE T es_ceil##S(T x) { return -es_floor##S(-x); }                                             \
-    ES_INLINE T es_round##S(T x) {                                                                       \
-        const T size = es_abs##S(x), below = es_floor##S(size), rest = size - below;                     \
-        const int odd = es_floor##S(below * 0.5f) * 2 != below;                                          \
-        return es_with_sign##S(((rest > 0.5f) | ((rest == 0.5f) & odd)) ? below + 1 : below, x);         \
-    }                                                                                                    \
     /* Each subtraction is of numbers within a factor of two, and so is exact. */                        \
     ES_ROUTINE T es_rem##S(T a, T b) {                                                                   \
         T rest = es_abs##S(a), step = es_abs##S(b);                                                      \
@@ -64,81 +71,86 @@ ES_INLINE double es_power_of_two(int32_t n) { return es_from_bits_f64((uint64_t)
         return es_with_sign##S(rest, a);                                                                 \
     }
 
-ES_EXACT_FUNCTIONS(, float, int32_t, 0x1p23f)
+ES_SCALAR_FUNCTIONS(, float, int32_t, 0x1p23f)
 
-/* The nearest integer, limited to 2^22 either way; 0 for NaN. */
-ES_INLINE int32_t es_nearest(float x, int ties_to_even) {
-    const float size = es_abs(x) < 0x1p22f ? es_abs(x) : x == x ? 0x1p22f : 0.0f;
-    const int32_t whole = (int32_t)size;
-    const float rest = size - (float)whole;
-    const int32_t rounded = whole + ((rest > 0.5f) | ((rest == 0.5f) & (ties_to_even ? whole & 1 : 1)));
-    return x < 0 ? -rounded : rounded;
-}
-ES_INLINE int32_t es_steps_even(float x) { return es_nearest(x, 1); }
-ES_INLINE int32_t es_steps_away(float x) { return es_nearest(x, 0); }
+/* T is float or a vector of floats, and I and U are its signed and unsigned integers. */
+#define ES_FLOAT_FUNCTIONS(S, T, I, U, IF, TO)                                                                    \
+    /* The nearest integer, limited to 2^22 either way; 0 for NaN. */                                             \
+    ES_INLINE I es_nearest##S(T x, int ties_away) {                                                               \
+        const T size = IF(T, es_abs##S(x) < 0x1p22f, es_abs##S(x), IF(T, x == x, 0x1p22f, 0.0f));                 \
+        const I whole = TO(I, size);                                                                              \
+        const T rest = size - TO(T, whole);                                                                       \
+        const I rounded = whole + (((rest > 0.5f) | ((rest == 0.5f) & (whole | ties_away))) & 1);                 \
+        return IF(I, x < 0, -rounded, rounded);                                                                   \
+    }                                                                                                             \
+    ES_INLINE I es_steps_even##S(T x) { return es_nearest##S(x, 0); }                                             \
+    ES_INLINE I es_steps_away##S(T x) { return es_nearest##S(x, 1); }                                             \
+                                                                                                                  \
+    /* e^r - 1 by its Taylor series, for |r| <= ln(2) / 2. */                                                     \
+    ES_INLINE T es_expm1_small##S(T r) {                                                                          \
+        const T tail = 1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)));                       \
+        return r + r * r * (0.5f + r * (1.0f / 6 + r * tail));                                                    \
+    }                                                                                                             \
+    ES_INLINE T es_exp##S(T x) {                                                                                  \
+        /* Where the result is 0 the steps compute e^0, since subnormal arithmetic is slow. */                    \
+        const T held = IF(T, x > -104.0f, IF(T, x < 89.0f, x, 89.0f), 0.0f);                                      \
+        const I n = TO(I, held * 1.44269504f + 200.5f) - 200;                                                     \
+        /* ln(2) in two parts; n times the first is exact. */                                                     \
+        const T r = held - TO(T, n) * 0.693359375f + TO(T, n) * 2.12194440e-4f;                                   \
+        const I half = n >> 1;                                                                                    \
+        const T scaled = (1.0f + es_expm1_small##S(r)) * es_from_bits##S((U)(half + 127) << 23);                  \
+        const T result = scaled * es_from_bits##S((U)(n - half + 127) << 23);                                     \
+        return IF(T, x > -104.0f, result, IF(T, x == x, 0.0f, x));                                                \
+    }                                                                                                             \
+    ES_INLINE T es_expm1##S(T x) {                                                                                \
+        return IF(T, es_abs##S(x) < 0.34f, es_with_sign##S(es_expm1_small##S(x), x), es_exp##S(x) - 1.0f);        \
+    }                                                                                                             \
+    ES_INLINE T es_sigmoid##S(T x) {                                                                              \
+        const T power = es_exp##S(-es_abs##S(x));                                                                 \
+        return IF(T, x < 0, power, 1.0f) / (1.0f + power);                                                        \
+    }                                                                                                             \
+    ES_INLINE T es_tanh##S(T x) {                                                                                 \
+        const T t = es_expm1##S(-2.0f * es_abs##S(x));                                                            \
+        return es_with_sign##S(t / (t + 2.0f), x);                                                                \
+    }                                                                                                             \
+                                                                                                                  \
+    /* For a positive x: m in [sqrt(1/2), sqrt(2)) with x = m * 2^exponent. */                                    \
+    ES_INLINE T es_split##S(T x, I *exponent) {                                                                   \
+        const I tiny = x < 0x1p-126f;                                                                             \
+        const U bits = es_bits##S(IF(T, tiny, x * 0x1p24f, x));                                                   \
+        const I steps = (I)(bits - 0x3f3504f3u) >> 23;                                                            \
+        *exponent = IF(I, tiny, steps - 24, steps);                                                               \
+        return es_from_bits##S(bits - ((U)steps << 23));                                                          \
+    }                                                                                                             \
+    /* ln(m) = 2 atanh((m - 1) / (m + 1)). */                                                                     \
+    ES_INLINE T es_log##S(T x) {                                                                                  \
+        I exponent;                                                                                               \
+        const T m = es_split##S(x, &exponent), s = (m - 1.0f) / (m + 1.0f), z = s * s;                            \
+        const T series = 2.0f * s + s * z * (2.0f / 3 + z * (2.0f / 5 + z * (2.0f / 7 + z * (2.0f / 9))));        \
+        const T result = series + TO(T, exponent) * 0.693147181f;                                                 \
+        return IF(T, x > 0, IF(T, x < ES_INFINITY, result, x), IF(T, x == 0, -ES_INFINITY, ES_NAN));              \
+    }                                                                                                             \
+    ES_INLINE T es_log1p##S(T x) {                                                                                \
+        const T sum = 1.0f + x;                                                                                   \
+        return IF(T, (sum == 1.0f) | (sum == ES_INFINITY), x, es_log##S(sum) * (x / (sum - 1.0f)));               \
+    }                                                                                                             \
+                                                                                                                  \
+    /* Below 1, the Taylor series. From 1 to 4, a least-squares polynomial for ln(erfc) in |x| - 1. */            \
+    ES_INLINE T es_erf##S(T x) {                                                                                  \
+        const T size = IF(T, ES_CONDITION(es_abs##S(x) > 4.0f), 4.0f, es_abs##S(x));                              \
+        const T z = size * size, t = size - 1.0f;                                                                 \
+        static const float near[] = {1.12837917f, -0.376126389f, 0.112837917f, -0.0268661706f, 0.00522397763f,    \
+            -0.000854832702f, 0.00012055333f, -1.49256504e-05f, 1.64621144e-06f, -1.63658447e-07f};               \
+        static const float far[] = {-1.84960551f, -2.63896723f, -0.843110674f, -0.0415474885f,                    \
+            0.0100145745f, -0.00198105958f, 0.000275364879f, -1.92446619e-05f};                                   \
+        const T near_tail = near[5] + z * (near[6] + z * (near[7] + z * (near[8] + z * near[9])));                \
+        const T series = near[0] + z * (near[1] + z * (near[2] + z * (near[3] + z * (near[4] + z * near_tail)))); \
+        const T far_tail = far[4] + t * (far[5] + t * (far[6] + t * far[7]));                                     \
+        const T logarithm = far[0] + t * (far[1] + t * (far[2] + t * (far[3] + t * far_tail)));                   \
+        return es_with_sign##S(IF(T, size < 1.0f, size * series, 1.0f - es_exp##S(logarithm)), x);                \
+    }
 
-/* e^r - 1 by its Taylor series, for |r| <= ln(2) / 2. */
-ES_INLINE float es_expm1_small(float r) {
-    const float tail = 1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)));
-    return r + r * r * (0.5f + r * (1.0f / 6 + r * tail));
-}
-
-ES_INLINE float es_exp(float x) {
-    /* Where the result is 0 the steps compute e^0, since subnormal arithmetic is slow. */
-    const float held = x > -104.0f ? (x < 89.0f ? x : 89.0f) : 0.0f;
-    const int32_t n = (int32_t)(held * 1.44269504f + 200.5f) - 200;
-    /* ln(2) in two parts; n times the first is exact. */
-    const float r = held - (float)n * 0.693359375f + (float)n * 2.12194440e-4f;
-    const int32_t half = n >> 1;
-    const float scaled = (1.0f + es_expm1_small(r)) * es_from_bits((uint32_t)(half + 127) << 23);
-    const float result = scaled * es_from_bits((uint32_t)(n - half + 127) << 23);
-    return x > -104.0f ? result : x == x ? 0.0f : x;
-}
-ES_INLINE float es_expm1(float x) { return es_abs(x) < 0.34f ? es_with_sign(es_expm1_small(x), x) : es_exp(x) - 1.0f; }
-ES_INLINE float es_sigmoid(float x) {
-    const float power = es_exp(-es_abs(x));
-    return (x < 0 ? power : 1.0f) / (1.0f + power);
-}
-ES_INLINE float es_tanh(float x) {
-    const float t = es_expm1(-2.0f * es_abs(x));
-    return es_with_sign(t / (t + 2.0f), x);
-}
-
-/* For a positive x: m in [sqrt(1/2), sqrt(2)) with x = m * 2^exponent. */
-ES_INLINE float es_split(float x, int32_t *exponent) {
-    const int tiny = x < 0x1p-126f;
-    const uint32_t bits = es_bits(tiny ? x * 0x1p24f : x);
-    const int32_t steps = (int32_t)(bits - 0x3f3504f3u) >> 23;
-    *exponent = tiny ? steps - 24 : steps;
-    return es_from_bits(bits - ((uint32_t)steps << 23));
-}
-
-/* ln(m) = 2 atanh((m - 1) / (m + 1)). */
-ES_INLINE float es_log(float x) {
-    int32_t exponent;
-    const float m = es_split(x, &exponent), s = (m - 1.0f) / (m + 1.0f), z = s * s;
-    const float series = 2.0f * s + s * z * (2.0f / 3 + z * (2.0f / 5 + z * (2.0f / 7 + z * (2.0f / 9))));
-    const float result = series + (float)exponent * 0.693147181f;
-    return x > 0 ? (x < ES_INFINITY ? result : x) : x == 0 ? -ES_INFINITY : ES_NAN;
-}
-ES_INLINE float es_log1p(float x) {
-    const float sum = 1.0f + x;
-    return ((sum == 1.0f) | (sum == ES_INFINITY)) ? x : es_log(sum) * (x / (sum - 1.0f));
-}
-
-/* Below 1, the Taylor series. From 1 to 4, a least-squares polynomial for ln(erfc) in |x| - 1. */
-ES_INLINE float es_erf(float x) {
-    const float size = ES_CONDITION(es_abs(x) > 4.0f) ? 4.0f : es_abs(x), z = size * size, t = size - 1.0f;
-    static const float near[] = {1.12837917f, -0.376126389f, 0.112837917f, -0.0268661706f, 0.00522397763f,
-                                 -0.000854832702f, 0.00012055333f, -1.49256504e-05f, 1.64621144e-06f, -1.63658447e-07f};
-    static const float far[] = {-1.84960551f, -2.63896723f, -0.843110674f, -0.0415474885f,
-                                0.0100145745f, -0.00198105958f, 0.000275364879f, -1.92446619e-05f};
-    const float near_tail = near[5] + z * (near[6] + z * (near[7] + z * (near[8] + z * near[9])));
-    const float series = near[0] + z * (near[1] + z * (near[2] + z * (near[3] + z * (near[4] + z * near_tail))));
-    const float far_tail = far[4] + t * (far[5] + t * (far[6] + t * far[7]));
-    const float logarithm = far[0] + t * (far[1] + t * (far[2] + t * (far[3] + t * far_tail)));
-    return es_with_sign(size < 1.0f ? size * series : 1.0f - es_exp(logarithm), x);
-}
+ES_FLOAT_FUNCTIONS(, float, int32_t, uint32_t, ES_SCALAR_IF, ES_SCALAR_TO)
 
 /* x less the nearest multiple of pi / 2, whose number is added to `quarters`; for |x| >= 1. By Payne and Hanek's
  * method: only 96 bits of 2 / pi, chosen by the exponent, decide the product modulo 4. */

@@ -10,7 +10,7 @@
 #define es_sqrt_f64 sqrt
 #endif
 
-ES_EXACT_FUNCTIONS(_f64, double, int64_t, 0x1p52)
+ES_SCALAR_FUNCTIONS(_f64, double, int64_t, 0x1p52)
 
 /* ln(2) in two parts. The first has 32 bits, so its product with an exponent is exact. */
 #define ES_LN2_HIGH 0x1.62e42feep-1

@@ -114,15 +114,24 @@ ES_INLINE int32_t es_rescale_twice(int32_t x, int32_t mantissa, int32_t exponent
     return es_shift_away(es_multiply_high(raised, mantissa), es_max_i32(-exponent, 0));
 }
 
-ES_INLINE int32_t es_rescale_away(int32_t x, int32_t mantissa, int32_t exponent) {
+ES_INLINE int64_t es_rescale64_away(int32_t x, int32_t mantissa, int32_t exponent) {
     const int64_t product = (int64_t)x * mantissa;
-    return es_saturate((product + ((int64_t)1 << (30 - exponent)) - (product < 0)) >> (31 - exponent));
+    return (product + ((int64_t)1 << (30 - exponent)) - (product < 0)) >> (31 - exponent);
 }
 
-ES_INLINE int32_t es_rescale_even(int32_t x, int32_t mantissa, int32_t exponent) {
+ES_INLINE int64_t es_rescale64_even(int32_t x, int32_t mantissa, int32_t exponent) {
     const int64_t product = (int64_t)x * mantissa;
     const int64_t odd = (product >> (31 - exponent)) & 1;
-    return es_saturate((product + ((int64_t)1 << (30 - exponent)) - 1 + odd) >> (31 - exponent));
+    return (product + ((int64_t)1 << (30 - exponent)) - 1 + odd) >> (31 - exponent);
+}
+
+/* For results that are clamped to within 2^26: beyond that, their vector forms need only be beyond it too. */
+ES_INLINE int32_t es_rescale_away(int32_t x, int32_t m, int32_t e) { return es_saturate(es_rescale64_away(x, m, e)); }
+ES_INLINE int32_t es_rescale_even(int32_t x, int32_t m, int32_t e) { return es_saturate(es_rescale64_even(x, m, e)); }
+
+/* es_rescale_twice for exponents below -1, where a result below zero need only be at most zero. */
+ES_INLINE int32_t es_rescale_positive(int32_t x, int32_t mantissa, int32_t exponent) {
+    return ((int32_t)(((int64_t)x * mantissa + (1 << 30)) >> 32) + (1 << (-2 - exponent))) >> (-1 - exponent);
 }
 
 /* The nearest float that has `bits` bits of fraction, and is subnormal below 2^least_exponent. Ties go to even. */

@@ -3,17 +3,19 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edgesmith.codegen.expr import Expr, apply, call, clamp, number, select
 from edgesmith.codegen.loops import Loops, Memory
 from edgesmith.ir import Array, DType, Node, Op, Requant, Rounding, Tensor, ops
-from edgesmith.ir.tensor import FLOAT, INT32, limits
+from edgesmith.ir.tensor import FLOAT, INT32, INT64, UINT8, limits
 
 # Gives the element, at the place being computed, of a constant that broadcasts against the output.
 Pick = Callable[[Array], Expr]
+
+_HALF = Requant.of(0.5, Rounding.TWICE)
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,35 @@ def centred(tensor: Tensor, value: Expr, pick: Pick) -> Expr:
     return wide - pick(tensor.quant.arrays(tensor.rank)[1]) if tensor.quant else wide
 
 
+def scaling(requant: Requant) -> tuple[Array, Array]:
+    """Mantissas and exponents of the same factors, in the form that is quickest to apply."""
+    mantissas, exponents = (np.array(values, INT64) for values in (requant.mantissas, requant.exponents))
+    if requant.rounding != Rounding.TWICE:
+        # Vector code saturates a large product early, which needs a mantissa with no leading zeros.
+        spare = np.minimum(31 - np.frexp(mantissas)[1], np.maximum(exponents + 2, 0))
+        mantissas, exponents = mantissas << spare, exponents - spare
+    return mantissas.astype(INT32), np.where(mantissas, exponents, -31).astype(INT32)
+
+
 def requantised(requant: Requant, value: Expr, dtype: DType, pick: Pick) -> Expr:
-    mantissa, exponent = (pick(np.array(v, INT32).squeeze()) for v in (requant.mantissas, requant.exponents))
-    scaled = call(f"rescale_{requant.rounding}", INT32, value, mantissa, exponent)
-    least, greatest = limits(INT32)
-    zero = requant.zero_point
-    return (clamp(scaled, max(requant.low - zero, least), min(requant.high - zero, greatest)) + zero).to(
-        dtype
-    )
+    mantissa, exponent = (pick(values.squeeze()) for values in scaling(requant))
+    return requantised_by(requant, value, mantissa, exponent).to(dtype)
+
+
+def requantised_by(requant: Requant, value: Expr, mantissa: Expr, exponent: Expr) -> Expr:
+    """As int32, with this element's values of `scaling`."""
+    assert exponent.bounds
+    (least, greatest), zero = limits(INT32), requant.zero_point
+    low, high = max(requant.low - zero, least), min(requant.high - zero, greatest)
+    arguments = value, mantissa, exponent
+    if requant.rounding == Rounding.TWICE:
+        is_positive = low >= 0 and exponent.bounds[1] < -1
+        scaled = call("rescale_positive" if is_positive else "rescale_twice", INT32, *arguments)
+    elif max(-low, high) < 2**26:
+        scaled = call(f"rescale_{requant.rounding}", INT32, *arguments)
+    else:
+        scaled = call("saturate", INT32, call(f"rescale64_{requant.rounding}", INT64, *arguments))
+    return clamp(replace(scaled, bounds=(least, greatest)), low, high) + zero
 
 
 @functools.singledispatch
@@ -63,6 +86,8 @@ def _select(op: ops.Select, element: Element) -> Expr:
 def _clamp(op: ops.Clamp, element: Element) -> Expr:
     (x,) = element.arguments
     low, high = op.bounds(x.dtype)
+    if x.dtype.kind != "f":
+        return clamp(replace(x, bounds=x.bounds or limits(x.dtype)), low, high)
     raised = x if low == -math.inf else element.loops.let(select(x < low, low, x))
     return raised if high == math.inf else select(raised > high, high, raised)
 
@@ -102,16 +127,21 @@ def _dequantize(op: ops.Dequantize, element: Element) -> Expr:
 
 @lower_element.register
 def _rescale(op: ops.Rescale, element: Element) -> Expr:
-    if set(op.requant.factors) == {1}:
-        zero = op.requant.zero_point
-        return clamp(element.centred(0) + zero, op.requant.low, op.requant.high).to(op.dtype)
-    return requantised(op.requant, element.centred(0), op.dtype, element.pick)
+    requant, (x,), (source,) = op.requant, element.arguments, element.node.inputs
+    if set(requant.factors) == {1}:
+        moved = element.centred(0) + requant.zero_point
+        if x.dtype.itemsize == op.dtype.itemsize == 1 and moved.bounds == (requant.low, requant.high):
+            # Between int8 and uint8 nothing saturates, so a sum of bytes that wraps is enough.
+            return (x.to(UINT8) + (requant.zero_point - source.zero_point) % 256).to(op.dtype)
+        return clamp(moved, requant.low, requant.high).to(op.dtype)
+    return requantised(requant, element.centred(0), op.dtype, element.pick)
 
 
 @lower_element.register
 def _lookup(op: ops.Lookup, element: Element) -> Expr:
     x, table = element.node.inputs
-    return element.table(table.value)[element.arguments[0].to(INT32) - limits(x.dtype)[0]]
+    by_unsigned_byte = np.roll(table.value, limits(x.dtype)[0])
+    return element.table(by_unsigned_byte)[element.arguments[0].to(UINT8).to(INT32)]
 
 
 @lower_element.register
@@ -127,10 +157,14 @@ def _interpolate(op: ops.Interpolate, element: Element) -> Expr:
 
 @lower_element.register
 def _quant_add(op: ops.QuantAdd, element: Element) -> Expr:
-    left, right = (
-        element.loops.let(requantised(side, element.centred(at) * 2**op.shift, INT32, element.pick))
-        for at, side in enumerate((op.left, op.right))
-    )
+    def scaled(side: Requant, x: Expr) -> Expr:
+        raised = x * 2**op.shift
+        if side == _HALF and op.shift and raised.bounds:  # the side with the larger scale
+            return x * 2 ** (op.shift - 1)
+        return requantised(side, raised, INT32, element.pick)
+
+    sides = enumerate((op.left, op.right))
+    left, right = (element.loops.let(scaled(side, element.centred(at))) for at, side in sides)
     total = left - right if op.subtract else left + right
     return requantised(op.requant, total, element.node.output.dtype, element.pick)
 

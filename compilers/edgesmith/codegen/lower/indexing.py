@@ -51,11 +51,14 @@ def _scatter(op: ops.Scatter, node: Node, loops: LayerLoops) -> None:
 
 @lower_head.register
 def _resample(op: ops.Resample, node: Node, loops: LayerLoops) -> None:
-    x, weights = loops.input(node, 0), loops.input(node, 2)
-    indices = _indices(loops, node, x.shape[op.axis])
+    x, (_, places, shares) = loops.input(node, 0), node.inputs
+    # Constants are stored as [tap, output], so that neighbouring outputs read neighbouring entries.
+    indices = loops.table(places.value.T.astype(INT32) % x.shape[op.axis])
+    weights = loops.table(shares.value.T) if shares.is_constant else loops.input(node, 2)
     with loops.each_output() as index:
         total = loops.mutable(number(0, x.dtype))
-        with loops.loop(0, indices.shape[1]) as tap:
-            at = [index[op.axis], tap]
-            loops.assign(total, total + weights[at] * x[replaced(index, op.axis, indices[at])])
+        with loops.loop(0, indices.shape[0]) as tap:
+            at = [tap, index[op.axis]]
+            weight = weights[at if shares.is_constant else at[::-1]]
+            loops.assign(total, total + weight * x[replaced(index, op.axis, indices[at])])
         loops.write(index, total)

@@ -70,16 +70,21 @@ class LayerLoops(Loops):
 
     def write(self, index: Sequence[Expr], value: Expr | None) -> None:
         """Store the head's value, through the nodes fused onto it. None if the head is element-wise too."""
+        self.assign(self.output[index], self.finished(index, value))
+
+    def finished(self, index: Sequence[Expr], value: Expr | None) -> Expr:
+        """The element that `write` stores."""
         nodes = self.layer.nodes
         known: dict[Tensor, Expr] = {}
         if value is not None:
             known[nodes[0].output] = self.let(value) if len(nodes) > 1 else value
         for node in nodes[len(known) :]:
             positions = range(_elementwise_count(node))
-            arguments = [known.get(node.inputs[at]) or self._read(node, at, index) for at in positions]
+            arguments = [known.get(node.inputs[at]) or self.read(node, at, index) for at in positions]
             element = Element(node, arguments, self, self.table, lambda data: self.pick(data, index))
-            known[node.output] = self.let(lower_element(node.op, element))
-        self.assign(self.output[index], known[self.layer.output])
+            result = lower_element(node.op, element)
+            known[node.output] = result if node is nodes[-1] else self.let(result)
+        return known[self.layer.output]
 
     def merge_axes(self) -> None:
         """Cover with one loop the neighbouring axes along which every array is contiguous or broadcast."""
@@ -107,7 +112,7 @@ class LayerLoops(Loops):
         sizes = _aligned(shape, self.layer.output.rank)
         return tuple(math.prod(sizes[axis] for axis in run) for run in self._runs)
 
-    def _read(self, node: Node, position: int, index: Sequence[Expr]) -> Expr:
+    def read(self, node: Node, position: int, index: Sequence[Expr]) -> Expr:
         tensor = node.inputs[position]
         if tensor.is_constant and tensor.size == 1:
             return number(tensor.value.item(), tensor.dtype)

@@ -1,4 +1,4 @@
-"""Softmax and normalisation along the last axis as plain loops."""
+"""Softmax and normalisation along the last axis."""
 
 from edgesmith.codegen.expr import Expr, apply, call, clamp, number
 from edgesmith.codegen.loops import Memory
@@ -27,8 +27,9 @@ def _softmax(op: ops.Softmax, node: Node, loops: LayerLoops) -> None:
         total = loops.mutable(number(0, x.dtype))
         with loops.loop(0, size) as k:
             loops.assign(total, total + y[[*outer, k]])
+        factor = loops.let(number(1, x.dtype) / total, "factor")
         with loops.loop(0, size, parallel=True) as k:
-            loops.write([*outer, k], y[[*outer, k]] / total)
+            loops.write([*outer, k], y[[*outer, k]] * factor)
 
 
 @lower_head.register
@@ -62,11 +63,12 @@ def _quant_softmax(op: ops.QuantSoftmax, node: Node, loops: LayerLoops) -> None:
         def power(k: Expr) -> Expr:
             return powers[clamp(best - x[[*outer, k]].to(INT32), 0, 255)]
 
-        total = loops.mutable(number(0, INT64))
+        # Each term is at most 2^(31 - SUM_BITS).
+        total = loops.mutable(number(0, INT32 if x.shape[-1] < 2**SUM_BITS else INT64))
         with loops.loop(0, x.shape[-1]) as k:
-            loops.assign(total, total + call("shift_away", INT32, power(k), SUM_BITS).to(INT64))
-        length = loops.let(call("bit_length", INT32, total), "length")
-        reciprocal = loops.let(call("softmax_reciprocal", INT32, total, length), "reciprocal")
+            loops.assign(total, total + call("shift_away", INT32, power(k), SUM_BITS).to(total.dtype))
+        length = loops.let(call("bit_length", INT32, total.to(INT64)), "length")
+        reciprocal = loops.let(call("softmax_reciprocal", INT32, total.to(INT64), length), "reciprocal")
         with loops.loop(0, x.shape[-1], parallel=True) as k:
             share = call("shift_away", INT32, call("multiply_high", INT32, reciprocal, power(k)), length + 3)
             loops.write([*outer, k], (apply("min", share, 255) - 128).to(INT8))

@@ -24,11 +24,14 @@ def _max_pool(op: ops.MaxPool, node: Node, loops: LayerLoops) -> None:
 def _average_pool(op: ops.AveragePool, node: Node, loops: LayerLoops) -> None:
     x = loops.input(node, 0)
     offset = -node.inputs[0].zero_point if op.requant else op.offset
+    each = offset if op.window.is_padded else 0  # otherwise the sum starts with all taps' offsets
     with loops.each_output() as index:
-        total = loops.mutable(number(0, x.dtype if x.dtype.kind == "f" else INT32))
+        total = loops.mutable(
+            number(0, x.dtype) if x.dtype.kind == "f" else number(offset - each) * op.window.taps
+        )
         with each_tap(loops, op.window, x.shape, index) as (_, place):
             seen: Expr = x[[index[0], *place, index[-1]]]
-            loops.assign(total, total + (seen if x.dtype.kind == "f" else seen.to(INT32) + offset))
+            loops.assign(total, total + (seen if x.dtype.kind == "f" else seen.to(INT32) + each))
         if op.requant:
             loops.write(index, requantised(op.requant, total, x.dtype, lambda data: loops.pick(data, index)))
             return
@@ -38,4 +41,8 @@ def _average_pool(op: ops.AveragePool, node: Node, loops: LayerLoops) -> None:
         if x.dtype.kind == "f":
             loops.write(index, total / divisor.to(x.dtype))
         else:
-            loops.write(index, (call("divide_away", INT32, total, divisor) - offset).to(x.dtype))
+            # A sum has at most one term for each tap.
+            least, greatest = limits(x.dtype)
+            reach = op.window.taps * (max(-least, greatest) + abs(offset))
+            bounded = loops.let(total, "total", (-reach, reach) if reach < 2**31 else None)
+            loops.write(index, (call("divide_away", INT32, bounded, divisor) - offset).to(x.dtype))

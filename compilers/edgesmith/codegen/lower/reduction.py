@@ -21,7 +21,7 @@ def _reduce(op: ops.Reduce, node: Node, loops: LayerLoops) -> None:
     def fold(index: list[Expr], axes: tuple[int, ...]) -> Expr:
         """An accumulator per axis keeps a float sum's error near the root of a single one's."""
         if not axes:
-            return x[index].to(INT32) - node.inputs[0].zero_point if op.requant else x[index]
+            return x[index].to(dtype)
         total = loops.mutable(number(op.identity(dtype), dtype))
         with loops.loop(0, x.shape[axes[0]]) as k:
             loops.assign(total, apply(combine, total, fold(replaced(index, axes[0], k), axes[1:])))
@@ -30,6 +30,7 @@ def _reduce(op: ops.Reduce, node: Node, loops: LayerLoops) -> None:
     with loops.each_output() as index:
         total = fold(index, op.axes)
         if op.requant:
+            total -= number(node.inputs[0].zero_point) * (math.prod(sizes) if combine == "add" else 1)
             total = requantised(op.requant, total, x.dtype, lambda data: loops.pick(data, index))
         loops.write(index, total / float(math.prod(sizes)) if op.kind == "mean" else total)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgesmith.codegen.kernel import Kernel
+from edgesmith.codegen.vector.dialect import Dialect
 from edgesmith.errors import OptionError
 from edgesmith.ir import Array, Graph
 from edgesmith.ir.rewrite import without_dead_nodes
@@ -56,8 +57,14 @@ class CTarget(Target[H]):
         """The estimate for one step, if the target reports one."""
         return None
 
+    def dialects(self, hardware: H) -> Sequence[Dialect]:
+        """In which layers that have no tuned kernel are vectorised, widest first."""
+        return ()
+
     def kernels(self, hardware: H, options: CompileOptions) -> KernelLibrary[H]:
-        return KernelLibrary(self.families if options.optimize else (), hardware, options.optimize)
+        if not options.optimize:
+            return KernelLibrary((), hardware, fusing=False)
+        return KernelLibrary(self.families, hardware, dialects=self.dialects(hardware))
 
     def build_network(
         self, graph: Graph, hardware: H, machine: MachineModel, request: Request
@@ -79,9 +86,7 @@ class CTarget(Target[H]):
 
     def survey(self, graph: Graph, options: CompileOptions) -> list[NodeSupport]:
         library = self.kernels(self.hardware(options.hardware), options)
-        return survey_kernels(
-            graph, self.name, library.families, library.fuses, lambda layer: library.kernel(layer).label
-        )
+        return survey_kernels(graph, self.name, library.families, library.fuses, library.kernel)
 
     def support_tables(self) -> list[SupportTable]:
         return [kernel_table(self.name, self.families)]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgesmith.codegen.kernel import Kernel, LoopKernel
+from edgesmith.codegen.vector.dialect import Dialect
 from edgesmith.ir import Graph
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.memory.plan import Plan
@@ -69,6 +70,9 @@ class CpuTarget(CTarget[CpuHardware]):
         if missing := [level for level in others if level not in emulated]:
             detail += f" To run {', '.join(missing)}, install QEMU with {emulation.INSTALL}."
         return True, detail
+
+    def dialects(self, hardware: CpuHardware) -> Sequence[Dialect]:
+        return hardware.instructions.dialects
 
     def machine(self, hardware: CpuHardware) -> MachineModel:
         alignment = hardware.instructions.alignment

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from edgesmith.codegen.kernel import Kernel
+from edgesmith.codegen.vector.dialect import Dialect
 from edgesmith.errors import OptionError, UnavailableError
 from edgesmith.ir import Array, Graph
 from edgesmith.kernels.rules import SupportTable
@@ -20,6 +21,7 @@ from edgesmith.targets.c.protocol import Counts
 from edgesmith.targets.c.sources import Platform
 from edgesmith.targets.c.target import CTarget
 from edgesmith.targets.dsp import timing
+from edgesmith.targets.dsp.dialect import Hvx
 from edgesmith.targets.dsp.hardware import PRESETS, DspHardware
 from edgesmith.targets.dsp.kernels import FAMILIES
 from edgesmith.targets.dsp.kernels.base import INCLUDE, SLACK, VECTOR
@@ -49,6 +51,9 @@ class DspTarget(CTarget[DspHardware]):
         if emulator := _emulator():
             return True, f"Runs under {Path(emulator).name}, built by Zig {toolchain.version()}."
         return False, _NO_EMULATOR
+
+    def dialects(self, hardware: DspHardware) -> list[Dialect]:
+        return [Hvx()]
 
     def machine(self, hardware: DspHardware) -> MachineModel:
         """Its cycles, like the kernels' costs, are packets."""

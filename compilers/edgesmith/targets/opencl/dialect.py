@@ -2,7 +2,6 @@
 
 from edgesmith.codegen.emit import Emitter
 from edgesmith.codegen.expr import Apply, Expr
-from edgesmith.codegen.loops import Statement
 from edgesmith.ir import DType
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.targets.opencl.kernel import STATUS, Views
@@ -11,9 +10,6 @@ from edgesmith.targets.opencl.kernel import STATUS, Views
 class OpenClEmitter(Emitter):
     def __init__(self, views: Views) -> None:
         self.views = views
-
-    def text(self, body: list[Statement]) -> str:
-        return "\n".join(self.statements(body))
 
     def load(self, array: str, index: str) -> str:
         return self.views[array].load(index)

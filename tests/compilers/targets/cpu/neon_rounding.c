@@ -1,5 +1,5 @@
 /* NEON's rescalings against es_scalar.h, on extremes, ties and seeded values. Exits with the routine that differs. */
-#include "es_neon.h"
+#include "es_neon_vector.h"
 #include "es_platform_bare.h"
 
 static uint32_t seed = 1;
@@ -9,18 +9,18 @@ static int32_t draw(void) {
     return (int32_t)seed;
 }
 
-static int all_are(neon_i v, int32_t value) { return vminvq_s32(v) == value && vmaxvq_s32(v) == value; }
+static int all_are(es_i32x4 v, int32_t value) { return vminvq_s32(v) == value && vmaxvq_s32(v) == value; }
 
 static int differing(int32_t x, int32_t mantissa, int32_t exponent) {
-    const neon_i v = neon_splat(x), m = neon_splat(mantissa), e = neon_splat(exponent);
+    const es_i32x4 v = es_splat_i32x4(x), m = es_splat_i32x4(mantissa), e = es_splat_i32x4(exponent);
     const int32_t twice = es_rescale_twice(x, mantissa, exponent);
-    const neon_i positive = neon_max(neon_rescale_positive(v, m, e), neon_splat(0));
-    if (!all_are(neon_rescale_twice(v, m, e), twice)) return 1;
+    const es_i32x4 positive = es_max_i32x4(es_rescale_positive_i32x4(v, m, e), es_splat_i32x4(0));
+    if (!all_are(es_rescale_twice_i32x4(v, m, e), twice)) return 1;
     if (exponent < -1 && !all_are(positive, es_max_i32(twice, 0))) return 2;
-    if (!all_are(neon_rescale_once(v, m, e, 0), es_rescale_away(x, mantissa, exponent))) return 3;
-    if (!all_are(neon_rescale_once(v, m, e, 1), es_rescale_even(x, mantissa, exponent))) return 4;
+    if (!all_are(es_rescale_away_i32x4(v, m, e), es_rescale_away(x, mantissa, exponent))) return 3;
+    if (!all_are(es_rescale_even_i32x4(v, m, e), es_rescale_even(x, mantissa, exponent))) return 4;
     const int32_t sum = x % (1 << 22), divisor = 1 + (mantissa >> (16 + (exponent & 15)));
-    return all_are(neon_divide_away(neon_splat(sum), divisor), es_divide_away(sum, divisor)) ? 0 : 5;
+    return all_are(es_divide_away_i32x4(es_splat_i32x4(sum), es_splat_i32x4(divisor)), es_divide_away(sum, divisor)) ? 0 : 5;
 }
 
 int main(void) {

@@ -17,6 +17,7 @@ from edgesmith.targets.c import toolchain
 from edgesmith.targets.c.builder import network_object
 from edgesmith.targets.c.sources import compile_flags, library_files
 from edgesmith.targets.cpu import emulation, hardware
+from edgesmith.targets.cpu.isa.neon.dialect import Neon
 from edgesmith.targets.cpu.platforms import emulated_program
 from edgesmith.targets.cpu.target import CpuTarget
 from tests.compilers.targets.cpu.test_kernels import convolutions, depthwise, float_specials, pools_and_sums
@@ -84,8 +85,7 @@ def test_kernels_match_the_interpreter(preset, dtype, families, kernel):
 
 
 def test_neon_rounds_like_the_scalar_code():
-    header = INCLUDE.parent / "isa/neon/es_neon.h"
-    paths = [HERE / "neon_rounding.c", header, INCLUDE / "es_platform_bare.h", *HEADERS]
+    paths = [HERE / "neon_rounding.c", *Neon.headers, INCLUDE / "es_platform_bare.h", *HEADERS]
     assert (
         emulate("aarch64", {path.name: path.read_bytes() for path in paths}, "neon_rounding.c").returncode
         == 0

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from edgesmith.codegen.vector.dialect import Dialect
 from edgesmith.ir import DType
 from edgesmith.ir.tensor import FLOAT, INT8, INT16
 
@@ -70,6 +71,7 @@ class VectorIsa:
 
     name: str  # the prefix of its routines
     header: Path
+    dialect: Dialect  # prints the loop IR: the kernels' epilogues, and every layer that has no kernel
     lanes: int  # of 32 bits
     alignment: int  # bytes, of the arena and of constants
     dot_products: Mapping[DType, Sequence[DotProduct]]  # by the input's type, best first
@@ -82,10 +84,6 @@ class VectorIsa:
     in_order: bool  # loads do not overlap arithmetic, as on small cores
     prefetches: bool = False  # kernels prefetch weights that do not fit the cache
     winograd_types: tuple[DType, ...] = ()  # for int8, es_portable.h lists the routines that this needs
-
-    @property
-    def is_portable(self) -> bool:
-        return self.name == "portable"
 
     def dot_product(self, dtype: DType, has_zero_points: bool) -> DotProduct | None:
         """The best for this type of input, and for weights with or without zero points."""
@@ -131,6 +129,12 @@ class InstructionSet:
                     f'The instruction set "{self.summary}" cannot multiply every {dtype} layer in vectors of '
                     f"{NARROWEST} lanes. Add the products that it lacks, or end its vectors with PORTABLE."
                 )
+
+    @property
+    def dialects(self) -> list[Dialect]:
+        """For loops, widest first. Plain C11 is one only where there is no other."""
+        dialects = list(dict.fromkeys(vectors.dialect for vectors in self.vectors))
+        return [dialect for dialect in dialects if dialect.lanes > 1] or dialects
 
     @property
     def alignment(self) -> int:

@@ -1,11 +1,8 @@
 """The cpu target's tuned kernels. Each family is a template over the vector ISAs' headers in ../include."""
 
-from edgesmith.targets.cpu.kernels.add import AddKernel
 from edgesmith.targets.cpu.kernels.depthwise import DepthwiseKernel
 from edgesmith.targets.cpu.kernels.gemm import GemmKernel
 from edgesmith.targets.cpu.kernels.matmul import MatMulKernel
-from edgesmith.targets.cpu.kernels.normalise import NormaliseKernel
-from edgesmith.targets.cpu.kernels.pool import PoolKernel
 from edgesmith.targets.cpu.kernels.winograd import WinogradKernel
 
-FAMILIES = (DepthwiseKernel, WinogradKernel, GemmKernel, MatMulKernel, PoolKernel, AddKernel, NormaliseKernel)
+FAMILIES = (DepthwiseKernel, WinogradKernel, GemmKernel, MatMulKernel)

@@ -1,10 +1,12 @@
 """What all cpu kernels share: the choice of a vector ISA, rendering, and rules."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from edgesmith.codegen.kernel import Code
 from edgesmith.codegen.templates import render_body
+from edgesmith.codegen.vector.epilogue import Epilogue
 from edgesmith.ir import Array
 from edgesmith.ir.tensor import FLOAT, INT8, INT16
 from edgesmith.kernels.findings import conversion, typed
@@ -23,7 +25,7 @@ class CpuKernel(TunedKernel[CpuHardware]):
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
         super().__init__(layer, hardware)
         self.dtype = layer.output.dtype
-        self.is_float, self.is_int16 = self.dtype == FLOAT, self.dtype == INT16
+        self.is_float = self.dtype == FLOAT
         self.available = [vectors for vectors in hardware.instructions.vectors if self.runs_on(vectors)]
         self.vectors, widest = self.available[0], hardware.instructions.vectors[0]
         if self.vectors.name != widest.name:
@@ -31,6 +33,15 @@ class CpuKernel(TunedKernel[CpuHardware]):
                 f"{widest.name} lacks the {self.dtype} product that the {self.name} kernel needs here, "
                 f"so it runs as {self.vectors.name} code."
             )
+
+    @classmethod
+    def gains_by_fusing(cls, layer: Layer, hardware: CpuHardware) -> bool:
+        return all(Epilogue.suits(layer, dialect) for dialect in hardware.instructions.dialects)
+
+    @cached_property
+    def epilogue(self) -> Epilogue:
+        """For its parameters and its cost."""
+        return Epilogue(self.layer, self.available[0].dialect)
 
     def runs_on(self, vectors: VectorIsa) -> bool:
         """Whether these vectors have the product that this kernel needs."""
@@ -53,13 +64,14 @@ class CpuKernel(TunedKernel[CpuHardware]):
             "vector": f"{name}_{'f' if self.is_float else 'i'}",
             "layer": self.layer,
             "is_float": self.is_float,
-            "is_int16": self.is_int16,
-            "FLOAT": FLOAT,
         }
 
     def render(self, template: str, constants: list[Array], **values: Any) -> Code:
-        body = render_body(_HERE / template, **self.template_values, **values)
-        return Code(body, constants, (self.vectors.header,))
+        """The template also sees `finish`, by which it hands its vectors of sums to the epilogue."""
+        dialect = self.vectors.dialect
+        epilogue = Epilogue(self.layer, dialect, constants)
+        body = render_body(_HERE / template, finish=epilogue.finish, **self.template_values, **values)
+        return Code(body, epilogue.constants, (self.vectors.header, *dialect.headers))
 
 
 @rule()

@@ -20,7 +20,6 @@ from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.kernels.base import CpuKernel, enough_channels, float32_int8_or_int16, weight_type
-from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
 
 MAX_TAPS = 81
 MAX_PADDING = 16
@@ -57,7 +56,6 @@ class DepthwiseKernel(CpuKernel):
         one_filter_per_channel,
         enough_channels,
         small_window,
-        simple_epilogue,
     )
 
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
@@ -66,9 +64,6 @@ class DepthwiseKernel(CpuKernel):
         self.window = self.contraction.window
         self.vectors = self.widest_within(layer.output.shape[-1])
         self.product = self.vectors.lane_products[self.dtype]
-        epilogue = read_epilogue(layer)
-        assert epilogue
-        self.epilogue = epilogue
         self.label = f"{self.vectors.name} {layer.output.dtype} depthwise"
 
     def cost(self, rows: int) -> float:

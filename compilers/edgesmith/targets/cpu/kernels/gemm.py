@@ -26,7 +26,6 @@ from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.isa.records import DotProduct, VectorIsa
 from edgesmith.targets.cpu.kernels.base import CpuKernel, float32_int8_or_int16, weight_type
-from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
 
 TILE_MACROS = Path(__file__).parents[1] / "isa" / "tile.j2"
 FETCHED_BYTES_PER_CYCLE = 8
@@ -47,7 +46,6 @@ class GemmKernel(CpuKernel):
         constant_parameters,
         weight_type,
         window_2d,
-        simple_epilogue,
     )
 
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
@@ -63,9 +61,9 @@ class GemmKernel(CpuKernel):
         self.runs_join = self.groups == 1 and self.window.dilations[1] == 1
         self.run = self.depth * (self.window.size[1] if self.runs_join else 1)
         self.runs = self.window.taps * self.depth // self.run
-        dot, epilogue = self._dot_product(self.vectors), read_epilogue(layer)
-        assert dot and epilogue
-        self.dot, self.epilogue = dot, epilogue
+        dot = self._dot_product(self.vectors)
+        assert dot
+        self.dot = dot
         # The sums of a pixel's activations cost as much as one more vector of weights.
         self.totals = int(dot.sums_activations and contraction.has_weight_zero_points)
         # A run that does not fill its last step reads on, against zero weights, so the strip has spare bytes.

@@ -13,7 +13,6 @@ from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.kernels.base import CpuKernel, enough_channels
-from edgesmith.targets.cpu.kernels.epilogue import read_epilogue, simple_epilogue
 
 
 @rule()
@@ -25,7 +24,7 @@ def computed_floats(layer: Layer) -> str | None:
 class MatMulKernel(CpuKernel):
     name = "matrix product"
     heads = (ops.MatMul,)
-    rules = (computed_floats, enough_channels, simple_epilogue)
+    rules = (computed_floats, enough_channels)
 
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
         super().__init__(layer, hardware)
@@ -49,7 +48,6 @@ class MatMulKernel(CpuKernel):
             batches=len(starts),
             shape=(self.rows, self.contraction.channels, self.contraction.depth),
             operands=[layer.operand_index(node, at) for at in range(2)],
-            ending=read_epilogue(layer),
         )
 
     def _starts(self, x: Tensor) -> Array:

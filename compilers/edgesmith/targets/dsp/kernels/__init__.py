@@ -2,8 +2,7 @@
 
 from edgesmith.targets.dsp.kernels.conv import Convolution
 from edgesmith.targets.dsp.kernels.depthwise import Depthwise
-from edgesmith.targets.dsp.kernels.elementwise import Add, ByteMap
-from edgesmith.targets.dsp.kernels.int16 import Int16Dense, Int16Dot, Int32Arithmetic
+from edgesmith.targets.dsp.kernels.int16 import Int16Dense, Int16Dot
 from edgesmith.targets.dsp.kernels.pool import Pooling
 from edgesmith.targets.dsp.kernels.shuffle import Shuffle
 from edgesmith.targets.dsp.kernels.softmax import Softmax
@@ -11,12 +10,9 @@ from edgesmith.targets.dsp.kernels.softmax import Softmax
 FAMILIES = (
     Int16Dense,
     Int16Dot,
-    Int32Arithmetic,
     Depthwise,
     Convolution,
     Pooling,
-    Add,
-    ByteMap,
     Shuffle,
     Softmax,
 )

@@ -6,16 +6,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from edgesmith.ir import Array, ops
-from edgesmith.ir.tensor import INT32, UINT8
-from edgesmith.kernels.findings import first_misfit
+from edgesmith.codegen.vector.kernel import byte_table
+from edgesmith.ir import Array, Requant, Rounding, ops
+from edgesmith.ir.tensor import INT8, INT32, UINT8
+from edgesmith.kernels.findings import first_misfit, fused_nodes, shapes_of
 from edgesmith.kernels.layer_rules import same_shapes, unfused
 from edgesmith.kernels.rules import rule
 from edgesmith.memory.plan import KernelCall
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.kernels import rules
-from edgesmith.targets.dsp.kernels.base import VECTOR, divide_up
-from edgesmith.targets.dsp.kernels.elementwise import bytes_to_bytes, same_everywhere, usual_scaling
+from edgesmith.targets.dsp.kernels.base import VECTOR, divide_up, interleaved
 from edgesmith.targets.dsp.kernels.requant import VectorRequant
 from edgesmith.targets.dsp.loadable.base import GenericKernel, with_requant
 from edgesmith.targets.dsp.loadable.records import CallRecord, Invocation, KernelId, LayerRecord
@@ -29,6 +29,21 @@ class _InPlace(GenericKernel):
 
     def overwrites(self, operand: int) -> bool:
         return True
+
+
+@rule()
+def usual_scaling(layer: Layer) -> str | None:
+    """inputs that are shifted by 17 to 22 bits and then scaled down, as in TFLite."""
+    op = layer.head.op
+    assert isinstance(op, ops.QuantAdd)
+    for side in (op.left, op.right):
+        if side != Requant(side.mantissas, side.exponents, Rounding.TWICE):
+            return "an input with its own rounding, offset or clamp"
+        if len(side.exponents) > 1:
+            return "an input with a factor per channel"
+        if side.exponents[0] > 0:
+            return f"an input rescaled by {side.factors[0]:.6g}"
+    return None if 17 <= op.shift <= 22 else f"a shift of {op.shift} bits"
 
 
 class Add(_InPlace):
@@ -61,6 +76,29 @@ class Add(_InPlace):
         yield record, CallRecord(0, self.output_bytes(call.stop - call.first), call.output, left, right)
 
 
+@rule()
+def bytes_to_bytes(layer: Layer) -> str | None:
+    """one 8-bit input, and an 8-bit output of its shape."""
+    y, inputs = layer.output, [operand.tensor for operand in layer.operands]
+    if len(inputs) != 1:
+        return f"{len(inputs)} computed inputs"
+    if inputs[0].shape != y.shape:
+        return shapes_of((*inputs, y))
+    return first_misfit((*inputs, y), lambda x: x.dtype in (INT8, UINT8))
+
+
+@rule()
+def same_everywhere(layer: Layer) -> str | None:
+    """chains of Rescale, Lookup and Clamp that treat all channels alike."""
+    for node in layer.nodes:
+        if not isinstance(node.op, Table.heads):
+            return fused_nodes([node])
+        factors = len(node.op.requant.mantissas) if isinstance(node.op, ops.Rescale) else 1
+        if factors > 1 or any(x.quant and x.quant.axis is not None for x in node.inputs):
+            return f"{node.op.title} with a scale per channel"
+    return None
+
+
 class Table(_InPlace):
     name = "table"
     label = "generic hvx table"
@@ -69,13 +107,9 @@ class Table(_InPlace):
     vector_packets = 12
 
     def constants(self) -> list[Array]:
-        """The result for each byte, with the halves of each 128 entries interleaved as HVX looks them up."""
-        source = self.layer.operands[0].tensor
-        values: dict[object, Array] = {source: np.arange(256, dtype=UINT8).view(source.dtype)}
-        for node in self.layer.nodes:
-            inputs = [x.value if x.is_constant else values[x] for x in node.inputs]
-            values[node.output] = node.op.evaluate(node, *inputs).astype(node.output.dtype).ravel()
-        return [values[self.layer.output].reshape(2, 2, VECTOR // 2).swapaxes(1, 2)]
+        table = byte_table(self.layer)
+        assert table is not None
+        return [interleaved(table)]
 
     def invocations(self, call: KernelCall[GenericKernel]) -> Iterator[Invocation]:
         size = self.output_bytes(call.stop - call.first)

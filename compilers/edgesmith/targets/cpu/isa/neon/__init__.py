@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgesmith.ir.tensor import FLOAT, INT8, INT16
+from edgesmith.targets.cpu.isa.neon.dialect import Neon
 from edgesmith.targets.cpu.isa.portable import PORTABLE
 from edgesmith.targets.cpu.isa.records import DotProduct, InstructionSet, TileLimits, VectorIsa
 
@@ -32,6 +33,7 @@ _SDOT4 = replace(
 _NEON = VectorIsa(
     "neon",
     _HERE / "es_neon.h",
+    Neon(),
     lanes=4,
     alignment=16,
     dot_products={FLOAT: [_FMA], INT8: [_SDOT2], INT16: [_DOT32]},

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgesmith.ir.tensor import FLOAT, INT8, INT16
+from edgesmith.targets.cpu.isa.portable.dialect import Portable
 from edgesmith.targets.cpu.isa.records import DotProduct, InstructionSet, LaneProduct, TileLimits, VectorIsa
 
 _HERE = Path(__file__).parent
@@ -17,6 +18,7 @@ _DOT32 = DotProduct(
 PORTABLE = VectorIsa(
     "portable",
     _HERE / "es_portable.h",
+    Portable(),
     lanes=4,
     alignment=8,
     dot_products={FLOAT: [_FMA], INT8: [_DOT32], INT16: [replace(_DOT32, activations=INT16)]},

@@ -6,6 +6,7 @@ from pathlib import Path
 from edgesmith.ir.tensor import FLOAT, INT8, INT16, UINT8
 from edgesmith.targets.cpu.isa.portable import PORTABLE
 from edgesmith.targets.cpu.isa.records import DotProduct, InstructionSet, LaneProduct, TileLimits, VectorIsa
+from edgesmith.targets.cpu.isa.x86.dialect import Avx2, Avx512
 
 _HERE = Path(__file__).parent
 _TILE = _HERE / "gemm_tile.c.j2"
@@ -40,6 +41,7 @@ _DOT8 = DotProduct(
 _AVX2 = VectorIsa(
     "avx2",
     _HERE / "es_avx2.h",
+    Avx2(),
     lanes=8,
     alignment=32,
     dot_products={FLOAT: [_FMA], INT8: [replace(_DOT16, convert="widen16")], INT16: [_DOT16]},
@@ -62,6 +64,7 @@ _AVX512 = replace(
     _AVX2,
     name="avx512",
     header=_HERE / "es_avx512.h",
+    dialect=Avx512(),
     lanes=16,
     alignment=64,
     tiles=replace(_AVX2.tiles, registers=32),

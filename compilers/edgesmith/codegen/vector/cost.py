@@ -1,0 +1,58 @@
+"""Estimates the instructions that statements of the loop IR execute. Index arithmetic counts as free."""
+
+from collections.abc import Sequence
+
+from edgesmith.codegen.expr import Apply, Expr, Load, VectorLoad, subexpressions
+from edgesmith.codegen.loops import Assign, Copy, Declare, For, If, Statement, VectorStore, trips
+from edgesmith.codegen.vector.dialect import Dialect
+
+# Other functions take one.
+_INSTRUCTIONS = {
+    "first_lane": 2, "shift_away": 5, "multiply_high": 5, "div": 4, "sqrt": 4, "divide_away": 8,
+    "rescale_positive": 9, "rescale_twice": 15, "rescale_away": 15, "rescale_even": 15,
+    "floor": 8, "ceil": 8, "round": 20, "steps_even": 12, "steps_away": 12,
+    "exp": 20, "expm1": 26, "sigmoid": 28, "tanh": 34, "log": 24, "log1p": 32, "erf": 44,
+}  # fmt: skip
+_PARTIAL_VECTOR = 3  # more than a whole one, to load or store
+_BRANCH = 2
+
+
+def instructions(body: Sequence[Statement], dialect: Dialect) -> float:
+    return sum(_statement(statement, dialect) for statement in body)
+
+
+def _statement(statement: Statement, dialect: Dialect) -> float:
+    match statement:
+        case Assign(Load(), value):
+            return 1 + _expression(value, dialect)
+        case Declare(value=value) | Assign(value=value):
+            return _expression(value, dialect)
+        case For(body=body):
+            return trips(statement) * (instructions(body, dialect) + _BRANCH * (trips(statement) > 1))
+        case If(body=body):
+            return _BRANCH + instructions(body, dialect)
+        case VectorStore(lanes=lanes, pieces=pieces):
+            return sum(
+                1 + _PARTIAL_VECTOR * (p.count < lanes) + _expression(p.value, dialect) for p in pieces
+            )
+        case Copy(target, _, count):
+            return 2 + 2 * count * target.dtype.itemsize / dialect.lanes_for(1)
+    return 0
+
+
+def _expression(expr: Expr, dialect: Dialect) -> float:
+    if isinstance(expr, Apply):
+        is_free = expr.function == "cast" and expr.bounds is not None
+        own = 0 if is_free else _INSTRUCTIONS.get(expr.function, 1)
+        return own + sum(_expression(argument, dialect) for argument in expr.arguments)
+    if isinstance(expr, VectorLoad):
+        return 1 + _PARTIAL_VECTOR * (expr.count < expr.lanes)
+    if isinstance(expr, Load) and expr.lanes > 1:
+        own = dialect.lookup_instructions if dialect.looks_up(expr) else _gather(expr)
+        return own + _expression(expr.index, dialect)
+    return sum(isinstance(x, Load) for x in subexpressions(expr))
+
+
+def _gather(load: Load) -> float:
+    """No instruction set gathers narrow elements, so they are inserted one by one."""
+    return load.lanes * (2 if load.dtype.itemsize == 4 else 3)

@@ -1,0 +1,112 @@
+"""The kernel of any layer whose loops can be vectorised."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgesmith.codegen.kernel import Code, Kernel, LoopKernel
+from edgesmith.codegen.loops import Statement
+from edgesmith.codegen.lower import lower
+from edgesmith.codegen.lower.layer_loops import LayerLoops
+from edgesmith.codegen.vector.cost import instructions
+from edgesmith.codegen.vector.dialect import Dialect
+from edgesmith.codegen.vector.vectorise import Vectoriser
+from edgesmith.ir import Array, Node, Tensor, ops
+from edgesmith.ir.tensor import INT8, UINT8
+from edgesmith.schedule.layer import Layer
+
+# To enter a kernel and broadcast its constants.
+_SETUP_INSTRUCTIONS = 20
+
+
+@dataclass(frozen=True)
+class _Form:
+    """One way to compute a layer."""
+
+    source: Layer  # the layer, or one that gives the same results from the same operands
+    dialect: Dialect
+    loops: LayerLoops
+    body: list[Statement]
+    refusal: str | None  # why no loop has lanes; None if one has
+
+    @classmethod
+    def of(cls, source: Layer, dialect: Dialect, split: bool) -> "_Form":
+        loops, plain = lower(source, split), LoopKernel(source)
+        vectoriser = Vectoriser(dialect, any(map(plain.overwrites, range(len(source.operands)))))
+        body = vectoriser.statements(loops.body)
+        return cls(source, dialect, loops, body, None if vectoriser.vectorised else vectoriser.reason)
+
+    @property
+    def instructions(self) -> float:
+        return instructions(self.body, self.dialect)
+
+
+class VectorKernel(Kernel):
+    def __init__(self, layer: Layer, form: _Form, reason: str) -> None:
+        super().__init__(layer)
+        self._form, self._plain, self.reason = form, LoopKernel(layer), reason
+        dialect = self.dialect = form.dialect
+        self.label = f"{dialect.name} {layer.output.dtype} {'vectors' if dialect.lanes > 1 else 'unrolled'}"
+        self._row_instructions = form.instructions / layer.rows
+
+    def cost(self, rows: int) -> float:
+        return (_SETUP_INSTRUCTIONS + self._row_instructions * rows) * self.dialect.cycles
+
+    def overwrites(self, operand: int) -> bool:
+        return self._plain.overwrites(operand)
+
+    def code(self, rows: int, split: bool) -> Code:
+        form = _Form.of(self._form.source, self.dialect, split) if split else self._form
+        body = self.dialect.text(form.body, "independent")
+        headers = (*self._plain.headers, *self.dialect.headers)
+        return Code(body, form.loops.constants, headers, form.loops.can_fail)
+
+
+def loop_kernel(layer: Layer, dialects: Sequence[Dialect], reason: str = "") -> VectorKernel | LoopKernel:
+    """In the dialect that takes the fewest instructions, or else as scalar loops whose reason says why."""
+    if not dialects or len(layer.outputs) > 1:
+        return LoopKernel(layer, reason)
+    sources = [layer, *filter(None, [_as_lookup(layer)])]
+    forms = [_Form.of(source, dialect, split=False) for dialect in dialects for source in sources]
+    if wide := [form for form in forms if form.refusal is None]:
+        return VectorKernel(layer, min(wide, key=lambda form: form.instructions), reason)
+    why = forms[0].refusal and f"It is scalar, since {forms[0].refusal}."
+    return LoopKernel(layer, f"{reason} {why}".strip())
+
+
+def byte_table(layer: Layer) -> Array | None:
+    """For a layer that is an exact function of one byte, its result for each byte, read as unsigned."""
+    if len(layer.operands) != 1 or not all(map(_is_uniform_on_integers, layer.nodes)):
+        return None
+    x, y = layer.operands[0].tensor, layer.output
+    if x.shape != y.shape or not {x.dtype, y.dtype} <= {INT8, UINT8}:
+        return None
+    values = {x: np.arange(256, dtype=UINT8).view(x.dtype)}
+    for node in layer.nodes:
+        inputs = [each.value if each.is_constant else values[each] for each in node.inputs]
+        values[node.output] = node.op.evaluate(node, *inputs).astype(node.output.dtype).ravel()
+    return values[y]
+
+
+def _is_uniform_on_integers(node: Node) -> bool:
+    """Whether it treats every element alike."""
+    op = node.op
+    if not isinstance(op, ops.Lookup | ops.Clamp | ops.Rescale | ops.QuantAdd | ops.QuantMul):
+        return False
+    data = node.inputs[:1] if isinstance(op, ops.Lookup) else node.inputs
+    if isinstance(op, ops.Rescale) and len(op.requant.mantissas) > 1:
+        return False
+    return not any(
+        x.is_float or (x.quant and x.quant.axis is not None) or (x.is_constant and x.size > 1) for x in data
+    )
+
+
+def _as_lookup(layer: Layer) -> Layer | None:
+    table = byte_table(layer)
+    if table is None:
+        return None
+    x = layer.operands[0].tensor
+    ascending = np.roll(table, 128) if x.dtype == INT8 else table
+    entries = Tensor("table", table.shape, table.dtype, data=ascending)
+    return Layer((Node(ops.Lookup(), (x, entries), layer.output),))

@@ -1,0 +1,85 @@
+/* What AVX2 adds to es_vector.h. */
+#ifndef ES_AVX2_VECTOR_H
+#define ES_AVX2_VECTOR_H
+
+#include <immintrin.h>
+
+#include "es_vector.h"
+
+ES_INTEGER_VECTORS(32, 16, 8)
+ES_FLOAT_VECTORS(8)
+
+/* An intrinsic of two integer vectors, on any of ours. */
+#define ES_AVX2(name, a, b) (es_i32x8) _mm256_##name((__m256i)(a), (__m256i)(b))
+
+#define es_widen_i8x8(p) (es_i32x8) _mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)(p)))
+#define es_widen_u8x8(p) (es_i32x8) _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(p)))
+#define es_widen_i16x8(p) (es_i32x8) _mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i *)(p)))
+#define es_widen_u16x8(p) (es_i32x8) _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)(p)))
+#define es_gather_i32x8(p, index) (es_i32x8) _mm256_i32gather_epi32((const int *)(p), (__m256i)(index), 4)
+#define es_gather_f32x8(p, index) (es_f32x8) _mm256_i32gather_ps(p, (__m256i)(index), 4)
+#define es_sqrt_f32x8(x) (es_f32x8) _mm256_sqrt_ps((__m256)(x))
+/* Clang finds these in the general forms, and GCC does not. */
+#define es_min_i32x8(a, b) ES_AVX2(min_epi32, a, b)
+#define es_max_i32x8(a, b) ES_AVX2(max_epi32, a, b)
+#define es_min_i8x32(a, b) (es_i8x32) ES_AVX2(min_epi8, a, b)
+#define es_max_i8x32(a, b) (es_i8x32) ES_AVX2(max_epi8, a, b)
+
+/* The instruction gives its second operand if either is NaN. A mask of all ones is a NaN too. */
+ES_INLINE es_f32x8 es_avx2_max(es_f32x8 a, es_f32x8 b) {
+    return (es_f32x8)((es_i32x8)_mm256_max_ps((__m256)b, (__m256)a) | (b != b));
+}
+#define es_max_f32x8 es_avx2_max
+
+ES_INLINE es_i8x32 es_pack_i8x32(es_i32x8 a, es_i32x8 b, es_i32x8 c, es_i32x8 d, int16_t offset) {
+    const es_i32x8 ab = ES_AVX2(adds_epi16, ES_AVX2(packs_epi32, a, b), es_splat_i16x16(offset));
+    const es_i32x8 cd = ES_AVX2(adds_epi16, ES_AVX2(packs_epi32, c, d), es_splat_i16x16(offset));
+    const es_i32x8 order = {0, 4, 1, 5, 2, 6, 3, 7};
+    return (es_i8x32)ES_AVX2(permutevar8x32_epi32, ES_AVX2(packs_epi16, ab, cd), order);
+}
+ES_INLINE es_i16x16 es_pack_i16x16(es_i32x8 a, es_i32x8 b) {
+    return (es_i16x16)_mm256_permute4x64_epi64((__m256i)ES_AVX2(packs_epi32, a, b), 0xd8);
+}
+
+/* The multiplies take the even lanes, and give 64 bits for each. */
+typedef uint64_t es_u64x4 __attribute__((vector_size(32)));
+ES_INLINE es_i32x8 es_avx2_odd(es_i32x8 v) { return (es_i32x8)_mm256_shuffle_epi32((__m256i)v, 0xf5); }
+/* The even lanes of one vector and the odd lanes of another. */
+ES_INLINE es_i32x8 es_avx2_join(es_u64x4 even, es_u64x4 odd) { return (es_i32x8)_mm256_blend_epi32((__m256i)even, (__m256i)odd, 0xaa); }
+ES_INLINE es_u64x4 es_avx2_product(es_i32x8 a, es_i32x8 b) { return (es_u64x4)ES_AVX2(mul_epi32, a, b) + (1 << 30); }
+
+ES_INLINE es_i32x8 es_multiply_high_i32x8(es_i32x8 a, es_i32x8 b) {
+    return es_avx2_join(es_avx2_product(a, b) >> 31, es_avx2_product(es_avx2_odd(a), es_avx2_odd(b)) << 1);
+}
+
+ES_INLINE es_i32x8 es_rescale_twice_i32x8(es_i32x8 x, es_i32x8 mantissa, es_i32x8 exponent) {
+    const es_i32x8 zero = {0}, right = es_max_i32x8(-exponent, zero);
+    const es_i32x8 high = es_multiply_high_i32x8(ES_AVX2(sllv_epi32, x, es_max_i32x8(exponent, zero)), mantissa);
+    const es_i32x8 mask = (es_i32x8)((es_u32x8)ES_AVX2(sllv_epi32, zero + 1, right) - 1);
+    return ES_AVX2(srav_epi32, high, right) - ((high & mask) > (es_i32x8)((es_u32x8)mask >> 1) - (high >> 31));
+}
+
+ES_INLINE es_i32x8 es_rescale_positive_i32x8(es_i32x8 x, es_i32x8 mantissa, es_i32x8 exponent) {
+    const es_i32x8 shift = -1 - exponent, half = (es_i32x8)((es_u32x8)ES_AVX2(sllv_epi32, es_splat_i32x8(1), shift) >> 1);
+    const es_u64x4 even = (es_u64x4)es_avx2_odd((es_i32x8)es_avx2_product(x, mantissa));
+    return ES_AVX2(srav_epi32, es_avx2_join(even, es_avx2_product(es_avx2_odd(x), es_avx2_odd(mantissa))) + half, shift);
+}
+
+/* size * mantissa / 2^shift in the even lanes, with ties up or to even. */
+ES_INLINE es_u64x4 es_avx2_round(es_i32x8 size, es_i32x8 mantissa, es_i32x8 shift, int to_even) {
+    const es_u64x4 one = {1, 1, 1, 1}, bits = (es_u64x4)shift & 63;
+    es_u64x4 product = (es_u64x4)ES_AVX2(mul_epu32, size, mantissa);
+    if (to_even) product -= ~(product >> bits) & one;
+    return (product + (one << bits >> 1)) >> bits;
+}
+ES_INLINE es_i32x8 es_avx2_rescale(es_i32x8 x, es_i32x8 mantissa, es_i32x8 exponent, int to_even) {
+    const es_i32x8 most = ES_AVX2(srlv_epi32, es_splat_i32x8(INT32_MIN), es_max_i32x8(exponent, es_splat_i32x8(0)));
+    const es_i32x8 size = ES_AVX2(min_epu32, _mm256_abs_epi32((__m256i)x), most), shift = 31 - exponent;
+    const es_u64x4 even = es_avx2_round(size, mantissa, shift, to_even);
+    const es_u64x4 odd = es_avx2_round(es_avx2_odd(size), es_avx2_odd(mantissa), es_avx2_odd(shift), to_even);
+    return ES_AVX2(sign_epi32, es_avx2_join(even, odd << 32), x);
+}
+#define es_rescale_away_i32x8(x, mantissa, exponent) es_avx2_rescale(x, mantissa, exponent, 0)
+#define es_rescale_even_i32x8(x, mantissa, exponent) es_avx2_rescale(x, mantissa, exponent, 1)
+
+#endif
