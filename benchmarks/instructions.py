@@ -1,29 +1,31 @@
 """Counts the instructions that a cpu bundle for another processor executes, from QEMU's log."""
 
-import struct
 import subprocess
 import tempfile
 from collections import Counter
 
 import edgesmith
 from edgesmith.bundle.ports import to_held
+from edgesmith.runtime.protocol import Job, encode
+from edgesmith.runtime.transports import Qemu
 from edgesmith.targets.cpu.target import CpuTarget
 
 
 def executed(bundle: edgesmith.Bundle) -> int:
     """For the whole runner program on one seeded sample, so with the copying of its input and output."""
-    *launcher, program = CpuTarget().command(bundle._build)
-    if not launcher:
+    target = CpuTarget()
+    hardware = target.hardware(bundle.report.hardware)
+    transport = target.transport(hardware)
+    if not isinstance(transport, Qemu):
         raise SystemExit(f"{bundle.report.hardware['name']} runs natively here, so QEMU cannot count it.")
     inputs = bundle.seeded_inputs()
-    sample = b"".join(
-        to_held(port, inputs[port.source.name][None]).tobytes() for port in bundle.report.inputs
-    )
+    held = [to_held(port, inputs[port.source.name][None]) for port in bundle.report.inputs]
+    program = target.build_runner(bundle.build, hardware).program.executable
     lengths, entries, block = Counter(), Counter(), None
     with tempfile.TemporaryFile() as request:
-        request.write(struct.pack("<5I", 1, 0, 0, 0, 0) + sample)
+        request.write(encode(Job(held, samples=1)))
         request.seek(0)
-        command = [*launcher, "-d", "in_asm,exec,nochain", program]
+        command = [*transport.launcher, "-d", "in_asm,exec,nochain", program]
         with subprocess.Popen(
             command, stdin=request, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
         ) as qemu:

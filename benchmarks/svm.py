@@ -23,8 +23,10 @@ from sklearn.svm import SVC
 
 import edgesmith
 from benchmarks import timing
+from edgesmith.runtime import toolchain
+from edgesmith.runtime.transports import LocalProcess
 from edgesmith.targets import get_target
-from edgesmith.targets.c import sources, toolchain
+from edgesmith.targets.c import sources
 from edgesmith.targets.cpu.hardware import host_triple
 from tests.support.pipelines import Fitted, digits, fitted
 
@@ -57,7 +59,7 @@ class Variant:
     @contextmanager
     def applied(self) -> Iterator[None]:
         with ExitStack() as stack:
-            for module in ("assembly", "target"):
+            for module in ("builder", "target"):
                 name = f"edgesmith.targets.c.{module}.compile_flags"
                 stack.enter_context(mock.patch(name, return_value=list(self.flags)))
             if not self.kernels:
@@ -80,8 +82,8 @@ class Variant:
         """One prediction's counts by Cachegrind: a run of many samples, less one of half as many."""
         target, totals = get_target(self.target), []
         with self.applied(), tempfile.NamedTemporaryFile("r") as log:
-            launcher = [*CACHEGRIND, f"--cachegrind-out-file={log.name}"]
-            with mock.patch.object(type(target), "launcher", return_value=launcher):
+            transport = LocalProcess([*CACHEGRIND, f"--cachegrind-out-file={log.name}"])
+            with mock.patch.object(type(target), "transport", return_value=transport):
                 for count in (BATCH, 2 * BATCH):
                     bundle.run({"X": model.x[:count]})
                     lines = dict(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from edgesmith.targets.c.toolchain import zig_cache
+from edgesmith.runtime.toolchain import zig_cache
 
 PAGE = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text()
 TRAINING = "python train.py"

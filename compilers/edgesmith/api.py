@@ -10,7 +10,6 @@ from edgesmith import formats
 from edgesmith.bundle import Bundle
 from edgesmith.bundle.manifest import Origin, with_manifest
 from edgesmith.bundle.ports import as_tensor
-from edgesmith.bundle.tuning import tune
 from edgesmith.codegen.text import identifier
 from edgesmith.datasets import Conventions, Data, DataOptions, Samples, fit, score_threshold
 from edgesmith.digests import digest_of
@@ -25,7 +24,7 @@ from edgesmith.report.graph import model_report
 from edgesmith.report.models import EvaluationReport, ModelReport, TargetStatus
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.targets import get_target, target_names, target_status
-from edgesmith.targets.base import Build, Request
+from edgesmith.targets.base import Request
 from edgesmith.targets.options import as_reported, parse_options
 
 log = logging.getLogger(__name__)
@@ -80,17 +79,9 @@ def compile(
     chosen.hardware(parsed.hardware)
     loaded, graph, request, quantisation = prepare(model, parsed, calibration, validation)
     log.info("Compiling %d nodes for %s", len(graph.nodes), chosen.name)
-
-    def built(**changes: Any) -> Build:
-        return chosen.compile(graph, replace(request, options=parsed.model_copy(update=changes)))
-
-    # Trials run each layer whole on one thread, so that each has a time of its own.
-    free = {"tune": None, "ram": None, "flash": None, "threads": 1}
-    if parsed.tune and not chosen.tunes_itself:
-        tuning = tune(lambda trial: Bundle(built(**free, tuning=trial)), parsed.tune)
-        build = built(tune=None, tuning=tuning)
-    else:
-        build = built()
+    if parsed.tune:
+        request = replace(request, options=chosen.tune(graph, request, parsed.tune))
+    build = chosen.compile(graph, request)
     recorded = {
         "options": as_reported(build.report.options),
         "quantisation": quantisation,

@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import select
 
 from edgesmith.errors import OptionError
-from edgesmith.targets.c import toolchain
+from edgesmith.runtime import toolchain
 from edgesmith_backend.access import tokens
 from edgesmith_backend.settings import Settings
 from edgesmith_backend.tables import Token, TokenKind, now

@@ -10,7 +10,7 @@ import pytest
 from pydantic import ByteSize
 
 from edgesmith.errors import UnavailableError
-from edgesmith.targets.c.toolchain import cache_folder
+from edgesmith.runtime.toolchain import cache_folder
 from edgesmith_backend.settings import Settings
 from edgesmith_workers.child.confinement import Confinement
 from edgesmith_workers.isolation.launcher import describe_isolation
@@ -27,7 +27,7 @@ needs_seccomp = pytest.mark.skipif(not ISOLATION.network, reason="libseccomp is 
 PROGRAM = """
 import os, socket, subprocess
 from pathlib import Path
-from edgesmith.targets.c import toolchain
+from edgesmith.runtime import toolchain
 from edgesmith_workers.child import confinement, forkserver
 from edgesmith_workers.job_folder import JobFolder
 

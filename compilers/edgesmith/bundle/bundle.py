@@ -14,8 +14,9 @@ from edgesmith.errors import OptionError
 from edgesmith.ir import Array
 from edgesmith.ir.seeded import seeded_array
 from edgesmith.report.models import Report, RunReport
+from edgesmith.runtime.protocol import Job
 from edgesmith.targets import get_target
-from edgesmith.targets.base import Build, Job
+from edgesmith.targets.base import Build
 
 MAX_REPEAT = 1_000_000
 

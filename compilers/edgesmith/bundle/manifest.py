@@ -10,8 +10,8 @@ from edgesmith.bundle import storage
 from edgesmith.errors import BundleError
 from edgesmith.options import describe
 from edgesmith.report.record import Record
+from edgesmith.runtime import toolchain
 from edgesmith.targets.base import Build
-from edgesmith.targets.c import toolchain
 
 MANIFEST = "manifest.json"
 

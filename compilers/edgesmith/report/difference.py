@@ -9,7 +9,7 @@ from pydantic import Field
 
 from edgesmith.report.limits import flash_bytes, offloaded_share, ram_bytes
 from edgesmith.report.models import BufferInfo, Report, RunReport
-from edgesmith.report.overheads import first_step, overheads, untimed_steps
+from edgesmith.report.overheads import live_during, overheads, untimed_steps
 from edgesmith.report.record import Basis, Record
 
 
@@ -189,9 +189,9 @@ def _overhead_side(side: Result, op: str) -> LayerSide | None:
     live = side.live_bytes()
     return LayerSide(
         steps=[],
-        kernel=f"{len(rows)} partition{'s' * (len(rows) > 1)}",
+        kernel=f"{len(rows)} partition{'s' * (len(rows) > 1)}" if side.report.placement else "",
         macs=0,
-        live_bytes=max(live[first_step(side.report, row)] for row in rows),
+        live_bytes=max(live_during(side.report, row, live) for row in rows),
         latency_ms=sum(row.latency_ms for row in rows),
     )
 

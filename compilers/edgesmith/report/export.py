@@ -12,7 +12,7 @@ import jinja2
 from edgesmith.report.difference import Difference, Result
 from edgesmith.report.limits import what_limits
 from edgesmith.report.models import BufferInfo
-from edgesmith.report.overheads import first_step, overheads
+from edgesmith.report.overheads import live_during, overheads
 
 Cell = str | int | float | None
 
@@ -136,7 +136,7 @@ def _layer_table(result: Result) -> Table:
         timing: list[Cell] = [None, None] if times[at] is None else [times[at], basis]
         rows.append([at, step.name, step.op, device, step.kernel, step.macs, live[at], *timing, step.reason])
     for row in overheads(report, result.run):
-        alive = live[first_step(report, row)]
+        alive = live_during(report, row, live)
         rows.append([None, row.name, row.op, report.target, None, 0, alive, row.latency_ms, basis, None])
     return Table("Layers", headers, rows, bars="Latency (ms)" if result.run else "MACs")
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from edgesmith.report.models import Report, RunReport
 from edgesmith.report.overheads import PARTITION, overheads
-from edgesmith.report.sections import BuildSection, RunSection
+from edgesmith.report.sections import BuildSection
 
 HOST = "cpu"
 # Below this share of the time or the work, a cause is not called the limit.
@@ -44,8 +44,6 @@ def what_limits(report: Report, run: RunReport | None = None) -> str:
     if not sum(costs):
         return "It does no multiply-accumulates; a run will show where the time goes."
     total = sum(costs)
-    if run and any(section.times_kernels_only for section in run.sections(RunSection)):
-        total = max(total, run.latency_ms)
     shares = [cost / total for cost in costs]
     count = len(report.steps)
     return (

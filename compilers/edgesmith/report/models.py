@@ -193,6 +193,10 @@ class StepTime(Record):
     counters: dict[str, int]
     energy_uj: float | None = Field(default=None, description="Estimated, if the target models energy.")
     roofline: Roofline | None = Field(default=None, description="If the target models its memory traffic.")
+    partition: int | None = Field(
+        default=None,
+        description="For a row of one partition's overhead: its index among the placement's offloads.",
+    )
 
 
 class RunReport(WithSections):

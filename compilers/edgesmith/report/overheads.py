@@ -11,16 +11,26 @@ _NAMES = {LAUNCH: "Launch of partition", TRANSFERS: "Transfers of partition", PA
 
 def overhead_row(op: str, partition: int, latency_ms: float) -> StepTime:
     """`partition` is an index into the placement's offloads."""
-    return StepTime(name=f"{_NAMES[op]} {partition}", op=op, latency_ms=latency_ms, counters={})
+    return StepTime(
+        name=f"{_NAMES[op]} {partition}", op=op, latency_ms=latency_ms, counters={}, partition=partition
+    )
+
+
+def launch_gaps(kernels: Sequence[StepTime], whole_ms: float) -> list[StepTime]:
+    """A row for the time between kernels, unless their own times already add up to the whole."""
+    rest = whole_ms - sum(kernel.latency_ms for kernel in kernels)
+    return (
+        [StepTime(name="Launch of the kernels", op=LAUNCH, latency_ms=rest, counters={})] if rest > 0 else []
+    )
 
 
 def overheads(report: Report, run: RunReport | None) -> list[StepTime]:
     return run.steps[len(report.steps) :] if run else []
 
 
-def first_step(report: Report, row: StepTime) -> int:
-    """Of the partition whose number ends the row's name."""
-    return _offloads(report)[int(row.name.split()[-1])].steps[0]
+def live_during(report: Report, row: StepTime, live: Sequence[int]) -> int:
+    """Out of each step's live bytes: those of the row's partition, or else the most in the run."""
+    return max(live, default=0) if row.partition is None else live[_offloads(report)[row.partition].steps[0]]
 
 
 def untimed_steps(report: Report, run: RunReport) -> set[int]:

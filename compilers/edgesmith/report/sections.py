@@ -28,8 +28,7 @@ class BuildSection(Section):
 
 
 class RunSection(Section):
-    # The steps' times are those of the kernels alone, and the rest of the latency is spent launching them.
-    times_kernels_only: ClassVar[bool] = False
+    """What a target adds to the report of a run."""
 
 
 S = TypeVar("S", bound=Section)

@@ -13,6 +13,7 @@ from edgesmith.kernels.rules import SupportTable
 from edgesmith.options import CompileOptions, describe
 from edgesmith.report.models import Report, RunReport, TargetStatus
 from edgesmith.report.placement import NodeSupport
+from edgesmith.runtime.protocol import Job
 
 
 class Hardware(BaseModel):
@@ -44,17 +45,6 @@ class Build:
 
 
 @dataclass(frozen=True)
-class Job:
-    """Samples to run: for each input, an array as the bundle holds it, with a leading axis of `samples`."""
-
-    inputs: list[Array]
-    samples: int
-    repeat: int | None = 0  # timed runs of the first sample: 0 for none, None for the target's choice
-    state: bytes | None = None  # as an earlier job left it; None for the initial state
-    consecutive: bool = False  # samples follow each other in time, and are not each run from `state`
-
-
-@dataclass(frozen=True)
 class Execution:
     outputs: list[Array]  # like a job's inputs
     state: bytes
@@ -69,7 +59,6 @@ class Target(ABC, Generic[H]):
     host_name: ClassVar[str | None] = (
         None  # a target that the constructor is given, to run the rest of a model
     )
-    tunes_itself: ClassVar[bool] = False  # `compile` is given the option `tune`, and not its result
 
     @abstractmethod
     def presets(self) -> Mapping[str, H]: ...
@@ -85,6 +74,10 @@ class Target(ABC, Generic[H]):
     @abstractmethod
     def run(self, build: Build, job: Job) -> Execution:
         """Execute the bundle's own code."""
+
+    def tune(self, graph: Graph, request: Request, seconds: float) -> CompileOptions:
+        """Times its choices on this machine, and gives the options with which `compile` makes the fastest."""
+        raise OptionError(f"{self.name} has nothing to tune. Leave out --tune.")
 
     def survey(self, graph: Graph, options: CompileOptions) -> list[NodeSupport]:
         """What `compile` would do with each of the graph's nodes, found without building anything."""

@@ -3,9 +3,11 @@ from types import SimpleNamespace
 import pytest
 
 import edgesmith
-from edgesmith.bundle.tuning import tune
 from edgesmith.errors import OptionError
 from edgesmith.ir import Window
+from edgesmith.options import CompileOptions
+from edgesmith.targets.base import Request
+from edgesmith.targets.c.tuning import tune_variants
 from tests.support.layers import Layers, check
 
 
@@ -30,17 +32,20 @@ def test_a_tuned_build_can_be_repeated_from_its_report():
     assert edgesmith.compile(model(), **tuned.report.options).to_zip() == tuned.to_zip()
 
 
-def test_only_a_clear_gain_is_kept():
-    times = {"a": [1, 1.2, 0.5, 0.8], "b": [1, 0.99, 1.1, 1]}
+@pytest.mark.parametrize(("seconds", "chosen"), [(60, {"a": 2}), (0, {"a": 1})])
+def test_only_a_clear_gain_is_kept_and_one_trial_is_always_made(seconds, chosen):
+    times = {"a": [1, 0.9, 0.5, 0.8], "b": [1, 0.99, 1.1, 1]}
 
-    def build(choices):
+    def compile(graph, request):
         steps = [
-            SimpleNamespace(name=name, latency_ms=row[choices.get(name, 0)]) for name, row in times.items()
+            SimpleNamespace(name=name, latency_ms=row[request.options.tuning.get(name, 0)])
+            for name, row in times.items()
         ]
-        result = SimpleNamespace(report=SimpleNamespace(basis="measured", steps=steps))
-        return SimpleNamespace(report=result.report, seeded_inputs=dict, measure=lambda *arguments: result)
+        return SimpleNamespace(report=SimpleNamespace(basis="measured", steps=steps))
 
-    assert tune(build, seconds=60) == {"a": 2}
+    target = SimpleNamespace(compile=compile, run=lambda build, job: build)
+    request = Request("net", "net", CompileOptions())
+    assert tune_variants(target, model().graph, request, seconds).tuning == chosen
 
 
 def test_estimated_times_are_not_tuned_on():

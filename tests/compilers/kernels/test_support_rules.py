@@ -7,8 +7,8 @@ import edgesmith
 from edgesmith.errors import OptionError, UnsupportedError
 from edgesmith.ir import Window, ops
 from edgesmith.kernels.rules import first_refusal, rule
+from edgesmith.runtime.protocol import Counts
 from edgesmith.targets import get_target
-from edgesmith.targets.c.protocol import Counts
 from edgesmith.targets.options import parse_options
 from tests.support.layers import Layers
 

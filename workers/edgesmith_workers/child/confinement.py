@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from edgesmith.targets.c import base_cache
+from edgesmith.runtime import base_cache
 from edgesmith_workers.job_folder import JobFolder
 from edgesmith_workers.sandbox import Policy
 from edgesmith_workers.sandbox.landlock import Access, Rule

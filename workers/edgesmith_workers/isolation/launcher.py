@@ -12,7 +12,7 @@ from pathlib import Path
 
 from edgesmith.errors import UnavailableError
 from edgesmith.report.models import TargetStatus
-from edgesmith.targets.c.toolchain import cache_folder, cache_part
+from edgesmith.runtime.toolchain import cache_folder, cache_part
 from edgesmith_backend.disk import require_room
 from edgesmith_backend.settings import ENV_PREFIX, Settings
 from edgesmith_workers.child.confinement import Confinement

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from edgesmith.runtime import toolchain
 from edgesmith.targets import get_target
-from edgesmith.targets.c import toolchain
 from edgesmith_backend.reuse import compiler_version, fingerprint
 from edgesmith_workers.isolation.launcher import ChildLauncher
 from edgesmith_workers.isolation.supervisor import ChildError

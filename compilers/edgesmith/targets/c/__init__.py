@@ -1,1 +1,1 @@
-"""What the targets whose bundle is one C program share: cpu and dsp."""
+"""What the targets whose kernels are C share: cpu, dsp, and the host side of a hybrid."""

@@ -14,11 +14,12 @@ from edgesmith.memory.budget_search import BudgetSearch
 from edgesmith.memory.plan import Plan
 from edgesmith.memory.verify import verify_plan
 from edgesmith.report.models import ConstantInfo
+from edgesmith.runtime import toolchain
 from edgesmith.schedule.block import MachineModel
 from edgesmith.schedule.builder import ScheduleBuilder
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.base import Request
-from edgesmith.targets.c import footprint, toolchain
+from edgesmith.targets.c import footprint
 from edgesmith.targets.c.flash import fit_flash
 from edgesmith.targets.c.sources import Platform, Sources, compile_flags
 

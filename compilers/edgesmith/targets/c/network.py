@@ -9,8 +9,8 @@ from edgesmith.codegen.text import c_type
 from edgesmith.memory.plan import KernelCall, Move, Plan, Step
 from edgesmith.report.graph import operator_name
 from edgesmith.report.models import ConstantInfo
+from edgesmith.runtime.weights import Weights
 from edgesmith.schedule.block import Block, MachineModel
-from edgesmith.targets.c.weights import Weights
 from edgesmith.targets.reporting import constant_infos
 
 # Fewer weights than this arrive too soon for a prefetch to matter.

@@ -2,19 +2,19 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from edgesmith.codegen.kernel import Kernel
 from edgesmith.codegen.templates import render
 from edgesmith.codegen.text import byte_string
-from edgesmith.ir.tensor import FLOAT
 from edgesmith.memory.plan import Plan
+from edgesmith.runtime.self_test import TestVectors, make_vectors
+from edgesmith.runtime.writer import Recipe, port_macros, shared_files
 from edgesmith.schedule.block import MachineModel
 from edgesmith.targets.base import Request
 from edgesmith.targets.c.network import Network, Prefetch
-from edgesmith.targets.c.self_test import TestVectors, make_vectors
 
 TEMPLATES = Path(__file__).parent / "templates"
 # Beyond this, compilers need gigabytes for a string literal, so the assembler includes a binary file.
@@ -39,6 +39,17 @@ class Platform:
     prefetch: Prefetch | None = None
     tcm_bytes: int = 0  # of tightly coupled memory, which the user may offer for kernels' tiles
 
+    def recipe(self, name: str, sources: Sequence[str], optimize: bool) -> Recipe:
+        return Recipe(
+            name,
+            sources,
+            flags=[*compile_flags(optimize), *self.user_flags],
+            libraries=self.libraries,
+            compiler=self.user_compiler,
+            link_flags=self.user_link_flags,
+            launcher=self.user_launcher,
+        )
+
 
 @dataclass(frozen=True)
 class Extension:
@@ -49,9 +60,6 @@ class Extension:
     opening: str = ""  # statements at the start of the example and of the runner
     example_closing: str = ""
     runner_closing: str = ""
-    sources: Sequence[str] = ()  # of the library
-    test_sources: Sequence[str] = ()  # of the example and the runner
-    libraries: Sequence[str] = ()
     readme: str = ""
 
 
@@ -66,7 +74,7 @@ class Sources:
     ) -> None:
         self.extension = Extension()
         graph = self.graph = plan.graph
-        self.platform, self.name = platform, request.name
+        self.platform, self.name, self._optimize = platform, request.name, request.options.optimize
         self.threads = platform.threads if machine.cores > 1 else None
         self.network = network or Network(
             plan, machine, platform.prefetch if request.options.optimize else None, platform.tcm_bytes
@@ -93,7 +101,7 @@ class Sources:
             "initial_states": initial,
             "weights_bytes": len(self.weights),
             "flags": compile_flags(request.options.optimize),
-            "FLOAT": FLOAT,
+            "port_macros": port_macros,
             "byte_string": byte_string,
         }
 
@@ -111,16 +119,22 @@ class Sources:
         files = {} if literal else {f"{self.name}_weights.bin": self.weights}
         if self.threads:
             files["es_threads.h"] = self.threads.read_bytes()
-        return files | {
+        files |= {
             f"{self.name}_weights.c": self._render("weights.c.j2", weights=self.weights if literal else None),
             "example.c": self._render("example.c.j2", self_test_id=self.self_test_id),
-            "example_vectors.h": self._render("example_vectors.h.j2", vectors=self.vectors()),
-            "runner.c": self._render("runner.c.j2"),
-            "es_platform.h": self.platform.header.read_bytes(),
-            "Makefile": self._render("Makefile.j2"),
-            "CMakeLists.txt": self._render("CMakeLists.txt.j2"),
             "README.md": self._render("README.md.j2", literal=literal),
         }
+        runner_model = self._render("runner_model.h.j2")
+        return files | shared_files(self.recipe(), runner_model, self.platform.header, self.vectors())
+
+    def recipe(self) -> Recipe:
+        name, platform = self.name, self.platform
+        recipe = platform.recipe(name, [f"{name}_net.c", f"{name}_weights.c"], self._optimize)
+        return (
+            replace(recipe, link_flags=[*recipe.link_flags, *platform.thread_flags])
+            if self.threads
+            else recipe
+        )
 
     @cached_property
     def self_test_id(self) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from edgesmith.codegen.kernel import Kernel
 from edgesmith.codegen.vector.dialect import Dialect
 from edgesmith.errors import OptionError
-from edgesmith.ir import Array, Graph
+from edgesmith.ir import Graph
 from edgesmith.ir.rewrite import without_dead_nodes
 from edgesmith.kernels.rules import SupportTable
 from edgesmith.kernels.selection import KernelLibrary, TunedKernel, kernel_table
@@ -20,12 +20,16 @@ from edgesmith.partition.pins import resolve_pins
 from edgesmith.passes.results import isolate_results
 from edgesmith.report.models import Report, RunReport
 from edgesmith.report.placement import NodeSupport
+from edgesmith.runtime import toolchain
+from edgesmith.runtime.protocol import Counts, Job, Signature
+from edgesmith.runtime.runner import Runner
+from edgesmith.runtime.transports import Program, Transport
 from edgesmith.schedule.block import Block, MachineModel
-from edgesmith.targets.base import Build, Execution, H, Job, Request, Target
-from edgesmith.targets.c import reporting, toolchain
+from edgesmith.targets.base import Build, Execution, H, Request, Target
+from edgesmith.targets.c import reporting
 from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder, network_object
-from edgesmith.targets.c.protocol import Counts, execute
 from edgesmith.targets.c.sources import Platform, compile_flags, library_files
+from edgesmith.targets.c.tuning import tune_variants
 
 
 class CTarget(Target[H]):
@@ -38,8 +42,8 @@ class CTarget(Target[H]):
     def platform(self, hardware: H) -> Platform: ...
 
     @abstractmethod
-    def launcher(self, hardware: H) -> list[str]:
-        """What comes before a program's path on its command line. Raises UnavailableError if nothing can."""
+    def transport(self, hardware: H) -> Transport:
+        """How this machine runs a program for the hardware. Raises UnavailableError if it cannot."""
 
     @abstractmethod
     def default_repeat(self, report: Report) -> int: ...
@@ -96,33 +100,29 @@ class CTarget(Target[H]):
         platform = self.platform(hardware)
         return [*platform.zig_flags, *platform.libraries], {}
 
-    def command(self, build: Build) -> list[str]:
-        """Builds the bundle's runner program, and gives the command that starts it."""
-        hardware = self.hardware(build.report.hardware)
-        launcher = self.launcher(hardware)
+    def build_runner(self, build: Build, hardware: H) -> Runner:
         target_flags, replacements = self.program(build.report, hardware)
-        return [*launcher, str(runner_program(build, self.platform(hardware), target_flags, replacements))]
-
-    def execute(self, build: Build, job: Job, repeat: int) -> tuple[list[Array], bytes, Counts | None]:
-        return execute(self.command(build), build.report, job, repeat)
+        executable = runner_program(build, self.platform(hardware), target_flags, replacements)
+        return Runner(Program(executable), Signature.of(build.report))
 
     def run(self, build: Build, job: Job) -> Execution:
-        report = build.report
+        report, hardware = build.report, self.hardware(build.report.hardware)
         repeat = self.default_repeat(report) if job.repeat is None else job.repeat
-        outputs, state, counts = self.execute(build, job, repeat)
-        hardware = self.hardware(report.hardware)
-        timing = self.run_report(report, hardware, counts, job.samples, repeat) if counts else None
-        return Execution(outputs, state, timing)
+        transport = self.transport(hardware)
+        answer = self.build_runner(build, hardware).run(transport, replace(job, repeat=repeat))
+        timing = (
+            self.run_report(report, hardware, answer.counts, job.samples, repeat) if answer.counts else None
+        )
+        return Execution(answer.outputs, answer.state, timing)
+
+    def tune(self, graph: Graph, request: Request, seconds: float) -> CompileOptions:
+        return tune_variants(self, graph, request, seconds)
 
 
 def runnable(graph: Graph) -> Graph:
-    return isolate_results(without_empty_ports(graph))
-
-
-def without_empty_ports(graph: Graph) -> Graph:
-    """An array with no elements needs no place in the arena."""
+    """Without the ports that have no elements, and with a place of its own for each result."""
     inputs, outputs = ([port for port in side if port.tensor.size] for side in (graph.inputs, graph.outputs))
-    return without_dead_nodes(replace(graph, inputs=inputs, outputs=outputs))
+    return isolate_results(without_dead_nodes(replace(graph, inputs=inputs, outputs=outputs)))
 
 
 def runner_program(
@@ -131,7 +131,7 @@ def runner_program(
     """`linked` are the last arguments of the C compiler, and `more` files are added or used instead."""
     name, optimize = build.report.name, bool(build.report.options.get("optimize", True))
     network = network_object(library_files(build.files, name), name, platform.zig_flags, optimize)
-    needed = {"runner.c", "es_platform.h", "es_scalar.h", "es_threads.h"}
+    needed = {"runner.c", "runner_model.h", "es_platform.h", "es_scalar.h", "es_threads.h"}
     needed |= {f"{name}_net.h", f"{name}_weights.c", f"{name}_weights.bin"}
     files = {path: build.files[path] for path in needed & build.files.keys()} | dict(more)
     arguments = [*compile_flags(optimize), "-g0", "-s", "-I."]

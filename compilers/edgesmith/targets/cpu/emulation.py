@@ -1,20 +1,17 @@
 """Running a bundle that this processor cannot: the emulator, and a time that is estimated without it."""
 
-import shutil
-
 from edgesmith.errors import UnavailableError
 from edgesmith.report.models import Report, RunReport, StepTime
+from edgesmith.runtime.transports import INSTALL_QEMU, Qemu
 from edgesmith.targets.cpu.hardware import CpuHardware, host_level
 from edgesmith.targets.cpu.isa.records import InstructionSet
 
-INSTALL = "`sudo apt install qemu-user` (Debian, Ubuntu)"
+
+def find_emulator(isa: InstructionSet) -> Qemu | None:
+    return Qemu.find(isa.emulator, isa.emulated_cpu)
 
 
-def find_emulator(isa: InstructionSet) -> str | None:
-    return shutil.which(isa.emulator) or shutil.which(f"{isa.emulator}-static")
-
-
-def launcher(hardware: CpuHardware) -> list[str]:
+def require_emulator(hardware: CpuHardware) -> Qemu:
     isa = hardware.instructions
     if not isa.emulated_cpu:
         raise UnavailableError(
@@ -22,10 +19,10 @@ def launcher(hardware: CpuHardware) -> list[str]:
             "Run it on such a machine, or compile it with --hardware native."
         )
     if emulator := find_emulator(isa):
-        return [emulator, "-cpu", isa.emulated_cpu]
+        return emulator
     raise UnavailableError(
         f"The bundle is for {hardware.level}. Running it here needs {isa.emulator}, which is not on "
-        f"the PATH. Install it with {INSTALL}; compiling works without it."
+        f"the PATH. Install it with {INSTALL_QEMU}; compiling works without it."
     )
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
+from edgesmith.runtime import toolchain
 from edgesmith.targets.base import Hardware
-from edgesmith.targets.c import toolchain
-from edgesmith.targets.cpu.isa import INSTRUCTION_SETS, InstructionSet, Level
+from edgesmith.targets.cpu.isa import INSTRUCTION_SETS, Level
+from edgesmith.targets.cpu.isa.records import InstructionSet
 
 
 class CpuHardware(Hardware):

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from edgesmith.runtime.writer import HOSTED_PLATFORM
 from edgesmith.targets.c.sources import Platform
 from edgesmith.targets.cpu import hardware as host
 from edgesmith.targets.cpu.hardware import CpuHardware
@@ -37,7 +38,7 @@ def _hosted(hardware: CpuHardware) -> Platform:
     crosses = is_foreign and is_emulated
     return Platform(
         about=f"{hardware.level} processors",
-        header=_INCLUDE / "es_platform.h",
+        header=HOSTED_PLATFORM,
         zig_flags=elf if is_emulated else own,
         elf_flags=elf,
         user_flags=isa.user_flags.split(),

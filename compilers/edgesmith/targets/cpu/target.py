@@ -12,10 +12,11 @@ from edgesmith.ir import Graph
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.memory.plan import Plan
 from edgesmith.report.models import Report, RunReport, StepTime
+from edgesmith.runtime import toolchain
+from edgesmith.runtime.protocol import Counts, Job
+from edgesmith.runtime.transports import INSTALL_QEMU, LocalProcess, Transport
 from edgesmith.schedule.block import Block, MachineModel
-from edgesmith.targets.base import Build, Execution, Job, Request
-from edgesmith.targets.c import toolchain
-from edgesmith.targets.c.protocol import Counts
+from edgesmith.targets.base import Build, Execution, Request
 from edgesmith.targets.c.sources import Platform
 from edgesmith.targets.c.target import CTarget
 from edgesmith.targets.cpu import emulation
@@ -68,7 +69,7 @@ class CpuTarget(CTarget[CpuHardware]):
         if emulated:
             detail += f" QEMU runs, with estimated times: {', '.join(emulated)}."
         if missing := [level for level in others if level not in emulated]:
-            detail += f" To run {', '.join(missing)}, install QEMU with {emulation.INSTALL}."
+            detail += f" To run {', '.join(missing)}, install QEMU with {INSTALL_QEMU}."
         return True, detail
 
     def dialects(self, hardware: CpuHardware) -> Sequence[Dialect]:
@@ -87,8 +88,8 @@ class CpuTarget(CTarget[CpuHardware]):
     def platform(self, hardware: CpuHardware) -> Platform:
         return platform_for(hardware)
 
-    def launcher(self, hardware: CpuHardware) -> list[str]:
-        return [] if host.host_runs(hardware.level) else emulation.launcher(hardware)
+    def transport(self, hardware: CpuHardware) -> Transport:
+        return LocalProcess() if host.host_runs(hardware.level) else emulation.require_emulator(hardware)
 
     def program(self, report: Report, hardware: CpuHardware) -> tuple[Sequence[str], dict[str, bytes]]:
         if host.host_runs(hardware.level):

@@ -1,23 +1,24 @@
 """How dsp bundles are built and started."""
 
 import math
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
 from edgesmith.codegen.kernel import Kernel
 from edgesmith.codegen.vector.dialect import Dialect
 from edgesmith.errors import OptionError, UnavailableError
-from edgesmith.ir import Array, Graph
+from edgesmith.ir import Graph
 from edgesmith.kernels.rules import SupportTable
 from edgesmith.memory.plan import Plan
 from edgesmith.report.models import Report, RunReport
+from edgesmith.runtime import toolchain
+from edgesmith.runtime.protocol import Counts
+from edgesmith.runtime.runner import Runner
+from edgesmith.runtime.transports import INSTALL_QEMU, Qemu
 from edgesmith.schedule.block import MachineModel
-from edgesmith.targets.base import Build, Job, Request
-from edgesmith.targets.c import toolchain
+from edgesmith.targets.base import Build, Request
 from edgesmith.targets.c.builder import BuiltNetwork
 from edgesmith.targets.c.network import Prefetch
-from edgesmith.targets.c.protocol import Counts
 from edgesmith.targets.c.sources import Platform
 from edgesmith.targets.c.target import CTarget
 from edgesmith.targets.dsp import timing
@@ -28,11 +29,11 @@ from edgesmith.targets.dsp.kernels.base import INCLUDE, SLACK, VECTOR
 from edgesmith.targets.dsp.loadable import builder, firmware
 from edgesmith.targets.dsp.spec import DspOptions
 
-EMULATORS = ("qemu-hexagon", "qemu-hexagon-static")
+_EMULATOR = "qemu-hexagon"
 _ZIG_FLAGS = ("-target", "hexagon-freestanding", "-mcpu=hexagonv66+hvxv66+hvx_length128b")
 _NO_EMULATOR = (
     "Running a dsp bundle needs qemu-hexagon, which is not on the PATH. "
-    "Install it with `sudo apt install qemu-user` (Debian, Ubuntu); compiling works without it."
+    f"Install it with {INSTALL_QEMU}; compiling works without it."
 )
 
 
@@ -48,8 +49,8 @@ class DspTarget(CTarget[DspHardware]):
 
     def runner(self) -> tuple[bool, str]:
         toolchain.predefined_macros(_ZIG_FLAGS)  # raises if the compiler does not work
-        if emulator := _emulator():
-            return True, f"Runs under {Path(emulator).name}, built by Zig {toolchain.version()}."
+        if emulator := Qemu.find(_EMULATOR):
+            return True, f"Runs under {Path(emulator.launcher[0]).name}, built by Zig {toolchain.version()}."
         return False, _NO_EMULATOR
 
     def dialects(self, hardware: DspHardware) -> list[Dialect]:
@@ -83,7 +84,7 @@ class DspTarget(CTarget[DspHardware]):
             elf_flags=_ZIG_FLAGS,
             user_flags=_ZIG_FLAGS,
             user_compiler="python3 -m ziglang cc",
-            user_launcher=EMULATORS[0],
+            user_launcher=_EMULATOR,
             user_link_flags=("-s",),  # without debug information, Zig builds its runtime library sooner
             threads=INCLUDE / "es_threads.h",
             thread_flags=(),
@@ -91,9 +92,9 @@ class DspTarget(CTarget[DspHardware]):
             tcm_bytes=hardware.tcm_bytes,
         )
 
-    def launcher(self, hardware: DspHardware) -> list[str]:
-        if emulator := _emulator():
-            return [emulator]
+    def transport(self, hardware: DspHardware) -> Qemu:
+        if emulator := Qemu.find(_EMULATOR):
+            return emulator
         raise UnavailableError(_NO_EMULATOR)
 
     def build_network(
@@ -103,12 +104,10 @@ class DspTarget(CTarget[DspHardware]):
             return builder.build_network(graph, hardware, machine, self.platform(hardware), request)
         return super().build_network(graph, hardware, machine, request)
 
-    def execute(self, build: Build, job: Job, repeat: int) -> tuple[list[Array], bytes, Counts | None]:
-        if not build.report.options.get("loadable"):
-            return super().execute(build, job, repeat)
-        hardware = self.hardware(build.report.hardware)
-        command = [*self.launcher(hardware), str(firmware.program(build.files, self.platform(hardware)))]
-        return firmware.execute(command, build, job, repeat)
+    def build_runner(self, build: Build, hardware: DspHardware) -> Runner:
+        if build.report.options.get("loadable"):
+            return firmware.build_runner(build, self.platform(hardware))
+        return super().build_runner(build, hardware)
 
     def support_tables(self) -> list[SupportTable]:
         return [*super().support_tables(), builder.SUPPORT]
@@ -134,7 +133,3 @@ class DspTarget(CTarget[DspHardware]):
         if request.options.quantize:
             return [note]
         return [f"{note} For speed, quantise it with --quantize int8 --calibration X.npz."]
-
-
-def _emulator() -> str | None:
-    return next(filter(None, map(shutil.which, EMULATORS)), None)

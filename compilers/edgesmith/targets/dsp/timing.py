@@ -6,7 +6,7 @@ import numpy as np
 
 from edgesmith.ir import Array
 from edgesmith.report.models import Report, Roofline, RunReport, StepInfo, StepTime
-from edgesmith.targets.c.protocol import Counts
+from edgesmith.runtime.protocol import Counts
 from edgesmith.targets.dsp.hardware import PEAK_MACS_PER_PACKET, DspHardware
 
 # In the order of es_platform.h. With threads, es_threads.h adds the last.

@@ -11,13 +11,14 @@ A run must leave its inputs as they are. A partition that has failed is not run 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from edgesmith.ir import Array, Graph, Node, Port, Tensor
 from edgesmith.kernels.rules import Refusal
 from edgesmith.report.models import Report
+from edgesmith.runtime.writer import Recipe
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,7 @@ class DeviceFiles:
     libraries: Sequence[str] = ()  # link flags for the Makefile and CMake
     readme: str = ""  # Markdown, added to the bundle's README
     notes: Sequence[str] = field(default_factory=list)
+    amend_recipe: Callable[[Recipe], Recipe] | None = None  # for any other change to the Makefile and CMake
 
 
 @dataclass(frozen=True)

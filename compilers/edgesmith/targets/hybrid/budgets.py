@@ -1,10 +1,11 @@
-"""Holds a hybrid bundle to --ram and --flash, which count the accelerator's share as well as the host's."""
+"""Fits a hybrid bundle into --ram and --flash, which count the accelerator's share as well as the host's."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from edgesmith.errors import BudgetError
-from edgesmith.targets.c import footprint, toolchain
+from edgesmith.runtime import toolchain
+from edgesmith.targets.c import footprint
 from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder
 from edgesmith.targets.c.sources import compile_flags
 from edgesmith.targets.hybrid.sources import HybridSources

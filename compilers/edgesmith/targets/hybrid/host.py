@@ -1,4 +1,4 @@
-"""The host's side: what each node costs there, and its kernels, of which one kind starts the accelerator."""
+"""The host's side: the cost of each node there, and its kernels, including one that calls the accelerator."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Host:
         self.kernels = target.kernels(hardware, options)
 
     def node_us(self, graph: Graph) -> list[float]:
-        """A view is free, and fused nodes share what they add to their layer."""
+        """Microseconds for each node. A view is free, and fused nodes split the time that they add to a layer."""
         costs = {}
         for layer in fuse_layers(graph, Storages(graph).views, self.kernels.fuses):
             head, *fused = layer.nodes
@@ -86,7 +86,7 @@ class OffloadKernel(Kernel):
         return self.offload.cycles
 
     def scratch(self, rows: int) -> int:
-        """The host only starts when the device has given up, so the two share these bytes."""
+        """The fallback runs only after the device has failed, so the two share these bytes."""
         fallback = self.offload.fallback
         return max(self.offload.program.scratch_bytes, fallback.arena_bytes if fallback else 0)
 

@@ -21,7 +21,7 @@ from edgesmith.targets.hybrid.host import OffloadCall, OffloadKernel
 _US_PER_MS = 1000
 # A step of more operators than this is named by their count.
 _OPERATORS_NAMED = 4
-# Of the MACs.
+# A share of the model's MACs.
 _NOTED_SHARE = 0.05
 
 
@@ -62,7 +62,7 @@ def whole_report(report: Report, plan: Plan[Kernel], placement: Placement, falls
 
 
 def _cost_notes(placed: PlacementReport) -> list[str]:
-    """If costs alone keep much of the model on the host: how to overrule them."""
+    """A note on how to override the partitioner, if cost alone keeps much of the model on the host."""
     kept = [node.macs for node in placed.nodes if node.kind == "cost"]
     macs = max(sum(node.macs for node in placed.nodes), 1)
     if not kept or (placed.offloads and sum(kept) < _NOTED_SHARE * macs):
@@ -93,7 +93,7 @@ def _device_steps(offload: OffloadCall, placement: Placement) -> Iterator[StepIn
 
 
 def _partitions(placement: Placement) -> list[PartitionInfo]:
-    """The accelerator's, and the runs of host nodes between them."""
+    """The accelerator's partitions, and one for each run of host nodes between them."""
     found: list[tuple[str, Group]] = []
     for offloaded, units in itertools.groupby(placement.units, lambda unit: unit[0] in placement.offloaded):
         groups = list(units)
@@ -205,7 +205,7 @@ def _alternative(placement: Placement, name: str, groups: Sequence[Group]) -> Al
 
 
 def _step_ms(steps: list[StepInfo], nodes: list[NodePlacement], offloads: list[OffloadInfo]) -> list[float]:
-    """A node that is split over steps shares its time. A partition's first step has all that no other has."""
+    """A node's time is divided among its steps. A partition's first step gets what remains of its time."""
     shares = [0] * len(nodes)
     for node in (node for step in steps for node in step.nodes):
         shares[node] += 1

@@ -1,4 +1,4 @@
-"""Writes the files of a hybrid bundle: those of a cpu bundle, the hand-over in between, and the device's."""
+"""Writes the files of a hybrid bundle: those of a cpu bundle, the device's, and the glue between them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,11 +9,12 @@ from edgesmith.codegen.kernel import Kernel
 from edgesmith.codegen.templates import render
 from edgesmith.ir import Graph
 from edgesmith.memory.plan import KernelCall, Move, Plan, Step
+from edgesmith.runtime.self_test import TestVectors, make_vectors
+from edgesmith.runtime.writer import Recipe
 from edgesmith.schedule.block import MachineModel
 from edgesmith.schedule.offload import Offload
 from edgesmith.targets.base import Request
 from edgesmith.targets.c.network import Network, StepSource
-from edgesmith.targets.c.self_test import TestVectors, make_vectors
 from edgesmith.targets.c.sources import Extension, Platform, Sources
 from edgesmith.targets.hybrid.accelerator import Accelerator, DeviceFiles, Layout, Placed
 from edgesmith.targets.hybrid.host import OffloadKernel
@@ -126,15 +127,19 @@ class HybridSources(Sources):
         return super().library() | {f"{self.name}_device.h": self._fragment("device.h").encode()}
 
     def rest(self) -> dict[str, bytes]:
-        device = self.device
-        self.extension = replace(
-            self.extension,
-            sources=device.sources,
+        readme = render(TEMPLATES / "README.md.j2", device=self.device, **self._template_values)
+        self.extension = replace(self.extension, readme=readme)
+        return super().rest() | dict(self.device.files)
+
+    def recipe(self) -> Recipe:
+        host, device = super().recipe(), self.device
+        recipe = replace(
+            host,
+            sources=[*host.sources, *device.sources],
             test_sources=device.test_sources,
-            libraries=device.libraries,
-            readme=render(TEMPLATES / "README.md.j2", device=device, **self._template_values),
+            libraries=[*device.libraries, *host.libraries],
         )
-        return super().rest() | dict(device.files)
+        return device.amend_recipe(recipe) if device.amend_recipe else recipe
 
     def vectors(self) -> TestVectors:
         return make_vectors(self.whole, self.accelerator.tolerance if self.layout.partitions else 0.0)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-from edgesmith.errors import OptionError, UnavailableError
+from edgesmith.errors import OptionError, ToolchainError, UnavailableError
 from edgesmith.ir import Graph
 from edgesmith.options import CompileOptions
 from edgesmith.partition.counterparts import counterparts
@@ -18,13 +18,16 @@ from edgesmith.partition.placement import Placement
 from edgesmith.partition.reasons import reasons
 from edgesmith.report.models import Report, RunReport
 from edgesmith.report.placement import NodeSupport
-from edgesmith.targets.base import Build, Execution, H, Job, Request, Target
-from edgesmith.targets.c import protocol
+from edgesmith.runtime.protocol import Job, Signature
+from edgesmith.runtime.runner import Failure, Runner
+from edgesmith.runtime.transports import LocalProcess, Program, Qemu
+from edgesmith.targets.base import Build, Execution, H, Request, Target
 from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder
 from edgesmith.targets.c.flash import fit_flash
 from edgesmith.targets.c.reporting import bundle_of
 from edgesmith.targets.c.sources import Platform
 from edgesmith.targets.c.target import CTarget, runnable, runner_program
+from edgesmith.targets.c.tuning import tune_variants
 from edgesmith.targets.hybrid.accelerator import Accelerator
 from edgesmith.targets.hybrid.budgets import device_code_bytes, fit_ram, sources_of
 from edgesmith.targets.hybrid.host import Host, HybridKernels, OffloadCall
@@ -34,6 +37,9 @@ from edgesmith.targets.hybrid.sources import HybridSources, record_bytes
 from edgesmith.targets.hybrid.timing import HybridRun, estimated_run, placement_of, refusals, with_fallbacks
 
 log = logging.getLogger(__name__)
+
+# By exit status: NAME_DEVICE_FAILED.
+_FAILURES = {5: Failure(ToolchainError, "The compiled model ended because its accelerator failed. {errors}")}
 
 
 @dataclass(frozen=True)
@@ -138,52 +144,48 @@ class HybridTarget(Target[H]):
             )
         return found
 
-    def command(self, build: Build) -> tuple[list[str], Mapping[str, str]]:
-        """Builds the bundle's runner program, and gives the command that starts it and its environment."""
-        hardware = self.hardware(build.report.hardware)
-        platform = self.host_platform(hardware)
-        if not self._runs_natively(hardware):
-            raise UnavailableError(
-                f"The bundle's host code is for {platform.about}, which this processor cannot run. "
-                "To run it here, compile it for a hardware description with another host."
-            )
-        inputs = self.runner_inputs(build, hardware)
+    def build_runner(self, build: Build, hardware: H) -> Runner:
+        platform, inputs = self.host_platform(hardware), self.runner_inputs(build, hardware)
         sources = {path: content for path, content in build.files.items() if path.endswith((".c", ".h"))}
         arguments = [*inputs.arguments, *platform.zig_flags, *platform.libraries]
-        return [
-            str(runner_program(build, platform, arguments, sources | dict(inputs.files)))
-        ], inputs.environment
+        executable = runner_program(build, platform, arguments, sources | dict(inputs.files))
+        signature = replace(Signature.of(build.report), steps=len(_host_steps(build.report)))
+        return Runner(Program(executable, environment=inputs.environment), signature, failures=_FAILURES)
 
     def run(self, build: Build, job: Job) -> Execution:
-        report, offloads = build.report, placement_of(build.report).offloads
-        repeat = 1 if job.repeat is None else job.repeat
-        inner = placement_of(report).inner_steps
-        own = [at for at in range(len(report.steps)) if at not in inner]
-        seen = report.model_copy(update={"steps": [report.steps[at] for at in own]})
-        command, environment = self.command(build)
-        outputs, rest, counts = protocol.execute(
-            command, seen, job, repeat if self.times_host else 0, environment=environment
-        )
-        layout = struct.Struct(f"<{report.memory.state_bytes}s{len(offloads)}i")
-        state, *statuses = layout.unpack_from(rest)
+        report, hardware = build.report, self.hardware(build.report.hardware)
+        if not self._runs_natively(hardware):
+            raise UnavailableError(
+                f"The bundle's host code is for {self.host_platform(hardware).about}, which this processor cannot "
+                "run. To run it here, compile it for a hardware description with another host."
+            )
+        offloads, repeat = placement_of(report).offloads, 1 if job.repeat is None else job.repeat
+        runner = self.build_runner(build, hardware)
+        answer = runner.run(LocalProcess(), replace(job, repeat=repeat if self.times_host else 0))
+        layout = struct.Struct(f"<{len(offloads)}i")
+        statuses = list(layout.unpack_from(answer.trace))
         if not repeat:
-            # Such a run has no report in which to say it.
+            # An untimed run has no report, so the fallbacks are logged.
             if any(statuses):
                 log.warning(refusals(report, statuses))
-            return Execution(outputs, state, None)
-        timed = dict(zip(own, (counts.steps[:, 0] / 1e6).tolist(), strict=True)) if counts else {}
+            return Execution(answer.outputs, answer.state, None)
+        host_ms = (answer.counts.steps[:, 0] / 1e6).tolist() if answer.counts else []
+        timed = dict(zip(_host_steps(report), host_ms, strict=False))
         on_device = {step for offload in offloads for step in offload.steps}
         step_ms = [None if at in on_device else timed.get(at) for at in range(len(report.steps))]
-        run = HybridRun(job.samples, repeat, statuses, rest[layout.size :], step_ms)
-        timing = self.timing(report, self.hardware(report.hardware), run)
-        return Execution(outputs, state, with_fallbacks(timing, report, run))
+        run = HybridRun(job.samples, repeat, statuses, answer.trace[layout.size :], step_ms)
+        timing = with_fallbacks(self.timing(report, hardware, run), report, run)
+        return Execution(answer.outputs, answer.state, timing)
+
+    def tune(self, graph: Graph, request: Request, seconds: float) -> CompileOptions:
+        return tune_variants(self, graph, request, seconds)
 
     def _processor(self, hardware: H) -> Any:
         return self.host.hardware(self.host_description(hardware))
 
     def _runs_natively(self, hardware: H) -> bool:
         try:
-            return not self.host.launcher(self._processor(hardware))
+            return not isinstance(self.host.transport(self._processor(hardware)), Qemu)
         except UnavailableError:
             return False
 
@@ -196,3 +198,9 @@ class HybridTarget(Target[H]):
         host, graph = Host(self.host, processor, machine, options), runnable(graph)
         host_us = list(map(accelerator.host_us, graph.nodes, host.node_us(graph)))
         return host, Placement(graph, self.name, accelerator, host_us, options)
+
+
+def _host_steps(report: Report) -> list[int]:
+    """The report's step for each call of NAME_step, which runs a whole partition as one."""
+    inner = placement_of(report).inner_steps
+    return [at for at in range(len(report.steps)) if at not in inner]

@@ -1,4 +1,4 @@
-"""What a run of a hybrid bundle gives, and its time by the partitioner's estimates."""
+"""The result of running a hybrid bundle, and its time as the partitioner estimates it."""
 
 from dataclasses import dataclass
 

@@ -42,9 +42,9 @@ class NnapiAccelerator(Accelerator[NnapiProgram]):
     about = "NNAPI"
     falls_back = True
 
-    def __init__(self, hardware: NnapiHardware, request: Request, host_flags: Sequence[str]) -> None:
+    def __init__(self, hardware: NnapiHardware, request: Request) -> None:
         self.hardware, self.request, self.level = hardware, request, hardware.api_level
-        self.options, self.host_flags = NnapiOptions.of(request.options), host_flags
+        self.options = NnapiOptions.of(request.options)
         self.launch_us = hardware.launch_us
         self._requantised = functools.cache(requantised)
         self._operations = functools.cache(self._operations_alone)
@@ -110,9 +110,7 @@ class NnapiAccelerator(Accelerator[NnapiProgram]):
             self.tolerance = _DRIFT + 2 * loss
         timed = [node for placed in layout.partitions for node in placed.part.nodes] or self._modelled_us
         modelled_us = sum(self._modelled_us[node] for node in timed)
-        files = sources.device_files(
-            self._graph, layout.partitions, self.hardware, self.request, modelled_us, self.host_flags
-        )
+        files = sources.device_files(self._graph, layout.partitions, self.hardware, self.request, modelled_us)
         notes = [_loss_note(layers, outputs)] if layers else []
         if self.hardware.is_assumed:
             notes.append(

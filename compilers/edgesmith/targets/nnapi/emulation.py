@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edgesmith.errors import UnavailableError
-from edgesmith.targets.c import toolchain
+from edgesmith.runtime import toolchain
 
 LIBRARY = "libneuralnetworks.so"
 ABI_HEADER = Path(__file__).parent / "include" / "es_nnapi.h"

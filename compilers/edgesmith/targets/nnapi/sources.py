@@ -1,14 +1,15 @@
 """Writes the NNAPI side of a bundle."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from edgesmith.codegen.templates import render
 from edgesmith.ir import Graph
 from edgesmith.ir.tensor import FLOAT
+from edgesmith.runtime.writer import Recipe
 from edgesmith.targets.base import Request
-from edgesmith.targets.c.sources import compile_flags
 from edgesmith.targets.c.target import runnable
 from edgesmith.targets.hybrid.accelerator import DeviceFiles, Placed
 from edgesmith.targets.nnapi import emulation, probes
@@ -25,7 +26,6 @@ def device_files(
     hardware: NnapiHardware,
     request: Request,
     modelled_us: float,
-    host_flags: Sequence[str],
 ) -> DeviceFiles:
     """`modelled_us` is the cost model's time for the host code that the benchmark program runs."""
     name, ported, emulator = request.name, runnable(graph), emulation.sources()
@@ -42,7 +42,6 @@ def device_files(
         "input_count": len(ported.inputs),
         "output_count": len(ported.outputs),
         "slot_bytes": SLOT_BYTES,
-        "flags": [*compile_flags(request.options.optimize), *host_flags],
         "emulator_sources": [path for path in emulator if path.endswith(".c")],
         "emulator_flags": emulation.FLAGS,
         "probes": probes.probes(),
@@ -56,14 +55,28 @@ def device_files(
     def rendered(template: str) -> str:
         return render(_FOLDER / "templates" / f"{template}.j2", **values)
 
+    def amend_recipe(recipe: Recipe) -> Recipe:
+        """The compiler is the NDK's or the system's, and never the host target's cross compiler."""
+        return replace(
+            recipe,
+            flags=[*recipe.flags, "-fPIC"],
+            compiler="",
+            link_flags=(),
+            launcher="",
+            programs=("example", "benchmark"),
+            environment=[f"EDGESMITH_NNAPI_LEVEL={hardware.api_level}"],
+            make_rules=rendered("rules.mk"),
+            cmake_rules=rendered("rules.cmake"),
+        )
+
     templates = {
         f"{name}_nnapi.c": "nnapi.c",
         f"{name}_jni.c": "jni.c",
         f"{class_name}.kt": "Net.kt",
         "benchmark.c": "benchmark.c",
-        "CMakeLists.txt": "CMakeLists.txt",
-        "Makefile": "Makefile",
     }
     files = {path: rendered(template).encode() for path, template in templates.items()}
     files["es_nnapi_model.h"] = (_FOLDER / "include" / "es_nnapi_model.h").read_bytes()
-    return DeviceFiles(files | emulator, [f"{name}_nnapi.c"], readme=rendered("README.md"))
+    return DeviceFiles(
+        files | emulator, [f"{name}_nnapi.c"], readme=rendered("README.md"), amend_recipe=amend_recipe
+    )

@@ -41,7 +41,7 @@ class NnapiTarget(HybridTarget[NnapiHardware]):
         return emulation.library(self.host.platform(self.host.hardware(None)).zig_flags)
 
     def accelerator(self, hardware: NnapiHardware, request: Request) -> NnapiAccelerator:
-        return NnapiAccelerator(hardware, request, self.host_platform(hardware).user_flags)
+        return NnapiAccelerator(hardware, request)
 
     def runner_inputs(self, build: Build, hardware: NnapiHardware) -> RunnerInputs:
         library = self.emulator()

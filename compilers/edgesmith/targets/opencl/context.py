@@ -1,4 +1,4 @@
-"""What every stage of one compile may consult."""
+"""The state that all stages of one opencl compile share."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class Buffers:
         return next(iter(storage.members)) in self._scratch
 
     def outer(self) -> set[Storage]:
-        """What the host writes or reads."""
+        """The storages that the host writes or reads."""
         return {*self.storages.kept(), *self.of(self.storages.graph.given)}
 
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from edgesmith.errors import ToolchainError, UnavailableError
-from edgesmith.targets.c import toolchain
+from edgesmith.runtime import toolchain
+from edgesmith.runtime.writer import read_files
 from edgesmith.targets.opencl.hardware import PRESETS, OpenClHardware
-from edgesmith.targets.opencl.sources import HOST, LIBRARY, read_files
+from edgesmith.targets.opencl.sources import HOST, LIBRARY
 
 INSTALL = (
     "Install your GPU's OpenCL driver, or PoCL: sudo apt-get install pocl-opencl-icd ocl-icd-opencl-dev."

@@ -97,13 +97,13 @@ class OpenClProgram:
             )
             parameters.append(parameter)
         views = {name: View(name, place.dtype, place.alignment) for name, place in places.items()}
-        # A CPU runtime runs work-items in turn anyway, and compiles a plain loop sooner and better.
-        in_turn = self._context.hardware.kind == "cpu" and not kernel.has_barrier
+        # A CPU runtime runs work-items sequentially anyway, and compiles a plain loop sooner and better.
+        sequential = self._context.hardware.kind == "cpu" and not kernel.has_barrier
         function = Function(
             tuple(parameters),
             render_body(FOLDER / "body.cl.j2", body=kernel.body(views)),
             kernel.items,
-            1 if in_turn else kernel.items,
+            1 if sequential else kernel.items,
             kernel.local_bytes,
             f"ES_PIPE_{'OUT' if kernel.pipe.writes else 'IN'}(uint4, es_pipe)" if kernel.pipe else "",
         )

@@ -98,8 +98,6 @@ class KernelEvent(Record):
 
 
 class OpenClRun(RunSection):
-    times_kernels_only = True
-
     platform: str
     driver: str
     kernel_ms: float = Field(description="The sum of the kernels' own times, from OpenCL events.")

@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from edgesmith.report.models import MemoryInfo, Report, RunReport, StepInfo, StepTime
+from edgesmith.report.overheads import launch_gaps
 from edgesmith.targets.opencl.arena import MACHINE
 from edgesmith.targets.opencl.cl2 import features
 from edgesmith.targets.opencl.dependent.describe import dependences
@@ -79,20 +78,22 @@ def build_info(sources: Sources, cache: CacheMisses | None) -> OpenClBuild:
     )
 
 
-def run_report(report: Report, device: Device, times: Times, samples: int) -> RunReport:
+def run_report(report: Report, device: Device, times: Times, samples: int, runs: int) -> RunReport:
     (built,) = report.sections(OpenClBuild)
     launches = built.launches
-    runs = len(times.whole_seconds)
-    starts = np.median(times.events[..., 0], axis=0) / 1e3
-    durations = np.median(times.events[..., 1] - times.events[..., 0], axis=0) / 1e3
+    starts, durations, latency_ms = times.starts / 1e3, times.durations / 1e3, times.whole / 1e6
     timeline = [
         KernelEvent(step=at, queue=launch.queue, start_us=starts[at], duration_us=durations[at])
         for at, launch in enumerate(launches)
     ]
+    steps = [
+        StepTime(name=step.name, op=step.op, latency_ms=taken / 1e3, counters={"launches": 1})
+        for step, taken in zip(report.steps, durations, strict=True)
+    ]
     return RunReport(
         target=report.target,
         device=device.name,
-        latency_ms=1e3 * float(np.median(times.whole_seconds)),
+        latency_ms=latency_ms,
         basis="measured",
         method=f"The median of {runs} run{'s' * (runs > 1)} by the host's clock, from the first launch until the "
         "device has finished, after a warm-up. Copying inputs and outputs is not included. Steps are timed by "
@@ -100,15 +101,12 @@ def run_report(report: Report, device: Device, times: Times, samples: int) -> Ru
         counters={"launches": len(launches)},
         samples=samples,
         repeat=runs,
-        steps=[
-            StepTime(name=step.name, op=step.op, latency_ms=taken / 1e3, counters={"launches": 1})
-            for step, taken in zip(report.steps, durations, strict=True)
-        ],
+        steps=steps + launch_gaps(steps, latency_ms),
         opencl=OpenClRun(
             platform=device.platform,
             driver=device.driver,
             kernel_ms=float(durations.sum()) / 1e3,
-            transfer_ms=1e3 * float(np.median(times.transfer_seconds)),
+            transfer_ms=times.transfers / 1e6,
             features=features.uses(built.features, times.native),
             cached_binary=times.cached,
             float16_arithmetic=device.has_float16 and any(_in_halves(report, launch) for launch in launches),

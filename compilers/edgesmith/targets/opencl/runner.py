@@ -1,58 +1,74 @@
-"""Builds and starts a bundle's own host program; host/runner.c describes its arguments."""
+"""Builds the runner around an opencl bundle, and reads its trace; templates/runner_model.h.j2 describes that."""
 
 import contextlib
-import json
-import tempfile
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
-from edgesmith.errors import ToolchainError, UnavailableError
+from edgesmith.errors import UnavailableError
 from edgesmith.ir import Array
-from edgesmith.targets.base import Build, Job
-from edgesmith.targets.c import protocol, toolchain
+from edgesmith.runtime import toolchain
+from edgesmith.runtime.protocol import Answer, Signature
+from edgesmith.runtime.runner import Failure, Runner
+from edgesmith.runtime.transports import Program
+from edgesmith.runtime.writer import HOSTED_PLATFORM, runner_files
 from edgesmith.targets.opencl.devices import host_program
+from edgesmith.targets.opencl.sources import Sources, runner_model
 
-_NO_DEVICE = 4
+# By es_status.
+_FAILURES = {4: Failure(UnavailableError, "{errors}. Compile the model again on this machine.")}
+_MOST_EVENT_RUNS = 50
 # The oldest cached programs go when there are more than this.
 _CACHED_PROGRAMS = 500
 
 
 @dataclass(frozen=True)
 class Times:
-    cached: bool
-    whole_seconds: Array  # [runs], by the host's clock
-    events: Array  # [runs, launches, 2]: each start and end on the device's, in nanoseconds
-    transfer_seconds: Array  # to hand over the inputs and get the outputs
+    """Medians over the timed runs, in nanoseconds."""
+
+    cached: bool  # the program was not compiled
     native: int  # the bits of the features that the device ran itself
+    whole: float  # by the host's clock
+    transfers: float  # to hand over the inputs and get the outputs
+    starts: Array  # of each launch, by the device's clock
+    durations: Array
 
-
-@dataclass(frozen=True)
-class InstalledRunner:
-    """A runner with its model's files."""
-
-    program: Path
-    folder: Path
-    device: str
-
-    def command(self, runs: int, cache: Path | None = None) -> list[str]:
-        return [str(self.program), str(self.folder), self.device, str(cache or binary_cache()), str(runs)]
-
-    def times(self) -> Times:
-        values = json.loads((self.folder / "times.json").read_text())
-        events = np.array(values["events"], np.int64).reshape(len(values["events"]), -1, 2)
-        return Times(
-            bool(values["cached"]),
-            np.array(values["seconds"]),
-            events,
-            np.array(values["transfers"]),
-            values["native"],
+    @classmethod
+    def of(cls, answer: Answer) -> Self:
+        assert answer.counts, "the job had timed runs"
+        trace, durations = np.frombuffer(answer.trace, "<i8"), answer.counts.steps[:, 0]
+        row = np.median(trace[2:].reshape(-1, 1 + len(durations)), axis=0)
+        return cls(
+            bool(trace[0]), int(trace[1]), float(answer.counts.whole[0]), float(row[0]), row[1:], durations
         )
 
 
-def binary_cache() -> Path:
+def build_runner(
+    files: Mapping[str, bytes], name: str, signature: Signature, device: str, keeps_binary: bool = True
+) -> Runner:
+    """The runner needs only the bundle's public C interface, so it is always built from this version's sources."""
+    code = {path: content for path, content in files.items() if path.startswith(("es_", f"{name}_net."))}
+    code |= runner_files(runner_model(name), HOSTED_PLATFORM)
+    program = Program(
+        host_program(code, ["runner.c", f"{name}_net.c"]),
+        {path: files[path] for path in (f"{name}_kernels.cl", f"{name}_weights.bin")},
+        {"EDGESMITH_OPENCL_DEVICE": device}
+        | ({"ES_PROGRAM_CACHE": str(_binary_cache())} if keeps_binary else {}),
+    )
+    return Runner(program, replace(signature, most_step_runs=_MOST_EVENT_RUNS), failures=_FAILURES)
+
+
+def trial_runner(sources: Sources, device: str, keeps_binary: bool) -> Runner:
+    """For sources that have no report yet."""
+    outputs = [(port.tensor.shape, port.tensor.dtype) for port in sources.plan.graph.outputs]
+    signature = Signature(outputs, sources.plan.state_bytes, len(sources.launches))
+    return build_runner(sources.library(), sources.name, signature, device, keeps_binary)
+
+
+def _binary_cache() -> Path:
     folder = toolchain.cache_folder() / "opencl" / "programs"
     with contextlib.suppress(OSError):  # it only saves time, and another process may be pruning too
         toolchain.cache_part("opencl")
@@ -60,29 +76,3 @@ def binary_cache() -> Path:
         for old in sorted(folder.iterdir(), key=lambda path: path.stat().st_mtime)[:-_CACHED_PROGRAMS]:
             old.unlink()
     return folder
-
-
-@contextlib.contextmanager
-def installed(files: Mapping[str, bytes], name: str, device: str) -> Iterator[InstalledRunner]:
-    code = {
-        path: content
-        for path, content in files.items()
-        if path.startswith(("es_", f"{name}_net.", "runner."))
-    }
-    program = host_program(code, [f"-DES_MODEL={name}_model", "runner.c", f"{name}_net.c"])
-    with tempfile.TemporaryDirectory(prefix="edgesmith-") as scratch:
-        for path in (f"{name}_kernels.cl", f"{name}_weights.bin"):
-            (Path(scratch) / path).write_bytes(files[path])
-        yield InstalledRunner(program, Path(scratch), device)
-
-
-def execute(build: Build, job: Job, runs: int, device: str) -> tuple[list[Array], bytes, Times | None]:
-    with installed(build.files, build.report.name, device) as runner:
-        try:
-            outputs, state, _ = protocol.execute(runner.command(runs), build.report, job, 0)
-        except ToolchainError as error:
-            if error.details.get("program_status") == _NO_DEVICE:
-                cause = error.details["program_stderr"]
-                raise UnavailableError(f"{cause}. Compile the model again on this machine.") from None
-            raise
-        return outputs, state, runner.times() if runs else None

@@ -7,12 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from edgesmith.codegen.templates import render
-from edgesmith.codegen.text import byte_string
-from edgesmith.ir.tensor import FLOAT
 from edgesmith.memory.plan import LaunchPlan
-from edgesmith.targets.c import sources as c_sources
-from edgesmith.targets.c.self_test import FLOAT_TOLERANCE, MIXED_TOLERANCE, TestVectors, make_vectors
-from edgesmith.targets.c.weights import Weights
+from edgesmith.runtime.self_test import FLOAT_TOLERANCE, MIXED_TOLERANCE, TestVectors, make_vectors
+from edgesmith.runtime.weights import Weights
+from edgesmith.runtime.writer import HOSTED_PLATFORM, Recipe, port_macros, read_files, shared_files
 from edgesmith.targets.opencl import cl2
 from edgesmith.targets.opencl.arena import MACHINE
 from edgesmith.targets.opencl.context import Context
@@ -27,8 +25,8 @@ FLOAT64 = Path(__file__).parent / "float64.cl"
 LIBRARY = (HOST / "es_opencl.h", HOST / "es_opencl.c", cl2.HEADER, cl2.SOURCE)
 
 
-def read_files(*paths: Path) -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in paths}
+def runner_model(name: str) -> bytes:
+    return render(TEMPLATES / "runner_model.h.j2", name=name).encode()
 
 
 @dataclass(frozen=True)
@@ -82,8 +80,7 @@ class Sources:
             "program": self.program,
             "awaited": {at for step in plan.steps for at in step.after},
             "queue_count": 1 + max((launch.queue for launch in launches), default=0),
-            "FLOAT": FLOAT,
-            "byte_string": byte_string,
+            "port_macros": port_macros,
             "features": self.features,
             "pipe_packets": self.pipe_packets,
             "uses_double": self.uses_double,
@@ -92,22 +89,28 @@ class Sources:
         if "enqueue" in self.features:
             self.kernels += self._render(TEMPLATES / "root.cl.j2")
 
-    def runnable(self) -> dict[str, bytes]:
-        """What the runner needs."""
+    def library(self) -> dict[str, bytes]:
+        """The files that a user ships."""
         name = self.name
         return {
             f"{name}_kernels.cl": self.kernels,
             f"{name}_weights.bin": self.weights.content,
             f"{name}_net.h": self._render(TEMPLATES / "net.h.j2"),
             f"{name}_net.c": self._render(TEMPLATES / "net.c.j2"),
-        } | read_files(*LIBRARY, HOST / "runner.c")
+        } | read_files(*LIBRARY)
 
     def rest(self) -> dict[str, bytes]:
-        files = {
-            file: self._render(TEMPLATES / f"{file}.j2") for file in ("example.c", "Makefile", "README.md")
-        }
-        vectors = self._render(c_sources.TEMPLATES / "example_vectors.h.j2", vectors=self._vectors())
-        return files | {"example_vectors.h": vectors}
+        """The test programs and the build files."""
+        recipe = Recipe(
+            self.name,
+            [f"{self.name}_net.c", *(path.name for path in LIBRARY if path.suffix == ".c")],
+            flags=["-std=c11", "-O2"],
+            libraries=["-lOpenCL"],
+            environment=["POCL_WORK_GROUP_SPECIALIZATION=0"],  # or PoCL compiles each kernel twice
+            check_arguments=['"$(DEVICE)"'],
+        )
+        files = {name: self._render(TEMPLATES / f"{name}.j2") for name in ("example.c", "README.md")}
+        return files | shared_files(recipe, runner_model(self.name), HOSTED_PLATFORM, self._vectors())
 
     def _headers(self, launches: Sequence[Launch]) -> str:
         needed = {
@@ -122,5 +125,5 @@ class Sources:
         scale = MIXED_TOLERANCE / FLOAT_TOLERANCE if self.context.options.float16 else 1
         return TestVectors(vectors.inputs, vectors.outputs, [scale * each for each in vectors.tolerances])
 
-    def _render(self, template: Path, **more: object) -> bytes:
-        return render(template, **self._values, **more).encode()
+    def _render(self, template: Path) -> bytes:
+        return render(template, **self._values).encode()

@@ -12,11 +12,12 @@ from edgesmith.kernels.rules import SupportTable
 from edgesmith.kernels.selection import kernel_table
 from edgesmith.limits import MAX_TENSOR_BYTES
 from edgesmith.options import CompileOptions
-from edgesmith.passes.results import isolate_results
 from edgesmith.report.placement import NodeSupport
+from edgesmith.runtime.protocol import Job, Signature
+from edgesmith.runtime.transports import LocalProcess
 from edgesmith.schedule.storage import Storages
-from edgesmith.targets.base import Build, Execution, Job, Request, Target
-from edgesmith.targets.c.target import without_empty_ports
+from edgesmith.targets.base import Build, Execution, Request, Target
+from edgesmith.targets.c.target import runnable
 from edgesmith.targets.opencl import devices, reporting, runner, tuning
 from edgesmith.targets.opencl.arena import plan_arena
 from edgesmith.targets.opencl.cache.replay import replay
@@ -47,7 +48,6 @@ class OpenClTarget(Target[OpenClHardware]):
     summary = "OpenCL C 1.2 kernels for GPUs and CPU runtimes, with a plain C host program"
     default_hardware = "native"
     hardware_type = OpenClHardware
-    tunes_itself = True
 
     def presets(self) -> Mapping[str, OpenClHardware]:
         try:
@@ -69,15 +69,8 @@ class OpenClTarget(Target[OpenClHardware]):
             return False, str(error)
 
     def compile(self, graph: Graph, request: Request) -> Build:
-        options, ported = OpenClOptions.of(request.options), graph
-        _check_options(options)
-        graph = isolate_results(without_empty_ports(graph))
-        context = Context(graph, self._hardware_for(options), options, Buffers(Storages(graph)))
-        _check_precision(graph, context.hardware)
-        notes = [*graph.notes]
-        if options.tune:
-            _tune(context, request, options.tune)
-        context = _with_measurements(context)
+        context = _with_measurements(self._context(graph, request))
+        options, notes = context.options, [*graph.notes]
         context = replace(context, features=features.wanted(context))
         if graph.directives:
             notes.append("The model's directives were not followed: opencl chooses its own fusion and tiles.")
@@ -89,11 +82,11 @@ class OpenClTarget(Target[OpenClHardware]):
         if tuned := sum(launch.kernel.tuned for launch in sources.launches):
             notes.append(f"{tuned} of {len(sources.launches)} launches have schedules that --tune measured.")
         details = reporting.build_info(sources, _cache_misses(sources) if options.simulate_cache else None)
-        repeatable = options.model_copy(update={"tune": None, "schedules": context.measured.used})
-        files = sources.runnable() | sources.rest()
+        repeatable = options.model_copy(update={"schedules": context.measured.used})
+        files = sources.library() | sources.rest()
         report = build_report(
             sources.plan,
-            ported,
+            graph,
             self.name,
             context.hardware,
             replace(request, options=repeatable),
@@ -121,12 +114,25 @@ class OpenClTarget(Target[OpenClHardware]):
             report.steps
         )
         usual = min(max(_TIMED_MACS["cpu" if device.is_cpu else "gpu"] // max(work, 1), 3), 200)
-        outputs, state, times = runner.execute(
-            build, job, usual if job.repeat is None else job.repeat, choice
+        runs = usual if job.repeat is None else job.repeat
+        program = runner.build_runner(build.files, report.name, Signature.of(report), choice)
+        answer = program.run(LocalProcess(), replace(job, repeat=runs))
+        timing = (
+            reporting.run_report(report, device, runner.Times.of(answer), job.samples, runs) if runs else None
         )
-        return Execution(
-            outputs, state, reporting.run_report(report, device, times, job.samples) if times else None
-        )
+        return Execution(answer.outputs, answer.state, timing)
+
+    def tune(self, graph: Graph, request: Request, seconds: float) -> CompileOptions:
+        """Adds to the schedules that are saved for the device, which `compile` then finds."""
+        _tune(self._context(graph, request), request, seconds)
+        return request.options.model_copy(update={"tune": None})
+
+    def _context(self, graph: Graph, request: Request) -> Context:
+        options = OpenClOptions.of(request.options)
+        _check_options(options)
+        graph, hardware = runnable(graph), self._hardware_for(options)
+        _check_precision(graph, hardware)
+        return Context(graph, hardware, options, Buffers(Storages(graph)))
 
     def _hardware_for(self, options: OpenClOptions) -> OpenClHardware:
         # A description that is spelt out, as a manifest's is, needs no device.
@@ -191,7 +197,6 @@ def _check_precision(graph: Graph, hardware: OpenClHardware) -> None:
 
 
 def _tune(context: Context, request: Request, seconds: float) -> None:
-    """Adds to what is saved for the device."""
     choice = devices.device_choice(context.options.device)
     device = devices.chosen_device(choice)
     if context.hardware.device != device.hardware().device:
@@ -200,12 +205,12 @@ def _tune(context: Context, request: Request, seconds: float) -> None:
             "Leave out --hardware, or --tune."
         )
     start = time.monotonic()
-    log.info("%s", tuning.tune(context, choice, seconds * _LAYERS_SHARE))
+    log.info("%s", tuning.tune(context, choice, start + seconds * _LAYERS_SHARE))
     if is_scheduled(context):
         context = _with_measurements(context)
         searches = tuning.searches_among(pairs_in(_kernels(context), context).values(), context.measured)
-        if (left := start + seconds * _PAIRS_SHARE - time.monotonic()) > 0:
-            tuning.search_all(searches, context, choice, left)
+        if time.monotonic() < (deadline := start + seconds * _PAIRS_SHARE):
+            tuning.search_all(searches, context, choice, deadline)
             tuning.save(searches, context.hardware.device)
     if context.options.opencl_features is None:
         context = _with_measurements(context)

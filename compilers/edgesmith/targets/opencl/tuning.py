@@ -4,17 +4,13 @@ A round times a few more schedules of every layer: first the cost model's favour
 neighbours of the fastest so far. Trials run on zeros, so they need no packed weights.
 """
 
-import contextlib
 import itertools
 import math
 import os
-import subprocess
 import tempfile
 import threading
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +20,11 @@ from edgesmith.codegen.text import identifier
 from edgesmith.errors import OptionError, ToolchainError
 from edgesmith.ir import Graph, Tensor
 from edgesmith.ir.tensor import FLOAT
+from edgesmith.runtime import toolchain
+from edgesmith.runtime.protocol import Job
+from edgesmith.runtime.transports import LocalProcess
+from edgesmith.runtime.tuning import Search, search_until
 from edgesmith.schedule.storage import Storages
-from edgesmith.targets.c import toolchain
 from edgesmith.targets.opencl import runner
 from edgesmith.targets.opencl.arena import MACHINE, lay_out
 from edgesmith.targets.opencl.context import Buffers, Context
@@ -38,8 +37,6 @@ RUNS = 7
 # Of each layer in a round, and of all layers in one program.
 PER_ROUND = {"gpu": 8, "cpu": 2}
 PER_PROGRAM = {"gpu": 32, "cpu": 8}
-# A schedule must take at most this share of the first one's time, so that noise changes nothing.
-CLEAR_GAIN = 0.98
 
 _SAVED = TypeAdapter(dict[str, dict[str, int]])
 
@@ -60,24 +57,17 @@ def saved_schedules(device: str) -> dict[str, dict[str, int]]:
         ) from None
 
 
-@dataclass
-class Search:
-    """Schedules are known by their places among the family's candidates."""
+class ScheduleSearch(Search):
+    """Among a family's schedules, in microseconds."""
 
-    family: Family
-    candidates: Sequence[Schedule]
-    first: int  # the schedule that the layer has without this search
-    microseconds: dict[int, float] = field(default_factory=dict)
-
-    @property
-    def best(self) -> int:
-        times = self.microseconds
-        fastest = min(times, key=times.__getitem__, default=self.first)
-        return fastest if times.get(fastest, 0) < CLEAR_GAIN * times.get(self.first, math.inf) else self.first
+    def __init__(self, family: Family, saved: Schedule | None) -> None:
+        self.family, self.candidates = family, family.candidates()
+        super().__init__(
+            len(self.candidates), self.candidates.index(saved) if saved in self.candidates else 0
+        )
 
     def proposals(self, count: int) -> list[int]:
-        untried = [at for at in range(len(self.candidates)) if at not in self.microseconds]
-        best = self.candidates[self.best]
+        untried, best = self.untried(), self.candidates[self.best]
         near = (at for at in untried if sum(self.candidates[at][name] != best[name] for name in best) <= 2)
         # The cost model errs most between methods, so each gets its turn.
         methods: dict[tuple[int, ...], list[int]] = {}
@@ -86,61 +76,46 @@ class Search:
             method = (each.get("winograd", 0), each.get("stage", 0) > 0, each.get("parts", 1) > 1)
             methods.setdefault(method, []).append(at)
         varied = (at for row in itertools.zip_longest(*methods.values()) for at in row if at is not None)
-        lead = itertools.islice(near, count * 5 // 8) if self.microseconds else [self.first]
+        lead = itertools.islice(near, count * 5 // 8) if self.times else [self.usual]
         return list(dict.fromkeys([*lead, *itertools.islice(varied, count)]))[:count]
 
 
-def searches_of(context: Context) -> list[Search]:
+def searches_of(context: Context) -> list[ScheduleSearch]:
     """One for each kind of layer that has a choice, from the most work to the least."""
     families = (each for layer in layers_of(context) if (each := family_of(layer, context)))
     return searches_among(families, saved_schedules(context.hardware.device))
 
 
-def searches_among(found: Iterable[Family], saved: Mapping[str, Schedule]) -> list[Search]:
-    families = {each.key: each for each in found}
-    return [
-        Search(
-            family,
-            candidates,
-            candidates.index(saved[key]) if key in saved and saved[key] in candidates else 0,
-        )
-        for key, family in sorted(families.items(), key=lambda item: -item[1].layer.head.macs)
-        if len(candidates := family.candidates()) > 1
-    ]
+def searches_among(found: Iterable[Family], saved: Mapping[str, Schedule]) -> list[ScheduleSearch]:
+    families = sorted({each.key: each for each in found}.values(), key=lambda each: -each.layer.head.macs)
+    searches = [ScheduleSearch(family, saved.get(family.key)) for family in families]
+    return [search for search in searches if search.count > 1]
 
 
-def tune(context: Context, device: str, seconds: float) -> str:
+def tune(context: Context, device: str, deadline: float) -> str:
     """Saves the fastest schedules, and returns a line for the log."""
     searches = searches_of(context)
-    search_all(searches, context, device, seconds)
+    search_all(searches, context, device, deadline)
     path = save(searches, context.hardware.device)
-    trials = sum(len(search.microseconds) for search in searches)
-    done = sum(bool(search.microseconds) for search in searches)
+    trials = sum(len(search.times) for search in searches)
+    done = sum(bool(search.times) for search in searches)
     return f"Timed {trials} schedules for {done} of {len(searches)} kinds of layer. The fastest are saved in {path}."
 
 
-def search_all(searches: Sequence[Search], context: Context, device: str, seconds: float) -> None:
-    """No program is started after the time is up, but one always is."""
-    deadline, kind = time.monotonic() + seconds, context.hardware.kind
+def search_all(searches: Sequence[ScheduleSearch], context: Context, device: str, deadline: float) -> None:
+    kind, timing = context.hardware.kind, threading.Lock()
     # Compiling would disturb a device that is this machine's own processor.
     workers = min(os.cpu_count() or 1, 16) if kind == "gpu" else 1
-    timing, started = threading.Lock(), itertools.count()
 
-    def attempt(trials: Sequence[tuple[Search, int]]) -> None:
-        if next(started) == 0 or time.monotonic() < deadline:
-            _time_trials(trials, context, device, timing)
+    def time_trials(trials: Sequence[tuple[ScheduleSearch, int]]) -> None:
+        _time_trials(trials, context, device, timing)
 
-    with ThreadPoolExecutor(workers) as pool:
-        while trials := [(search, at) for search in searches for at in search.proposals(PER_ROUND[kind])]:
-            size = min(PER_PROGRAM[kind], max(-(-len(trials) // workers), PER_ROUND[kind]))
-            list(pool.map(attempt, [trials[at : at + size] for at in range(0, len(trials), size)]))
-            if time.monotonic() >= deadline:
-                return
+    search_until(deadline, searches, time_trials, PER_ROUND[kind], PER_PROGRAM[kind], workers)
 
 
-def save(searches: Sequence[Search], device: str) -> Path:
+def save(searches: Sequence[ScheduleSearch], device: str) -> Path:
     return store(
-        {each.family.key: dict(each.candidates[each.best]) for each in searches if each.microseconds}, device
+        {each.family.key: dict(each.candidates[each.best]) for each in searches if each.times}, device
     )
 
 
@@ -179,52 +154,37 @@ class _Delay(Kernel):
 
 
 def _time_trials(
-    trials: Sequence[tuple[Search, int]], context: Context, device: str, timing: threading.Lock
+    trials: Sequence[tuple[ScheduleSearch, int]], context: Context, device: str, timing: threading.Lock
 ) -> None:
     kernels = [search.family.kernels(search.candidates[at]) for search, at in trials]
     launches = [Launch.whole(kernel) for each in kernels for kernel in each]
     launches.insert(0, Launch.whole(_Delay(len(launches) if context.hardware.kind == "gpu" else 0)))
     try:
-        with _trial_runner(launches, context, device) as program:
-            start(program, 0)
+        program = runner.trial_runner(_trial_sources(launches, context), device, keeps_binary=False)
+        with program.installed(LocalProcess()) as run:
+            run(Job([], samples=0))  # compiles the kernels, which other threads may do at the same time
             with timing:
-                start(program, RUNS)
-            events = program.times().events[:, 1:]
+                times = runner.Times.of(run(Job([], samples=1, repeat=RUNS)))
     except ToolchainError:
         # A device may refuse one schedule, for want of registers. It must not take the others with it.
         if len(trials) > 1:
             _time_trials(trials[: len(trials) // 2], context, device, timing)
             _time_trials(trials[len(trials) // 2 :], context, device, timing)
-        elif trials[0][1] == trials[0][0].first:
+        elif trials[0][1] == trials[0][0].usual:
             raise
         else:
-            trials[0][0].microseconds[trials[0][1]] = math.inf
+            trials[0][0].record(trials[0][1], math.inf)
         return
-    durations = iter(np.median(events[..., 1] - events[..., 0], axis=0) / 1e3)
+    durations = iter(times.durations[1:] / 1e3)
     for (search, at), each in zip(trials, kernels, strict=True):
-        search.microseconds[at] = float(sum(itertools.islice(durations, len(each))))
+        search.record(at, float(sum(itertools.islice(durations, len(each)))))
 
 
-def start(program: runner.InstalledRunner, runs: int, inputs: bytes = b"", cache: Path | None = None) -> None:
-    """With no runs, it only compiles the kernels."""
-    request = np.array([runs > 0, 0, 0, 0, 0], "<u4").tobytes() + inputs
-    done = subprocess.run(
-        program.command(runs, cache or program.folder), input=request, capture_output=True, check=False
-    )
-    if done.returncode:
-        raise ToolchainError(
-            f"A trial ended with status {done.returncode}. {done.stderr[-500:].decode(errors='replace')}"
-        )
-
-
-@contextlib.contextmanager
-def _trial_runner(
-    launches: Sequence[Launch], context: Context, device: str
-) -> Iterator[runner.InstalledRunner]:
+def _trial_sources(launches: Sequence[Launch], context: Context) -> Sources:
     empty = Graph([], [], [])
     bare = replace(context, graph=empty, buffers=Buffers(Storages(empty)))
     constants = [x for launch in launches for x in launch.kernel.constants.values()]
-    # Weights take turns in a ring as large as the model's, so that they are about as often in the cache.
+    # The weights wrap around in a buffer as large as the model's own, so that they hit the cache about as often.
     own_bytes = sum(tensor.nbytes for tensor in context.graph.constants())
     size = (
         max([min(own_bytes, 2 * context.hardware.cache_bytes), *(x.nbytes for x in constants)])
@@ -235,8 +195,6 @@ def _trial_runner(
     for constant in constants:
         offsets[constant] = end if end + constant.nbytes <= size else 0
         end = offsets[constant] + MACHINE.aligned(constant.nbytes)
-    sources = Sources(
+    return Sources(
         "trial", "trial", launches, lay_out(launches, bare), WeightsFile(bytes(size), offsets), bare
     )
-    with runner.installed(sources.runnable(), "trial", device) as program:
-        yield program

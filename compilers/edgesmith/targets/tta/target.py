@@ -5,8 +5,8 @@ from typing import Any
 
 from edgesmith.kernels.rules import SupportTable
 from edgesmith.report.models import Report, RunReport
+from edgesmith.runtime import toolchain
 from edgesmith.targets.base import Build, Request
-from edgesmith.targets.c import toolchain
 from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
 from edgesmith.targets.hybrid.timing import HybridRun
 from edgesmith.targets.tta.accelerator import TtaAccelerator

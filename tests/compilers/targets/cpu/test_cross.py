@@ -12,8 +12,9 @@ import edgesmith
 from edgesmith.codegen.kernel import HEADERS
 from edgesmith.errors import OptionError, UnavailableError
 from edgesmith.ir import Window, ops
+from edgesmith.runtime import toolchain
+from edgesmith.runtime.transports import LocalProcess
 from edgesmith.targets import cpu
-from edgesmith.targets.c import toolchain
 from edgesmith.targets.c.builder import network_object
 from edgesmith.targets.c.sources import compile_flags, library_files
 from edgesmith.targets.cpu import emulation, hardware
@@ -58,7 +59,7 @@ def emulate(preset, files, *sources):
     flags, replacements = emulated_program(described, threads=1)
     arguments = [*flags, *compile_flags(optimize=True), "-g0", "-s", *sources]
     program = toolchain.build(files | replacements, arguments, ".exe")
-    return subprocess.run([*emulation.launcher(described), program], capture_output=True)
+    return subprocess.run([*emulation.require_emulator(described).launcher, program], capture_output=True)
 
 
 def offset_weights(b):
@@ -165,7 +166,7 @@ def test_native_is_neon_on_an_arm_host(core, level, monkeypatch):
     macros = hardware.predefined_macros("aarch64-linux-gnu", core)
     monkeypatch.setattr(hardware, "predefined_macros", lambda triple, cpu: macros)
     assert TARGET.hardware("native").level == level
-    assert TARGET.launcher(TARGET.hardware(level)) == []
+    assert TARGET.transport(TARGET.hardware(level)) == LocalProcess()
 
 
 def test_a_description_starts_from_the_usual_figures_of_its_level():

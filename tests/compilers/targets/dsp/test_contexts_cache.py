@@ -10,7 +10,7 @@ import pytest
 import edgesmith
 from edgesmith.errors import OptionError
 from edgesmith.ir import Window
-from edgesmith.targets.c import toolchain
+from edgesmith.runtime import toolchain
 from tests.support.layers import Layers, check, random_inputs
 
 SAME = Window.of((3, 3), before=(1, 1), after=(1, 1))

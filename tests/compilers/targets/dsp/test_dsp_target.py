@@ -12,9 +12,9 @@ import pytest
 import edgesmith
 from edgesmith.errors import UnavailableError
 from edgesmith.ir import Window
+from edgesmith.runtime import toolchain
+from edgesmith.runtime.protocol import Counts
 from edgesmith.targets import get_target
-from edgesmith.targets.c import toolchain
-from edgesmith.targets.c.protocol import Counts
 from edgesmith.targets.dsp.target import DspTarget
 from tests.support.layers import Layers, check, random_inputs
 from tests.support.oracles import assert_matches, litert

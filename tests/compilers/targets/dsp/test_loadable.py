@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 import edgesmith
 from edgesmith.errors import BudgetError, BundleError, OptionError, UnsupportedError
 from edgesmith.ir import Quant, Rounding, Window, ops
+from edgesmith.runtime import toolchain
 from edgesmith.targets import get_target
-from edgesmith.targets.c import toolchain
 from edgesmith.targets.dsp.loadable import firmware, records
 from edgesmith_cli.main import app
 from tests.compilers.targets.dsp.test_hvx_kernels import (
@@ -115,7 +115,14 @@ def test_copies_match_when_split_into_rows():
 
 
 @pytest.mark.parametrize(
-    "name", ["anomaly_int8", "kws_int8", "resnet8_int8", "vww_int8", "mobilenet_v2_224_int8"]
+    "name",
+    [
+        "anomaly_int8",
+        "kws_int8",
+        "resnet8_int8",
+        "vww_int8",
+        pytest.param("mobilenet_v2_224_int8", marks=pytest.mark.long),
+    ],
 )
 def test_real_models_equal_litert_through_the_command(corpus, tmp_path, name):
     path, folder = corpus / "models" / "tflite" / f"{name}.tflite", tmp_path / "bundle"
@@ -146,7 +153,7 @@ def test_the_makefile_checks_the_bundle(tmp_path):
     saved(tmp_path, every_kernel())
     caches = f"ZIG_GLOBAL_CACHE_DIR={toolchain.zig_cache()}"
     make = ["make", "check", f"CC={caches} {sys.executable} -m ziglang cc", "CFLAGS=-g0"]
-    make.append(f"LAUNCHER={DSP.launcher(DSP.hardware(None))[0]}")
+    make.append(f"LAUNCHER={DSP.transport(DSP.hardware(None)).launcher[0]}")
     assert "ok: " in subprocess.run(make, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
 
 
@@ -169,7 +176,7 @@ def framed(*files):
 
 
 def emulate(program, request):
-    command = [*DSP.launcher(DSP.hardware(None)), program]
+    command = [*DSP.transport(DSP.hardware(None)).launcher, program]
     return subprocess.run(command, input=request, capture_output=True, check=True, timeout=60).stdout
 
 
@@ -180,7 +187,7 @@ def statuses():
         "main.c": Path(__file__).with_name("guarded_loader.c").read_bytes(),
         "runtime.o": firmware.runtime_object(firmware.runtime_files(), PLATFORM).read_bytes(),
         **firmware.runtime_files(),
-        **firmware.runner_files(),
+        "es_platform.h": PLATFORM.header.read_bytes(),
     }
     program = toolchain.build(files, [*PLATFORM.zig_flags, "-O2", "-g0", "-s", "main.c", "runtime.o"], ".exe")
 

@@ -10,8 +10,8 @@ from elftools.elf.elffile import ELFFile
 import edgesmith
 from edgesmith.ir import Window, ops
 from edgesmith.ir.interpreter import interpret
+from edgesmith.runtime import toolchain
 from edgesmith.targets import get_target
-from edgesmith.targets.c import toolchain
 from edgesmith.targets.nnapi import emulation
 from tests.support.layers import Layers, random_inputs
 from tests.support.native import shell

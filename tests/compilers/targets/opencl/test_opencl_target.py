@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,8 +12,9 @@ import edgesmith
 from edgesmith.errors import BudgetError, OptionError, UnavailableError
 from edgesmith.ir import Window
 from edgesmith.ir.interpreter import interpret
+from edgesmith.report.difference import Result, difference
 from edgesmith.report.limits import what_limits
-from edgesmith.targets.opencl import tuning
+from edgesmith.targets.opencl import runner, tuning
 from edgesmith_cli.main import main
 from tests.support.layers import Layers, random_inputs
 from tests.support.opencl_models import oclgrind
@@ -41,7 +43,7 @@ def test_an_int8_model_is_bit_exact_with_litert_and_its_bundle_stands_alone(corp
 
     run = bundle.measure(inputs, 3).report
     assert run.opencl.cached_binary
-    assert sum(step.counters["launches"] for step in run.steps) == run.counters["launches"]
+    assert sum(step.counters.get("launches", 0) for step in run.steps) == run.counters["launches"]
     assert [event.step for event in run.opencl.timeline] == list(range(len(bundle.report.steps)))
     assert all(event.duration_us > 0 for event in run.opencl.timeline)
     assert sum(step.macs for step in bundle.report.steps) == bundle.report.macs
@@ -76,7 +78,7 @@ def test_a_bundle_is_made_again_whatever_the_machine_has_tuned(tuned_first, save
 
     def slowest_wins(trials, *_):
         for search, at in trials:
-            search.microseconds[at] = 1 / (at + 1)
+            search.record(at, 1 / (at + 1))
 
     monkeypatch.setattr(tuning, "_time_trials", slowest_wins)
     options = {"device": "0", "opencl_features": []}
@@ -144,11 +146,24 @@ def test_compiling_needs_no_runtime_and_running_says_what_to_install(tmp_path, m
         bundle.run(random_inputs(model))
 
 
-def test_time_between_kernels_is_charged_to_launches():
+@pytest.mark.parametrize(
+    ("factor", "rows", "limit"), [(4, ["Launch"], "Launches take 75%"), (0.9, [], "takes 100%")]
+)
+def test_time_between_kernels_is_charged_to_launches(factor, rows, limit, monkeypatch):
+    measured = runner.Times.of
+
+    def stretched(answer):
+        times = measured(answer)
+        return replace(times, whole=times.durations.sum() * factor)
+
+    monkeypatch.setattr(runner.Times, "of", stretched)
     model = one_convolution(4, 4)
     bundle = edgesmith.compile(model, "opencl")
     run = bundle.measure(random_inputs(model), 1).report
-    kernel_ms = sum(step.latency_ms for step in run.steps)
-    slow, quick = (run.model_copy(update={"latency_ms": kernel_ms * factor}) for factor in (4, 0.9))
-    assert what_limits(bundle.report, slow).startswith("Launches take 75% of the time")
-    assert "takes 100% of the time" in what_limits(bundle.report, quick)
+    assert [step.op for step in run.steps[len(bundle.report.steps) :]] == rows
+    assert sum(step.latency_ms for step in run.steps) == pytest.approx(
+        max(run.latency_ms, run.opencl.kernel_ms)
+    )
+    assert limit in what_limits(bundle.report, run)
+    result = Result(bundle.report, run)
+    assert [layer.ops for layer in difference(result, result).layers[1:]] == [[op] for op in rows]

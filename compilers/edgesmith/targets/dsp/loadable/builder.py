@@ -1,8 +1,7 @@
 """From a graph to the files of a loadable bundle, by the usual scheduler, planner and verifier."""
 
-import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -14,6 +13,10 @@ from edgesmith.kernels.selection import KernelLibrary, kernel_table
 from edgesmith.memory.budget_search import BudgetSearch
 from edgesmith.memory.plan import KernelCall, Move, Plan, Step
 from edgesmith.memory.verify import verify_plan
+from edgesmith.runtime.protocol import Job, encode
+from edgesmith.runtime.self_test import make_vectors
+from edgesmith.runtime.weights import Weights
+from edgesmith.runtime.writer import shared_files
 from edgesmith.schedule.block import MachineModel
 from edgesmith.schedule.builder import ScheduleBuilder
 from edgesmith.schedule.layer import Layer
@@ -21,9 +24,7 @@ from edgesmith.schedule.storage import Storages
 from edgesmith.targets.base import Request
 from edgesmith.targets.c import footprint
 from edgesmith.targets.c.builder import BuiltNetwork
-from edgesmith.targets.c.self_test import make_vectors
-from edgesmith.targets.c.sources import Platform, compile_flags
-from edgesmith.targets.c.weights import Weights
+from edgesmith.targets.c.sources import Platform
 from edgesmith.targets.dsp.hardware import DspHardware
 from edgesmith.targets.dsp.loadable import firmware, flat, records, strided, windows
 from edgesmith.targets.dsp.loadable.base import GenericKernel
@@ -58,22 +59,24 @@ class LoadableSources:
     def rest(self) -> dict[str, bytes]:
         """All but the runtime."""
         name, vectors = self.request.name, make_vectors(self.plan.graph)
-        values = {
-            "name": name,
-            "model": self.request.model,
-            "platform": self.platform,
-            "flags": compile_flags(optimize=True),
-            "arena_bytes": self.plan.arena_bytes,
-        }
-        one_sample = struct.pack("<5I", 1, 0, 0, 0, 0)
+        recipe = replace(
+            self.platform.recipe(name, ["es_runtime.c"], optimize=True),
+            programs=["runner"],
+            make_rules=render(TEMPLATES / "check.mk.j2", name=name),
+        )
+        readme = render(
+            TEMPLATES / "README.md.j2",
+            name=name,
+            model=self.request.model,
+            about=self.platform.about,
+            flags=recipe.flags,
+            arena_bytes=self.plan.arena_bytes,
+        )
         return {
             **dict(zip(firmware.model_files(name), (self.network, self.weights), strict=True)),
-            **firmware.runner_files(),
-            **{
-                path: render(TEMPLATES / f"{path}.j2", **values).encode()
-                for path in ("Makefile", "README.md")
-            },
-            "example_input.bin": one_sample + b"".join(array.tobytes() for array in vectors.inputs),
+            **shared_files(recipe, firmware.RUNNER_MODEL.read_bytes(), self.platform.header, vectors=None),
+            "README.md": readme.encode(),
+            "example_input.bin": encode(Job(vectors.inputs, samples=1)),
             "example_output.bin": b"".join(array.tobytes() for array in vectors.outputs),
         }
 

@@ -5,22 +5,26 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from edgesmith.codegen import kernel
-from edgesmith.errors import BundleError, ToolchainError
-from edgesmith.ir import Array
-from edgesmith.targets.base import Build, Job
-from edgesmith.targets.c import footprint, protocol, toolchain
+from edgesmith.errors import BundleError
+from edgesmith.runtime import toolchain
+from edgesmith.runtime.protocol import Signature
+from edgesmith.runtime.runner import Failure, Runner
+from edgesmith.runtime.transports import Program
+from edgesmith.runtime.writer import read_files
+from edgesmith.targets.base import Build
+from edgesmith.targets.c import footprint
 from edgesmith.targets.c.sources import Platform, compile_flags
 from edgesmith.targets.dsp.kernels.base import INCLUDE
 
 RUNTIME = Path(__file__).parent / "runtime"
-_RUNNER = (RUNTIME / "runner.c", INCLUDE / "es_platform.h")
+RUNNER_MODEL = RUNTIME / "runner_model.h"
 _SHARED = (
     kernel.INCLUDE / "es_scalar.h",
     *(INCLUDE / name for name in ("es_hvx.h", "es_hvx_bytes.h", "es_hvx_requant.h")),
 )
-# By the exit status of runner.c.
+# By the exit status of the firmware; see runner_model.h.
 _REFUSALS = {
-    15: "they and two arenas take more than the test firmware's 1 GiB",
+    15: "they, the arena and the inputs take more than the test firmware's 1 GiB",
     18: "one is not a network or a weights file",
     19: "one is of another version of the format",
     20: "one is cut short, or longer than it says",
@@ -35,11 +39,7 @@ def model_files(name: str) -> tuple[str, str]:
 
 
 def runtime_files() -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in (*sorted(RUNTIME.glob("es_*")), *_SHARED)}
-
-
-def runner_files() -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in _RUNNER}
+    return read_files(*sorted(RUNTIME.glob("es_*")), *_SHARED)
 
 
 def runtime_object(files: Mapping[str, bytes], platform: Platform) -> Path:
@@ -50,23 +50,23 @@ def runtime_object(files: Mapping[str, bytes], platform: Platform) -> Path:
 def program(files: Mapping[str, bytes], platform: Platform) -> Path:
     """From a bundle's C files, none of which depends on its model."""
     sources = {name: content for name, content in files.items() if name.endswith((".c", ".h"))}
-    runtime = {name: content for name, content in sources.items() if name not in runner_files()}
+    runtime = {
+        name: content
+        for name, content in sources.items()
+        if name.startswith("es_") and name != "es_platform.h"
+    }
     sources["runtime.o"] = runtime_object(runtime, platform).read_bytes()
     flags = [*compile_flags(optimize=True), "-g0", "-s", "-I.", *platform.zig_flags]
     return toolchain.build(sources, [*flags, "runner.c", "runtime.o"], ".exe")
 
 
-def execute(
-    command: list[str], build: Build, job: Job, repeat: int
-) -> tuple[list[Array], bytes, protocol.Counts | None]:
+def build_runner(build: Build, platform: Platform) -> Runner:
     names = model_files(build.report.name)
     model = b"".join(struct.pack("<I", len(build.files[name])) + build.files[name] for name in names)
-    try:
-        return protocol.execute(command, build.report, job, repeat, preamble=model)
-    except ToolchainError as error:
-        status = error.details.get("program_status")
-        if isinstance(status, int) and (cause := _REFUSALS.get(status)):
-            raise BundleError(
-                f"The loader refuses {' and '.join(names)}: {cause}. Compile the model again."
-            ) from None
-        raise
+    failures = {
+        status: Failure(
+            BundleError, f"The loader refuses {' and '.join(names)}: {cause}. Compile the model again."
+        )
+        for status, cause in _REFUSALS.items()
+    }
+    return Runner(Program(program(build.files, platform)), Signature.of(build.report), model, failures)

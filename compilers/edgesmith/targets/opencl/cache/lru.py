@@ -19,7 +19,7 @@ class Cache:
     def access(self, lines: Array, streamed: Array) -> Array:
         """Which of these accesses, in this order, miss. Lines are addresses divided by the line's size."""
         sets = lines % self.sets
-        # Sets never interact, so each turn takes the next access of every set at once.
+        # Sets never interact, so each iteration takes the next access of every set at once.
         by_set = _stable_order(sets)
         counts = np.bincount(sets)
         turns = np.arange(len(lines)) - np.repeat(np.cumsum(counts) - counts, counts)

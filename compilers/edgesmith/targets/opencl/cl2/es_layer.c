@@ -117,7 +117,7 @@ void es_layer_close(es_layer *layer) {
     layer->device_queue = NULL;
 }
 
-/* ---- Shared virtual memory. Lowered, it is a buffer over host memory, mapped on the host's turns. */
+/* ---- Shared virtual memory. Lowered, it is a buffer over host memory, mapped while the host uses it. */
 
 void es_svm_create(es_layer *layer, es_svm *svm, size_t bytes) {
     *svm = (es_svm){.bytes = bytes ? bytes : 1};
@@ -212,7 +212,7 @@ cl_mem es_pipe_create(es_layer *layer, cl_uint packet_bytes, cl_uint packets) {
     return pipe;
 }
 
-/* ---- Device-side enqueue. Lowered, kernels append to a list of launches, which the host works off. */
+/* ---- Device-side enqueue. Lowered, kernels append to a list of launches, which the host then runs. */
 
 void es_family_create(es_layer *layer, es_family *family, const cl_kernel *kernels, cl_uint count,
                       cl_uint tasks, cl_uint capacity) {

@@ -10,6 +10,9 @@ from typing import get_args
 import numpy as np
 
 from edgesmith.errors import OptionError
+from edgesmith.runtime.protocol import Answer, Job
+from edgesmith.runtime.transports import LocalProcess
+from edgesmith.runtime.tuning import ROUNDS, is_clear_gain
 from edgesmith.targets.opencl import runner, tuning
 from edgesmith.targets.opencl.context import Context
 from edgesmith.targets.opencl.report import FeatureChoice, FeatureUse, OpenClFeature
@@ -18,9 +21,7 @@ from edgesmith.targets.opencl.sources import Sources
 FEATURES: tuple[OpenClFeature, ...] = get_args(OpenClFeature)
 # As in es_layer.h.
 BITS: dict[OpenClFeature, int] = {"svm": 1, "pipes": 4, "enqueue": 8}
-# With a feature, a run must take at most this share of the time, so that noise changes nothing.
-_CLEAR_GAIN = 0.97
-_ROUNDS, _RUNS = 3, 15
+_RUNS = 15
 _PLAIN = "plain"
 
 
@@ -38,7 +39,7 @@ def wanted(context: Context) -> frozenset[OpenClFeature]:
             )
         return asked
     times = _measured(context)
-    faster = {name for name in FEATURES if name in times and times[name] < _CLEAR_GAIN * times[_PLAIN]}
+    faster = {name for name in FEATURES if name in times and is_clear_gain(times[name], times[_PLAIN])}
     if "enqueue" in faster or options.ram:
         faster.discard("pipes")
     return frozenset(faster)
@@ -78,30 +79,26 @@ def measure(
     context: Context, device: str, native: int, deadline: float, build: Callable[[Context], Sources]
 ) -> None:
     """Times whole runs with their transfers. A lowered feature only adds work, so native ones alone are tried."""
-    inputs = bytes(sum(port.tensor.nbytes for port in context.graph.inputs))
+    inputs = [np.zeros(port.tensor.shape, port.tensor.dtype) for port in context.graph.inputs]
     with contextlib.ExitStack() as stack:
-        programs: dict[str, runner.InstalledRunner] = {}
+        programs: dict[str, Callable[[Job], Answer]] = {}
         for name in (None, *(name for name in FEATURES if native & BITS[name])):
             if time.monotonic() >= deadline or not native:
                 break
             sources = build(replace(context, features=frozenset([name] if name else [])))
             if name is None or name in sources.features:
-                program = stack.enter_context(runner.installed(sources.runnable(), sources.name, device))
-                tuning.start(program, 0, cache=runner.binary_cache())
-                programs[name or _PLAIN] = program
+                program = runner.trial_runner(sources, device, keeps_binary=True)
+                run = programs[name or _PLAIN] = stack.enter_context(program.installed(LocalProcess()))
+                run(Job([], samples=0))  # compiles the kernels
         if len(programs) > 1:
-            # They take turns, and each one's best round counts, since other load can only slow a round down.
+            job = Job(inputs, samples=1, repeat=_RUNS)
             rounds = [
-                {key: _nanoseconds(each, inputs) for key, each in programs.items()} for _ in range(_ROUNDS)
+                {key: runner.Times.of(run(job)) for key, run in programs.items()} for _ in range(ROUNDS)
             ]
-            best = {key: min(times[key] for times in rounds) for key in programs}
+            best = {
+                key: int(min(each[key].whole + each[key].transfers for each in rounds)) for key in programs
+            }
             tuning.store({_key(context): best}, context.hardware.device)
-
-
-def _nanoseconds(program: runner.InstalledRunner, inputs: bytes) -> int:
-    tuning.start(program, _RUNS, inputs, runner.binary_cache())
-    times = program.times()
-    return int(1e9 * (np.median(times.whole_seconds) + np.median(times.transfer_seconds)))
 
 
 def _measured(context: Context) -> Mapping[str, int]:

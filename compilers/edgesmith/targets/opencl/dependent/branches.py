@@ -38,7 +38,7 @@ def fuse_horizontally(kernels: Sequence[Kernel], context: Context) -> list[Kerne
 
 
 def _joined(one: Kernel, other: Kernel, context: Context) -> HorizontalFusion | None:
-    """The one with more work goes first, and keeps its schedule."""
+    """The kernel with more MACs goes first and keeps its schedule; the other may be retiled to fit."""
     small, large = sorted((one, other), key=lambda kernel: kernel.macs)
     if small.groups > _BUSY * context.hardware.compute_units:
         return None

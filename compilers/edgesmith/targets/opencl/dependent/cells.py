@@ -1,4 +1,4 @@
-"""Sees a kernel as a grid of cells on an image, if each job takes a few channels of one cell and no others."""
+"""Describes a kernel as a grid of cells over an image, if each job computes a few channels of one cell."""
 
 from dataclasses import dataclass, replace
 

@@ -1,4 +1,4 @@
-"""Estimated cycles of kernels, with which fusing a pair is weighed against launching its two apart."""
+"""Estimated cycles of kernels, to decide whether a pair is fused or launched separately."""
 
 from typing import Literal
 
@@ -22,7 +22,7 @@ def launch_cycles(hardware: OpenClHardware) -> float:
 
 
 def product_cycles(product: Product, tiles: Tiles, hardware: OpenClHardware) -> float:
-    """With its launch."""
+    """Includes the cost of its launch."""
     if hardware.kind == "cpu":
         return launch_cycles(hardware) + cpu_cycles(product, tiles, hardware)
     return gpu_cycles(product, tiles, hardware)
@@ -37,7 +37,7 @@ def cell_cycles(
     hardware: OpenClHardware,
     local: Literal["loads", "stores"] | None = None,
 ) -> float:
-    """Each group has `jobs`, whose neighbours lie in runs of `run_bytes`. `local` are those that go to a tile."""
+    """A group has `jobs`, which access memory in runs of `run_bytes`. Its `local` accesses go to a tile."""
     each = -(-groups // hardware.compute_units)
     near = {"loads": cells.loads, "stores": cells.stores, None: 0}[local]
     far = cells.loads + cells.stores - near

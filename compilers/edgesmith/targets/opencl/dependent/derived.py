@@ -1,4 +1,4 @@
-"""Kernels that are made of others: in another order, with other loads, or two in one launch."""
+"""Kernels that wrap others: to reverse work-groups, to stream loads, or to share one launch."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields, replace

@@ -1,4 +1,4 @@
-"""Says, for each pair of layers that meet, what their pattern is and what the scheduler made of it."""
+"""For the report: each producer and consumer, their dependence pattern, and how they were scheduled."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

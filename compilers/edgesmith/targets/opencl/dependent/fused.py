@@ -1,4 +1,4 @@
-"""A producer and its consumer as one kernel: each work-group makes a tile in local memory, and uses it up."""
+"""A producer and its consumer as one kernel: each work-group produces a tile in local memory, and consumes it."""
 
 import copy
 import math

@@ -8,12 +8,12 @@ from edgesmith.targets.opencl.dependent.patterns import Dataflow
 from edgesmith.targets.opencl.kernel import Kernel
 from edgesmith.targets.opencl.kernels.family import Schedule
 
-# How many kernels may stand between two that are to be joined.
+# The greatest distance, in kernels, between two that are fused.
 REACH = 8
 
 
 def pairs_in(kernels: Sequence[Kernel], context: Context) -> dict[tuple[int, int], Pair]:
-    """By the places of producer and consumer. The producer can wait until the consumer's turn."""
+    """By the indices of producer and consumer, where the producer can be delayed until the consumer runs."""
     flow, found = Dataflow(kernels, context.buffers), {}
     for at, kernel in enumerate(kernels):
         for storage in filter(flow.is_private, flow.writes[at]):

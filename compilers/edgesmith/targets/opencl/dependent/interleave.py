@@ -60,7 +60,7 @@ def _in_bands(chain: list[Kernel], context: Context) -> Iterator[Launch]:
         yield Launch.whole(chain[0])
         return
     hardware = context.hardware
-    # Between a write and its read pass a band of each of the two kernels' tensors.
+    # Between a write and its read, the cache must hold one band of every tensor of both kernels.
     passing = max(
         sum(
             x.nbytes

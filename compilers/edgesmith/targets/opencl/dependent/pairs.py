@@ -34,7 +34,7 @@ Way = tuple[Shape, Tiles | None]
 
 
 class Pair(Family):
-    """A schedule is a `Shape` and, for a product, its `Tiles`. One of zeros leaves the two kernels apart."""
+    """A schedule is a `Shape` and, for a product, its `Tiles`. All zeros means no fusion."""
 
     name = "fused"
 
@@ -70,7 +70,7 @@ class Pair(Family):
     def candidates(self) -> list[Schedule]:
         apart = (self.cycles_apart, dict.fromkeys(self.ways[0][1], 0))
         ranked = [schedule for _, schedule in sorted([apart, *self.ways], key=lambda each: each[0])]
-        # Whatever the estimate, a search is to time them apart early.
+        # The unfused form comes early whatever its estimate, so that the tuner always times it.
         return [ranked[0], *[apart[1]] * (ranked[0] != apart[1]), *(x for x in ranked[1:] if x != apart[1])]
 
     def kernels(self, schedule: Schedule) -> list[Kernel]:
@@ -78,7 +78,7 @@ class Pair(Family):
 
     @functools.cached_property
     def ways(self) -> list[tuple[float, Schedule]]:
-        """To fuse them, with estimated cycles, from the fastest."""
+        """The schedules that fuse the pair, each after its estimated cycles, fastest first."""
         hardware = self.context.hardware
         found: list[tuple[float, Schedule]] = []
         for shape, tiles in self._cell_ways() if isinstance(self.producer, Cells) else self._product_ways():

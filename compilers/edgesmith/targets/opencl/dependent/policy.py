@@ -50,7 +50,7 @@ def with_policies(launches: Sequence[Launch], context: Context) -> list[Launch]:
 
 
 def _streams(kernel: Kernel, name: str, array: Tensor | Constant, context: Context) -> bool:
-    """Judged by the middle work-group."""
+    """Whether the array is large and read about once, estimated from the middle work-group's accesses."""
     if array.dtype != FLOAT or context.options.float16:
         return False
     if array.nbytes < _LARGE * context.hardware.cache_bytes:

@@ -19,7 +19,7 @@ def is_scheduled(context: Context) -> bool:
 
 
 def _joins_branches(context: Context) -> bool:
-    """Branches that run at once hold their tensors at once."""
+    """Horizontal fusion keeps both branches' tensors alive, so a tight budget rules it out."""
     return is_scheduled(context) and not context.low_memory and context.hardware.kind == "gpu"
 
 
@@ -37,7 +37,7 @@ def schedule(kernels: Sequence[Kernel], context: Context, tuned: Mapping[str, Sc
         ]
     elif is_scheduled(context):
         kernels = fuse(kernels, context, tuned, always=False)
-    # A CPU's few cores are busy with one kernel, and its outer caches and prefetchers leave the rest no gain.
+    # The remaining passes gain nothing on a CPU: one kernel fills its cores, and it has large caches.
     if not is_scheduled(context) or context.hardware.kind == "cpu":
         return [Launch.whole(kernel) for kernel in kernels]
     if _joins_branches(context):

@@ -1,4 +1,4 @@
-"""How the work-groups of a fused pair share out an image, and how one's part lies in local memory."""
+"""How a fused pair divides an image into a tile for each work-group, and a tile's layout in local memory."""
 
 import functools
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from edgesmith.targets.opencl.views import View
 
 @dataclass(frozen=True)
 class Axis:
-    """Along one axis, a tile takes `taken` of the consumer's cells, and makes the producer's that they read."""
+    """Along one axis, a tile computes `taken` of the consumer's cells, and the producer's that they read."""
 
     taken: int
     consumer_cells: int

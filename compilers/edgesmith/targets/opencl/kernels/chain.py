@@ -1,4 +1,4 @@
-"""Runs a row of tiny kernels as one work-group, since on a GPU each launch would cost more than its work."""
+"""Runs a sequence of tiny kernels as one work-group, since on a GPU each launch would cost more than its work."""
 
 import math
 from collections import Counter
@@ -12,7 +12,7 @@ from edgesmith.targets.opencl.kernel import Kernel, MemoryAccess, Views
 from edgesmith.targets.opencl.views import View, cl_type
 
 MAX_STAGES = 16
-# The most multiply-accumulates, and elements read or written, of a layer that one compute unit does sooner.
+# The most multiply-accumulates, and elements read or written, for which chaining beats a launch.
 MAX_MACS = 2**15
 MAX_ELEMENTS = 2**11
 ITEMS = 512
@@ -56,7 +56,7 @@ def _storages(kernel: Kernel, context: Context) -> list[Storage]:
 
 
 class ChainKernel(Kernel):
-    """Tensors that no other kernel uses stay in local memory, as far as it reaches."""
+    """Tensors that no other kernel uses stay in local memory, while there is room."""
 
     family = "chain"
     groups = 1

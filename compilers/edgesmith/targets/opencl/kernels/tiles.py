@@ -85,7 +85,7 @@ class Tiles(NamedTuple):
 
 @functools.lru_cache(256)
 def ranked_tiles(product: Product, hardware: OpenClHardware, may_split: bool) -> list[tuple[float, Tiles]]:
-    """With estimated cycles, from the fastest."""
+    """The tilings, each after its estimated cycles, fastest first."""
     if hardware.kind == "cpu":
         return sorted((cpu_cycles(product, t, hardware), t) for t in _cpu_tiles(product, hardware))
     return sorted((gpu_cycles(product, t, hardware), t) for t in _gpu_tiles(product, hardware, may_split))
@@ -115,7 +115,7 @@ def _cpu_tiles(product: Product, hardware: OpenClHardware) -> Iterator[Tiles]:
 
 
 def cpu_cycles(product: Product, tiles: Tiles, hardware: OpenClHardware) -> float:
-    """Two multiply-adds and two loads a cycle, and a wait of four for each sum."""
+    """Two multiply-adds and two loads a cycle, and four cycles of latency for each sum."""
     sums, groups = tiles.rows * tiles.vectors, math.prod(tiles.grid(product))
     # Weights that overflow the first cache come from the second, at about half a vector a cycle.
     reloads = 2 * tiles.vectors if 4 * product.depth * tiles.breadth > 24 * 1024 else 0
@@ -184,7 +184,7 @@ def gpu_terms(product: Product, tiles: Tiles, hardware: OpenClHardware) -> dict[
     waves, depth = math.ceil(each / resident), tiles.part_depth(product)
     issues = (
         each * warps / min(4, resident * warps)
-    )  # turns of its four schedulers, for an item's instruction
+    )  # issue cycles of its four schedulers, for one instruction
     steps = -(-depth // (4 * tiles.slices))  # of four along the depth
     staged, direct, split = bool(tiles.stage), not tiles.stage, tiles.parts > 1
     left_loads = tiles.rows * steps * (1 if staged else 4 // product.load_width)

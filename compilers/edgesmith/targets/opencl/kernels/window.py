@@ -47,7 +47,7 @@ class WindowFamily(Family):
     def candidates(self) -> Sequence[Schedule]:
         hardware, output = self.context.hardware, self.layer.output
         width, columns = widest(output.shape[-1], hardware.vector_width), Image.of(self.layer.head).out_width
-        # Longer runs of pixels save loads, while there are still enough items to hide the wait for them.
+        # Longer runs of pixels save loads, while there are still enough work-items to hide their latency.
         best = 4 if hardware.kind == "cpu" else 1 + (output.size >= width * 1024 * hardware.compute_units)
         pixels = sorted((n for n in (1, 2, 4, 7) if n <= columns), key=lambda n: abs(n - best))
         items = dict.fromkeys(min(n, hardware.max_work_items) for n in (128, 64, 256))
@@ -87,7 +87,7 @@ class WindowKernel(JobKernel):
 
     def body(self, views: Views) -> str:
         x, window = self.inputs["x"], self.image.window
-        # The input columns of a run, each with the pixels and taps that meet it.
+        # The input columns of a run, each with the output pixels and taps that read it.
         columns: dict[int, list[tuple[int, int]]] = {}
         for pixel, tap in itertools.product(range(self.pixels), range(window.size[1])):
             columns.setdefault(pixel * window.strides[1] + tap * window.dilations[1], []).append((pixel, tap))

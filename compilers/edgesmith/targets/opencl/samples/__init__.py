@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Literal
 
 from edgesmith.report.record import Record
+from edgesmith.runtime.writer import read_files
 from edgesmith.targets.opencl import cl2, devices
-from edgesmith.targets.opencl.sources import LIBRARY, read_files
+from edgesmith.targets.opencl.sources import LIBRARY
 
 PROGRAMS = Path(__file__).with_name("programs")
 TIME_LIMIT_SECONDS = 120

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from edgesmith.errors import EdgesmithError
-from edgesmith.targets.c import toolchain
+from edgesmith.runtime import toolchain
 from edgesmith.targets.tta.assembly import Program
 from edgesmith.targets.tta.encoding import Encoding, encode, machine_encoding
 from edgesmith.targets.tta.machine import Machine, Register, UnitPort

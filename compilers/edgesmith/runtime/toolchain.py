@@ -17,7 +17,7 @@ import ziglang
 
 from edgesmith.errors import ToolchainError, UnavailableError
 from edgesmith.private import private_folder
-from edgesmith.targets.c import base_cache
+from edgesmith.runtime import base_cache
 
 # The least recently used results go when they take more than this.
 CACHE_BYTES = 2 * 2**30

@@ -1,0 +1,1 @@
+"""From generated sources to a bundle, and from a bundle to a run. Every target shares it."""

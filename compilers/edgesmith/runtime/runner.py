@@ -1,0 +1,51 @@
+"""A bundle's built runner: sends it jobs over any transport, and turns its exit statuses into errors."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from edgesmith.errors import DataError, EdgesmithError, ToolchainError
+from edgesmith.runtime.protocol import Answer, Job, Signature, decode, encode
+from edgesmith.runtime.transports import Program, Reply, Transport
+
+
+class Failure(NamedTuple):
+    error: type[EdgesmithError]
+    message: str  # "{errors}" stands for what the program wrote to its standard error
+
+
+# By exit status. All runners share these.
+_FAILURES = {
+    2: Failure(DataError, "The input holds, or leads to, an index that is outside the tensor it looks into.")
+}
+
+
+@dataclass(frozen=True)
+class Runner:
+    program: Program
+    signature: Signature
+    preamble: bytes = b""  # what the program reads before each request
+    failures: Mapping[int, Failure] = field(default_factory=dict)  # its own exit statuses
+
+    @contextlib.contextmanager
+    def installed(self, transport: Transport) -> Iterator[Callable[[Job], Answer]]:
+        with transport.install(self.program) as exchange:
+
+            def run(job: Job) -> Answer:
+                reply = exchange(self.preamble + encode(job, self.signature.step_runs(job)))
+                if reply.status:
+                    raise self._error(reply)
+                return decode(reply.output, job, self.signature)
+
+            yield run
+
+    def run(self, transport: Transport, job: Job) -> Answer:
+        with self.installed(transport) as run:
+            return run(job)
+
+    def _error(self, reply: Reply) -> EdgesmithError:
+        ending = f"signal {-reply.status}" if reply.status < 0 else f"status {reply.status}"
+        unknown = Failure(ToolchainError, f"The compiled model ended with {ending}. {{errors}}")
+        error, message = {**_FAILURES, **self.failures}.get(reply.status, unknown)
+        return error(message.format(errors=reply.errors[-500:].decode(errors="replace").strip()).strip())

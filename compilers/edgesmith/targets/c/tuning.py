@@ -1,0 +1,62 @@
+"""Tunes a C bundle: chooses each layer's kernel variant by the times of its steps."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from edgesmith.errors import OptionError
+from edgesmith.ir import Graph
+from edgesmith.ir.seeded import seeded_array
+from edgesmith.options import VARIANTS, CompileOptions
+from edgesmith.report.models import RunReport
+from edgesmith.runtime.protocol import Job
+from edgesmith.runtime.tuning import ROUNDS, Search, search_until
+from edgesmith.targets.base import Build, Request, Target
+
+# Trials run each layer whole on one thread, so that each has a time of its own.
+_UNCONSTRAINED = {"tune": None, "ram": None, "flash": None, "threads": 1}
+
+
+def tune_variants(target: Target[Any], graph: Graph, request: Request, seconds: float) -> CompileOptions:
+    """Each trial is a build that gives every layer its next variant, so a few builds try them all."""
+    deadline, generator = time.monotonic() + seconds, np.random.default_rng(0)
+    inputs = [seeded_array(port.tensor, generator)[None] for port in graph.inputs]
+    builds: list[tuple[Build, dict[str, int]]] = []
+
+    def add_build(variants: dict[str, int]) -> None:
+        options = request.options.model_copy(update=_UNCONSTRAINED | {"tuning": variants})
+        builds.append((target.compile(graph, replace(request, options=options)), variants))
+
+    def measure(build: Build) -> RunReport:
+        report = target.run(build, Job(inputs, 1, repeat=None)).report
+        assert report is not None
+        if report.basis != "measured":
+            raise OptionError(
+                f"Tuning needs measured times, but this hardware's are {report.basis} here. Leave out --tune."
+            )
+        return report
+
+    def record(build: Build, variants: dict[str, int]) -> None:
+        # The steps of an unrolled layer share a name, and so a variant.
+        totals = dict.fromkeys(searches, 0.0)
+        for step in measure(build).steps[: len(build.report.steps)]:
+            totals[step.name] += step.latency_ms
+        for name, total in totals.items():
+            searches[name].record(variants.get(name, 0), total)
+
+    def time_trials(trials: Sequence[tuple[Search, int]]) -> None:
+        chosen = dict(trials)
+        add_build({name: chosen[search] for name, search in searches.items()})
+        record(*builds[-1])
+
+    add_build({})
+    searches = {step.name: Search(VARIANTS) for step in builds[0][0].report.steps}
+    record(*builds[0])
+    search_until(deadline, list(searches.values()), time_trials)
+    for build, variants in builds * (ROUNDS - 1):
+        record(build, variants)
+    tuning = {name: search.best for name, search in searches.items() if search.best}
+    return request.options.model_copy(update={"tune": None, "tuning": tuning})
