@@ -9,10 +9,10 @@ import numpy as np
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT16, INT32, UINT8
 from edgesmith.kernels.contraction import Contraction
-from edgesmith.kernels.layer_rules import one_filter_per_channel, unfused, window_2d
+from edgesmith.kernels.layer_rules import unfused, window_2d
 from edgesmith.kernels.packing import as_bytes, pack, pack_panels, padded
 from edgesmith.memory.plan import KernelCall
-from edgesmith.targets.dsp.kernels import rules
+from edgesmith.targets.dsp.kernels import conv, depthwise, rules
 from edgesmith.targets.dsp.kernels.base import (
     LANES,
     UNSIGNED_OFFSET,
@@ -23,8 +23,6 @@ from edgesmith.targets.dsp.kernels.base import (
     dot_panels,
     round_up,
 )
-from edgesmith.targets.dsp.kernels.conv import few_groups
-from edgesmith.targets.dsp.kernels.depthwise import few_taps, several_channels
 from edgesmith.targets.dsp.kernels.pool import bounded_window, dividing
 from edgesmith.targets.dsp.kernels.requant import VectorRequant
 from edgesmith.targets.dsp.loadable.base import GenericKernel, with_requant
@@ -81,7 +79,7 @@ class Convolution(_Windowed):
     name = "convolution"
     label = "generic hvx convolution"
     heads = (ops.Conv, ops.Dense)
-    rules = (rules.int8, rules.constant_weights, window_2d, few_groups, unfused)
+    rules = conv.Convolution.rules
 
     def describe(self) -> LayerRecord:
         return with_requant(self.geometry(KernelId.CONVOLUTION), self.requant)
@@ -139,15 +137,7 @@ class Depthwise(_Sliding):
     name = "depthwise"
     label = "generic hvx depthwise"
     heads = (ops.Conv,)
-    rules = (
-        rules.int8,
-        rules.constant_weights,
-        window_2d,
-        one_filter_per_channel,
-        several_channels,
-        few_taps,
-        unfused,
-    )
+    rules = depthwise.Depthwise.rules
 
     @cached_property
     def _terms(self) -> list[Array]:
