@@ -21,6 +21,7 @@ def test_no_node_case_is_wrong_in_the_interpreter():
     assert Counter(outcome.verdict for outcome in outcomes)["passed"] >= 1897
 
 
+@pytest.mark.long
 def test_a_sample_of_node_cases_as_generated_c():
     for case in random.Random(0).sample(node_cases(), SAMPLE):
         outcome = judge(case, onnx_backend.run_model)

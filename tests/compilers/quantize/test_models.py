@@ -14,10 +14,11 @@ from edgesmith.quantize import quantise
 from edgesmith.quantize.running import decode, encode
 from edgesmith_cli.main import main
 from tests.support.classifiers import CLASSIFIERS, classifier, quantised_by_onnx_runtime, scores, shifted, snr
+from tests.support.marks import with_long
 from tests.support.oracles import onnx_runtime
 
 
-@pytest.mark.parametrize("name", CLASSIFIERS)
+@pytest.mark.parametrize("name", with_long(CLASSIFIERS, ["cifar10_cnn"]))
 def test_int8_loses_at_most_a_point_and_is_nearer_to_float_than_onnx_runtimes(corpus, name, tmp_path):
     model, x, labels = classifier(corpus, name)
     inputs, count = {model.graph.inputs[0].name: shifted(x)}, len(labels)
@@ -42,7 +43,7 @@ def test_int8_loses_at_most_a_point_and_is_nearer_to_float_than_onnx_runtimes(co
     assert {port.held.dtype for port in bundle.report.inputs + bundle.report.outputs} == {"int8"}
 
 
-@pytest.mark.parametrize("name", ["mnist_cntk", "resnet8_float"])
+@pytest.mark.parametrize("name", ["mnist_cntk", pytest.param("resnet8_float", marks=pytest.mark.long)])
 def test_int16_is_exact_against_the_interpreter_and_nearer_to_float_than_int8(corpus, name):
     model, x, _ = classifier(corpus, name)
     options = CompileOptions(quantize="int16")

@@ -15,6 +15,7 @@ from edgesmith.ir.interpreter import Interpreter, trace
 from edgesmith.passes import simplify_for_export
 from edgesmith.passes.integer.forms import MAX_BIAS
 from tests.support.conversion import assert_within_one_step, through_nnef, through_onnx
+from tests.support.marks import with_long
 from tests.support.nnef_oracles import khronos, tract_nnef, tract_onnx
 from tests.support.oracles import assert_matches, litert, onnx_runtime
 
@@ -25,10 +26,10 @@ FLOAT_MODELS = [
     "onnx/ultraface_rfb_320.onnx", "onnx/dtln_lstm.onnx", "onnx/external_two_files/multi_external_files.onnx",
     "nnef/mnist", "nnef/vww_float", "nnef/cts_conv3x3_stride2x2", "nnef/cts_linear",
 ]  # fmt: skip
+MOBILENET_V2 = ["tflite/mobilenet_v2_224_uint8.tflite", "tflite/mobilenet_v2_224_int8.tflite"]
 QUANTISED_MODELS = [
     "tflite/kws_int8.tflite", "tflite/vww_int8.tflite", "tflite/resnet8_int8.tflite",
-    "tflite/anomaly_int8.tflite", "tflite/mobilenet_v1_025_128_uint8.tflite",
-    "tflite/mobilenet_v2_224_uint8.tflite", "tflite/mobilenet_v2_224_int8.tflite",
+    "tflite/anomaly_int8.tflite", "tflite/mobilenet_v1_025_128_uint8.tflite", *MOBILENET_V2,
     "onnx/cifar10_cnn_qdq.onnx", "onnx/cifar10_cnn_qoperator.onnx", "onnx/micro_kws_qdq.onnx",
     "onnx/micro_kws_qoperator.onnx",
 ]  # fmt: skip
@@ -89,7 +90,7 @@ def layers_apart(graph, inputs):
     return apart, given, expected
 
 
-@pytest.mark.parametrize("name", QUANTISED_MODELS)
+@pytest.mark.parametrize("name", with_long(QUANTISED_MODELS, MOBILENET_V2))
 def test_each_quantised_layer_is_within_one_step(corpus, tmp_path, name):
     graph = simplify_for_export(edgesmith.load(corpus / "models" / name).graph)
     apart, given, expected = layers_apart(graph, inputs_for(corpus, name, graph))
@@ -122,7 +123,7 @@ def cifar(data):
     [
         ("tflite/kws_int8.tflite", "kws_500", np.asarray),
         ("tflite/resnet8_int8.tflite", "cifar10_200", lambda x: (x.astype(int) - 128).astype(np.int8)),
-        ("tflite/mnist_lstm_int8.tflite", "mnist_500", np.asarray),
+        pytest.param("tflite/mnist_lstm_int8.tflite", "mnist_500", np.asarray, marks=pytest.mark.long),
         ("onnx/cifar10_cnn_qdq.onnx", "cifar10_200", cifar),
         ("onnx/cifar10_cnn_qoperator.onnx", "cifar10_200", cifar),
     ],

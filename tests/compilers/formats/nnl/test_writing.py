@@ -29,6 +29,7 @@ def assert_round_trip(graph, folder, inputs=None, form=simplify_for_export):
         assert_matches(second.run(given), first.run(given), tolerance=1e-5)
 
 
+@pytest.mark.long
 def test_the_corpus_compiles_back_to_the_same_answers(corpus, tmp_path):
     models = corpus / "models"
     paths = [*models.rglob("*.tflite"), *models.rglob("*.onnx"), *models.glob("nnef/*/graph.nnef")]
@@ -51,6 +52,7 @@ def test_a_converted_int8_model_matches_litert(corpus, tmp_path):
     assert_matches(edgesmith.compile(tmp_path / "kws.nnl").run(inputs), litert(path, inputs))
 
 
+@pytest.mark.long
 def test_every_tflite_operator(tmp_path):
     for name in tflite_cases.CASES:
         print(name)

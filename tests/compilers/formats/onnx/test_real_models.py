@@ -34,6 +34,7 @@ def test_float_models(corpus, name):
     assert_matches(edgesmith.compile(model, target="cpu").run(inputs), onnx_runtime(path, inputs))
 
 
+@pytest.mark.long
 def test_face_detectors(corpus):
     images = {
         "yunet_n_320": photo(corpus, 320, 320)[:, ::-1].copy(),
@@ -68,6 +69,7 @@ def test_an_lstm_keeps_its_state_between_runs(corpus):
         assert_matches({mask: interpreter.run({"input_2": frame})[mask]}, expected)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["squeezenet", "shufflenet"])
 def test_light_models(tmp_path, name):
     path, inputs = light_model(name, tmp_path)

@@ -6,6 +6,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 import edgesmith
 from edgesmith.ir.interpreter import interpret
+from tests.support.marks import with_long
 from tests.support.oracles import assert_matches, litert
 from tests.support.tflite_builder import pack, random_values, unpack
 
@@ -50,7 +51,7 @@ def test_every_model_is_listed(corpus):
     assert {path.stem for path in (corpus / "models/tflite").glob("*.tflite")} == set(SAMPLES)
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("name", with_long(SAMPLES, ["mobilenet_v2_224_int8", "mobilenet_v2_224_uint8"]))
 def test_the_model_matches(corpus, name):
     path = corpus / f"models/tflite/{name}.tflite"
     model = edgesmith.load(path)

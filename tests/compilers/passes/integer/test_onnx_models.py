@@ -10,6 +10,7 @@ import edgesmith
 from edgesmith.ir import Graph, Port
 from edgesmith.ir.tensor import INT8, UINT8
 from edgesmith.passes import prepare
+from tests.support.marks import with_long
 from tests.support.oracles import onnx_runtime
 
 MODELS = ["cifar10_cnn_qdq", "cifar10_cnn_qoperator", "micro_kws_qdq", "micro_kws_qoperator"]
@@ -51,7 +52,7 @@ def cut_into_layers(graph, known):
     return Graph(nodes, inputs, [Port.of(x.name, x) for x in cut[1:]])
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", with_long(MODELS, ["cifar10_cnn_qdq", "cifar10_cnn_qoperator"]))
 def test_every_layer_is_int8_and_within_a_step_of_onnx_runtime(corpus, name):
     path = corpus / f"models/onnx/{name}.onnx"
     graph = prepare(edgesmith.load(path).graph)
