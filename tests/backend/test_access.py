@@ -28,7 +28,7 @@ from tests.support.server import TOKEN
 COMMON = {
     "getHealth", "signIn", "getSession", "signOut", "changePassword", "createToken", "createProject", "listTargets",
     "getHardware", "checkHardware", "checkNnl", "listExamples", "addExample", "uploadModel", "uploadDataset",
-    "listWorkers", "getMetrics",
+    "getTargetSchemas", "listWorkers", "getMetrics",
 }  # fmt: skip
 
 

@@ -3,17 +3,16 @@ import json
 import pytest
 
 import edgesmith
-from edgesmith.errors import OptionError
 from edgesmith.ir import Window, ops
 from edgesmith.ir.interpreter import interpret
 from edgesmith.targets.opencl import samples, tuning
 from edgesmith.targets.opencl.cl2 import features
 from edgesmith_cli.main import main
-from edgesmith_cli.opencl import features_option
 from tests.support.layers import Layers, random_inputs
 from tests.support.opencl_models import oclgrind
 from tests.support.opencl_pairs import SAME
 from tests.support.oracles import assert_matches
+from tests.support.service import save_small_model
 
 
 def cnn():
@@ -94,6 +93,9 @@ def test_the_report_says_when_no_kernels_could_use_a_pipe():
     ("typed", "message"),
     [(["Pipes, enqueue"], "Choose pipes or enqueue"), (["svm", "hsa"], "'svm', 'pipes' or 'enqueue'")],
 )
-def test_features_that_cannot_be_used_are_refused(typed, message):
-    with pytest.raises(OptionError, match=message):
-        edgesmith.compile(cnn(), "opencl", hardware="cpu", opencl_features=features_option(typed))
+def test_features_that_cannot_be_used_are_refused(typed, message, tmp_path, capsys):
+    model = save_small_model(tmp_path / "net.onnx")
+    command = ["compile", str(model), "-o", str(tmp_path / "out"), "--target", "opencl", "--hardware", "cpu"]
+    with pytest.raises(SystemExit, match="2"):
+        main([*command, *(f"--opencl-features={each}" for each in typed), "--json"])
+    assert message in json.loads(capsys.readouterr().out)["error"]
