@@ -51,7 +51,7 @@ def require_toolchain() -> None:
 
 
 def host_runs(level: Level) -> bool:
-    """Without an emulator."""
+    """Whether this machine runs that instruction set without an emulator."""
     isa = INSTRUCTION_SETS[level]
     if isa.system:
         return False

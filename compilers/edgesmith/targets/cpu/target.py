@@ -30,7 +30,7 @@ from edgesmith.targets.cpu.platforms import emulated_program, platform_for
 
 # Unless told otherwise, timing goes on for about this many multiply-accumulates: a few tenths of a second.
 _TIMED_MACS = 5 * 10**9
-# Of plain loops on Arm and RISC-V, beyond that of tuned kernels.
+# How much more than tuned kernels plain loops slow down on Arm and RISC-V.
 _LOOP_SLOWDOWN = 2
 # No microcontroller preset has a float64 unit. A multiply-add takes 210 to 260 instructions there.
 _DOUBLE_SLOWDOWN = 125

@@ -57,7 +57,7 @@ class DspTarget(CTarget[DspHardware]):
         return [Hvx()]
 
     def machine(self, hardware: DspHardware) -> MachineModel:
-        """Its cycles, like the kernels' costs, are packets."""
+        """The machine model counts packets as its cycles, as the kernels' costs do."""
         return MachineModel(
             VECTOR,
             copy_bytes_per_cycle=VECTOR / 3,
@@ -113,7 +113,7 @@ class DspTarget(CTarget[DspHardware]):
         return [*super().support_tables(), builder.SUPPORT]
 
     def default_repeat(self, report: Report) -> int:
-        """Counts are exact, so one run says all."""
+        """Counts are exact, so one run is enough."""
         return 1
 
     def run_report(

@@ -95,7 +95,7 @@ def _named(values: Array) -> dict[str, int]:
 
 
 def _unwrapped(whole: Array, summed: Array) -> Array:
-    """A run is its steps and a few packets more, so their sum tells how often its counters wrapped."""
+    """Undoes counter overflow. A run is its steps and a few packets more, so their sum gives the wraps."""
     return np.asarray(whole + WRAP * np.round((summed - whole) / WRAP))
 
 

@@ -54,10 +54,10 @@ class LoadableSources:
 
     @property
     def self_test_id(self) -> None:
-        """Its example is the firmware, which has no hooks."""
+        """There is none: the example program is the firmware, which has no hooks for a self-test."""
 
     def rest(self) -> dict[str, bytes]:
-        """All but the runtime."""
+        """All the bundle's files but the runtime's."""
         name, vectors = self.request.name, make_vectors(self.plan.graph)
         recipe = replace(
             self.platform.recipe(name, ["es_runtime.c"], optimize=True),
@@ -138,7 +138,7 @@ def _require_kernels(layers: list[Layer], library: KernelLibrary[DspHardware]) -
 
 
 def _short(name: str) -> str:
-    """TFLite joins the names of all that it fused with semicolons."""
+    """Shortens a node's name, since TFLite joins the names of fused nodes with semicolons."""
     return name.partition(";")[0]
 
 

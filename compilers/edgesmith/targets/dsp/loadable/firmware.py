@@ -48,7 +48,7 @@ def runtime_object(files: Mapping[str, bytes], platform: Platform) -> Path:
 
 
 def program(files: Mapping[str, bytes], platform: Platform) -> Path:
-    """From a bundle's C files, none of which depends on its model."""
+    """Builds the firmware from a bundle's C files, none of which depends on its model."""
     sources = {name: content for name, content in files.items() if name.endswith((".c", ".h"))}
     runtime = {
         name: content

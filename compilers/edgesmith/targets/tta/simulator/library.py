@@ -19,7 +19,7 @@ from edgesmith.targets.tta.simulator.counters import Counters, read_counters
 from edgesmith.targets.tta.simulator.description import cell_widths, describe
 
 DONE, FAULT, PAUSED = range(3)
-# Python sees an interrupt between two calls of so many cycles.
+# The cycles in one call of the simulator. Python handles Ctrl-C between calls.
 SLICE = 2**22
 
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
@@ -92,7 +92,7 @@ class Simulator:
             raise SimulationError(f"The simulation stopped: {message.decode(errors='replace')}.")
 
     def step(self, cycles: int = 1) -> bool:
-        """Whether the program has ended."""
+        """Runs for some cycles, and returns whether the program has ended."""
         status: int = self._c.tta_run(self._sim, cycles)
         self._check()
         return status == DONE
