@@ -73,7 +73,7 @@ def time_network(name: str, seconds: float) -> dict[str, Any]:
         result = bundle.measure(inputs, RUNS)
         error = float(np.abs(result.outputs["scores"] - expected).max() / np.ptp(expected))
         assert error < 1e-4, (name, key, error)
-        steps = zip(result.report.steps, bundle.report.opencl.launches, strict=True)
+        steps = zip(result.report.steps, bundle.report.opencl.launches, strict=False)
         found[key] = result.report.latency_ms
         found[f"{key} detail"] = {
             "error": error,

@@ -1,4 +1,4 @@
-"""A second cache, which is read but never written. The server puts one under each job's own cache."""
+"""A read-only build cache behind the writable one. The server shares one between its sandboxed jobs."""
 
 import os
 import re
@@ -22,14 +22,14 @@ def find(name: str) -> Path | None:
 def copy_zig_libraries(name: str, own: Path) -> None:
     """Fills a new Zig cache from the base's cache `name`: manifests in h/, and their results in o/.
 
-    Links would not do. Zig rewrites a result in place whenever a source file has a new inode or time.
+    They are copied and not linked, since Zig rewrites a result in place whenever a source file has a new inode or time.
     """
     with _COPYING:
         base = find(f"{name}/h")
         if base is None or (own / "h").exists():
             return
         (own / "h").mkdir(parents=True)
-        # Nearly all entries are of one object of musl, which its archive makes needless.
+        # Nearly all entries are single objects of musl. They are skipped, since its archive already has them.
         needless = set()
         for manifest in base.iterdir():
             content = manifest.read_bytes()

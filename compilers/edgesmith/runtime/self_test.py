@@ -9,7 +9,7 @@ from edgesmith.ir.interpreter import interpret
 from edgesmith.ir.seeded import seeded_array
 from edgesmith.ir.tensor import FLOAT
 
-# Shares of an output's range. Float sums depend on their order; where a computed float is then quantised,
+# As shares of an output's range. Float sums depend on their order; where a computed float is then quantised,
 # that difference can become a whole step, and grow from there.
 FLOAT_TOLERANCE = 1e-3
 MIXED_TOLERANCE = 5e-2
@@ -33,7 +33,7 @@ def make_vectors(graph: Graph, least_tolerance: float = 0.0) -> TestVectors:
     is_quantised = any(tensor.quant for tensor in made)
     # One float32 tensor anywhere limits the precision of all that follows it.
     rough = any(tensor.dtype == FLOAT for tensor in made)
-    # A rounding to a narrower float turns the least difference into one of its steps.
+    # A rounding to a narrower float can turn any difference into a whole step of that type.
     steps = [float(node.op.info.eps) for node in graph.nodes if isinstance(node.op, ops.RoundFloat)]
     float_share = max([FLOAT_TOLERANCE if rough else DOUBLE_TOLERANCE, *steps])
     tolerances = []

@@ -23,7 +23,7 @@ from edgesmith.runtime import base_cache
 CACHE_BYTES = 2 * 2**30
 
 _ZIG = Path(ziglang.__file__).resolve().with_name("zig.exe" if os.name == "nt" else "zig")
-# Each installation has its own, since two would keep rebuilding each other's libraries.
+# A cache for each installation of Zig, since two would keep rebuilding each other's libraries.
 _ZIG_CACHE = f"zig/{hashlib.sha256(os.fsencode(_ZIG)).hexdigest()[:16]}"
 
 
@@ -96,7 +96,7 @@ def zig_cc(arguments: Sequence[str], folder: Path) -> str:
 
 @functools.cache
 def predefined_macros(flags: tuple[str, ...]) -> frozenset[str]:
-    """Without their outer underscores."""
+    """The macros that the compiler defines with these flags, without their outer underscores."""
     with tempfile.TemporaryDirectory(prefix="edgesmith-") as scratch:
         (Path(scratch) / "empty.c").touch()
         defined = zig_cc([*flags, "-dM", "-E", "empty.c"], Path(scratch))
@@ -144,7 +144,7 @@ def build(files: Mapping[str, bytes], arguments: Sequence[str], suffix: str, com
 
 
 def try_out(triple: str) -> None:
-    """Links a program for this machine and runs it from the cache. No stored result can stand in for that."""
+    """Checks the toolchain: links a program afresh, and runs it from the cache folder."""
     with _writing_cache(), tempfile.TemporaryDirectory(prefix="trial-", dir=cache_part("built")) as scratch:
         folder = Path(scratch)
         (folder / "main.c").write_text("int main(void) { return 0; }\n", encoding="ascii")

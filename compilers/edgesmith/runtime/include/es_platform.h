@@ -16,7 +16,7 @@
 #include <windows.h>
 #endif
 
-/* One counter: nanoseconds. Caches are warmed by an untimed run. */
+/* One counter: nanoseconds. Caches are warmed by at least one untimed run. */
 #define ES_COUNTERS 1
 #define ES_WARM_UP 1
 typedef uint64_t es_counter;

@@ -41,7 +41,7 @@ def steps_of(sources: Sources) -> list[StepInfo]:
 
 
 def _macs(launch: Launch) -> int:
-    """Shared out so that the launches of a kernel add up to its own."""
+    """A kernel's MACs are divided among its launches by their work-groups."""
     kernel, groups = launch.kernel, launch.groups
     return kernel.macs * groups.stop // kernel.groups - kernel.macs * groups.start // kernel.groups
 

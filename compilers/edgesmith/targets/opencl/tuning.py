@@ -34,7 +34,7 @@ from edgesmith.targets.opencl.kernels.family import Family, Schedule
 from edgesmith.targets.opencl.sources import Sources, WeightsFile
 
 RUNS = 7
-# Of each layer in a round, and of all layers in one program.
+# How many schedules are timed: of each layer in a round, and of all layers in one program.
 PER_ROUND = {"gpu": 8, "cpu": 2}
 PER_PROGRAM = {"gpu": 32, "cpu": 8}
 
@@ -46,7 +46,7 @@ def saved_path(device: str) -> Path:
 
 
 def saved_schedules(device: str) -> dict[str, dict[str, int]]:
-    """By the keys of layers."""
+    """By `Family.key`."""
     try:
         return _SAVED.validate_json(saved_path(device).read_bytes()) if device else {}
     except (FileNotFoundError, NotADirectoryError):
@@ -69,7 +69,7 @@ class ScheduleSearch(Search):
     def proposals(self, count: int) -> list[int]:
         untried, best = self.untried(), self.candidates[self.best]
         near = (at for at in untried if sum(self.candidates[at][name] != best[name] for name in best) <= 2)
-        # The cost model errs most between methods, so each gets its turn.
+        # The cost model errs most between methods, so candidates are drawn from each in rotation.
         methods: dict[tuple[int, ...], list[int]] = {}
         for at in untried[:2000]:
             each = self.candidates[at]
@@ -166,7 +166,7 @@ def _time_trials(
             with timing:
                 times = runner.Times.of(run(Job([], samples=1, repeat=RUNS)))
     except ToolchainError:
-        # A device may refuse one schedule, for want of registers. It must not take the others with it.
+        # A device may refuse one schedule, for lack of registers. Bisect, so that the others are still timed.
         if len(trials) > 1:
             _time_trials(trials[: len(trials) // 2], context, device, timing)
             _time_trials(trials[len(trials) // 2 :], context, device, timing)
