@@ -27,7 +27,10 @@ def _written(manifest: Path) -> dict[str, str]:
 
 def _report_as_stored(build: Build) -> dict[str, bytes]:
     """An old bundle's report.json without the fields added since, if that is what its manifest's digest covers."""
-    stored = f"{build.report.model_dump_json(indent=1, exclude_unset=True)}\n".encode()
+    report = build.report
+    # `exclude_unset` does not apply to sections, which are extra fields.
+    absent = set(report.model_extra or ()) - report.model_fields_set
+    stored = f"{report.model_dump_json(indent=1, exclude_unset=True, exclude=absent)}\n".encode()
     with suppress(KeyError, BundleError):
         if read_manifest(build.files[MANIFEST], MANIFEST).files[REPORT] == hashlib.sha256(stored).hexdigest():
             return {REPORT: stored}
