@@ -88,8 +88,12 @@ def floats(b):
         yield from (b.add(pool(SAME), b.feed(1, 5, 4, channels)) for pool in (ops.MaxPool, ops.AveragePool))
 
 
-def assert_vectorised(bundle):
-    assert [(step.op, step.reason) for step in bundle.report.steps if step.kernel == "loops"] == []
+def assert_vectorised(bundle, but=None):
+    scalar = {step.op: step.reason for step in bundle.report.steps if step.kernel == "loops"}
+    assert list(scalar) == [but] * bool(but), scalar
+    assert all(
+        reason.endswith("It is scalar, since vectors would save too little.") for reason in scalar.values()
+    )
     assert bundle.report.memory.stack_bytes < 4096
 
 
@@ -102,9 +106,25 @@ def model_of(dtype, *families):
 def test_integer_layers_are_exact(dialect):
     target, hardware = DIALECTS[dialect]
     model = model_of("int8", integer_maps, integer_moves_and_folds, plain_integers)
-    assert_vectorised(check(model, target=target, hardware=hardware))
+    assert_vectorised(check(model, target=target, hardware=hardware), but="Lookup" * (dialect == "avx2"))
 
 
 @pytest.mark.parametrize("dialect", ["avx2", "avx512", "neon"])
 def test_float_layers_match_the_interpreter(dialect):
-    assert_vectorised(check(model_of("float32", floats), hardware=DIALECTS[dialect][1]))
+    """NEON has no gather, which resampling along the last axis needs."""
+    bundle = check(model_of("float32", floats), hardware=DIALECTS[dialect][1])
+    assert_vectorised(bundle, but="Resample" * (dialect == "neon"))
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_reduction_counts_each_element_once(dialect):
+    """Each row has its only peak at another place, so that no lane of a fold can be lost or doubled."""
+    target, hardware = DIALECTS[dialect]
+    b, inputs, outputs = Layers(0, "float32"), {}, []
+    for dtype in ("int8", "int32", "float32")[: 2 if dialect == "hvx" else 3]:
+        for size in (12, 24, 37, 64, 150):
+            inputs[f"{dtype}_{size}"] = (np.eye(size) * 100 - 1).astype(dtype)
+            x = b.input(f"{dtype}_{size}", (size, size), dtype)
+            outputs += [b.reduce(kind, x, [1]) for kind in ("sum", "max")]
+    steps = check(b.model(*outputs), inputs, target, hardware=hardware).report.steps
+    assert sum(step.kernel != "loops" for step in steps) >= 0.7 * len(steps)

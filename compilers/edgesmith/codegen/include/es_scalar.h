@@ -125,7 +125,7 @@ ES_INLINE int64_t es_rescale64_even(int32_t x, int32_t mantissa, int32_t exponen
     return (product + ((int64_t)1 << (30 - exponent)) - 1 + odd) >> (31 - exponent);
 }
 
-/* For results that are clamped to within 2^26: beyond that, their vector forms need only be beyond it too. */
+/* For results that stay, or are clamped, within 2^26: beyond that, their vector forms need only be beyond it too. */
 ES_INLINE int32_t es_rescale_away(int32_t x, int32_t m, int32_t e) { return es_saturate(es_rescale64_away(x, m, e)); }
 ES_INLINE int32_t es_rescale_even(int32_t x, int32_t m, int32_t e) { return es_saturate(es_rescale64_even(x, m, e)); }
 

@@ -60,7 +60,7 @@ def requantised_by(requant: Requant, value: Expr, mantissa: Expr, exponent: Expr
     if requant.rounding == Rounding.TWICE:
         is_positive = low >= 0 and exponent.bounds[1] < -1
         scaled = call("rescale_positive" if is_positive else "rescale_twice", INT32, *arguments)
-    elif max(-low, high) < 2**26:
+    elif max(-low, high) < 2**26 or exponent.bounds[1] < -5:
         scaled = call(f"rescale_{requant.rounding}", INT32, *arguments)
     else:
         scaled = call("saturate", INT32, call(f"rescale64_{requant.rounding}", INT64, *arguments))

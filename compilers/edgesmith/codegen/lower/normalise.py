@@ -71,4 +71,5 @@ def _quant_softmax(op: ops.QuantSoftmax, node: Node, loops: LayerLoops) -> None:
         reciprocal = loops.let(call("softmax_reciprocal", INT32, total.to(INT64), length), "reciprocal")
         with loops.loop(0, x.shape[-1], parallel=True) as k:
             share = call("shift_away", INT32, call("multiply_high", INT32, reciprocal, power(k)), length + 3)
-            loops.write([*outer, k], (apply("min", share, 255) - 128).to(INT8))
+            positive = loops.let(share, "share", (0, 2**31 - 1))  # as both its factors are
+            loops.write([*outer, k], (apply("min", positive, 255) - 128).to(INT8))

@@ -14,7 +14,11 @@ from edgesmith.ir.tensor import INT32, limits
 def _max_pool(op: ops.MaxPool, node: Node, loops: LayerLoops) -> None:
     x = loops.input(node, 0)
     with loops.each_output() as index:
-        best = loops.mutable(number(-math.inf if x.dtype.kind == "f" else limits(x.dtype)[0], x.dtype))
+        start: Expr = number(-math.inf if x.dtype.kind == "f" else limits(x.dtype)[0], x.dtype)
+        if not op.window.is_padded:  # compilers then drop the first comparison
+            corner = [at * stride for at, stride in zip(index[1:-1], op.window.strides, strict=True)]
+            start = x[[index[0], *corner, index[-1]]]
+        best = loops.mutable(start)
         with each_tap(loops, op.window, x.shape, index) as (_, place):
             loops.assign(best, apply("max", best, x[[index[0], *place, index[-1]]]))
         loops.write(index, best)
@@ -45,4 +49,9 @@ def _average_pool(op: ops.AveragePool, node: Node, loops: LayerLoops) -> None:
             least, greatest = limits(x.dtype)
             reach = op.window.taps * (max(-least, greatest) + abs(offset))
             bounded = loops.let(total, "total", (-reach, reach) if reach < 2**31 else None)
-            loops.write(index, (call("divide_away", INT32, bounded, divisor) - offset).to(x.dtype))
+            mean = call("divide_away", INT32, bounded, divisor) - offset
+            # It is a mean of elements and, where padding counts, of -offset.
+            is_in_range = least <= -offset <= greatest
+            loops.write(
+                index, loops.let(mean, "mean", (least, greatest) if is_in_range else None).to(x.dtype)
+            )

@@ -218,8 +218,8 @@ class Dialect(Emitter):
         lanes, dtype = store.lanes, store.pieces[0].value.dtype
         if dtype == BOOL:
             return self.vector_store(replace(store, pieces=[_as_bytes(piece) for piece in store.pieces]))
+        routine = f"es_store{self.suffix(dtype, lanes)}"
         if lanes != self.lanes or dtype.itemsize == 4:
-            routine = f"es_store{self.suffix(dtype, lanes)}"
             return [
                 f"{routine}({store.array} + {self._text(p.index)}, {self.argument(p.value, lanes)}, 0, {p.count});"
                 for p in store.pieces

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from edgesmith.codegen.expr import Expr, Variable, apply, number
-from edgesmith.codegen.loops import For, Memory, Statement
+from edgesmith.codegen.expr import Expr, Load, Variable, apply, number
+from edgesmith.codegen.loops import Statement
 from edgesmith.codegen.lower.elementwise import requantised_by, scaling
 from edgesmith.codegen.lower.layer_loops import LayerLoops, broadcast_load
 from edgesmith.codegen.vector.cost import instructions
@@ -30,8 +30,8 @@ _STRIDES: dict[str, Stride] = {
     "mantissa": None,
     "exponent": None,
 }
-# Of float instructions for a vector. A longer epilogue is one loop over the tile, and not a copy for each vector.
-_MOST_INLINED = 8
+# For a vector. A tile holds a copy for each of its vectors, so longer chains are smaller in a loop of their own.
+_MOST_INSTRUCTIONS = {FLOAT: 12, INT32: 72}
 
 
 class _ElementLoops(LayerLoops):
@@ -58,7 +58,7 @@ class _ElementLoops(LayerLoops):
             ]
             value = requantised_by(requant, value, *factor)
         result = self.finished(index, value.to(layer.head.output.dtype))
-        self.assign(Memory("y", (y.size,), y.dtype)[self._at], result)
+        self.assign(Load(y.dtype, None, "y", y.size, self._at), result)
 
     def read(self, node: Node, position: int, index: Sequence[Expr]) -> Expr:
         """An operand of the output's shape starts at the same row as y."""
@@ -78,24 +78,25 @@ class Epilogue:
         loops = _ElementLoops(layer, constants)
         self._body, self.constants = loops.body, loops.constants
         self.is_per_channel = bool(self._requant and len(self._requant.mantissas) > 1)
-        self._sample = self._statements([{"name": "s", "at": "0", "lanes": 4 * dialect.lanes, "vector": 0}])
+        self._sample = self._statements(
+            [{"name": "s", "at": "0", "like": "0", "lanes": 4 * dialect.lanes, "vector": 0}]
+        )
         self.instructions = 2 + instructions(self._sample, dialect) / len(dialect.registers("s", INT32))
 
     @classmethod
     def suits(cls, layer: Layer, dialect: Dialect) -> bool:
-        """Whether the fused nodes are quicker here than in a loop of their own."""
-        if any(isinstance(node.op, ops.Lookup | ops.Interpolate) for node in layer.nodes):
+        """Whether the fused nodes are better here than in a loop of their own."""
+        fused = layer.nodes[1:]
+        if any(isinstance(node.op, ops.Lookup | ops.Interpolate) for node in fused):
             return False  # that loop looks up a whole register of bytes at once
         try:
             epilogue = cls(layer, dialect)
             dialect.text(epilogue._sample)
         except ScalarOnlyError:
             return False
-        return dialect.lanes > 1 or not epilogue.is_long  # the C compiler may vectorise that loop
-
-    @property
-    def is_long(self) -> bool:
-        return self._dtype == FLOAT and self.instructions - 3 > _MOST_INLINED
+        if dialect.lanes == 1 and epilogue.constants:
+            return False  # flash is scarce on a core without vectors
+        return epilogue.instructions <= _MOST_INSTRUCTIONS[epilogue._dtype]
 
     def parameters(self, bias: Array) -> Array:
         """[channel, column]: the bias, then the mantissa and exponent if they differ by channel."""
@@ -105,34 +106,15 @@ class Epilogue:
 
     def finish(self, tile: Sequence[Sums]) -> str:
         """C statements. No vector of the tile may cross from one pixel into the next."""
+        # Vectors of the same channels share one calculation of which those are.
         first_of = {sums["vector"]: sums["at"] for sums in reversed(tile)}
         tile = [{**sums, "like": first_of[sums["vector"]]} for sums in tile]
-        if self.is_long and len(tile) > 2:
-            counts = dict.fromkeys(sums["lanes"] for sums in tile)
-            return "\n".join(
-                self._rolled([sums for sums in tile if sums["lanes"] == count]) for count in counts
-            )
         # As many vectors at a time as one register of results takes.
         group = 1 if self._dtype == FLOAT or self.dialect.lanes == 1 else 4
         blocks = (
             self.dialect.text(self._statements(tile[at : at + group])) for at in range(0, len(tile), group)
         )
         return "\n".join(f"{{\n{block}\n}}" for block in blocks)
-
-    def _rolled(self, tile: Sequence[Sums]) -> str:
-        turn = Variable(INT32, (0, len(tile) - 1), "es_turn")
-        each = {
-            "name": "es_sums[es_turn]",
-            "at": "es_places[es_turn]",
-            "lanes": tile[0]["lanes"],
-            "vector": 0,
-        }
-        loop = For(turn, number(0), number(len(tile)), False, self._statements([each]), rolled=True)
-        names, places = (", ".join(sums[key] for sums in tile) for key in ("name", "at"))
-        return (
-            f"{{\nconst __typeof__({tile[0]['name']}) es_sums[] = {{{names}}};\n"
-            f"const int32_t es_places[] = {{{places}}};\n{self.dialect.text([loop])}\n}}"
-        )
 
     def _statements(self, tile: Sequence[Sums]) -> list[Statement]:
         parts = [part for sums in tile for part in self._parts(sums)]
@@ -150,9 +132,7 @@ class Epilogue:
             "mantissa": (f"mantissa{sums['vector']}", INT32),
             "exponent": (f"exponent{sums['vector']}", INT32),
         }
-        at, like = (
-            Variable(INT32, (0, 2**31 - 65), f"({x})") for x in (sums["at"], sums.get("like", sums["at"]))
-        )
+        at, like = (Variable(INT32, (0, 2**31 - 65), f"({x})") for x in (sums["at"], sums["like"]))
         parts = []
         for step, offset in enumerate(range(0, min(sums["lanes"], lanes * len(registers("", INT32))), lanes)):
             values: dict[str, Expr] = {

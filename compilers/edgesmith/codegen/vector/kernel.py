@@ -18,6 +18,8 @@ from edgesmith.schedule.layer import Layer
 
 # To enter a kernel and broadcast its constants.
 _SETUP_INSTRUCTIONS = 20
+# A layer of fewer elements takes little time, so it stays scalar if it has more instructions than this for each.
+_FEW_ELEMENTS, _LONG_ELEMENT = 32, 32
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class _Form:
     def of(cls, source: Layer, dialect: Dialect, split: bool) -> "_Form":
         loops, plain = lower(source, split), LoopKernel(source)
         vectoriser = Vectoriser(dialect, any(map(plain.overwrites, range(len(source.operands)))))
+        if is_small(source) and instructions(loops.body, dialect) > _LONG_ELEMENT * source.output.size:
+            return cls(source, dialect, loops, loops.body, "it has too few elements for so much code")
         body = vectoriser.statements(loops.body)
         return cls(source, dialect, loops, body, None if vectoriser.vectorised else vectoriser.reason)
 
@@ -73,6 +77,10 @@ def loop_kernel(layer: Layer, dialects: Sequence[Dialect], reason: str = "") -> 
         return VectorKernel(layer, min(wide, key=lambda form: form.instructions), reason)
     why = forms[0].refusal and f"It is scalar, since {forms[0].refusal}."
     return LoopKernel(layer, f"{reason} {why}".strip())
+
+
+def is_small(layer: Layer) -> bool:
+    return all(x.size < _FEW_ELEMENTS for x in (layer.output, *layer.head.inputs[:2]))
 
 
 def byte_table(layer: Layer) -> Array | None:

@@ -36,8 +36,10 @@ _FOLDS = (*_IDENTITIES, "min", "max", "and", "or")
 # Vectors must save this factor of instructions: scalar ones are cheaper, and compilers vectorise simple loops too.
 _LEAST_GAIN = 2
 _FEWEST_TRIPS = 4
-# Instructions in a turn of a loop, beyond which it gets no more vectors and its inner loops stay rolled.
+# Instructions in a turn of a loop, beyond which it gets no more vectors.
 _LONG_TURN = 64
+# Those in an inner loop of more than two trips, beyond which the C compiler may not unroll it.
+_LONG_INNER_LOOP = 24
 # A dialect of one lane splits a float sum of this many terms, whose additions would wait for each other.
 _LONG_SUM = 32
 
@@ -143,7 +145,8 @@ class _VectorLoop:
         width = dialect.unroll * (2 if folds and lanes == 1 else 1)
         while width > 1 and width * straight > _LONG_TURN and lanes > 1:
             width //= 2
-        self.width = min(max(width, packed), -(-self.size // lanes))
+        width = max(width, packed) if straight <= _LONG_TURN else width
+        self.width = min(width, -(-self.size // lanes))
         read = {x.array for x in _read_values(loop.body) if isinstance(x, Load)}
         self.may_repeat = not (in_place or folds or any(store.array in read for store in stores))
 
@@ -196,7 +199,8 @@ class _VectorLoop:
             if isinstance(inner, For):
                 is_fixed = isinstance(inner.start, Number) and isinstance(inner.stop, Number)
                 branches = not is_fixed or any(isinstance(s, If) for s in all_statements(inner.body))
-                inner.rolled = branches or instructions([inner], self.dialect) > _LONG_TURN
+                is_long = trips(inner) > 2 and instructions([inner], self.dialect) > _LONG_INNER_LOOP
+                inner.rolled = branches or is_long
         return body
 
     def _partial(self, total: Variable, at: int) -> Variable:

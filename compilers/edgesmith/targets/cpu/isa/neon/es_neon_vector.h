@@ -39,6 +39,14 @@ ES_INLINE es_i8x16 es_pack_i8x16(es_i32x4 a, es_i32x4 b, es_i32x4 c, es_i32x4 d,
     return (es_i8x16)vqmovn_high_s16(vqmovn_s16(es_neon_halves(a, b, offset)), es_neon_halves(c, d, offset));
 }
 
+/* Clang moves four bytes through scalar registers, unless they are one lane. */
+ES_INLINE void es_neon_store(void *p, es_i8x16 v, int first, int count) {
+    const int32_t word = ((es_i32x4)v)[first / 4];
+    if (count == 4) es_copy(p, &word, sizeof word);
+    else es_store_i8x16(p, v, first, count);
+}
+#define es_store_i8x16 es_neon_store
+
 /* 64 entries at a time. An index past them leaves its lane as it is. */
 ES_INLINE es_u8x16 es_lookup_u8x16(const void *table, es_u8x16 index) {
     const uint8_t *const entries = table;

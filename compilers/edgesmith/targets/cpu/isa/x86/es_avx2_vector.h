@@ -25,10 +25,8 @@ ES_FLOAT_VECTORS(8)
 #define es_min_i8x32(a, b) (es_i8x32) ES_AVX2(min_epi8, a, b)
 #define es_max_i8x32(a, b) (es_i8x32) ES_AVX2(max_epi8, a, b)
 
-/* The instruction gives its second operand if either is NaN. A mask of all ones is a NaN too. */
-ES_INLINE es_f32x8 es_avx2_max(es_f32x8 a, es_f32x8 b) {
-    return (es_f32x8)((es_i32x8)_mm256_max_ps((__m256)b, (__m256)a) | (b != b));
-}
+/* The choice is one instruction, which keeps a NaN in `a`. A mask of all ones is a NaN too. */
+ES_INLINE es_f32x8 es_avx2_max(es_f32x8 a, es_f32x8 b) { return (es_f32x8)((es_i32x8)es_f32x8_blend(b > a, b, a) | (b != b)); }
 #define es_max_f32x8 es_avx2_max
 
 ES_INLINE es_i8x32 es_pack_i8x32(es_i32x8 a, es_i32x8 b, es_i32x8 c, es_i32x8 d, int16_t offset) {
