@@ -40,6 +40,11 @@ class Index:
 Layout = Callable[..., Sequence[Index]]
 
 
+def by_vector(lanes: int) -> Layout:
+    """The usual layout of a table of parameters: for each vector of channels, one vector for each column."""
+    return lambda channel, column: (channel // lanes, column, channel % lanes)
+
+
 def pack(values: Array, layout: Layout) -> Array:
     """Has one axis for each index that the layout gives. Zeros fill the last block of each axis.
 

@@ -6,7 +6,7 @@ import pytest
 
 import edgesmith
 from edgesmith.ir import Window
-from edgesmith.ir.tensor import FLOAT, INT8
+from edgesmith.ir.tensor import FLOAT, INT8, INT16
 from edgesmith.targets.cpu.isa import INSTRUCTION_SETS
 from edgesmith.targets.cpu.isa.portable import PORTABLE
 from edgesmith.targets.cpu.isa.records import DotProduct, InstructionSet
@@ -94,6 +94,11 @@ def test_an_instruction_set_with_nothing_to_fall_back_on_is_refused(toy):
     without_zero_points = replace(PORTABLE, dot_products={**toy.dot_products, **floats})
     with pytest.raises(ValueError, match="every int8 layer"):
         InstructionSet("Made up", (without_zero_points,))
+
+
+def test_a_dot_product_that_would_misread_its_input_is_refused():
+    with pytest.raises(ValueError, match="portable_dot32 cannot read int8 as it is"):
+        replace(PORTABLE, dot_products={INT8: PORTABLE.dot_products[INT16]})
 
 
 def test_each_header_defines_the_routines_that_its_record_names():

@@ -85,6 +85,14 @@ class VectorIsa:
     prefetches: bool = False  # kernels prefetch weights that do not fit the cache
     winograd_types: tuple[DType, ...] = ()  # for int8, es_portable.h lists the routines that this needs
 
+    def __post_init__(self) -> None:
+        for dtype, dots in self.dot_products.items():
+            for dot in dots:
+                if (dot.activations != dtype or dot.offset) and not dot.convert:
+                    raise ValueError(
+                        f"{self.name}_{dot.routine} cannot read {dtype} as it is. Name the routine that converts it."
+                    )
+
     def dot_product(self, dtype: DType, has_zero_points: bool) -> DotProduct | None:
         """The best for this type of input, and for weights with or without zero points."""
         found = self.dot_products.get(dtype, ())

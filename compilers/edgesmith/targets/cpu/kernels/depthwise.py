@@ -15,7 +15,7 @@ from edgesmith.ir.tensor import INT8, INT16, INT32
 from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.findings import window_of
 from edgesmith.kernels.layer_rules import constant_parameters, one_filter_per_channel, window_2d
-from edgesmith.kernels.packing import overlapped, pack
+from edgesmith.kernels.packing import by_vector, overlapped, pack
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
@@ -140,7 +140,5 @@ class DepthwiseKernel(CpuKernel):
                     row % rows,
                 ),
             ),
-            pack(
-                overlapped(table, lanes), lambda channel, column: (channel // lanes, column, channel % lanes)
-            ),
+            pack(overlapped(table, lanes), by_vector(lanes)),
         ]

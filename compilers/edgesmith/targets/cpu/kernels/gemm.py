@@ -20,7 +20,7 @@ from edgesmith.ir import Array, Op, Window, ops
 from edgesmith.ir.tensor import INT32
 from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.layer_rules import constant_parameters, window_2d
-from edgesmith.kernels.packing import pack, pack_panels, padded
+from edgesmith.kernels.packing import by_vector, pack, pack_panels, padded
 from edgesmith.kernels.rules import Rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
@@ -265,4 +265,4 @@ class GemmKernel(CpuKernel):
         groups = table.reshape(self.groups, self.channels, -1)
         # Spare lanes repeat the last channel, so that their shifts are in range.
         table = padded(groups, 1, lanes, groups[:, -1:]).reshape(-1, table.shape[1])
-        return pack(table, lambda channel, column: (channel // lanes, column, channel % lanes))
+        return pack(table, by_vector(lanes))

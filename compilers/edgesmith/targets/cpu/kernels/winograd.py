@@ -18,7 +18,7 @@ from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import FLOAT, INT16
 from edgesmith.kernels.findings import extents, window_of
-from edgesmith.kernels.packing import pack
+from edgesmith.kernels.packing import by_vector, pack
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.kernels.base import float32_or_int8
@@ -196,7 +196,7 @@ class WinogradKernel(GemmKernel):
         weights = self._transformed(tiling)
         return self.render(
             "winograd.c.j2",
-            [weights, pack(table, lambda channel, column: (channel // lanes, column, channel % lanes))],
+            [weights, pack(table, by_vector(lanes))],
             k=self,
             t=tiling,
             transform=_TRANSFORMS[tiling.side],

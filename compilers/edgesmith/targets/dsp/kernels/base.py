@@ -43,13 +43,8 @@ def dot_panels(filters: Array, width: int) -> list[Array]:
     )
 
 
-def by_vector(channel: Index, column: Index) -> tuple[Index, ...]:
-    """The layout of a table of 32-bit parameters: for each 32 channels, a vector for each column."""
-    return channel // LANES, column, channel % LANES
-
-
 def by_quarter(channel: Index, column: Index) -> tuple[Index, ...]:
-    """The same for sums that were widened from a vector of bytes, where quarter q has channels q, q + 4, ..."""
+    """The layout of parameters for sums widened from a vector of bytes: quarter q has channels q, q + 4, ..."""
     return channel // VECTOR, channel % 4, column, channel % VECTOR // 4
 
 

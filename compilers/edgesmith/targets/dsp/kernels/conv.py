@@ -13,7 +13,7 @@ from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT16, INT32, UINT8
 from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.layer_rules import unfused, window_2d
-from edgesmith.kernels.packing import as_bytes, pack_panels
+from edgesmith.kernels.packing import as_bytes, by_vector, pack_panels
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.hardware import DspHardware
@@ -23,7 +23,6 @@ from edgesmith.targets.dsp.kernels.base import (
     UNSIGNED_OFFSET,
     VECTOR,
     HvxKernel,
-    by_vector,
     dot_panels,
 )
 from edgesmith.targets.dsp.kernels.conv_plan import GROUP_BLOCKS, WORD, ConvPlan, Geometry, best_plan
@@ -142,7 +141,7 @@ class Convolution(HvxKernel):
         table = np.tile(np.column_stack(columns), (plan.fold, 1))
         unsigned = np.add(self._filters(plan), np.tile(zeros, plan.fold)[:, None], dtype=INT16).astype(UINT8)
         width = GROUP_BLOCKS * LANES
-        weights, parameters = dot_panels(unsigned, width), pack_panels(table, width, by_vector)
+        weights, parameters = dot_panels(unsigned, width), pack_panels(table, width, by_vector(LANES))
         groups = plan.later_groups + 1  # in a pass, which takes its last group first
         order = np.roll(np.arange(plan.passes * groups).reshape(-1, groups), 1, axis=1).ravel()
         return np.concatenate(

@@ -10,7 +10,7 @@ from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT16, INT32, UINT8
 from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.layer_rules import unfused, window_2d
-from edgesmith.kernels.packing import as_bytes, pack, pack_panels, padded
+from edgesmith.kernels.packing import as_bytes, by_vector, pack, pack_panels, padded
 from edgesmith.memory.plan import KernelCall
 from edgesmith.targets.dsp.kernels import conv, depthwise, rules
 from edgesmith.targets.dsp.kernels.base import (
@@ -18,7 +18,6 @@ from edgesmith.targets.dsp.kernels.base import (
     UNSIGNED_OFFSET,
     VECTOR,
     by_quarter,
-    by_vector,
     divide_up,
     dot_panels,
     round_up,
@@ -103,7 +102,7 @@ class Convolution(_Windowed):
         filters = padded(contraction.ungrouped(INT16).reshape(contraction.outputs, -1), 1, UNIT)
         weights = dot_panels(np.add(filters, zeros[:, None], dtype=INT16).astype(UINT8), width)
         table = np.column_stack([contraction.folded_bias(), -zeros, requant.mantissas, requant.shifts])
-        groups = zip(map(as_bytes, pack_panels(table, width, by_vector)), weights, strict=True)
+        groups = zip(map(as_bytes, pack_panels(table, width, by_vector(LANES))), weights, strict=True)
         return [np.concatenate([part for group in groups for part in group], axis=None)]
 
 
