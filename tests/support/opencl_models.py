@@ -10,6 +10,7 @@ from unittest import mock
 import numpy as np
 
 from edgesmith.ir import Quant, Requant, Rounding, Window, ops
+from edgesmith.ir.ops.elementwise import NARROW_FLOATS
 from edgesmith.targets.opencl.kernels import choose
 from tests.support.layers import Layers
 
@@ -138,6 +139,7 @@ def arithmetic():
         for name in ("sub", "mul", "div", "shl", "xor", "shr", "rem"):
             mixed = b.binary("add", mixed, b.binary(name, whole, other))
         outputs.append(mixed)
+    outputs += [b.add(ops.RoundFloat(name), x) for name in NARROW_FLOATS]
     quant = Quant.of(0.02, -5)
     steps = b.input("steps", (3, 8), np.int8, quant)
     outputs += [b.add(ops.Quantize(rounding=way), x, quant=quant) for way in (Rounding.EVEN, Rounding.AWAY)]
