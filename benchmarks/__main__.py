@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 NAMES = (
-    "cpu_speed", "cpu_budgets", "svm", "dsp_packets", "dsp_loadable", "partitioning", "nnapi_models", "tta_models",
-    "tta_simulator", "opencl_tinygrad", "studio_graph", "service_load",
+    "cpu_speed", "cpu_budgets", "vectors", "svm", "dsp_packets", "dsp_loadable", "partitioning", "nnapi_models",
+    "tta_models", "tta_simulator", "opencl_tinygrad", "studio_graph", "service_load",
 )  # fmt: skip
 
 for name in NAMES:

@@ -84,10 +84,13 @@ class Load(Expr):
 
 @dataclass(frozen=True, eq=False)
 class VectorLoad(Load):
-    """`count` consecutive elements from `index` on. The other lanes hold any value."""
+    """`count` consecutive elements from `index` + `offset` on. The other lanes hold any value.
 
+    Adjacent vectors share their index, so that compilers compute one address for all.
+    """
+
+    offset: int
     count: int
-    part: int  # how many vectors of the same run come before it
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,9 +60,10 @@ class Fail:
 
 @dataclass(frozen=True)
 class Piece:
-    """The first `count` lanes of `value`, for the elements from `index` on."""
+    """The first `count` lanes of `value`, for the elements from `index` + `offset` on."""
 
     index: Expr
+    offset: int
     value: Expr
     count: int
 

@@ -3,15 +3,21 @@
 import numpy as np
 import pytest
 
+import edgesmith
 from edgesmith.ir import Quant, Requant, Rounding, Window, ops
+from edgesmith.targets.cpu.hardware import host_runs
 from tests.support.layers import Layers, check
+from tests.support.native import run_sanitised
 
 DIALECTS = {
     "avx2": ("cpu", "x86-64-v3"),
     "avx512": ("cpu", "x86-64-v4"),
     "neon": ("cpu", "aarch64"),
     "hvx": ("dsp", None),
+    "opencl": ("opencl", "cpu"),
 }
+if not host_runs("x86-64-v4"):
+    del DIALECTS["avx512"]  # test_kernels.py then runs it on SIMDe
 # Below, at and above a vector and a turn of a loop, in each dialect.
 SIZES = (29, 32, 64, 67, 128, 131, 300)
 SAME = Window.of((3, 3), (2, 2), before=(1, 1), after=(1, 1))
@@ -106,13 +112,15 @@ def model_of(dtype, *families):
 def test_integer_layers_are_exact(dialect):
     target, hardware = DIALECTS[dialect]
     model = model_of("int8", integer_maps, integer_moves_and_folds, plain_integers)
-    assert_vectorised(check(model, target=target, hardware=hardware), but="Lookup" * (dialect == "avx2"))
+    assert_vectorised(
+        check(model, target=target, hardware=hardware), but="Lookup" * (dialect in ("avx2", "opencl"))
+    )
 
 
-@pytest.mark.parametrize("dialect", ["avx2", "avx512", "neon"])
+@pytest.mark.parametrize("dialect", [name for name in DIALECTS if name != "hvx"])
 def test_float_layers_match_the_interpreter(dialect):
     """NEON has no gather, which resampling along the last axis needs."""
-    bundle = check(model_of("float32", floats), hardware=DIALECTS[dialect][1])
+    bundle = check(model_of("float32", floats), None, DIALECTS[dialect][0], hardware=DIALECTS[dialect][1])
     assert_vectorised(bundle, but="Resample" * (dialect == "neon"))
 
 
@@ -128,3 +136,40 @@ def test_a_reduction_counts_each_element_once(dialect):
             outputs += [b.reduce(kind, x, [1]) for kind in ("sum", "max")]
     steps = check(b.model(*outputs), inputs, target, hardware=hardware).report.steps
     assert sum(step.kernel != "loops" for step in steps) >= 0.7 * len(steps)
+
+
+def fused_chains(b):
+    """Operands that broadcast along each axis, on tiles with a partial vector and on layers of one element."""
+    for channels in (5, 19):
+        x = b.conv(b.feed(1, 6, 5, 3), channels, SAME)
+        for shape in ((channels,), (1, 3, 1, 1), (3, 1)):
+            other = b.feed(*shape)
+            y = b.conv(b.feed(1, 6, 5, 3), channels, SAME)
+            yield multiply(b, y, other) if b.quantised else b.binary("sub", other, y)
+        values = b.random.integers(-100, 100, x.shape)
+        yield b.sum(x, b.constant(values, b.dtype, quant=x.quant))
+    yield b.sum(b.dense(b.feed(1, 9), 1), b.feed(1, 1))
+
+
+@pytest.mark.parametrize(("hardware", "threads"), [("native", 1), ("x86-64-v3", 3), ("aarch64", 1)])
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_element_wise_nodes_fuse_onto_tuned_kernels(dtype, hardware, threads):
+    report = check(model_of(dtype, fused_chains), hardware=hardware, threads=threads).report
+    assert all(step.op.startswith(("Conv", "Dense")) for step in report.steps), [s.op for s in report.steps]
+
+
+@pytest.mark.parametrize("hardware", ["x86-64-v3", "native", "aarch64", "portable"])
+def test_a_max_pool_keeps_a_nan(hardware):
+    b, x = Layers(0, "float32"), np.ones((1, 2, 8, 16), np.float32)
+    x[0, (0, 0, 1, 1), (0, 3, 4, 7), :8] = np.nan
+    model = b.model(b.add(ops.MaxPool(Window.of((2, 2), (2, 2))), b.feed(*x.shape)))
+    got = edgesmith.compile(model, hardware=hardware).run({"in0": x})["out0"]
+    assert np.isnan(got[..., :8]).all()
+    assert (got[..., 8:] == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "families"), [("int8", (integer_maps, plain_integers)), ("float32", (floats,))]
+)
+def test_gcc_builds_vectors_that_stay_inside_the_arena(dtype, families, tmp_path):
+    run_sanitised(edgesmith.compile(model_of(dtype, *families)), tmp_path)

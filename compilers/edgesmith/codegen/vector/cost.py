@@ -10,7 +10,7 @@ from edgesmith.codegen.vector.dialect import Dialect
 _INSTRUCTIONS = {
     "first_lane": 2, "shift_away": 5, "multiply_high": 5, "div": 4, "sqrt": 4, "divide_away": 8,
     "rescale_positive": 9, "rescale_twice": 15, "rescale_away": 15, "rescale_even": 15,
-    "floor": 8, "ceil": 8, "round": 20, "steps_even": 12, "steps_away": 12,
+    "floor": 8, "ceil": 8, "round": 20, "steps_even": 6, "steps_away": 12,
     "exp": 20, "expm1": 26, "sigmoid": 28, "tanh": 34, "log": 24, "log1p": 32, "erf": 44,
 }  # fmt: skip
 _PARTIAL_VECTOR = 3  # more than a whole one, to load or store
@@ -43,7 +43,8 @@ def _statement(statement: Statement, dialect: Dialect) -> float:
 def _expression(expr: Expr, dialect: Dialect) -> float:
     if isinstance(expr, Apply):
         is_free = expr.function == "cast" and expr.bounds is not None
-        own = 0 if is_free else _INSTRUCTIONS.get(expr.function, 1)
+        keeps_nan = expr.function in ("min", "max") and expr.dtype.kind == "f"
+        own = 0 if is_free else 3 if keeps_nan else _INSTRUCTIONS.get(expr.function, 1)
         return own + sum(_expression(argument, dialect) for argument in expr.arguments)
     if isinstance(expr, VectorLoad):
         return 1 + _PARTIAL_VECTOR * (expr.count < expr.lanes)

@@ -95,7 +95,8 @@ class Dialect(Emitter):
             case VectorStore():
                 return self.vector_store(statement)
             case Copy(target, source, count):
-                return [self.copy(self.address(target), self.address(source), count * target.dtype.itemsize)]
+                to, of = (self.address(place.array, place.index) for place in (target, source))
+                return [self.copy(to, of, count * target.dtype.itemsize)]
         return super().statement(statement)
 
     def argument(self, expr: Expr, lanes: int) -> str:
@@ -110,7 +111,7 @@ class Dialect(Emitter):
             return super().bare(expr)
         kind = self.type_name(expr.dtype, expr.lanes)
         if isinstance(expr, Load):
-            text = self.vector_load(expr) if isinstance(expr, VectorLoad) else self._indexed_load(expr)
+            text = self.vector_load(expr) if isinstance(expr, VectorLoad) else self.indexed_load(expr)
             return f"({self.reinterpret(f'{text} != 0', kind)})" if expr.dtype == BOOL else text
         text = self.operation(expr)
         is_extended = expr.lanes == self.lanes and expr.dtype.itemsize < 4 and expr.dtype != BOOL
@@ -178,8 +179,8 @@ class Dialect(Emitter):
         raised = f"{self.reinterpret(text, self.unsigned_name(INT32, expr.lanes))} << {spare}"
         return f"{self.reinterpret(raised, kind)} >> {spare}"
 
-    def address(self, place: Load) -> str:
-        return f"{place.array} + {self._text(place.index)}"
+    def address(self, array: str, index: Expr, offset: int = 0) -> str:
+        return f"{array} + {self._text(index)}" + f" + {offset}" * bool(offset)
 
     def copy(self, target: str, source: str, size: int) -> str:
         return f"es_copy({target}, {source}, {size});"
@@ -187,9 +188,9 @@ class Dialect(Emitter):
     def readable(self, load: VectorLoad) -> str:
         """An address from which all the load's lanes can be read."""
         if load.count == load.lanes:
-            return self.address(load)
+            return self.address(load.array, load.index, load.offset)
         padding = f"({c_type(load.dtype)}[{load.lanes}]){{0}}"
-        return f"es_copy({padding}, {self.address(load)}, {load.count * load.dtype.itemsize})"
+        return f"es_copy({padding}, {self.address(load.array, load.index, load.offset)}, {load.count * load.dtype.itemsize})"
 
     def vector_load(self, load: VectorLoad) -> str:
         if load.lanes == self.lanes and load.dtype.itemsize < 4:
@@ -203,7 +204,7 @@ class Dialect(Emitter):
         """Whether a load by a vector of indices takes the byte look-up, and not a gather."""
         return isinstance(load, TableLookup) and "lookup" in self.routines
 
-    def _indexed_load(self, load: Load) -> str:
+    def indexed_load(self, load: Load) -> str:
         index, lanes = self.argument(load.index, load.lanes), load.lanes
         if not self.looks_up(load):
             if "gather" not in self.routines or lanes != self.lanes:
@@ -221,7 +222,7 @@ class Dialect(Emitter):
         routine = f"es_store{self.suffix(dtype, lanes)}"
         if lanes != self.lanes or dtype.itemsize == 4:
             return [
-                f"{routine}({store.array} + {self._text(p.index)}, {self.argument(p.value, lanes)}, 0, {p.count});"
+                f"{routine}({self.address(store.array, p.index, p.offset)}, {self.argument(p.value, lanes)}, 0, {p.count});"
                 for p in store.pieces
             ]
         group, lines = 4 // dtype.itemsize, []
@@ -232,7 +233,7 @@ class Dialect(Emitter):
                 pieces = [replace(pieces[0], count=sum(piece.count for piece in pieces))]
             suffix = self.suffix(dtype, lanes * group)
             stores = [
-                f"    es_store{suffix}({store.array} + {self._text(p.index)}, packed, {at * lanes}, {p.count});"
+                f"    es_store{suffix}({self.address(store.array, p.index, p.offset)}, packed, {at * lanes}, {p.count});"
                 for at, p in enumerate(pieces)
             ]
             lines += ["{", f"    const es{suffix} packed = {packed};", *stores, "}"]

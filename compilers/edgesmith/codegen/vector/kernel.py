@@ -37,7 +37,13 @@ class _Form:
         loops, plain = lower(source, split), LoopKernel(source)
         vectoriser = Vectoriser(dialect, any(map(plain.overwrites, range(len(source.operands)))))
         if is_small(source) and instructions(loops.body, dialect) > _LONG_ELEMENT * source.output.size:
-            return cls(source, dialect, loops, loops.body, "it has too few elements for so much code")
+            return cls(
+                source,
+                dialect,
+                loops,
+                loops.body,
+                "It is scalar, since it has too few elements for so much code.",
+            )
         body = vectoriser.statements(loops.body)
         return cls(source, dialect, loops, body, None if vectoriser.vectorised else vectoriser.reason)
 
@@ -75,8 +81,7 @@ def loop_kernel(layer: Layer, dialects: Sequence[Dialect], reason: str = "") -> 
     forms = [_Form.of(source, dialect, split=False) for dialect in dialects for source in sources]
     if wide := [form for form in forms if form.refusal is None]:
         return VectorKernel(layer, min(wide, key=lambda form: form.instructions), reason)
-    why = forms[0].refusal and f"It is scalar, since {forms[0].refusal}."
-    return LoopKernel(layer, f"{reason} {why}".strip())
+    return LoopKernel(layer, f"{reason} {forms[0].refusal}".strip())
 
 
 def is_small(layer: Layer) -> bool:

@@ -75,7 +75,7 @@ class Vectoriser:
         try:
             wide = self._with_lanes(replace(loop, body=_clipped(loop.body)), bool(inner))
         except ScalarOnlyError as error:
-            self.reason = str(error) if loop.parallel or not inner else self.reason
+            self.reason = error.reason if loop.parallel or not inner else self.reason
             return best
         if inside.vectorised and self._cost(best) < self._cost(wide):
             return best

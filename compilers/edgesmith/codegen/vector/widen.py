@@ -24,10 +24,14 @@ Stride = int | None
 
 
 class ScalarOnlyError(Exception):
-    """A loop cannot be vectorised. The message completes "It is scalar, since ..."."""
+    """A loop cannot be vectorised. The message completes "It is scalar, since ...", and may be empty."""
+
+    @property
+    def reason(self) -> str:
+        return str(self) and f"It is scalar, since {self}."
 
 
-@dataclass
+@dataclass(eq=False)
 class Part:
     """One of the vectors that are computed together. Only its first `count` lanes hold elements."""
 
@@ -101,9 +105,12 @@ class Widener:
         if self._stride(target.index) != 1:
             raise ScalarOnlyError("it does not write neighbouring elements")
         self.dtypes.add(target.dtype)
-        pieces = [Piece(self._first(target.index, p), self._value(value, p), p.count) for p in self.parts]
         if self.lanes == 1:
-            return [Assign(replace(target, index=piece.index), piece.value) for piece in pieces]
+            return [
+                Assign(replace(target, index=self._first(target.index, p)), self._value(value, p))
+                for p in self.parts
+            ]
+        pieces = [Piece(*self._place(target.index, p), self._value(value, p), p.count) for p in self.parts]
         return [VectorStore(target.array, self.lanes, pieces, self.adjacent)]
 
     def _value(self, expr: Expr, part: Part) -> Expr:
@@ -126,8 +133,7 @@ class Widener:
     def _load(self, load: Load, part: Part) -> Load:
         array, index, lanes = (load.dtype, load.bounds, load.array, load.size), load.index, self.lanes
         if self._stride(index) == 1:
-            position = next(at for at, each in enumerate(self.parts) if each is part) * self.adjacent
-            return VectorLoad(*array, self._first(index, part), part.count, position, lanes=lanes)
+            return VectorLoad(*array, *self._place(index, part), part.count, lanes=lanes)
         is_byte_table = (load.size, load.dtype.itemsize) == (256, 1) and load.dtype.kind != "b"
         if is_byte_table and isinstance(index, Apply) and index.function == "cast":
             (byte,) = index.arguments
@@ -137,6 +143,12 @@ class Widener:
         if part.count < lanes:  # the other lanes' indices are not proven in range
             indices = Apply(INT32, None, "merge", (indices, number(0), number(part.count)), lanes=lanes)
         return Load(*array, indices, lanes=lanes)
+
+    def _place(self, index: Expr, part: Part) -> tuple[Expr, int]:
+        """An index and an offset, for a contiguous access."""
+        if not self.adjacent:
+            return self._first(index, part), 0
+        return self._first(index, self.parts[0]), self.parts.index(part) * self.lanes
 
     def _first(self, expr: Expr, part: Part) -> Expr:
         """Its value in the part's first lane."""

@@ -22,12 +22,14 @@ class Hvx(Dialect):
 
     def readable(self, load: VectorLoad) -> str:
         """The arena and the weights end with spare bytes."""
-        return self.address(load)
+        return self.address(load.array, load.index, load.offset)
 
     def widening_load(self, load: VectorLoad, routine: str) -> str:
         """The vectors that one register of narrow elements fills share its load."""
-        part = load.part % (4 // load.dtype.itemsize)
-        return f"{routine}({self.address(load)} - {part * self.lanes}, {part})"
+        within = load.offset % self.lanes_for(load.dtype.itemsize)
+        return (
+            f"{routine}({self.address(load.array, load.index, load.offset - within)}, {within // self.lanes})"
+        )
 
     def routine(self, expr: Apply) -> str:
         if expr.function in ("rescale_away", "rescale_even"):

@@ -62,3 +62,8 @@ class Context:
     low_memory: bool = False  # no kernel may need scratch, so as to fit a budget
     features: frozenset[OpenClFeature] = frozenset()
     measured: Measured = field(default_factory=Measured, compare=False)
+
+    @property
+    def has_vectors(self) -> bool:
+        """Whether loops are vectorised within a work-item."""
+        return self.options.optimize and self.hardware.kind == "cpu"

@@ -15,6 +15,7 @@ from edgesmith.targets.opencl import cl2
 from edgesmith.targets.opencl.arena import MACHINE
 from edgesmith.targets.opencl.context import Context
 from edgesmith.targets.opencl.dependent.derived import STREAMING, CachePolicyKernel
+from edgesmith.targets.opencl.dialect import VECTORS
 from edgesmith.targets.opencl.kernel import Constant, Launch
 from edgesmith.targets.opencl.program import OpenClProgram
 
@@ -115,10 +116,12 @@ class Sources:
     def _headers(self, launches: Sequence[Launch]) -> str:
         needed = {
             FLOAT64: self.uses_double,
+            VECTORS: self.context.has_vectors,
             cl2.KERNEL_HEADER: "pipes" in self.features or "enqueue" in self.features,
             STREAMING: any(isinstance(x.kernel, CachePolicyKernel) and x.kernel.streamed for x in launches),
         }
-        return "".join(f"\n{path.read_text()}" for path, is_needed in needed.items() if is_needed)
+        lanes = f"\n#define ES_LANES {self.context.hardware.vector_width}" * self.context.has_vectors
+        return lanes + "".join(f"\n{path.read_text()}" for path, is_needed in needed.items() if is_needed)
 
     def _vectors(self) -> TestVectors:
         vectors = make_vectors(self.context.graph)

@@ -52,7 +52,7 @@ def kernels_of(layer: Layer, context: Context, tuned: Mapping[str, Schedule]) ->
     chosen = select(_families(context.options.optimize), layer)
     if isinstance(chosen, Refusal):
         kernels = loop_kernels(layer, context)
-        kernels[0].reason = step_reason(chosen)
+        kernels[0].reason = f"{step_reason(chosen)} {kernels[0].reason}".strip()
         return kernels
     family = chosen(layer, context)
     candidates, measured = family.candidates(), tuned.get(family.key)

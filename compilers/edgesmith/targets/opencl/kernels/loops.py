@@ -2,24 +2,25 @@
 
 import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgesmith.codegen.expr import Apply, Expr, Load, Number, Variable, apply, number
-from edgesmith.codegen.loops import Assign, Declare, Fail, For, If, Statement
+from edgesmith.codegen.expr import Apply, Expr, Load, Variable, apply, number
+from edgesmith.codegen.loops import Assign, Declare, Fail, For, If, Statement, all_statements, trips
 from edgesmith.codegen.lower import lower
 from edgesmith.codegen.lower.layer_loops import LayerLoops
 from edgesmith.codegen.text import c_type
+from edgesmith.codegen.vector.vectorise import Vectoriser
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT32
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
-from edgesmith.targets.opencl.dialect import OpenClEmitter
-from edgesmith.targets.opencl.kernel import Constant, Kernel, MemoryAccess, Views
+from edgesmith.targets.opencl.dialect import OpenClDialect, OpenClEmitter
+from edgesmith.targets.opencl.kernel import STATUS, Constant, Kernel, MemoryAccess, Views
 from edgesmith.targets.opencl.kernels.chain import is_tiny
 from edgesmith.targets.opencl.kernels.footprint import footprint
+from edgesmith.targets.opencl.views import View
 
 GPU_ITEMS = 128
 # On a CPU, an innermost loop of such a length stays in its work-item, where it is vectorised.
@@ -42,9 +43,12 @@ def loop_kernels(layer: Layer, context: Context) -> list[Kernel]:
         else:
             items = min(GPU_ITEMS, hardware.max_work_items, count)
         team = _team(layer, body, count, context)
-        kernels.append(
+        kernel = (
             ReductionKernel(loops, body, count, team) if team > 1 else LoopKernel(loops, body, count, items)
         )
+        if context.has_vectors:
+            kernel.vectorise(hardware.vector_width)
+        kernels.append(kernel)
     kernels[0].macs = sum(node.macs for node in layer.nodes)
     return kernels
 
@@ -62,9 +66,23 @@ class LoopKernel(Kernel):
         self.outputs = {"y": loops.layer.output}
         self.inputs = {f"x{at}": operand.tensor for at, operand in enumerate(loops.layer.operands)}
         self.constants = {f"c{at}": Constant.of(data) for at, data in enumerate(loops.constants)}
+        self._lanes, self._printed = 1, statements
+
+    def vectorise(self, lanes: int) -> None:
+        """The scalar `statements` remain, since they read and write the same elements."""
+        dtypes = {name: x.dtype for name, x in (self.outputs | self.inputs | self.constants).items()}
+        views = {name: View(name, dtype, 1) for name, dtype in (dtypes | {STATUS: INT32}).items()}
+        dialect = OpenClDialect(views, lanes)
+        vectoriser = Vectoriser(dialect, in_place=True)
+        body = vectoriser.statements(self.statements)
+        if vectoriser.vectorised:
+            self.family, self._lanes, self._printed = "vectors", lanes, body
+        else:
+            self.reason = vectoriser.reason
 
     def body(self, views: Views) -> str:
-        text = OpenClEmitter(views).text(self.statements)
+        emitter = OpenClDialect(views, self._lanes) if self._lanes > 1 else OpenClEmitter(views)
+        text = emitter.text(self._printed)
         if self.count % self.jobs:
             text = f"if (job < {self.count}) {{\n{text}\n}}"
         return f"const int job = group * {self.jobs} + item;\n{text}"
@@ -114,16 +132,16 @@ class ReductionKernel(LoopKernel):
 
     def _strided_loop(self, loop: For, member: Expr) -> For:
         """Equal loops get equal strides, so a work-item reads back only what it wrote itself."""
-        turns = -(-_trips(loop) // self.team)
+        turns = -(-trips(loop) // self.team)
         turn = Variable(INT32, (0, turns - 1), f"{loop.variable.name}_turn")
         place = Declare(loop.variable, turn * self.team + member + loop.start, mutable=False)
         return For(turn, number(0), number(turns), False, [place, If(loop.variable < loop.stop, loop.body)])
 
     def _workgroup_reduce(self, loop: For, emitter: OpenClEmitter) -> list[str]:
-        inner = {s.variable.name for s in _all_statements(loop.body) if isinstance(s, Declare)}
+        inner = {s.variable.name for s in all_statements(loop.body) if isinstance(s, Declare)}
         (fold,) = (
             s
-            for s in _all_statements(loop.body)
+            for s in all_statements(loop.body)
             if isinstance(s, Assign) and isinstance(s.target, Variable) and s.target.name not in inner
         )
         assert isinstance(fold.value, Apply)
@@ -174,9 +192,9 @@ class _JobMapper:
         if not isinstance(statement, For) or not statement.parallel:
             return 1
         is_innermost = not any(isinstance(inner, For) and inner.parallel for inner in statement.body)
-        if self.keeps_innermost and is_innermost and _trips(statement) in _CPU_INNER_TRIPS:
+        if self.keeps_innermost and is_innermost and trips(statement) in _CPU_INNER_TRIPS:
             return 1
-        return max(_trips(statement) * self.count(statement.body), 1)
+        return max(trips(statement) * self.count(statement.body), 1)
 
 
 def _is_repeatable(statement: Statement) -> bool:
@@ -184,18 +202,6 @@ def _is_repeatable(statement: Statement) -> bool:
     if isinstance(statement, If):
         return all(isinstance(inner, Fail) for inner in statement.body)
     return isinstance(statement, Declare) and not statement.mutable
-
-
-def _trips(loop: For) -> int:
-    assert isinstance(loop.start, Number) and isinstance(loop.stop, Number)
-    return int(loop.stop.value - loop.start.value)
-
-
-def _all_statements(body: list[Statement]) -> Iterator[Statement]:
-    for statement in body:
-        yield statement
-        if isinstance(statement, For | If):
-            yield from _all_statements(statement.body)
 
 
 def _phases(loops: LayerLoops) -> list[list[Statement]]:
@@ -217,5 +223,5 @@ def _team(layer: Layer, body: list[Statement], count: int, context: Context) -> 
     if terms <= GPU_ITEMS and is_tiny(0, [layer.head.inputs[0]]):
         return 1  # it may then join a chain
     # Pooling takes a step for each member, so a team of the root of the terms is the quickest.
-    team = min(_trips(loops[0]), 2 ** math.ceil(math.log2(terms) / 2), GPU_ITEMS)
+    team = min(trips(loops[0]), 2 ** math.ceil(math.log2(terms) / 2), GPU_ITEMS)
     return team if hardware.max_work_items >= GPU_ITEMS else 1

@@ -30,6 +30,11 @@ ES_INLINE es_i32x4 es_widen_u16x4(const uint16_t *p) { return (es_i32x4)vmovl_u1
 #define es_multiply_high_i32x4(a, b) ES_NEON(es_i32x4, vqrdmulhq_s32, int32x4_t, a, b)
 #define es_sqrt_f32x4(x) (es_f32x4) vsqrtq_f32((float32x4_t)(x))
 
+/* The conversions saturate, and give 0 for NaN. */
+ES_INLINE es_i32x4 es_neon_limited(int32x4_t steps) { return es_max_i32x4(es_min_i32x4(steps, es_splat_i32x4(1 << 22)), es_splat_i32x4(-(1 << 22))); }
+#define es_steps_even_f32x4(x) es_neon_limited(vcvtnq_s32_f32((float32x4_t)(x)))
+#define es_steps_away_f32x4(x) es_neon_limited(vcvtaq_s32_f32((float32x4_t)(x)))
+
 ES_INLINE es_i16x8 es_pack_i16x8(es_i32x4 a, es_i32x4 b) { return (es_i16x8)vqmovn_high_s32(vqmovn_s32((int32x4_t)a), (int32x4_t)b); }
 ES_INLINE int16x8_t es_neon_halves(es_i32x4 a, es_i32x4 b, int16_t offset) {
     const int16x8_t halves = (int16x8_t)es_pack_i16x8(a, b);
