@@ -17,6 +17,8 @@ typedef union {
     int32_t i32[16];
     int16_t i16[32];
     int8_t i8[64];
+    uint16_t u16[32];
+    uint8_t u8[64];
     float f32[16];
 } lanes;
 
@@ -29,12 +31,21 @@ static simde__m512 to_float(lanes a) { EACH(f32, (float)a.i32[i], floats); }
 static simde__m512i to_int(lanes a) { EACH(i32, (int32_t)a.f32[i], vector); }
 static simde__m512i from_bytes(lanes a) { EACH(i32, a.i8[i], vector); }
 static simde__m512i from_shorts(lanes a) { EACH(i32, a.i16[i], vector); }
+static simde__m512i from_unsigned_bytes(lanes a) { EACH(i32, a.u8[i], vector); }
+static simde__m512i from_unsigned_shorts(lanes a) { EACH(i32, a.u16[i], vector); }
+static simde__m512i to_nearest(lanes a) { EACH(i32, (int32_t)__builtin_rintf(a.f32[i]), vector); }
+static simde__m512i gather(lanes a, const void *p) { EACH(i32, ((const int32_t *)p)[a.i32[i]], vector); }
 static simde__m512i shift_right(lanes a, lanes b) { EACH(i32, a.i32[i] >> ((uint32_t)b.i32[i] > 31 ? 31 : b.i32[i]), vector); }
 
 #define _mm512_cvtepi32_ps(a) to_float((lanes){.vector = a})
 #define _mm512_cvttps_epi32(a) to_int((lanes){.floats = a})
 #define _mm512_cvtepi8_epi32(a) from_bytes((lanes){.quarter = a})
 #define _mm512_cvtepi16_epi32(a) from_shorts((lanes){.half = a})
+#define _mm512_cvtepu8_epi32(a) from_unsigned_bytes((lanes){.quarter = a})
+#define _mm512_cvtepu16_epi32(a) from_unsigned_shorts((lanes){.half = a})
+#define _mm512_cvtps_epi32(a) to_nearest((lanes){.floats = a})
+#define _mm512_i32gather_epi32(a, p, four) gather((lanes){.vector = a}, p)
+#define _mm512_i32gather_ps(a, p, four) (simde__m512) gather((lanes){.vector = a}, p)
 #define _mm512_srav_epi32(a, b) shift_right((lanes){.vector = a}, (lanes){.vector = b})
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
 #define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32

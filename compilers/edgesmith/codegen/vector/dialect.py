@@ -187,10 +187,11 @@ class Dialect(Emitter):
 
     def readable(self, load: VectorLoad) -> str:
         """An address from which all the load's lanes can be read."""
+        address = self.address(load.array, load.index, load.offset)
         if load.count == load.lanes:
-            return self.address(load.array, load.index, load.offset)
-        padding = f"({c_type(load.dtype)}[{load.lanes}]){{0}}"
-        return f"es_copy({padding}, {self.address(load.array, load.index, load.offset)}, {load.count * load.dtype.itemsize})"
+            return address
+        padded = f"({c_type(load.dtype)}[{load.lanes}]){{0}}"
+        return f"es_copy({padded}, {address}, {load.count * load.dtype.itemsize})"
 
     def vector_load(self, load: VectorLoad) -> str:
         if load.lanes == self.lanes and load.dtype.itemsize < 4:
@@ -219,11 +220,10 @@ class Dialect(Emitter):
         lanes, dtype = store.lanes, store.pieces[0].value.dtype
         if dtype == BOOL:
             return self.vector_store(replace(store, pieces=[_as_bytes(piece) for piece in store.pieces]))
-        routine = f"es_store{self.suffix(dtype, lanes)}"
+        suffix = self.suffix(dtype, lanes)
         if lanes != self.lanes or dtype.itemsize == 4:
             return [
-                f"{routine}({self.address(store.array, p.index, p.offset)}, {self.argument(p.value, lanes)}, 0, {p.count});"
-                for p in store.pieces
+                self._piece(store, piece, self.argument(piece.value, lanes), suffix) for piece in store.pieces
             ]
         group, lines = 4 // dtype.itemsize, []
         for start in range(0, len(store.pieces), group):
@@ -233,11 +233,14 @@ class Dialect(Emitter):
                 pieces = [replace(pieces[0], count=sum(piece.count for piece in pieces))]
             suffix = self.suffix(dtype, lanes * group)
             stores = [
-                f"    es_store{suffix}({self.address(store.array, p.index, p.offset)}, packed, {at * lanes}, {p.count});"
-                for at, p in enumerate(pieces)
+                "    " + self._piece(store, p, "packed", suffix, at * lanes) for at, p in enumerate(pieces)
             ]
             lines += ["{", f"    const es{suffix} packed = {packed};", *stores, "}"]
         return lines
+
+    def _piece(self, store: VectorStore, piece: Piece, value: str, suffix: str, first: int = 0) -> str:
+        address = self.address(store.array, piece.index, piece.offset)
+        return f"es_store{suffix}({address}, {value}, {first}, {piece.count});"
 
     def _packed(self, values: list[Expr], dtype: DType) -> str:
         """Unsigned values are packed as signed ones, half their range lower."""
