@@ -45,12 +45,20 @@ def test_a_refusal_has_the_value_and_the_wording_of_the_first_broken_rule():
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_survey_gives_the_value_and_a_rule_of_the_table(target):
-    (node,) = surveyed(pool("int8", (1, 4, 4, 4, 8), Window.of((2, 2, 2))), target)
+    """Two channels are too few for vectors. The cpu target has no kernel for pools."""
+    b, shape, window = Layers(0, "int8"), (1, 4, 4, 4, 2), Window.of((2, 2, 2))
+    model = b.model(b.conv(b.feed(*shape), 2, window)) if target == "cpu" else pool("int8", shape, window)
+    (node,) = surveyed(model, target)
     (table, *_) = get_target(target).support_tables()
-    (row,) = (row for row in table.rows if ops.MaxPool in row.heads)
+    *_, row = (row for row in table.rows if type(model.graph.nodes[0].op) in row.heads)
     assert (node.status, node.kind) == ("host" if table.fallback == "host" else "plain", "constraint")
     assert node.reason.startswith(("A 3-D window: ", "Window 2x2x2: "))
     assert any(node.reason.endswith(f" takes {each.wording}.") for each in row.rules)
+
+
+def test_the_survey_counts_vectorised_loops_as_accelerated():
+    (node,) = surveyed(pool("int8", (1, 4, 4, 4, 64), Window.of((2, 2, 2))), "dsp")
+    assert (node.status, node.kernel) == ("accelerated", "hvx int8 vectors")
 
 
 def test_the_opencl_survey_agrees_with_the_build_and_gives_each_node_its_own_reason():

@@ -158,9 +158,9 @@ def _interpolate(op: ops.Interpolate, element: Element) -> Expr:
 @lower_element.register
 def _quant_add(op: ops.QuantAdd, element: Element) -> Expr:
     def scaled(side: Requant, x: Expr) -> Expr:
-        raised = x * 2**op.shift
+        raised = x * (1 << op.shift)
         if side == _HALF and op.shift and raised.bounds:  # the side with the larger scale
-            return x * 2 ** (op.shift - 1)
+            return x * (1 << op.shift - 1)
         return requantised(side, raised, INT32, element.pick)
 
     sides = enumerate((op.left, op.right))

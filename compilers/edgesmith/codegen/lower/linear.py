@@ -1,4 +1,4 @@
-"""Convolutions and matrix products as plain loops."""
+"""Convolutions and matrix products."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager

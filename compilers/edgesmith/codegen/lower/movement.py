@@ -1,4 +1,4 @@
-"""Copies to fixed places as plain loops."""
+"""Copies to fixed places."""
 
 from contextlib import ExitStack
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Pairwise coupling as plain loops. The output holds the estimate while it is improved."""
+"""Pairwise coupling. The output holds the estimate while it is improved."""
 
 from edgesmith.codegen.expr import Expr, apply, number
 from edgesmith.codegen.lower.layer_loops import LayerLoops, lower_head

@@ -1,4 +1,4 @@
-"""Pools as plain loops."""
+"""Pools."""
 
 import math
 

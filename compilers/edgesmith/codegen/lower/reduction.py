@@ -1,4 +1,4 @@
-"""Reductions, scans and sorts as plain loops."""
+"""Reductions, scans and sorts."""
 
 import math
 

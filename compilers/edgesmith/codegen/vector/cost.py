@@ -49,8 +49,8 @@ def _expression(expr: Expr, dialect: Dialect) -> float:
     if isinstance(expr, VectorLoad):
         return 1 + _PARTIAL_VECTOR * (expr.count < expr.lanes)
     if isinstance(expr, Load) and expr.lanes > 1:
-        own = dialect.lookup_instructions if dialect.looks_up(expr) else _gather(expr)
-        return own + _expression(expr.index, dialect)
+        reading = dialect.lookup_instructions if dialect.looks_up(expr) else _gather(expr)
+        return reading + _expression(expr.index, dialect)
     return sum(isinstance(x, Load) for x in subexpressions(expr))
 
 

@@ -97,7 +97,7 @@ class OffloadKernel(Kernel):
 
 class HybridKernels(KernelLibrary[Any]):
     def __init__(self, host: KernelLibrary[Any], offloads: Sequence[OffloadCall]) -> None:
-        super().__init__(host.families, host.hardware, host.fusing)
+        super().__init__(host.families, host.hardware, host.fusing, host.dialects)
         self.offloads = offloads
 
     def kernel(self, layer: Layer, compact: bool = False, variant: int = 0) -> Kernel:
