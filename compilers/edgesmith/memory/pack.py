@@ -1,5 +1,6 @@
 """Gives offsets to buffers so that no two that are alive at once overlap."""
 
+import functools
 import itertools
 import random
 from collections.abc import Sequence
@@ -32,6 +33,13 @@ def alive_bytes(items: Sequence[Item], steps: int = 0) -> list[int]:
 
 def pack(items: Sequence[Item]) -> tuple[list[int], int]:
     """Offsets and the total size. Offsets are sums of sizes, so they keep the sizes' alignment."""
+    offsets, total = _search(tuple(map(tuple, items)))
+    return list(offsets), total
+
+
+# The search for a budget, and for the curve of RAM against time, meets the same schedule many times.
+@functools.lru_cache(maxsize=32)
+def _search(items: Sequence[Item]) -> tuple[Sequence[int], int]:
     conflicts, bound = _conflicts(items), max(alive_bytes(items))
     sizes = [max(extent.size for extent in item) for item in items]
     by_size = sorted(range(len(items)), key=lambda at: -sizes[at])
@@ -83,14 +91,17 @@ def _place(
     """Each item goes to its lowest free offset. Given a ceiling, one that cannot be at 0 tries the very top."""
     offsets = [-1] * len(order)
     for at in order:
-        forbidden = sorted(
-            (offsets[other] - own, offsets[other] + theirs)
+        forbidden = [
+            (start - own, start + theirs)
             for other, own, theirs in conflicts[at]
-            if offsets[other] >= 0
-        )
+            if (start := offsets[other]) >= 0
+        ]
+        forbidden.sort()
         offset = 0
         for low, high in forbidden:
-            if low < offset < high:
+            if low >= offset:
+                break
+            if high > offset:
                 offset = high
         if offset and ceiling and (top := ceiling - sizes[at]) > offset:
             offset = offset if any(low < top < high for low, high in forbidden) else top

@@ -162,10 +162,10 @@ def _prune(results: Path) -> None:
     entries = []
     for entry in os.scandir(results):
         with contextlib.suppress(FileNotFoundError):  # another process may be pruning too
-            entries.append((entry.stat().st_mtime, entry.stat().st_size, Path(entry)))
+            entries.append((entry.stat().st_mtime, entry.stat().st_size, entry.name))
     kept = 0
-    for _, size, path in sorted(entries, reverse=True):
+    for _, size, name in sorted(entries, reverse=True):
         kept += size
         if kept > CACHE_BYTES:
             with contextlib.suppress(OSError):
-                path.unlink()
+                (results / name).unlink()
