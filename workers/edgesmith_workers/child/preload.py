@@ -5,7 +5,7 @@ import importlib
 import pkgutil
 from pathlib import Path
 
-from edgesmith import targets
+from edgesmith import runtime, targets
 from edgesmith.codegen import templates
 from edgesmith.formats import READERS
 from edgesmith.formats.nnl import syntax
@@ -22,6 +22,7 @@ def preload() -> None:
         # A plug-in that cannot load fails its own jobs, and no others.
         with contextlib.suppress(Exception):
             get_target(name)
-    for template in Path(targets.__file__).parent.glob("c/templates/*.j2"):
-        templates.load(template)
+    for package in (runtime, targets):
+        for template in Path(package.__path__[0]).rglob("*.j2"):
+            templates.load(template)
     syntax.parse("")  # this builds the grammar's tables

@@ -1,5 +1,6 @@
 """The Celery worker process: its queues, its row in the table of workers, and its shutdown."""
 
+import gc
 import logging
 import signal
 import socket
@@ -105,6 +106,8 @@ def _consume(
     with _registered(services, row, health_file):
         # Messages that the previous worker had prefetched were lost with it.
         services.jobs.resend(queues, older_than=timedelta(0), limit=None)
+        # Full garbage collections, of which the exit makes several, would scan every imported object.
+        gc.freeze()
         # Threads are enough, since each only watches a child process.
         services.celery.WorkController(
             pool="threads",
