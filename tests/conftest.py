@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -11,6 +12,25 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+# Their tests start servers, so they are few and slow. pytest-xdist gives each worker a half of the list, and an idle
+# worker takes tests from the end of the other's. At the front, one worker starts each shared server, and the quick
+# tests are left to even out the finish.
+FIRST = ("packaging", "frontend", "hosting", "workers", "compatibility", "cli")
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        folder = item.path.relative_to(Path(__file__).parent).parts[0]
+        return FIRST.index(folder) if folder in FIRST else len(FIRST)
+
+    items.sort(key=rank)
+
+
+def pytest_collection_finish():
+    # Every full garbage collection would scan all that the tests import.
+    gc.freeze()
 
 
 def _shared(name):

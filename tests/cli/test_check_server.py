@@ -35,6 +35,7 @@ def server(s3, tmp_path_factory):
 @pytest.fixture
 def check(cli, server, s3, tmp_path, monkeypatch):
     monkeypatch.setenv("EDGESMITH_TOKEN", TOKEN)
+    monkeypatch.setattr("edgesmith_cli.client.POLL_SECONDS", 0.05)
     monkeypatch.chdir(tmp_path)
     s3.drop(0)
 
