@@ -74,80 +74,83 @@ ES_INLINE double es_power_of_two(int32_t n) { return es_from_bits_f64((uint64_t)
 ES_SCALAR_FUNCTIONS(, float, int32_t, 0x1p23f)
 
 /* T is float or a vector of floats, and I and U are its signed and unsigned integers. */
-#define ES_FLOAT_FUNCTIONS(S, T, I, U, IF, TO)                                                                    \
-    /* The nearest integer, limited to 2^22 either way; 0 for NaN. */                                             \
-    ES_INLINE I es_nearest##S(T x, int ties_away) {                                                               \
-        const T size = IF(T, es_abs##S(x) < 0x1p22f, es_abs##S(x), IF(T, x == x, 0x1p22f, 0.0f));                 \
-        const I whole = TO(I, size);                                                                              \
-        const T rest = size - TO(T, whole);                                                                       \
-        const I rounded = whole + (((rest > 0.5f) | ((rest == 0.5f) & (whole | ties_away))) & 1);                 \
-        return IF(I, x < 0, -rounded, rounded);                                                                   \
-    }                                                                                                             \
-    ES_INLINE I es_steps_even##S(T x) { return es_nearest##S(x, 0); }                                             \
-    ES_INLINE I es_steps_away##S(T x) { return es_nearest##S(x, 1); }                                             \
-                                                                                                                  \
-    /* e^r - 1 by its Taylor series, for |r| <= ln(2) / 2. */                                                     \
-    ES_INLINE T es_expm1_small##S(T r) {                                                                          \
-        const T tail = 1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)));                       \
-        return r + r * r * (0.5f + r * (1.0f / 6 + r * tail));                                                    \
-    }                                                                                                             \
-    ES_INLINE T es_exp##S(T x) {                                                                                  \
-        /* Where the result is 0 the steps compute e^0, since subnormal arithmetic is slow. */                    \
-        const T held = IF(T, x > -104.0f, IF(T, x < 89.0f, x, 89.0f), 0.0f);                                      \
-        const I n = TO(I, held * 1.44269504f + 200.5f) - 200;                                                     \
-        /* ln(2) in two parts; n times the first is exact. */                                                     \
-        const T r = held - TO(T, n) * 0.693359375f + TO(T, n) * 2.12194440e-4f;                                   \
-        const I half = n >> 1;                                                                                    \
-        const T scaled = (1.0f + es_expm1_small##S(r)) * es_from_bits##S((U)(half + 127) << 23);                  \
-        const T result = scaled * es_from_bits##S((U)(n - half + 127) << 23);                                     \
-        return IF(T, x > -104.0f, result, IF(T, x == x, 0.0f, x));                                                \
-    }                                                                                                             \
-    ES_INLINE T es_expm1##S(T x) {                                                                                \
-        return IF(T, es_abs##S(x) < 0.34f, es_with_sign##S(es_expm1_small##S(x), x), es_exp##S(x) - 1.0f);        \
-    }                                                                                                             \
-    ES_INLINE T es_sigmoid##S(T x) {                                                                              \
-        const T power = es_exp##S(-es_abs##S(x));                                                                 \
-        return IF(T, x < 0, power, 1.0f) / (1.0f + power);                                                        \
-    }                                                                                                             \
-    ES_INLINE T es_tanh##S(T x) {                                                                                 \
-        const T t = es_expm1##S(-2.0f * es_abs##S(x));                                                            \
-        return es_with_sign##S(t / (t + 2.0f), x);                                                                \
-    }                                                                                                             \
-                                                                                                                  \
-    /* For a positive x: m in [sqrt(1/2), sqrt(2)) with x = m * 2^exponent. */                                    \
-    ES_INLINE T es_split##S(T x, I *exponent) {                                                                   \
-        const I tiny = x < 0x1p-126f;                                                                             \
-        const U bits = es_bits##S(IF(T, tiny, x * 0x1p24f, x));                                                   \
-        const I steps = (I)(bits - 0x3f3504f3u) >> 23;                                                            \
-        *exponent = IF(I, tiny, steps - 24, steps);                                                               \
-        return es_from_bits##S(bits - ((U)steps << 23));                                                          \
-    }                                                                                                             \
-    /* ln(m) = 2 atanh((m - 1) / (m + 1)). */                                                                     \
-    ES_INLINE T es_log##S(T x) {                                                                                  \
-        I exponent;                                                                                               \
-        const T m = es_split##S(x, &exponent), s = (m - 1.0f) / (m + 1.0f), z = s * s;                            \
-        const T series = 2.0f * s + s * z * (2.0f / 3 + z * (2.0f / 5 + z * (2.0f / 7 + z * (2.0f / 9))));        \
-        const T result = series + TO(T, exponent) * 0.693147181f;                                                 \
-        return IF(T, x > 0, IF(T, x < ES_INFINITY, result, x), IF(T, x == 0, -ES_INFINITY, ES_NAN));              \
-    }                                                                                                             \
-    ES_INLINE T es_log1p##S(T x) {                                                                                \
-        const T sum = 1.0f + x;                                                                                   \
-        return IF(T, (sum == 1.0f) | (sum == ES_INFINITY), x, es_log##S(sum) * (x / (sum - 1.0f)));               \
-    }                                                                                                             \
-                                                                                                                  \
-    /* Below 1, the Taylor series. From 1 to 4, a least-squares polynomial for ln(erfc) in |x| - 1. */            \
-    ES_INLINE T es_erf##S(T x) {                                                                                  \
-        const T size = IF(T, ES_CONDITION(es_abs##S(x) > 4.0f), 4.0f, es_abs##S(x));                              \
-        const T z = size * size, t = size - 1.0f;                                                                 \
-        static const float near[] = {1.12837917f, -0.376126389f, 0.112837917f, -0.0268661706f, 0.00522397763f,    \
-            -0.000854832702f, 0.00012055333f, -1.49256504e-05f, 1.64621144e-06f, -1.63658447e-07f};               \
-        static const float far[] = {-1.84960551f, -2.63896723f, -0.843110674f, -0.0415474885f,                    \
-            0.0100145745f, -0.00198105958f, 0.000275364879f, -1.92446619e-05f};                                   \
-        const T near_tail = near[5] + z * (near[6] + z * (near[7] + z * (near[8] + z * near[9])));                \
-        const T series = near[0] + z * (near[1] + z * (near[2] + z * (near[3] + z * (near[4] + z * near_tail)))); \
-        const T far_tail = far[4] + t * (far[5] + t * (far[6] + t * far[7]));                                     \
-        const T logarithm = far[0] + t * (far[1] + t * (far[2] + t * (far[3] + t * far_tail)));                   \
-        return es_with_sign##S(IF(T, size < 1.0f, size * series, 1.0f - es_exp##S(logarithm)), x);                \
+#define ES_FLOAT_FUNCTIONS(S, T, I, U, IF, TO)                                                                     \
+    /* The nearest integer, limited to 2^22 either way; 0 for NaN. */                                              \
+    ES_INLINE I es_nearest##S(T x, int ties_away) {                                                                \
+        const T size = IF(T, es_abs##S(x) < 0x1p22f, es_abs##S(x), IF(T, x == x, 0x1p22f, 0.0f));                  \
+        const I whole = TO(I, size);                                                                               \
+        const T rest = size - TO(T, whole);                                                                        \
+        const I rounded = whole + (((rest > 0.5f) | ((rest == 0.5f) & (whole | ties_away))) & 1);                  \
+        return IF(I, x < 0, -rounded, rounded);                                                                    \
+    }                                                                                                              \
+    ES_INLINE I es_steps_even##S(T x) { return es_nearest##S(x, 0); }                                              \
+    ES_INLINE I es_steps_away##S(T x) { return es_nearest##S(x, 1); }                                              \
+                                                                                                                   \
+    /* e^r - 1 by its Taylor series, for |r| <= ln(2) / 2. */                                                      \
+    ES_INLINE T es_expm1_small##S(T r) {                                                                           \
+        const T tail = 1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)));                        \
+        return r + r * r * (0.5f + r * (1.0f / 6 + r * tail));                                                     \
+    }                                                                                                              \
+    /* For x up to 89, or NaN. */                                                                                  \
+    ES_INLINE T es_exp_limited##S(T x) {                                                                           \
+        /* Where the result is 0 the steps compute e^0, since subnormal arithmetic is slow. */                     \
+        const T held = IF(T, x > -104.0f, x, 0.0f);                                                                \
+        const I n = TO(I, held * 1.44269504f + 200.5f) - 200;                                                      \
+        /* ln(2) in two parts; n times the first is exact. */                                                      \
+        const T r = held - TO(T, n) * 0.693359375f + TO(T, n) * 2.12194440e-4f;                                    \
+        const I half = n >> 1;                                                                                     \
+        const T scaled = (1.0f + es_expm1_small##S(r)) * es_from_bits##S((U)(half + 127) << 23);                   \
+        const T result = scaled * es_from_bits##S((U)(n - half + 127) << 23);                                      \
+        return IF(T, x > -104.0f, result, IF(T, x == x, 0.0f, x));                                                 \
+    }                                                                                                              \
+    ES_INLINE T es_exp##S(T x) { return es_exp_limited##S(IF(T, ES_CONDITION(x > 89.0f), 89.0f, x)); }             \
+    ES_INLINE T es_expm1_limited##S(T x) {                                                                         \
+        return IF(T, es_abs##S(x) < 0.34f, es_with_sign##S(es_expm1_small##S(x), x), es_exp_limited##S(x) - 1.0f); \
+    }                                                                                                              \
+    ES_INLINE T es_expm1##S(T x) { return es_expm1_limited##S(IF(T, ES_CONDITION(x > 89.0f), 89.0f, x)); }         \
+    ES_INLINE T es_sigmoid##S(T x) {                                                                               \
+        const T power = es_exp_limited##S(-es_abs##S(x));                                                          \
+        return IF(T, x < 0, power, 1.0f) / (1.0f + power);                                                         \
+    }                                                                                                              \
+    ES_INLINE T es_tanh##S(T x) {                                                                                  \
+        const T t = es_expm1_limited##S(-2.0f * es_abs##S(x));                                                     \
+        return es_with_sign##S(t / (t + 2.0f), x);                                                                 \
+    }                                                                                                              \
+                                                                                                                   \
+    /* For a positive x: m in [sqrt(1/2), sqrt(2)) with x = m * 2^exponent. */                                     \
+    ES_INLINE T es_split##S(T x, I *exponent) {                                                                    \
+        const I tiny = x < 0x1p-126f;                                                                              \
+        const U bits = es_bits##S(IF(T, tiny, x * 0x1p24f, x));                                                    \
+        const I steps = (I)(bits - 0x3f3504f3u) >> 23;                                                             \
+        *exponent = IF(I, tiny, steps - 24, steps);                                                                \
+        return es_from_bits##S(bits - ((U)steps << 23));                                                           \
+    }                                                                                                              \
+    /* ln(m) = 2 atanh((m - 1) / (m + 1)). */                                                                      \
+    ES_INLINE T es_log##S(T x) {                                                                                   \
+        I exponent;                                                                                                \
+        const T m = es_split##S(x, &exponent), s = (m - 1.0f) / (m + 1.0f), z = s * s;                             \
+        const T series = 2.0f * s + s * z * (2.0f / 3 + z * (2.0f / 5 + z * (2.0f / 7 + z * (2.0f / 9))));         \
+        const T result = series + TO(T, exponent) * 0.693147181f;                                                  \
+        return IF(T, x > 0, IF(T, x < ES_INFINITY, result, x), IF(T, x == 0, -ES_INFINITY, ES_NAN));               \
+    }                                                                                                              \
+    ES_INLINE T es_log1p##S(T x) {                                                                                 \
+        const T sum = 1.0f + x;                                                                                    \
+        return IF(T, (sum == 1.0f) | (sum == ES_INFINITY), x, es_log##S(sum) * (x / (sum - 1.0f)));                \
+    }                                                                                                              \
+                                                                                                                   \
+    /* Below 1, the Taylor series. From 1 to 4, a least-squares polynomial for ln(erfc) in |x| - 1. */             \
+    ES_INLINE T es_erf##S(T x) {                                                                                   \
+        const T size = IF(T, ES_CONDITION(es_abs##S(x) > 4.0f), 4.0f, es_abs##S(x));                               \
+        const T z = size * size, t = size - 1.0f;                                                                  \
+        static const float near[] = {1.12837917f, -0.376126389f, 0.112837917f, -0.0268661706f, 0.00522397763f,     \
+            -0.000854832702f, 0.00012055333f, -1.49256504e-05f, 1.64621144e-06f, -1.63658447e-07f};                \
+        static const float far[] = {-1.84960551f, -2.63896723f, -0.843110674f, -0.0415474885f,                     \
+            0.0100145745f, -0.00198105958f, 0.000275364879f, -1.92446619e-05f};                                    \
+        const T near_tail = near[5] + z * (near[6] + z * (near[7] + z * (near[8] + z * near[9])));                 \
+        const T series = near[0] + z * (near[1] + z * (near[2] + z * (near[3] + z * (near[4] + z * near_tail))));  \
+        const T far_tail = far[4] + t * (far[5] + t * (far[6] + t * far[7]));                                      \
+        const T logarithm = far[0] + t * (far[1] + t * (far[2] + t * (far[3] + t * far_tail)));                    \
+        return es_with_sign##S(IF(T, size < 1.0f, size * series, 1.0f - es_exp_limited##S(logarithm)), x);         \
     }
 
 ES_FLOAT_FUNCTIONS(, float, int32_t, uint32_t, ES_SCALAR_IF, ES_SCALAR_TO)

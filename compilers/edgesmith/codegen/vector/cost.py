@@ -21,6 +21,18 @@ def instructions(body: Sequence[Statement], dialect: Dialect) -> float:
     return sum(_statement(statement, dialect) for statement in body)
 
 
+def code_size(body: Sequence[Statement], dialect: Dialect) -> float:
+    """In instructions, where the C compiler unrolls every loop that it may."""
+    total = 0.0
+    for statement in body:
+        if isinstance(statement, For | If):
+            copies = trips(statement) if isinstance(statement, For) and not statement.rolled else 1
+            total += copies * code_size(statement.body, dialect)
+        else:
+            total += _statement(statement, dialect)
+    return total
+
+
 def _statement(statement: Statement, dialect: Dialect) -> float:
     match statement:
         case Assign(Load(), value):
@@ -32,9 +44,10 @@ def _statement(statement: Statement, dialect: Dialect) -> float:
         case If(body=body):
             return _BRANCH + instructions(body, dialect)
         case VectorStore(lanes=lanes, pieces=pieces):
-            return sum(
-                1 + _PARTIAL_VECTOR * (p.count < lanes) + _expression(p.value, dialect) for p in pieces
-            )
+            narrowing = 4 // pieces[0].value.dtype.itemsize if lanes == dialect.lanes else 1
+            packs = -(-len(pieces) // narrowing) * dialect.pack_instructions * (narrowing > 1)
+            stores = sum(1 + _PARTIAL_VECTOR * (piece.count < lanes) for piece in pieces)
+            return packs + stores + sum(_expression(piece.value, dialect) for piece in pieces)
         case Copy(target, _, count):
             return 2 + 2 * count * target.dtype.itemsize / dialect.lanes_for(1)
     return 0

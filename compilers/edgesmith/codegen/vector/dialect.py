@@ -51,6 +51,7 @@ class Dialect(Emitter):
     dtypes = INTEGERS | {FLOAT}
     unroll = 4  # the most vectors in a turn of a loop, unless a packing store takes more
     cycles = 0.5  # estimated, for one instruction
+    pack_instructions = 3  # for one register of narrow results, beyond the clamp
     lookup_instructions = 16  # for a vector of bytes from a table
 
     def lanes_for(self, itemsize: int) -> int:

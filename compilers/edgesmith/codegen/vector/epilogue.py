@@ -18,7 +18,7 @@ from edgesmith.ir import Array, Node, Requant, ops
 from edgesmith.ir.tensor import FLOAT, INT32
 from edgesmith.schedule.layer import Layer
 
-# A vector of sums: its `name`, the index `at` of its first element in y (a C expression), how many of its `lanes`
+# A vector of sums: its `name`, the index `at` of its first element in y (a sum, in C), how many of its `lanes`
 # hold sums, and the number of its channel `vector`, by which mantissa0, exponent0 and so on are named.
 Sums = Mapping[str, Any]
 
@@ -31,7 +31,7 @@ _STRIDES: dict[str, Stride] = {
     "exponent": None,
 }
 # For a vector. A tile holds a copy for each of its vectors, so longer chains are smaller in a loop of their own.
-_MOST_INSTRUCTIONS = {FLOAT: 12, INT32: 72}
+_MOST_INSTRUCTIONS = {FLOAT: 12, INT32: 76}
 
 
 class _ElementLoops(LayerLoops):
@@ -132,7 +132,9 @@ class Epilogue:
             "mantissa": (f"mantissa{sums['vector']}", INT32),
             "exponent": (f"exponent{sums['vector']}", INT32),
         }
-        at, like = (Variable(INT32, (0, 2**31 - 65), f"({x})") for x in (sums["at"], sums["like"]))
+        # Without brackets, `y + at + 8` is pointer arithmetic, which compilers fold into one address.
+        texts = sums["at"], f"({sums['at']})", f"({sums['like']})"
+        added, at, like = (Variable(INT32, (0, 2**31 - 65), text) for text in texts)
         parts = []
         for step, offset in enumerate(range(0, min(sums["lanes"], lanes * len(registers("", INT32))), lanes)):
             values: dict[str, Expr] = {
@@ -140,7 +142,7 @@ class Epilogue:
                 for key, (name, dtype) in vectors.items()
             }
             values |= {
-                "at": at + offset,
+                "at": added + offset,
                 "channel": apply("rem", like, self._channels) + offset,
                 "pixel": at / self._channels,
             }

@@ -21,10 +21,11 @@ from edgesmith.codegen.loops import (
     For,
     If,
     Statement,
+    VectorStore,
     all_statements,
     trips,
 )
-from edgesmith.codegen.vector.cost import instructions
+from edgesmith.codegen.vector.cost import code_size, instructions
 from edgesmith.codegen.vector.dialect import Dialect
 from edgesmith.codegen.vector.widen import Part, ScalarOnlyError, Stride, Widener, stride_of
 from edgesmith.ir import DType
@@ -37,7 +38,11 @@ _FOLDS = (*_IDENTITIES, "min", "max", "and", "or")
 _LEAST_GAIN = 2
 _FEWEST_TRIPS = 4
 # Instructions in a turn of a loop, beyond which it gets no more vectors.
-_LONG_TURN = 64
+_LONG_TURN = 48
+# Those for one vector, up to which a turn still has as many vectors as one register of narrow results takes.
+_LONGEST_PACKED = 64
+# A form with less code may take this factor of the time.
+_SLOWER = 1.1
 # Those in an inner loop of more than two trips, beyond which the C compiler may not unroll it.
 _LONG_INNER_LOOP = 24
 # A dialect of one lane splits a float sum of this many terms, whose additions would wait for each other.
@@ -141,16 +146,32 @@ class _VectorLoop:
             if isinstance(s, Assign) and isinstance(s.target, Load)
         ]
         packed = max((4 // store.dtype.itemsize for store in stores if lanes == dialect.lanes > 1), default=1)
-        straight = instructions([s for s in all_statements(one) if not isinstance(s, For | If)], dialect)
+        code = code_size(one, dialect)
         width = dialect.unroll * (2 if folds and lanes == 1 else 1)
-        while width > 1 and width * straight > _LONG_TURN and lanes > 1:
+        while width > 1 and width * code > _LONG_TURN and lanes > 1:
             width //= 2
-        width = max(width, packed) if straight <= _LONG_TURN else width
+        gathers = any(type(x) is Load and x.lanes > 1 for x in _read_values(one))
+        if code <= _LONGEST_PACKED and not gathers:
+            width = max(width, packed)
         self.width = min(width, -(-self.size // lanes))
         read = {x.array for x in _read_values(loop.body) if isinstance(x, Load)}
         self.may_repeat = not (in_place or folds or any(store.array in read for store in stores))
 
     def statements(self) -> list[Statement]:
+        body, step = self._statements(), self.width * self.lanes
+        if self.size > step and self.size % step == step / 2 and self.width % 2 == 0:
+            self.width //= 2  # which leaves no rest
+            return self._unless_slow(self._statements(), body)
+        return body
+
+    def _unless_slow(self, small: list[Statement], quick: list[Statement]) -> list[Statement]:
+        return (
+            small
+            if instructions(small, self.dialect) <= _SLOWER * instructions(quick, self.dialect)
+            else quick
+        )
+
+    def _statements(self) -> list[Statement]:
         if not self.folds:
             return self._covered()
         starts: list[Statement] = [
@@ -171,9 +192,7 @@ class _VectorLoop:
         repeating = self._turns(
             turns + 1, step, lambda offset: start + apply("min", offset, self.size - step)
         )
-        # It has half the code, which is worth a tenth of the time.
-        is_quick = instructions(repeating, self.dialect) <= 1.1 * instructions(exact, self.dialect)
-        return repeating if is_quick else exact
+        return self._unless_slow(repeating, exact)
 
     def _turns(self, turns: int, count: int, first: Callable[[Expr], Expr]) -> list[Statement]:
         """A loop whose counter goes up by one, from which compilers make hardware loops."""
@@ -246,6 +265,8 @@ def _read_values(body: Sequence[Statement]) -> list[Expr]:
         match statement:
             case Assign(Load(index=index), value):
                 roots += [index, value]
+            case VectorStore(pieces=pieces):
+                roots += [piece.value for piece in pieces]
             case Declare(value=value) | Assign(value=value) | If(condition=value):
                 roots.append(value)
     return [x for root in roots for x in subexpressions(root)]

@@ -15,6 +15,7 @@ class Hvx(Dialect):
     headers = (HEADER, *(Path(__file__).parent / "include" / name for name in _NAMES))
     routines = FIXED_POINT | {"lookup"}
     dtypes = INTEGERS
+    pack_instructions = 8  # with its masked store and the loads that it shares
     lookup_instructions = 12
 
     def copy(self, target: str, source: str, size: int) -> str:
