@@ -109,7 +109,7 @@ def _steps(launches: Sequence[Launch], spans: dict[Tensor, range]) -> list[Launc
 
 def _halved(launches: Sequence[Launch], sharing: Buffers) -> set[Storage]:
     """Activations that only tuned kernels touch. Elsewhere a float may be a mask, a count or a sum."""
-    allowed, ruled_out = set(), sharing.outer()
+    allowed, ruled_out = set[Storage](), sharing.outer()
     for kernel in (launch.kernel for launch in launches):
         for tensor in (*kernel.inputs.values(), *kernel.outputs.values()):
             storage = sharing.locate(tensor)[0]
