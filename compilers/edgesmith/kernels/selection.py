@@ -5,7 +5,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from edgesmith.codegen.kernel import Kernel, LoopKernel
 from edgesmith.codegen.vector.dialect import Dialect
-from edgesmith.codegen.vector.kernel import VectorKernel, is_small, loop_kernel
+from edgesmith.codegen.vector.kernel import VectorKernel, is_small, loop_kernel, stalls
 from edgesmith.ir import Node, Op
 from edgesmith.kernels.layer_rules import no_float64
 from edgesmith.kernels.rules import Refusal, Rule, SupportRow, SupportTable, first_refusal
@@ -103,7 +103,9 @@ class KernelLibrary(Generic[H]):
             return family.gains_by_fusing(layer, self.hardware)
         if not LoopKernel.takes(layer) or not all(map(self.refusal, alone)):
             return False
-        return is_small(layer) or self._has_vectors(layer) or not any(map(self._has_vectors, alone))
+        if is_small(layer) or not any(map(self._has_vectors, alone)):
+            return True
+        return self._has_vectors(layer) and not stalls(layer)
 
     def _has_vectors(self, layer: Layer) -> bool:
         if layer.nodes not in self._vectorises:

@@ -5,6 +5,7 @@ import pytest
 
 import edgesmith
 from edgesmith.ir import Quant, Requant, Rounding, Window, ops
+from edgesmith.ir.tensor import INT16
 from edgesmith.targets.cpu.hardware import host_runs
 from tests.support.layers import Layers, check
 from tests.support.native import run_sanitised
@@ -136,6 +137,18 @@ def test_a_reduction_counts_each_element_once(dialect):
             outputs += [b.reduce(kind, x, [1]) for kind in ("sum", "max")]
     steps = check(b.model(*outputs), inputs, target, hardware=hardware).report.steps
     assert sum(step.kernel != "loops" for step in steps) >= 0.7 * len(steps)
+
+
+@pytest.mark.parametrize("dialect", [name for name in DIALECTS if name != "hvx"])
+def test_quantising_is_exact_at_ties_and_beside_them(dialect):
+    ties = np.concatenate([np.arange(-130, 130), [2**14, 2**15 - 2]]).astype(np.float32) + np.float32(0.5)
+    beside = [np.nextafter(ties, np.float32(way)) for way in (-np.inf, np.inf)]
+    x = np.concatenate([ties, *beside, [np.nan, np.inf, -np.inf, 1e30, -0.0]]).astype(np.float32)
+    b, (target, hardware) = Layers(0, "float32"), DIALECTS[dialect]
+    given, roundings = b.feed(x.size), (Rounding.EVEN, Rounding.AWAY)
+    model = b.model(*(b.add(ops.Quantize(INT16, each), given, quant=Quant.of(1, 0)) for each in roundings))
+    with np.errstate(all="ignore"):
+        assert_vectorised(check(model, {"in0": x}, target, hardware=hardware))
 
 
 def fused_chains(b):

@@ -10,7 +10,7 @@ from edgesmith.codegen.vector.dialect import Dialect
 _INSTRUCTIONS = {
     "first_lane": 2, "shift_away": 5, "multiply_high": 5, "div": 4, "sqrt": 4, "divide_away": 8,
     "rescale_positive": 9, "rescale_twice": 15, "rescale_away": 15, "rescale_even": 15,
-    "floor": 8, "ceil": 8, "round": 20, "steps_even": 6, "steps_away": 12,
+    "floor": 8, "ceil": 8, "round": 20, "steps_even": 6, "steps_away": 8,
     "exp": 20, "expm1": 26, "sigmoid": 28, "tanh": 34, "log": 24, "log1p": 32, "erf": 44,
 }  # fmt: skip
 _PARTIAL_VECTOR = 3  # more than a whole one, to load or store
@@ -44,7 +44,7 @@ def _statement(statement: Statement, dialect: Dialect) -> float:
         case If(body=body):
             return _BRANCH + instructions(body, dialect)
         case VectorStore(lanes=lanes, pieces=pieces):
-            narrowing = 4 // pieces[0].value.dtype.itemsize if lanes == dialect.lanes else 1
+            narrowing = max(4 // pieces[0].value.dtype.itemsize, 1) if lanes == dialect.lanes else 1
             packs = -(-len(pieces) // narrowing) * dialect.pack_instructions * (narrowing > 1)
             stores = sum(1 + _PARTIAL_VECTOR * (piece.count < lanes) for piece in pieces)
             return packs + stores + sum(_expression(piece.value, dialect) for piece in pieces)

@@ -50,6 +50,7 @@ class Dialect(Emitter):
     routines: frozenset[str]  # what its header defines beyond the widening and packing; "gather" if that pays
     dtypes = INTEGERS | {FLOAT}
     unroll = 4  # the most vectors in a turn of a loop, unless a packing store takes more
+    long_turn = 48  # instructions, beyond which a turn gets no more vectors
     cycles = 0.5  # estimated, for one instruction
     pack_instructions = 3  # for one register of narrow results, beyond the clamp
     lookup_instructions = 16  # for a vector of bytes from a table

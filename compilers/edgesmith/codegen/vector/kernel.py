@@ -88,6 +88,11 @@ def is_small(layer: Layer) -> bool:
     return all(x.size < _FEW_ELEMENTS for x in (layer.output, *layer.head.inputs[:2]))
 
 
+def stalls(layer: Layer) -> bool:
+    """Whether fused divisions would hold up the scalar ones that each row of a normalisation starts with."""
+    return isinstance(layer.head.op, ops.Normalise) and isinstance(layer.nodes[-1].op, ops.Quantize)
+
+
 def byte_table(layer: Layer) -> Array | None:
     """For a layer that is an exact function of one byte, its result for each byte, read as unsigned."""
     if len(layer.operands) != 1 or not all(map(_is_uniform_on_integers, layer.nodes)):

@@ -37,13 +37,11 @@ _FOLDS = (*_IDENTITIES, "min", "max", "and", "or")
 # Vectors must save this factor of instructions: scalar ones are cheaper, and compilers vectorise simple loops too.
 _LEAST_GAIN = 2
 _FEWEST_TRIPS = 4
-# Instructions in a turn of a loop, beyond which it gets no more vectors.
-_LONG_TURN = 48
-# Those for one vector, up to which a turn still has as many vectors as one register of narrow results takes.
+# Instructions for one vector, up to which a turn has as many vectors as one register of narrow results takes.
 _LONGEST_PACKED = 64
 # A form with less code may take this factor of the time.
 _SLOWER = 1.1
-# Those in an inner loop of more than two trips, beyond which the C compiler may not unroll it.
+# Instructions in an inner loop of more than two trips, beyond which the C compiler may not unroll it.
 _LONG_INNER_LOOP = 24
 # A dialect of one lane splits a float sum of this many terms, whose additions would wait for each other.
 _LONG_SUM = 32
@@ -148,7 +146,7 @@ class _VectorLoop:
         packed = max((4 // store.dtype.itemsize for store in stores if lanes == dialect.lanes > 1), default=1)
         code = code_size(one, dialect)
         width = dialect.unroll * (2 if folds and lanes == 1 else 1)
-        while width > 1 and width * code > _LONG_TURN and lanes > 1:
+        while width > 1 and width * code > dialect.long_turn and lanes > 1:
             width //= 2
         gathers = any(type(x) is Load and x.lanes > 1 for x in _read_values(one))
         if code <= _LONGEST_PACKED and not gathers:

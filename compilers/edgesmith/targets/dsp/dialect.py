@@ -15,6 +15,7 @@ class Hvx(Dialect):
     headers = (HEADER, *(Path(__file__).parent / "include" / name for name in _NAMES))
     routines = FIXED_POINT | {"lookup"}
     dtypes = INTEGERS
+    long_turn = 96  # it runs in order, so only a second vector fills the gaps in a chain
     pack_instructions = 8  # with its masked store and the loads that it shares
     lookup_instructions = 12
 

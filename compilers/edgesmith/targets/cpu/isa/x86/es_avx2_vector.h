@@ -29,12 +29,15 @@ ES_FLOAT_VECTORS(8)
 ES_INLINE es_f32x8 es_avx2_max(es_f32x8 a, es_f32x8 b) { return (es_f32x8)((es_i32x8)es_f32x8_blend(b > a, b, a) | (b != b)); }
 #define es_max_f32x8 es_avx2_max
 
-/* The conversion rounds to even, as C's arithmetic does. */
-ES_INLINE es_i32x8 es_avx2_steps(es_f32x8 x) {
+/* One conversion rounds to even. The other truncates, after a sum with the float just below one half. */
+ES_INLINE es_i32x8 es_avx2_steps(es_f32x8 x, int ties_away) {
     const __m256 number = (__m256)((es_i32x8)x & (x == x)), most = _mm256_set1_ps(0x1p22f);
-    return (es_i32x8)_mm256_cvtps_epi32(_mm256_max_ps(_mm256_min_ps(number, most), -most));
+    const __m256 held = _mm256_max_ps(_mm256_min_ps(number, most), -most);
+    const __m256 half = (__m256)es_with_sign_f32x8(es_splat_f32x8(0x1.fffffep-2f), x);
+    return (es_i32x8)(ties_away ? _mm256_cvttps_epi32(held + half) : _mm256_cvtps_epi32(held));
 }
-#define es_steps_even_f32x8 es_avx2_steps
+#define es_steps_even_f32x8(x) es_avx2_steps(x, 0)
+#define es_steps_away_f32x8(x) es_avx2_steps(x, 1)
 
 ES_INLINE es_i8x32 es_pack_i8x32(es_i32x8 a, es_i32x8 b, es_i32x8 c, es_i32x8 d, int16_t offset) {
     const es_i32x8 ab = ES_AVX2(adds_epi16, ES_AVX2(packs_epi32, a, b), es_splat_i16x16(offset));

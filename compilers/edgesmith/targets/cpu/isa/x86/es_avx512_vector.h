@@ -31,12 +31,15 @@ ES_INLINE es_f32x16 es_avx512_max(es_f32x16 a, es_f32x16 b) {
 }
 #define es_max_f32x16 es_avx512_max
 
-/* The conversion rounds to even, as C's arithmetic does. */
-ES_INLINE es_i32x16 es_avx512_steps(es_f32x16 x) {
+/* One conversion rounds to even. The other truncates, after a sum with the float just below one half. */
+ES_INLINE es_i32x16 es_avx512_steps(es_f32x16 x, int ties_away) {
     const __m512 number = (__m512)((es_i32x16)x & (x == x)), most = _mm512_set1_ps(0x1p22f);
-    return (es_i32x16)_mm512_cvtps_epi32(_mm512_max_ps(_mm512_min_ps(number, most), -most));
+    const __m512 held = _mm512_max_ps(_mm512_min_ps(number, most), -most);
+    const __m512 half = (__m512)es_with_sign_f32x16(es_splat_f32x16(0x1.fffffep-2f), x);
+    return (es_i32x16)(ties_away ? _mm512_cvttps_epi32(held + half) : _mm512_cvtps_epi32(held));
 }
-#define es_steps_even_f32x16 es_avx512_steps
+#define es_steps_even_f32x16(x) es_avx512_steps(x, 0)
+#define es_steps_away_f32x16(x) es_avx512_steps(x, 1)
 
 ES_INLINE es_i8x64 es_pack_i8x64(es_i32x16 a, es_i32x16 b, es_i32x16 c, es_i32x16 d, int16_t offset) {
     const es_i32x16 ab = ES_AVX512(adds_epi16, ES_AVX512(packs_epi32, a, b), es_splat_i16x32(offset));
