@@ -28,14 +28,13 @@ def _max_pool(op: ops.MaxPool, node: Node, loops: LayerLoops) -> None:
 def _average_pool(op: ops.AveragePool, node: Node, loops: LayerLoops) -> None:
     x = loops.input(node, 0)
     offset = -node.inputs[0].zero_point if op.requant else op.offset
-    each = offset if op.window.is_padded else 0  # otherwise the sum starts with all taps' offsets
+    each = offset if op.window.is_padded else 0  # otherwise all taps' offsets are added at once
     with loops.each_output() as index:
-        total = loops.mutable(
-            number(0, x.dtype) if x.dtype.kind == "f" else number(offset - each) * op.window.taps
-        )
+        running = loops.mutable(number(0, x.dtype if x.dtype.kind == "f" else INT32))
         with each_tap(loops, op.window, x.shape, index) as (_, place):
             seen: Expr = x[[index[0], *place, index[-1]]]
-            loops.assign(total, total + (seen if x.dtype.kind == "f" else seen.to(INT32) + each))
+            loops.assign(running, running + (seen if x.dtype.kind == "f" else seen.to(INT32) + each))
+        total = running if x.dtype.kind == "f" else running + number(offset - each) * op.window.taps
         if op.requant:
             loops.write(index, requantised(op.requant, total, x.dtype, lambda data: loops.pick(data, index)))
             return

@@ -32,8 +32,8 @@ from edgesmith.ir import DType
 from edgesmith.ir.tensor import FLOAT, INT32
 
 # What a vector of partial results starts from. For the others, it is the accumulator's own value.
-_IDENTITIES = {"add": 0, "mul": 1}
-_FOLDS = (*_IDENTITIES, "min", "max", "and", "or")
+IDENTITIES = {"add": 0, "mul": 1}
+_FOLDS = (*IDENTITIES, "min", "max", "and", "or")
 # Vectors must save this factor of instructions: scalar ones are cheaper, and compilers vectorise simple loops too.
 _LEAST_GAIN = 2
 _FEWEST_TRIPS = 4
@@ -173,7 +173,7 @@ class _VectorLoop:
         if not self.folds:
             return self._covered()
         starts: list[Statement] = [
-            Declare(partial, number(_IDENTITIES[fold], total.dtype) if fold in _IDENTITIES else total, True)
+            Declare(partial, number(IDENTITIES[fold], total.dtype) if fold in IDENTITIES else total, True)
             for total, fold in self.folds.items()
             for partial in self._partials(total)
         ]
@@ -236,7 +236,7 @@ class _VectorLoop:
         ]
         steps = [Assign(first, Apply(dtype, None, fold, (first, x), lanes=lanes)) for x in (*others, *uppers)]
         result = Apply(dtype, None, "first_lane", (first,)) if lanes > 1 else first
-        return [*steps, Assign(total, apply(fold, total, result) if fold in _IDENTITIES else result)]
+        return [*steps, Assign(total, apply(fold, total, result) if fold in IDENTITIES else result)]
 
 
 def _folds(loop: For) -> dict[Variable, str]:

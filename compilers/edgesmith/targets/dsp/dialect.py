@@ -1,8 +1,9 @@
 """The loop IR's vectors on HVX, which has integers only."""
 
+import math
 from pathlib import Path
 
-from edgesmith.codegen.expr import Apply, Expr, VectorLoad
+from edgesmith.codegen.expr import Apply, Expr, Number, VectorLoad
 from edgesmith.codegen.vector.dialect import FIXED_POINT, HEADER, INTEGERS, Dialect, Saturation, filled
 from edgesmith.ir import DType
 from edgesmith.ir.tensor import INT8
@@ -32,6 +33,13 @@ class Hvx(Dialect):
         return (
             f"{routine}({self.address(load.array, load.index, load.offset - within)}, {within // self.lanes})"
         )
+
+    def operation(self, expr: Apply) -> str:
+        """Clang would turn a product that is then shifted into a slower one of 64 bits."""
+        is_shift = any(isinstance(x, Number) and math.frexp(x.value)[0] == 0.5 for x in expr.arguments)
+        if expr.function != "mul" or expr.lanes != self.lanes or is_shift:
+            return super().operation(expr)
+        return f"es_multiply_words({', '.join(self.argument(x, self.lanes) for x in expr.arguments)})"
 
     def routine(self, expr: Apply) -> str:
         if expr.function in ("rescale_away", "rescale_even"):

@@ -36,6 +36,9 @@ typedef float4 es_real4;
 #include "es_scalar.h"
 #include "rounded.cl"
 
+/* The general form measured no slower on a GPU. */
+#define es_rescale_positive es_rescale_twice
+
 #define ES_INFINITY INFINITY
 #define ES_NAN NAN
 

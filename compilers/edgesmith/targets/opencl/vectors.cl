@@ -31,17 +31,18 @@ ES_VECTOR(_f32v, float)
 #define es_abs_i32v(a) as_es_i32v(abs(a))
 ES_INLINE es_i32v es_sign_i32v(es_i32v a) { return (a < 0) - (a > 0); }
 ES_INLINE es_i32v es_shl_i32v(es_i32v a, es_i32v b) { return (a << b) & (as_es_u32v(b) < 32u); }
-ES_INLINE es_i32v es_shr_i32v(es_i32v a, es_i32v b) { return a >> as_es_i32v(min(as_es_u32v(b), 31u)); }
+ES_INLINE es_i32v es_shr_i32v(es_i32v a, es_i32v b) { return a >> as_es_i32v(min(as_es_u32v(b), (es_u32v)(31u))); }
 ES_INLINE es_i32v es_shift_away_i32v(es_i32v x, es_i32v shift) {
-    const es_i32v mask = ~((es_i32v)(-1) << shift);
-    return ((x >> shift) - ((x & mask) > (mask >> 1) - (x >> 31))) & (shift < 32);
+    const es_u32v halves = abs(x) >> as_es_u32v(shift - 1);
+    const es_i32v size = as_es_i32v(halves - (halves >> 1u));
+    return select(select(x, select(size, -size, x), shift > 0), (es_i32v)(0), shift > 31);
 }
 ES_INLINE es_i32v es_divide_away_i32v(es_i32v x, es_i32v divisor) { return (x + es_sign_i32v(x) * (divisor >> 1)) / divisor; }
 
 ES_INLINE es_i64v es_product(es_i32v a, es_i32v b) { return ES_VECTOR_TO(es_i64v, a) * ES_VECTOR_TO(es_i64v, b); }
 ES_INLINE es_i32v es_multiply_high_i32v(es_i32v a, es_i32v b) { return ES_VECTOR_TO(es_i32v, (es_product(a, b) + (1L << 30)) >> 31); }
 ES_INLINE es_i32v es_rescale_twice_i32v(es_i32v x, es_i32v mantissa, es_i32v exponent) {
-    const es_i32v high = es_multiply_high_i32v(x << max(exponent, 0), mantissa);
+    const es_i32v high = es_multiply_high_i32v(x << max(exponent, (es_i32v)(0)), mantissa);
     const es_i32v halves = (high + (high >> 31)) >> (-1 - exponent);
     return select(high, halves - (halves >> 1), exponent < 0);
 }
@@ -51,7 +52,7 @@ ES_INLINE es_i32v es_rescale_positive_i32v(es_i32v x, es_i32v mantissa, es_i32v 
 ES_INLINE es_i32v es_rescale_once(es_i32v x, es_i32v mantissa, es_i32v exponent, bool to_even) {
     const es_i64v product = es_product(x, mantissa), shift = ES_VECTOR_TO(es_i64v, 31 - exponent);
     const es_i64v tie = to_even ? ((product >> shift) & 1L) - 1L : product >> 63;
-    return ES_VECTOR_TO(es_i32v, clamp((product + ((es_i64v)(1L) << (shift - 1L)) + tie) >> shift, (long)INT_MIN, (long)INT_MAX));
+    return ES_VECTOR_TO(es_i32v, clamp((product + ((es_i64v)(1L) << (shift - 1L)) + tie) >> shift, (es_i64v)(INT_MIN), (es_i64v)(INT_MAX)));
 }
 #define es_rescale_away_i32v(x, mantissa, exponent) es_rescale_once(x, mantissa, exponent, false)
 #define es_rescale_even_i32v(x, mantissa, exponent) es_rescale_once(x, mantissa, exponent, true)
@@ -78,6 +79,6 @@ ES_INLINE es_f32v es_sigmoid_f32v(es_f32v x) {
     const es_f32v power = exp(-fabs(x));
     return select((es_f32v)(1.0f), power, x < 0.0f) / (1.0f + power);
 }
-ES_INLINE es_f32v es_limited_f32v(es_f32v x) { return select((es_f32v)(0.0f), clamp(x, -0x1p22f, 0x1p22f), x == x); }
+ES_INLINE es_f32v es_limited_f32v(es_f32v x) { return select((es_f32v)(0.0f), clamp(x, (es_f32v)(-0x1p22f), (es_f32v)(0x1p22f)), x == x); }
 #define es_steps_even_f32v(x) ES_VECTOR_TO(es_i32v, rint(es_limited_f32v(x)))
 #define es_steps_away_f32v(x) ES_VECTOR_TO(es_i32v, round(es_limited_f32v(x)))

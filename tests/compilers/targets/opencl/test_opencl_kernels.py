@@ -9,7 +9,7 @@ import pytest
 
 import edgesmith
 from edgesmith.errors import DataError
-from edgesmith.ir import Window, ops
+from edgesmith.ir import Quant, Requant, Rounding, Window, ops
 from tests.support import opencl_models
 from tests.support.layers import Layers, check
 from tests.support.opencl_models import oclgrind, products, random_schedules
@@ -31,6 +31,22 @@ def test_teams_share_long_reductions(dtype):
     with oclgrind():
         bundle = check(opencl_models.reductions(dtype), target="opencl", hardware="mobile", scheduling=False)
     assert sum("team" in launch.schedule for launch in bundle.report.opencl.launches) >= 2
+
+
+def test_a_team_subtracts_a_zero_point_once():
+    b = Layers(0, "int8")
+    x, window = b.input("x", (1, 12, 12, 16), np.int8, Quant.of(0.1, -37)), Window.of((12, 12))
+    mean, total = (Requant.of(factor, Rounding.TWICE, 5, -128, 127) for factor in (1 / 144, 0.004))
+    quantised = (
+        ops.Reduce("sum", (1, 2), mean),
+        ops.Reduce("sum", (1, 2), total),
+        ops.AveragePool(window, requant=mean),
+    )
+    outputs = [b.add(op, x, quant=Quant.of(0.1, 5)) for op in quantised]
+    model = b.model(*outputs, b.add(ops.AveragePool(window, offset=128), x))
+    with oclgrind():
+        bundle = check(model, target="opencl", hardware="mobile", scheduling=False)
+    assert all("team" in launch.schedule for launch in bundle.report.opencl.launches)
 
 
 @pytest.mark.parametrize(("hardware", "optimize"), [("mobile", True), ("mobile", False), ("cpu", True)])

@@ -64,6 +64,7 @@ ES_INLINE es_u8x128 es_lookup_u8x128(const void *table, es_u8x128 index) {
     return es_look_up(index, Q6_Vb_vshuff_Vb(halves[0]), Q6_Vb_vshuff_Vb(halves[1]));
 }
 
+ES_INLINE es_i32x32 es_multiply_words(es_vector a, es_vector b) { return Q6_Vw_vmpyieacc_VwVwVuh(Q6_Vw_vmpyieo_VhVh(a, b), a, b); }
 #define es_multiply_high_i32x32(a, b) (es_i32x32) es_high_product(a, b)
 
 /* The second stage of es_hvx_requant.h, for a result that stays in 32-bit lanes. */

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgesmith.codegen.expr import Apply, Expr, Load, Variable, apply, number
+from edgesmith.codegen.expr import Apply, Expr, Load, Variable, apply, number, select
 from edgesmith.codegen.loops import Assign, Declare, Fail, For, If, Statement, all_statements, trips
 from edgesmith.codegen.lower import lower
 from edgesmith.codegen.lower.layer_loops import LayerLoops
 from edgesmith.codegen.text import c_type
-from edgesmith.codegen.vector.vectorise import Vectoriser
+from edgesmith.codegen.vector.vectorise import IDENTITIES, Vectoriser
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT32
 from edgesmith.schedule.layer import Layer
@@ -25,7 +25,7 @@ from edgesmith.targets.opencl.views import View
 GPU_ITEMS = 128
 # On a CPU, an innermost loop of such a length stays in its work-item, where it is vectorised.
 _CPU_INNER_TRIPS = range(4, 4097)
-# Their sequential loops do nothing but fold into an accumulator that starts neutral, or takes a maximum.
+# Their sequential loops do nothing but fold into one accumulator.
 _TEAM_HEADS = (ops.Reduce, ops.AveragePool, ops.Softmax, ops.QuantSoftmax, ops.Normalise)
 _LEAST_TEAM_TERMS = 32
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
@@ -122,8 +122,11 @@ class ReductionKernel(LoopKernel):
         member = Variable(INT32, (0, self.team - 1), "member")
         for statement in self.statements:
             if isinstance(statement, For):
-                lines.append(emitter.text([self._strided_loop(statement, member)]))
-                lines += [] if statement.parallel else self._workgroup_reduce(statement, emitter)
+                fold = None if statement.parallel else _fold(statement)
+                lines.append(
+                    emitter.text([*_counted_once(fold, member), self._strided_loop(statement, member)])
+                )
+                lines += self._workgroup_reduce(fold, emitter) if fold else []
             elif isinstance(statement, Assign) and isinstance(statement.target, Load):
                 lines.append(emitter.text([If(apply("eq", member, 0), [statement])]))
             else:
@@ -137,13 +140,7 @@ class ReductionKernel(LoopKernel):
         place = Declare(loop.variable, turn * self.team + member + loop.start, mutable=False)
         return For(turn, number(0), number(turns), False, [place, If(loop.variable < loop.stop, loop.body)])
 
-    def _workgroup_reduce(self, loop: For, emitter: OpenClEmitter) -> list[str]:
-        inner = {s.variable.name for s in all_statements(loop.body) if isinstance(s, Declare)}
-        (fold,) = (
-            s
-            for s in all_statements(loop.body)
-            if isinstance(s, Assign) and isinstance(s.target, Variable) and s.target.name not in inner
-        )
+    def _workgroup_reduce(self, fold: Assign, emitter: OpenClEmitter) -> list[str]:
         assert isinstance(fold.value, Apply)
         total, kind = emitter.bare(fold.target), c_type(fold.target.dtype)
         joined = apply(fold.value.function, fold.target, Variable(fold.target.dtype, None, "other"))
@@ -153,6 +150,24 @@ class ReductionKernel(LoopKernel):
             f"for (int at = 1; at < {self.team}; at++) {{\nconst {kind} other = pool[at * {self._member_step}];",
             f"{total} = {emitter.bare(joined)};\n}}\n{_BARRIER}\n}}",
         ]
+
+
+def _fold(loop: For) -> Assign:
+    """The statement by which a sequential loop updates its one accumulator."""
+    inner = {s.variable.name for s in all_statements(loop.body) if isinstance(s, Declare)}
+    (fold,) = (
+        s
+        for s in all_statements(loop.body)
+        if isinstance(s, Assign) and isinstance(s.target, Variable) and s.target.name not in inner
+    )
+    return fold
+
+
+def _counted_once(fold: Assign | None, member: Expr) -> list[Statement]:
+    """Only the team's first member keeps the value that a sum or a product starts from."""
+    if not (fold and isinstance(fold.value, Apply) and fold.value.function in IDENTITIES):
+        return []
+    return [Assign(fold.target, select(apply("eq", member, 0), fold.target, IDENTITIES[fold.value.function]))]
 
 
 @dataclass(frozen=True)
