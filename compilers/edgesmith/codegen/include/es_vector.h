@@ -33,8 +33,8 @@
         es_copy(&b, &a, (size_t)count * sizeof(T));                                                             \
         return b;                                                                                               \
     }                                                                                                           \
-    /* Lanes `count` to 2 * `count` - 1, moved to the start. The others are cleared: if they */ \
-    /* are kept, Clang 22 compiles one of the shuffles wrongly for AVX-512. */                      \
+    /* Lanes `count` to 2 * `count` - 1, moved to the start. The others are cleared, since Clang 22 */          \
+    /* compiles a shuffle that keeps them wrongly for AVX-512. */                                               \
     ES_INLINE es##S es_upper##S(es##S v, int count) {                                                           \
         es##S moved = {0};                                                                                      \
         es_copy(&moved, (const T *)&v + count, (size_t)count * sizeof(T));                                      \

@@ -33,8 +33,8 @@ class _Form:
     refusal: str | None  # why no loop has lanes; None if one has
 
     @classmethod
-    def of(cls, source: Layer, dialect: Dialect, split: bool) -> "_Form":
-        loops, plain = lower(source, split), LoopKernel(source)
+    def of(cls, source: Layer, loops: LayerLoops, dialect: Dialect) -> "_Form":
+        plain = LoopKernel(source)
         vectoriser = Vectoriser(dialect, any(map(plain.overwrites, range(len(source.operands)))))
         if is_small(source) and instructions(loops.body, dialect) > _LONG_ELEMENT * source.output.size:
             return cls(
@@ -67,7 +67,8 @@ class VectorKernel(Kernel):
         return self._plain.overwrites(operand)
 
     def code(self, rows: int, split: bool) -> Code:
-        form = _Form.of(self._form.source, self.dialect, split) if split else self._form
+        source = self._form.source
+        form = _Form.of(source, lower(source, split), self.dialect) if split else self._form
         body = self.dialect.text(form.body, "independent")
         headers = (*self._plain.headers, *self.dialect.headers)
         return Code(body, form.loops.constants, headers, form.loops.can_fail)
@@ -77,8 +78,8 @@ def loop_kernel(layer: Layer, dialects: Sequence[Dialect], reason: str = "") -> 
     """In the dialect that takes the fewest instructions, or else as scalar loops whose reason says why."""
     if not dialects or len(layer.outputs) > 1:
         return LoopKernel(layer, reason)
-    sources = [layer, *filter(None, [_as_lookup(layer)])]
-    forms = [_Form.of(source, dialect, split=False) for dialect in dialects for source in sources]
+    sources = {source: lower(source, split=False) for source in (layer, _as_lookup(layer)) if source}
+    forms = [_Form.of(source, loops, dialect) for dialect in dialects for source, loops in sources.items()]
     if wide := [form for form in forms if form.refusal is None]:
         return VectorKernel(layer, min(wide, key=lambda form: form.instructions), reason)
     return LoopKernel(layer, f"{reason} {forms[0].refusal}".strip())
