@@ -97,6 +97,9 @@ def make_celery(url: str) -> Celery:
             broker_transport_options={**patience, "max_retries": 0},
             # A busy worker leaves the next job to an idle one.
             worker_disable_prefetch=True,
+            # No limit on unacknowledged messages as well: one that ends while Redis is down stays so, and a worker
+            # at such a limit stops reading, and so never sees that it must reconnect.
+            worker_prefetch_multiplier=0,
             # The acknowledgement wakes the worker's event loop, which would otherwise sleep for up to a second.
             task_acks_late=True,
             worker_enable_prefetch_count_reduction=False,
