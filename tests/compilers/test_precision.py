@@ -13,6 +13,7 @@ from sklearn.svm import SVR
 
 import edgesmith
 from edgesmith.errors import UnsupportedError
+from edgesmith.ir import ops
 from edgesmith.ir.interpreter import interpret
 from tests.support import tflite_builder
 from tests.support.layers import Layers, check
@@ -290,3 +291,19 @@ def test_dsp_keeps_nan_through_a_clamp():
     b = Layers(0, "float32")
     x = b.feed(3)
     check(b.model(b.clamp(x, 0), b.clamp(x, -1, 1)), {"in0": np.float32([np.nan, -2, 2])}, "dsp")
+
+
+def test_dsp_keeps_nan_through_maxima_and_minima():
+    b = Layers(0, "float32")
+    x = b.feed(3, 3)
+    model = b.model(*(b.add(ops.Reduce(kind, (1,)), x) for kind in ("max", "min")))
+    check(model, {"in0": np.where(np.eye(3), np.nan, 4).astype(np.float32)}, "dsp")
+
+
+def test_dsp_takes_float64_beside_a_vector_layer(net):
+    x = net.input(value=np.arange(-100, 100, dtype=np.int32))
+    net.out("Cast", x, to=TensorProto.INT8)
+    net.out("Cast", x, to=TensorProto.DOUBLE)
+    bundle = edgesmith.compile(net.load(), "dsp")
+    assert any("hvx" in step.kernel for step in bundle.report.steps)
+    assert_matches(bundle.run(net.feed), net.expected())

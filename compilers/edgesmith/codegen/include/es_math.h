@@ -43,8 +43,8 @@ ES_INLINE double es_power_of_two(int32_t n) { return es_from_bits_f64((uint64_t)
 #define ES_EXACT_FUNCTIONS(S, T, I, WHOLE, IF, TO)                                                  \
     ES_INLINE T es_sign##S(T x) { return IF(T, x > 0, 1, IF(T, x < 0, -1, x)); }                    \
     /* A NaN on either side is the result. */                                                       \
-    ES_INLINE T es_min##S(T a, T b) { return IF(T, (a < b) | (a != a), a, b); }                     \
-    ES_INLINE T es_max##S(T a, T b) { return IF(T, (a > b) | (a != a), a, b); }                     \
+    ES_INLINE T es_min##S(T a, T b) { return IF(T, ES_CONDITION((a < b) | (a != a)), a, b); }       \
+    ES_INLINE T es_max##S(T a, T b) { return IF(T, ES_CONDITION((a > b) | (a != a)), a, b); }       \
     ES_INLINE T es_floor##S(T x) {                                                                  \
         const I small = es_abs##S(x) < WHOLE;                                                       \
         const T whole = TO(T, TO(I, IF(T, small, x, 0)));                                           \

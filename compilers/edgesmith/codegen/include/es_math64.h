@@ -157,42 +157,42 @@ ES_ROUTINE double es_atan_f64(double x) {
 /* Double-double arithmetic: the number is high + low. */
 typedef struct {
     double high, low;
-} es_pair;
+} es_twofold;
 
-ES_INLINE es_pair es_pair_of(double x) { return (es_pair){x, 0}; }
+ES_INLINE es_twofold es_twofold_of(double x) { return (es_twofold){x, 0}; }
 
-ES_ROUTINE es_pair es_pair_add(es_pair a, es_pair b) {
+ES_ROUTINE es_twofold es_twofold_add(es_twofold a, es_twofold b) {
     const double sum = a.high + b.high, part = sum - a.high;
     const double low = (a.high - (sum - part)) + (b.high - part) + (a.low + b.low), high = sum + low;
-    return (es_pair){high, low - (high - sum)};
+    return (es_twofold){high, low - (high - sum)};
 }
 
 /* The factors are cut by a mask, so that it does not matter if the compiler fuses products with sums. */
-ES_ROUTINE es_pair es_pair_mul(es_pair a, es_pair b) {
+ES_ROUTINE es_twofold es_twofold_mul(es_twofold a, es_twofold b) {
     const double a_top = es_from_bits_f64(es_bits_f64(a.high) >> 27 << 27), a_rest = a.high - a_top + a.low;
     const double b_top = es_from_bits_f64(es_bits_f64(b.high) >> 27 << 27), b_rest = b.high - b_top + b.low;
-    return es_pair_add(es_pair_of(a_top * b_top), es_pair_of(a_top * b_rest + a_rest * b.high));
+    return es_twofold_add(es_twofold_of(a_top * b_top), es_twofold_of(a_top * b_rest + a_rest * b.high));
 }
 
 /* a * b + c. */
-ES_ROUTINE es_pair es_pair_mad(es_pair a, es_pair b, es_pair c) { return es_pair_add(es_pair_mul(a, b), c); }
+ES_ROUTINE es_twofold es_twofold_mad(es_twofold a, es_twofold b, es_twofold c) { return es_twofold_add(es_twofold_mul(a, b), c); }
 
 /* e^(y ln x) for a positive, finite x. In double-double, so that whole powers of whole numbers are exact. */
 ES_ROUTINE double es_positive_pow_f64(double x, double y) {
-    const es_pair ln2 = {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
-    const es_pair two_thirds = {0x1.5555555555555p-1, 0x1.5555555555555p-55}, one = {1, 0};
+    const es_twofold ln2 = {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
+    const es_twofold two_thirds = {0x1.5555555555555p-1, 0x1.5555555555555p-55}, one = {1, 0};
     int32_t exponent;
     const double m = es_split_f64(x, &exponent), guess = (m - 1) / (m + 1);
-    const es_pair miss = es_pair_mad(es_pair_of(-guess), es_pair_add(es_pair_of(m), one), es_pair_of(m - 1));
-    const es_pair s = {guess, miss.high / (m + 1)}, z = es_pair_mul(s, s);
-    const es_pair series = es_pair_mad(z, es_pair_mad(z, es_pair_of(es_log_tail(z.high)), two_thirds), es_pair_of(2));
-    const es_pair logarithm = es_pair_mad(es_pair_of(exponent), ln2, es_pair_mul(s, series));
+    const es_twofold miss = es_twofold_mad(es_twofold_of(-guess), es_twofold_add(es_twofold_of(m), one), es_twofold_of(m - 1));
+    const es_twofold s = {guess, miss.high / (m + 1)}, z = es_twofold_mul(s, s);
+    const es_twofold series = es_twofold_mad(z, es_twofold_mad(z, es_twofold_of(es_log_tail(z.high)), two_thirds), es_twofold_of(2));
+    const es_twofold logarithm = es_twofold_mad(es_twofold_of(exponent), ln2, es_twofold_mul(s, series));
     if (!(es_abs_f64(y * logarithm.high) < 746)) return y * logarithm.high > 0 ? ES_INFINITY : 0;
-    const es_pair power = es_pair_mul(es_pair_of(y), logarithm);
+    const es_twofold power = es_twofold_mul(es_twofold_of(y), logarithm);
     const int32_t n = es_doublings(power.high);
-    const es_pair r = es_pair_mad(es_pair_of(-n), ln2, power);
-    const es_pair inner = es_pair_mad(r, es_pair_of(es_exp_tail(r.high)), es_pair_of(0.5));
-    return es_scaled_f64(es_pair_mad(r, es_pair_mad(r, inner, one), one).high, n);
+    const es_twofold r = es_twofold_mad(es_twofold_of(-n), ln2, power);
+    const es_twofold inner = es_twofold_mad(r, es_twofold_of(es_exp_tail(r.high)), es_twofold_of(0.5));
+    return es_scaled_f64(es_twofold_mad(r, es_twofold_mad(r, inner, one), one).high, n);
 }
 
 ES_POW(_f64, double)

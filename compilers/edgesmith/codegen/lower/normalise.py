@@ -7,6 +7,8 @@ from edgesmith.ir import Node, ops
 from edgesmith.ir.ops.normalise import SUM_BITS
 from edgesmith.ir.tensor import INT8, INT32, INT64
 
+_SHORT_ROW = 4
+
 
 def _greatest(loops: LayerLoops, x: Memory, outer: list[Expr]) -> Expr:
     best = loops.mutable(x[[*outer, 0]], "best")
@@ -27,9 +29,11 @@ def _softmax(op: ops.Softmax, node: Node, loops: LayerLoops) -> None:
         total = loops.mutable(number(0, x.dtype))
         with loops.loop(0, size) as k:
             loops.assign(total, total + y[[*outer, k]])
-        factor = loops.let(number(1, x.dtype) / total, "factor")
+        # On a short row, a reciprocal would add a step to wait for, and save no division.
+        is_short = size <= _SHORT_ROW
+        factor = total if is_short else loops.let(number(1, x.dtype) / total, "factor")
         with loops.loop(0, size, parallel=True) as k:
-            loops.write([*outer, k], y[[*outer, k]] * factor)
+            loops.write([*outer, k], apply("div" if is_short else "mul", y[[*outer, k]], factor))
 
 
 @lower_head.register
