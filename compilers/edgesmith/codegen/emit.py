@@ -17,8 +17,9 @@ _WRAPPING = ("add", "sub", "mul")
 _BY_WIDTH = ("div", "rem", "pow", "min", "max", "shl", "shr", "abs", "sign")
 
 
-# For the C compiler: innermost parallel loops are independent, for want of `restrict`; or no loop may grow.
-Hint = Literal["independent", "rolled"] | None
+# For the C compiler: innermost parallel loops are independent, for want of `restrict`; no loop may grow; or no loop
+# may be vectorised, where no flag can say so.
+Hint = Literal["independent", "rolled", "scalar"] | None
 
 
 def _routine(function: str, dtype: DType) -> str:
@@ -58,6 +59,8 @@ class Emitter:
             return
         if statement.rolled or hint == "rolled":
             yield "ES_ROLLED"
+        elif hint == "scalar":
+            yield "ES_SCALAR_LOOP"
         elif hint and statement.parallel and all(isinstance(s, Declare | Assign) for s in statement.body):
             yield "ES_INDEPENDENT"
         name, start, stop = statement.variable.name, self.bare(statement.start), self._text(statement.stop)

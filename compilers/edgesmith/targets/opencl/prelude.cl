@@ -39,6 +39,13 @@ typedef float4 es_real4;
 /* The general form measured no slower on a GPU. */
 #define es_rescale_positive es_rescale_twice
 
+/* At -O0, as the C targets' baseline has auto-vectorisation off. OpenCL has no build option for that. */
+#ifdef __clang__
+#define ES_SCALAR_LOOP _Pragma("clang loop vectorize(disable)")
+#else
+#define ES_SCALAR_LOOP
+#endif
+
 #define ES_INFINITY INFINITY
 #define ES_NAN NAN
 

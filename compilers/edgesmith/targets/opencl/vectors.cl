@@ -7,6 +7,11 @@ typedef ES_WIDE(int) es_i32v;
 typedef ES_WIDE(uint) es_u32v;
 typedef ES_WIDE(long) es_i64v;
 typedef ES_WIDE(float) es_f32v;
+#define ES_HALF_OF_4 2
+#define ES_HALF_OF_8 4
+#define ES_HALF_OF_16 8
+typedef ES_OF(long, ES_WIDE(ES_HALF_OF_)) es_pairs;
+#define as_es_pairs ES_OF(as_long, ES_WIDE(ES_HALF_OF_))
 #define as_es_i32v ES_WIDE(as_int)
 #define as_es_u32v ES_WIDE(as_uint)
 
@@ -40,7 +45,12 @@ ES_INLINE es_i32v es_shift_away_i32v(es_i32v x, es_i32v shift) {
 ES_INLINE es_i32v es_divide_away_i32v(es_i32v x, es_i32v divisor) { return (x + es_sign_i32v(x) * (divisor >> 1)) / divisor; }
 
 ES_INLINE es_i64v es_product(es_i32v a, es_i32v b) { return ES_VECTOR_TO(es_i64v, a) * ES_VECTOR_TO(es_i64v, b); }
-ES_INLINE es_i32v es_multiply_high_i32v(es_i32v a, es_i32v b) { return ES_VECTOR_TO(es_i32v, (es_product(a, b) + (1L << 30)) >> 31); }
+/* The even and the odd lanes are multiplied where they lie, in pairs of lanes, which takes no shuffles. */
+ES_INLINE es_i32v es_multiply_high_i32v(es_i32v a, es_i32v b) {
+    const es_pairs x = as_es_pairs(a), y = as_es_pairs(b);
+    const es_pairs even = (x << 32 >> 32) * (y << 32 >> 32) + (1L << 30), odd = (x >> 32) * (y >> 32) + (1L << 30);
+    return as_es_i32v(((even >> 31) & 0xffffffffL) | ((odd << 1) & ~0xffffffffL));
+}
 ES_INLINE es_i32v es_rescale_twice_i32v(es_i32v x, es_i32v mantissa, es_i32v exponent) {
     const es_i32v high = es_multiply_high_i32v(x << max(exponent, (es_i32v)(0)), mantissa);
     const es_i32v halves = (high + (high >> 31)) >> (-1 - exponent);

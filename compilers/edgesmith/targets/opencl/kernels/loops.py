@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from edgesmith.codegen.emit import Hint
 from edgesmith.codegen.expr import Apply, Expr, Load, Variable, apply, number, select
 from edgesmith.codegen.loops import Assign, Declare, Fail, For, If, Statement, all_statements, trips
 from edgesmith.codegen.lower import lower
@@ -28,6 +29,7 @@ _CPU_INNER_TRIPS = range(4, 4097)
 # Their sequential loops do nothing but fold into one accumulator.
 _TEAM_HEADS = (ops.Reduce, ops.AveragePool, ops.Softmax, ops.QuantSoftmax, ops.Normalise)
 _LEAST_TEAM_TERMS = 32
+_NO_INNER_LOOP = "its work-items have no inner loop"
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 
 
@@ -48,6 +50,8 @@ def loop_kernels(layer: Layer, context: Context) -> list[Kernel]:
         )
         if context.has_vectors:
             kernel.vectorise(hardware.vector_width)
+        elif hardware.kind == "cpu":
+            kernel.hint = "scalar"
         kernels.append(kernel)
     kernels[0].macs = sum(node.macs for node in layer.nodes)
     return kernels
@@ -57,6 +61,7 @@ class LoopKernel(Kernel):
     """A job is one iteration of all the parallel loops."""
 
     family = "loops"
+    hint: Hint = None
 
     def __init__(self, loops: LayerLoops, statements: list[Statement], count: int, jobs: int) -> None:
         super().__init__(loops.layer)
@@ -78,11 +83,11 @@ class LoopKernel(Kernel):
         if vectoriser.vectorised:
             self.family, self._lanes, self._printed = "vectors", lanes, body
         else:
-            self.reason = vectoriser.reason
+            self.reason = f"It is scalar, since {vectoriser.reason or _NO_INNER_LOOP}."
 
     def body(self, views: Views) -> str:
         emitter = OpenClDialect(views, self._lanes) if self._lanes > 1 else OpenClEmitter(views)
-        text = emitter.text(self._printed)
+        text = emitter.text(self._printed, self.hint)
         if self.count % self.jobs:
             text = f"if (job < {self.count}) {{\n{text}\n}}"
         return f"const int job = group * {self.jobs} + item;\n{text}"
