@@ -20,11 +20,18 @@ INT16: DType = np.dtype(np.int16)
 UINT16: DType = np.dtype(np.uint16)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
+# float32 holds every integer of this many bits.
+FLOAT_BITS = 24
 
 
 def held_dtype(dtype: DType) -> DType:
     """The type in which a graph holds values: floats of under 32 bits widen to float32."""
     return FLOAT if dtype.kind not in "iub" and dtype != DOUBLE else dtype
+
+
+def fraction_bits(values: Array) -> int:
+    """How many binary places they need; `FLOAT_BITS` if it is that many or more."""
+    return next((bits for bits in range(FLOAT_BITS) if not (values * 2**bits % 1).any()), FLOAT_BITS)
 
 
 def limits(dtype: DType) -> tuple[int, int]:

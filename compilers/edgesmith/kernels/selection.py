@@ -1,7 +1,7 @@
 """Selects a kernel for a layer: the first family whose rules hold, or else the loop IR."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from edgesmith.codegen.kernel import Kernel, LoopKernel
 from edgesmith.codegen.vector.dialect import Dialect
@@ -50,6 +50,14 @@ def kernel_table(title: str, families: Sequence[type[KernelFamily]], fallback: s
     return SupportTable(title, _COMMON_RULES, rows, fallback)
 
 
+class KernelChoice(NamedTuple):
+    """What a build would run a layer on. The last two fields are for loops."""
+
+    label: str
+    has_vectors: bool = False
+    why_scalar: str = ""
+
+
 class TunedKernel(Kernel, KernelFamily, Generic[H]):
     """A microkernel in C. Its class is the family."""
 
@@ -90,6 +98,12 @@ class KernelLibrary(Generic[H]):
         kernel.vary(variant)
         return kernel
 
+    def choice(self, layer: Layer) -> KernelChoice:
+        if not self.refusal(layer):
+            return KernelChoice(self.kernel(layer).label)
+        loops = loop_kernel(layer, self.dialects)
+        return KernelChoice(loops.label, _is_wide(loops), loops.reason)
+
     def refusal(self, layer: Layer) -> Refusal | None:
         family = select(self.families, layer)
         return family if isinstance(family, Refusal) else None
@@ -109,9 +123,12 @@ class KernelLibrary(Generic[H]):
 
     def _has_vectors(self, layer: Layer) -> bool:
         if layer.nodes not in self._vectorises:
-            kernel = loop_kernel(layer, self.dialects[:1])
-            self._vectorises[layer.nodes] = isinstance(kernel, VectorKernel) and kernel.dialect.lanes > 1
+            self._vectorises[layer.nodes] = _is_wide(loop_kernel(layer, self.dialects[:1]))
         return self._vectorises[layer.nodes]
+
+
+def _is_wide(kernel: Kernel) -> bool:
+    return isinstance(kernel, VectorKernel) and kernel.dialect.lanes > 1
 
 
 class LowMemoryKernel(LoopKernel):

@@ -106,5 +106,7 @@ class SupportReport(Record):
 
     target: str
     hardware: str
-    accelerated_share: float = Field(description="Of the multiply-accumulates, from 0 to 1.")
+    accelerated_share: float = Field(
+        description="Of the multiply-accumulates, from 0 to 1. In a model that has none, of the nodes that have code."
+    )
     nodes: list[NodeSupport] = Field(description="In the order of the graph's nodes.")

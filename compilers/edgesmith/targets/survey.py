@@ -20,7 +20,8 @@ def survey(graph: Graph, target: str, options: CompileOptions | None = None) -> 
         else found[at].model_copy(update={"node": node})
         for node, at in enumerate(counterparts(graph.nodes, deployed.nodes))
     ]
-    macs = sum(graph.nodes[each.node].macs for each in nodes if each.status == "accelerated")
+    weights = [graph.nodes[each.node].macs if graph.macs else each.status != "free" for each in nodes]
+    taken = sum(weight for each, weight in zip(nodes, weights, strict=True) if each.status == "accelerated")
     return SupportReport(
-        target=target, hardware=hardware.name, accelerated_share=macs / max(graph.macs, 1), nodes=nodes
+        target=target, hardware=hardware.name, accelerated_share=taken / (sum(weights) or 1), nodes=nodes
     )

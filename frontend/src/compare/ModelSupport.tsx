@@ -76,6 +76,7 @@ function Matrix({ table }: { table: SupportTable }) {
   const [selected, select] = useSelectedNode(graph);
   const [only, setOnly] = useParameter("only");
   const [text, setText] = useState("");
+  const weighed = graph.nodes.some(({ macs }) => macs > 0) ? "MACs" : "nodes";
   const rows = graph.nodes.filter(
     ({ id, name, op }) =>
       `${name} ${op}`.toLowerCase().includes(text.trim().toLowerCase()) &&
@@ -116,7 +117,7 @@ function Matrix({ table }: { table: SupportTable }) {
             label={target}
             basis="counted"
             value={percent(accelerated_share)}
-            detail="of MACs on its vector or accelerator kernels"
+            detail={`of ${weighed} on its vector or accelerator kernels`}
           />
         ))}
       </Figures>

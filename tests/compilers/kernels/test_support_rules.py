@@ -10,6 +10,7 @@ from edgesmith.kernels.rules import first_refusal, rule
 from edgesmith.runtime.protocol import Counts
 from edgesmith.targets import get_target
 from edgesmith.targets.options import parse_options
+from edgesmith.targets.survey import survey
 from tests.support.layers import Layers
 
 TARGETS = {"cpu": "portable", "dsp": "v66", "opencl": "mobile", "nnapi": "api27", "tta": "tta16"}
@@ -53,12 +54,26 @@ def test_the_survey_gives_the_value_and_a_rule_of_the_table(target):
     *_, row = (row for row in table.rows if type(model.graph.nodes[0].op) in row.heads)
     assert (node.status, node.kind) == ("host" if table.fallback == "host" else "plain", "constraint")
     assert node.reason.startswith(("A 3-D window: ", "Window 2x2x2: "))
-    assert any(node.reason.endswith(f" takes {each.wording}.") for each in row.rules)
+    assert any(f" takes {each.wording}." in node.reason for each in row.rules)
 
 
 def test_the_survey_counts_vectorised_loops_as_accelerated():
     (node,) = surveyed(pool("int8", (1, 4, 4, 4, 64), Window.of((2, 2, 2))), "dsp")
     assert (node.status, node.kernel) == ("accelerated", "hvx int8 vectors")
+
+
+@pytest.mark.parametrize(("target", "hardware"), [("dsp", "v66"), ("opencl", "cpu")])
+def test_the_survey_names_the_vectors_of_the_build_and_counts_nodes_without_macs(target, hardware):
+    b = Layers(0, "int32")
+    x = b.input("x", (4, 256), np.int32)
+    model = b.model(b.binary("add", x, x), b.unary("neg", b.input("wide", (4, 256), np.int64)))
+    found = survey(model.graph, target, parse_options(target, {"hardware": hardware}))
+    wide, scalar = found.nodes
+    assert (wide.status, scalar.status, found.accelerated_share) == ("accelerated", "plain", 0.5)
+    assert scalar.reason.startswith("There is no tuned kernel for Neg. It is scalar, since ")
+    assert "has no vectors of int64." in scalar.reason
+    steps = edgesmith.compile(model, target, hardware=hardware).report.steps
+    assert {step.kernel for step in steps} == {wide.kernel, scalar.kernel}
 
 
 def test_the_opencl_survey_agrees_with_the_build_and_gives_each_node_its_own_reason():

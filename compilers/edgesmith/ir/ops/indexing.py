@@ -12,7 +12,7 @@ import numpy as np
 from edgesmith.errors import DataError
 from edgesmith.ir.graph import Node, Op
 from edgesmith.ir.ops.rules import common_dtype, require, require_axis, require_kind
-from edgesmith.ir.tensor import INT64, Array, DType, Shape, Tensor
+from edgesmith.ir.tensor import INT32, INT64, Array, DType, Shape, Tensor
 from edgesmith.ir.window import Span
 
 
@@ -107,7 +107,7 @@ class Scatter(Op):
 class Resample(Op):
     """Along `axis`, y[i] = sum over t of weights[i, t] * x[indices[i, t]]: one axis of any resize.
 
-    Inputs: float data, constant indices [L, T] and constant weights [L, T].
+    Inputs: float or int32 data, constant indices [L, T] and constant weights [L, T] of the data's type.
     """
 
     axis: int
@@ -115,7 +115,7 @@ class Resample(Op):
     def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
         x, indices, weights = inputs
         require_axis(x, self.axis)
-        require(x.is_float and x.dtype == weights.dtype, f"it cannot take {x}")
+        require((x.is_float or x.dtype == INT32) and x.dtype == weights.dtype, f"it cannot take {x}")
         require(indices.is_constant and indices.rank == 2, "its indices must be a constant matrix")
         require(indices.shape == weights.shape, "its indices and weights differ in shape")
         _require_indices(indices, x.shape[self.axis])

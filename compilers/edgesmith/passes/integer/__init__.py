@@ -2,6 +2,7 @@
 
 from edgesmith.passes.integer.fuse import fuse_quantised
 from edgesmith.passes.integer.host import quantise_at_host
+from edgesmith.passes.integer.resample import resample_in_integers
 from edgesmith.passes.integer.signed import make_signed
 
-__all__ = ["fuse_quantised", "make_signed", "quantise_at_host"]
+__all__ = ["fuse_quantised", "make_signed", "quantise_at_host", "resample_in_integers"]

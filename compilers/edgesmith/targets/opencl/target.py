@@ -100,8 +100,7 @@ class OpenClTarget(Target[OpenClHardware]):
         return Build(files, report)
 
     def survey(self, graph: Graph, options: CompileOptions) -> list[NodeSupport]:
-        _check_precision(graph, self._hardware_for(OpenClOptions.of(options)))
-        return survey(graph, self.name, options.optimize)
+        return survey(self._context_for(graph, OpenClOptions.of(options)), self.name)
 
     def support_tables(self) -> list[SupportTable]:
         return [kernel_table(self.name, FAMILIES)]
@@ -130,7 +129,10 @@ class OpenClTarget(Target[OpenClHardware]):
     def _context(self, graph: Graph, request: Request) -> Context:
         options = OpenClOptions.of(request.options)
         _check_options(options)
-        graph, hardware = runnable(graph), self._hardware_for(options)
+        return self._context_for(runnable(graph), options)
+
+    def _context_for(self, graph: Graph, options: OpenClOptions) -> Context:
+        hardware = self._hardware_for(options)
         _check_precision(graph, hardware)
         return Context(graph, hardware, options, Buffers(Storages(graph)))
 

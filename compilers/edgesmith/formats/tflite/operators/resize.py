@@ -10,11 +10,10 @@ from edgesmith.formats.tflite.arithmetic import round_away
 from edgesmith.formats.tflite.call import TfliteCall, handles
 from edgesmith.formats.tflite.storage import require_modest
 from edgesmith.ir import Array, Builder, Quant, Requant, Rounding, Tensor, ops
-from edgesmith.ir.tensor import FLOAT, INT8, INT32, INT64, UINT8, limits
+from edgesmith.ir.tensor import FLOAT, FLOAT_BITS, INT8, INT32, INT64, UINT8, fraction_bits, limits
 
 _FRACTION_BITS = 10
 _ONE = 1 << _FRACTION_BITS
-_FLOAT_BITS = 24
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def bilinear(call: TfliteCall) -> Tensor:
     in_float = x.dtype in (FLOAT, UINT8)
     taps = [(_float_taps if in_float else _fixed_taps)(call, *axis) for axis in _axes(call)]
     shares = [axis.share if in_float else axis.share / _ONE for axis in taps]
-    if x.dtype == FLOAT or 8 * x.dtype.itemsize + sum(map(_fraction_bits, shares)) < _FLOAT_BITS:
+    if x.dtype == FLOAT or 8 * x.dtype.itemsize + sum(map(fraction_bits, shares)) < FLOAT_BITS:
         # For integers, these weights are so coarse that float32 holds every sum exactly.
         y = builder.cast(x, FLOAT)
         for axis, share in zip(taps, shares, strict=True):
@@ -92,10 +91,6 @@ def _fixed_taps(call: TfliteCall, axis: int, size: int, numerator: int, denomina
     last = call.input(0).shape[axis] - 1
     lower, upper = np.clip(positions // _ONE, 0, last), np.clip(-(-positions // _ONE), 0, last)
     return _Taps(axis, lower, upper, np.where(lower == upper, 0, positions - lower * _ONE))
-
-
-def _fraction_bits(shares: Array) -> int:
-    return next((bits for bits in range(_FLOAT_BITS) if not (shares * 2**bits % 1).any()), _FLOAT_BITS)
 
 
 def _rounded(builder: Builder, y: Tensor, like: Tensor) -> Tensor:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 
 from edgesmith.codegen import kernel as c_kernels
-from edgesmith.ir import Graph, Node, ops
+from edgesmith.ir import Node, ops
 from edgesmith.kernels.rules import Refusal
-from edgesmith.kernels.selection import select, step_reason
+from edgesmith.kernels.selection import KernelChoice, select, step_reason
 from edgesmith.kernels.survey import survey_kernels
 from edgesmith.report.placement import NodeSupport
 from edgesmith.schedule.fuse import fuse_layers
@@ -30,8 +30,17 @@ def _fuses(optimize: bool) -> Callable[[Layer], bool]:
     return c_kernels.LoopKernel.takes if optimize else lambda layer: False
 
 
-def survey(graph: Graph, device: str, optimize: bool) -> list[NodeSupport]:
-    return survey_kernels(graph, device, _families(optimize), _fuses(optimize))
+def survey(context: Context, device: str) -> list[NodeSupport]:
+    optimize = context.options.optimize
+
+    def choice(layer: Layer) -> KernelChoice:
+        family = select(_families(optimize), layer)
+        if not isinstance(family, Refusal):
+            return KernelChoice(family.name)
+        kernel = loop_kernels(layer, context)[0]
+        return KernelChoice(kernel.family, kernel.family == "vectors", kernel.reason)
+
+    return survey_kernels(context.graph, device, _families(optimize), _fuses(optimize), choice)
 
 
 def layers_of(context: Context) -> list[Layer]:
