@@ -11,8 +11,10 @@ from pydantic import (
     Field,
     PlainSerializer,
     ValidationError,
+    ValidationInfo,
     ValidatorFunctionWrapHandler,
     WrapValidator,
+    field_validator,
     model_validator,
 )
 
@@ -70,14 +72,25 @@ class SweepRequest(Options):
         "By default, those that the target suggests.",
     )
 
+    @field_validator("vary", mode="before")
+    @classmethod
+    def _check_names(cls, vary: Any, info: ValidationInfo) -> Any:
+        """Before the values are read as numbers, which those of another field are not."""
+        if isinstance(vary, dict) and "target" in info.data:
+            kinds = parameters(info.data["target"])
+            for name in vary:
+                if name not in kinds:
+                    raise ValueError(
+                        f'"{name}" cannot be swept; only the numeric fields can: {", ".join(kinds)}'
+                    )
+        return vary
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         kinds = parameters(self.target)
         if not self.axes:
             raise ValueError(f"say what to vary on {self.target}; choose from {', '.join(kinds)}")
         for name, values in self.axes.items():
-            if name not in kinds:
-                raise ValueError(f'"{name}" cannot be swept; choose from {", ".join(kinds)}')
             if kinds[name] is int and any(isinstance(value, float) for value in values):
                 raise ValueError(f"{name} takes whole numbers")
         count = math.prod(map(len, self.axes.values()))

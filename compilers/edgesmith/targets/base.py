@@ -92,8 +92,9 @@ class Target(ABC, Generic[H]):
     def hardware(self, choice: str | Mapping[str, Any] | None) -> H:
         """From a preset's name, or a description, which may start from a preset named by its key `base`."""
         if choice is None or isinstance(choice, str):
-            presets, name = self.presets(), (choice or self.default_hardware).lower()
-            if name not in presets:
+            presets, choice = self.presets(), choice or self.default_hardware
+            name = {name.lower(): name for name in presets}.get(choice.lower())
+            if name is None:
                 raise OptionError(
                     f'{self.name} has no hardware "{choice}". Choose from: {", ".join(presets)}.'
                 )

@@ -9,6 +9,7 @@ import edgesmith
 from edgesmith.errors import OptionError
 from edgesmith.exploration import SweepRequest, explore
 from edgesmith.options import CompileOptions, Size
+from edgesmith.targets import get_target
 from edgesmith.targets.options import TargetOption, check_taken, parse_options, target_options
 from tests.support.plugins import sparse_model
 
@@ -78,3 +79,24 @@ def test_a_target_without_a_sweep_of_its_own_is_swept_by_time_and_ram(tmp_path):
     launches = len(edgesmith.compile(model, "nnapi", partitioner="greedy").report.placement.offloads)
     assert slow.latency_ms - fast.latency_ms == pytest.approx(launches * 0.01) and launches
     assert (report.front, report.basis) == ([1], "estimated") and "launch_us" in refused.error
+
+
+def test_a_sweep_of_a_field_that_is_no_number_says_so():
+    with pytest.raises(OptionError, match='"level" cannot be swept; only the numeric fields can: '):
+        SweepRequest.parse({"target": "cpu", "vary": {"level": ["portable", "x86-64-v3"]}})
+
+
+def test_a_preset_may_have_capitals():
+    preset = get_target("dsp").hardware(None)
+
+    class Board(type(get_target("dsp"))):
+        default_hardware = "RevB"
+
+        def presets(self):
+            return {"RevB": preset}
+
+    board = Board()
+    assert all(board.hardware(choice) is preset for choice in (None, "RevB", "revb"))
+    board.default_hardware = "RevC"
+    with pytest.raises(OptionError, match='no hardware "RevC"'):
+        board.hardware(None)
