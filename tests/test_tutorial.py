@@ -40,6 +40,7 @@ def follow(folder, train):
     assert json.loads((folder / "waves" / "report.json").read_text())["memory"]["arena_bytes"] <= 3 * 1024
     accuracy = float(re.search(r"([\d.]+)%", printed["evaluate"])[1])
     assert accuracy >= float(re.search(r"Expect at least (\d+)%", PAGE)[1])
+    assert "entry symbol" not in printed["python"]
     assert printed["qemu-system-arm"].strip() == re.search(r"It prints `(\w+)`", PAGE)[1]
 
 
