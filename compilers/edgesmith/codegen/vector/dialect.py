@@ -248,7 +248,7 @@ class Dialect(Emitter):
         """Unsigned values are packed as signed ones, half their range lower."""
         signed, lanes = INT8 if dtype.itemsize == 1 else INT16, self.lanes_for(dtype.itemsize)
         down = limits(dtype)[0] - limits(signed)[0]
-        found = _saturation(values, dtype)
+        found = saturation_of(values, dtype)
         text = self.pack(
             Saturation(found.values, found.offset - down, found.low - down, found.high - down), signed
         )
@@ -297,7 +297,7 @@ def _is_operator(expr: Apply) -> bool:
     return function in INFIX or function in ("neg", "not")
 
 
-def _saturation(values: list[Expr], dtype: DType) -> Saturation:
+def saturation_of(values: list[Expr], dtype: DType) -> Saturation:
     """Takes the clamp and the zero point off values of the form cast(min(max(x, low), high) + zero point)."""
     least, greatest = limits(dtype)
     cast = values[0]

@@ -19,7 +19,8 @@ from edgesmith.ir.tensor import FLOAT, INT32
 from edgesmith.schedule.layer import Layer
 
 # A vector of sums: its `name`, the index `at` of its first element in y (a sum, in C), how many of its `lanes`
-# hold sums, and the number of its channel `vector`, by which mantissa0, exponent0 and so on are named.
+# hold sums, and the number of its channel `vector`, by which mantissa0, exponent0 and so on are named,
+# unless it has its own `mantissa` and `exponent`.
 Sums = Mapping[str, Any]
 
 _STRIDES: dict[str, Stride] = {
@@ -78,7 +79,7 @@ class Epilogue:
         loops = _ElementLoops(layer, constants)
         self._body, self.constants = loops.body, loops.constants
         self.is_per_channel = bool(self._requant and len(self._requant.mantissas) > 1)
-        self._sample = self._statements(
+        self._sample = self.statements(
             [{"name": "s", "at": "0", "like": "0", "lanes": 4 * dialect.lanes, "vector": 0}]
         )
         self.instructions = 2 + instructions(self._sample, dialect) / len(dialect.registers("s", INT32))
@@ -112,11 +113,12 @@ class Epilogue:
         # As many vectors at a time as one register of results takes.
         group = 1 if self._dtype == FLOAT or self.dialect.lanes == 1 else 4
         blocks = (
-            self.dialect.text(self._statements(tile[at : at + group])) for at in range(0, len(tile), group)
+            self.dialect.text(self.statements(tile[at : at + group])) for at in range(0, len(tile), group)
         )
         return "\n".join(f"{{\n{block}\n}}" for block in blocks)
 
-    def _statements(self, tile: Sequence[Sums]) -> list[Statement]:
+    def statements(self, tile: Sequence[Sums]) -> list[Statement]:
+        """For vectors that also have `like`: the `at` of the tile's first vector of the same channels."""
         parts = [part for sums in tile for part in self._parts(sums)]
         if self.dialect.lanes > 1:
             return Widener(_STRIDES, parts, self.dialect.lanes, adjacent=False).statements(self._body)
@@ -129,8 +131,8 @@ class Epilogue:
         lanes, registers = self.dialect.lanes, self.dialect.registers
         vectors = {
             "sum": (sums["name"], self._dtype),
-            "mantissa": (f"mantissa{sums['vector']}", INT32),
-            "exponent": (f"exponent{sums['vector']}", INT32),
+            "mantissa": (sums.get("mantissa", f"mantissa{sums['vector']}"), INT32),
+            "exponent": (sums.get("exponent", f"exponent{sums['vector']}"), INT32),
         }
         # Without brackets, `y + at + 8` is pointer arithmetic, which compilers fold into one address.
         texts = sums["at"], f"({sums['at']})", f"({sums['like']})"

@@ -124,7 +124,7 @@ class Widener:
                 INT32, expr.bounds, "ramp", (self._first(expr, part), number(stride)), lanes=self.lanes
             )
         if isinstance(expr, Variable):
-            return part.values[expr.name]
+            return replace(part.values[expr.name], bounds=expr.bounds)
         if isinstance(expr, Load):
             return self._load(expr, part)
         assert isinstance(expr, Apply)

@@ -1,22 +1,42 @@
 """The loop IR's vectors on HVX, which has integers only."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from edgesmith.codegen.expr import Apply, Expr, Number, VectorLoad
+from edgesmith.codegen.lower.elementwise import scaling
 from edgesmith.codegen.vector.dialect import FIXED_POINT, HEADER, INTEGERS, Dialect, Saturation, filled
-from edgesmith.ir import DType
-from edgesmith.ir.tensor import INT8
+from edgesmith.ir import Array, DType, Requant, Rounding
+from edgesmith.ir.tensor import INT8, limits
 
 _NAMES = ("es_hvx.h", "es_hvx_requant.h", "es_hvx_bytes.h", "es_hvx_vector.h")
+# The exponent for which the rescalings of es_hvx_requant.h take a shift of zero. A larger one needs ES_RAISES.
+UNSHIFTED = {Rounding.TWICE: -1, Rounding.AWAY: -2, Rounding.EVEN: -2}
+# From 2^27 up, a factor that rounds once saturates any sum but zero.
+_SATURATING_EXPONENT = 28
+
+
+def shifts(exponents: Array, rounding: Rounding, saturating: int = _SATURATING_EXPONENT) -> Array:
+    """For the rescalings of es_hvx_requant.h, from exponents that are known ahead of time."""
+    return UNSHIFTED[rounding] - (
+        exponents if rounding == Rounding.TWICE else np.minimum(exponents, saturating)
+    )
+
+
+def raises(requant: Requant) -> bool:
+    """Whether any of its shifts is negative."""
+    return bool(scaling(requant)[1].max() > UNSHIFTED[requant.rounding])
 
 
 class Hvx(Dialect):
-    name, lanes, unroll = "hvx", 32, 2
+    name, lanes = "hvx", 32
     headers = (HEADER, *(Path(__file__).parent / "include" / name for name in _NAMES))
     routines = FIXED_POINT | {"lookup"}
     dtypes = INTEGERS
-    long_turn = 96  # it runs in order, so only a second vector fills the gaps in a chain
+    long_turn = 96  # it runs in order, so only further vectors fill the gaps in a chain
     pack_instructions = 8  # with its masked store and the loads that it shares
     lookup_instructions = 12
 
@@ -48,21 +68,29 @@ class Hvx(Dialect):
 
     def pack(self, saturation: Saturation, dtype: DType) -> str:
         """A rescaling's last rounding is done on 16-bit lanes, where it also adds the zero point."""
-        negatives = saturation.low < saturation.offset
-        halves = [self._halves(value, negatives) for value in saturation.values]
+        halves = self.first_stage(saturation)
         if dtype != INT8 or not all(halves):
             return super().pack(saturation, dtype)
+        return self.second_stage(halves, saturation)
+
+    def first_stage(self, saturation: Saturation) -> list[str]:
+        return [self._halves(value, saturation.low < saturation.offset) for value in saturation.values]
+
+    def second_stage(self, halves: Sequence[str], saturation: Saturation, interleaved: bool = False) -> str:
+        """With `interleaved`, vector q has bytes q, q + 4, ... of the result."""
+        routine = "es_narrow_interleaved" if interleaved else "es_narrow_in_turn"
         vectors = ", ".join(filled(halves, 4))
-        return f"es_narrow_in_turn({vectors}, {saturation.offset}, {saturation.low}, {saturation.high})"
+        return f"{routine}({vectors}, {saturation.offset}, {saturation.low}, {saturation.high})"
 
     def _halves(self, expr: Expr, negatives: bool) -> str:
         """The first stage of es_hvx_requant.h, or nothing if the expression is no rescaling."""
         if not (isinstance(expr, Apply) and expr.function.startswith("rescale_") and expr.lanes > 1):
             return ""
         x, mantissa, exponent = (self.vector(argument, self.lanes) for argument in expr.arguments)
-        rounding = expr.function.removeprefix("rescale_").replace("positive", "twice")
-        bounds = expr.arguments[2].bounds
-        raises = not bounds or bounds[1] > (-1 if rounding == "twice" else -2)
-        needs = " | ".join(["ES_NEGATIVES"] * negatives + ["ES_RAISES"] * raises) or "0"
-        shift = f"-1 - {exponent}" if rounding == "twice" else f"es_shift_for_once({exponent})"
-        return f"es_halves_{rounding}({x}, {mantissa}, {shift}, {needs})"
+        rounding = Rounding(expr.function.removeprefix("rescale_").replace("positive", "twice"))
+        greatest = (expr.arguments[2].bounds or limits(expr.dtype))[1]
+        may_raise = greatest > UNSHIFTED[rounding]
+        needs = " | ".join(["ES_NEGATIVES"] * negatives + ["ES_RAISES"] * may_raise) or "0"
+        if rounding != Rounding.TWICE and greatest > _SATURATING_EXPONENT:
+            exponent = f"es_min_i32x32({exponent}, es_splat_i32x32({_SATURATING_EXPONENT}))"
+        return f"es_halves_{rounding}({x}, {mantissa}, {UNSHIFTED[rounding]} - {exponent}, {needs})"

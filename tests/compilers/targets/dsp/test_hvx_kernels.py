@@ -75,6 +75,28 @@ def test_kernels_match_the_interpreter(family, seed):
     assert bundle.report.memory.stack_bytes < 4096
 
 
+def test_functions_of_a_byte_fuse_where_the_vectors_are_full():
+    b = Layers(0, "int8")
+
+    def mapped(x):
+        table = b.constant(b.random.permutation(256) - 128, np.int8)
+        x, quant = b.add(ops.Lookup(), x, table, quant=b.some_quant()), b.some_quant()
+        return b.add(ops.Rescale(Requant.of(0.7, Rounding.EVEN, quant.zero_point, -128, 127)), x, quant=quant)
+
+    def depthwise_of(channels):
+        x = b.feed(1, 5, 8, channels)
+        weights = b.constant(b.random.integers(-128, 128, (channels, 3, 3, 1)), np.int8, quant=Quant.of(1.0))
+        op = ops.Conv(SAME, channels, Requant.of(0.003, Rounding.TWICE, 5, -128, 127))
+        return b.add(op, x, weights, b.constant(np.zeros(channels), np.int32), quant=Quant.of(0.1, 5))
+
+    full = [b.conv(b.feed(1, 9, 12, 24), 96, SAME), b.dense(b.feed(1, 40), 512), depthwise_of(64)]
+    sparse = [b.dense(b.feed(1, 40), 7), depthwise_of(3)]
+    for layers, steps in ((full, 1), (sparse, 2)):
+        bundle = check(b.model(*map(mapped, layers)), target="dsp")
+        assert_vectorised(bundle)
+        assert len(bundle.report.steps) == steps * len(layers)
+
+
 def test_the_add_is_exact_for_every_pair_of_bytes():
     b = Layers(0, "int8")
     model = b.model(*(b.sum(b.feed(256, 256), b.feed(256, 256)) for _ in range(6)))
@@ -89,7 +111,7 @@ def test_requantising_is_exact_for_ties_and_for_sums_and_factors_of_any_size(rou
     b = Layers(0, "int8")
     x = b.input("x", (256, 1), np.int8, Quant.of(1.0))
     outputs = []
-    for largest, low in ((-3, -128), (-3, 3), (28, -128), (28, 3)):
+    for largest, low in ((-3, -128), (-3, 3), (-3, 127), (28, -128), (28, 3)):
         exponents = np.tile(np.arange(-31, largest + 1), 8)
         count = len(exponents)
         factors = 2.0**exponents * b.random.choice([1, 1, 1.5, 1.25, 1.2345678, 1.9999999], count)

@@ -71,7 +71,7 @@ ES_INLINE es_vector es_narrow_in_turn(es_vector a, es_vector b, es_vector c, es_
 }
 
 /* The first lane of a, b, c and d, then the second of each, and so on. */
-ES_INLINE es_vector es_narrow_woven(es_vector a, es_vector b, es_vector c, es_vector d, int zero_point, int low, int high) {
+ES_INLINE es_vector es_narrow_interleaved(es_vector a, es_vector b, es_vector c, es_vector d, int zero_point, int low, int high) {
     const es_vector even = es_round_halves(Q6_Vh_vsat_VwVw(c, a), zero_point);
     const es_vector odd = es_round_halves(Q6_Vh_vsat_VwVw(d, b), zero_point);
     return es_clamp_bytes(Q6_Vb_vasr_VhVhR_sat(odd, even, 0), low, high);

@@ -24,6 +24,7 @@ ES_INLINE es_vector es_merge_bytes(es_vector a, es_vector b, int32_t bytes) { re
 #define es_load_u8x128(p) (es_u8x128) es_load_alone(p)
 #define es_load_i16x64(p) (es_i16x64) es_load_alone(p)
 #define es_load_u16x64(p) (es_u16x64) es_load_alone(p)
+#define es_load_i32x32(p) (es_i32x32) es_load_alone(p)
 #define es_store_i8x128(p, v, first, count) es_store_bytes(p, v, first, count)
 #define es_store_u8x128(p, v, first, count) es_store_bytes(p, v, first, count)
 #define es_store_i16x64(p, v, first, count) es_store_bytes(p, v, 2 * (first), 2 * (count))
@@ -69,9 +70,6 @@ ES_INLINE es_i32x32 es_multiply_words(es_vector a, es_vector b) { return Q6_Vw_v
 
 /* The second stage of es_hvx_requant.h, for a result that stays in 32-bit lanes. */
 ES_INLINE es_i32x32 es_round_words(es_vector halves) { return Q6_Vw_vavg_VwVw_rnd(halves, Q6_V_vzero()); }
-
-/* The shift that es_halves_away and es_halves_even take. From 2^27 up, a factor saturates any sum but zero. */
-ES_INLINE es_i32x32 es_shift_for_once(es_i32x32 exponent) { return -2 - es_min_i32x32(exponent, es_splat_i32x32(28)); }
 
 ES_INLINE es_i32x32 es_rescale_twice_i32x32(es_i32x32 x, es_i32x32 mantissa, es_i32x32 exponent) {
     const es_i32x32 zero = {0}, raised = (es_i32x32)((es_u32x32)x << (es_u32x32)es_max_i32x32(exponent, zero));

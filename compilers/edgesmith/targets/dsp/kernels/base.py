@@ -8,6 +8,7 @@ from edgesmith.codegen.templates import render_body
 from edgesmith.ir import Array
 from edgesmith.kernels.packing import Index, pack_panels
 from edgesmith.kernels.selection import TunedKernel
+from edgesmith.targets.dsp.dialect import Hvx
 from edgesmith.targets.dsp.hardware import DspHardware
 
 INCLUDE = Path(__file__).parents[1] / "include"
@@ -22,9 +23,8 @@ SLACK = 3 * VECTOR
 
 class HvxKernel(TunedKernel[DspHardware]):
     def render(self, template: str, constants: list[Array], header: str = "", **values: Any) -> Code:
-        names = ["es_hvx.h", "es_hvx_requant.h", *filter(None, [header])]
-        body = render_body(TEMPLATES / template, **values)
-        return Code(body, constants, tuple(INCLUDE / name for name in names))
+        headers = (*Hvx.headers, *[INCLUDE / header] * bool(header))
+        return Code(render_body(TEMPLATES / template, **values), constants, headers)
 
 
 def divide_up(size: int, unit: int) -> int:

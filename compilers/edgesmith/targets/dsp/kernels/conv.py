@@ -12,7 +12,7 @@ from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT16, INT32, UINT8
 from edgesmith.kernels.contraction import Contraction
-from edgesmith.kernels.layer_rules import unfused, window_2d
+from edgesmith.kernels.layer_rules import window_2d
 from edgesmith.kernels.packing import as_bytes, by_vector, pack_panels
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
@@ -26,7 +26,10 @@ from edgesmith.targets.dsp.kernels.base import (
     dot_panels,
 )
 from edgesmith.targets.dsp.kernels.conv_plan import GROUP_BLOCKS, WORD, ConvPlan, Geometry, best_plan
-from edgesmith.targets.dsp.kernels.requant import VectorRequant
+from edgesmith.targets.dsp.kernels.epilogue import LEAST_FILL, ByteEpilogue
+
+# Each pack in the code has a copy of a fused look-up. More copies are larger than a loop of its own.
+_MOST_FUSED_PACKS = 3
 
 
 @rule()
@@ -48,9 +51,9 @@ class Store:
 
 @dataclass(frozen=True)
 class Pack:
-    """Up to four sums, as (place, block), that are narrowed into one vector."""
+    """Up to four vectors of sums, by name, that are narrowed into one vector."""
 
-    sums: list[tuple[int, int]]
+    sums: list[str]
     stores: list[Store]
 
 
@@ -61,16 +64,17 @@ class Group:
     unrolled: bool
 
 
+RULES = (rules.int8, rules.constant_weights, window_2d, few_groups)
+
+
 class Convolution(HvxKernel):
     name = "convolution"
     heads = (ops.Conv, ops.Dense)
-    rules = (rules.int8, rules.constant_weights, window_2d, few_groups, unfused)
+    rules = (*RULES, rules.fused_byte_map)
 
     def __init__(self, layer: Layer, hardware: DspHardware) -> None:
         super().__init__(layer, hardware)
         self.contraction = contraction = Contraction.of(layer.head)
-        assert contraction.requant
-        self.requant = VectorRequant.of(contraction.requant, contraction.outputs)
         source, result = contraction.x.shape, layer.output.shape
         if isinstance(layer.head.op, ops.Dense):
             image = (1, layer.rows, layer.row_size // contraction.outputs)
@@ -78,6 +82,14 @@ class Convolution(HvxKernel):
         self.geometry = Geometry(source, result, contraction.window)
         self.label = "hvx dense" if self.geometry.flat else "hvx convolution"
         self._whole = best_plan(self.geometry, hardware.tile_bytes).cached(hardware.resident_bytes)
+
+    @classmethod
+    def gains_by_fusing(cls, layer: Layer, hardware: DspHardware) -> bool:
+        plan = cls(layer, hardware)._whole
+        groups = _groups(plan)
+        packs = len(groups[0].packs) + plan.later_groups * len(groups[1].packs)
+        copies = sum(len(group.packs) for group in groups[: 1 + plan.later_groups])
+        return copies <= _MOST_FUSED_PACKS and plan.tile_bytes >= LEAST_FILL * plan.passes * packs * VECTOR
 
     def _plan(self, rows: int) -> ConvPlan:
         return self._whole.within(self._height(rows))
@@ -102,19 +114,22 @@ class Convolution(HvxKernel):
         mixed_zeros = bool(np.ptp(zeros))
         spacing = plan.offsets - plan.offsets[:, :1]
         evenly = bool((spacing == spacing[0]).all())
-        first = _group(plan, plan.channel_blocks - plan.later_groups * GROUP_BLOCKS)
-        later = _group(plan, GROUP_BLOCKS)
+        first, later = _groups(plan)
         offsets = plan.offsets[:, 0] if evenly else plan.offsets
-        packed = self._packed(plan, zeros, mixed_zeros)
+        biases = self.contraction.folded_bias(UNSIGNED_OFFSET)
+        table = np.column_stack([ByteEpilogue(self.layer).parameters(biases), *[zeros] * mixed_zeros])
+        packed = self._packed(plan, zeros, table)
+        epilogue = ByteEpilogue(self.layer, [packed, offsets.astype(INT32)])
         return self.render(
             "conv.c.j2",
-            [packed, offsets.astype(INT32)],
+            epilogue.constants,
             "es_hvx_conv.h",
+            epilogue=epilogue,
             plan=plan,
             geometry=self.geometry,
             split=split,
             pass_bytes=packed.nbytes // plan.passes,
-            requant=self.requant,
+            columns=table.shape[1],
             pad=self.contraction.x.zero_point + UNSIGNED_OFFSET,
             weight_zero=None if mixed_zeros else int(zeros[0]),
             spacing=spacing[0].tolist() if evenly else None,
@@ -134,11 +149,9 @@ class Convolution(HvxKernel):
             filters[pixel, ..., start : start + depth] = taps[:, :, tap]
         return filters.reshape(plan.channels, -1)
 
-    def _packed(self, plan: ConvPlan, zeros: Array, mixed_zeros: bool) -> Array:
+    def _packed(self, plan: ConvPlan, zeros: Array, table: Array) -> Array:
         """For each group in the order of use: its weights, then its parameters. `zeros` are unsigned zero points."""
-        biases, requant = self.contraction.folded_bias(UNSIGNED_OFFSET), self.requant
-        columns = [biases, requant.mantissas, requant.shifts, *[zeros] * mixed_zeros]
-        table = np.tile(np.column_stack(columns), (plan.fold, 1))
+        table = np.tile(table, (plan.fold, 1))
         unsigned = np.add(self._filters(plan), np.tile(zeros, plan.fold)[:, None], dtype=INT16).astype(UINT8)
         width = GROUP_BLOCKS * LANES
         weights, parameters = dot_panels(unsigned, width), pack_panels(table, width, by_vector(LANES))
@@ -149,17 +162,22 @@ class Convolution(HvxKernel):
         )
 
 
+def _groups(plan: ConvPlan) -> tuple[Group, Group]:
+    """The first group of a tile, and each later one."""
+    return _group(plan, plan.channel_blocks - plan.later_groups * GROUP_BLOCKS), _group(plan, GROUP_BLOCKS)
+
+
 def _group(plan: ConvPlan, channel_blocks: int) -> Group:
     """Stores are whole vectors at rising offsets, so each overwrites the excess of the one before."""
     sums = list(np.ndindex(plan.places, channel_blocks))
     packs = []
     for start in range(0, len(sums), 4):
-        members = [(place, block) for place, block in sums[start : start + 4]]
+        members = sums[start : start + 4]
         offsets = [place * plan.channels + block * LANES for place, block in members]
         stores = [
             Store(at * LANES, offset)
             for at, offset in enumerate(offsets)
             if at == 0 or offset != offsets[at - 1] + LANES
         ]
-        packs.append(Pack(members, stores))
+        packs.append(Pack([f"s{place}_{block}" for place, block in members], stores))
     return Group(channel_blocks, packs, plan.unrolls(channel_blocks))

@@ -12,13 +12,14 @@ from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import INT8
 from edgesmith.kernels.contraction import Contraction
-from edgesmith.kernels.layer_rules import one_filter_per_channel, unfused, window_2d
+from edgesmith.kernels.layer_rules import one_filter_per_channel, window_2d
 from edgesmith.kernels.packing import as_bytes, pack
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
+from edgesmith.targets.dsp.hardware import DspHardware
 from edgesmith.targets.dsp.kernels import rules
-from edgesmith.targets.dsp.kernels.base import LANES, by_quarter
-from edgesmith.targets.dsp.kernels.requant import VectorRequant
+from edgesmith.targets.dsp.kernels.base import LANES, VECTOR, by_quarter, divide_up
+from edgesmith.targets.dsp.kernels.epilogue import LEAST_FILL, ByteEpilogue
 from edgesmith.targets.dsp.kernels.sliding import SlidingKernel
 
 MAX_TAPS = 128
@@ -37,30 +38,30 @@ def few_taps(layer: Layer) -> str | None:
     return f"{taps} taps" if taps > MAX_TAPS else None
 
 
+RULES = (rules.int8, rules.constant_weights, window_2d, one_filter_per_channel, several_channels, few_taps)
+
+
 class Depthwise(SlidingKernel):
     name = "depthwise"
     label = "hvx depthwise"
     heads = (ops.Conv,)
-    rules = (
-        rules.int8,
-        rules.constant_weights,
-        window_2d,
-        one_filter_per_channel,
-        several_channels,
-        few_taps,
-        unfused,
-    )
+    rules = (*RULES, rules.fused_byte_map)
+
+    @classmethod
+    def gains_by_fusing(cls, layer: Layer, hardware: DspHardware) -> bool:
+        """A long rescaling leaves no registers for the table."""
+        kernel = cls(layer, hardware)
+        vectors = divide_up(kernel.out_width, kernel.fold) * kernel.chunks
+        is_full = kernel.out_width * kernel.channels >= LEAST_FILL * vectors * VECTOR
+        return is_full and not ByteEpilogue(layer).is_long
 
     def vector_packets(self) -> float:
         return 14 + 2.2 * self.window.taps
 
     def code(self, rows: int, split: bool) -> Code:
         contraction = Contraction.of(self.layer.head)
-        assert contraction.requant
-        requant = VectorRequant.of(contraction.requant, self.channels)
-        parameters = self._by_quarter(
-            np.column_stack([contraction.folded_bias(), requant.mantissas, requant.shifts])
-        )
+        table = ByteEpilogue(self.layer).parameters(contraction.folded_bias())
+        parameters = self._by_quarter(table)
         terms = contraction.byte_terms()
         vectors = [
             _interleaved(self._by_quarter(term[:, start : start + 4, 0]))
@@ -68,12 +69,13 @@ class Depthwise(SlidingKernel):
             for term in terms
         ]
         packed = [as_bytes(part).reshape(self.chunks, -1) for part in (parameters, *vectors)]
+        epilogue = ByteEpilogue(self.layer, [np.concatenate(packed, axis=1)])
         return self.slide(
             "depthwise.c.j2",
-            [np.concatenate(packed, axis=1)],
+            epilogue.constants,
             split,
             self.x.zero_point,
-            requant=requant,
+            epilogue=epilogue,
             taps=list(np.ndindex(*self.window.size)),
             terms=len(terms),
             chunk_vectors=12 + 4 * len(vectors),

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from edgesmith.codegen.kernel import Code
+from edgesmith.codegen.lower.elementwise import scaling
 from edgesmith.ir import Requant, Rounding, ops
 from edgesmith.ir.tensor import INT32
 from edgesmith.kernels.layer_rules import unfused, window_2d
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
+from edgesmith.targets.dsp.dialect import shifts
 from edgesmith.targets.dsp.kernels import rules
-from edgesmith.targets.dsp.kernels.requant import VectorRequant
+from edgesmith.targets.dsp.kernels.epilogue import ByteEpilogue
 from edgesmith.targets.dsp.kernels.sliding import SlidingKernel
 
 # Up to this many taps, a 31-bit reciprocal divides every sum of bytes exactly.
@@ -48,24 +50,23 @@ class Pooling(SlidingKernel):
         op = self.layer.head.op
         if not isinstance(op, ops.AveragePool):
             return self.slide("max_pool.c.j2", [], split, -128)
-        constants = []
+        requant, tables = op.requant or dividing([self.window.taps], op.offset), []
         if self._divisor_varies:
             (heights, by_row), (widths, by_column) = (
                 np.unique(counts, return_inverse=True) for counts in op.divisors(self.x.shape)
             )
-            divisors = np.outer(heights, widths).ravel().tolist()
-            requant = VectorRequant.of(dividing(divisors, op.offset), len(divisors))
-            constants = [requant.mantissas, requant.shifts, by_row * len(widths), by_column]
-        else:
-            requant = VectorRequant.of(op.requant or dividing([self.window.taps], op.offset), 1)
+            requant = dividing(np.outer(heights, widths).ravel().tolist(), op.offset)
+            mantissas, exponents = scaling(requant)
+            tables = [mantissas, shifts(exponents, requant.rounding), by_row * len(widths), by_column]
+        constants = [table.astype(INT32) for table in tables] if len(requant.mantissas) > 1 else []
         nothing = self.x.zero_point if op.requant else -op.offset
         return self.slide(
             "average_pool.c.j2",
-            [table.astype(INT32) for table in constants],
+            constants,
             split,
             nothing,
-            requant=requant,
-            divisor_varies=self._divisor_varies,
+            epilogue=ByteEpilogue(self.layer, requant=requant),
+            divisor_varies=bool(constants),
             bias=-(nothing + 128) * self.window.taps,
         )
 

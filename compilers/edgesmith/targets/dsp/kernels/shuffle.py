@@ -76,7 +76,6 @@ class Shuffle(HvxKernel):
         return self.render(
             "shuffle.c.j2",
             [plan.lines.ravel(), plan.picks.ravel(), plan.patterns],
-            "es_hvx_bytes.h",
             plan=plan,
             operands=self.layer.operands,
             row_lines=len(plan.lines) // self.layer.rows,

@@ -45,7 +45,6 @@ class Softmax(HvxKernel):
         return self.render(
             "softmax.c.j2",
             [powers.astype(INT32), planes.astype(UINT8)],
-            "es_hvx_bytes.h",
             classes=output.shape[-1],
             row_bytes=self.layer.row_bytes,
         )

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from edgesmith.codegen.kernel import Code
-from edgesmith.ir import Array, Rounding
+from edgesmith.ir import Array
 from edgesmith.kernels.selection import TunedKernel
 from edgesmith.memory.plan import KernelCall
 from edgesmith.targets.dsp.hardware import DspHardware
-from edgesmith.targets.dsp.kernels.requant import VectorRequant
-from edgesmith.targets.dsp.loadable.records import Invocation, LayerRecord, RoundingId
+from edgesmith.targets.dsp.loadable.records import Invocation
 
 
 class GenericKernel(TunedKernel[DspHardware]):
@@ -31,11 +30,3 @@ class GenericKernel(TunedKernel[DspHardware]):
 
     def output_bytes(self, rows: int) -> int:
         return rows * self.layer.row_bytes
-
-
-def with_requant(record: LayerRecord, requant: VectorRequant) -> LayerRecord:
-    source = requant.source
-    rounding = RoundingId[source.rounding.name]
-    if source.rounding == Rounding.TWICE and requant.shifts.min() < 0:
-        rounding = RoundingId.TWICE_RAISED
-    return record._replace(rounding=rounding, zero_point=source.zero_point, low=source.low, high=source.high)

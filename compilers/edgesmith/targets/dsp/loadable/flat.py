@@ -16,9 +16,9 @@ from edgesmith.memory.plan import KernelCall
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.kernels import rules
 from edgesmith.targets.dsp.kernels.base import VECTOR, divide_up, interleaved
-from edgesmith.targets.dsp.kernels.requant import VectorRequant
-from edgesmith.targets.dsp.loadable.base import GenericKernel, with_requant
+from edgesmith.targets.dsp.loadable.base import GenericKernel
 from edgesmith.targets.dsp.loadable.records import CallRecord, Invocation, KernelId, LayerRecord
+from edgesmith.targets.dsp.loadable.requant import factors, with_requant
 
 
 class _InPlace(GenericKernel):
@@ -59,19 +59,15 @@ class Add(_InPlace):
         return self.layer.head.op
 
     def constants(self) -> list[Array]:
-        op, requant = self._op, VectorRequant.of(self._op.requant, 1)
+        op = self._op
         sides = [
             (x.zero_point, side.mantissas[0], -side.exponents[0])
             for x, side in zip(self.layer.head.inputs, (op.left, op.right), strict=True)
         ]
-        return [
-            np.array(
-                [*sides[0], *sides[1], op.shift, op.subtract, *requant.mantissas, *requant.shifts], INT32
-            )
-        ]
+        return [np.array([*sides[0], *sides[1], op.shift, op.subtract, *factors(op.requant, 1)[0]], INT32)]
 
     def invocations(self, call: KernelCall[GenericKernel]) -> Iterator[Invocation]:
-        record = with_requant(LayerRecord(KernelId.ADD), VectorRequant.of(self._op.requant, 1))
+        record = with_requant(LayerRecord(KernelId.ADD), self._op.requant)
         left, right = (call.operands[self.layer.operand_index(self.layer.head, at)] for at in range(2))
         yield record, CallRecord(0, self.output_bytes(call.stop - call.first), call.output, left, right)
 

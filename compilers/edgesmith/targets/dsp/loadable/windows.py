@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from edgesmith.ir import Array, ops
+from edgesmith.ir import Array, Requant, ops
 from edgesmith.ir.tensor import INT16, INT32, UINT8
 from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.layer_rules import unfused, window_2d
@@ -23,9 +23,9 @@ from edgesmith.targets.dsp.kernels.base import (
     round_up,
 )
 from edgesmith.targets.dsp.kernels.pool import bounded_window, dividing
-from edgesmith.targets.dsp.kernels.requant import VectorRequant
-from edgesmith.targets.dsp.loadable.base import GenericKernel, with_requant
+from edgesmith.targets.dsp.loadable.base import GenericKernel
 from edgesmith.targets.dsp.loadable.records import Axis, CallRecord, Invocation, KernelId, LayerRecord
+from edgesmith.targets.dsp.loadable.requant import factors, with_requant
 
 TILE = 4  # pixels that a convolution computes at once
 UNIT = 8  # bytes of a window that it takes at once
@@ -69,16 +69,16 @@ class _Windowed(GenericKernel):
         return Contraction.of(self.layer.head)
 
     @cached_property
-    def requant(self) -> VectorRequant:
+    def requant(self) -> Requant:
         assert self.contraction.requant
-        return VectorRequant.of(self.contraction.requant, self.contraction.outputs)
+        return self.contraction.requant
 
 
 class Convolution(_Windowed):
     name = "convolution"
     label = "generic hvx convolution"
     heads = (ops.Conv, ops.Dense)
-    rules = conv.Convolution.rules
+    rules = (*conv.RULES, unfused)
 
     def describe(self) -> LayerRecord:
         return with_requant(self.geometry(KernelId.CONVOLUTION), self.requant)
@@ -101,7 +101,7 @@ class Convolution(_Windowed):
         zeros = contraction.weight_zero_points + UNSIGNED_OFFSET
         filters = padded(contraction.ungrouped(INT16).reshape(contraction.outputs, -1), 1, UNIT)
         weights = dot_panels(np.add(filters, zeros[:, None], dtype=INT16).astype(UINT8), width)
-        table = np.column_stack([contraction.folded_bias(), -zeros, requant.mantissas, requant.shifts])
+        table = np.column_stack([contraction.folded_bias(), -zeros, factors(requant, contraction.outputs)])
         groups = zip(map(as_bytes, pack_panels(table, width, by_vector(LANES))), weights, strict=True)
         return [np.concatenate([part for group in groups for part in group], axis=None)]
 
@@ -136,7 +136,7 @@ class Depthwise(_Sliding):
     name = "depthwise"
     label = "generic hvx depthwise"
     heads = (ops.Conv,)
-    rules = depthwise.Depthwise.rules
+    rules = (*depthwise.RULES, unfused)
 
     @cached_property
     def _terms(self) -> list[Array]:
@@ -149,7 +149,7 @@ class Depthwise(_Sliding):
     def constants(self) -> list[Array]:
         """For each chunk: its parameters, then the weights of each term's taps, four to a lane."""
         copies = (self.record.fold, 1)
-        table = np.column_stack([self.contraction.folded_bias(), self.requant.mantissas, self.requant.shifts])
+        table = np.column_stack([self.contraction.folded_bias(), factors(self.requant, self.record.channels)])
         parameters = pack(np.tile(table, copies), by_quarter)
         weights = pack(
             np.tile(np.concatenate(self._terms, axis=1)[..., 0], copies),
@@ -165,26 +165,27 @@ class Pooling(_Sliding):
     rules = (rules.int8, window_2d, bounded_window, unfused)
 
     @cached_property
-    def requant(self) -> VectorRequant:
+    def requant(self) -> Requant:
         """Where padding changes the divisor, it has a factor for each count of taps on the input."""
         op = self.layer.head.op
         assert isinstance(op, ops.AveragePool)
         taps = op.window.taps
         divisors = [1, *range(1, taps + 1)] if op.window.is_padded else [taps]
-        requant = op.requant or dividing(divisors, op.offset)
-        return VectorRequant.of(requant, len(requant.mantissas))
+        return op.requant or dividing(divisors, op.offset)
 
     def describe(self) -> LayerRecord:
         op = self.layer.head.op
         if not isinstance(op, ops.AveragePool):
             return self.folded(self.geometry(KernelId.MAX_POOL)._replace(pad=-128))
         record = with_requant(self.geometry(KernelId.AVERAGE_POOL), self.requant)
-        record = record._replace(terms=len(self.requant.shifts), pad=record.pad if op.requant else -op.offset)
+        record = record._replace(
+            terms=len(self.requant.mantissas), pad=record.pad if op.requant else -op.offset
+        )
         return record if record.terms > 1 else self.folded(record)
 
     def constants(self) -> list[Array]:
         op = self.layer.head.op
         if not isinstance(op, ops.AveragePool):
             return []
-        factors = np.stack([self.requant.mantissas, self.requant.shifts], axis=1)
-        return [np.append(-(self.record.pad + UNSIGNED_OFFSET) * op.window.taps, factors).astype(INT32)]
+        table = factors(self.requant, self.record.terms)
+        return [np.append(-(self.record.pad + UNSIGNED_OFFSET) * op.window.taps, table).astype(INT32)]

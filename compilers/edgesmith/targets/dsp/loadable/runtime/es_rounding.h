@@ -36,7 +36,7 @@ ES_INLINE es_vector es_limited(es_vector v, struct es_limits limits) {
 }
 
 ES_INLINE es_vector es_woven(const es_vector halves[4], struct es_limits limits) {
-    return es_limited(es_narrow_woven(halves[0], halves[1], halves[2], halves[3], limits.zero_point, INT8_MIN, INT8_MAX), limits);
+    return es_limited(es_narrow_interleaved(halves[0], halves[1], halves[2], halves[3], limits.zero_point, INT8_MIN, INT8_MAX), limits);
 }
 
 ES_INLINE es_vector es_in_turn(es_vector a, es_vector b, es_vector c, es_vector d, struct es_limits limits) {
