@@ -43,8 +43,8 @@ ES_INLINE double es_power_of_two(int32_t n) { return es_from_bits_f64((uint64_t)
 #define ES_EXACT_FUNCTIONS(S, T, I, WHOLE, IF, TO)                                                  \
     ES_INLINE T es_sign##S(T x) { return IF(T, x > 0, 1, IF(T, x < 0, -1, x)); }                    \
     /* A NaN on either side is the result. */                                                       \
-    ES_INLINE T es_min##S(T a, T b) { return IF(T, ES_CONDITION((a < b) | (a != a)), a, b); }       \
-    ES_INLINE T es_max##S(T a, T b) { return IF(T, ES_CONDITION((a > b) | (a != a)), a, b); }       \
+    ES_INLINE T es_min##S(T a, T b) { return IF(T, (a < b) | (a != a), a, b); }                     \
+    ES_INLINE T es_max##S(T a, T b) { return IF(T, (a > b) | (a != a), a, b); }                     \
     ES_INLINE T es_floor##S(T x) {                                                                  \
         const I small = es_abs##S(x) < WHOLE;                                                       \
         const T whole = TO(T, TO(I, IF(T, small, x, 0)));                                           \
@@ -72,6 +72,15 @@ ES_INLINE double es_power_of_two(int32_t n) { return es_from_bits_f64((uint64_t)
     }
 
 ES_SCALAR_FUNCTIONS(, float, int32_t, 0x1p23f)
+
+/* Hexagon's compiler would turn es_min and es_max into its own instructions, which drop a NaN. */
+#ifdef __hexagon__
+ES_INLINE float es_or_nan(float choice, float a, float b) { return __builtin_isunordered(a, b) ? ES_NAN : choice; }
+ES_INLINE float es_hexagon_min(float a, float b) { return es_or_nan(__builtin_HEXAGON_F2_sfmin(a, b), a, b); }
+ES_INLINE float es_hexagon_max(float a, float b) { return es_or_nan(__builtin_HEXAGON_F2_sfmax(a, b), a, b); }
+#define es_min es_hexagon_min
+#define es_max es_hexagon_max
+#endif
 
 /* T is float or a vector of floats, and I and U are its signed and unsigned integers. */
 #define ES_FLOAT_FUNCTIONS(S, T, I, U, IF, TO)                                                                     \

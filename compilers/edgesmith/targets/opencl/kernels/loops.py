@@ -29,7 +29,7 @@ _CPU_INNER_TRIPS = range(4, 4097)
 # Their sequential loops do nothing but fold into one accumulator.
 _TEAM_HEADS = (ops.Reduce, ops.AveragePool, ops.Softmax, ops.QuantSoftmax, ops.Normalise)
 _LEAST_TEAM_TERMS = 32
-_NO_INNER_LOOP = "its work-items have no inner loop"
+_NO_INNER_LOOP = "Each work-item computes one element, so vectors are left to the device's compiler."
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 
 
@@ -83,7 +83,7 @@ class LoopKernel(Kernel):
         if vectoriser.vectorised:
             self.family, self._lanes, self._printed = "vectors", lanes, body
         else:
-            self.reason = f"It is scalar, since {vectoriser.reason or _NO_INNER_LOOP}."
+            self.reason = vectoriser.reason or _NO_INNER_LOOP
 
     def body(self, views: Views) -> str:
         emitter = OpenClDialect(views, self._lanes) if self._lanes > 1 else OpenClEmitter(views)
