@@ -69,7 +69,7 @@ def test_int32_arithmetic_on_the_dsp_tiles():
     y = b.binary("add", b.cast(b.input("x", (9, 70), np.int16), np.int32), offsets)
     with random_blocks(0):
         (step,) = check(b.model(y), target="dsp").report.steps
-    assert (step.kernel, step.reason[:18]) == ("hvx int32 arithmetic", "Split into stripes")
+    assert (step.kernel, step.reason[:18]) == ("hvx int32 vectors", "Split into stripes")
 
 
 @pytest.mark.parametrize("leading", [(64,), (1, 1, 64)])
