@@ -186,3 +186,10 @@ def test_a_max_pool_keeps_a_nan(hardware):
 )
 def test_gcc_builds_vectors_that_stay_inside_the_arena(dtype, families, tmp_path):
     run_sanitised(edgesmith.compile(model_of(dtype, *families)), tmp_path)
+
+
+def test_a_scalar_epilogue_reads_a_lone_computed_value_once():
+    b = Layers(0, "float32")
+    sums = b.dense(b.feed(3, 12), 32)
+    model = b.model(b.add(ops.Binary("mul"), sums, b.feed(1, 1)))
+    assert len(check(model, hardware="portable").report.steps) == 1

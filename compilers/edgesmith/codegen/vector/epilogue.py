@@ -124,7 +124,9 @@ class Epilogue:
             return Widener(_STRIDES, parts, self.dialect.lanes, adjacent=False).statements(self._body)
         # One scalar after the other, which takes the fewest registers.
         wideners = (Widener(_STRIDES, [part], 1, first_part=at) for at, part in enumerate(parts))
-        return [statement for widener in wideners for statement in widener.statements(self._body)]
+        statements = [statement for widener in wideners for statement in widener.statements(self._body)]
+        # A value that is the same for all parts comes back as the same statement, and is declared once.
+        return list({id(statement): statement for statement in statements}.values())
 
     def _parts(self, sums: Sums) -> list[Part]:
         """The kernel's own variables and expressions stand in the IR as variables of that name."""
