@@ -60,7 +60,7 @@ class OpenClDialect(OpenClEmitter, Dialect):
 
     name = "opencl"
     headers = (VECTORS,)
-    routines = FIXED_POINT | {"sqrt", "gather", "div"}
+    routines = FIXED_POINT | {"sqrt", "gather"}
 
     def __init__(self, views: Views, lanes: int) -> None:
         super().__init__(views)
@@ -81,7 +81,7 @@ class OpenClDialect(OpenClEmitter, Dialect):
 
     def operation(self, expr: Apply) -> str:
         if expr.dtype == FLOAT and expr.function == "div":
-            return self.routine(expr)
+            return f"es_div_f32v({', '.join(self.argument(x, expr.lanes) for x in expr.arguments)})"
         if expr.dtype == FLOAT and expr.function in _BUILT_IN:
             return f"es_{expr.function}({self.bare(expr.arguments[0])})"
         return super().operation(expr)

@@ -100,3 +100,11 @@ def test_a_device_without_doubles_refuses_them(tmp_path, mobile_gpu):
         edgesmith.compile(net.load(), "opencl", hardware="cpu").run(net.feed)
     single = edgesmith.compile(net.load(float32=True), "opencl").run(net.feed)
     assert next(iter(single.values()))[0, 0] == 0
+
+
+def test_integers_divide_where_floats_do_so_as_vectors(tmp_path):
+    net = Net(tmp_path)
+    for dtype in (np.int32, np.float32):
+        values = (net.random.integers(1, 99, (3, 64)).astype(dtype) for _ in range(2))
+        net.out("Div", *(net.input(value=value) for value in values))
+    assert_matches(edgesmith.compile(net.load(), "opencl", hardware="cpu").run(net.feed), net.expected())
