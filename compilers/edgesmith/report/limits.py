@@ -58,7 +58,7 @@ def _overhead(report: Report, run: RunReport | None, share: float) -> str | None
     if share < _LARGE:
         return None
     rows = overheads(report, run)
-    if rows and rows[0].op == PARTITION:
+    if rows[0].op == PARTITION:
         return f"{share:.0%} of the time is in {report.target} partitions, each of which the board timed as a whole."
     kinds = "Launches and transfers" if len({row.op for row in rows}) > 1 else "Launches"
     return f"{kinds} take {share:.0%} of the time, whatever the layers do."

@@ -18,12 +18,4 @@
 #define es_sqrt_f64 sqrt
 #define es_tanh_f64 tanh
 
-ES_INLINE double es_sigmoid_f64(double x) {
-    const double power = exp(-fabs(x));
-    return (x < 0 ? power : 1.0) / (1.0 + power);
-}
-
-ES_INLINE double es_sign_f64(double x) { return x > 0 ? 1.0 : x < 0 ? -1.0 : x; }
-ES_INLINE double es_min_f64(double a, double b) { return ((a < b) | (a != a)) ? a : b; }
-ES_INLINE double es_max_f64(double a, double b) { return ((a > b) | (a != a)) ? a : b; }
-ES_INLINE long es_truncate_f64(double x) { return x >= -0x1p63 && x < 0x1p63 ? (long)x : 0; }
+ES_REAL_ROUTINES(_f64, double)

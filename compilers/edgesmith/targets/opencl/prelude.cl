@@ -65,18 +65,19 @@ typedef float4 es_real4;
 #define es_sin sin
 #define es_tanh tanh
 
-ES_INLINE float es_sigmoid(float x) {
-    const float power = exp(-fabs(x));
-    return (x < 0 ? power : 1.0f) / (1.0f + power);
-}
+/* For the float type T, whose routines have the suffix S. */
+#define ES_REAL_ROUTINES(S, T)                                                  \
+    ES_INLINE T es_sigmoid##S(T x) {                                            \
+        const T power = exp(-fabs(x));                                          \
+        return (x < 0 ? power : (T)1) / ((T)1 + power);                         \
+    }                                                                           \
+    ES_INLINE T es_sign##S(T x) { return x > 0 ? (T)1 : x < 0 ? (T)-1 : x; }    \
+    /* A NaN on either side is the result. */                                   \
+    ES_INLINE T es_min##S(T a, T b) { return ((a < b) | (a != a)) ? a : b; }    \
+    ES_INLINE T es_max##S(T a, T b) { return ((a > b) | (a != a)) ? a : b; }    \
+    ES_INLINE long es_truncate##S(T x) { return x >= -0x1p63f && x < 0x1p63f ? (long)x : 0; }
 
-ES_INLINE float es_sign(float x) { return x > 0 ? 1.0f : x < 0 ? -1.0f : x; }
-
-/* A NaN on either side is the result. */
-ES_INLINE float es_min(float a, float b) { return ((a < b) | (a != a)) ? a : b; }
-ES_INLINE float es_max(float a, float b) { return ((a > b) | (a != a)) ? a : b; }
-
-ES_INLINE long es_truncate(float x) { return x >= -0x1p63f && x < 0x1p63f ? (long)x : 0; }
+ES_REAL_ROUTINES(, float)
 
 /* The nearest integer, limited to 2^22 either way; 0 for NaN. */
 ES_INLINE float es_limited(float x) { return x == x ? clamp(x, -0x1p22f, 0x1p22f) : 0.0f; }
