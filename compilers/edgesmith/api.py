@@ -40,7 +40,7 @@ from edgesmith.report.graph import model_report
 from edgesmith.report.models import EvaluationReport, ModelReport, TargetStatus
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.targets import get_target, target_names, target_status
-from edgesmith.targets.base import Request
+from edgesmith.targets.base import Build, Request
 from edgesmith.targets.options import as_reported, parse_options
 
 log = logging.getLogger(__name__)
@@ -90,21 +90,31 @@ def compile(
     """
     parsed, chosen = parse_options(target, options), get_target(target)
     chosen.hardware(parsed.hardware)
-    loaded, graph, request, quantisation = prepare(model, parsed, calibration, validation)
-    log.info("Compiling %d nodes for %s", len(graph.nodes), chosen.name)
-    tokenizer = request.options.data_options.tokenizer
+    prepared = prepare(model, parsed, calibration, validation)
+    log.info("Compiling %d nodes for %s", len(prepared.graph.nodes), chosen.name)
+    loaded = prepared.model
+    build = with_manifest(compile_prepared(prepared, target), origin_of(loaded, calibration, validation))
+    return Bundle(build, [loaded.path] if loaded.path else [])
+
+
+def compile_prepared(prepared: Prepared, target: str, **changes: Any) -> Build:
+    """`changes` are to options that `prepare` does not read, such as hardware, ram and flash."""
+    loaded, graph, request, quantisation = prepared
+    chosen, options = get_target(target), parse_options(target, dict(request.options) | changes)
+    request = replace(request, options=options)
+    if options.ram:
+        graph = split_queries(graph, options.ram)
+    tokenizer = options.data_options.tokenizer
     carried = {TOKENIZER: read_tokenizer(tokenizer)} if tokenizer else {}
-    if parsed.tune:
-        request = replace(request, options=chosen.tune(graph, request, parsed.tune))
+    if options.tune:
+        request = replace(request, options=chosen.tune(graph, request, options.tune))
     build = chosen.compile(graph, request)
     recorded = {
         "options": as_reported(build.report.options),
         "quantisation": quantisation,
         "score_threshold": score_threshold(loaded.graph),
     }
-    build = replace(build, files={**build.files, **carried}, report=build.report.model_copy(update=recorded))
-    build = with_manifest(build, origin_of(loaded, calibration, validation))
-    return Bundle(build, [loaded.path] if loaded.path else [])
+    return replace(build, files={**build.files, **carried}, report=build.report.model_copy(update=recorded))
 
 
 def prepare(
@@ -135,8 +145,6 @@ def prepare(
     graph = run_passes(graph, DEPLOY)
     if options.stream is not None:
         graph = as_stream(graph, options.stream, options.stream_frames)
-    if options.ram:
-        graph = split_queries(graph, options.ram)
     return Prepared(loaded, as_stated(graph, options), request, quantisation)
 
 

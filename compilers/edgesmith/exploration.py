@@ -3,8 +3,7 @@
 import itertools
 import logging
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -18,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from edgesmith.api import Source, prepare
+from edgesmith.api import Source, compile_prepared, prepare
 from edgesmith.bundle import Bundle
 from edgesmith.datasets import Data
 from edgesmith.options import Options, Size
@@ -131,8 +130,8 @@ def explore(
     parsed = parse_options(request.target, options | dict(sweep.options))
     base = target.hardware(parsed.hardware)
     sweep.check_hardware(base)
-    _, graph, job, _ = prepare(model, parsed, calibration)
-    sweep.check_model(graph, job.model)
+    prepared = prepare(model, parsed, calibration)
+    sweep.check_model(prepared.graph, prepared.model.name)
     basis: Basis = "counted"
 
     def figures(changes: Changes) -> dict[str, Any]:
@@ -140,9 +139,8 @@ def explore(
         description = sweep.describe(base, changes)
         found: dict[str, Any] = dict.fromkeys(column.name for column in sweep.columns)
         found |= sweep.hardware_figures(base.model_copy(update=description))
-        own = replace(job, options=parsed.model_copy(update={"hardware": description}))
         try:
-            bundle = Bundle(target.compile(graph, own))
+            bundle = Bundle(compile_prepared(prepared, request.target, hardware=description))
         except sweep.refusals as error:
             return found | {"error": str(error)}
         run = bundle.measure(bundle.seeded_inputs()).report
@@ -163,7 +161,7 @@ def explore(
     front = pareto_front(points, sweep.costs)
     return SweepReport(
         basis=basis,
-        model=job.model,
+        model=prepared.model.name,
         target=request.target,
         hardware=base.model_dump(mode="json"),
         columns=list(sweep.columns),
@@ -174,16 +172,21 @@ def explore(
 
 def pareto_front(points: Sequence[SweepPoint], costs: Sequence[str]) -> list[int]:
     """Indices, fastest first."""
-    figures = {
-        at: tuple(getattr(point, cost) for cost in costs)
-        for at, point in enumerate(points)
-        if getattr(point, costs[0]) is not None
-    }
+    return undominated(
+        {
+            at: tuple(getattr(point, cost) for cost in costs)
+            for at, point in enumerate(points)
+            if getattr(point, costs[0]) is not None
+        }
+    )
+
+
+def undominated(costs: Mapping[int, tuple[float, ...]]) -> list[int]:
+    """The keys whose costs no others match in all and beat in one, in the order of their costs."""
 
     def dominated(own: tuple[float, ...]) -> bool:
         return any(
-            other != own and all(a <= b for a, b in zip(other, own, strict=True))
-            for other in figures.values()
+            other != own and all(a <= b for a, b in zip(other, own, strict=True)) for other in costs.values()
         )
 
-    return sorted((at for at, own in figures.items() if not dominated(own)), key=figures.__getitem__)
+    return sorted((at for at, own in costs.items() if not dominated(own)), key=costs.__getitem__)
