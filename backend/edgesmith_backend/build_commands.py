@@ -2,9 +2,10 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from edgesmith.name_lists import join_names
 from edgesmith.targets.options import target_options
 from edgesmith_backend.tables import Build, Model
 
@@ -37,7 +38,7 @@ def _flags(options: dict[str, Any]) -> Iterator[str]:
             yield from own[name].to_flag(value)
         elif name in _PAIRS:
             for key, item in value.items():
-                yield from (_PAIRS[name], f"{key}={_text(item, 'x')}")
+                yield from (_PAIRS[name], f"{key}={_text(item, 'x'.join)}")
         elif name == "data_options":
             yield from _flags(value)
         elif name == "camera":
@@ -51,16 +52,22 @@ def _flags(options: dict[str, Any]) -> Iterator[str]:
         elif isinstance(value, bool):
             yield flag if value else "-O0" if name == "optimize" else f"--no-{flag[2:]}"
         elif value is not None:
-            yield from (flag, _text(value, ","))
+            yield from (flag, _text(value, join_names))
 
 
-def _text(value: object, separator: str) -> str:
-    return separator.join(map(str, value)) if isinstance(value, list) else str(value)
+def _text(value: object, join: Callable[[Iterable[str]], str]) -> str:
+    return join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def curl_command(build: Build, url: str) -> str:
     """`url` is that of the model's builds."""
     body = {"target": build.target, "options": build.options}
-    body |= {name: value for name in ("calibration_id", "validation_id") if (value := getattr(build, name))}
+    lines = []
+    for use in ("calibration", "validation"):
+        if dataset_id := getattr(build, f"{use}_id"):
+            body[f"{use}_id"] = dataset_id
+        elif getattr(build, f"{use}_name"):
+            lines.append(f"# The {use} data was deleted. Upload it again, and put its id for DATASET.")
+            body[f"{use}_id"] = "DATASET"
     rest = shlex.join(["-H", "Content-Type: application/json", "-d", json.dumps(body), url])
-    return f'curl --fail-with-body -H "Authorization: Bearer $EDGESMITH_TOKEN" {rest}'
+    return "\n".join([*lines, f'curl --fail-with-body -H "Authorization: Bearer $EDGESMITH_TOKEN" {rest}'])

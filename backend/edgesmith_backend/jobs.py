@@ -41,7 +41,7 @@ class Outcome:
     error: str | None = None
     report: dict[str, Any] | None = None
     summary: dict[str, Any] | None = None
-    columns: dict[str, str | None] = field(default_factory=dict)  # of the job's own table, such as digests
+    columns: dict[str, Any] = field(default_factory=dict)  # of the job's own table, such as digests
     error_details: dict[str, Any] | None = None
 
     @classmethod
@@ -103,7 +103,8 @@ class JobQueue:
             ended = (Job.id == model_id) & Job.status.not_in(UNFINISHED)
             if not _reset(session, ended):
                 return False
-            session.get_one(Model, model_id).options = options
+            model = session.get_one(Model, model_id)
+            model.options, model.inherits = options, model.inherits and options == model.options
         self.dispatch()
         return True
 

@@ -8,6 +8,8 @@ from sqlalchemy.orm import Session, aliased
 from edgesmith_backend.tables import (
     UNFINISHED,
     Build,
+    Comparison,
+    ComparisonEntry,
     Conversion,
     Dataset,
     Job,
@@ -33,9 +35,15 @@ def _ids(table: type[Job], column: str, values: Ids) -> Select[Any]:
 
 
 def remove_builds(session: Session, builds: Ids) -> None:
+    """A comparison goes with its last build."""
+    listing = select(ComparisonEntry.comparison_id).where(ComparisonEntry.build_id.in_(builds))
+    listed_in = set(session.scalars(listing))
     for table in (Run, Trial):
         remove_jobs(session, _ids(table, "build_id", builds))
     remove_jobs(session, builds)
+    session.connection().execute(
+        delete(Comparison).where(Comparison.id.in_(listed_in), ~Comparison.entries.any())
+    )
 
 
 def remove_models(session: Session, models: list[str]) -> None:

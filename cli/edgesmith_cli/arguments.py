@@ -11,6 +11,7 @@ import typer
 
 from edgesmith.descriptions import read_hardware
 from edgesmith.errors import OptionError
+from edgesmith.name_lists import split_names
 from edgesmith.options import EVERY_NODE
 
 T = TypeVar("T")
@@ -78,7 +79,7 @@ def import_options(
         "dims": _pairs(dims, "--dim", "height=224", int),
         "shapes": _pairs(shapes, "--shape", "image=1x3x224x224", _shape),
         "bounds": _pairs([_for_every_node(text) for text in bounds or ()], "--bound", "boxes=100", int),
-        "outputs": [name.strip() for names in outputs or () for name in names.split(",") if name.strip()],
+        "outputs": [name for names in outputs or () for name in split_names(names) if name],
         "state": _pairs(states, "--state", "state_in=state_out", str),
         "signature": signature,
         "float32": float32,

@@ -8,6 +8,7 @@ import typer
 
 from edgesmith.console import print_table, say
 from edgesmith.errors import OptionError
+from edgesmith.name_lists import split_names
 from edgesmith.options import METRICS, DataOptions, parse_percentage
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.report.score import is_nearness
@@ -34,7 +35,9 @@ Scale = Annotated[str | None, _flag("--scale", "S[,S,S]", "Data: see --mean. May
 Layout = Annotated[str | None, _flag("--layout", "nhwc|nchw", "Data: its layout, if not the model's.")]
 Resize = Annotated[str | None, _flag("--resize", "stretch|crop", "Data: how to fit images of another size.")]
 Bgr = Annotated[bool, typer.Option("--bgr", help="Data: the model takes blue, green, red.")]
-Classes = Annotated[str | None, _flag("--classes", "A,B", "Data: class names in the model's order.")]
+Classes = Annotated[
+    str | None, _flag("--classes", "A,B", 'Data: class names in the model\'s order. Quote a comma: "a, b",c.')
+]
 LabelColumn = Annotated[str | None, _flag("--label-column", "NAME|N", "Data: the CSV column of labels.")]
 ClassOrder = Annotated[
     str | None, _flag("--class-order", "number|text", "Data: how numbered classes were sorted in training.")
@@ -113,14 +116,14 @@ def _read_data_flags(
             "layout": _choice(layout),
             "resize": _choice(resize),
             "bgr": bgr,
-            "classes": _names(classes),
+            "classes": split_names(classes),
             "class_order": _choice(class_order),
             "threshold": None if threshold is None else _number(threshold, "--threshold"),
             "label_column": label_column,
             "separator": _choice(separator),
             "decimal": _choice(decimal),
             "header": _choice(header),
-            "columns": _names(columns),
+            "columns": split_names(columns),
             "hop": hop,
             "pad": pad,
             "sample_rate": sample_rate,
@@ -194,10 +197,6 @@ def print_quantisation(report: QuantisationReport) -> None:
 
 def _decibels(ratio: float | None) -> str:
     return "exact" if ratio is None else f"{ratio:.1f} dB"
-
-
-def _names(text: str | None) -> list[str]:
-    return [name.strip() for name in text.split(",")] if text else []
 
 
 def _choice(text: str | None) -> str | None:

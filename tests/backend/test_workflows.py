@@ -123,6 +123,7 @@ def test_a_repeated_post_with_a_key_makes_nothing_twice(app, api):
     bodies = {
         "createUser": {"json": {"name": "ada", "password": "long enough to pass"}},
         "createProject": {"json": {"name": "p"}},
+        "addMember": {"json": {"name": "spare", "role": "viewer"}},
         "createBuild": {"json": {"target": "cpu"}},
         "createConversion": {"json": {"format": "nnl"}},
         "createSweep": {"json": {}},

@@ -17,6 +17,7 @@ class Result(BaseModel):
     error_details: dict[str, Any] | None = None
     report: dict[str, Any] | None = None
     summary: dict[str, Any] | None = None
+    options: dict[str, Any] | None = None  # those that the task used, to replace the job's
 
 
 def failure(message: str, code: str, **details: object) -> Result:

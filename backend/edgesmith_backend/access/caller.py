@@ -41,8 +41,11 @@ class Caller:
             return true()
         return project_id.in_(select(Member.project_id).where(Member.user_id == self.user_id))
 
-    def require(self, session: Session, table: type[Entity], row_id: str, needed: Role) -> None:
-        """Raises 403 if a viewer would edit, and 404 for a non-member, who must not learn that the id exists."""
+    def require(self, session: Session, table: type[Entity], row_id: str, needed: Role) -> str:
+        """Returns the row's project.
+
+        Raises 403 if a viewer would edit, and 404 for a non-member, who must not learn that the id exists.
+        """
         project_id = (
             session.connection().scalar(_project_of(table), {"id": row_id}) if is_id(row_id) else None
         )
@@ -53,6 +56,7 @@ class Caller:
             raise HTTPException(
                 403, "You are a viewer in this project. Ask one of its editors for that role."
             )
+        return str(project_id)
 
     def require_admin(self) -> None:
         if not self.admin:

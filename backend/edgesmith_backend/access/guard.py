@@ -121,7 +121,8 @@ def authorize(request: Request, session: Session) -> Caller:
     caller = _authenticate(request, session, reads)
     for parameter, value in request.path_params.items():
         if table := PATH_PARAMETERS[parameter]:
-            caller.require(session, table, value, Role.viewer if reads else Role.editor)
+            needed = Role.viewer if reads else Role.editor
+            request.state.project_id = caller.require(session, table, value, needed)
     return caller
 
 

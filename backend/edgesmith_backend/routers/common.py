@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Select, bindparam, func, select
 from sqlalchemy.orm import Session, undefer
 
 from edgesmith_backend.access.caller import Caller, is_id, not_found
+from edgesmith_backend.changes import record_on_commit
 from edgesmith_backend.read_limiter import closing_session, read_session
 from edgesmith_backend.schemas.common import ONE_LINE
 from edgesmith_backend.services import Services
@@ -46,10 +47,11 @@ async def _services(request: Request) -> Services:
 ServicesDep = Annotated[Services, Depends(_services)]
 
 
-async def _session(services: ServicesDep) -> AsyncIterator[Session]:
+async def _session(request: Request, services: ServicesDep) -> AsyncIterator[Session]:
     """Async, like every dependency that runs no query: a thread-pool call would take longer than its work."""
     shared = read_session.get(None)
     async with closing_session(shared or services.sessions()) as session:
+        record_on_commit(session, request)
         yield session
 
 

@@ -1,9 +1,10 @@
 """Uploaded data for runs, accuracy and calibration. A data set's job checks that it can be read."""
 
 from contextlib import nullcontext
-from typing import Annotated
+from typing import Annotated, cast
 
 from fastapi import File, Form, HTTPException, UploadFile
+from sqlalchemy import func, select
 
 from edgesmith.options import DataOptions
 from edgesmith_backend.access.guard import guarded_router
@@ -22,8 +23,9 @@ from edgesmith_backend.routers.common import (
 )
 from edgesmith_backend.routers.idempotency import WriterDep
 from edgesmith_backend.routers.models import ProjectField
+from edgesmith_backend.schemas.common import JobKind
 from edgesmith_backend.schemas.resources import DatasetChange, DatasetDetail, DatasetItem, DatasetPage
-from edgesmith_backend.tables import Dataset
+from edgesmith_backend.tables import Dataset, Job, dependencies
 from edgesmith_backend.tokenized import with_tokenizer
 
 router = guarded_router("datasets")
@@ -73,6 +75,14 @@ def change_dataset(session: SessionDep, dataset_id: str, body: DatasetChange) ->
 @router.get("/datasets/{dataset_id}")
 def get_dataset(session: SessionDep, dataset_id: str) -> DatasetDetail:
     return DatasetDetail.model_validate(find(session, Dataset, dataset_id, with_report=True))
+
+
+@router.get("/datasets/{dataset_id}/uses")
+def get_dataset_uses(session: SessionDep, dataset_id: str) -> dict[JobKind, int]:
+    """How many jobs of each kind were made with it. None of them can be made again once it is deleted."""
+    users = select(dependencies.c.job_id).where(dependencies.c.needs_id == dataset_id)
+    counts = session.execute(select(Job.kind, func.count()).where(Job.id.in_(users)).group_by(Job.kind))
+    return {cast(JobKind, kind): count for kind, count in counts}
 
 
 @router.delete("/datasets/{dataset_id}", status_code=204)

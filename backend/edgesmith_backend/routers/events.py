@@ -15,11 +15,12 @@ from sqlalchemy.orm import Session
 
 from edgesmith_backend.access.caller import Caller
 from edgesmith_backend.access.guard import authorize, guarded_router
+from edgesmith_backend.changes import ChangeFeed
 from edgesmith_backend.routers.common import find
 from edgesmith_backend.routers.jobs import LOG_PAGE, log_after
-from edgesmith_backend.schemas.common import JobItem
+from edgesmith_backend.schemas.common import ChangeItem, JobItem
 from edgesmith_backend.services import Services
-from edgesmith_backend.tables import UNFINISHED, Job, now
+from edgesmith_backend.tables import UNFINISHED, Change, Job, now
 
 MEDIA_TYPE = "text/event-stream"
 POLL_SECONDS = 0.3
@@ -39,6 +40,10 @@ router = guarded_router("jobs")
 
 def _job_event(item: JobItem) -> bytes:
     return format_sse_event(event="job", data_str=item.model_dump_json())
+
+
+def _change_event(change: Change) -> bytes:
+    return format_sse_event(event="change", data_str=ChangeItem.model_validate(change).model_dump_json())
 
 
 def _stream(
@@ -70,18 +75,24 @@ def _stream(
 
 @router.get("/events", response_class=StreamingResponse, responses=RESPONSE)
 def follow_jobs(request: Request, seconds: Seconds = 600) -> StreamingResponse:
-    """The event `job`, with a JobItem, whenever a job that the caller may see is made or changes."""
-    since = now()
+    """The event `job`, with a JobItem, whenever a job that the caller may see is made or changes.
+
+    The event `change`, with `kind`, `id`, `project_id` and `deleted`, for each edit or deletion.
+    """
+    since, feed = now(), ChangeFeed()
     sent: dict[str, datetime] = {}
 
     def news(session: Session, caller: Caller) -> list[bytes]:
         nonlocal since, sent
-        recent = select(Job).where(Job.changed_at > since - OVERLAP, caller.can_see(Job.project_id))
-        since = now()
+        moment, since = since - OVERLAP, now()
+        recent = select(Job).where(Job.changed_at > moment, caller.can_see(Job.project_id))
         jobs = session.scalars(recent.order_by(Job.changed_at)).all()
         changed = [job for job in jobs if sent.get(job.id) != job.changed_at]
         sent = {job.id: job.changed_at for job in jobs}
-        return [_job_event(JobItem.model_validate(job)) for job in changed]
+        return [
+            *(_job_event(JobItem.model_validate(job)) for job in changed),
+            *(_change_event(change) for change in feed.since(session, caller, moment)),
+        ]
 
     return _stream(request, seconds, news)
 

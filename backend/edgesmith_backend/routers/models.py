@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, exists, select, update
 
 from edgesmith.options import ImportOptions
 from edgesmith.report.histograms import ModelGraphs
+from edgesmith_backend.access.caller import not_found
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.figures import figures, leading_runs
 from edgesmith_backend.filenames import safe_name
@@ -58,7 +59,7 @@ class Uploader:
         self,
         name: str | None,
         content: BinaryIO,
-        options: ImportOptions,
+        options: ImportOptions | None,
         project_id: str | None,
         version_of: str | None = None,
     ) -> ModelItem:
@@ -76,18 +77,27 @@ class Uploader:
             name=name,
             size_bytes=blob.size,
             sha256=blob.digest,
-            options=stored(options),
+            options=stored(options or ImportOptions()),
         )
         model.title, model.series_id, model.version = name, model.id, 1
         if version_of is not None:
-            series = Model.series_id == find(self._session, Model, version_of).series_id
-            last = self._session.scalars(
-                select(Model).where(series).order_by(Model.version.desc()).limit(1)
-            ).one()
-            model.title, model.series_id, model.version = last.title, last.series_id, last.version + 1
+            earlier = find(self._session, Model, version_of)
+            model.title, model.series_id = earlier.title, earlier.series_id
+            model.version = model.last_version = self._next_version(earlier)
+            if options is None:
+                model.options, model.inherits = earlier.options, True
         return ModelItem.model_validate(
             self._writer.store(model, name, blob.digest, options, owner, version_of)
         )
+
+    def _next_version(self, earlier: Model) -> int:
+        """One update, which also makes simultaneous uploads take turns."""
+        series = update(Model).where(Model.series_id == earlier.series_id)
+        counted = series.values(last_version=Model.last_version + 1).returning(Model.last_version)
+        numbers = self._session.connection().scalars(counted).all()
+        if not numbers:
+            raise not_found(Model, earlier.id)
+        return max(numbers)
 
 
 UploaderDep = Annotated[Uploader, Depends()]
@@ -97,12 +107,15 @@ UploaderDep = Annotated[Uploader, Depends()]
 def upload_model(
     uploader: UploaderDep,
     file: UploadFile,
-    options: Annotated[str, Form(description='Import options as JSON: `{"dims": {"height": 224}}`.')] = "{}",
+    options: Annotated[
+        str | None, Form(description='Import options as JSON: `{"dims": {"height": 224}}`.')
+    ] = None,
     project_id: ProjectField = None,
     version_of: Annotated[str | None, Form(description="A model that this is a new version of.")] = None,
 ) -> ModelItem:
-    """Stores a model and queues its inspection."""
-    return uploader.add(file.filename, file.file, from_form(ImportOptions, options), project_id, version_of)
+    """Stores a model and queues its inspection. Without options, a new version has those of `version_of`."""
+    stated = None if options is None else from_form(ImportOptions, options)
+    return uploader.add(file.filename, file.file, stated, project_id, version_of)
 
 
 @router.get("/models")

@@ -12,6 +12,7 @@ from edgesmith_backend.routers.idempotency import WriterDep
 from edgesmith_backend.schemas.people import (
     MemberItem,
     MemberRequest,
+    NewMember,
     ProjectChange,
     ProjectItem,
     ProjectPage,
@@ -94,6 +95,21 @@ def _commit_members(session: Session, caller: Caller, project_id: str) -> None:
     if not caller.admin and session.scalar(editors.limit(1)) is None:
         raise HTTPException(409, "That would leave the project with no editor. Add another first.")
     session.commit()
+
+
+@router.post("/projects/{project_id}/members", status_code=201)
+def add_member(session: SessionDep, project_id: str, body: NewMember) -> MemberItem:
+    """Adds a user. It never changes the role of one who is a member already."""
+    user = _user(session, body.name)
+    member = session.get(Member, (project_id, user.id))
+    if member is None:
+        session.add(Member(project_id=project_id, user_id=user.id, role=body.role))
+        session.commit()
+    elif member.role != body.role:
+        raise HTTPException(
+            409, f'"{user.name}" is a member already, as {member.role}. Change their role if you mean to.'
+        )
+    return MemberItem(name=user.name, role=body.role)
 
 
 @router.put("/projects/{project_id}/members/{name}")

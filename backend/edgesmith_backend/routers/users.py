@@ -8,7 +8,7 @@ from sqlalchemy import delete, select
 from edgesmith_backend.access import passwords, tokens
 from edgesmith_backend.access.caller import not_found
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.routers.common import CallerDep, PagingDep, SessionDep, find
+from edgesmith_backend.routers.common import CallerDep, Paging, PagingDep, SessionDep, find
 from edgesmith_backend.routers.idempotency import WriterDep
 from edgesmith_backend.schemas.people import (
     NewToken,
@@ -77,12 +77,22 @@ def delete_user(session: SessionDep, user_id: str) -> None:
     session.commit()
 
 
+@router.get("/users/{user_id}/tokens", dependencies=ADMINISTRATORS)
+def list_user_tokens(paging: PagingDep, user_id: str) -> TokenPage:
+    """Never their secrets. An administrator may revoke any."""
+    return _tokens(paging, find(paging.session, User, user_id).id)
+
+
+def _tokens(paging: Paging, user_id: str) -> TokenPage:
+    return TokenPage.model_validate(
+        paging.page(Token, Token.user_id == user_id, Token.kind != TokenKind.session)
+    )
+
+
 @router.get("/tokens")
 def list_tokens(paging: PagingDep, caller: CallerDep) -> TokenPage:
     """The caller's own."""
-    return TokenPage.model_validate(
-        paging.page(Token, Token.user_id == caller.user_id, Token.kind != TokenKind.session)
-    )
+    return _tokens(paging, caller.user_id)
 
 
 @router.post("/tokens", status_code=201)

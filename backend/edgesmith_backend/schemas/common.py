@@ -110,6 +110,15 @@ class JobPage(Page[JobItem]):
     pass
 
 
+class ChangeItem(Reply):
+    """Something was edited or deleted. What was made from it, or belongs to it, may have changed with it."""
+
+    kind: str = Field(description="As the call's path named it, such as `project`, `model`, `run` or `job`.")
+    id: str = Field(validation_alias="subject_id")
+    project_id: str | None
+    deleted: bool
+
+
 class LogItem(Reply):
     number: int = Field(description="It rises, with gaps.")
     at: datetime

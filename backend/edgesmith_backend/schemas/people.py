@@ -108,6 +108,10 @@ class MemberRequest(Request):
     role: Role
 
 
+class NewMember(MemberRequest):
+    name: Annotated[str, StringConstraints(max_length=100)]
+
+
 class MemberItem(Reply):
     name: str
     role: Role

@@ -20,7 +20,7 @@ from edgesmith_backend.tables.jobs import (
     Trial,
     dependencies,
 )
-from edgesmith_backend.tables.operation import StoredBlob, Worker
+from edgesmith_backend.tables.operation import Change, StoredBlob, Worker
 from edgesmith_backend.tables.people import (
     IdempotencyRecord,
     Member,
@@ -33,7 +33,8 @@ from edgesmith_backend.tables.people import (
 )
 
 __all__ = [
-    "GENERAL", "UNFINISHED", "Base", "Build", "Comparison", "ComparisonEntry", "Conversion", "Dataset", "Entity",
+    "GENERAL", "UNFINISHED", "Base", "Build", "Change", "Comparison", "ComparisonEntry", "Conversion", "Dataset",
+    "Entity",
     "IdempotencyRecord", "Job", "LogLine", "Member", "Model", "Project", "Role", "Run", "SignInAttempt", "Status",
     "StoredBlob", "Study", "Support", "Sweep", "Token", "TokenKind", "Trial", "User", "Worker", "dependencies",
     "new_id", "now",

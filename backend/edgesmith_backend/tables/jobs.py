@@ -113,6 +113,10 @@ class Model(Upload, Job):
     # All versions of a model have the same series id and title.
     series_id: Mapped[str] = mapped_column(ID)
     version: Mapped[int]
+    # The highest number that any version has had. All versions hold it, so it outlives the deletion of any.
+    last_version: Mapped[int] = mapped_column(default=1)
+    # Its options came from an earlier version, and so may name what this one lacks.
+    inherits: Mapped[bool] = mapped_column(default=False)
     note: Mapped[str] = mapped_column(default="")
     graphs_blob: Mapped[str | None] = mapped_column(DIGEST)
 

@@ -103,7 +103,8 @@ def require_known(
         else:
             close = difflib.get_close_matches(name, list(known), n=5, cutoff=0.4)
             hint = f"The closest are {quoted(close)}." if close else "`edgesmith inspect` lists them."
-        raise OptionError(f'{flag} names "{name}", but the model has no such {noun}. {hint}', **details)
+        message = f'{flag} names "{name}", but the model has no such {noun}. {hint}'
+        raise OptionError(message, misfit=[flag, name], **details)
 
 
 def quoted(names: Iterable[str]) -> str:
@@ -171,7 +172,8 @@ def _bind(name: str, shape: Sequence[Dimension] | None, given: Sequence[int], si
     fixed_agree = all(size == want for size, want in zip(shape, given, strict=False) if isinstance(size, int))
     if len(shape) != len(given) or not fixed_agree:
         stated = ", ".join("?" if size is None else str(size) for size in shape)
-        raise OptionError(f'{option} does not fit input "{name}", which the model fixes as [{stated}].')
+        message = f'{option} does not fit input "{name}", which the model fixes as [{stated}].'
+        raise OptionError(message, misfit=["--shape", name])
     for size, want in zip(shape, given, strict=True):
         if isinstance(size, str) and sizes.setdefault(size, want) != want:
             raise OptionError(f'{option} makes "{size}" {want}, but it is {sizes[size]} elsewhere.')

@@ -9,16 +9,22 @@ from edgesmith.report.graph import model_report
 from edgesmith.report.histograms import ModelGraphs, graph_view
 from edgesmith_workers.job_folder import JobFolder
 from edgesmith_workers.messages import Result
+from edgesmith_workers.tasks.inherited_options import load_inheriting
 
 
-def inspect_model(folder: JobFolder, path: Path, options: dict[str, Any], graphs_file: Path) -> Result:
+def inspect_model(
+    folder: JobFolder, path: Path, options: dict[str, Any], graphs_file: Path, inherits: bool = False
+) -> Result:
     folder.log_stage("Reading the model")
-    model = edgesmith.load(path, **options)
+    model, options, notes = (
+        load_inheriting(path, options) if inherits else (edgesmith.load(path, **options), options, [])
+    )
     imported = graph_view(model.graph)
     folder.log_stage(f"Simplifying {len(model.graph.nodes):,} nodes")
     graph = run_passes(model.graph, CANONICAL)
     graphs = ModelGraphs(imported=imported, optimised=graph_view(graph))
     graphs_file.write_text(graphs.model_dump_json(), encoding="utf-8")
     report = model_report(model.name, model.format, graph)
+    report.notes += notes
     summary = report.model_dump(include={"format", "macs", "parameters", "weights_bytes"})
-    return Result(report=report.model_dump(mode="json"), summary=summary)
+    return Result(report=report.model_dump(mode="json"), summary=summary, options=options)

@@ -17,7 +17,7 @@ from sqlalchemy.exc import OperationalError
 from edgesmith_backend.blob_gc import collect_garbage
 from edgesmith_backend.disk import tend_reserve
 from edgesmith_backend.services import Services
-from edgesmith_backend.tables import IdempotencyRecord, Job, Status, Worker, now
+from edgesmith_backend.tables import Change, IdempotencyRecord, Job, Status, Worker, now
 from edgesmith_workers.worker.runner import FOLDER_PREFIX
 
 log = logging.getLogger(__name__)
@@ -26,6 +26,7 @@ CHECKS_PER_LEASE = 4
 GC_SECONDS = 15 * 60
 ABANDONED_SECONDS = 24 * 3600
 KEY_LIFETIME = timedelta(days=7)
+CHANGE_LIFETIME = timedelta(minutes=10)
 
 
 def repeat(action: Callable[[], None], seconds: float, stopping: threading.Event) -> threading.Thread:
@@ -61,6 +62,7 @@ def _recover(services: Services) -> None:
 def _delete_expired(services: Services) -> None:
     with services.sessions.begin() as session:
         session.execute(delete(IdempotencyRecord).where(IdempotencyRecord.created_at < now() - KEY_LIFETIME))
+        session.execute(delete(Change).where(Change.created_at < now() - CHANGE_LIFETIME))
         session.execute(delete(Worker).where(Worker.seen_at < now() - services.settings.lease_timeout))
     unused_for = timedelta(hours=services.settings.keep_unused_hours)
     removed = collect_garbage(services.engine, services.blobs.storage, unused_for)

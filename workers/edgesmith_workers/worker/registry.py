@@ -27,7 +27,7 @@ def task_for(job: Job, staging: Staging) -> TaskMessage:
 @task_for.register
 def _model(job: Model, staging: Staging) -> TaskMessage:
     graphs_file = staging.output("graphs_blob", "graphs.json")
-    return TaskMessage.of(inspect_model, staging.upload(job), job.options, graphs_file)
+    return TaskMessage.of(inspect_model, staging.upload(job), job.options, graphs_file, job.inherits)
 
 
 @task_for.register

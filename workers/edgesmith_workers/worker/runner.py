@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
@@ -15,7 +16,7 @@ from edgesmith_backend.disk import DISK_FULL, is_disk_full, require_room
 from edgesmith_backend.jobs import Lease, Outcome
 from edgesmith_backend.services import Services
 from edgesmith_backend.storage import StorageError, StorageOutageError
-from edgesmith_backend.tables import Build, Job, Status
+from edgesmith_backend.tables import Build, Job, Model, Status
 from edgesmith_workers.isolation.launcher import ChildLauncher
 from edgesmith_workers.isolation.supervisor import ChildError, StoppedError
 from edgesmith_workers.job_folder import JobFolder
@@ -122,7 +123,7 @@ class JobRunner:
             if job is None:
                 raise StoppedError
             require_dependencies(job)
-            columns: dict[str, str | None] = {}
+            columns: dict[str, Any] = {}
             if isinstance(job, Build):
                 columns["fingerprint"] = digest = reuse.build_fingerprint(session, job)
                 earlier = reuse.equal_build(session, job, digest)
@@ -142,6 +143,8 @@ class JobRunner:
         if result.error is not None:
             return _failed(result)
         columns |= staging.store_outputs()
+        if isinstance(job, Model) and job.inherits:
+            columns["options"] = result.options
         return Outcome(Status.succeeded, report=result.report, summary=result.summary, columns=columns)
 
     @contextmanager
