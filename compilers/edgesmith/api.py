@@ -203,7 +203,7 @@ def evaluate(
     """
     metric = ScoringOptions.parse({"metric": metric}).metric
     _require_whole_windows(bundle)
-    return evaluate_samples(bundle, fit_to_bundle(data, bundle, options), metric, model)[0]
+    return evaluate_samples(bundle, fit_to_bundle(data, bundle, options), metric, model).report
 
 
 def read_for_bundle(path: Path, bundle: Bundle, options: DataOptions) -> Dataset:

@@ -1,7 +1,9 @@
 """Scores a bundle on a data set, against its labels or against the model that it was compiled from."""
 
+import functools
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from edgesmith import formats, metrics
 from edgesmith.bundle import Bundle
 from edgesmith.bundle.manifest import MANIFEST, Origin, read_manifest
 from edgesmith.datasets import Samples
+from edgesmith.datasets.class_order import in_model_order
 from edgesmith.datasets.describing import data_notes
 from edgesmith.errors import DataError, OptionError
 from edgesmith.formats import Model
@@ -19,7 +22,13 @@ from edgesmith.options import ImportOptions
 from edgesmith.passes import CANONICAL, run_passes
 from edgesmith.quantize.running import reference_runner
 from edgesmith.report.models import EvaluationReport
-from edgesmith.report.score import is_nearness
+from edgesmith.report.score import TOP_1, is_nearness
+
+
+class Evaluation(NamedTuple):
+    report: EvaluationReport
+    samples: Samples  # with their classes in the order that was scored
+    predictions: list[Array]  # of a classifier
 
 
 def evaluate_samples(
@@ -28,8 +37,10 @@ def evaluate_samples(
     metric: str | None,
     model: Model | str | PathLike[str] | None,
     outputs: Arrays | None = None,
-) -> tuple[EvaluationReport, list[Array]]:
-    """Also gives a classifier's predictions. With `outputs`, the bundle has already run on all samples."""
+) -> Evaluation:
+    """With `outputs`, the bundle has already run on all samples."""
+    if not (metric and is_nearness(metric)):
+        samples = in_model_order(samples, functools.partial(_classify, bundle))
     subject = metrics.Subject(samples, bundle.report.inputs, bundle.report.outputs)
     metric = metric or metrics.default_metric(subject)
     reference, notes = None, list[str]()
@@ -45,7 +56,12 @@ def evaluate_samples(
         score=scored.score,
         notes=[*(data_notes(samples, predictions) if predictions else samples.notes), *scored.notes, *notes],
     )
-    return report, predictions
+    return Evaluation(report, samples, predictions)
+
+
+def _classify(bundle: Bundle, samples: Samples) -> list[Array]:
+    subject = metrics.Subject(samples, bundle.report.inputs, bundle.report.outputs)
+    return metrics.score(TOP_1, subject, bundle.run).predictions
 
 
 def _reference(

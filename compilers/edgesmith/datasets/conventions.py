@@ -26,7 +26,7 @@ class Conventions:
     sequences: frozenset[str] = frozenset()  # a stateless bundle's inputs whose first axis is no batch
     vocabularies: Mapping[str, Vocabulary] = field(default_factory=dict)  # of the inputs that are text
     takes_missing: bool = False  # it has trees or an imputer, which give NaN a meaning
-    classes: tuple[str, ...] = ()  # as a bundle's header names them
+    classes: tuple[str, ...] = ()  # as the model's file or a bundle's header names them
     sample_rate: int | None = None
     tokenizer: bytes | None = None  # that a bundle carries
 
@@ -34,7 +34,8 @@ class Conventions:
     def of_graph(cls, graph: Graph) -> Self:
         inputs = [port_info(port, 0) for port in graph.inputs]
         output = source_info(graph.outputs[0]) if graph.outputs else None
-        return cls._of(graph_info(graph), inputs, output, score_threshold(graph))
+        classes = graph.outputs[0].classes if graph.outputs else ()
+        return replace(cls._of(graph_info(graph), inputs, output, score_threshold(graph)), classes=classes)
 
     @classmethod
     def of_report(cls, report: Report) -> Self:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from edgesmith.datasets.class_order import likely_classes, order_notes
 from edgesmith.datasets.conventions import Conventions
-from edgesmith.datasets.labels import listed
 from edgesmith.datasets.samples import Samples
 from edgesmith.errors import OptionError
 from edgesmith.ir import Array, Graph
@@ -12,36 +12,27 @@ from edgesmith.ir.audio import with_sample_rate
 from edgesmith.options import CompileOptions
 
 
-def as_the_data_shows(graph: Graph, data: Sequence[Samples], likely_classes: Sequence[str]) -> Graph:
-    """With `likely_classes`, the model's answers contradict the order of the data's names, which are left out."""
+def as_the_data_shows(graph: Graph, data: Sequence[Samples], likely: Sequence[str]) -> Graph:
+    """The last of `data` was scored. With `likely`, the model's answers contradict the order of its names."""
     notes = list(dict.fromkeys(f"{each.name}: {note}" for each in data for note in each.notes))
     if rate := next(filter(None, (each.sample_rate for each in data)), None):
         graph = with_sample_rate(graph, rate)
-    named = next((each for each in data if each.classes and not each.label_fault), None)
-    if likely_classes:
-        notes.append(f"The header has no class names. {_order_advice(likely_classes)}")
-    elif named and graph.outputs and len(named.classes) == named.conventions.class_count(named.batch):
+    with_names = [each for each in reversed(data) if each.classes and not each.label_fault]
+    named = min(with_names, key=lambda each: bool(each.sorted_classes), default=None)
+    if named is None or not graph.outputs:
+        return replace(graph, notes=[*graph.notes, *notes])
+    notes += [f"{named.name}: {note}" for note in order_notes(named, likely)]
+    if named.sorted_classes and (likely or named.conventions.classes):
+        notes.append(f"The header does not get the class names of {named.name}.")
+    elif len(named.classes) == named.conventions.class_count(named.batch):
         first, *others = graph.outputs
         graph = replace(graph, outputs=[replace(first, classes=named.classes), *others])
-        if named.sorted_classes:
-            notes.append(
-                f"The header's classes are those of {named.name}, sorted: {listed(named.classes)}. If the model "
-                "has another order, give --classes."
-            )
     return replace(graph, notes=[*graph.notes, *notes])
 
 
 def data_notes(samples: Samples, predictions: Sequence[Array]) -> list[str]:
     """What the user should know of how the data was read, given the model's classes for all runs."""
-    likely = samples.likely_classes(predictions)
-    return [*samples.notes, *([_order_advice(likely)] if likely else [])]
-
-
-def _order_advice(likely_classes: Sequence[str]) -> str:
-    return (
-        "The classes were sorted by name, but the model's answers fit another order. If it was trained with "
-        f"that, add --classes {','.join(likely_classes)}"
-    )
+    return [*samples.notes, *order_notes(samples, likely_classes(samples, predictions))]
 
 
 def as_stated(graph: Graph, options: CompileOptions) -> Graph:

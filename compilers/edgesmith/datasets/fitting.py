@@ -9,13 +9,22 @@ import numpy as np
 
 from edgesmith.arrays import read_item
 from edgesmith.datasets.channels import channel_axis, image_channels
+from edgesmith.datasets.class_order import are_words
 from edgesmith.datasets.columns import match_columns
 from edgesmith.datasets.conventions import Conventions
 from edgesmith.datasets.cutting import cut
 from edgesmith.datasets.dataset import Dataset
 from edgesmith.datasets.feed import Feed
 from edgesmith.datasets.images import Images
-from edgesmith.datasets.labels import Numbered, are_among, folder_labels, number_labels, plain_name, reordered
+from edgesmith.datasets.labels import (
+    Numbered,
+    are_among,
+    folder_labels,
+    listed,
+    number_labels,
+    plain_name,
+    reordered,
+)
 from edgesmith.datasets.reading import Data, read_dataset
 from edgesmith.datasets.samples import Samples
 from edgesmith.datasets.targets import annotated, as_numbers
@@ -72,13 +81,14 @@ def fit(
         elif dataset.arrays:
             _refuse_sequences(dataset, inputs, conventions)
 
-    # A bundle's header orders the classes, unless the data calls them by other names.
-    if not (options.classes or _array_classes(dataset)) and are_among(classes, conventions.classes):
-        options = options.model_copy(update={"classes": list(conventions.classes)})
-        if labels is not None and classes:
-            labels = number_labels(classes, options.classes)[0][labels]
-    fault = None
+    fault, notes = None, dataset.notes
     try:
+        # The model's own names order the classes, unless the data calls them by others.
+        if not (options.classes or _array_classes(dataset)) and are_among(classes, conventions.classes):
+            options = options.model_copy(update={"classes": list(conventions.classes)})
+            if labels is not None and classes:
+                labels = number_labels(classes, options.classes)[0][labels]
+                notes += (f"The classes are in the order that the model names: {listed(options.classes)}.",)
         if folders := dataset.folders:
             labels, classes = folder_labels(folders, options, conventions.class_count(batch))
         elif labels is not None and not (classes and (options.classes or _array_classes(dataset))):
@@ -102,9 +112,12 @@ def fit(
         stated,
         conventions,
         fault,
-        notes=dataset.notes,
+        notes=notes,
         sample_rate=dataset.sample_rate,
         targets=targets,
+        has_assumed_order=not (stated or fault or options.class_order)
+        and labels is not None
+        and are_words(classes),
     )
 
 

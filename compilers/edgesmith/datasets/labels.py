@@ -1,5 +1,6 @@
 """Turns labels, as names, numbers or class folders, into the places of the model's scores."""
 
+import difflib
 import re
 import textwrap
 import unicodedata
@@ -17,6 +18,8 @@ Numbered = tuple[Array, tuple[str, ...]]
 
 _WHOLE = re.compile(r"([+-]?\d{1,9})([.,]0*)?")
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"}
+# How many of the rarest labels may be misspelt, and how many times rarer such a one is than the one that was meant.
+_SUSPECTS, _RARE = 3, 4
 
 
 def number_labels(names: Sequence[str], stated: Sequence[str]) -> Numbered:
@@ -40,15 +43,35 @@ def number_labels(names: Sequence[str], stated: Sequence[str]) -> Numbered:
         raise DataError(f'the class "{twice}" is named twice, or in two letter cases. Give it one name.')
     for name, known in plain.items():
         if known.casefold() not in numbers:
-            raise DataError(f'the label "{name}" is not among the stated classes. Add it to --classes.')
+            meant = resembled(name, classes)
+            advice = f'Correct it to "{meant}", or add' if meant else "Add"
+            raise DataError(f'the label "{name}" is not among the stated classes. {advice} it to --classes.')
     return np.array([numbers[plain[name].casefold()] for name in names], np.int64), classes
 
 
 def are_among(names: Sequence[str], classes: Sequence[str]) -> bool:
-    """Whether these classes hold all the names. Classes that are numbers could also be places, and never do."""
+    """Whether these classes hold most of the names. Classes that are numbers could also be places, and never do."""
     known = {plain_name(name).casefold() for name in classes}
     is_named = bool(known) and not any(map(_WHOLE.fullmatch, known))
-    return is_named and all(plain_name(name).casefold() in known for name in names)
+    return is_named and (not names or 2 * sum(plain_name(x).casefold() in known for x in names) > len(names))
+
+
+def misspelling(names: Sequence[str], labels: Array) -> str:
+    """A sentence to append, if one of the rarest names resembles a far commoner one."""
+    counts = np.bincount(labels, minlength=len(names))
+    for at in np.argsort(counts[: len(names)], kind="stable")[:_SUSPECTS].tolist():
+        common = [
+            name for name, count in zip(names, counts, strict=False) if count >= _RARE * max(counts[at], 1)
+        ]
+        if meant := resembled(names[at], common):
+            return f' The rare label "{names[at]}" may be a misspelling of "{meant}".'
+    return ""
+
+
+def resembled(name: str, others: Sequence[str]) -> str | None:
+    """Names that differ only in a number, as class1 and class2 do, are meant to differ."""
+    unlike = [other for other in others if re.sub(r"\d", "", other) != re.sub(r"\d", "", name)]
+    return next(iter(difflib.get_close_matches(name, unlike, n=1, cutoff=0.65)), None)
 
 
 def plain_name(name: str) -> str:

@@ -1,19 +1,15 @@
 """A data set fitted to a model: samples that are converted one at a time, and their labels."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from edgesmith.datasets.conventions import Conventions
-from edgesmith.datasets.labels import listed, plain_name
+from edgesmith.datasets.labels import listed, misspelling, plain_name
 from edgesmith.datasets.targets import Targets
 from edgesmith.errors import DataError
 from edgesmith.ir import Array
-
-# Fewer samples than this may fit another order of the classes by chance.
-_LEAST_GAIN = 6
 
 
 @dataclass(frozen=True)
@@ -36,10 +32,18 @@ class Samples:
     notes: tuple[str, ...] = ()  # what was assumed, padded or left out
     sample_rate: int | None = None  # of audio
     targets: Targets | None = None  # the labels as they were written, if they are numbers, boxes or masks
+    has_assumed_order: bool = (
+        False  # the sorted classes are words, and nothing says that training sorted them
+    )
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.stated_classes or self.sorted_classes
+
+    @property
+    def misspelling(self) -> str:
+        """A sentence to append, if a rare label resembles a common one."""
+        return "" if self.labels is None else misspelling(self.sorted_classes, self.labels)
 
     def __len__(self) -> int:
         return -(-self.count // self.batch)
@@ -51,7 +55,7 @@ class Samples:
         """At most this many, evenly spaced, without labels."""
         runs = min(most, len(self))
         spaced = replace(self, count=runs * self.batch, load=lambda at: self.load(at * len(self) // runs))
-        return replace(spaced, labels=None, targets=None)
+        return replace(spaced, labels=None, targets=None, has_assumed_order=False)
 
     def stacked(self, start: int = 0, stop: int | None = None) -> dict[str, Array]:
         """Runs along one extra leading axis, as a bundle takes them."""
@@ -96,27 +100,6 @@ class Samples:
         """How many of the predictions for all runs, in order, are right."""
         return int(np.sum(np.concatenate(predictions)[: self.count] == self.required_labels()))
 
-    def likely_classes(self, predictions: Sequence[Array]) -> tuple[str, ...]:
-        """The classes in another order than the sorted one, if the predictions for all runs clearly fit that."""
-        if not self.sorted_classes or self.labels is None:
-            return ()
-        given = np.concatenate(predictions)[: self.count]
-        usual: dict[int, tuple[int, int]] = {}  # for each label: its commonest prediction, and how often
-        for (label, answer), times in Counter(
-            zip(self.labels.tolist(), given.tolist(), strict=True)
-        ).most_common():
-            usual.setdefault(label, (answer, times))
-        order = {answer: label for label, (answer, _) in usual.items()}
-        right = sum(times for _, times in usual.values())
-        gain = right - int(np.sum(given == self.labels))
-        if (
-            sorted(order) != list(range(len(self.sorted_classes)))
-            or gain < _LEAST_GAIN
-            or right < 0.75 * self.count
-        ):
-            return ()
-        return tuple(self.sorted_classes[order[at]] for at in range(len(order)))
-
     def _numbered(self, given: Array) -> Array:
         """Converts the classes that a model gives by name, as text or numbers such as -1 and 1, to the labels'
         numbers.
@@ -138,6 +121,7 @@ class Samples:
             raise DataError(
                 f'{self.name} has {len(self.sorted_classes)} classes ({found}), but the output "{output}" '
                 f"has {classes}. Correct the labels, or list the model's classes in order with --classes."
+                f"{self.misspelling}"
             )
         if labels.max() >= classes:
             raise DataError(

@@ -9,6 +9,7 @@ import numpy as np
 
 from edgesmith import metrics
 from edgesmith.datasets import Samples
+from edgesmith.datasets.class_order import likely_classes
 from edgesmith.datasets.describing import as_the_data_shows
 from edgesmith.errors import DataError
 from edgesmith.ir import Array, Graph
@@ -75,7 +76,7 @@ class Trial:
         return AccuracyComparison(
             float_accuracy=labelled.correct(before) / labelled.count,
             int8_accuracy=labelled.correct(after) / labelled.count,
-            likely_classes=list(labelled.likely_classes(before)),
+            likely_classes=list(likely_classes(labelled, before)),
             agreement=float(same.mean()),
             samples=labelled.count,
             method=self._method(searched),

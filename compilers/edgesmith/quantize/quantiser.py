@@ -8,6 +8,7 @@ from dataclasses import replace
 from threadpoolctl import threadpool_limits
 
 from edgesmith.datasets import Conventions, Data, fit
+from edgesmith.datasets.class_order import in_model_order
 from edgesmith.errors import OptionError
 from edgesmith.ir import Array, Graph, Quant, Tensor, ops
 from edgesmith.options import CompileOptions
@@ -68,6 +69,8 @@ def _quantise(
     reading = (inputs, data_options, options.camera, Conventions.of_graph(graph))
     samples = fit(calibration, *reading)
     labelled = samples if validation is None else fit(validation, *reading)
+    labelled = in_model_order(labelled, functools.partial(classify, graph))
+    samples = labelled if validation is None else samples
     trial = Trial(samples, labelled, options, graph)
     if validation is not None or options.metric or options.max_accuracy_drop is not None:
         trial.check_data()

@@ -36,7 +36,7 @@ class AccuracyComparison(Record):
     float_accuracy: float
     int8_accuracy: float = Field(description="Of the quantised model, in either width.")
     likely_classes: list[str] = Field(
-        default=[], description="The order that the float model's answers show, if it is not the sorted one."
+        default=[], description="The order that the float model's answers show, if it is not the one used."
     )
     agreement: float = Field(description="The share of samples for which both give the same class.")
     samples: int

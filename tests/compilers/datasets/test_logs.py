@@ -8,7 +8,6 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import edgesmith
-from edgesmith.datasets import DataOptions
 from edgesmith.errors import DataError
 from tests.support.onnx_net import Net
 from tests.support.recordings import axis_classifier, axis_log, fitted, taking, zipped
@@ -190,14 +189,3 @@ def test_class_names_reach_the_header_and_order_later_data(tmp_path, model):
     bundle = edgesmith.compile(model, quantize="int8", calibration=data)
     assert '"idle", \\\n    "run", \\\n    "walk", \\' in header(bundle)
     assert edgesmith.evaluate(bundle, axis_log(tmp_path / "few.csv", ["idle", "run"])).accuracy == 1
-
-
-def test_names_that_the_model_orders_otherwise_are_pointed_out(tmp_path, model):
-    classes = ["walk", "idle", "run"]
-    data = axis_log(tmp_path / "log.csv", classes)
-    bundle = edgesmith.compile(model, quantize="int8", calibration=data)
-    assert "CLASS_NAMES" not in header(bundle)
-    for notes in (bundle.report.notes, edgesmith.evaluate(bundle, data).notes):
-        assert any(note.endswith("--classes walk,idle,run") for note in notes)
-    named = edgesmith.compile(model, data_options=DataOptions(classes=classes))
-    assert edgesmith.evaluate(named, data).accuracy == 1

@@ -103,7 +103,7 @@ def _score(
         return _unscored(inputs.label_fault)
     try:
         given = _by_run(bundle, outputs, len(samples))
-        report, predictions = evaluate_samples(bundle, samples, metric, model, given)
+        report, samples, predictions = evaluate_samples(bundle, samples, metric, model, given)
     except DataError as error:
         return _unscored(error)
     result = report.model_dump(mode="json", include={"accuracy", "correct", "score", "notes"})

@@ -7,6 +7,7 @@ ONNX's own shape inference is never used: the builder infers shapes, and theirs 
 from dataclasses import replace
 from pathlib import Path
 
+from edgesmith.formats.class_names import from_metadata, with_class_names
 from edgesmith.formats.onnx.importer import import_model
 from edgesmith.formats.onnx.source import load_source
 from edgesmith.formats.onnx.types import BFLOAT16
@@ -16,10 +17,15 @@ from edgesmith.options import ImportOptions
 
 __all__ = ["read"]
 
+# As Ultralytics names them in its metadata.
+_BOX_TASKS = ("detect", "segment", "pose")
+
 
 def read(path: Path, options: ImportOptions) -> Graph:
     source = load_source(path)
     graph = import_model(source, options)
+    is_detector = source.metadata.get("task") in _BOX_TASKS and not options.outputs
+    graph = with_class_names(graph, from_metadata(source.metadata), is_detector)
     if source.sample_rate:
         graph = with_sample_rate(graph, source.sample_rate)
     return replace(

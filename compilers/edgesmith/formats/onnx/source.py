@@ -99,6 +99,7 @@ class Source:
     opsets: Opsets
     functions: dict[tuple[str, str, str], Function]  # by domain, name and overload
     sample_rate: int | None = None
+    metadata: dict[str, str] = field(default_factory=dict)
 
 
 def load_source(path: Path) -> Source:
@@ -121,7 +122,8 @@ def parse_model(model: onnx.ModelProto, folder: Path | None = None) -> Source:
         (_domain(item.domain), item.name, item.overload): parse_function(item, storage)
         for item in model.functions
     }
-    return Source(body, inputs, _opsets(model.opset_import), functions, _sample_rate(model))
+    metadata = {str(entry.key): str(entry.value) for entry in model.metadata_props}
+    return Source(body, inputs, _opsets(model.opset_import), functions, _sample_rate(model), metadata)
 
 
 def _sample_rate(model: onnx.ModelProto) -> int | None:

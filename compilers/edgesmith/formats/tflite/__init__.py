@@ -10,6 +10,7 @@ import numpy as np
 from edgesmith.errors import ModelError, OptionError
 from edgesmith.formats.bounds import Bounds
 from edgesmith.formats.checks import refuse_operators
+from edgesmith.formats.class_names import from_appended_zip, with_class_names
 from edgesmith.formats.ports import Dimension, quoted, require_known, resolve_shapes
 from edgesmith.formats.tflite.flatbuffer import parse
 from edgesmith.formats.tflite.reachability import advice, needed_operators, unsupported
@@ -25,7 +26,8 @@ DEFAULT_SIGNATURE = "serving_default"
 
 
 def read(path: Path, options: ImportOptions) -> Graph:
-    model = parse(path.read_bytes())
+    content = path.read_bytes()
+    model = parse(content)
     signature = _signature(model, options.signature)
     model.entry = 0 if signature is None else model.signatures[signature]
     main = model.main
@@ -54,7 +56,8 @@ def read(path: Path, options: ImportOptions) -> Graph:
         replace(Port.of(t.name, value, dtype_of(t)), detects=detects.get(t))
         for t, value in zip(wanted, results, strict=True)
     ]
-    return without_dead_nodes(builder.finish(ports))
+    graph = without_dead_nodes(builder.finish(ports))
+    return with_class_names(graph, from_appended_zip(content), any(port.detects for port in ports))
 
 
 def _signature(model: StoredModel, wanted: str | None) -> str | None:
