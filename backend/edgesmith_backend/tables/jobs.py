@@ -119,6 +119,7 @@ class Model(Upload, Job):
     inherits: Mapped[bool] = mapped_column(default=False)
     note: Mapped[str] = mapped_column(default="")
     graphs_blob: Mapped[str | None] = mapped_column(DIGEST)
+    file_graph_blob: Mapped[str | None] = mapped_column(DIGEST)
 
 
 class FromModel:
