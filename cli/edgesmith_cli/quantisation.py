@@ -33,11 +33,14 @@ def _flag(name: str, metavar: str, text: str) -> Any:
 Mean = Annotated[str | None, _flag("--mean", "M[,M,M]", "Data: the model is given (value - mean) * scale.")]
 Scale = Annotated[str | None, _flag("--scale", "S[,S,S]", "Data: see --mean. May be a fraction: 1/255.")]
 Layout = Annotated[str | None, _flag("--layout", "nhwc|nchw", "Data: its layout, if not the model's.")]
-Resize = Annotated[str | None, _flag("--resize", "stretch|crop", "Data: how to fit images of another size.")]
+Resize = Annotated[
+    str | None, _flag("--resize", "stretch|crop|letterbox", "Data: how to fit images of another size.")
+]
 Bgr = Annotated[bool, typer.Option("--bgr", help="Data: the model takes blue, green, red.")]
 Classes = Annotated[
     str | None, _flag("--classes", "A,B", 'Data: class names in the model\'s order. Quote a comma: "a, b",c.')
 ]
+Split = Annotated[str | None, _flag("--split", "NAME", "Data: only its folders of this name, such as test.")]
 LabelColumn = Annotated[str | None, _flag("--label-column", "NAME|N", "Data: the CSV column of labels.")]
 ClassOrder = Annotated[
     str | None, _flag("--class-order", "number|text", "Data: how numbered classes were sorted in training.")
@@ -97,6 +100,7 @@ def _read_data_flags(
     resize: Resize = None,
     bgr: Bgr = False,
     classes: Classes = None,
+    split: Split = None,
     class_order: ClassOrder = None,
     threshold: Threshold = None,
     label_column: LabelColumn = None,
@@ -117,6 +121,7 @@ def _read_data_flags(
             "resize": _choice(resize),
             "bgr": bgr,
             "classes": split_names(classes),
+            "split": split,
             "class_order": _choice(class_order),
             "threshold": None if threshold is None else _number(threshold, "--threshold"),
             "label_column": label_column,

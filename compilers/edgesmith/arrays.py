@@ -5,6 +5,7 @@ import math
 import mmap
 import shutil
 import tempfile
+import weakref
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -21,6 +22,7 @@ from edgesmith.limits import limits
 
 # A smaller array is not worth a temporary file.
 LEAST_MAPPED_BYTES = 2**22
+_PIECE_BYTES = 2**20
 
 
 def read_arrays(path: str | PathLike[str], mapped: bool = False) -> dict[str, Array]:
@@ -53,7 +55,35 @@ def read_arrays(path: str | PathLike[str], mapped: bool = False) -> dict[str, Ar
     return arrays
 
 
-def read_item(array: Array, index: int) -> Array:
+class ArraySpool:
+    """Joins arrays along their first axis in a temporary file, so that memory does not grow with them."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_PIECE_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._count, self._last = 0, np.zeros(0)
+
+    def append(self, piece: Array) -> None:
+        """All pieces have one type, and one shape apart from their first axis."""
+        try:
+            self._file.write(piece.tobytes())
+        except OSError as error:
+            raise DataError(
+                f"The data does not fit into {tempfile.gettempdir()}: {error.strerror}."
+            ) from None
+        self._count, self._last = self._count + len(piece), piece
+
+    def array(self) -> Array:
+        """Read-only. A large one is mapped."""
+        is_large = self._file.tell() > _PIECE_BYTES
+        self._file.seek(0)
+        content = (
+            mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) if is_large else self._file.read()
+        )
+        return np.ndarray((self._count, *self._last.shape[1:]), self._last.dtype, content)
+
+
+def read_item(array: Array, index: int | slice) -> Array:
     """Along the first axis. The pages of a mapped array are given back to the system."""
     item, owner = np.array(array[index], array.dtype), array
     while isinstance(owner, np.ndarray):
@@ -97,6 +127,22 @@ def write_arrays(path: str | PathLike[str], arrays: Mapping[str, Array]) -> None
         with zipfile.ZipFile(path, "w") as archive:
             for name, array in arrays.items():
                 with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+                    _write_array(member, np.asarray(array))
     except OSError as error:
         raise DataError(f"{path} cannot be written: {error.strerror or error}.") from None
+
+
+def _write_array(stream: IO[bytes], array: Array) -> None:
+    """A large one goes in pieces, since it may be mapped."""
+    if (
+        array.nbytes <= _PIECE_BYTES
+        or not array.ndim
+        or not array.flags.c_contiguous
+        or array.dtype.hasobject
+    ):
+        np.lib.format.write_array(stream, array, allow_pickle=False)
+        return
+    np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(array))
+    step = max(_PIECE_BYTES * len(array) // array.nbytes, 1)
+    for start in range(0, len(array), step):
+        stream.write(read_item(array, slice(start, start + step)).tobytes())

@@ -68,11 +68,16 @@ class DataOptions(Options):
         default=None,
         description="The data's layout, if it is not the model's. nhwc has the channels last, also in a signal.",
     )
-    resize: Literal["stretch", "crop"] | None = Field(
-        default=None, description="How images of another size are fitted: whole, or their centre."
+    resize: Literal["stretch", "crop", "letterbox"] | None = Field(
+        default=None,
+        description="How images of another size are fitted: whole, their centre, or between grey bars as for YOLO.",
     )
     bgr: bool = Field(default=False, description="The model takes its colours as blue, green, red.")
     classes: list[str] = Field(default=[], description="Class names in the order of the model's scores.")
+    split: Annotated[str, Field(min_length=1, max_length=200)] | None = Field(
+        default=None,
+        description="Of a folder or zip, take only the samples in folders of this name, such as test.",
+    )
     label_column: str | None = Field(
         default=None, description="The CSV column with the labels: its name, or its number from 1."
     )

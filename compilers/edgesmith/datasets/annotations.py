@@ -1,27 +1,52 @@
 """Finds the boxes or masks that lie among a data set's images."""
 
 from collections.abc import Sequence
+from itertools import compress, pairwise
 from pathlib import PurePosixPath
 
-from edgesmith.datasets.boxes import CocoFile, YoloFiles
+from edgesmith.datasets import named_boxes
+from edgesmith.datasets.boxes import BoxSource, CocoFile, YoloFiles
+from edgesmith.datasets.edge_impulse import descriptions
 from edgesmith.datasets.listing import Entry, Listing, Parts
 from edgesmith.datasets.masks import MaskFiles
 
-Annotations = CocoFile | YoloFiles | MaskFiles
+Annotations = BoxSource | MaskFiles
 
 _IMAGE_FOLDERS = {"images", "image", "img", "imgs", "img_dir", "jpegimages"}
 _LABEL_FOLDERS = {"labels", "label", "masks", "mask", "annotations", "ann_dir", "segmentationclass"}
 _MASK_ENDING = "_mask"
 _COCO_KEYS = (b'"images"', b'"annotations"', b'"categories"')
 _SNIFFED_BYTES = 2**16
+# An output with a value for each pixel has two axes of at least this size, and at most these proportions.
+_LEAST_MAP, _WIDEST_MAP = 8, 4
 
 
-def find_annotations(listing: Listing) -> Annotations | None:
-    """Masks are taken out of the listing's samples."""
-    if masks := _masks(listing):
-        return masks
+def find_annotations(listing: Listing, output: Sequence[int] = ()) -> Annotations | None:
+    """Masks are taken out of the listing's samples. Where there are boxes too, the `output`'s shape decides."""
+    masks = _masks(listing)
+    is_map = any(
+        min(pair) >= _LEAST_MAP and max(pair) <= _WIDEST_MAP * min(pair) for pair in pairwise(output)
+    )
+    if (masks is None or (output and not is_map)) and (boxes := _boxes(listing)):
+        return boxes
+    if masks and any(_lies_in(entry, {"segmentationclass"}) for entry in masks.files if entry):
+        # Pascal VOC has masks for only some of its images.
+        listing.samples = list(compress(listing.samples, masks.files))
+        return MaskFiles(listing, list(filter(None, masks.files)))
+    return masks
+
+
+def _boxes(listing: Listing) -> BoxSource | None:
     if coco := _coco(listing):
         return coco
+    described = descriptions(listing)
+    if any(each and each.boxes for each in described):
+        return named_boxes.of_edge_impulse(listing, described)
+    voc = _paired(listing.samples, [x for x in listing.others if x.source and x.suffix == ".xml"])
+    if any(entry and b"<bndbox" in listing.read(entry, _SNIFFED_BYTES) for entry in voc) and not _has_classes(
+        listing
+    ):
+        return named_boxes.of_voc(listing, voc)
     # In class folders, a text beside an image is its caption.
     is_flat = len({entry.parts[:-1] for entry in listing.samples}) == 1
     texts = [
@@ -37,6 +62,11 @@ def find_annotations(listing: Listing) -> Annotations | None:
     return None
 
 
+def _has_classes(listing: Listing) -> bool:
+    """Whether the images lie in several folders that are no splits, as ImageNet's do beside their boxes."""
+    return len({entry.parts[:-1] for entry in listing.samples}) > max(len(listing.splits), 1)
+
+
 def _masks(listing: Listing) -> MaskFiles | None:
     """Folders "mask" and "no_mask" are classes, so one of masks counts only beside one of images."""
     has_folders = any(_lies_in(entry, _IMAGE_FOLDERS) for entry in listing.samples)
@@ -46,7 +76,8 @@ def _masks(listing: Listing) -> MaskFiles | None:
         is_mask = _stem(entry).endswith(_MASK_ENDING) or (
             has_folders and _lies_in(entry, _LABEL_FOLDERS) and not _lies_in(entry, _IMAGE_FOLDERS)
         )
-        (masks if is_mask else images).append(entry)
+        if not _lies_in(entry, {"segmentationobject"}):
+            (masks if is_mask else images).append(entry)
     files = _paired(images, masks)
     if not any(files):
         return None

@@ -1,11 +1,12 @@
 """Detection labels: a COCO .json for all images, or a YOLO .txt for each."""
 
+import functools
 import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
@@ -37,6 +38,13 @@ class Boxes(NamedTuple):
 Reader = Callable[[int], Boxes]  # by the image's index
 
 
+class BoxSource(Protocol):
+    @property
+    def listing(self) -> Listing: ...
+
+    def numbered(self, numbering: Numbering, names: Sequence[str]) -> tuple[Reader, list[str]]: ...
+
+
 @dataclass(frozen=True)
 class YoloFiles:
     listing: Listing
@@ -50,7 +58,7 @@ class YoloFiles:
         return lambda at: self._read(self.files[at], first), notes
 
     def _read(self, entry: Entry | None, first: int) -> Boxes:
-        text = _content(self.listing, entry, MAX_YOLO_BYTES).decode("utf-8-sig", "replace") if entry else ""
+        text = content_of(self.listing, entry, MAX_YOLO_BYTES).decode("utf-8-sig", "replace") if entry else ""
         rows = []
         for number, line in enumerate(text.splitlines(), 1):
             try:
@@ -98,6 +106,7 @@ class _Annotation(BaseModel):
 class _Category(BaseModel):
     id: int = Field(ge=0, lt=2**31)
     name: str = ""
+    supercategory: str | None = None
 
 
 class _Coco(BaseModel):
@@ -113,7 +122,7 @@ class CocoFile:
 
     def numbered(self, numbering: Numbering, names: Sequence[str]) -> tuple[Reader, list[str]]:
         coco = self._parsed()
-        numbers, notes = self._numbers(coco.categories, numbering, names)
+        numbers, notes = self._numbers(coco, numbering, names)
         images, known = self._images(coco), {image.id for image in coco.images}
         rows = defaultdict(list)
         for at, each in enumerate(coco.annotations):
@@ -141,7 +150,7 @@ class CocoFile:
 
     def _parsed(self) -> _Coco:
         try:
-            content = _content(self.listing, self.entry, MAX_COCO_BYTES)
+            content = content_of(self.listing, self.entry, MAX_COCO_BYTES)
             return _Coco.model_validate(json.loads(content, object_hook=_without_outline))
         except ValidationError as error:
             raise self._error(f"it is not COCO's form for boxes: {describe(error)[:200]}") from None
@@ -149,14 +158,21 @@ class CocoFile:
             raise self._error(f"it is not JSON: {error}") from None
 
     def _numbers(
-        self, categories: list[_Category], numbering: Numbering, names: Sequence[str]
+        self, coco: _Coco, numbering: Numbering, names: Sequence[str]
     ) -> tuple[dict[int, int], list[str]]:
         """The model's class for each category's id."""
+        used, parents = {x.category_id for x in coco.annotations}, {x.supercategory for x in coco.categories}
         if names:
-            places = {name.casefold(): at for at, name in enumerate(names)}
-            if unknown := [each.name for each in categories if each.name.casefold() not in places]:
-                raise self._error(f"the stated classes lack {listed(unknown)}. Add them to --classes")
-            return {each.id: places[each.name.casefold()] for each in categories}, []
+            categories = [each for each in coco.categories if each.id in used]
+            try:
+                places = class_places([each.name for each in categories], names)
+            except DataError as error:
+                raise DataError(f'"{self.entry.name}": {error}') from None
+            return {each.id: places[each.name] for each in categories}, []
+        # Roboflow lists the project itself as category 0, and the parent of the others.
+        categories = [
+            x for x in coco.categories if x.id or x.id in used or x.name not in parents
+        ] or coco.categories
         ids = sorted({each.id for each in categories})
         less = int(numbering == "id from 0" and ids[0] > 0)
         numbers = {each: at if numbering == "place" else each - less for at, each in enumerate(ids)}
@@ -178,7 +194,12 @@ class CocoFile:
             if len(alike) > 1:
                 alike = [(parts, image) for parts, image in alike if entry.parts[-len(parts) :] == parts]
             if len(alike) != 1:
-                raise self._error(f'it does not list "{entry.name}" once. Correct that, or remove the image')
+                advice = (
+                    "Choose one part with --split"
+                    if self.listing.split_notes
+                    else "Correct that, or remove the image"
+                )
+                raise self._error(f'it does not list "{entry.name}" once. {advice}')
             found.append(alike[0][1])
         return found
 
@@ -191,12 +212,11 @@ class BoxLabels:
     """A data set's boxes, as the model sees them. The files are parsed only when a metric asks."""
 
     name: str
-    source: CocoFile | YoloFiles
+    source: BoxSource
     frame: Frame
 
     def numbered(self, numbering: Numbering, names: Sequence[str]) -> tuple[Reader, list[str]]:
         """`names` are the model's classes, if they are known. Also gives notes on what was assumed."""
-        images = Images(self.source.listing)
         try:
             whole, notes = self.source.numbered(numbering, names)
         except DataError as error:
@@ -207,10 +227,30 @@ class BoxLabels:
                 boxes = whole(at)
             except DataError as error:
                 raise DataError(f"{self.name}: {error}") from None
-            is_cropped = self.frame.options.resize == "crop"
-            return _cropped(boxes, self.frame.window(*images.size(at))) if is_cropped else boxes
+            return _cropped(boxes, self.frame.window(*self._images.size(at))) if is_framed else boxes
 
+        is_framed = self.frame.options.resize in ("crop", "letterbox")
         return read, notes
+
+    def within_image(self, at: int, corners: Array) -> Array:
+        """Cuts off what detections have in the bars of a letterbox."""
+        if self.frame.options.resize != "letterbox":
+            return corners
+        x1, y1, x2, y2 = self.frame.window(*self._images.size(at))
+        low, size = np.array([-x1, -y1] * 2), np.array([x2 - x1, y2 - y1] * 2)
+        return np.asarray(corners.clip(low / size, (low + 1) / size))
+
+    @functools.cached_property
+    def _images(self) -> Images:
+        return Images(self.source.listing)
+
+
+def class_places(found: Sequence[str], names: Sequence[str]) -> dict[str, int]:
+    """Where each name that was found stands among the model's."""
+    places = {name.casefold(): at for at, name in enumerate(names)}
+    if unknown := [name for name in found if name.casefold() not in places]:
+        raise DataError(f"the stated classes lack {listed(unknown)}. Add them to --classes.")
+    return {name: places[name.casefold()] for name in found}
 
 
 def _cropped(boxes: Boxes, window: tuple[float, float, float, float]) -> Boxes:
@@ -226,7 +266,7 @@ def _without_outline(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def _content(listing: Listing, entry: Entry, most: int) -> bytes:
+def content_of(listing: Listing, entry: Entry, most: int) -> bytes:
     if entry.size > most:
         raise DataError(f'"{entry.name}" has {entry.size:,} bytes; the limit is {most >> 20} MiB.')
     return listing.read(entry, most)

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
+from edgesmith.datasets.class_order import are_words
 from edgesmith.datasets.conventions import Conventions
 from edgesmith.datasets.dataset import Dataset
 from edgesmith.datasets.feed import Feed
+from edgesmith.datasets.labels import resembled
 from edgesmith.datasets.rates import model_rate
 from edgesmith.datasets.recordings import Recordings, Windows
 from edgesmith.datasets.signals import Signal, audio_signal, log_signals, window_feeds
@@ -16,6 +19,8 @@ from edgesmith.ir import Array, Tensor
 from edgesmith.ir.tensor import limits
 from edgesmith.options import DataOptions
 
+_NAMED_STRAYS = 3
+
 
 def cut(
     dataset: Dataset, ports: Sequence[Tensor], options: DataOptions, model: Conventions
@@ -23,7 +28,10 @@ def cut(
     """The data set with a label for each sample, and its feeds. Other kinds of data get no feeds here."""
     if dataset.logs is not None:
         signals = log_signals(ports, dataset.logs.channels, options, model)
-        return _in_windows(dataset, dataset.logs.recordings, signals, options)
+        dataset, feeds = _in_windows(dataset, dataset.logs.recordings, signals, options)
+        return dataset if options.classes else _without_strays(
+            dataset, model.class_count(signals[0].batch)
+        ), feeds
     if dataset.audio is not None:
         signal = audio_signal(ports, model)
         rate = model_rate(options.sample_rate, model.sample_rate, dataset.audio.clips, signal.length)
@@ -50,6 +58,22 @@ def _in_windows(
         notes=(*dataset.notes, *windows.notes),
     )
     return cut, window_feeds(windows, signals)
+
+
+def _without_strays(dataset: Dataset, classes: int | None) -> Dataset:
+    """Labels that never last for a window are no classes, if the others are just as many as the model's."""
+    if dataset.labels is None or dataset.folders or not are_words(dataset.classes):
+        return dataset
+    used, labels = np.unique(dataset.labels, return_inverse=True)
+    kept = tuple(dataset.classes[at] for at in used)
+    if len(kept) != classes:
+        return dataset
+    notes = tuple(
+        f'The label "{name}" never lasts for a window, so it is no class.'
+        + (f' It may be a misspelling of "{meant}".' if (meant := resembled(name, kept)) else "")
+        for name in islice((name for name in dataset.classes if name not in kept), _NAMED_STRAYS)
+    )
+    return replace(dataset, labels=labels, classes=kept, notes=(*dataset.notes, *notes))
 
 
 def _as_input(recordings: Recordings, port: Tensor, options: DataOptions) -> Recordings:

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import json
 import re
 import zipfile
 from collections.abc import Collection, Iterator
@@ -86,6 +87,22 @@ class CsvFile:
                 cells = list(map(str.strip, row))
                 if any(cells):
                     yield reader.line_num, cells
+
+
+def json_rows(path: TextFile) -> Iterator[Row]:
+    """JSON Lines as a table, whose header is the first object's keys."""
+    names: list[str] = []
+    with path.open(encoding="utf-8-sig") as stream:
+        for number, line in enumerate(stream, 1):
+            if not line.strip():
+                continue
+            try:
+                record = dict(json.loads(line).items())
+            except (ValueError, AttributeError, RecursionError):
+                raise DataError(f"line {number} is not a JSON object. Correct it.") from None
+            if not names:
+                yield number, (names := list(record))
+            yield number, ["" if record.get(name) is None else str(record[name]).strip() for name in names]
 
 
 def _splitting_mark(lines: Collection[str], marks: list[str]) -> str:

@@ -245,26 +245,35 @@ def _table_feeds(
     sizes = {port.name: port.size // batch for port in ports}
     columns = match_columns(header, sizes)
     if columns is not None:
-        parts = [table[:, each] for each in columns]
+        parts = [np.array(each, np.intp) for each in columns]
     elif texts and not vocabularies:
         raise DataError(
             f'its column "{texts[0].name}" holds text, such as "{texts[0].cells[0][:40]}". If it holds the '
             "labels, name it with --label-column. Otherwise write it as numbers, or remove it."
         )
     elif width == sum(sizes.values()):
-        parts = np.split(table, np.cumsum(list(sizes.values()))[:-1], axis=1)
+        parts = np.split(np.arange(width), np.cumsum(list(sizes.values()))[:-1])
     else:
         raise _wrong_width(dataset, width, sum(sizes.values()), ports)
     if vocabularies:
-        parts = [
-            _as_numbers(part, port, vocabularies.get(port.name))
-            for port, part in zip(ports, parts, strict=True)
-        ]
-    for port, part in zip(ports, parts, strict=True):
-        if port.dtype.kind in "iu" and np.abs(part).max(initial=0) >= _EXACT_BELOW:
+        for port, part in zip(ports, parts, strict=True):
+            table[:, part] = _as_numbers(table[:, part], port, vocabularies.get(port.name))
+        table = np.where(np.isin(np.arange(width), np.concatenate(parts)), table, 0).astype(np.float64)
+
+    def item(port: Tensor, part: Array, index: int) -> Array:
+        values = np.asarray(read_item(table, index)[part])
+        if port.dtype.kind in "iu" and np.abs(values).max(initial=0) >= _EXACT_BELOW:
             raise DataError(f"input {port} is given a number of 2^53 or more, which CSV rounds. Use an .npz.")
+        return values
+
     return [
-        Feed(replace(each, is_batch=batch > 1), len(part), part.__getitem__, batch, options.layout)
+        Feed(
+            replace(each, is_batch=batch > 1),
+            len(table),
+            partial(item, each.port, part),
+            batch,
+            options.layout,
+        )
         for each, part in zip(inputs, parts, strict=True)
     ]
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from edgesmith.datasets.framing import Frame
 from edgesmith.datasets.listing import Entry, Listing, picture_formats
 from edgesmith.errors import DataError
 from edgesmith.ir import Array
@@ -17,6 +18,7 @@ MAX_IMAGE_BYTES = 64 * 2**20
 MAX_IMAGE_PIXELS = 64_000_000
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_BARS = 114  # the grey that YOLO is trained with
 
 
 class Images:
@@ -55,10 +57,12 @@ class Images:
             image = ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
         elif options.resize == "stretch":
             image = image.resize((width, height), Image.Resampling.BILINEAR)
+        elif options.resize == "letterbox":
+            image = Frame(height, width, options).letterboxed(image, Image.Resampling.BILINEAR, _BARS)
         elif image.size != (width, height):
             raise DataError(
                 f'"{name}" is {image.width} x {image.height} pixels, but the model takes {width} x {height}. '
-                "Add --resize stretch or --resize crop."
+                "Add --resize stretch or --resize crop or, for YOLO, --resize letterbox."
             )
         return np.asarray(image).reshape(height, width, channels)
 

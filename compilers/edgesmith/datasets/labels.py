@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from edgesmith.datasets.listing import ClassFolders
+from edgesmith.datasets.listing import SPLIT, ClassFolders
 from edgesmith.errors import DataError
 from edgesmith.ir import Array
 from edgesmith.options import DataOptions
@@ -17,7 +17,6 @@ from edgesmith.options import DataOptions
 Numbered = tuple[Array, tuple[str, ...]]
 
 _WHOLE = re.compile(r"([+-]?\d{1,9})([.,]0*)?")
-_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"}
 # How many of the rarest labels may be misspelt, and how many times rarer such a one is than the one that was meant.
 _SUSPECTS, _RARE = 3, 4
 
@@ -85,10 +84,10 @@ def folder_labels(folders: ClassFolders, options: DataOptions, classes: int | No
     if options.classes:
         return number_labels(folders.of_samples, options.classes)
     names = sorted(set(folders.of_samples))
-    if {name.casefold() for name in names} <= _SPLITS:
+    if all(map(SPLIT.fullmatch, names)):
         raise DataError(
-            f"its folders ({listed(names)}) look like parts of a data set, not classes. Give one of them, "
-            "or name them with --classes."
+            f"its folders ({listed(names)}) look like parts of a data set, not classes. Choose one with "
+            "--split, or name them with --classes."
         )
     if len(names) + len(folders.vacant) == classes:
         names = sorted([*names, *folders.vacant])

@@ -1,7 +1,9 @@
 """Finds the samples of a folder or a zip, and their class folders. No sample is passed over in silence."""
 
+import codecs
 import functools
 import itertools
+import re
 import stat
 import zipfile
 import zlib
@@ -17,6 +19,7 @@ from edgesmith.folders import walk
 from edgesmith.limits import limits
 
 MAX_FILES = 200_000
+SPLIT = re.compile(r"(train(ing)?|test(ing)?|val(id|idation)?|dev|eval)(20\d\d)?", re.IGNORECASE)
 
 # Pillow hands EPS to Ghostscript, lets IPTC wrap any format, and only identifies the others.
 _NOT_DECODED = {"EPS", "IPTC", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"}
@@ -29,6 +32,11 @@ _DOCUMENTS = {".db", ".ini", ".txt", ".csv", ".pdf", ".docx", ".xlsx"}
 _SOUNDS = {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff"}
 _FOREIGN_SOUNDS = {".m4a", ".aac", ".wma", ".amr", ".webm", ".3gp", ".pcm"}
 _TABLES = {".csv", ".tsv", ".jsonl"}
+FOREIGN_TABLES = {
+    ".parquet": "Parquet, which is not read. Save it as CSV or JSON Lines, as pandas' to_csv does.",
+    ".arrow": "an Arrow file, which is not read. Save it as CSV or JSON Lines, as Dataset.to_csv does.",
+    ".cbor": "CBOR, which is not read. Export the recordings as JSON or CSV.",
+}
 _PLAIN_TEXT = {".txt", ".log", ".dat"}
 _NOTICES = ("readme", "license", "licence")
 _HEAD_BYTES = 1024
@@ -71,6 +79,7 @@ class ClassFolders:
     of_samples: list[str]
     vacant: dict[str, str | None]  # the folders beside those, without samples: each with a file that it holds
     kind: Kind = "images"
+    are_folders: bool = True  # or else the names come from a table, or from those of the files
 
     def repeated(self, counts: Sequence[int]) -> Self:
         """Where each file gives this many samples."""
@@ -79,7 +88,7 @@ class ClassFolders:
 
 
 class Listing:
-    def __init__(self, path: Path, wants_text: bool = False) -> None:
+    def __init__(self, path: Path, wants_text: bool = False, split: str | None = None) -> None:
         """Text files lie beside samples of any kind, so they count only if they are alone or wanted."""
         self._archive = None if path.is_dir() else zipfile.ZipFile(path)
         found = list(itertools.islice(self._packed() if self._archive else _unpacked(path), MAX_FILES + 1))
@@ -97,6 +106,25 @@ class Listing:
             raise DataError(f"its samples take more than {most:,} bytes, which is the limit.")
         taken = {entry.parts for entry in self.samples}
         self.others = [entry for entry in entries if entry.parts not in taken]
+        if split:
+            self.samples = self._in_split(split)
+
+    @property
+    def splits(self) -> list[str]:
+        folders = {part for entry in self.samples for part in entry.parts[:-1]}
+        return sorted(name for name in folders if SPLIT.fullmatch(name))
+
+    @property
+    def split_notes(self) -> tuple[str, ...]:
+        if len(splits := self.splits) < 2:
+            return ()
+        return (f"Its parts {', '.join(splits)} are taken together. Choose one with --split.",)
+
+    def _in_split(self, split: str) -> list[Entry]:
+        if found := [x for x in self.samples if split.casefold() in map(str.casefold, x.parts[:-1])]:
+            return found
+        advice = f"Give --split one of {', '.join(self.splits)}" if self.splits else "Leave out --split"
+        raise DataError(f'it has no samples in a folder "{split}". {advice}.')
 
     def _samples(self, files: list[Entry], wants_text: bool) -> tuple[Kind, list[Entry]]:
         sounds = [entry for entry in files if entry.suffix in _SOUNDS | _FOREIGN_SOUNDS]
@@ -107,13 +135,17 @@ class Listing:
         texts = _text_files(files)
         if not (wants_text and texts) and (images := list(filter(self._is_image, files))):
             return "images", images
-        return "text", texts
+        if not texts and (foreign := [entry for entry in files if entry.suffix in FOREIGN_TABLES]):
+            raise DataError(f'"{foreign[0].name}" is {FOREIGN_TABLES[foreign[0].suffix]}')
+        return "text", texts or [
+            x for x in files if x.suffix == ".json" and is_recording(self.read(x, _HEAD_BYTES))
+        ]
 
     def files(self) -> list[tuple[str, Path | zipfile.Path]]:
         """The samples, each with its name."""
-        return [(entry.name, self._path(entry)) for entry in self.samples]
+        return [(entry.name, self.path(entry)) for entry in self.samples]
 
-    def _path(self, entry: Entry) -> Path | zipfile.Path:
+    def path(self, entry: Entry) -> Path | zipfile.Path:
         if isinstance(entry.source, Path):
             return entry.source
         assert self._archive and entry.source
@@ -191,6 +223,14 @@ class Listing:
             if stat.S_ISLNK(info.external_attr >> 16) and not any(part.startswith(".") for part in parts):
                 raise DataError(f'"{name}" is only a link. Pack the files themselves, as `zip -r` does.')
             yield Entry(parts, info.file_size, None if name.endswith("/") else info)
+
+
+def is_recording(start: bytes) -> bool:
+    """Whether a file starts as Edge Impulse's JSON does."""
+    return (
+        re.match(rb'\s*\{\s*"(protected|signature|payload)"\s*:', start.removeprefix(codecs.BOM_UTF8))
+        is not None
+    )
 
 
 def is_picture(stream: IO[bytes]) -> bool:

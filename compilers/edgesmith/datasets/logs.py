@@ -2,30 +2,26 @@
 
 import array
 import functools
-import re
 import sys
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from edgesmith.datasets.clocks import CLOCK, Clock
 from edgesmith.datasets.columns import chosen_columns
 from edgesmith.datasets.dialect import CsvFile, TextFile, reading_text
-from edgesmith.datasets.header import Head, is_comment, read_head, trimmed
+from edgesmith.datasets.edge_impulse import read_recording
+from edgesmith.datasets.header import Head, read_head, trimmed
 from edgesmith.datasets.labels import listed, plain_name
+from edgesmith.datasets.listing import is_recording
 from edgesmith.datasets.numbers import is_number
 from edgesmith.datasets.recordings import Recordings, Segment
-from edgesmith.datasets.rows import label_column, number_parser, place, repeats_header
+from edgesmith.datasets.rows import Body, label_column, number_parser, place, repeats_header
 from edgesmith.datasets.spool import Spool
 from edgesmith.errors import DataError
 from edgesmith.ir import Array
 from edgesmith.options import DataOptions
 
-# A column that counts time or rows, perhaps with a unit: t, Time (s), timestamp_ms, seconds_elapsed, sample.
-_CLOCK = re.compile(
-    r"(.*[\W_])?(time(stamp)?|date(time)?|elapsed|epoch|millis|micros|ticks?)([\W_].*)?"
-    r"|(t|ts|ms|us|secs?|seconds|index|sample|frame)([\W_]+([mnuµ]?s|secs?|no|id|index)\W*)?",
-    re.IGNORECASE,
-)
 _FLUSHED_VALUES = 2**14
 
 
@@ -41,10 +37,30 @@ class Logs:
         self.segments: list[Segment] = []
         self.labels: list[str | None] = []  # of each segment, if its file has a column of them
         self.counts: list[int] = []  # of each file's segments
-        self.unlabelled_rows = 0
+        self._unlabelled_rows = 0
+        self._gaps: list[int] = []  # the segments that start after one
+        self._totals: tuple[str, ...] = ()
         for name, path in files:
             with reading_text(name):
-                self._add(name, CsvFile.detect(path, options.separator))
+                with path.open("rb") as stream:
+                    is_json = is_recording(stream.read(64))
+                self._add(name, read_recording(path) if is_json else CsvFile.detect(path, options.separator))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = list(self._totals)
+        if self._unlabelled_rows:
+            notes.append(f"Rows without a label are left out: {self._unlabelled_rows:,}.")
+        if self._gaps:
+            notes.append(
+                f"Gaps in the time stamps, which no window crosses: {len(self._gaps):,}, such as before "
+                f"{self.segments[self._gaps[0]].title}."
+            )
+        if not self._options.columns and len(self.channels) > 1:
+            notes.append(
+                f"The channels are the columns {listed(self.channels)}. Choose or order them with --columns."
+            )
+        return tuple(notes)
 
     @property
     def recordings(self) -> Recordings:
@@ -63,7 +79,7 @@ class Logs:
         label = label_column(head, options.label_column, options.columns)
         columns = self._in_first_order(name, head, channel_columns(head, options))
         numbers = number_parser(head, columns, file, options, allows_gaps=False)
-        needed, first_line = max(columns) + 1, head.rows[0][0]
+        needed, clock, body = max(columns) + 1, Clock(head), Body(file, head, label, options)
         # A remark at the end of a row may be left out, and may hold a separator.
         is_ragged = max(needed - 1, label or 0) < head.width - 1 and not any(
             map(is_number, head.column(head.width - 1))
@@ -74,9 +90,7 @@ class Logs:
             len(self.labels),
         )
         is_open = False  # the next row may continue the last segment
-        for line, cells in file.rows():
-            if line < first_line or is_comment(cells, head.width):
-                continue
+        for line, cells in body:
             if repeats_header(cells, head):
                 is_open = False
                 continue
@@ -86,10 +100,14 @@ class Logs:
                 )
             named = None if label is None else "".join(cells[label : label + 1])
             if named == "":
-                self.unlabelled_rows += 1
+                self._unlabelled_rows += 1
                 is_open = False
                 continue
-            if not is_open or not _is_same(named, self.labels[-1]):
+            is_open = is_open and _is_same(named, self.labels[-1])
+            if clock.jumps(cells) and is_open:
+                self._gaps.append(len(self.segments))
+                is_open = False
+            if not is_open:
                 self.segments.append(Segment(name, 0, line))
                 self.labels.append(named and sys.intern(named))
                 self._first_rows.append(row)
@@ -102,6 +120,7 @@ class Logs:
                 del values[:]
         self._spool.append(values.tobytes())
         numbers.check_marks()
+        self._totals = self._totals or body.notes(name)
         self._close_segments(first_segment, row)
 
     def _close_segments(self, first: int, end: int) -> None:
@@ -143,7 +162,7 @@ def channel_columns(head: Head, options: DataOptions) -> list[int]:
     found = [
         at
         for at in range(head.index_columns(), head.width)
-        if at != label and not _CLOCK.fullmatch(names[at]) and any(map(is_number, head.column(at)))
+        if at != label and not CLOCK.fullmatch(names[at]) and any(map(is_number, head.column(at)))
     ]
     if not found:
         raise DataError("it has no column of measurements. Choose them with --columns.")

@@ -31,7 +31,10 @@ class Masks:
     frame: Frame
 
     def read(self, at: int) -> tuple[str, Array]:
-        """Its file's name in quotes, and the part that the model sees, at the size of the model's input."""
+        """Its file's name in quotes, and the part that the model sees, at the size of the model's input.
+
+        The bars of a letterbox are -1.
+        """
         try:
             return self._read(at)
         except DataError as error:
@@ -48,13 +51,21 @@ class Masks:
             )
         if entry.suffix in (".jpg", ".jpeg"):
             raise DataError(f'"{entry.name}" is a JPEG, which blurs class numbers. Save masks as PNG.')
-        x1, y1, x2, y2 = self.frame.window(width, height)
-        box = x1 * mask.width, y1 * mask.height, x2 * mask.width, y2 * mask.height
-        pixels = np.asarray(mask.resize((self.frame.width, self.frame.height), Image.Resampling.NEAREST, box))
+        frame, nearest = self.frame, Image.Resampling.NEAREST
+        if frame.options.resize == "letterbox":
+            is_seen = np.asarray(frame.letterboxed(Image.new("1", (width, height), 1), nearest, 0))
+            pixels = np.asarray(frame.letterboxed(mask.resize((width, height), nearest), nearest, 0))
+        else:
+            x1, y1, x2, y2 = frame.window(width, height)
+            box = x1 * mask.width, y1 * mask.height, x2 * mask.width, y2 * mask.height
+            is_seen, pixels = (
+                np.array(True),
+                np.asarray(mask.resize((frame.width, frame.height), nearest, box)),
+            )
         if pixels.ndim == 3:
             if pixels.shape[2] > 2 and np.any(pixels[..., :3] != pixels[..., :1]):
                 raise DataError(
                     f'"{entry.name}" has colours, not class numbers. Save it as a grey or a palette PNG.'
                 )
             pixels = pixels[..., 0]
-        return f'"{entry.name}"', pixels
+        return f'"{entry.name}"', np.where(is_seen, pixels, np.int32(-1))

@@ -13,6 +13,14 @@ _SPEECH = 16000
 _TOLERANCE = 0.02
 # A window at the files' own rate is plausible if it lasts a whole number of these parts of a second.
 _PARTS_OF_A_SECOND = 4
+# A quarter of a second of speech. A flat input below this is as likely to hold features.
+_LEAST_LIKELY_WAVEFORM = 4000
+
+FEATURES_ADVICE = (
+    "If the model takes features, such as a spectrogram or MFCCs, give those as an .npz, or compile an .nnl file "
+    "that puts the front end of its training before it: `input audio: float32[1, 16000]`, and then "
+    '`output scores = audio |> spectrogram(512, 320, 480) |> mel(40, 16000) |> log |> dct(10) |> model("FILE")`.'
+)
 
 
 def model_rate(stated: int | None, declared: int | None, clips: Sequence[Clip], length: int) -> int:
@@ -36,4 +44,6 @@ def model_rate(stated: int | None, declared: int | None, clips: Sequence[Clip], 
     raise DataError(
         f"the model states no sample rate, and {typical.title}, with {seconds:.3g} s at {typical.rate:,} Hz, "
         f"{short} its window of {length:,} samples. Give the rate that it was trained at: {advice}."
+        + f" {FEATURES_ADVICE}"
+        * (length < _LEAST_LIKELY_WAVEFORM)
     )

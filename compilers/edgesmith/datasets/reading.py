@@ -19,8 +19,9 @@ from edgesmith.datasets.dataset import Dataset
 from edgesmith.datasets.dialect import CsvFile, TextFile, reading_text
 from edgesmith.datasets.header import read_head
 from edgesmith.datasets.images import Images
+from edgesmith.datasets.label_files import file_classes
 from edgesmith.datasets.labels import number_labels
-from edgesmith.datasets.listing import ClassFolders, Listing
+from edgesmith.datasets.listing import FOREIGN_TABLES, ClassFolders, Listing, is_recording
 from edgesmith.datasets.logs import Logs, channel_columns
 from edgesmith.datasets.signals import takes_rows_as_steps
 from edgesmith.datasets.table import read_table
@@ -57,6 +58,8 @@ def read_dataset(
         kind = _kind(path)
         if kind == "text":
             return _read_text_file(path, options, inputs, model, allows_gaps)
+        if kind == "recording":
+            return _read_logs(path, [("", path)], None, options)
         if kind == "audio":
             return Dataset(path.name, audio=Audio([("", path)]))
         if kind == "files":
@@ -80,7 +83,11 @@ def _kind(path: Path) -> str:
     if path.is_dir():
         return "files"
     with path.open("rb") as stream:
-        start = stream.read(12)
+        start = stream.read(64)
+    if start.startswith(b"PAR1") or path.suffix.lower() in FOREIGN_TABLES:
+        raise DataError(f"it is {FOREIGN_TABLES.get(path.suffix.lower(), FOREIGN_TABLES['.parquet'])}")
+    if is_recording(start):
+        return "recording"
     if start.startswith(np.lib.format.MAGIC_PREFIX):
         return "arrays"
     if not start.startswith((b"PK\3\4", b"PK\5\6")):
@@ -108,10 +115,25 @@ def _read_text_file(
 
 
 def _read_files(path: Path, options: DataOptions, inputs: Sequence[Tensor], model: Conventions) -> Dataset:
-    listing = Listing(path, wants_text=bool(options.columns or options.hop) or takes_tokens(inputs))
-    if listing.kind == "images" and (annotations := find_annotations(listing)):
-        return Dataset(path.name, images=Images(listing), annotations=annotations)
-    folders = listing.class_folders(options.classes or list(model.classes))
+    listing = Listing(
+        path, wants_text=bool(options.columns or options.hop) or takes_tokens(inputs), split=options.split
+    )
+    output = model.output.shape if model.output else ()
+    if listing.kind == "images" and (annotations := find_annotations(listing, output)):
+        return Dataset(path.name, images=Images(listing), annotations=annotations, notes=listing.split_notes)
+    folders, notes = file_classes(listing, options, options.classes or model.classes, model.class_count(1))
+    dataset = _read_listed(path, listing, folders, options, inputs, model)
+    return replace(dataset, notes=(*notes, *dataset.notes))
+
+
+def _read_listed(
+    path: Path,
+    listing: Listing,
+    folders: ClassFolders | None,
+    options: DataOptions,
+    inputs: Sequence[Tensor],
+    model: Conventions,
+) -> Dataset:
     if listing.kind == "images":
         return _labelled(Dataset(path.name, images=Images(listing)), [], folders, options)
     files = listing.files()
@@ -150,8 +172,7 @@ def _read_logs(
     path: Path, files: Sequence[tuple[str, TextFile]], folders: ClassFolders | None, options: DataOptions
 ) -> Dataset:
     logs = Logs(files, options)
-    notes = (f"Rows without a label are left out: {logs.unlabelled_rows:,}.",) if logs.unlabelled_rows else ()
-    dataset = Dataset(path.name, logs=logs, notes=notes)
+    dataset = Dataset(path.name, logs=logs, notes=logs.notes)
     return _labelled(dataset, logs.labels, folders and folders.repeated(logs.counts), options)
 
 
@@ -176,4 +197,6 @@ def _labelled(
     elif names:
         raise DataError("only some of its files have a column of labels. Give it to all, or to none.")
     labels, classes = number_labels(names, options.classes) if names else (None, ())
-    return replace(dataset, labels=labels, classes=classes, folders=folders)
+    return replace(
+        dataset, labels=labels, classes=classes, folders=folders if folders and folders.are_folders else None
+    )

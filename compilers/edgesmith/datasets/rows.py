@@ -1,13 +1,50 @@
 """What tables of samples and sensor logs share: their column of labels, and the parsing of their rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from edgesmith.datasets.columns import names_an_input
-from edgesmith.datasets.dialect import HEAD_ROWS, CsvFile
-from edgesmith.datasets.header import LABEL_NAMES, Head, is_text
+from edgesmith.datasets.dialect import HEAD_ROWS, CsvFile, Row
+from edgesmith.datasets.header import LABEL_NAMES, Head, is_comment, is_text
 from edgesmith.datasets.numbers import Numbers, decimal_shown_by
 from edgesmith.errors import DataError
 from edgesmith.options import DataOptions
+
+_TOTALS = {"total", "totals", "grand total", "sum", "average", "avg", "mean", "summe", "gesamt"}
+
+
+class Body:
+    """A table's rows below its header, without comments and without a spreadsheet's totals at the end."""
+
+    def __init__(self, file: CsvFile, head: Head, label: int | None, options: DataOptions) -> None:
+        self._file, self._head, self._label = file, head, label or 0
+        self._words = _TOTALS - {name.casefold() for name in options.classes}
+        self._held: dict[str, Row] = {}
+
+    def __iter__(self) -> Iterator[Row]:
+        first_line, width, held = self._head.rows[0][0], self._head.width, self._held
+        for line, cells in self._file.rows():
+            if line < first_line or is_comment(cells, width):
+                continue
+            titles = (
+                cell.casefold().rstrip(":") for cell in (cells[0], *cells[self._label : self._label + 1])
+            )
+            word = next((title for title in titles if title in self._words), None)
+            if word and word not in held and line > first_line:
+                held[word] = line, cells
+                continue
+            if word or held:  # a word that repeats, or that samples follow, is a class or a name
+                self._words -= {word, *held}
+                yield from held.values()
+                held.clear()
+            yield line, cells
+
+    def notes(self, member: str = "") -> tuple[str, ...]:
+        """Once the rows are read. `member` is the file's name within a folder or a zip."""
+        within = f' of "{member}"' if member else ""
+        return tuple(
+            f'Line {line}{within} is taken for a row of totals ("{word}"), and left out.'
+            for word, (line, _) in self._held.items()
+        )
 
 
 def number_parser(

@@ -8,6 +8,7 @@ from edgesmith.datasets.audio import MOST_CHANNELS
 from edgesmith.datasets.channels import channel_axis
 from edgesmith.datasets.conventions import Conventions
 from edgesmith.datasets.feed import Feed
+from edgesmith.datasets.rates import FEATURES_ADVICE
 from edgesmith.datasets.recordings import Windows
 from edgesmith.datasets.values import Input, convert
 from edgesmith.errors import DataError
@@ -97,8 +98,7 @@ def audio_signal(ports: Sequence[Tensor], model: Conventions) -> Signal:
     if signal is None or signal.channels > MOST_CHANNELS or signal.length < _LEAST_WAVEFORM:
         raise DataError(
             "it holds audio, which needs a model whose one input is a waveform, such as [1, 16000]. This one "
-            f"takes {', '.join(map(str, ports))}. If that is a spectrogram, put its front end before it in "
-            "NNL, or give the features as an .npz."
+            f"takes {', '.join(map(str, ports))}. {FEATURES_ADVICE}"
         )
     return signal
 

@@ -1,6 +1,5 @@
 """CSV: one sample a row, with an optional header and an optional column of labels."""
 
-import array
 import functools
 import sys
 from collections.abc import Collection
@@ -8,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from edgesmith.arrays import ArraySpool
 from edgesmith.datasets.columns import chosen_columns, names_an_input
 from edgesmith.datasets.dataset import Dataset, TextColumn
 from edgesmith.datasets.dialect import CsvFile, reading_text
-from edgesmith.datasets.header import is_comment, is_text, read_head, trimmed
+from edgesmith.datasets.header import is_text, read_head, trimmed
 from edgesmith.datasets.labels import number_labels
 from edgesmith.datasets.numbers import is_number
-from edgesmith.datasets.rows import label_column, number_parser, place, repeats_header
+from edgesmith.datasets.rows import Body, label_column, number_parser, place, repeats_header
 from edgesmith.errors import DataError
 from edgesmith.options import DataOptions
 
@@ -59,18 +59,16 @@ def _read(
         raise DataError("it holds no rows of numbers.")
 
     numbers = number_parser(head, columns, file, options, allows_gaps)
-    values, labels = array.array("d"), []
-    first_line = head.rows[0][0]
-    count = 0
-    for line, cells in file.rows():
-        if line < first_line or is_comment(cells, width) or repeats_header(cells, head):
+    values, labels, body = ArraySpool(), [], Body(file, head, label, options)
+    for line, cells in body:
+        if repeats_header(cells, head):
             continue
         if not len(trimmed(cells)) <= width <= len(cells):
             raise DataError(f"line {line} has {len(trimmed(cells))} columns, but the table has {width}.")
-        values.extend(
-            numbers.parse([cells[at] for at in columns], functools.partial(place, head, columns, line, cells))
+        row = numbers.parse(
+            [cells[at] for at in columns], functools.partial(place, head, columns, line, cells)
         )
-        count += 1
+        values.append(np.array([row], np.float64))
         for at, (_, _, kept) in texts.items():
             kept.append(sys.intern(cells[at]))
         if label is not None:
@@ -81,7 +79,8 @@ def _read(
     numbered, classes = number_labels(labels, options.classes) if labels else (None, ())
     return Dataset(
         file.path.name,
-        table=np.frombuffer(values).reshape(count, len(columns)),
+        table=values.array(),
+        notes=body.notes(),
         columns=tuple(named[at] for at in columns) if named and (texts or not options.columns) else (),
         text_columns=tuple(TextColumn(name, at, np.array(kept, object)) for name, at, kept in texts.values()),
         gap=numbers.gap,

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from edgesmith.datasets.columns import chosen_columns
-from edgesmith.datasets.dialect import HEAD_ROWS, SEPARATORS, CsvFile, Row, TextFile, reading_text
+from edgesmith.datasets.dialect import HEAD_ROWS, SEPARATORS, CsvFile, Row, TextFile, json_rows, reading_text
 from edgesmith.datasets.header import LABEL_NAMES, is_text, trimmed
 from edgesmith.datasets.labels import listed
 from edgesmith.datasets.numbers import is_number
@@ -101,18 +101,10 @@ def _records(path: TextFile, options: DataOptions, is_file_each: bool) -> Iterat
 
 
 def _json_records(path: TextFile, options: DataOptions) -> Iterator[Record]:
-    names: list[str] = []
-    with path.open(encoding="utf-8-sig") as stream:
-        for number, line in enumerate(stream, 1):
-            if not line.strip():
-                continue
-            try:
-                record = json.loads(line)
-                names = names or list(record.keys())
-                cells = ["" if record.get(name) is None else str(record[name]).strip() for name in names]
-            except (ValueError, AttributeError, RecursionError):
-                raise DataError(f"line {number} is not a JSON object. Correct it.") from None
-            yield _record((number, cells), *_columns(names, [cells], options))
+    rows = json_rows(path)
+    _, names = next(rows)
+    for row in rows:
+        yield _record(row, *_columns(names, [row[1]], options))
 
 
 def _table_records(path: TextFile, lines: list[str], options: DataOptions) -> Iterator[Record]:

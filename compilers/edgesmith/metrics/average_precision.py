@@ -7,6 +7,7 @@ import numpy as np
 from edgesmith.datasets.boxes import Boxes, BoxLabels
 from edgesmith.errors import DataError
 from edgesmith.ir import Array
+from edgesmith.metrics import suppression
 from edgesmith.metrics.batch import Batch, Subject, Tally
 from edgesmith.metrics.detectors import Detections, required_detector
 from edgesmith.metrics.ranking import Ranking
@@ -23,7 +24,7 @@ class _Precision(Tally):
     def __init__(self, subject: Subject, overlaps: Array) -> None:
         self.subject, self.detector, self.overlaps = subject, required_detector(subject), overlaps
         self.rankings: dict[int, Ranking] = {}  # columns: the hits at each overlap, then the misses
-        self.objects = Counter[int]()
+        self.objects, self.notes = Counter[int](), self.detector.notes
 
     def add_image(self, found: Detections, truth: Boxes) -> None:
         self.objects.update(truth.classes[~truth.crowds].tolist())
@@ -51,11 +52,15 @@ class AveragePrecision(_Precision):
         super().__init__(subject, overlaps)
         self.title = "mAP at IoU 0.5 to 0.95" if len(overlaps) > 1 else "mAP at IoU 0.5"
         names = samples.stated_classes or samples.conventions.classes
-        self.truth, self.notes = samples.targets.numbered(self.detector.numbering, names)
+        self.labels = samples.targets
+        self.truth, notes = self.labels.numbered(self.detector.numbering, names)
+        self.notes = [*self.notes, *notes]
 
     def add(self, batch: Batch) -> None:
         for at, found in zip(batch.items, self.detector.detections(batch, batch.outputs), strict=True):
-            self.add_image(found, self.truth(at))
+            self.add_image(
+                found._replace(corners=self.labels.within_image(at, found.corners)), self.truth(at)
+            )
 
     def value(self) -> float:
         if not self.objects:
@@ -95,7 +100,7 @@ def _matched(found: Array, truth: Array, crowds: Array, overlaps: Array) -> Arra
     """Best first, each detection takes the free object that it overlaps most. One on a crowd does not count."""
     hits, ignored = np.zeros((2, len(found), len(overlaps)), bool)
     if len(truth):
-        ious = _ious(found, truth, crowds)
+        ious = suppression.ious(found, truth, crowds)
         ignored = ious[:, crowds].max(axis=1, initial=0)[:, None] >= overlaps
         ious = ious[:, ~crowds][:, ::-1]  # of equal overlaps, COCO takes the last
         taken = np.zeros((len(overlaps), ious.shape[1]), bool)
@@ -104,15 +109,6 @@ def _matched(found: Array, truth: Array, crowds: Array, overlaps: Array) -> Arra
             hits[at] = free.max(axis=1) >= overlaps
             taken[hits[at], free.argmax(axis=1)[hits[at]]] = True
     return np.concatenate([hits, ~hits & ~ignored], axis=1)
-
-
-def _ious(found: Array, truth: Array, crowds: Array) -> Array:
-    """Against a crowd, the overlap is a share of the detection alone."""
-    low, high = np.maximum(found[:, None, :2], truth[:, :2]), np.minimum(found[:, None, 2:], truth[:, 2:])
-    shared = (high - low).clip(0).prod(axis=2)
-    own, other = ((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (found, truth))
-    union = np.where(crowds, own[:, None], own[:, None] + other - shared)
-    return np.asarray(np.divide(shared, union, out=np.zeros_like(shared), where=shared > 0))
 
 
 def _area(ranking: Ranking, objects: int) -> float:

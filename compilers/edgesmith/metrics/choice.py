@@ -51,6 +51,12 @@ def default_metric(subject: Subject) -> str:
         return "mae" if subject.width(first) == 1 else TOP_1
     if samples.labels is not None or samples.label_fault:
         return TOP_1 if anomalies(subject) is None else "auc"
-    if find_detector(subject) or not is_real(first):
+    return nearness_metric(subject)
+
+
+def nearness_metric(subject: Subject) -> str:
+    first, detector = subject.results[0], find_detector(subject)
+    # Candidates may hold no box that is sure enough to compare.
+    if (detector and not detector.candidates) or not is_real(first):
         return "agreement"
     return "cosine" if subject.width(first) > 1 else "relative-error"

@@ -11,6 +11,8 @@ from edgesmith.datasets.targets import frame_of
 from edgesmith.errors import DataError
 from edgesmith.ir import Array
 from edgesmith.metrics.batch import Arrays, Batch, Subject, is_real, real
+from edgesmith.metrics.candidates import Candidates, find_candidates
+from edgesmith.metrics.suppression import LEAST_SCORE, suppressed
 from edgesmith.report.models import PortInfo
 
 Kind = Literal["rows", "tflite", "torchvision"]
@@ -32,6 +34,16 @@ class Detector:
     boxes: PortInfo
     lists: tuple[PortInfo, ...] = ()  # the scores and the classes, in the model's order
     count: PortInfo | None = None
+    candidates: Candidates | None = None  # of a model without suppression; they then become rows
+
+    @property
+    def notes(self) -> list[str]:
+        if not (raw := self.candidates):
+            return []
+        return [
+            f"The outputs are read as {raw.title}. The host keeps scores above {LEAST_SCORE}, and suppresses "
+            f"overlaps above {raw.overlap}."
+        ]
 
     @property
     def numbering(self) -> Numbering:
@@ -48,7 +60,10 @@ class Detector:
         counts = rows(self.count)[:, 0] if self.count else None
         height, width = frame_of(self.subject.inputs[0].source, self.subject.samples.conventions) or (1, 1)
         for at, flat in enumerate(boxes):
-            found = flat.reshape(-1, self.boxes.source.shape[-1])
+            if raw := self.candidates:
+                found = np.column_stack(suppressed(*raw.read(flat, lists[0][at]), raw.overlap))
+            else:
+                found = flat.reshape(-1, self.boxes.source.shape[-1])
             found = found[: None if counts is None else max(int(counts[at]), 0)]
             if self.kind == "rows":
                 scores, classes = found[:, 4], found[:, 5]
@@ -73,10 +88,12 @@ class Detector:
 def find_detector(subject: Subject) -> Detector | None:
     ports = subject.results
     first = ports[0].source
-    is_image = frame_of(subject.inputs[0].source, subject.samples.conventions) is not None
+    frame = frame_of(subject.inputs[0].source, subject.samples.conventions)
+    if frame and (raw := find_candidates(subject, *frame)):
+        return Detector(subject, "rows", raw.boxes, (raw.scores,), candidates=raw)
     if (
         len(ports) == 1
-        and is_image
+        and frame
         and first.shape[-1:] == [6]
         and (len(first.shape) == 3 or (len(first.shape) == 2 and first.shape[0] > _batch_size(subject)))
     ):
@@ -103,5 +120,5 @@ def required_detector(subject: Subject) -> Detector:
     raise DataError(
         f"mAP needs a detector's chosen boxes, but the outputs are {subject.described}. Export it with its "
         "non-maximum suppression: as rows of [x1, y1, x2, y2, score, class], as boxes, scores and labels, or "
-        "with TFLite_Detection_PostProcess."
+        "with TFLite_Detection_PostProcess. Without that, only YOLO's and SSD's decoded candidates are read."
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from edgesmith.errors import DataError
 from edgesmith.metrics.batch import Batch, Subject, Tally
+from edgesmith.metrics.detectors import find_detector
 
 
 class Cosine(Tally):
@@ -18,6 +19,8 @@ class Cosine(Tally):
         self.port, self.count, self.total = subject.scores(), subject.samples.count, 0.0
         if subject.width(self.port) == 1:
             raise DataError(f'"{self.port.source.name}" is one number, with no angle. Use relative-error.')
+        if find_detector(subject):
+            self.notes = ["A cosine says little of a detector. To compare its boxes, add --metric agreement."]
 
     def add(self, batch: Batch) -> None:
         ours, theirs = batch.values(self.port), batch.rows(batch.reference[self.port.source.name])

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from edgesmith.arrays import read_item
 from edgesmith.datasets.masks import IGNORED, Masks
 from edgesmith.errors import DataError
 from edgesmith.ir import Array
@@ -54,7 +55,11 @@ class MeanIou(Tally):
         return float(np.mean([self.shared[c] / (n - self.shared[c]) for c, n in self.mentions.items()]))
 
     def _mask(self, at: int) -> tuple[str, Array]:
-        name, mask = self.masks.read(at) if isinstance(self.masks, Masks) else (f"mask {at}", self.masks[at])
+        name, mask = (
+            self.masks.read(at)
+            if isinstance(self.masks, Masks)
+            else (f"mask {at}", read_item(self.masks, at))
+        )
         if mask.dtype.kind == "f" and not np.all(mask % 1 == 0):
             raise DataError(f"{self.samples.name}: {name} holds fractions. Give each pixel's class number.")
         return name, mask.astype(np.int64)

@@ -50,9 +50,11 @@ export function ReadingFields({
             ["", "No"],
             ["stretch", "Stretch"],
             ["crop", "Crop"],
+            ["letterbox", "Letterbox"],
           ]}
           {...bind("resize")}
         />
+        <TextField label="Split" placeholder="a folder, such as test" {...bind("split")} />
         <TextField
           label="Class names"
           placeholder="in the model's order"
