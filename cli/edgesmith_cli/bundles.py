@@ -8,6 +8,7 @@ import typer
 import edgesmith
 from edgesmith.api import fit_to_bundle, read_for_bundle
 from edgesmith.arrays import write_arrays
+from edgesmith.batching import measure_in_batches, spooled
 from edgesmith.console import Force, Json, print_json, print_table, say
 from edgesmith.datasets import DataOptions
 from edgesmith.errors import OptionError
@@ -75,7 +76,7 @@ def run(
     """Run a bundle's own code, and time it."""
     bundle = edgesmith.Bundle.load(folder)
     arrays = _read_inputs(inputs, bundle, data_options) if inputs else bundle.seeded_inputs()
-    result = bundle.measure(arrays, repeat, consecutive=consecutive)
+    result = measure_in_batches(bundle, arrays, repeat, consecutive=consecutive)
     if output:
         read = [path for path in (inputs, folder) if path]
         with Output(followed(output), embed=as_zip_comment, inputs=read, force=force).staged() as staged:
@@ -95,7 +96,7 @@ def _read_inputs(path: Path, bundle: edgesmith.Bundle, options: DataOptions) -> 
     dataset = read_for_bundle(path, bundle, options)
     if dataset.arrays and options == DataOptions():
         return dataset.arrays
-    return fit_to_bundle(dataset, bundle, options).stacked()
+    return spooled(fit_to_bundle(dataset, bundle, options))
 
 
 def print_run(report: RunReport) -> None:

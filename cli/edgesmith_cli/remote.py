@@ -14,6 +14,7 @@ from edgesmith.datasets.texts import is_text_file
 from edgesmith.datasets.tokens import find_tokenizer, read_tokenizer
 from edgesmith.descriptions import read_text
 from edgesmith.errors import EdgesmithError, ModelError, OptionError
+from edgesmith.evaluation import nearness_metric_of
 from edgesmith.folders import walk
 from edgesmith.formats.archive import pack_zip
 from edgesmith.formats.sources import model_files
@@ -161,7 +162,10 @@ class Remote:
         figures, result = Figures.of(report), None
         if entry.needs_accuracy or (entry.needs_time and not entry.log):
             body = (
-                {"dataset_id": self._dataset(entry.data, entry), "metric": entry.metric}
+                {
+                    "dataset_id": self._dataset(entry.data, entry),
+                    "metric": self._metric(entry, entry.data, report),
+                }
                 if entry.needs_accuracy and entry.data
                 else {}
             )
@@ -176,6 +180,13 @@ class Remote:
             imported = self.client.upload(f"/builds/{build}/runs/import", entry.log)
             self._miss(self.client.ended(f"/runs/{imported['id']}"))
         return _with_accuracy(figures, result, entry.metric)
+
+    def _metric(self, entry: Entry, data: Path, report: Report) -> str | None:
+        """Unasked, a server compares only a quantised build with its model."""
+        if entry.metric or entry.calibration:
+            return entry.metric
+        summary = self.client.ended(f"/datasets/{self._dataset(data, entry)}")["summary"]
+        return nearness_metric_of(report) if summary and not summary["labelled"] else None
 
     def _dataset(self, path: Path, entry: Entry) -> str:
         key = path, entry.data_options.model_dump_json()
@@ -232,15 +243,17 @@ def _label(label: str, build: str) -> str:
     return f"{label}/{build}"
 
 
-def _is_scored(run: dict[str, Any], metric: str) -> bool:
-    """Of a run's summary or report."""
+def _is_scored(run: dict[str, Any], metric: str | None) -> bool:
+    """Of a run's summary or report. With no metric, by any."""
+    if metric is None:
+        return run["accuracy"] is not None or bool(run.get("score"))
     return (
         run["accuracy"] is not None if metric == TOP_1 else (run.get("score") or {}).get("metric") == metric
     )
 
 
-def _with_accuracy(figures: Figures, run: dict[str, Any] | None, metric: str) -> Figures:
+def _with_accuracy(figures: Figures, run: dict[str, Any] | None, metric: str | None) -> Figures:
     if not (run and _is_scored(run, metric)):
         return figures
-    score = None if metric == TOP_1 else MetricScore.model_validate(run["score"])
+    score = MetricScore.model_validate(run["score"]) if metric != TOP_1 and run.get("score") else None
     return figures.scored(run["accuracy"], run["labelled"], score)

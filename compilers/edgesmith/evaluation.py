@@ -10,7 +10,7 @@ import numpy as np
 from edgesmith import formats, metrics
 from edgesmith.bundle import Bundle
 from edgesmith.bundle.manifest import MANIFEST, Origin, read_manifest
-from edgesmith.datasets import Samples
+from edgesmith.datasets import Conventions, Samples
 from edgesmith.datasets.class_order import in_model_order
 from edgesmith.datasets.describing import data_notes
 from edgesmith.errors import DataError, OptionError
@@ -18,10 +18,11 @@ from edgesmith.formats import Model
 from edgesmith.formats.sources import model_digest
 from edgesmith.ir import Array, Graph
 from edgesmith.metrics.batch import Arrays
+from edgesmith.metrics.choice import nearness_metric
 from edgesmith.options import ImportOptions
 from edgesmith.passes import CANONICAL, run_passes
 from edgesmith.quantize.running import reference_runner
-from edgesmith.report.models import EvaluationReport
+from edgesmith.report.models import EvaluationReport, Report
 from edgesmith.report.score import TOP_1, is_nearness
 
 
@@ -57,6 +58,12 @@ def evaluate_samples(
         notes=[*(data_notes(samples, predictions) if predictions else samples.notes), *scored.notes, *notes],
     )
     return Evaluation(report, samples, predictions)
+
+
+def nearness_metric_of(report: Report) -> str:
+    """What a bundle is scored by on data without labels."""
+    samples = Samples("", 1, 1, lambda _: {}, conventions=Conventions.of_report(report))
+    return nearness_metric(metrics.Subject(samples, report.inputs, report.outputs))
 
 
 def _classify(bundle: Bundle, samples: Samples) -> list[Array]:

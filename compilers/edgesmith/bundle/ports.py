@@ -100,10 +100,10 @@ def given_array(
     x: Tensor, given: Mapping[str, ArrayLike], alone: bool, vocabulary: Vocabulary | None = None
 ) -> Array:
     """In the input's type. A model whose input is `alone` takes a lone array under any name."""
-    return _typed(given[_key(x, given, alone)], x, vocabulary)
+    return _typed(given[array_name(x, given, alone)], x, vocabulary)
 
 
-def _key(x: Tensor, given: Mapping[str, ArrayLike], alone: bool) -> str:
+def array_name(x: Tensor, given: Mapping[str, ArrayLike], alone: bool) -> str:
     if x.name in given:
         return x.name
     if alone and (len(given) == 1 or "x" in given):

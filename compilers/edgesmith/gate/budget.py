@@ -131,7 +131,8 @@ class Entry(_Table):
     ram: Size | None = None
     flash: Size | None = None
     latency: Latency | None = None
-    metric: Metric = TOP_1  # of `accuracy`, its regression and `options.max_accuracy_drop`
+    # Of `accuracy`, its regression and `options.max_accuracy_drop`. By default, what suits the data.
+    metric: Metric | None = None
     accuracy: Annotated[float, Field(ge=0)] | None = None  # the worst value that passes
     offloaded: Share | None = None
     regression: Regression = Regression()
@@ -139,7 +140,7 @@ class Entry(_Table):
     @field_validator("accuracy", mode="before")
     @classmethod
     def _in_the_metrics_unit(cls, value: object, info: ValidationInfo) -> object:
-        if is_share(metric := info.data.get("metric", TOP_1)):
+        if is_share(metric := info.data.get("metric") or TOP_1):
             return _share(value)
         if isinstance(value, bool) or not isinstance(value, int | float):
             raise ValueError(f"write the largest {metric} as a number, in the output's units")
@@ -162,7 +163,7 @@ class Entry(_Table):
         """Calibration samples are read as the other data is, unless the options say otherwise."""
         reading = {"data_options": self.data_options.model_dump(exclude_defaults=True)}
         hardware = {"hardware": self.hardware} if self.hardware else {}
-        searches = self.metric != TOP_1 and "max_accuracy_drop" in self.options
+        searches = self.metric not in (None, TOP_1) and "max_accuracy_drop" in self.options
         metric = {"metric": self.metric} if searches else {}
         return (reading if self.calibration else {}) | metric | self.options | hardware
 
@@ -172,7 +173,7 @@ class Entry(_Table):
         if all(limit is None for limit in limits) and not self.needs_baseline:
             raise ValueError("it sets no limit; give ram, flash, latency, accuracy, offloaded or regression")
         if self.needs_accuracy and not self.data:
-            raise ValueError('accuracy needs labelled samples: add data = "FILE"')
+            raise ValueError('accuracy needs samples: add data = "FILE"')
         if bool(self.options.get("quantize")) != bool(self.calibration):
             raise ValueError('options.quantize and calibration = "FILE" go together')
         return self

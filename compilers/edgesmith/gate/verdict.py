@@ -107,6 +107,10 @@ def _earlier_names(name: str, builds: Mapping[str, Figures], baseline: Baseline 
 
 def _limits(name: str, entry: Entry, now: Figures) -> Iterator[Finding]:
     readings = _readings(now)
+    if entry.metric is None and not readings["accuracy"].is_floor:
+        # Written as a least share, the limit would let nearly any error pass.
+        absence = f'The data suits {now.metric}, where less is better. State metric = "{now.metric}", and its limit.'
+        readings["accuracy"] = _Reading(None, "share", is_floor=True, absence=absence)
     for check in ("ram", "flash", "accuracy", "offloaded"):
         if (limit := getattr(entry, check)) is not None:
             yield _held(name, check, readings[check], limit)

@@ -1,7 +1,16 @@
 import type { DataOptions } from "../api/generated";
 
 /** The options whose fields hold their values as they are. */
-const WORDS = ["layout", "resize", "split", "label_column", "header", "separator", "decimal", "class_order"] as const;
+const WORDS = [
+  "layout",
+  "resize",
+  "split",
+  "label_column",
+  "header",
+  "separator",
+  "decimal",
+  "class_order",
+] as const;
 type Word = (typeof WORDS)[number];
 
 /** How to read a data set, as typed. */

@@ -103,7 +103,7 @@ def test_a_clip_that_lacks_a_little_is_padded(tmp_path, model):
 
 def test_a_model_of_features_and_a_missing_library_say_what_to_do(tmp_path, model, monkeypatch):
     path = save_sound(tmp_path / "a.wav", np.zeros(4000), 16000)
-    with pytest.raises(DataError, match="as an .npz, or compile an .nnl file that puts the front end"):
+    with pytest.raises(DataError, match="that puts the front end of its training before it"):
         fitted(taking(tmp_path, 1, 49, 10, 1), path)
     with pytest.raises(OptionError, match="the model is for 16,000 Hz"):
         edgesmith.compile(model, data_options={"sample_rate": 8000})

@@ -10,6 +10,7 @@ import numpy as np
 import edgesmith
 from edgesmith.api import fit_to_bundle, read_for_bundle
 from edgesmith.arrays import write_arrays
+from edgesmith.batching import measure_in_batches, spooled
 from edgesmith.datasets import DataOptions, Samples
 from edgesmith.descriptions import read_text
 from edgesmith.errors import DataError
@@ -50,7 +51,7 @@ def run_bundle(
     else:
         inputs = _read_inputs(dataset, bundle, DataOptions.parse(data_options), bool(metric or model))
     folder.log_stage(f"Running on {bundle.report.target}")
-    result = bundle.measure(inputs.arrays, repeat=repeat)
+    result = measure_in_batches(bundle, inputs.arrays, repeat)
     write_arrays(inputs_file, inputs.arrays)
     write_arrays(outputs_file, result.outputs)
     return _run_result(bundle.report, result.report, _score(bundle, inputs, result.outputs, metric, model))
@@ -87,7 +88,7 @@ def _read_inputs(
             raise
         # The array `y` may hold something else, such as expected outputs. The bundle checks the inputs.
         return _Inputs(dataset.arrays, label_fault=error)
-    arrays = dataset.arrays if is_plain and samples.labels is None else samples.stacked()
+    arrays = dataset.arrays if is_plain and samples.labels is None else spooled(samples)
     return _Inputs(arrays, samples if is_scored else None)
 
 
