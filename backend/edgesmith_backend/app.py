@@ -13,6 +13,7 @@ from edgesmith_backend.metrics import Metrics
 from edgesmith_backend.read_limiter import ReadLimiter
 from edgesmith_backend.request_log import RequestLogger
 from edgesmith_backend.routers import (
+    budgets,
     builds,
     bundles,
     catalog,
@@ -21,11 +22,13 @@ from edgesmith_backend.routers import (
     datasets,
     design,
     events,
+    fits,
     health,
     jobs,
     models,
     operation,
     projects,
+    rebuilds,
     reports,
     runs,
     search,
@@ -40,7 +43,7 @@ PREFIX = "/api/v1"
 # A request is matched against each in turn, so the most called come first.
 ROUTERS = (
     jobs, builds, models, runs, health, sessions, users, projects, catalog, search, design, conversions, datasets,
-    bundles, reports, trials, comparisons, studies, events, operation,
+    bundles, reports, trials, comparisons, studies, budgets, fits, rebuilds, events, operation,
 )  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""Summarises a build as one row of figures, and chooses the runs that supply them. Reads no full reports."""
+"""Summarises a build as one row of figures, and chooses the runs that supply them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,8 @@ from typing import Any, get_args
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from edgesmith import gate
+from edgesmith.gate.figures import Timing
 from edgesmith.report.record import Basis
 from edgesmith.report.score import is_nearness
 from edgesmith_backend.schemas.studio import Figures
@@ -92,4 +94,15 @@ def figures(model: Model, build: Build, runs: LeadingRuns, awaited: Run | None =
             "score": scored.get("score"),
             "limit": timed.get("limit") or built.get("limit"),
         }
+    )
+
+
+def gate_figures(model: Model, build: Build, runs: LeadingRuns) -> gate.Figures:
+    """The same row, as the gate judges it. It reads the report of the run that gives the time."""
+    row = figures(model, build, runs)
+    waiting = f"Its {'run' if build.status == Status.succeeded else 'build'} has not ended."
+    return gate.Figures(
+        **{name: getattr(row, name) for name in gate.Figures.model_fields.keys() & Figures.model_fields},
+        timing=Timing.model_validate(runs.time.report) if runs.time else None,
+        problem=row.error or (waiting if row.status in UNFINISHED else None),
     )

@@ -58,6 +58,11 @@ def merge_model_options(model: Model, options: ImportOptions) -> dict[str, Any]:
     return merged
 
 
+def exactly(merged: dict[str, Any]) -> DataOptions:
+    """Stored data options with every field stated, so that merging them again adds none of a data set's."""
+    return DataOptions.parse(DataOptions().model_dump() | merged)
+
+
 def merge_data_options(datasets: Sequence[Dataset], options: DataOptions) -> dict[str, Any]:
     """The data sets' options, overridden by the request's. A null in the request clears an option."""
     _refuse_path(options)

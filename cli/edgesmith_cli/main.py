@@ -15,6 +15,7 @@ from edgesmith_cli import bundles, models, provenance, users
 from edgesmith_cli.arguments import Command
 from edgesmith_cli.check import check
 from edgesmith_cli.exploration import explore
+from edgesmith_cli.fit import fit
 from edgesmith_cli.serve import backup, clean, restore, serve
 from edgesmith_cli.target_flags import with_target_flags
 
@@ -32,6 +33,7 @@ _COMMANDS: dict[str, Command | typer.Typer] = {
     "run": bundles.run,
     "evaluate": bundles.evaluate,
     "explore": explore,
+    "fit": fit,
     "check": check,
     "rebuild": provenance.rebuild,
     "import-log": provenance.import_log,

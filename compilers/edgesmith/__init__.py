@@ -8,6 +8,7 @@ bundle.save("model_cpu")
 from edgesmith.api import compile, convert, doctor, evaluate, inspect, load
 from edgesmith.bundle import Bundle
 from edgesmith.errors import EdgesmithError
+from edgesmith.fit_search import fit
 from edgesmith.formats import Model
 from edgesmith.gate import check
 from edgesmith.rebuilding import rebuild
@@ -21,6 +22,7 @@ __all__ = [
     "convert",
     "doctor",
     "evaluate",
+    "fit",
     "inspect",
     "load",
     "rebuild",

@@ -118,6 +118,10 @@ class DataOptions(Options):
     def normalises(self) -> bool:
         return self.mean is not None or self.scale is not None
 
+    def for_header(self) -> "DataOptions":
+        """Only those that a compile takes when it reads no data."""
+        return DataOptions(classes=self.classes, sample_rate=self.sample_rate, tokenizer=self.tokenizer)
+
     def for_labels(self, labels: Sequence[str]) -> Self:
         """A model that gives its labels as text knows its classes, and their order, best."""
         return self.model_copy(update={"classes": list(labels)}) if labels else self
@@ -286,7 +290,7 @@ class CompileOptions(ScoringOptions, ImportOptions):
         for name in ("ranges", "bias_correction", "keep_float", "max_accuracy_drop", "metric", "camera"):
             if getattr(self, name) != CompileOptions.model_fields[name].default:
                 raise ValueError(f"{name} has no effect without quantize")
-        if self.data_options.model_dump(exclude_defaults=True).keys() - {"classes", "sample_rate"}:
+        if self.data_options != self.data_options.for_header():
             raise ValueError(
                 "data_options, other than classes, sample_rate and tokenizer, has no effect without quantize"
             )

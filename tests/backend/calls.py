@@ -72,6 +72,8 @@ def one_of_everything(api):
         "trial_id": made(f"/builds/{built}/trials", files={"file": b"x"}),
         "support_id": made(f"/models/{model}/supports"),
         "sweep_id": made(f"/models/{model}/sweeps", json={}),
+        "fit_id": made(f"/models/{model}/fits", json={"limits": {"ram": 1}}),
+        "budget_id": made(f"/projects/{project}/budgets", json={"name": "spare", "limits": {"ram": 1}}),
         "comparison_id": made(f"/models/{model}/comparisons", json={"candidates": [{"target": "cpu"}]}),
         "user_id": made("/users", json={"name": "spare", "password": PASSWORD}),
         "token_id": made("/tokens", json={"name": "spare"}),

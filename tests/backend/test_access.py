@@ -43,7 +43,7 @@ def test_every_operation_in_the_document_checks_the_callers_role(app, api):
     outsider, viewer = add_user(api, "outsider"), add_user(api, "viewer")
     api.put(f"/projects/{named['project_id']}/members/viewer", json={"role": "viewer"}).raise_for_status()
     before = api.get("/jobs").json()
-    query = {"seconds": 0, "format": "csv", "q": ""}
+    query = {"seconds": 0, "format": "csv", "q": "", "ram": 1}
 
     for method, path, name in operations(app):
         if name in COMMON:

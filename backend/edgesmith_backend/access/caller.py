@@ -8,7 +8,7 @@ from fastapi import HTTPException
 from sqlalchemy import ColumnElement, Select, SQLColumnExpression, bindparam, select, true
 from sqlalchemy.orm import Session
 
-from edgesmith_backend.tables import Comparison, Entity, Job, Member, Project, Role
+from edgesmith_backend.tables import Entity, Job, Member, Project, Role
 
 # Built once, as is `_project_of`: nearly every request runs them.
 _ROLE = select(Member.role).where(
@@ -67,7 +67,7 @@ class Caller:
 def _project_of(table: type[Entity]) -> Select[Any]:
     if table is Project:
         return select(Project.id).where(Project.id == bindparam("id"))
-    if table is Comparison:
-        return select(Comparison.project_id).where(Comparison.id == bindparam("id"))
+    if not issubclass(table, Job):
+        return select(table.__table__.c.project_id).where(table.id == bindparam("id"))
     query = select(Job.project_id).where(Job.id == bindparam("id"))
     return query if table is Job else query.where(Job.kind == table.__mapper__.polymorphic_identity)

@@ -47,6 +47,8 @@ PATH_PARAMETERS: dict[str, type[tables.Entity] | None] = {
     "trial_id": tables.Trial,
     "support_id": tables.Support,
     "sweep_id": tables.Sweep,
+    "fit_id": tables.Fit,
+    "budget_id": tables.Budget,
     "comparison_id": tables.Comparison,
     # These belong to no project.
     "name": None,

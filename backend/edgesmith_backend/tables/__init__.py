@@ -1,6 +1,7 @@
 """The tables. A column whose name ends in `_blob`, and an upload's `sha256`, name a blob."""
 
 from edgesmith_backend.tables.base import Base, Entity, new_id, now
+from edgesmith_backend.tables.budgets import Budget
 from edgesmith_backend.tables.jobs import (
     GENERAL,
     UNFINISHED,
@@ -9,6 +10,7 @@ from edgesmith_backend.tables.jobs import (
     ComparisonEntry,
     Conversion,
     Dataset,
+    Fit,
     Job,
     LogLine,
     Model,
@@ -33,9 +35,38 @@ from edgesmith_backend.tables.people import (
 )
 
 __all__ = [
-    "GENERAL", "UNFINISHED", "Base", "Build", "Change", "Comparison", "ComparisonEntry", "Conversion", "Dataset",
+    "GENERAL",
+    "UNFINISHED",
+    "Base",
+    "Budget",
+    "Build",
+    "Change",
+    "Comparison",
+    "ComparisonEntry",
+    "Conversion",
+    "Dataset",
     "Entity",
-    "IdempotencyRecord", "Job", "LogLine", "Member", "Model", "Project", "Role", "Run", "SignInAttempt", "Status",
-    "StoredBlob", "Study", "Support", "Sweep", "Token", "TokenKind", "Trial", "User", "Worker", "dependencies",
-    "new_id", "now",
+    "Fit",
+    "IdempotencyRecord",
+    "Job",
+    "LogLine",
+    "Member",
+    "Model",
+    "Project",
+    "Role",
+    "Run",
+    "SignInAttempt",
+    "Status",
+    "StoredBlob",
+    "Study",
+    "Support",
+    "Sweep",
+    "Token",
+    "TokenKind",
+    "Trial",
+    "User",
+    "Worker",
+    "dependencies",
+    "new_id",
+    "now",
 ]  # fmt: skip

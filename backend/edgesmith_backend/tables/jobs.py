@@ -240,6 +240,11 @@ class Sweep(Study):
     noun = "sweep"
 
 
+class Fit(Study):
+    __mapper_args__: ClassVar = {"polymorphic_identity": "fit"}  # type: ignore[misc]
+    noun = "search"
+
+
 class Comparison(Entity):
     """Builds and runs of one model that were requested together. It is not a job itself."""
 

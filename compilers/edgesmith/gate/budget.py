@@ -4,40 +4,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    StringConstraints,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, ValidationInfo, model_validator
 
 from edgesmith.descriptions import read_hardware, read_table
 from edgesmith.errors import OptionError
-from edgesmith.options import DataOptions, Metric, Size, describe, parse_percentage
-from edgesmith.report.record import Basis
-from edgesmith.report.score import TOP_1, is_share
+from edgesmith.gate.limits import Latency, Limits, Table, lower_case
+from edgesmith.options import DataOptions, describe, parse_percentage
+from edgesmith.report.score import TOP_1
 from edgesmith.targets import get_target
 from edgesmith.targets.options import parse_options
 
 MAX_BUILDS = 64
-_UNITS = ("ms", "cycles", "packets", "instructions")
 _MERGED = ("options", "data_options", "regression")
-
-
-def _share(value: object) -> object:
-    if (share := parse_percentage(value)) is not None:
-        return share
-    if isinstance(value, bool) or not isinstance(value, int | float) or value > 1:
-        raise ValueError('write a share like 0.9, or a percentage like "90%"')
-    return value
 
 
 def _change(value: object) -> float:
@@ -48,66 +26,17 @@ def _change(value: object) -> float:
     return change
 
 
-def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 def _beside_budget(path: Path, info: ValidationInfo) -> Path:
     assert info.context
     return Path(info.context["folder"] / path)
 
 
-Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
 Growth = Annotated[float, BeforeValidator(_change)]
 Fall = Annotated[Growth, Field(le=1)]
 File = Annotated[Path, AfterValidator(_beside_budget)]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _any_case(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
-            return values
-        lowered = {key.lower(): value for key, value in values.items()}
-        if len(lowered) < len(values):
-            raise ValueError("two keys differ only in their case")
-        return lowered
-
-
-class Latency(_Table):
-    """A limit on time, with the hardware and the basis for which it holds."""
-
-    hardware: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-    basis: Annotated[Basis, BeforeValidator(_lower)]
-    ms: PositiveFloat | None = None
-    cycles: PositiveInt | None = None
-    packets: PositiveInt | None = None
-    instructions: PositiveInt | None = None
-
-    @property
-    def unit(self) -> str:
-        return next(unit for unit in _UNITS if getattr(self, unit) is not None)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _is_table(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
-            raise ValueError('write it like { ms = 20, hardware = "cortex-m4", basis = "estimated" }')
-        return values
-
-    @model_validator(mode="after")
-    def _is_definite(self) -> Self:
-        if sum(getattr(self, unit) is not None for unit in _UNITS) != 1:
-            raise ValueError("give one of ms, cycles, packets and instructions")
-        if self.hardware.lower() == "native":
-            raise ValueError('"native" is another processor on each machine; name the one that you mean')
-        return self
-
-
-class Regression(_Table):
+class Regression(Table):
     """Against a baseline: the share by which RAM, flash and latency may grow, and by which the others may fall."""
 
     ram: Growth | None = None
@@ -117,34 +46,19 @@ class Regression(_Table):
     offloaded: Fall | None = None
 
 
-class Entry(_Table):
-    """One build."""
+class Entry(Limits):
+    """One build. Its metric is also that of its regression, and of `options.max_accuracy_drop`."""
 
-    target: Annotated[str, BeforeValidator(_lower)]
+    target: Annotated[str, BeforeValidator(lower_case)]
     hardware: str | dict[str, Any] | None = None
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default={})
     calibration: File | None = None
     data: File | None = None
     data_options: DataOptions = DataOptions()
     log: File | None = None
 
-    ram: Size | None = None
-    flash: Size | None = None
-    latency: Latency | None = None
-    # Of `accuracy`, its regression and `options.max_accuracy_drop`. By default, what suits the data.
-    metric: Metric | None = None
-    accuracy: Annotated[float, Field(ge=0)] | None = None  # the worst value that passes
-    offloaded: Share | None = None
+    latency: Latency | None = None  # a gate's limit must name the hardware and the basis
     regression: Regression = Regression()
-
-    @field_validator("accuracy", mode="before")
-    @classmethod
-    def _in_the_metrics_unit(cls, value: object, info: ValidationInfo) -> object:
-        if is_share(metric := info.data.get("metric") or TOP_1):
-            return _share(value)
-        if isinstance(value, bool) or not isinstance(value, int | float):
-            raise ValueError(f"write the largest {metric} as a number, in the output's units")
-        return value
 
     @property
     def needs_accuracy(self) -> bool:
@@ -169,8 +83,7 @@ class Entry(_Table):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        limits = (self.ram, self.flash, self.latency, self.accuracy, self.offloaded)
-        if all(limit is None for limit in limits) and not self.needs_baseline:
+        if not self.stated and not self.needs_baseline:
             raise ValueError("it sets no limit; give ram, flash, latency, accuracy, offloaded or regression")
         if self.needs_accuracy and not self.data:
             raise ValueError('accuracy needs samples: add data = "FILE"')
@@ -205,6 +118,20 @@ def read_budget(path: str | PathLike[str]) -> Budget:
         except OptionError as error:
             raise OptionError(f"{file}: [{name}]: {error}") from None
     return budget
+
+
+def read_limits(path: str | PathLike[str]) -> Limits:
+    """From a file of limits alone, or from a budget file that has one build."""
+    table = read_table(Path(path))
+    if any(isinstance(value, dict) and key.lower() not in Entry.model_fields for key, value in table.items()):
+        entry, *others = read_budget(path).values()
+        if others:
+            raise OptionError(f"{path} has the limits of {1 + len(others)} builds. Give a file with one set.")
+        table = entry.model_dump(include=set(Limits.model_fields), exclude_unset=True)
+    try:
+        return Limits.model_validate(table)
+    except ValidationError as error:
+        raise OptionError(f"{path}: {describe(error)}.") from None
 
 
 def _entry(shared: dict[str, Any], own: dict[str, Any], folder: Path) -> Entry:

@@ -1,15 +1,16 @@
 """Holds figures to their limits. A figure that is missing, or not of the kind that a limit names, never passes."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pydantic import Field
 
-from edgesmith.gate.budget import Budget, Entry, Latency
+from edgesmith.gate.budget import Budget
 from edgesmith.gate.figures import Baseline, Figures, Timing
+from edgesmith.gate.limits import Latency, Limits
 from edgesmith.report.record import Basis, Record
-from edgesmith.report.score import is_within, shown, worst_allowed
+from edgesmith.report.score import TOP_1, is_within, shown, worst_allowed
 
 # Shares are compared with this slack, so that 90% of 200 samples meets a limit of 0.9.
 _ROUNDING = 1e-9
@@ -74,7 +75,7 @@ def judge(
     """With `seeds`, these figures will become the first baseline, so a missing baseline figure does not fail."""
     findings: list[Finding] = []
     for name, entry in budget.items():
-        findings += _limits(name, entry, builds[name])
+        findings += hold(name, entry, builds[name])
         earlier = _earlier_names(name, builds, baseline)
         for check, allowed in entry.regression.model_dump(exclude_none=True).items():
             each = (
@@ -105,18 +106,21 @@ def _earlier_names(name: str, builds: Mapping[str, Figures], baseline: Baseline 
     return [old for old in alike if old not in builds or builds[old].target != kind[0]] or [name]
 
 
-def _limits(name: str, entry: Entry, now: Figures) -> Iterator[Finding]:
-    readings = _readings(now)
-    if entry.metric is None and not readings["accuracy"].is_floor:
-        # Written as a least share, the limit would let nearly any error pass.
-        absence = f'The data suits {now.metric}, where less is better. State metric = "{now.metric}", and its limit.'
-        readings["accuracy"] = _Reading(None, "share", is_floor=True, absence=absence)
-    for check in ("ram", "flash", "accuracy", "offloaded"):
-        if (limit := getattr(entry, check)) is not None:
-            yield _held(name, check, readings[check], limit)
-    if latency := entry.latency:
-        limit = getattr(latency, latency.unit)
-        yield _held(name, "latency", _named_latency(latency, now), limit)
+def hold(name: str, limits: Limits, figures: Figures) -> list[Finding]:
+    """A finding for each limit that is stated."""
+    readings = _readings(figures) | {"accuracy": _by_metric(limits.metric, figures)}
+    bounds = {check: getattr(limits, check) for check in limits.stated}
+    if isinstance(latency := limits.latency, Latency):
+        readings["latency"] = _named_latency(latency, figures)
+        bounds["latency"] = getattr(latency, latency.unit)
+    return [_held(name, check, readings[check], bound) for check, bound in bounds.items()]
+
+
+def judge_all(model: str, limits: Limits, builds: Mapping[str, Figures]) -> Verdict:
+    """Holds every build to the same limits."""
+    findings = [finding for name, figures in builds.items() for finding in hold(name, limits, figures)]
+    passed = bool(findings) and all(finding.passed for finding in findings)
+    return Verdict(model=model, passed=passed, findings=findings, builds=dict(builds))
 
 
 def _readings(figures: Figures) -> dict[str, _Reading]:
@@ -138,6 +142,20 @@ def _accuracy(figures: Figures, absence: str) -> _Reading:
         unit = "share" if score.is_share else score.metric
         return _Reading(score.value, unit, is_floor=score.higher_is_better, metric=score.metric)
     return _Reading(figures.accuracy, "share", is_floor=True, absence=absence)
+
+
+def _by_metric(metric: str | None, figures: Figures) -> _Reading:
+    """The accuracy, if it is by the limit's metric. A limit that names none is a least share."""
+    if metric == TOP_1 and figures.accuracy is not None:
+        figures = figures.model_copy(update={"score": None})
+    reading, own = _readings(figures)["accuracy"], figures.metric
+    if reading.value is None or own == metric or (metric is None and reading.is_floor):
+        return reading
+    if metric is None:
+        # Written as a least share, the limit would let nearly any error pass.
+        absence = f'The data suits {own}, where less is better. State metric = "{own}", and its limit.'
+        return _Reading(None, "share", is_floor=True, absence=absence)
+    return _Reading(None, reading.unit, absence=f"The budget is for {metric}, but the figure is {own}.")
 
 
 def _named_latency(latency: Latency, figures: Figures) -> _Reading:

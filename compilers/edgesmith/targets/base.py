@@ -15,6 +15,7 @@ from edgesmith.report.models import Report, RunReport, TargetStatus
 from edgesmith.report.placement import NodeSupport
 from edgesmith.runtime.protocol import Job
 from edgesmith.runtime.session.base import Session
+from edgesmith.targets.parts import PartSize
 
 
 class Hardware(BaseModel):
@@ -57,6 +58,7 @@ class Target(ABC, Generic[H]):
     name: ClassVar[str]
     summary: ClassVar[str]
     default_hardware: ClassVar[str]
+    is_exact: ClassVar[bool] = True  # its integer results are the interpreter's, bit for bit
     hardware_type: type[H]
     host_name: ClassVar[str | None] = (
         None  # a target that the constructor is given, to run the rest of a model
@@ -90,6 +92,13 @@ class Target(ABC, Generic[H]):
         return [
             NodeSupport(node=at, device=self.name, status="accelerated") for at in range(len(graph.nodes))
         ]
+
+    def part_size(self, hardware: H) -> PartSize:
+        return PartSize()
+
+    def searched_presets(self) -> list[str]:
+        """Those that a search for what fits tries, unless it is told which."""
+        return list(self.presets())
 
     def support_tables(self) -> list[SupportTable]:
         """Its support rules, for the operator table."""

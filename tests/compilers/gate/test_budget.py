@@ -63,7 +63,7 @@ def test_a_file_as_people_type_it_means_the_same(tmp_path):
         ("[gpu]\nram = 1", 'no target "gpu"'),
         ("[cpu]\nram = 1\nhardware = 'm0'", 'no hardware "m0"'),
         ("[cpu]\nram = 1\noptions = { threads = 0 }", "threads"),
-        ("[cpu]\naccuracy = 0.9", "needs labelled samples"),
+        ("[cpu]\naccuracy = 0.9", "needs samples"),
         ("[cpu]\naccuracy = 90\ndata = 'x.npz'", 'like "90%"'),
         ("[cpu]\nram = 1\noptions = { quantize = 'int8' }", "go together"),
         ("[cpu]\naccuracy = false\ndata = 'x.npz'", 'like "90%"'),

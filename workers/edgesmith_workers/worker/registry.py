@@ -5,12 +5,14 @@ The entries are here and not in `tasks/` because they read the database, which a
 
 from functools import singledispatch
 
+from edgesmith.fit_search import find_parts
 from edgesmith.report.score import is_nearness
-from edgesmith_backend.tables import Build, Conversion, Dataset, Job, Model, Run, Support, Sweep, Trial
+from edgesmith_backend.tables import Build, Conversion, Dataset, Fit, Job, Model, Run, Support, Sweep, Trial
 from edgesmith_workers.messages import TaskMessage
 from edgesmith_workers.tasks.build import build_bundle
 from edgesmith_workers.tasks.conversion import convert_model
 from edgesmith_workers.tasks.dataset import inspect_dataset
+from edgesmith_workers.tasks.fit import find_what_fits
 from edgesmith_workers.tasks.model import inspect_model
 from edgesmith_workers.tasks.run import import_board_log, run_bundle
 from edgesmith_workers.tasks.support import survey_support
@@ -104,3 +106,25 @@ def _sweep(job: Sweep, staging: Staging) -> TaskMessage:
     model, calibration = staging.model(job.model_id), staging.dataset(job.request["calibration_id"])
     # A sweep's queue is its target's name.
     return TaskMessage.of(sweep_hardware, model, job.queue, job.request["vary"], job.options, calibration)
+
+
+@task_for.register
+def _fit(job: Fit, staging: Staging) -> TaskMessage:
+    request = job.request
+    choices = [(each["target"], each["hardware"]) for each in request["candidates"]]
+    staging.warm_cache_for({})  # accuracy is counted on this machine
+    for part in find_parts(choices):
+        if part.is_usually_tried:
+            staging.warm_cache_for({"hardware": part.hardware}, part.target)
+    data = staging.dataset(request["dataset_id"])
+    is_one = request["calibration_id"] == request["dataset_id"]
+    return TaskMessage.of(
+        find_what_fits,
+        model=staging.model(job.model_id),
+        limits=request["limits"],
+        choices=choices,
+        options=job.options,
+        data=data,
+        calibration=None if is_one else staging.dataset(request["calibration_id"]),
+        exhaustive=request["exhaustive"],
+    )

@@ -134,10 +134,10 @@ class JobRunner:
                     return _reused(earlier)
             staging = Staging(job, session, blobs, folder)
             message = task_for(job, staging)
-        target, preset = job.queue, staging.warm_preset
-        if preset and self._warmer.is_needed(target, preset):
-            folder.log_stage(f"Building the libraries that all {target} jobs share")
-            self._warmer.warm(target, preset, should_stop)
+        if cold := sorted(each for each in staging.warm_presets if self._warmer.is_needed(*each)):
+            targets = " and ".join(dict.fromkeys(target for target, _ in cold))
+            folder.log_stage(f"Building the libraries that all {targets} jobs share")
+            self._warmer.warm_all(cold, should_stop)
 
         result = self._launcher.run(message, folder, should_stop)
         if result.error is not None:

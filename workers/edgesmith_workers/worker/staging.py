@@ -28,7 +28,7 @@ class Staging:
 
     def __init__(self, job: Job, session: Session, blobs: BlobStore, folder: JobFolder) -> None:
         self.session = session
-        self.warm_preset: str | None = None
+        self.warm_presets: set[tuple[str, str]] = set()  # each with its target first
         self._job, self._blobs, self._folder = job, blobs, folder
         self._outputs: dict[str, Path] = {}
 
@@ -63,9 +63,10 @@ class Staging:
         self._outputs[column] = self._folder.root / name
         return self._outputs[column]
 
-    def warm_cache_for(self, options: dict[str, Any]) -> None:
+    def warm_cache_for(self, options: dict[str, Any], target: str | None = None) -> None:
         """For a job that runs generated code, and so links the shared libraries. Compiling alone links nothing."""
-        self.warm_preset = nearest_preset(self._job.queue, options.get("hardware"))
+        target = target or self._job.queue
+        self.warm_presets.add((target, nearest_preset(target, options.get("hardware"))))
 
     def store_outputs(self) -> dict[str, str]:
         """Returns each output's digest, by column."""

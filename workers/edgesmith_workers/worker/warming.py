@@ -2,9 +2,11 @@
 
 import contextlib
 import logging
+import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 # The cache evicts the least recently used files, and a job's reads do not count as uses. So warm it daily.
 FRESH_SECONDS = 24 * 3600
+MOST_AT_ONCE = 4
 
 
 def nearest_preset(target_name: str, hardware: str | dict[str, Any] | None) -> str:
@@ -55,6 +58,10 @@ class Warmer:
         with contextlib.suppress(OSError):
             return time.time() - self._stamp_file(target, preset).stat().st_mtime > FRESH_SECONDS
         return True
+
+    def warm_all(self, presets: Sequence[tuple[str, str]], should_stop: Callable[[], bool]) -> None:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_AT_ONCE)) as pool:
+            list(pool.map(lambda each: self.warm(each[0], each[1], should_stop), presets))
 
     def warm(self, target: str, preset: str, should_stop: Callable[[], bool]) -> None:
         """A failure is only logged: the job then builds the libraries itself, or reports the same error."""

@@ -34,6 +34,7 @@ from edgesmith.targets.cpu.kernels import FAMILIES
 from edgesmith.targets.cpu.kernels.winograd import WinogradKernel
 from edgesmith.targets.cpu.platforms import emulated_program, platform_for, serial_program
 from edgesmith.targets.cpu.spec import CpuOptions
+from edgesmith.targets.parts import PartSize
 
 # Unless told otherwise, timing goes on for about this many multiply-accumulates: a few tenths of a second.
 _TIMED_MACS = 5 * 10**9
@@ -65,6 +66,19 @@ class CpuTarget(CTarget[CpuHardware]):
             for name, isa in INSTRUCTION_SETS.items()
         }
         return {"native": native} | named
+
+    def part_size(self, hardware: CpuHardware) -> PartSize:
+        """Microcontrollers by how many of an FPU and a vector unit they have; others by the width of their vectors."""
+        isa = hardware.instructions
+        if core := isa.microcontroller:
+            has_vectors = isa.dialects[0].lanes > 1
+            return PartSize("microcontroller", (core.has_fpu + has_vectors, hardware.clock_mhz))
+        return PartSize("application processor", (isa.vectors[0].lanes, hardware.clock_mhz))
+
+    def searched_presets(self) -> list[str]:
+        """Android's have the code of the aarch64 ones, and those for x86 cannot all be timed on one machine."""
+        emulated = (name for name, isa in INSTRUCTION_SETS.items() if isa.emulated_cpu)
+        return [*(name for name in emulated if "android" not in INSTRUCTION_SETS[name].system), "native"]
 
     def runner(self) -> tuple[bool, str]:
         host.require_toolchain()

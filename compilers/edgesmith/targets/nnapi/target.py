@@ -13,12 +13,14 @@ from edgesmith.targets.nnapi import emulation
 from edgesmith.targets.nnapi.accelerator import NnapiAccelerator
 from edgesmith.targets.nnapi.hardware import PRESETS, NnapiHardware
 from edgesmith.targets.nnapi.support import SUPPORT
+from edgesmith.targets.parts import PartSize
 
 
 class NnapiTarget(HybridTarget[NnapiHardware]):
     name = "nnapi"
     summary = "Android's Neural Networks API, levels 27 to 30, with the rest of the model in C on the host"
     default_hardware = "api30"
+    is_exact = False
     hardware_type = NnapiHardware
 
     def presets(self) -> Mapping[str, NnapiHardware]:
@@ -26,6 +28,13 @@ class NnapiTarget(HybridTarget[NnapiHardware]):
 
     def support_tables(self) -> list[SupportTable]:
         return [SUPPORT]
+
+    def part_size(self, hardware: NnapiHardware) -> PartSize:
+        return PartSize("phone or GPU", (0, hardware.int8_gmacs))
+
+    def searched_presets(self) -> list[str]:
+        """The others are the same phone with an older Android."""
+        return [self.default_hardware]
 
     def runner(self) -> tuple[bool, str]:
         self.host.runner()  # raises if the compiler does not work

@@ -36,6 +36,7 @@ from edgesmith.targets.opencl.regions.serial import count_uses, is_small, merged
 from edgesmith.targets.opencl.report import CacheMisses
 from edgesmith.targets.opencl.sources import Sources, pack_weights
 from edgesmith.targets.opencl.spec import OpenClOptions
+from edgesmith.targets.parts import PartSize
 from edgesmith.targets.reporting import build_report
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,13 @@ class OpenClTarget(Target[OpenClHardware]):
         """Only `native` starts this machine's runtime, which may be slow or broken."""
         fixed = PRESETS.get(choice.lower()) if isinstance(choice, str) else None
         return fixed or super().hardware(choice)
+
+    def part_size(self, hardware: OpenClHardware) -> PartSize:
+        return PartSize("phone or GPU", (1, hardware.compute_units))
+
+    def searched_presets(self) -> list[str]:
+        """Every preset is timed on this machine's device, so the others' times would not be theirs."""
+        return [self.default_hardware]
 
     def runner(self) -> tuple[bool, str]:
         try:

@@ -12,6 +12,7 @@ from edgesmith.targets.base import Build, Request
 from edgesmith.targets.hybrid.accelerator import Accelerator
 from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
 from edgesmith.targets.hybrid.timing import HybridRun
+from edgesmith.targets.parts import PartSize
 from edgesmith.targets.tta.accelerator import ProgramMisfitError, TtaAccelerator
 from edgesmith.targets.tta.core.from_adf import described_by
 from edgesmith.targets.tta.diagram import diagram
@@ -33,6 +34,9 @@ class TtaTarget(HybridTarget[TtaHardware]):
 
     def support_tables(self) -> list[SupportTable]:
         return [SUPPORT]
+
+    def part_size(self, hardware: TtaHardware) -> PartSize:
+        return PartSize("accelerator", (hardware.lanes, hardware.data_bytes, hardware.clock_mhz))
 
     def runner(self) -> tuple[bool, str]:
         self.host.runner()  # raises if the compiler does not work

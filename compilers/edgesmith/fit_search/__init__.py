@@ -1,0 +1,19 @@
+"""Finds the hardware, the precision and the RAM plan with which a model meets a budget."""
+
+from edgesmith.fit_search.parts import Choice, Part, find_parts, with_targets
+from edgesmith.fit_search.precisions import FitOptions
+from edgesmith.fit_search.report import FitReport, FitRow
+from edgesmith.fit_search.search import fit, require_judgeable, search
+
+__all__ = [
+    "Choice",
+    "FitOptions",
+    "FitReport",
+    "FitRow",
+    "Part",
+    "find_parts",
+    "fit",
+    "require_judgeable",
+    "search",
+    "with_targets",
+]
