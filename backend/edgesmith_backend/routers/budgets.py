@@ -10,7 +10,7 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from edgesmith.errors import OptionError
-from edgesmith.gate import Limits, Verdict, judge_all
+from edgesmith.gate import Limits, hold
 from edgesmith_backend.access.caller import is_id
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.figures import gate_figures, leading_runs
@@ -23,6 +23,7 @@ from edgesmith_backend.schemas.budgets import (
     BudgetQuery,
     BudgetReading,
     BudgetRequest,
+    BudgetVerdict,
 )
 from edgesmith_backend.tables import Budget, Build, Comparison, Model
 
@@ -107,23 +108,24 @@ def delete_budget(session: SessionDep, budget_id: str) -> None:
     session.commit()
 
 
-def _verdict(session: Session, model: Model, builds: Sequence[Build], query: BudgetQuery) -> Verdict:
+def _verdict(session: Session, model: Model, builds: Sequence[Build], query: BudgetQuery) -> BudgetVerdict:
     limits = Limits.parse(_asked(session, query, model.project_id))
     if not limits.stated:
         raise OptionError("There is no limit to judge by. Give budget_id, or a limit such as ram=64K.")
     runs = leading_runs(session, builds)
-    return judge_all(model.name, limits, {x.id: gate_figures(model, x, runs[x.id]) for x in builds})
+    findings = [each for x in builds for each in hold(x.id, limits, gate_figures(model, x, runs[x.id]))]
+    return BudgetVerdict(passed=bool(findings) and all(each.passed for each in findings), findings=findings)
 
 
 @router.get("/builds/{build_id}/verdict")
-def judge_build(session: SessionDep, build_id: str, query: QueryDep) -> Verdict:
+def judge_build(session: SessionDep, build_id: str, query: QueryDep) -> BudgetVerdict:
     """Holds the figures that it has now to a budget. It builds and runs nothing; a missing figure never passes."""
     build = find(session, Build, build_id)
     return _verdict(session, find(session, Model, build.model_id), [build], query)
 
 
 @router.get("/comparisons/{comparison_id}/verdict")
-def judge_comparison(session: SessionDep, comparison_id: str, query: QueryDep) -> Verdict:
-    """The same for each row. Findings name their builds by id."""
+def judge_comparison(session: SessionDep, comparison_id: str, query: QueryDep) -> BudgetVerdict:
+    """The same for each row."""
     comparison = find(session, Comparison, comparison_id)
     return _verdict(session, comparison.model, [entry.build for entry in comparison.entries], query)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from edgesmith.gate import Limits
+from edgesmith.gate import Finding, Limits
 from edgesmith_backend.schemas.common import ONE_LINE, FieldFault, Reply, Request, Title
 
 
@@ -47,6 +47,11 @@ class BudgetQuery(BaseModel):
     accuracy: Typed = None
     metric: Typed = None
     offloaded: Typed = None
+
+
+class BudgetVerdict(Reply):
+    passed: bool = Field(description="Whether every build meets every limit.")
+    findings: list[Finding] = Field(description="One for each build and limit. `build` is the build's id.")
 
 
 class BudgetReading(Reply):

@@ -4,7 +4,7 @@ from edgesmith.gate.budget import Budget, Entry, read_budget, read_limits
 from edgesmith.gate.figures import Baseline, Figures, read_baseline
 from edgesmith.gate.limits import Limits
 from edgesmith.gate.local import check, measure_here, name_of
-from edgesmith.gate.verdict import Finding, Verdict, hold, judge, judge_all
+from edgesmith.gate.verdict import Finding, Verdict, hold, judge
 
 __all__ = [
     "Baseline",
@@ -17,7 +17,6 @@ __all__ = [
     "check",
     "hold",
     "judge",
-    "judge_all",
     "measure_here",
     "name_of",
     "read_baseline",

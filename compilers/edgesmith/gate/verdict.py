@@ -116,13 +116,6 @@ def hold(name: str, limits: Limits, figures: Figures) -> list[Finding]:
     return [_held(name, check, readings[check], bound) for check, bound in bounds.items()]
 
 
-def judge_all(model: str, limits: Limits, builds: Mapping[str, Figures]) -> Verdict:
-    """Holds every build to the same limits."""
-    findings = [finding for name, figures in builds.items() for finding in hold(name, limits, figures)]
-    passed = bool(findings) and all(finding.passed for finding in findings)
-    return Verdict(model=model, passed=passed, findings=findings, builds=dict(builds))
-
-
 def _readings(figures: Figures) -> dict[str, _Reading]:
     timing, absence = figures.timing, figures.problem or "The build has no such figure."
     on_host = "Nothing is offloaded on the cpu target." if figures.target == "cpu" else absence
