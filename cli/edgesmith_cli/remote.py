@@ -256,4 +256,4 @@ def _with_accuracy(figures: Figures, run: dict[str, Any] | None, metric: str | N
     if not (run and _is_scored(run, metric)):
         return figures
     score = MetricScore.model_validate(run["score"]) if metric != TOP_1 and run.get("score") else None
-    return figures.scored(run["accuracy"], run["labelled"], score)
+    return figures.scored(run["accuracy"], run["labelled"], score, run.get("notes", []))

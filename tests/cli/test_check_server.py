@@ -175,3 +175,5 @@ def test_a_metric_is_held_to_its_labelled_baseline(check, tmp_path):
     check("model.onnx", "--label", "errors", budget=limits)
     verdict = check("model.onnx", "--baseline", "errors", budget=limits + "regression = { accuracy = 0 }")
     assert [finding["unit"] for finding in verdict["findings"]] == ["rmse", "rmse"]
+    near = check("model.onnx", budget='[cpu]\ndata = "x.npy"\naccuracy = "99%"')
+    assert near["builds"]["cpu"]["score"]["metric"] == "cosine"

@@ -53,3 +53,12 @@ def test_the_gate_holds_an_error_below_its_limit_and_its_baseline(cli, error, tm
     data = dict(np.load("data.npz"))
     np.savez("data.npz", x=data["x"], y=data["y"] + error)
     check("mae", *held, status=1)
+
+
+def test_the_gate_takes_nearness_without_labels_and_no_share_for_an_error(cli, error, tmp_path):
+    def finding(data, status):
+        (tmp_path / "budget.toml").write_text(f'[cpu]\ndata = "{data}"\naccuracy = "99%"')
+        return cli("check", "model.onnx", "--budget", "budget.toml", "--json", status=status)["findings"][0]
+
+    assert "cosine" in finding("x.npy", 0)["message"]
+    assert 'State metric = "mae"' in finding("data.npz", 1)["message"]

@@ -19,7 +19,7 @@ def names_an_input(column: str, inputs: Collection[str]) -> bool:
 
 
 def chosen_columns(header: Sequence[str] | None, width: int, chosen: Sequence[str]) -> list[int]:
-    """The columns that --columns gives by name, perhaps without its unit, or by number from 1."""
+    """The columns that --columns gives by name, by words that only one name has, or by number from 1."""
 
     def find(name: str) -> int:
         names = list(enumerate(header or ()))
@@ -28,6 +28,7 @@ def chosen_columns(header: Sequence[str] | None, width: int, chosen: Sequence[st
             return int(name) - 1
         found = found or [at for at, column in names if _key(column) == _key(name)]
         found = found or [at for at, column in names if _before_unit(column, [name])]
+        found = found or [at for at, column in names if f"_{_key(name)}_" in f"_{_key(column)}_"]
         if len(found) == 1:
             return found[0]
         if found:

@@ -85,6 +85,8 @@ class CsvFile:
             )
             for row in reader:
                 cells = list(map(str.strip, row))
+                if cells and cells[-1].endswith(";") and is_number(cells[-1][:-1]):  # as WISDM ends its rows
+                    cells[-1] = cells[-1][:-1]
                 if any(cells):
                     yield reader.line_num, cells
 

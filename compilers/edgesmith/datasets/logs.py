@@ -11,7 +11,7 @@ from edgesmith.datasets.clocks import CLOCK, Clock
 from edgesmith.datasets.columns import chosen_columns
 from edgesmith.datasets.dialect import CsvFile, TextFile, reading_text
 from edgesmith.datasets.edge_impulse import read_recording
-from edgesmith.datasets.header import Head, read_head, trimmed
+from edgesmith.datasets.header import Head, is_text, read_head, trimmed
 from edgesmith.datasets.labels import listed, plain_name
 from edgesmith.datasets.listing import is_recording
 from edgesmith.datasets.numbers import is_number
@@ -23,6 +23,8 @@ from edgesmith.ir import Array
 from edgesmith.options import DataOptions
 
 _FLUSHED_VALUES = 2**14
+# Such a column holds the labels if it holds words.
+_ACTIVITY_NAMES = ("activity", "gesture", "action", "exercise", "category")
 
 
 class Logs:
@@ -39,7 +41,7 @@ class Logs:
         self.counts: list[int] = []  # of each file's segments
         self._unlabelled_rows = 0
         self._gaps: list[int] = []  # the segments that start after one
-        self._totals: tuple[str, ...] = ()
+        self._endings: tuple[str, ...] = ()  # notes on the first file whose last rows are no samples
         for name, path in files:
             with reading_text(name):
                 with path.open("rb") as stream:
@@ -48,7 +50,7 @@ class Logs:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = list(self._totals)
+        notes = list(self._endings)
         if self._unlabelled_rows:
             notes.append(f"Rows without a label are left out: {self._unlabelled_rows:,}.")
         if self._gaps:
@@ -76,7 +78,7 @@ class Logs:
         head = read_head(file, options, takes_text=False)
         if not head.rows:
             raise DataError("it holds no rows of numbers.")
-        label = label_column(head, options.label_column, options.columns)
+        label = _label_column(head, options)
         columns = self._in_first_order(name, head, channel_columns(head, options))
         numbers = number_parser(head, columns, file, options, allows_gaps=False)
         needed, clock, body = max(columns) + 1, Clock(head), Body(file, head, label, options)
@@ -90,14 +92,20 @@ class Logs:
             len(self.labels),
         )
         is_open = False  # the next row may continue the last segment
+        cut: DataError | None = None  # forgiven in the last row, as when a logger loses power
         for line, cells in body:
+            if cut:
+                raise cut
             if repeats_header(cells, head):
                 is_open = False
                 continue
             if len(cells) < needed or not (is_ragged or len(trimmed(cells)) <= head.width <= len(cells)):
-                raise DataError(
+                cut = DataError(
                     f"line {line} has {len(trimmed(cells))} columns, but the table has {head.width}."
                 )
+                if len(cells) >= head.width or line == head.rows[0][0]:
+                    raise cut
+                continue
             named = None if label is None else "".join(cells[label : label + 1])
             if named == "":
                 self._unlabelled_rows += 1
@@ -120,7 +128,9 @@ class Logs:
                 del values[:]
         self._spool.append(values.tobytes())
         numbers.check_marks()
-        self._totals = self._totals or body.notes(name)
+        within = f' of "{name}"' if name else ""
+        ending = (f"The last row{within} is cut short, and left out.",) if cut else body.notes(name)
+        self._endings = self._endings or ending
         self._close_segments(first_segment, row)
 
     def _close_segments(self, first: int, end: int) -> None:
@@ -149,6 +159,13 @@ class Logs:
         return columns if by_place else [columns[titles.index(title)] for title in self.channels]
 
 
+def _label_column(head: Head, options: DataOptions) -> int | None:
+    if (found := label_column(head, options.label_column, options.columns)) is not None:
+        return found
+    named = [at for at, name in enumerate(head.names or ()) if name.casefold() in _ACTIVITY_NAMES]
+    return named[0] if len(named) == 1 and any(map(is_text, head.column(named[0]))) else None
+
+
 def _is_same(label: str | None, other: str | None) -> bool:
     return label == other or plain_name(label or "") == plain_name(other or "")
 
@@ -157,7 +174,7 @@ def channel_columns(head: Head, options: DataOptions) -> list[int]:
     """Those that the user chose, or else all of numbers that are no label, index or clock."""
     if options.columns:
         return chosen_columns(head.names, head.width, options.columns)
-    label = label_column(head, options.label_column, ())
+    label = _label_column(head, options)
     names: Sequence[str] = head.names or [""] * head.width
     found = [
         at

@@ -70,6 +70,11 @@ def log_signals(
     ports: Sequence[Tensor], columns: Sequence[str], options: DataOptions, model: Conventions
 ) -> list[Signal]:
     count = len(columns)
+    if not options.columns and [name[-1:].lower() for name in columns] == ["z", "y", "x"]:
+        raise DataError(
+            f"its columns run backwards. Give the model's order: --columns {','.join(reversed(columns))} or "
+            f"--columns {','.join(columns)}."
+        )
     if len(ports) == 1:
         if signal := _lone_signal(ports[0], count, options, model):
             return [signal]

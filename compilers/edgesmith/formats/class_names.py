@@ -61,4 +61,6 @@ def _parsed(text: str) -> tuple[str, ...]:
 
 def _names(values: Sequence[object]) -> tuple[str, ...]:
     names = tuple(each.strip() for each in values if isinstance(each, str) and each.strip().isprintable())
-    return names if len(names) == len(values) and all(names) else ()
+    # An untrained or unnamed model has placeholders: 0, class0 or LABEL_0.
+    is_named = not all(re.fullmatch(rf"(class|label_)?{at}", name, re.I) for at, name in enumerate(names))
+    return names if is_named and len(names) == len(values) and all(names) else ()

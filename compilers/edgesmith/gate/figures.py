@@ -42,15 +42,19 @@ class Figures(Record):
     samples: int | None = Field(default=None, description="On which accuracy was counted.")
     timing: Timing | None = None
     problem: str | None = None
+    notes: list[str] = Field(default=[], exclude=True, description="How the data was read.")
 
     @property
     def metric(self) -> str:
         return self.score.metric if self.score else TOP_1
 
-    def scored(self, accuracy: float | None, samples: int | None, score: MetricScore | None) -> Self:
+    def scored(
+        self, accuracy: float | None, samples: int | None, score: MetricScore | None, notes: list[str]
+    ) -> Self:
+        counted = {"accuracy": accuracy, "samples": samples, "notes": notes}
         if score and score.metric != TOP_1:
-            return self.model_copy(update={"accuracy": accuracy, "samples": score.samples, "score": score})
-        return self.model_copy(update={"accuracy": accuracy, "samples": samples})
+            return self.model_copy(update=counted | {"samples": score.samples, "score": score})
+        return self.model_copy(update=counted)
 
     @classmethod
     def of(cls, report: Report, run: RunReport | None = None) -> Self:

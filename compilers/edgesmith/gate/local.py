@@ -49,7 +49,7 @@ def measure_here(model: Path, entry: Entry) -> Figures:
             figures = Figures.of(bundle.report, bundle.measure(bundle.seeded_inputs()).report)
         if entry.needs_accuracy and entry.data:
             counted = api.evaluate(bundle, entry.data, entry.data_options, metric=entry.metric)
-            figures = figures.scored(counted.accuracy, counted.samples, counted.score)
+            figures = figures.scored(counted.accuracy, counted.samples, counted.score, counted.notes)
     except MISSES as error:
         return figures.model_copy(update={"problem": str(error)})
     return figures

@@ -89,6 +89,7 @@ def judge(
         passed=all(finding.passed for finding in findings),
         findings=findings,
         builds=dict(builds),
+        notes=list(dict.fromkeys(note for figures in builds.values() for note in figures.notes)),
         baseline=baseline.title if baseline and baseline.builds else None,
     )
 

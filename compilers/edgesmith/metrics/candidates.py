@@ -15,6 +15,7 @@ from edgesmith.report.models import PortInfo
 # The strides of YOLO's grids: the usual ones, those of its P2 and P6 variants, and those of the tiny models.
 _STRIDES = ((8, 16, 32), (4, 8, 16, 32), (8, 16, 32, 64), (16, 32))
 _ANCHORS = 3
+_CHOSEN_ROWS = 300  # of an export with its suppression
 # Fewer boxes than this, beside a table of scores, are DETR's queries or chosen already.
 _LEAST_PRIORS = 500
 _TITLES = {
@@ -79,9 +80,11 @@ def find_candidates(subject: Subject, height: int, width: int) -> Candidates | N
         named = len(subject.samples.conventions.classes)
         if columns in cells and (classes := _classes(rows - 4 - extra, named)):
             return Candidates("yolo", port, port, columns, classes)
+        if rows == _CHOSEN_ROWS:
+            break
         if rows / _ANCHORS in cells and (classes := _classes(columns - 5 - extra, named)):
             return Candidates("anchored", port, port, rows, classes)
-        if rows in cells and len(tables) == 1 and columns != 6 and (classes := _classes(columns - 4, named)):
+        if rows in cells and len(ports) == 1 and columns != 6 and (classes := _classes(columns - 4, named)):
             return Candidates("yolo", port, port, rows, classes)
     return _ssd(tables) if len(subject.results) == 2 else None
 

@@ -189,3 +189,70 @@ def test_class_names_reach_the_header_and_order_later_data(tmp_path, model):
     bundle = edgesmith.compile(model, quantize="int8", calibration=data)
     assert '"idle", \\\n    "run", \\\n    "walk", \\' in header(bundle)
     assert edgesmith.evaluate(bundle, axis_log(tmp_path / "few.csv", ["idle", "run"])).accuracy == 1
+
+
+def stamped(folder, stamp, ending=""):
+    """40 rows of one label."""
+    lines = (f"{stamp(at)},{x},{y},{z},walk\n" for at, (x, y, z) in enumerate(VALUES[:40]))
+    (folder / "log.csv").write_text("time,ax,ay,az,activity\n" + "".join(lines) + ending)
+    return folder / "log.csv"
+
+
+@pytest.mark.parametrize(
+    ("stamp", "starts"),
+    [
+        (lambda at: 20 * at + 500 * (at > 11), [0, 12, 20, 28]),
+        (lambda at: 0.02 * (at % 21), [0, 8, 21, 29]),
+        (lambda at: f"2024-05-01T10:{at > 11:02}:{at / 50:06.3f}Z", [0, 12, 20, 28]),
+        (lambda at: f"10:{at > 11:02}:00:{at * 20:03}", [0, 12, 20, 28]),
+        (lambda at: 20 * at + 15 * (at % 3 == 0), [0, 8, 16, 24, 32]),
+        (lambda at: 200 * (at // 10) + at, [0, 8, 16, 24, 32]),
+        (lambda at: at // 15, [0, 8, 16, 24, 32]),
+    ],
+    ids=["a pause", "a restart", "ISO", "time of day", "jitter", "bursts", "whole seconds"],
+)
+def test_no_window_crosses_a_gap_in_time(tmp_path, model, stamp, starts):
+    samples = fitted(model, stamped(tmp_path, stamp))
+    np.testing.assert_array_equal(samples.stacked()["x0"][:, 0], [VALUES[at : at + 8].T for at in starts])
+    assert samples.classes == ("walk",)
+
+
+@pytest.mark.parametrize("ending", ["Total,1,2,3,walk", ",1,2,3,Sum\n,1,2,3,Average", "40,0.1"])
+@pytest.mark.parametrize(("shape", "count"), [((1, 3, 8), 33), ((1, 3), 40)], ids=["log", "table"])
+def test_totals_and_a_logs_unfinished_row_are_left_out(tmp_path, ending, shape, count):
+    path, options = stamped(tmp_path, str, ending), {"columns": XYZ, "hop": 1, "label_column": "activity"}
+    if (ending, count) == ("40,0.1", 40):
+        with pytest.raises(DataError, match="line 42 has 2 columns"):
+            fitted(taking(tmp_path, *shape), path, **options)
+        return
+    samples = fitted(taking(tmp_path, *shape), path, **options)
+    assert (samples.count, samples.classes) == (count, ("walk",)) and "left out" in samples.notes[0]
+
+
+def test_a_class_may_be_called_average(tmp_path):
+    path = stamped(tmp_path, str, "40,1,2,3,average\n41,1,2,3,average")
+    assert fitted(taking(tmp_path, 1, 3), path, columns=XYZ, label_column="activity").count == 42
+
+
+def test_a_misspelt_label_is_pointed_out(tmp_path, model):
+    path = axis_log(tmp_path / "log.csv", ["idle", "run", "walk"], rows=48)
+    text = path.read_text()
+    path.write_text(text.replace("walk", "wlak", 1))
+    samples = fitted(model, path)
+    assert samples.classes == ("idle", "run", "walk") and 'misspelling of "walk"' in samples.notes[-1]
+    path.write_text(text.replace("walk", "wlak", 8))
+    with pytest.raises(DataError, match='"wlak" may be a misspelling of "walk"'):
+        fitted(model, path).check_labels("scores", 3)
+
+
+def test_a_phones_columns_are_chosen_by_a_word_and_never_taken_backwards(tmp_path, model):
+    path = log(
+        tmp_path,
+        "Time (s),Acceleration z (g),Acceleration y (g),Acceleration x (g),label",
+        "{at},{z},{y},{x},{label}",
+    )
+    np.testing.assert_array_equal(
+        fitted(model, path, columns=list("xyz")).stacked()["x0"][:, 0], windows()[0]
+    )
+    with pytest.raises(DataError, match="--columns x,y,z or --columns z,y,x"):
+        fitted(model, log(tmp_path, "time,seconds_elapsed,z,y,x", "{at},{at},{z},{y},{x}"))

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import onnxruntime
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
@@ -11,8 +12,9 @@ from pycocotools.cocoeval import COCOeval
 from sklearn.metrics import jaccard_score
 
 import edgesmith
-from edgesmith.datasets import DataOptions
+from edgesmith.datasets import DataOptions, fit
 from edgesmith.errors import DataError
+from edgesmith.ir import Tensor
 from tests.compilers.metrics.scored import scored
 from tests.support.onnx_net import Net
 
@@ -111,6 +113,89 @@ def test_boxes_follow_a_crop(tmp_path):
     assert scored(None, tmp_path, rows, INPUT, **READING).value == 0
 
 
+def test_boxes_and_masks_follow_a_letterbox(tmp_path):
+    save_image(tmp_path / "a.png", np.zeros((16, 48, 3)))
+    # The image becomes rows 4 to 12. What a detection has in the bars does not count.
+    (tmp_path / "a.txt").write_text("0 0.25 0.5 0.5 1\n")
+    rows = np.array([[[[0, 1, 12, 15, 0.9, 0], [0] * 6]]])
+    assert scored(None, tmp_path, rows, INPUT, resize="letterbox", scale=1).value == 1
+    pixels = fit(tmp_path, [Tensor("x", INPUT, np.dtype("f"))], DataOptions(resize="letterbox", scale=1))
+    assert pixels.load(0)["x"][0, 0, :, 0].tolist() == [114] * 4 + [0] * 8 + [114] * 4
+
+    save_image(tmp_path / "a_mask.png", np.ones((16, 48)) + (np.arange(48) >= 24))
+    scores = np.eye(3)[np.ones((16, 24), int) + (np.arange(24) >= 12)].transpose(2, 0, 1)
+    scores[0, :4] = 9
+    assert scored(None, tmp_path, scores[None, None], INPUT, resize="letterbox", scale=1).value == 1
+
+
+@pytest.mark.parametrize("form", ["voc", "edge impulse", "roboflow"])
+def test_map_of_a_labelling_tools_export_is_pycocotools(tmp_path, form):
+    folder = tmp_path / "valid"
+    record, rows = scene(folder, 5, crowds=0)
+    boxes = {image["file_name"]: [] for image in record["images"]}
+    for each in record["annotations"]:
+        boxes[f"{each['image_id']:02}.png"].append((f"c{each['category_id']}", *each["bbox"]))
+    if form == "voc":
+        (folder / "Annotations").mkdir()
+        for name, own in boxes.items():
+            objects = "".join(
+                f"<object><name>{label}</name><bndbox><xmin>{x}</xmin><ymin>{y}</ymin><xmax>{x + w}</xmax>"
+                f"<ymax>{y + h}</ymax></bndbox></object>"
+                for label, x, y, w, h in own
+            )
+            (folder / "Annotations" / name).with_suffix(".xml").write_text(
+                f"<annotation>{objects}</annotation>"
+            )
+    elif form == "edge impulse":
+        keys = "label", "x", "y", "width", "height"
+        files = [
+            {"path": f"images/{name}", "boundingBoxes": [dict(zip(keys, x, strict=True)) for x in own]}
+            for name, own in boxes.items()
+        ]
+        (folder / "info.labels").write_text(json.dumps({"version": 1, "files": files}))
+    else:
+        categories = [{"id": 0, "name": "all"}, *(x | {"supercategory": "all"} for x in record["categories"])]
+        (folder / "_annotations.coco.json").write_text(json.dumps(record | {"categories": categories}))
+    save_image(tmp_path / "train" / "other.png", np.zeros((50, 60, 3)))
+    score = scored(None, tmp_path, outputs_of("ultralytics", rows, IDS), INPUT, split="valid", **READING)
+    assert score.value == pytest.approx(by_pycocotools(record, rows)[0])
+
+
+def by_onnx_runtime(folder, corners, scores, overlap):
+    """The rows of one image after suppression."""
+    net = Net(folder)
+    given = [np.float32(corners[None]), np.float32(scores.T[None])]
+    limits = np.array([300]), np.float32([overlap]), np.float32([0.001])
+    net.out("NonMaxSuppression", *(net.input(value=each) for each in given), *limits)
+    session = onnxruntime.InferenceSession(net.model().SerializeToString())
+    _, classes, boxes = session.run(None, dict(zip(("x0", "x1"), given, strict=True)))[0].T
+    rows = np.c_[corners[boxes], scores[boxes, classes], classes]
+    return np.pad(rows, ((0, 300 - len(rows)), (0, 0)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "count", "overlap"), [("v8", 84, 0.7), ("v5", 252, 0.6), ("ssd", 600, 0.45)]
+)
+def test_map_of_candidates_is_that_after_onnx_runtimes_suppression(tmp_path, kind, count, overlap):
+    record, chosen = scene(tmp_path / "set", 7, crowds=0)
+    (tmp_path / "set" / "instances.json").write_text(json.dumps(record))
+    corners, scores = np.zeros((IMAGES, count, 4)), np.zeros((IMAGES, count, 3))
+    corners[:, :ROWS] = chosen[..., :4]
+    sure = np.random.default_rng(0).random((IMAGES, ROWS, 1)) * (chosen[..., 4:5] > 0)
+    scores[:, :ROWS] = sure * (0.8 * np.eye(3)[chosen[..., 5].astype(int)] + 0.1)
+    rows = np.array([by_onnx_runtime(tmp_path, *each, overlap) for each in zip(corners, scores, strict=True)])
+    boxes = 64 * np.dstack([(corners[..., :2] + corners[..., 2:]) / 2, corners[..., 2:] - corners[..., :2]])
+    objectness = np.full((IMAGES, count, 1), 0.9)
+    outputs = {
+        "v8": {"out": np.dstack([boxes, scores]).transpose(0, 2, 1)},
+        "v5": {"out": np.dstack([boxes, objectness, scores / 0.9])},
+        "ssd": {"scores": np.dstack([objectness, scores]), "boxes": corners},
+    }[kind]
+    outputs = {name: array[:, None] for name, array in outputs.items()}
+    score = scored(None, tmp_path / "set", outputs, (1, 3, 64, 64), **READING)
+    assert 0.02 < score.value == pytest.approx(by_pycocotools(record, rows)[0])
+
+
 def coco(**annotation):
     annotations = [{"image_id": 1, "category_id": 1, "bbox": [1, 1, 5, 5]} | annotation]
     images = [{"id": 1, "file_name": "a.png"}]
@@ -123,6 +208,8 @@ def coco(**annotation):
         ("a.txt", "0 0.5 0.5 0.1 0.1\n0 12 8 4 4", "line 2: its coordinates are not from 0 to 1"),
         ("a.txt", "0 0.5 0.5 0.1", "line 1: it has 4 numbers"),
         ("a.txt", "0,0.5,0.5,0.1,0.1", "is not numbers"),
+        ("a.xml", "<annotation><object><bndbox>", "not plain XML"),
+        ("a.xml", "<a><object><name>cat</name><bndbox></bndbox></object></a>", "object 1 needs"),
         ("c.json", coco()[:-5], "not JSON"),
         ("c.json", coco(bbox=[1, 2, 3]), "annotations.0.bbox"),
         ("c.json", coco(category_id=7), "category 7"),
