@@ -70,10 +70,17 @@ class DataOptions(Options):
     )
     resize: Literal["stretch", "crop", "letterbox"] | None = Field(
         default=None,
+        title="Resize images",
         description="How images of another size are fitted: whole, their centre, or between grey bars as for YOLO.",
     )
-    bgr: bool = Field(default=False, description="The model takes its colours as blue, green, red.")
-    classes: list[str] = Field(default=[], description="Class names in the order of the model's scores.")
+    bgr: bool = Field(
+        default=False,
+        title="Blue, green, red",
+        description="The model takes its colours as blue, green, red.",
+    )
+    classes: list[str] = Field(
+        default=[], title="Class names", description="Class names in the order of the model's scores."
+    )
     split: Annotated[str, Field(min_length=1, max_length=200)] | None = Field(
         default=None,
         description="Of a folder or zip, take only the samples in folders of this name, such as test.",
@@ -92,10 +99,13 @@ class DataOptions(Options):
         default=None, description="Between the cells of a CSV file. By default, it is detected."
     )
     decimal: Literal["point", "comma"] | None = Field(
-        default=None, description="A CSV file's decimal mark. The other mark may then group thousands."
+        default=None,
+        title="Decimal mark",
+        description="A CSV file's decimal mark. The other mark may then group thousands.",
     )
     header: Literal["yes", "no", "ignore"] | None = Field(
         default=None,
+        title="Header row",
         description="Whether a CSV file's first row names its columns. With ignore, they count by place.",
     )
     columns: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field(
@@ -107,9 +117,15 @@ class DataOptions(Options):
         default=None,
         description="Rows or audio samples from one window to the next. By default, a whole window.",
     )
-    pad: bool = Field(default=False, description="Fill a recording that is shorter than a window with zeros.")
+    pad: bool = Field(
+        default=False,
+        title="Pad short recordings",
+        description="Fill a recording that is shorter than a window with zeros.",
+    )
     sample_rate: Annotated[int, Field(ge=100, le=768_000)] | None = Field(
-        default=None, description="The rate in Hz at which the model takes audio, if it does not state that."
+        default=None,
+        title="Sample rate, Hz",
+        description="The rate in Hz at which the model takes audio, if it does not state that.",
     )
     # A path of this machine, so it is neither recorded nor sent. A server is sent the file.
     tokenizer: SkipJsonSchema[Path | None] = Field(default=None, exclude=True)
@@ -189,14 +205,19 @@ class ScoringOptions(Options):
 class ImportOptions(Options):
     """How to turn a model file into a statically shaped graph."""
 
-    dims: dict[str, PositiveInt] = Field(default={}, description="Sizes of free dimensions, by name.")
-    shapes: dict[str, list[NonNegativeInt]] = Field(default={}, description="Whole shapes, by input name.")
+    dims: dict[str, PositiveInt] = Field(
+        default={}, title="Dimension", description="Sizes of free dimensions, by name."
+    )
+    shapes: dict[str, list[NonNegativeInt]] = Field(
+        default={}, title="Input shape", description="Whole shapes, by input name."
+    )
     bounds: dict[str, Annotated[int, Field(gt=0, lt=2**31)]] = Field(
         default={},
+        title="Node bound",
         description="The most steps of a loop, or the largest size that depends on the data, by the name of "
         'the node or of its output. "*" is for all that the model does not bound.',
     )
-    outputs: list[str] = Field(default=[], description="Cut the model at these tensors.")
+    outputs: list[str] = Field(default=[], title="Cut at", description="Cut the model at these tensors.")
     state: dict[str, str] = Field(
         default={}, description="Inputs that are kept between runs, each with the output that feeds it."
     )
@@ -204,7 +225,9 @@ class ImportOptions(Options):
         default=None, max_length=200, description="TFLite: the signature to import, if not serving_default."
     )
     float32: bool = Field(
-        default=False, description="Compute float64 tensors in float32, which is less exact."
+        default=False,
+        title="Compute float64 in float32",
+        description="Compute float64 tensors in float32, which is less exact.",
     )
 
 
@@ -217,6 +240,10 @@ class Flag:
     harmless: bool = False  # it only permits something, so other targets ignore it and do not refuse it
 
 
+# These have no effect without `quantize`.
+QUANTISATION_OPTIONS = ("ranges", "bias_correction", "keep_float", "max_accuracy_drop", "metric", "camera")
+
+
 class CompileOptions(ScoringOptions, ImportOptions):
     """Everything but the model and the target that decides a bundle's bytes. A target adds its own in a subclass."""
 
@@ -225,38 +252,56 @@ class CompileOptions(ScoringOptions, ImportOptions):
     )
     name: str | None = Field(
         default=None,
+        title="C prefix",
         pattern=r"^[A-Za-z][A-Za-z0-9_]{0,39}$",
-        description="The prefix of the bundle's C names and files. By default, from the model's file name.",
+        description="Of the bundle's C names and files: a letter, then letters, digits or underscores. By default, "
+        "from the model's file name.",
     )
-    ram: Size | None = Field(default=None, description="The most bytes for the arena: 65536, 64K, 1MiB.")
-    flash: Size | None = Field(default=None, description="The most bytes for code plus weights.")
+    ram: Size | None = Field(
+        default=None, title="Fit in RAM", description="The most bytes for the arena: 65536, 64K, 1MiB."
+    )
+    flash: Size | None = Field(
+        default=None, title="Fit in flash", description="The most bytes for code plus weights."
+    )
     threads: int = Field(
         default=1, ge=1, le=64, description="Cores, or hardware threads, that a run may use."
     )
     tune: float | None = Field(
         default=None,
+        title="Tuning time",
         gt=0,
         le=3600,
         description="Spend about this many seconds choosing kernels by measurement.",
     )
     tuning: dict[str, Annotated[int, Field(ge=0, lt=VARIANTS)]] = Field(
-        default={}, description="Each layer's kernel variant, as an earlier tuned build's options hold it."
+        default={},
+        title="Repeat a tuning",
+        description="Each layer's kernel variant, as an earlier tuned build's options hold it.",
     )
-    optimize: bool = Field(default=True, description="False gives the -O0 baseline: plain scalar loops.")
+    optimize: bool = Field(
+        default=True, title="Optimise", description="Without it, the baseline: plain scalar loops."
+    )
     stream: int | Annotated[str, Field(min_length=1, max_length=200)] | None = Field(
         default=None,
+        title="Stream along",
         description="The input's time axis, by index or name. A call then takes only new frames along it.",
     )
     stream_frames: PositiveInt | None = Field(
-        default=None, description="The new frames of a call. By default, the fewest that the strides allow."
+        default=None,
+        title="New frames a call",
+        description="The new frames of a call. By default, the fewest that the strides allow.",
     )
 
     partitioner: Partitioner = Field(default="mincut", description="How an accelerator's nodes are chosen.")
     pins: dict[str, str] = Field(
-        default={}, description="Source nodes, each with the device that must run it: cpu or the target."
+        default={},
+        title="Pin to a device",
+        description="Source nodes, each with the device that must run it: cpu or the target.",
     )
 
-    quantize: Literal["int8", "int16"] | None = Field(default=None, description="Needs calibration data.")
+    quantize: Literal["int8", "int16"] | None = Field(
+        default=None, title="Quantise", description="Needs calibration data."
+    )
     ranges: Literal["mse", "minmax"] = Field(
         default="mse", description="An activation's range: that of least squared error, or all that was seen."
     )
@@ -264,13 +309,16 @@ class CompileOptions(ScoringOptions, ImportOptions):
     keep_float: list[str] = Field(default=[], description="Source nodes that are not quantised.")
     max_accuracy_drop: float | None = Field(
         default=None,
+        title="Largest accuracy drop",
         ge=0,
         lt=1,
         description="Keep layers float until the metric worsens no more: 0.01 is a point.",
     )
     camera: Camera | None = None
     data_options: DataOptions = Field(
-        default=DataOptions(), description="For calibration and validation data. The header gets its classes."
+        default=DataOptions(),
+        title="Reading the data",
+        description="For calibration and validation data. The header gets its classes.",
     )
 
     @classmethod
@@ -287,25 +335,24 @@ class CompileOptions(ScoringOptions, ImportOptions):
     def _check_quantisation(self) -> Self:
         if self.quantize:
             return self
-        for name in ("ranges", "bias_correction", "keep_float", "max_accuracy_drop", "metric", "camera"):
+        for name in QUANTISATION_OPTIONS:
             if getattr(self, name) != CompileOptions.model_fields[name].default:
-                raise ValueError(f"{name} has no effect without quantize")
-        if self.data_options != self.data_options.for_header():
-            raise ValueError(
-                "data_options, other than classes, sample_rate and tokenizer, has no effect without quantize"
-            )
+                raise ValueError(f"--{name.replace('_', '-')} has no effect without --quantize")
+        for name, value in self.data_options.for_header():
+            if getattr(self.data_options, name) != value:
+                raise ValueError(f"--{name.replace('_', '-')} has no effect without --quantize")
         return self
 
     @model_validator(mode="after")
     def _check_stream(self) -> Self:
         if self.stream_frames and self.stream is None:
-            raise ValueError("stream_frames has no effect without stream")
+            raise ValueError("--stream-frames has no effect without --stream")
         return self
 
     @model_validator(mode="after")
     def _check_baseline(self) -> Self:
         if not self.optimize and (self.ram or self.threads > 1):
-            raise ValueError("-O0 neither fuses nor splits, so it cannot be given ram or threads")
+            raise ValueError("-O0 neither fuses nor splits, so it cannot be given --ram or --threads")
         if self.tune and (self.tuning or not self.optimize):
-            raise ValueError("tune cannot be combined with tuning or -O0")
+            raise ValueError("--tune cannot be combined with --tuning or -O0")
         return self

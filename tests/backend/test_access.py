@@ -28,7 +28,7 @@ from tests.support.server import TOKEN
 COMMON = {
     "getHealth", "signIn", "getSession", "signOut", "changePassword", "createToken", "createProject", "listTargets",
     "getHardware", "checkHardware", "checkNnl", "listExamples", "addExample", "uploadModel", "uploadDataset",
-    "getTargetSchemas", "listWorkers", "getMetrics",
+    "getTargetSchemas", "listWorkers", "getMetrics", "getOptionSchemas",
 }  # fmt: skip
 
 

@@ -6,19 +6,22 @@ from fastapi import Body, Depends, HTTPException, Request
 
 from edgesmith.errors import OptionError
 from edgesmith.exploration import parameters
-from edgesmith.registry import get_spec
+from edgesmith.options import QUANTISATION_OPTIONS, ImportOptions
+from edgesmith.registry import get_spec, specs
 from edgesmith.targets import get_target
 from edgesmith.targets.base import Target
-from edgesmith.targets.options import target_options
+from edgesmith.targets.options import own_option_names, tuned_option_names
 from edgesmith.targets.sweep import get_sweep
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.options import stored
 from edgesmith_backend.schemas.common import require_storable
+from edgesmith_backend.schemas.resources import AnyOptions
 from edgesmith_backend.schemas.studio import (
     HardwareCatalog,
     HardwareCheck,
     NnlCheck,
     NnlRequest,
+    OptionSchemas,
     TargetSchemas,
 )
 
@@ -65,13 +68,25 @@ def get_hardware(name: str) -> HardwareCatalog:
     )
 
 
+@router.get("/options")
+def get_option_schemas() -> OptionSchemas:
+    """Every option of a build."""
+    return OptionSchemas(
+        json_schema=AnyOptions.model_json_schema(),
+        importing=list(ImportOptions.model_fields),
+        quantising=list(QUANTISATION_OPTIONS),
+        tuned=tuned_option_names(),
+        by_target={target: own_option_names(target) for target in specs()},
+    )
+
+
 @router.get("/targets/{name}/schemas")
 def get_target_schemas(name: str) -> TargetSchemas:
     """The target's own options, but for those that only tuning sets, and what a sweep can vary."""
     schema = get_spec(_target(name).name).options.model_json_schema()
-    own = [each.name for each in target_options().values() if name in each.targets and not each.hints.tuned]
     return TargetSchemas(
-        options=schema | {"properties": {option: schema["properties"][option] for option in own}},
+        options=schema
+        | {"properties": {option: schema["properties"][option] for option in own_option_names(name)}},
         sweep_parameters=list(parameters(name)),
         sweep_defaults={field: list(values) for field, values in get_sweep(name).defaults.items()},
     )

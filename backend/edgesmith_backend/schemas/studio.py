@@ -188,6 +188,16 @@ class HardwareCatalog(Reply):
     presets: dict[str, dict[str, Any]]
 
 
+class OptionSchemas(Reply):
+    """What the form of a build is made from, and what gives each option its name in the studio."""
+
+    json_schema: dict[str, Any] = Field(description="Of the options of all targets.")
+    importing: list[str] = Field(description="The options that a build inherits from its model.")
+    quantising: list[str] = Field(description="Those that have no effect without `quantize`.")
+    tuned: list[str] = Field(description="Those that tuning sets, and a tuned build's report holds.")
+    by_target: dict[str, list[str]] = Field(description="The others that only some targets take.")
+
+
 class TargetSchemas(Reply):
     """What the forms of a build and of a sweep are made from."""
 

@@ -98,6 +98,17 @@ def target_options() -> dict[str, TargetOption]:
     return found
 
 
+def own_option_names(target: str) -> list[str]:
+    """The target's own options, but for those that only tuning sets."""
+    return [
+        name for name, each in target_options().items() if target in each.targets and not each.hints.tuned
+    ]
+
+
+def tuned_option_names() -> list[str]:
+    return ["tuning", *(name for name, each in target_options().items() if each.hints.tuned)]
+
+
 def flat_model() -> type[CompileOptions]:
     """A model with the options of every target, for a request that may name any of them."""
     fields: dict[str, Any] = {

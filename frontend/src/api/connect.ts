@@ -1,8 +1,9 @@
 import { MutationCache, QueryClient } from "@tanstack/react-query";
+import { nameControls } from "../options/messages";
 import { followEvents } from "./events";
 import type { Problem } from "./generated";
 import { client } from "./generated/client.gen";
-import { refresh } from "./queries";
+import { optionSchemasQuery, refresh } from "./queries";
 import { currentSession, endSession, onSessionChange } from "./session";
 
 const UNREACHABLE = 'The server does not answer. Check that "edgesmith serve" is still running.';
@@ -35,6 +36,10 @@ function withProof(request: Request): Request {
 /** Sets up the generated client, and makes the cache of the server's answers. */
 export function connect(): QueryClient {
   client.interceptors.request.use(withProof);
+  // The server's messages name flags, which mean nothing in a page.
+  const reword = (answer: unknown) => nameControls(answer, () => cache.ensureQueryData(optionSchemasQuery));
+  client.setConfig({ responseTransformer: reword });
+  client.interceptors.error.use(reword);
   client.interceptors.error.use(toError);
 
   const cache: QueryClient = new QueryClient({

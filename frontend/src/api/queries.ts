@@ -56,6 +56,7 @@ export const refreshModels = (cache: QueryClient) =>
 
 export const targetsQuery = lasting(["targets", null], () => api.listTargets());
 export const examplesQuery = lasting(["examples", null], () => api.listExamples());
+export const optionSchemasQuery = lasting(["option schemas", null], () => api.getOptionSchemas());
 export const hardwareQuery = (name: string) =>
   lasting(["hardware", name], () => api.getHardware({ path: { name } }));
 export const targetSchemasQuery = (name: string) =>
@@ -109,6 +110,11 @@ export const sweepQuery = (sweep_id: string) =>
 
 export const buildsQuery = (model_id: string, page = 1) =>
   list(["builds", model_id, page], () => api.listBuilds({ query: { model_id, ...paging(page) } }));
+export const tunedBuildsQuery = (model_id: string) =>
+  ask(["tuned builds", model_id], async () => {
+    const { data } = await api.listBuilds({ query: { model_id, status: "succeeded", ...ALL } });
+    return { data: data.items.filter(({ options }) => options.tune) };
+  });
 export const buildQuery = (build_id: string) =>
   job(["build", build_id], () => api.getBuild({ path: { build_id } }));
 export const figuresQuery = (build_id: string) =>

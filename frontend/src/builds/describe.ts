@@ -9,7 +9,7 @@ export function optionTags(build: BuildItem): string[] {
   const hardware = build.summary?.hardware ?? named;
   return [
     ...(hardware ? [hardware] : []),
-    ...(options.optimize === false ? ["-O0"] : []),
+    ...(options.optimize === false ? ["unoptimised"] : []),
     ...(options.quantize ? [options.quantize] : []),
     ...(options.ram ? [`RAM ≤ ${bytes(Number(options.ram))}`] : []),
     ...(options.flash ? [`flash ≤ ${bytes(Number(options.flash))}`] : []),

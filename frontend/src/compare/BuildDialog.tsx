@@ -6,9 +6,9 @@ import { datasetsQuery, targetsQuery } from "../api/queries";
 import { DataPicker } from "../data/DataPicker";
 import { MetricField } from "../data/metrics";
 import { useSavedHardware } from "../hardware/saved";
-import type { Values } from "../hardware/schema";
-import { changedOptions, TargetOptionsForm, useOptionSchemas } from "../targets/TargetOptions";
-import { Check, Input, Options, SelectField } from "../ui/Fields";
+import { OptionSections, QuantiseField, useBuildOptions } from "../options/BuildOptions";
+import { useTuning } from "../options/Tuning";
+import { Options } from "../ui/Fields";
 import { FormDialog } from "../ui/FormDialog";
 import { Opener } from "../ui/Opener";
 import { useStartComparison } from "./start";
@@ -49,26 +49,23 @@ function BuildDialog({
   const [choices, setChoices] = useState(
     usable.map((target, id) => ({ id, target, hardware: target.default_hardware })),
   );
-  const [quantize, setQuantize] = useState("");
   const [calibration, setCalibration] = useState("");
   const [labelled, setLabelled] = useState("");
   const [metric, setMetric] = useState("");
-  const [baseline, setBaseline] = useState(false);
-  const [own, setOwn] = useState<Values>({});
-  const schemas = useOptionSchemas(choices.map(({ target }) => target.name));
+  const form = useBuildOptions(
+    model,
+    choices.map(({ target }) => target.name),
+  );
+  const tuning = useTuning(model.id);
+  const { quantize } = form;
 
-  async function submit(field: (name: string) => string) {
+  async function submit() {
     if (choices.length === 0) throw new Error("Add at least one target.");
     if (quantize && !calibration)
       throw new Error("Quantising needs calibration data. Choose or upload some.");
     const options: CompileOptions = {
-      ...(baseline && { optimize: false }),
-      ...Object.fromEntries(schemas.flatMap(([, schema]) => Object.entries(changedOptions(schema, own)))),
-      ...(field("ram").trim() && { ram: field("ram") }),
-      ...(field("flash").trim() && { flash: field("flash") }),
-      ...(field("stream").trim() && { stream: field("stream").trim() }),
-      ...(field("stream_frames") && { stream_frames: Number(field("stream_frames")) }),
-      ...(quantize && { quantize: quantize as CompileOptions["quantize"] }),
+      ...form.options,
+      ...(await tuning.options()),
       ...(quantize && metric && { metric }),
     };
     const calibratesWithLabels =
@@ -96,16 +93,7 @@ function BuildDialog({
     >
       <Candidates targets={usable} choices={choices} onChange={setChoices} />
       <div className="form-section">
-        <SelectField
-          label="Quantise"
-          choices={[
-            ["", "No: keep the model's types"],
-            ["int8", "To int8"],
-            ["int16", "To int16 activations"],
-          ]}
-          value={quantize}
-          onChange={setQuantize}
-        />
+        <QuantiseField form={form} />
         <DataPicker label="Labelled data, for accuracy" id={labelled} onChange={setLabelled} />
         {quantize && (
           <>
@@ -117,24 +105,7 @@ function BuildDialog({
         )}
         {(labelled || quantize) && <MetricField value={metric} onChange={setMetric} />}
       </div>
-      <div className="form-section">
-        <Input label="Fit in RAM" name="ram" placeholder="No limit, or such as 64K" />
-        <Input label="Fit in flash" name="flash" placeholder="No limit, or such as 1M" />
-        <Input label="Stream along" name="stream" placeholder="Whole windows, or the time axis" />
-        <Input
-          label="New frames a call"
-          name="stream_frames"
-          type="number"
-          min={1}
-          placeholder="The fewest"
-        />
-        <Check checked={baseline} onChange={setBaseline} hint="Plain scalar loops, with no fusion.">
-          Unoptimised baseline (-O0)
-        </Check>
-      </div>
-      {schemas.map(([target, schema]) => (
-        <TargetOptionsForm key={target} target={target} schema={schema} values={own} onChange={setOwn} />
-      ))}
+      <OptionSections form={form}>{tuning.field}</OptionSections>
     </FormDialog>
   );
 }

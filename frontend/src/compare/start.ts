@@ -5,11 +5,12 @@ import { type ComparisonRequest, createComparison } from "../api/generated";
 export function useStartComparison(modelId: string) {
   const navigate = useNavigate();
   return async (body: ComparisonRequest = {}) => {
-    await createComparison({ path: { model_id: modelId }, body });
+    const { data } = await createComparison({ path: { model_id: modelId }, body });
     const path = `/models/${modelId}/compare`;
     // The budget stays, but the newest comparison is shown.
     const kept = new URLSearchParams(location.pathname === path ? location.search : "");
-    kept.delete("comparison");
+    if (data.current) kept.delete("comparison");
+    else kept.set("comparison", data.id);
     await navigate(`${path}?${kept}`);
   };
 }

@@ -17,8 +17,8 @@ import { Failure, Notes } from "../ui/Messages";
 import { Opener } from "../ui/Opener";
 import { useSettled } from "../ui/useSettled";
 import { useSavedHardware } from "./saved";
-import type { Schema, Values } from "./schema";
-import { SchemaForm } from "./SchemaForm";
+import { only, type Schema, type Values } from "../options/schema";
+import { SchemaForm } from "../options/SchemaForm";
 import { Sweep } from "./Sweep";
 import { TTA_FIELDS, Wiring } from "./Wiring";
 
@@ -170,12 +170,14 @@ function Description({ target, catalog, known, from, onChoose }: DescriptionProp
             />
           )}
           <SchemaForm
-            schema={schema}
+            schema={only(
+              schema,
+              Object.keys(schema.properties!).filter((name) => !hidden.includes(name)),
+            )}
             root={schema}
             values={values}
             onChange={setValues}
             errors={Object.fromEntries(faults.map(({ path, message }) => [path, message]))}
-            without={hidden}
           />
         </div>
       </Card>

@@ -13,7 +13,7 @@ import { type Choices, SelectField, TextField } from "../ui/Fields";
 import { date, label, plural } from "../ui/format";
 import { Unfinished } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
-import { parseNumber, type Values } from "./schema";
+import { parseNumber, type Values } from "../options/schema";
 import { SweepResult } from "./SweepResult";
 
 type Axis = [parameter: string, values: string];

@@ -8,7 +8,7 @@ import { Card } from "../ui/Card";
 import { count, duration, label, most, showNumber } from "../ui/format";
 import { type Column, Table } from "../ui/Table";
 import { type Theme, useTheme } from "../ui/theme";
-import type { Values } from "./schema";
+import type { Values } from "../options/schema";
 
 const figureOf = (point: SweepPoint, name: string) => ((point as Values)[name] ?? null) as number | null;
 

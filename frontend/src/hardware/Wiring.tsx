@@ -6,7 +6,7 @@ import { ChooseFile } from "../ui/Actions";
 import { Dialog } from "../ui/Dialog";
 import { Loading } from "../ui/Messages";
 import { Opener } from "../ui/Opener";
-import { resolve, type Schema, type Values } from "./schema";
+import { resolve, type Schema, type Values } from "../options/schema";
 
 /** The fields of a tta description that are set here, and not in the form. */
 export const TTA_FIELDS = ["connections", "adf"];

@@ -1,5 +1,5 @@
 import { useStored } from "../ui/useStored";
-import type { Values } from "./schema";
+import type { Values } from "../options/schema";
 
 /** Descriptions by target, and then by name. */
 type Saved = Record<string, Record<string, Values>>;

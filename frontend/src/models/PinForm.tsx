@@ -117,8 +117,8 @@ function PinRow({ pin, onChange, onRemove }: PinRowProps) {
         Pin
         <select value={pin.kind} onChange={({ target }) => onChange({ kind: target.value as Pin["kind"] })}>
           <option value="dim">Dimension</option>
-          <option value="shape">Input</option>
-          <option value="bound">Node</option>
+          <option value="shape">Input shape</option>
+          <option value="bound">Node bound</option>
         </select>
       </label>
       <label className="field">

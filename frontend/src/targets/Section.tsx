@@ -1,5 +1,5 @@
 import type { Report, ScoredRunReport } from "../api/generated";
-import type { Values } from "../hardware/schema";
+import type { Values } from "../options/schema";
 import { Basis, type BasisName } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { Facts } from "../ui/Facts";

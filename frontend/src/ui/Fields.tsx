@@ -27,6 +27,30 @@ export function TextField({ onChange, ...input }: FieldProps & Omit<InputProps, 
   return <Input {...input} onChange={({ target }) => onChange(target.value)} />;
 }
 
+/** Text of several lines. It grows with them. */
+export function LinesField({
+  label,
+  hint,
+  onChange,
+  ...area
+}: FieldProps & Pick<InputProps, "hint" | "placeholder" | "aria-invalid">) {
+  const id = useId();
+  return (
+    <div className="field">
+      <label htmlFor={id}>{label}</label>
+      <textarea
+        id={id}
+        aria-describedby={hint && `${id}-hint`}
+        rows={Math.min(6, area.value.split("\n").length)}
+        spellCheck={false}
+        {...area}
+        onChange={({ target }) => onChange(target.value)}
+      />
+      {hint && <small id={`${id}-hint`}>{hint}</small>}
+    </div>
+  );
+}
+
 export type Choices = [value: string, text: string][];
 
 export function Options({ choices }: { choices: Choices }) {

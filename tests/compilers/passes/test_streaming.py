@@ -294,7 +294,7 @@ def test_what_is_not_causal_is_refused(tmp_path, build, message):
         ({"stream": 1}, "needs the whole window"),
         ({"stream": 2, "stream_frames": 3}, "a multiple of 2"),
         ({"stream": 2, "stream_frames": 22}, "has 20 frames"),
-        ({"stream_frames": 2}, "no effect without stream"),
+        ({"stream_frames": 2}, "no effect without --stream"),
     ],
 )
 def test_bad_options(tmp_path, options, message):

@@ -89,7 +89,7 @@ def test_the_reports_accuracy_is_what_evaluate_counts(corpus, tmp_path, capsys):
     [
         ({"quantize": "int8"}, "add --calibration"),
         ({"calibration": "data.npz"}, "add --quantize int8"),
-        ({"keep_float": ["conv"]}, "no effect without quantize"),
+        ({"keep_float": ["conv"]}, "no effect without --quantize"),
     ],
 )
 def test_options_that_do_not_go_together_are_refused(options, message):

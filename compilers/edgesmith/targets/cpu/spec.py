@@ -16,7 +16,7 @@ class CpuOptions(CompileOptions):
     @model_validator(mode="after")
     def _check_row_input(self) -> Self:
         if self.row_input and (not self.optimize or self.threads > 1):
-            raise ValueError("row_input splits layers on one core, so it cannot be given -O0 or threads")
+            raise ValueError("--row-input splits layers on one core, so it cannot be given -O0 or --threads")
         return self
 
 

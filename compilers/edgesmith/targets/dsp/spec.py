@@ -21,7 +21,7 @@ class DspOptions(CompileOptions):
     @model_validator(mode="after")
     def _check_loadable(self) -> Self:
         if self.loadable and (not self.optimize or self.threads > 1):
-            raise ValueError("a loadable model has one fixed runtime, so it cannot be given -O0 or threads")
+            raise ValueError("a loadable model has one fixed runtime, so it cannot be given -O0 or --threads")
         return self
 
 

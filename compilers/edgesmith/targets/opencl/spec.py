@@ -40,7 +40,7 @@ class OpenClOptions(CompileOptions):
     @model_validator(mode="after")
     def _check_tuning(self) -> Self:
         if self.tune and self.schedules is not None:
-            raise ValueError("tune cannot be combined with tuning")
+            raise ValueError("--tune cannot be combined with --tuning")
         return self
 
 

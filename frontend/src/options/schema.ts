@@ -36,3 +36,24 @@ export function parseNumber(text: string): number | string | null {
   if (!text.trim()) return null;
   return Number.isFinite(Number(text)) ? Number(text) : text.trim();
 }
+
+/** The schema with only these of its fields, in this order. */
+export const only = (schema: Schema, names: string[]): Schema => ({
+  ...schema,
+  properties: Object.fromEntries(names.map((name) => [name, schema.properties![name]!])),
+});
+
+export const defaultsOf = ({ properties = {} }: Schema): Values =>
+  Object.fromEntries(Object.entries(properties).map(([name, field]) => [name, field.default ?? null]));
+
+/** Of the values, those that the schema has and that differ from `base`. An empty field leaves its default. */
+export function changed(schema: Schema, root: Schema, values: Values, base = defaultsOf(schema)): Values {
+  const entries = Object.entries(schema.properties ?? {}).flatMap(([name, field]) => {
+    const [own, value] = [resolve(field, root), values[name] ?? null];
+    if (value === null || JSON.stringify(value) === JSON.stringify(base[name])) return [];
+    if (!own.properties) return [[name, value] as const];
+    const inner = changed(own, root, value as Values);
+    return base[name] === null || Object.keys(inner).length > 0 ? [[name, inner] as const] : [];
+  });
+  return Object.fromEntries(entries);
+}

@@ -1,6 +1,7 @@
-import { useState } from "react";
-import { Check, SelectField, TextField } from "../ui/Fields";
-import { isNumeric, parseNumber, resolve, type Schema, titleOf, type Values } from "./schema";
+import { type ReactNode, useState } from "react";
+import { Check, LinesField, SelectField, TextField } from "../ui/Fields";
+import { defaultsOf, resolve, type Schema, titleOf, type Values } from "./schema";
+import { textFormOf } from "./text";
 
 interface SchemaFormProps {
   schema: Schema;
@@ -9,14 +10,14 @@ interface SchemaFormProps {
   values: Values;
   onChange: (values: Values) => void;
   /** The server's objections, by field. */
-  errors: Record<string, string>;
-  /** Fields that the page shows in a way of its own. */
-  without?: string[];
+  errors?: Record<string, string>;
+  /** More fields, after the schema's. */
+  children?: ReactNode;
 }
 
-/** A form for any object that a schema describes. It keeps what is typed, so give it a key to start it anew. */
-export function SchemaForm({ schema, root, values, onChange, errors, without = [] }: SchemaFormProps) {
-  const fields = Object.entries(schema.properties ?? {}).filter(([name]) => !without.includes(name));
+/** A form for any object that a schema describes. */
+export function SchemaForm({ schema, root, values, onChange, errors = {}, children }: SchemaFormProps) {
+  const fields = Object.entries(schema.properties ?? {});
   return (
     <div className="schema-form">
       {fields.map(([name, field]) => (
@@ -30,6 +31,7 @@ export function SchemaForm({ schema, root, values, onChange, errors, without = [
           onChange={(value) => onChange({ ...values, [name]: value })}
         />
       ))}
+      {children}
     </div>
   );
 }
@@ -44,7 +46,7 @@ interface FieldProps {
 }
 
 function Field(props: FieldProps) {
-  const { title, schema, root, value, onChange } = props;
+  const { title, schema, value, onChange } = props;
   const hint = schema.description;
   if (schema.type === "boolean") {
     return (
@@ -66,17 +68,27 @@ function Field(props: FieldProps) {
     );
   }
   if (schema.items?.enum) return <Several {...props} />;
-  if (!schema.properties) return <Typed {...props} />;
+  return schema.properties ? <Nested {...props} /> : <Typed {...props} />;
+}
+
+/** An object with fields of its own. Where the default is null, they show once it is switched on. */
+function Nested({ title, schema, root, value, onChange }: FieldProps) {
+  const isOptional = schema.default === null;
   return (
     <fieldset>
-      <legend>{title}</legend>
-      <SchemaForm
-        schema={schema}
-        root={root}
-        values={(value ?? {}) as Values}
-        onChange={onChange}
-        errors={{}}
-      />
+      <legend>
+        {isOptional ? (
+          <Check checked={value !== null} onChange={(on) => onChange(on ? defaultsOf(schema) : null)}>
+            {title}
+          </Check>
+        ) : (
+          title
+        )}
+      </legend>
+      {isOptional && <small>{schema.description}</small>}
+      {value !== null && (
+        <SchemaForm schema={schema} root={root} values={(value ?? {}) as Values} onChange={onChange} />
+      )}
     </fieldset>
   );
 }
@@ -112,29 +124,24 @@ function Several({ title, schema, value, onChange }: FieldProps) {
   );
 }
 
-function parse(text: string, schema: Schema): unknown {
-  if (isNumeric(schema)) return parseNumber(text);
-  if (schema.type === "string") return text === "" && schema.default === null ? null : text;
-  try {
-    return JSON.parse(text || "null");
-  } catch {
-    // The server says what it expects in its place.
-    return text;
-  }
-}
-
-/** Text, a number, or a list or table written as JSON. */
+/** Text, a number, a list or a map. It keeps what is typed until the value changes from outside. */
 function Typed({ title, schema, value, error, onChange }: FieldProps) {
-  const [text, setText] = useState(typeof value === "string" ? value : JSON.stringify(value ?? undefined));
+  const form = textFormOf(schema);
+  const [typed, setTyped] = useState<{ text: string; value: unknown }>();
+  const isTyped = typed !== undefined && JSON.stringify(typed.value) === JSON.stringify(value);
+  const shown = value === null || value === undefined ? "" : form.show(value as never);
+  const Control = form.multiline ? LinesField : TextField;
   return (
-    <TextField
+    <Control
       label={title}
       hint={error ?? schema.description}
+      placeholder={form.placeholder}
       aria-invalid={error !== undefined}
-      value={text ?? ""}
-      onChange={(typed) => {
-        setText(typed);
-        onChange(parse(typed, schema));
+      value={isTyped ? typed.text : shown}
+      onChange={(text) => {
+        const parsed = form.parse(text);
+        setTyped({ text, value: parsed });
+        onChange(parsed);
       }}
     />
   );

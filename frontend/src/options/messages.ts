@@ -1,0 +1,106 @@
+// The server words its messages for the command line. Every answer passes through here, so that no view has to.
+
+import type { OptionSchemas } from "../api/generated";
+import { resolve, type Schema, titleOf } from "./schema";
+
+/** The fields of an answer that hold messages, alone or in a list. Others may hold a user's own text. */
+const MESSAGE_FIELDS = new Set("advice detail error limit message method notes reason".split(" "));
+
+/** Flags that are no options: the data that a build is given. */
+const DATA_CONTROLS = new Map([
+  ["calibration", "Calibration data"],
+  ["validation", "Labelled data"],
+  ["tokenizer", "Tokenizer"],
+]);
+
+const LISTING = "`edgesmith inspect --json` lists";
+const MENTION = /--[a-z]|-O0|\boptions[.:]/;
+const VALUE = String.raw`'[^']*'|[^\s"']*[^\s"'.,;:)]`;
+// Text in double quotes is a user's name for something, and text in backticks a command: both stay as they are.
+const PARTS = new RegExp(
+  String.raw`"[^"\n]*"|\x60[^\x60\n]*\x60|(?<![\w.-])(?:(-O0|--[a-z][a-z\d-]*)(?![\w-])(?: (?!-[-O])(${VALUE}))?( (?=--))?|options\.([\w.]*\w))`,
+  "g",
+);
+/** As in `--calibration X.npz` and `--outputs TENSOR`. */
+const PLACEHOLDER = /^[A-Z]+(\.npz)?$/;
+
+interface Control {
+  title: string;
+  schema: Schema;
+}
+
+function controlIn(parent: Schema, name: string, root: Schema): Control | undefined {
+  if (!Object.hasOwn(parent.properties ?? {}, name)) return undefined;
+  const field = parent.properties![name]!;
+  return { title: titleOf(name, field), schema: resolve(field, root) };
+}
+
+/** A flag is its option's name, or the singular of a map's. Those of the data and the camera are not nested. */
+function controlOfFlag(flag: string, root: Schema): Control | undefined {
+  const name = flag === "-O0" ? "optimize" : flag.replace(/^--(no-)?/, "").replaceAll("-", "_");
+  if (DATA_CONTROLS.has(name)) return { title: DATA_CONTROLS.get(name)!, schema: {} };
+  const inside = (parent: string, own: string) => controlIn(controlIn(root, parent, root)!.schema, own, root);
+  const ofCamera = name.startsWith("camera_") ? inside("camera", name.slice("camera_".length)) : undefined;
+  if (ofCamera) return { ...ofCamera, title: `Camera, ${ofCamera.title.toLowerCase()}` };
+  return controlIn(root, name, root) ?? controlIn(root, `${name}s`, root) ?? inside("data_options", name);
+}
+
+/** Whether the word after a flag is its value, and not the rest of the sentence. */
+function isValue(word: string, { type, enum: choices, properties }: Schema): boolean {
+  if (type === "boolean") return false;
+  const known = [...(choices ?? []), ...(properties?.layout?.enum ?? [])];
+  return known.includes(word) || /^'|[\d=,]/.test(word);
+}
+
+function ofFlag(flag: string, word: string | undefined, { title, schema }: Control): string {
+  const rest = word ? ` ${word}` : "";
+  if (flag === "-O0" || flag.startsWith("--no-")) return `“${title}: off”${rest}`;
+  if (word && PLACEHOLDER.test(word) && schema.type !== "boolean") return `“${title}”`;
+  return word && isValue(word, schema) ? `“${title}: ${word.replaceAll("'", "")}”` : `“${title}”${rest}`;
+}
+
+/** A path in a request, such as `options.data_options.mean` or `options.dims.height`. */
+function ofPath(path: string, root: Schema): string | undefined {
+  const [name, ...rest] = path.split(".");
+  const outer = controlIn(root, name!, root);
+  const inner = outer && rest[0] ? controlIn(outer.schema, rest[0], root) : undefined;
+  if (inner) return `“${inner.title}”`;
+  const entry = outer?.schema.additionalProperties && rest[0] ? `, ${rest[0]}` : "";
+  return outer && `“${outer.title}”${entry}`;
+}
+
+function reworded(message: string, root: Schema): string {
+  return message
+    .replaceAll(LISTING, "The model's graph shows")
+    .replace(/^Bad request: (options: |(?=options\.))/, "")
+    .replace(PARTS, (whole, flag?: string, word?: string, joined?: string, path?: string) => {
+      if (path) return ofPath(path, root) ?? whole;
+      const control = flag && controlOfFlag(flag, root);
+      if (!control) return whole;
+      const named = ofFlag(flag, word, control);
+      return named + (!joined ? "" : named.endsWith("”") ? " and " : " ");
+    });
+}
+
+type Holder = Record<string, unknown>;
+type Place = [holder: Holder, key: string];
+
+function findMentions(holder: Holder, inMessages: boolean, found: Place[]): Place[] {
+  for (const key in holder) {
+    const value = holder[key];
+    const isMessage = inMessages || MESSAGE_FIELDS.has(key);
+    if (typeof value === "string" && isMessage && MENTION.test(value)) found.push([holder, key]);
+    else if (typeof value === "object" && value)
+      findMentions(value as Holder, isMessage && Array.isArray(value), found);
+  }
+  return found;
+}
+
+/** Rewords an answer's messages in place, so that they name the page's controls. */
+export async function nameControls(answer: unknown, options: () => Promise<OptionSchemas>): Promise<unknown> {
+  const places = typeof answer === "object" && answer ? findMentions(answer as Holder, false, []) : [];
+  if (places.length === 0) return answer;
+  const root: Schema = (await options()).json_schema;
+  for (const [holder, key] of places) holder[key] = reworded(holder[key] as string, root);
+  return answer;
+}
