@@ -14,7 +14,7 @@ from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.report.score import is_nearness
 from edgesmith_cli.arguments import Command, expand_parameter
 
-SHOWN_LAYERS = 10
+SHOWN_LAYERS, SHOWN_RAISED = 10, 3
 _MARK_NAMES = {
     ",": "comma",
     ";": "semicolon",
@@ -69,7 +69,7 @@ Tokenizer = Annotated[
 ]
 
 Quantize = Annotated[
-    str | None, _flag("--quantize", "int8|int16", "Quantise a float model; needs --calibration.")
+    str | None, _flag("--quantize", "auto|int8|int16", "Quantise a float model; needs --calibration.")
 ]
 Calibration = Annotated[
     Path | None, _flag("--calibration", "DATA", "Typical inputs: .npz, .npy, CSV, images, audio, text.")
@@ -170,8 +170,9 @@ def print_quantisation(report: QuantisationReport) -> None:
     if not report.layers:
         say("\nThe model has no float layer left to quantise.")
         return
+    integers = "integers" if report.dtype == "mixed" else report.dtype
     say(
-        f"\nQuantised on {report.calibration_samples:,} samples: {report.int8_macs:,} MACs in {report.dtype}, "
+        f"\nQuantised on {report.calibration_samples:,} samples: {report.int8_macs:,} MACs in {integers}, "
         f"{report.float_macs:,} in float. The noisiest of {len(report.layers)} layers ({report.basis}):"
     )
     rows = (
@@ -186,6 +187,11 @@ def print_quantisation(report: QuantisationReport) -> None:
     )
     print_table(["Layer", "Operator", "SNR, alone", "SNR, so far", "Saturated"], rows, right=3)
     say("Outputs: " + ", ".join(f"{output.name} {_decibels(output.snr_db)}" for output in report.outputs))
+    if wide := [layer for layer in report.raised if layer.dtype == "int16"]:
+        share = sum(layer.macs for layer in wide) / (report.int8_macs + report.float_macs or 1)
+        names = ", ".join(layer.name for layer in sorted(wide, key=lambda layer: -layer.macs)[:SHOWN_RAISED])
+        more = f" and {len(wide) - SHOWN_RAISED} more" * (len(wide) > SHOWN_RAISED)
+        say(f"In int16 for accuracy, with {share:.0%} of the MACs: {names}{more}")
     if report.chosen_float:
         say("Kept float for accuracy: " + ", ".join(report.chosen_float))
     if compared := report.score:

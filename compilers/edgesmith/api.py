@@ -90,7 +90,7 @@ def compile(
     """
     parsed, chosen = parse_options(target, options), get_target(target)
     chosen.hardware(parsed.hardware)
-    prepared = prepare(model, parsed, calibration, validation)
+    prepared = prepare(model, parsed, calibration, validation, target)
     log.info("Compiling %d nodes for %s", len(prepared.graph.nodes), chosen.name)
     loaded = prepared.model
     build = with_manifest(compile_prepared(prepared, target), origin_of(loaded, calibration, validation))
@@ -118,9 +118,13 @@ def compile_prepared(prepared: Prepared, target: str, **changes: Any) -> Build:
 
 
 def prepare(
-    model: Source, options: CompileOptions, calibration: Data | None = None, validation: Data | None = None
+    model: Source,
+    options: CompileOptions,
+    calibration: Data | None = None,
+    validation: Data | None = None,
+    target: str = "cpu",
 ) -> Prepared:
-    """Import, simplify and, given calibration data, quantise."""
+    """Import, simplify and, given calibration data, quantise. Only `auto` looks at the target and its hardware."""
     _check_data(options, calibration, validation)
     try:
         loaded = _loaded(model, options, with_digest=True)
@@ -140,7 +144,9 @@ def prepare(
     quantisation = None
     if calibration is not None:
         log.info("Calibrating and quantising")
-        graph, quantisation = quantise(graph, calibration, options, validation)
+        graph, quantisation = quantise(
+            graph, calibration, options, validation, lambda each: get_target(target).node_times(each, options)
+        )
     request = Request(options.name or identifier(Path(loaded.name).stem), loaded.name, options)
     graph = run_passes(graph, DEPLOY)
     if options.stream is not None:

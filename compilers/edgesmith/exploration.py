@@ -130,7 +130,7 @@ def explore(
     parsed = parse_options(request.target, options | dict(sweep.options))
     base = target.hardware(parsed.hardware)
     sweep.check_hardware(base)
-    prepared = prepare(model, parsed, calibration)
+    prepared = prepare(model, parsed, calibration, target=request.target)
     sweep.check_model(prepared.graph, prepared.model.name)
     basis: Basis = "counted"
 

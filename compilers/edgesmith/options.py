@@ -299,8 +299,10 @@ class CompileOptions(ScoringOptions, ImportOptions):
         description="Source nodes, each with the device that must run it: cpu or the target.",
     )
 
-    quantize: Literal["int8", "int16"] | None = Field(
-        default=None, title="Quantise", description="Needs calibration data."
+    quantize: Literal["auto", "int8", "int16"] | None = Field(
+        default=None,
+        title="Quantise",
+        description="Needs calibration data. auto is int8, with finer layers where that errs too much.",
     )
     ranges: Literal["mse", "minmax"] = Field(
         default="mse", description="An activation's range: that of least squared error, or all that was seen."

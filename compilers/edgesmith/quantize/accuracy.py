@@ -19,10 +19,11 @@ from edgesmith.quantize.regions import float_macs
 from edgesmith.quantize.running import reference_runner, runner, subject_of
 from edgesmith.report.quantisation import (
     AccuracyComparison,
-    IntegerType,
+    Activations,
     LayerError,
     OutputError,
     QuantisationReport,
+    RaisedLayer,
 )
 from edgesmith.report.score import TOP_1, MetricScore, ScoreComparison, is_within, worst_allowed
 
@@ -84,14 +85,14 @@ class Trial:
 
     def _method(self, searched: bool) -> str:
         used = "calibrated the model" if self.labelled is self.samples else "did not calibrate the model"
-        chosen = ", and on which the float layers were chosen" * searched
+        chosen = ", and on which the finer layers were chosen" * searched
         return f"Both graphs ran in the reference interpreter on samples that {used}{chosen}."
 
     def reported(
         self,
         result: Graph,
         *,
-        dtype: IntegerType,
+        dtype: Activations,
         accuracy: Callable[[], AccuracyComparison],
         score: Callable[[], MetricScore],
         compared: int,
@@ -99,11 +100,12 @@ class Trial:
         outputs: list[OutputError],
         chosen_float: Sequence[str],
         notes: list[str],
+        raised: Sequence[RaisedLayer] = (),
     ) -> tuple[Graph, QuantisationReport]:
         """Labels that came with the calibration samples may not suit the model; then a note says so."""
         counted = scored = None
         if self.metric != TOP_1:
-            method = self._method(bool(chosen_float) and self.options.max_accuracy_drop is not None)
+            method = self._method(bool(chosen_float or raised) and self.options.max_accuracy_drop is not None)
             scored = ScoreComparison(float_score=self.float_score, quantised_score=score(), method=method)
         try:
             counted = None if scored or self.labelled.labels is None else accuracy()
@@ -121,6 +123,7 @@ class Trial:
             float_macs=float_macs(result),
             kept_float=self.options.keep_float,
             chosen_float=list(chosen_float),
+            raised=list(raised),
             method=f"The {dtype} and the float graph ran side by side in the reference interpreter, on "
             f"{compared} evenly spaced calibration samples.",
             layers=sorted(layers, key=lambda layer: math.inf if layer.snr_db is None else layer.snr_db),

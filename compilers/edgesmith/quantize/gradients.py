@@ -30,7 +30,11 @@ def gradients(
     for node in reversed(graph.nodes):
         found = [(y, pending.pop(y)) for y in node.outputs if y in pending]
         yield from found
-        if not found or not is_differentiable(node):
+        if (
+            not found
+            or not is_differentiable(node)
+            or all(x.is_constant or not x.is_float for x in node.inputs)
+        ):
             continue
         inputs = [x.value if x.is_constant else values[x] for x in node.inputs]
         with np.errstate(all="ignore"):

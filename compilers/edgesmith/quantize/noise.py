@@ -43,13 +43,35 @@ class Ratio:
         return round(10 * math.log10(max(self.signal / self.noise, 1e-20)), 2) if self.noise else None
 
 
+class Visible:
+    """Gives a tensor's values as far as its readers tell them apart. An error that they hide is none.
+
+    `flat` has, for some functions' arguments, the ends beyond which the function does not change.
+    """
+
+    def __init__(self, floats: Graph, flat: Mapping[Tensor, tuple[float, float]]) -> None:
+        self.flat, self.addends, self.logits = flat, rectified_addends(floats), final_logits(floats)
+
+    def __call__(self, x: Tensor, value: Array, expected: Mapping[Tensor, Array]) -> Array:
+        if x in self.logits:
+            return narrowed(value)
+        if x in self.flat:
+            return np.asarray(np.clip(value, *self.flat[x]))
+        return floored(value, expected[self.addends[x]]) if x in self.addends else value
+
+
+def twins_of(integers: Graph, points: Collection[Tensor]) -> dict[Tensor, Tensor]:
+    """The integer tensors that stand for the float `points`, whose names they keep."""
+    by_name = {x.name: x for x in points}
+    made = (y for node in ops.all_nodes(integers) for y in node.outputs)
+    return {y: by_name[y.name] for y in made if y.dtype.kind == "i" and y.quant and y.name in by_name}
+
+
 class Comparison:
     """`points` are the float graph's tensors that the integer graph holds under the same names.
 
     `units` has a centre and a width for each element of the outputs whose channels differ in scale. Their error
     is measured in those, or else a large channel or offset would hide the loss of a small one.
-
-    `flat` has, for some functions' arguments, the ends beyond which the function does not change.
     """
 
     def __init__(
@@ -59,24 +81,19 @@ class Comparison:
         points: Collection[Tensor],
         samples: Samples,
         units: Mapping[str, tuple[Array, Array]],
-        flat: Mapping[Tensor, tuple[float, float]],
+        visible: Visible,
     ) -> None:
-        self.floats, self.integers, self.units, self.flat = floats, integers, units, flat
-        by_name = {x.name: x for x in points}
-        made = (y for node in ops.all_nodes(integers) for y in node.outputs)
-        self.twins = {
-            y: by_name[y.name] for y in made if y.dtype.kind == "i" and y.quant and y.name in by_name
-        }
+        self.floats, self.integers, self.units, self.visible = floats, integers, units, visible
+        self.twins = twins_of(integers, points)
         self.alone: dict[Tensor, Ratio] = defaultdict(Ratio)
         self.cumulative: dict[Tensor, Ratio] = defaultdict(Ratio)
         self.at_output: dict[str, Ratio] = defaultdict(Ratio)
         self.saturation: dict[Tensor, float] = defaultdict(float)
-        self.addends, self.logits = rectified_addends(floats), final_logits(floats)
         self.passes: Counter[Tensor] = Counter()
         self._ports = {
             x.name: x for _, op in control_nodes(floats) for body in op.regions for x in body.given
         }
-        wanted = {*points, *floats.results, *self.addends.values(), *self._ports.values()}
+        wanted = {*points, *floats.results, *visible.addends.values(), *self._ports.values()}
         float_stream, integer_stream = Stream(floats), Stream(integers)
         for sample in samples:
             given = integer_stream.given(sample)
@@ -117,7 +134,8 @@ class Comparison:
         for at in range(min((len(expected[x]) for x in needed), default=0)):
             now = {x: expected[x][at] for x in needed}
             given = {
-                x: now[twin] if x.dtype == twin.dtype else _stored(x, now[twin]) for x, twin in ports.items()
+                x: now[twin] if x.dtype == twin.dtype else stored_values(x, now[twin])
+                for x, twin in ports.items()
             }
             self._add_alone(region, given, now)
             for y in (y for y in twins if at < len(values[y])):
@@ -138,7 +156,7 @@ class Comparison:
                 least, greatest = limits(y.dtype)
                 self.saturation[y] += float(np.mean((steps < least - 1) | (steps > greatest + 1)))
                 self.passes[y] += 1
-                values[y] = _stored(y, expected[self.twins[y]])
+                values[y] = stored_values(y, expected[self.twins[y]])
 
     def _add_cumulative(self, values: Mapping[Tensor, Array], expected: Mapping[Tensor, Array]) -> None:
         for y in self.twins.keys() & values.keys():
@@ -152,17 +170,11 @@ class Comparison:
                 self.at_output[before.name].add(*pair)
 
     def _pair(self, y: Tensor, stored: Array, expected: Mapping[Tensor, Array]) -> tuple[Array, Array]:
-        """The float and the integer graph's values, both floored where a residual's ReLU hides their difference."""
+        """The float and the integer graph's values."""
         twin = self.twins[y]
-        wanted, actual = expected[twin], _real(y, stored)
-        if twin in self.logits:
-            return narrowed(wanted), narrowed(actual)
-        if twin in self.flat:
-            return np.clip(wanted, *self.flat[twin]), np.clip(actual, *self.flat[twin])
-        if twin not in self.addends:
-            return wanted, actual
-        partner = expected[self.addends[twin]]
-        return floored(wanted, partner), floored(actual, partner)
+        return self.visible(twin, expected[twin], expected), self.visible(
+            twin, real_values(y, stored), expected
+        )
 
 
 def _run(
@@ -178,7 +190,7 @@ def _run(
     return {x: value for x, value in stream.trace(sample, see) if x in wanted}, inside
 
 
-def _stored(x: Tensor, values: Array) -> Array:
+def stored_values(x: Tensor, values: Array) -> Array:
     return evaluate(Node(ops.Quantize(x.dtype), (), x), [values])
 
 
@@ -190,5 +202,5 @@ def rounding_node(x: Tensor, producers: Mapping[Tensor, Node]) -> Node | None:
     return node
 
 
-def _real(x: Tensor, values: Array) -> Array:
+def real_values(x: Tensor, values: Array) -> Array:
     return np.asarray(x.centred(values, DOUBLE) * x.q.scale)

@@ -8,7 +8,7 @@ The float graph stays exact: it divides by s before the function, and multiplies
 left out where the function computes in integers. So it is with ReLU6, whose ceiling a factor lowers.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -143,8 +143,8 @@ def is_unscaled(x: Tensor) -> bool:
     return x.name.endswith((_BEFORE, _AFTER))
 
 
-def as_tables(graph: Graph, kept: Collection[str]) -> Graph:
-    """Without the scaling around the functions, but for those of which a step or the layer is `kept` float."""
+def as_tables(graph: Graph, kept: Collection[str], is_raised: Callable[[Node], bool]) -> Graph:
+    """Without the scaling around the functions, unless they are raised, or a step or the layer is `kept` float."""
     producers = graph.producers()
     moved: dict[Tensor, Tensor] = {}
     dropped = set()
@@ -157,7 +157,8 @@ def as_tables(graph: Graph, kept: Collection[str]) -> Graph:
                 first = node
             else:
                 pending += (producers[x] for x in node.inputs if not x.is_constant)
-        if not any(name in kept for each in (producers[first.inputs[0]], *nodes) for name in names_of(each)):
+        names = (name for each in (producers[first.inputs[0]], *nodes) for name in names_of(each))
+        if not is_raised(last) and not any(name in kept for name in names):
             moved |= {first.output: first.inputs[0], last.inputs[0]: last.output}
             dropped |= {first, last}
     return replace(graph, nodes=[_renamed(node, moved) for node in graph.nodes if node not in dropped])

@@ -15,6 +15,7 @@ from edgesmith.passes.integer import forms, fuse_quantised, make_signed
 from edgesmith.passes.integer.demand import Demand, data_inputs, selects
 from edgesmith.passes.integer.normalise import affine_norm
 from edgesmith.quantize import weights
+from edgesmith.quantize.embeddings import int16_rows
 from edgesmith.quantize.layers import channel_constant, function_roots, inside_norms, is_embedding
 
 
@@ -67,7 +68,7 @@ class _Marker(Rewriter):
         if y not in self.points:
             return self._layer(node)
         if is_embedding(node):
-            self.int8[y] = self._embedding(node, self.points[y], INT8)
+            self.int8[y] = self._embedding(node, self.points[y])
         elif (scaled := self._positive_scaling(y)) and scaled[0] in self.int16:
             self.int8[y] = self._rescaled(self.int16[scaled[0]], self.points[y], INT8, scaled[1], y.name)
         else:
@@ -107,14 +108,14 @@ class _Marker(Rewriter):
         y = self.add(ops.Conv(Window.of((1, 1)), channels), image, self._dequantise(filters), zeros)
         return self.reshape(y, node.output.shape)
 
-    def _embedding(self, node: Node, quant: Quant, dtype: DType) -> Tensor:
-        table = self.add(ops.Quantize(dtype), node.inputs[0], quant=quant, name=node.inputs[0].name)
+    def _embedding(self, node: Node, quant: Quant) -> Tensor:
+        table = self.add(ops.Quantize(), node.inputs[0], quant=quant, name=node.inputs[0].name)
         return self.add(node.op, table, self[node.inputs[1]], name=node.output.name)
 
     def _in_stream(self, node: Node, quant: Quant) -> Tensor:
         op, name = node.op, node.output.name
         if is_embedding(node):
-            return self._embedding(node, quant, INT16)
+            return int16_rows(self, node.inputs[0], self[node.inputs[1]], quant, name)
         if selects(op):
             parts = [self._widened(x, quant) for x in data_inputs(node)]
             return self.add(op, *parts, *(self[x] for x in node.inputs[len(parts) :]), name=name)

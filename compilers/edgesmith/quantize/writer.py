@@ -8,9 +8,10 @@ from edgesmith.ir.rewrite import without_dead_nodes
 from edgesmith.ir.tensor import INT16
 from edgesmith.quantize.cells import CellRewriter, find_cells
 from edgesmith.quantize.cycles import find_cycles
-from edgesmith.quantize.int16 import to_int16
+from edgesmith.quantize.int16 import to_int16, with_int16_layers
 from edgesmith.quantize.layers import choose_integer_nodes, has_ranges, names_of
 from edgesmith.quantize.output_scales import ScaledOutputs
+from edgesmith.quantize.precisions import Precision
 from edgesmith.quantize.quant_points import choose_points
 from edgesmith.quantize.ranges import RangeObserver
 from edgesmith.quantize.regions import RegionRewriter, with_integer_states
@@ -23,11 +24,13 @@ from edgesmith.quantize.weights import LayerRounder
 @dataclass
 class IntegerWriter:
     observers: Mapping[Tensor, RangeObserver]
-    range_of: Callable[[Tensor], Quant]
+    int8_range: Callable[[Tensor], Quant]
+    int16_range: Callable[[Tensor], Quant]
     rounder: LayerRounder
     is_int16: bool
     int16_headroom: float
     kept: Collection[str]  # the source nodes that stay float
+    precision: Callable[[Node], Precision]
     entries: Collection[Tensor]  # made in float, and then taken as inputs
     # What it has found so far. The result holds each of the `points` as integers, under the same name.
     points: list[Tensor] = field(default_factory=list)
@@ -43,12 +46,12 @@ class IntegerWriter:
         self.points += (x for node in conversions for x in (*node.inputs, node.output) if x.is_float)
 
         def may(node: Node) -> bool:
-            is_free = set(self.kept).isdisjoint(names_of(node)) and node.output not in self.entries
+            is_free = not self._stays_float(node) and node.output not in self.entries
             return is_free and node not in scaled.tail and has_ranges(node, self.observers)
 
         entries = {port.tensor for port in graph.inputs if is_region}
         cells = find_cells(graph, cycles, conversions, entries, self.observers, may)
-        int8_range = None if self.is_int16 else self.range_of
+        int8_range = None if self.is_int16 else self.int8_range
         rewriter = CellRewriter(graph, cells, self.observers, self.rounder, int8_range)
         graph = without_dead_nodes(rewriter.rewritten())
         self.points += rewriter.held
@@ -63,9 +66,12 @@ class IntegerWriter:
         graph = self._layers(replace(scaled, graph=graph), held + made * self.is_int16, wanted, inlets)
         return merge_conversions(with_integer_states(graph, held))
 
+    def _stays_float(self, node: Node) -> bool:
+        return self.precision(node) == Precision.FLOAT or not set(self.kept).isdisjoint(names_of(node))
+
     def _region(self, node: Node, model: Graph) -> Graph:
         floats = [y for each in model.nodes for y in each.outputs if y.is_float and y.size]
-        if not set(self.kept).isdisjoint(names_of(node)):
+        if self._stays_float(node):
             return model
         if floats and not any(y in self.observers for y in floats):
             part = "A branch" if isinstance(node.op, ops.If) else "The body"
@@ -73,7 +79,8 @@ class IntegerWriter:
                 f"{part} of {node} stays float, since no calibration sample ran it. Add some that do."
             )
             return model
-        return self.write(ScaledOutputs(model), is_region=True)
+        is_int16 = self.is_int16 or self.precision(node) == Precision.INT16
+        return replace(self, is_int16=is_int16).write(ScaledOutputs(model), is_region=True)
 
     def _layers(
         self,
@@ -90,22 +97,27 @@ class IntegerWriter:
         taken = [*wanted, *(node.inputs[0] for node in inlets)]
         trunk = replace(trunk, inputs=[*trunk.inputs, *(Port.of(x.name, x) for x in held)])
         integer = choose_integer_nodes(trunk, self.observers, self.kept, self.entries, self.is_int16, taken)
-        integer -= scaled.tail
+        integer = {node for node in integer - scaled.tail if self.precision(node) != Precision.FLOAT}
         following = {state.current: state.following for state in graph.states if state.following in wanted}
-
-        def range_of(x: Tensor) -> Quant:
-            return self.range_of(following.get(x, x))
-
         if self.is_int16:
-            result, points = to_int16(graph, integer, range_of, self.rounder)
+            result, points = to_int16(
+                graph, integer, lambda x: self.int16_range(following.get(x, x)), self.rounder
+            )
             self.points += points
             return result
         at_hand = {*(port.tensor for port in graph.inputs), *self.entries, *(node.output for node in integer)}
         integer |= {node for node in inlets if node.inputs[0] in at_hand}
         streams = choose_streams(graph, integer, self.observers, self.int16_headroom)
-        quants = choose_points(graph, integer, streams, range_of)
+        if wide := {node for node in integer if self.precision(node) == Precision.INT16}:
+            graph, points = with_int16_layers(
+                graph, wide, lambda x: streams.get(x) or self.int16_range(following.get(x, x)), self.rounder
+            )
+            self.points += points
+            integer = (integer - wide).intersection(graph.nodes)
+        quants = choose_points(graph, integer, streams, lambda x: self.int8_range(following.get(x, x)))
         self.points += quants
-        return to_int8(graph, integer, quants, streams, self.rounder)
+        result = to_int8(graph, integer, quants, streams, self.rounder)
+        return merge_conversions(result) if wide else result
 
 
 def _dequantises(node: Node) -> bool:

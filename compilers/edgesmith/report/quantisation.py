@@ -7,7 +7,7 @@ from pydantic import Field
 from edgesmith.report.record import Record
 from edgesmith.report.score import ScoreComparison
 
-IntegerType = Literal["int8", "int16"]
+Activations = Literal["int8", "int16", "mixed"]
 
 
 class LayerError(Record):
@@ -23,6 +23,14 @@ class LayerError(Record):
     )
     scale: float
     zero_point: int
+
+
+class RaisedLayer(Record):
+    name: str
+    op: str
+    sources: list[str]
+    dtype: Literal["int16", "float32"]
+    macs: int
 
 
 class OutputError(Record):
@@ -45,12 +53,15 @@ class AccuracyComparison(Record):
 
 
 class QuantisationReport(Record):
-    dtype: IntegerType = Field(default="int8", description="Of the activations.")
+    dtype: Activations = Field(
+        default="int8", description="Of the activations: mixed if any layer is `raised`."
+    )
     calibration_samples: int
     int8_macs: int = Field(description="In integers of either width.")
     float_macs: int
     kept_float: list[str] = Field(description="The layers that were asked to stay float.")
-    chosen_float: list[str] = Field(description="The layers that stay float to meet the allowed drop.")
+    chosen_float: list[str] = Field(description="The layers that stay float for accuracy.")
+    raised: list[RaisedLayer] = Field(default=[], description="The layers that `auto` took out of int8.")
     basis: Literal["counted"] = "counted"
     method: str = Field(description="How the errors of layers and outputs were obtained.")
     layers: list[LayerError] = Field(description="The noisiest first.")

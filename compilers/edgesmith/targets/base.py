@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from edgesmith.errors import OptionError, ToolchainError, UnavailableError
-from edgesmith.ir import Array, Graph
+from edgesmith.ir import Array, Graph, Node
 from edgesmith.kernels.rules import SupportTable
+from edgesmith.kernels.work import counted_work
 from edgesmith.options import CompileOptions, describe
 from edgesmith.report.models import Report, RunReport, TargetStatus
 from edgesmith.report.placement import NodeSupport
@@ -99,6 +100,10 @@ class Target(ABC, Generic[H]):
     def searched_presets(self) -> list[str]:
         """Those that a search for what fits tries, unless it is told which."""
         return list(self.presets())
+
+    def node_times(self, graph: Graph, options: CompileOptions) -> Mapping[Node, float]:
+        """Estimated without building anything, in any one unit. In order, for the graph as the target rewrites it."""
+        return counted_work(graph)
 
     def support_tables(self) -> list[SupportTable]:
         """Its support rules, for the operator table."""

@@ -18,9 +18,18 @@ from edgesmith.passes.integer import forms, make_signed
 from edgesmith.passes.integer.demand import data_inputs, selects
 from edgesmith.passes.integer.normalise import affine_norm
 from edgesmith.passes.integer.resize import resized
+from edgesmith.quantize.embeddings import LEAST_PACKED_VALUES, int16_rows
 from edgesmith.quantize.int16.functions import EVERY_INT16, GREATEST, function_of, softmax, stored
-from edgesmith.quantize.layers import channel_constant, dequantised, ends_norm, function_roots, inside_norms
+from edgesmith.quantize.layers import (
+    channel_constant,
+    dequantised,
+    ends_norm,
+    function_roots,
+    inside_norms,
+    is_embedding,
+)
 from edgesmith.quantize.ranges import symmetric
+from edgesmith.quantize.splicing import Splicer
 from edgesmith.quantize.weights import LayerRounder
 
 _SUM_LIMIT = 2**31 - 1
@@ -35,6 +44,14 @@ def to_int16(
     """Also gives the float tensors that the result holds in int16, under their own names."""
     rewriter = Int16Rewriter(graph, integer, range_of, rounder)
     return make_signed(rewriter.run(rewriter.visit)), list(rewriter.held)
+
+
+def with_int16_layers(
+    graph: Graph, integer: set[Node], range_of: Callable[[Tensor], Quant], rounder: LayerRounder
+) -> tuple[Graph, list[Tensor]]:
+    """As `to_int16`, but the other nodes and their tensors are kept, for int8 to take next."""
+    splicer = _Int16Splicer(graph, integer, range_of, rounder)
+    return splicer.run(splicer.visit), list(splicer.held)
 
 
 @dataclass(frozen=True)
@@ -68,7 +85,10 @@ class Int16Rewriter(Rewriter):
         if y is None:
             return None
         self.held[node.output] = y
-        return self.add(ops.Dequantize(), y, name=node.output.name)
+        return self._real(node.output)
+
+    def _real(self, y: Tensor) -> Tensor:
+        return self.add(ops.Dequantize(), self.held[y], name=y.name)
 
     def _layer(self, node: Node) -> Tensor | None:
         op, first = node.op, node.inputs[0]
@@ -86,6 +106,9 @@ class Int16Rewriter(Rewriter):
                 return function_of(self, *curve, self._range(node.output), node.output.name)
             if not has_own_form:
                 return None
+        if is_embedding(node) and first.size >= LEAST_PACKED_VALUES:
+            quant = symmetric(float(np.abs(first.value).max()))
+            return int16_rows(self, first, self[node.inputs[1]], quant, node.output.name)
         if selects(op):
             return self._selection(node)
         match op:
@@ -137,6 +160,13 @@ class Int16Rewriter(Rewriter):
 
     def _binary(self, node: Node, op: ops.Binary) -> Tensor:
         operands = node.inputs
+        scaled = channel_constant(node, "mul", "div")
+        if scaled and np.all(scaled[1] > 0):
+            # Each factor then has 31 bits of its own, however small it is beside the others.
+            x = self._read(scaled[0])
+            result = self._result(node, x.q.scale * float(scaled[1].max()) / 2**14)
+            rescale = ops.Rescale(self._requant(result, x.q.scale * scaled[1].astype(np.float64)), INT16)
+            return self.add(rescale, x, quant=result.quant, name=result.name)
         if divided := channel_constant(node, "div"):
             operands = (divided[0], self.constant(divided[1]))
         a, b = map(self._read, operands)
@@ -233,6 +263,11 @@ class Int16Rewriter(Rewriter):
             return x
         requant = Requant.of(x.q.scale / quant.scale, Rounding.TWICE, 0, -largest, largest)
         return self.add(ops.Rescale(requant, INT16), x, quant=quant)
+
+
+class _Int16Splicer(Splicer, Int16Rewriter):
+    def _real(self, y: Tensor) -> Tensor:
+        return self.give(y, ops.Dequantize(), self.held[y])
 
 
 def _ends(op: ops.Clamp, quant: Quant) -> tuple[int, int]:

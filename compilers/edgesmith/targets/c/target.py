@@ -9,7 +9,7 @@ from pathlib import Path
 from edgesmith.codegen.kernel import Kernel
 from edgesmith.codegen.vector.dialect import Dialect
 from edgesmith.errors import OptionError
-from edgesmith.ir import Graph
+from edgesmith.ir import Graph, Node
 from edgesmith.ir.rewrite import without_dead_nodes
 from edgesmith.kernels.rules import SupportTable
 from edgesmith.kernels.selection import KernelLibrary, TunedKernel, kernel_table
@@ -27,9 +27,14 @@ from edgesmith.runtime.protocol import Counts, Job, Signature
 from edgesmith.runtime.runner import Runner
 from edgesmith.runtime.transports import Program, Transport
 from edgesmith.schedule.block import Block, MachineModel
+from edgesmith.schedule.builder import ScheduleBuilder
+from edgesmith.schedule.fuse import fuse_layers
+from edgesmith.schedule.layer import Layer
+from edgesmith.schedule.storage import Storages
 from edgesmith.targets.base import Build, Execution, H, Request, Target
 from edgesmith.targets.c import reporting
 from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder, network_object
+from edgesmith.targets.c.regions import with_regions
 from edgesmith.targets.c.sources import Platform, compile_flags, library_files
 from edgesmith.targets.c.tuning import tune_variants
 
@@ -100,6 +105,30 @@ class CTarget(Target[H]):
     def survey(self, graph: Graph, options: CompileOptions) -> list[NodeSupport]:
         library = self.kernels(self.hardware(options.hardware), options)
         return survey_kernels(graph, self.name, library.families, library.fuses, library.choice)
+
+    def node_times(self, graph: Graph, options: CompileOptions) -> Mapping[Node, float]:
+        hardware = self.hardware(options.hardware)
+        return self.node_cycles(runnable(graph), hardware, self.machine(hardware), options)
+
+    def node_cycles(
+        self, graph: Graph, hardware: H, machine: MachineModel, options: CompileOptions
+    ) -> dict[Node, float]:
+        """A view is free, and fused nodes split the time that they add to a layer."""
+        kernels = self.kernels(hardware, options)
+        builder = with_regions(ScheduleBuilder(machine, kernels.kernel, kernels.fuses))
+
+        def cycles(layer: Layer) -> float:
+            block = Block((builder.kernel(layer),), layer.rows)
+            own = self.cycles(block, machine, hardware)
+            return block.cycles(machine) if own is None else own
+
+        costs = dict.fromkeys(graph.nodes, 0.0)
+        for layer in fuse_layers(graph, Storages(graph).views, builder.fuses):
+            head, *fused = layer.nodes
+            costs[head] = cycles(Layer((head,)))
+            if fused:
+                costs.update(dict.fromkeys(fused, max(cycles(layer) - costs[head], 0) / len(fused)))
+        return costs
 
     def support_tables(self) -> list[SupportTable]:
         return [kernel_table(self.name, self.families)]

@@ -11,13 +11,10 @@ from edgesmith.memory.budget_search import BudgetSearch
 from edgesmith.memory.plan import Plan
 from edgesmith.memory.verify import verify_plan
 from edgesmith.options import CompileOptions
-from edgesmith.schedule.block import Block, MachineModel
+from edgesmith.schedule.block import MachineModel
 from edgesmith.schedule.builder import ScheduleBuilder
-from edgesmith.schedule.fuse import fuse_layers
 from edgesmith.schedule.layer import Layer
 from edgesmith.schedule.offload import Offload
-from edgesmith.schedule.storage import Storages
-from edgesmith.targets.c.regions import with_regions
 from edgesmith.targets.c.target import CTarget
 from edgesmith.targets.hybrid.accelerator import DeviceProgram, Part
 
@@ -34,17 +31,10 @@ class Host:
         self.target, self.hardware, self.machine, self.options = target, hardware, machine, options
         self.clock_mhz: float = hardware.clock_mhz
         self.kernels = target.kernels(hardware, options)
-        self._builder = with_regions(ScheduleBuilder(machine, self.kernels.kernel, self.kernels.fuses))
 
     def node_us(self, graph: Graph) -> list[float]:
-        """Microseconds for each node. A view is free, and fused nodes split the time that they add to a layer."""
-        costs = {}
-        for layer in fuse_layers(graph, Storages(graph).views, self._builder.fuses):
-            head, *fused = layer.nodes
-            costs[head] = self._layer_us(Layer((head,)))
-            if fused:
-                costs.update(dict.fromkeys(fused, max(self._layer_us(layer) - costs[head], 0) / len(fused)))
-        return [costs.get(node, 0.0) for node in graph.nodes]
+        cycles = self.target.node_cycles(graph, self.hardware, self.machine, self.options)
+        return [each / self.clock_mhz for each in cycles.values()]
 
     def fallback(self, part: Part) -> Plan[Kernel]:
         """A plan of its own, for an arena in the partition's scratch. No kernel grows its weights."""
@@ -59,12 +49,6 @@ class Host:
             plan = search.nearest(options.ram - outside - _CONTEXT_ALLOWANCE)
         verify_plan(plan.graph, plan)
         return plan
-
-    def _layer_us(self, layer: Layer) -> float:
-        block = Block((self._builder.kernel(layer),), layer.rows)
-        cycles = self.target.cycles(block, self.machine, self.hardware)
-        assert cycles is not None, "a host target has a cost model"
-        return cycles / self.clock_mhz
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from edgesmith.errors import OptionError, ToolchainError, UnavailableError
-from edgesmith.ir import Graph
+from edgesmith.ir import Graph, Node
 from edgesmith.options import CompileOptions
 from edgesmith.partition.counterparts import counterparts
 from edgesmith.partition.pins import HOST
@@ -146,6 +146,17 @@ class HybridTarget(Target[H]):
                 )
             )
         return found
+
+    def node_times(self, graph: Graph, options: CompileOptions) -> Mapping[Node, float]:
+        """Each on the quicker processor. One that the accelerator refuses also pays for a way there and back."""
+        hardware = self.hardware(options.hardware)
+        accelerator = self.accelerator(hardware, Request("model", "model", options))
+        unpinned = options.model_copy(update={"pins": {}})
+        _, placed = self._place(accelerator.rewrite(graph), hardware, accelerator, unpinned)
+        return {
+            node: host + (accelerator.launch_us if node.macs else 0) if device is None else min(host, device)
+            for node, host, device in zip(placed.graph.nodes, placed.host_us, placed.device_us, strict=True)
+        }
 
     def build_runner(self, build: Build, hardware: H) -> Runner:
         platform, inputs = self.host_platform(hardware), self.runner_inputs(build, hardware)
