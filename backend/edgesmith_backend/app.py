@@ -1,17 +1,18 @@
 """Builds the FastAPI application."""
 
+import asyncio
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from fastapi.routing import APIRoute
 from pydantic.alias_generators import to_camel
 
 from edgesmith_backend import problems, ui
 from edgesmith_backend.access.headers import SecurityHeaders
-from edgesmith_backend.metrics import Metrics
-from edgesmith_backend.read_limiter import ReadLimiter
+from edgesmith_backend.database import API_SESSIONS
 from edgesmith_backend.request_log import RequestLogger
+from edgesmith_backend.request_metrics import RequestMetrics
 from edgesmith_backend.routers import (
     budgets,
     builds,
@@ -51,6 +52,14 @@ def _operation_id(route: APIRoute) -> str:
     return to_camel(route.name)
 
 
+def _routers() -> list[APIRouter]:
+    return [sessions.open_router, *(module.router for module in ROUTERS)]
+
+
+def operation_names() -> list[str]:
+    return [route.name for router in _routers() for route in router.routes if isinstance(route, APIRoute)]
+
+
 def create_api() -> FastAPI:
     """The routes without services, which is enough to generate the OpenAPI document."""
     app = FastAPI(
@@ -66,20 +75,20 @@ def create_api() -> FastAPI:
     problems.install(app)
     app.add_middleware(SecurityHeaders)
     app.add_middleware(RequestLogger)
-    app.include_router(sessions.open_router, prefix=PREFIX)
-    for module in ROUTERS:
-        app.include_router(module.router, prefix=PREFIX)
+    for router in _routers():
+        app.include_router(router, prefix=PREFIX)
     return app
 
 
-def create_app(services: Services, checker: design.Checker, static: Path = ui.STATIC) -> FastAPI:
+def create_app(
+    services: Services, checker: design.Checker, metrics: RequestMetrics, static: Path = ui.STATIC
+) -> FastAPI:
     """`checker` must do its work in another process."""
     app = create_api()
     app.state.services = services
     app.state.checker = checker
-    # A read of PostgreSQL mostly waits for another process, so a few can overlap.
-    app.state.read_limiter = ReadLimiter(1 if services.engine.dialect.name == "sqlite" else 4)
-    app.state.metrics = Metrics(services)
+    app.state.metrics = metrics
+    app.state.session_slots = asyncio.Semaphore(API_SESSIONS)
     # As the default, and not a mount, so that a known path with the wrong method still gets its 405.
     app.router.default = ui.SinglePage(static)
     return app

@@ -2,6 +2,7 @@
 
 import json
 import ssl
+from collections.abc import Iterable
 from queue import Empty
 from typing import Any
 
@@ -108,6 +109,16 @@ def make_celery(url: str) -> Celery:
         # Kombu's default checks nothing. Any ssl_ parameter in the URL replaces this; redis-py then checks by default.
         celery.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
     return celery
+
+
+def declare_queues(celery: Celery, names: Iterable[str]) -> None:
+    """For the embedded broker. It leaves the file closed, since a connection to SQLite must not cross a fork."""
+    with celery.connection_for_write() as connection:
+        channel = connection.default_channel
+        for name in names:
+            channel.queue_declare(broker_queue(name))
+        channel.session.close()
+        channel.session.bind.dispose()
 
 
 def check_tls(celery: Celery) -> None:

@@ -1,6 +1,10 @@
-"""Creates the data folder, and makes the server's files unreadable to the machine's other users."""
+"""Creates the data folder, makes the server's files unreadable to the machine's other users, and locks them."""
 
-from contextlib import suppress
+import fcntl
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -8,6 +12,8 @@ from sqlalchemy import make_url
 
 from edgesmith.private import make_private, private_folder
 from edgesmith_backend.settings import Settings
+
+LOCK_POLL_SECONDS = 0.02
 
 
 def prepare_data_folder(settings: Settings) -> None:
@@ -25,7 +31,28 @@ def prepare_data_folder(settings: Settings) -> None:
             _make_database_private(Path(url.database))
 
 
-def open_lock(path: Path) -> IO[str]:
+@contextmanager
+def lock_any(paths: Sequence[Path], seconds: float = math.inf) -> Iterator[None]:
+    """Locks the first file that is free: a semaphore among processes, which one that dies does not keep.
+
+    Raises TimeoutError if none is free within `seconds`.
+    """
+    deadline = time.monotonic() + seconds
+    while True:
+        for path in paths:
+            with _open_lock(path) as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    continue
+                yield
+                return
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        time.sleep(LOCK_POLL_SECONDS)
+
+
+def _open_lock(path: Path) -> IO[str]:
     """Opens a private lock file. Anyone who could read it could lock it, and keep the server from starting."""
     _create(path)
     make_private(path)

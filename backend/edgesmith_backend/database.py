@@ -7,25 +7,25 @@ from sqlalchemy import Engine, create_engine, event
 
 SQLITE_BUSY_SECONDS = 30
 CONNECT_SECONDS = 10
-# Kept open, since PostgreSQL starts a process for each new connection, and SQLite an empty cache.
-POOLED = 20
+# The requests of one API process that may hold a session at once. The others wait their turn.
+API_SESSIONS = 12
+# Such a request may need a second connection briefly, so a pool with none to spare could deadlock.
+API_CONNECTIONS = API_SESSIONS + 4
 
 
-def make_engine(url: str) -> Engine:
-    # Overflow is unlimited, so a request that holds a thread never waits for a connection, which could deadlock.
+def make_engine(url: str, max_connections: int | None = None) -> Engine:
+    # Connections are kept open, since PostgreSQL starts a process for each new one, and SQLite an empty cache.
+    shared = {
+        "pool_size": max_connections or API_CONNECTIONS,
+        "max_overflow": 0 if max_connections else -1,
+        "pool_use_lifo": True,
+        "json_deserializer": from_json,
+    }
     if not url.startswith("sqlite"):
         return create_engine(
-            url,
-            connect_args={"connect_timeout": CONNECT_SECONDS},
-            json_deserializer=from_json,
-            pool_pre_ping=True,
-            pool_size=POOLED,
-            max_overflow=-1,
+            url, connect_args={"connect_timeout": CONNECT_SECONDS}, pool_pre_ping=True, **shared
         )
-    waiting = {"timeout": SQLITE_BUSY_SECONDS}
-    engine = create_engine(
-        url, connect_args=waiting, json_deserializer=from_json, pool_size=POOLED, max_overflow=-1
-    )
+    engine = create_engine(url, connect_args={"timeout": SQLITE_BUSY_SECONDS}, **shared)
     event.listen(engine, "connect", _prepare_sqlite)
     return engine
 

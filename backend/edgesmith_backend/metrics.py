@@ -1,18 +1,18 @@
 """Prometheus metrics. Those of jobs and workers come from the database, so workers need no port."""
 
 import shutil
-from collections import Counter as Tally
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from edgesmith_backend.queues import live_workers, queue_names
+from edgesmith_backend.request_metrics import RequestMetrics
 from edgesmith_backend.services import Services
 from edgesmith_backend.tables import Job, Status, StoredBlob, now
 
@@ -43,7 +43,7 @@ class _DatabaseCollector(Collector):
 
     def _queues(self, session: Session) -> Iterator[GaugeMetricFamily]:
         workers = live_workers(session, self._services.settings.lease_timeout)
-        taking = Tally(queue for worker in workers for queue in worker.queues)
+        taking = Counter(queue for worker in workers for queue in worker.queues)
         queued = select(Job.queue, func.min(Job.changed_at)).where(Job.status == Status.queued)
         waits = {
             queue: (now() - since).total_seconds()
@@ -73,21 +73,8 @@ class _DatabaseCollector(Collector):
             yield _gauge(name, meaning, "kind queue status", ((*key, total(times[key])) for key in times))
 
 
-class Metrics:
-    def __init__(self, services: Services) -> None:
-        self._registry = registry = CollectorRegistry()
-        registry.register(_DatabaseCollector(services))
-        ProcessCollector(registry=registry)
-        self._requests = Counter(
-            "edgesmith_requests", "Requests answered.", ["operation", "status"], registry=registry
-        )
-        self._seconds = Histogram(
-            "edgesmith_request_seconds", "The time until an answer starts.", ["operation"], registry=registry
-        )
-
-    def count_request(self, operation: str, status: int, seconds: float) -> None:
-        self._requests.labels(operation, status).inc()
-        self._seconds.labels(operation).observe(seconds)
-
-    def render(self) -> bytes:
-        return generate_latest(self._registry)
+def render_metrics(services: Services, requests: RequestMetrics) -> bytes:
+    registry = CollectorRegistry()
+    for collector in (_DatabaseCollector(services), requests):
+        registry.register(collector)
+    return generate_latest(registry)

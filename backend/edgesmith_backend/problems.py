@@ -8,6 +8,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from sqlalchemy.exc import IntegrityError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from starlette.exceptions import HTTPException
 
 from edgesmith.errors import EdgesmithError
@@ -96,6 +97,12 @@ def install(app: FastAPI) -> None:
         if is_disk_full(error):
             return problem(507, DISK_FULL)
         return problem(503, "The database does not answer. Try again in a moment.", {"Retry-After": "1"})
+
+    @app.exception_handler(PoolTimeout)
+    def no_connection(_request: Request, _error: PoolTimeout) -> JSONResponse:
+        return problem(
+            503, "The database is too busy to answer. Try again in a moment.", {"Retry-After": "1"}
+        )
 
     @app.exception_handler(OSError)
     def unwritten(_request: Request, error: OSError) -> JSONResponse:

@@ -6,6 +6,7 @@ import time
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from edgesmith_backend.request_metrics import OTHER
 from edgesmith_backend.tables import new_id
 
 log = logging.getLogger(__name__)
@@ -36,8 +37,8 @@ class RequestLogger:
 
 def _record(scope: Scope, request_id: str, status: int, seconds: float) -> None:
     # Labelled by route name, since paths would give the metric unbounded cardinality.
-    operation = getattr(scope.get("route"), "name", "other")
-    scope["app"].state.metrics.count_request(operation, status, seconds)
+    operation = getattr(scope.get("route"), "name", OTHER)
+    scope["app"].state.metrics.count(operation, status, seconds)
     if not scope["app"].state.services.settings.log_requests:
         return
     caller = scope.get("state", {}).get("caller")

@@ -24,10 +24,10 @@ def _storage(settings: Settings) -> Storage:
 
 
 class Services:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, max_connections: int | None = None) -> None:
         prepare_data_folder(settings)
         self.settings = settings
-        self.engine = make_engine(settings.database)
+        self.engine = make_engine(settings.database, max_connections)
         self.sessions = sessionmaker(self.engine, expire_on_commit=False)
         self.blobs = BlobStore(_storage(settings), self.engine, settings.scratch)
         self.celery = make_celery(settings.broker)

@@ -28,6 +28,10 @@ def _sqlite_url(path: Path) -> str:
     return URL.create("sqlite", database=str(path)).render_as_string()
 
 
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _parsed(url: str, schemes: tuple[str, ...]) -> URL:
     """The errors do not repeat the URL, which may hold a password."""
     try:
@@ -99,6 +103,12 @@ class Settings(BaseSettings):
         default=14, gt=0, le=3650, description="How long a session and the sign-in link last"
     )
 
+    api_processes: int = Field(
+        default_factory=lambda: min(_usable_cores(), 4),
+        ge=1,
+        le=64,
+        description="By default one a core, up to 4. `--processes` overrides it",
+    )
     upload_limit: ByteSize = Field(default=ByteSize(2 << 30), gt=0, description="The largest upload")
     job_memory_limit: ByteSize = Field(
         default=ByteSize(8 << 30),

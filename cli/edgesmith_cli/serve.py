@@ -40,6 +40,12 @@ def serve(
     only: Annotated[
         Part | None, typer.Option(case_sensitive=False, help="Start the API with the UI, or a worker, alone.")
     ] = None,
+    processes: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=64, help="How many processes answer the API.", show_default="one a core, up to 4"
+        ),
+    ] = None,
     queue: Annotated[
         list[str] | None,
         typer.Option(
@@ -54,6 +60,10 @@ def serve(
     """Start the studio: the web UI, the REST API and a worker."""
     _require_posix()
     if only == Part.worker:
+        if processes:
+            raise OptionError(
+                "--processes is for the API. EDGESMITH_CONCURRENCY sets a worker's jobs at once."
+            )
         from edgesmith_workers.worker.main import run_worker
 
         run_worker(data, queue or [], health_file)
@@ -62,7 +72,7 @@ def serve(
     else:
         from edgesmith_workers.commands.serve import run_studio
 
-        run_studio(host, port, data, say=typer.echo, with_worker=only is None)
+        run_studio(host, port, data, say=typer.echo, with_worker=only is None, processes=processes)
 
 
 def backup(file: BackupFile, data: Data = None, as_json: Json = False) -> None:

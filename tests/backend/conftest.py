@@ -9,7 +9,8 @@ from fastapi.testclient import TestClient
 from sqlalchemy import delete, insert, select
 
 from edgesmith_backend.access import tokens
-from edgesmith_backend.app import create_api, create_app
+from edgesmith_backend.app import create_api, create_app, operation_names
+from edgesmith_backend.request_metrics import RequestMetrics
 from edgesmith_backend.tables import Base
 from tests.support.hosting import running_postgres
 from tests.support.server import TOKEN
@@ -68,7 +69,9 @@ def routes():
 @pytest.fixture
 def app(routes, services, tmp_path, monkeypatch):
     monkeypatch.setattr("edgesmith_backend.app.create_api", lambda: routes)
-    return create_app(services, Mock(), static=tmp_path / "static")
+    return create_app(
+        services, Mock(), RequestMetrics(operation_names(), processes=1), static=tmp_path / "static"
+    )
 
 
 @pytest.fixture

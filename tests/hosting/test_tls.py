@@ -2,7 +2,6 @@
 
 import itertools
 import statistics
-import subprocess
 from contextlib import closing, contextmanager
 from datetime import datetime
 
@@ -17,17 +16,6 @@ from tests.support.hosting import Service, free_port, program, running_postgres,
 from tests.support.server import running_server
 from tests.support.service import save_small_model
 from tests.workers.calls import CACHED_BYTECODE
-
-
-@pytest.fixture(scope="module")
-def pem(tmp_path_factory):
-    """A self-signed certificate, with its key, for the address 127.0.0.1 but not for the name localhost."""
-    path = tmp_path_factory.mktemp("tls") / "server.pem"
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", "-"]
-    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    made = subprocess.run([program("openssl"), "req", "-x509", *key, *names], capture_output=True, check=True)
-    path.write_bytes(made.stdout)
-    return path
 
 
 @pytest.fixture(scope="module")

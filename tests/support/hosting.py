@@ -31,6 +31,7 @@ START_SECONDS = 300
 _FOLDERS = [
     Path(sys.executable).parent,
     Path(sys.prefix) / "tools/bin",
+    Path("/usr/sbin"),
     *Path("/usr/lib/postgresql").glob("*/bin"),
 ]
 PATH = os.pathsep.join([*map(str, _FOLDERS), os.environ["PATH"]])

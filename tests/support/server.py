@@ -51,7 +51,7 @@ class Server:
     def connect(self, token):
         def welcome():
             assert self.process.poll() is None, f"the server ended:\n{self.log}"
-            return re.search(r"is at (http://\S+),.*\nSign in(?:: \S+#token=(\S+))?.*\n", self.log)
+            return re.search(r"is at (http://\S+),.*\n?.*Sign in(?:: \S+#token=([\w-]+))?.*\n", self.log)
 
         self.url, printed_token = eventually(welcome, 180, what="the server's first lines").groups()
         self.token = token or printed_token
@@ -106,14 +106,16 @@ class Server:
 
 
 @contextmanager
-def running_server(folder, token=TOKEN, command=EDGESMITH, variables=None, launcher=(), **settings):
+def running_server(
+    folder, token=TOKEN, command=EDGESMITH, variables=None, launcher=(), options=(), **settings
+):
     """Data lives in `folder/data`. With `token=None` the server makes one. Settings go by field name."""
     Path(folder).mkdir(parents=True, exist_ok=True)
     environment = os.environ | {f"EDGESMITH_{name.upper()}": str(value) for name, value in settings.items()}
     environment |= {"EDGESMITH_TOKEN": token or "", **(variables or {})}
     with tempfile.NamedTemporaryFile(dir=folder, prefix="serve-", suffix=".log", delete=False) as log:
         process = subprocess.Popen(
-            [*launcher, command, "serve", "--port", "0", "--data", "data"],
+            [*launcher, command, "serve", "--port", "0", "--data", "data", *options],
             cwd=folder,
             env=environment,
             stdin=subprocess.DEVNULL,

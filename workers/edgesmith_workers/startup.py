@@ -1,6 +1,5 @@
 """Reads the settings, connects to the services and migrates, turning failures into messages for the operator."""
 
-import fcntl
 import importlib
 import logging
 from collections.abc import Iterator
@@ -12,8 +11,8 @@ from pydantic_core import ErrorDetails
 from sqlalchemy.exc import DBAPIError
 
 from edgesmith.errors import OptionError, UnavailableError
-from edgesmith_backend.broker import broker_queue, check_tls
-from edgesmith_backend.data_folder import open_lock
+from edgesmith_backend.broker import check_tls, declare_queues
+from edgesmith_backend.data_folder import lock_any
 from edgesmith_backend.database import describe_database
 from edgesmith_backend.queues import queue_names
 from edgesmith_backend.services import Services
@@ -83,13 +82,10 @@ def connected(settings: Settings) -> Iterator[Services]:
 def prepare(services: Services) -> None:
     """Migrates and declares the queues, under a lock: processes that start together would create the same files."""
     check_tls(services.celery)
-    with open_lock(services.settings.data / "start.lock") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with lock_any([services.settings.data / "start.lock"]):
         migrate(services)
         if services.settings.broker.startswith("sqlite"):
-            with services.celery.connection_for_write() as connection:
-                for name in queue_names():
-                    connection.default_channel.queue_declare(broker_queue(name))
+            declare_queues(services.celery, queue_names())
 
 
 def migrate(services: Services) -> None:

@@ -5,7 +5,6 @@ role of viewer, and any other method that of editor.
 """
 
 import hmac
-import inspect
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -21,7 +20,6 @@ from starlette.types import Message
 from edgesmith_backend import tables
 from edgesmith_backend.access import tokens
 from edgesmith_backend.access.caller import Caller
-from edgesmith_backend.read_limiter import in_one_thread_call, shared_for_read
 from edgesmith_backend.services import Services
 from edgesmith_backend.tables import Role, TokenKind
 
@@ -83,9 +81,7 @@ class OpenRoute(APIRoute):
 
 class GuardedRoute(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **named: Any) -> None:
-        is_plain = not (inspect.iscoroutinefunction(endpoint) or inspect.isasyncgenfunction(endpoint))
-        reads = is_plain and set(named["methods"]) == {"GET"}
-        super().__init__(path, in_one_thread_call(endpoint) if reads else endpoint, **named)
+        super().__init__(path, endpoint, **named)
         unknown = self.param_convertors.keys() - PATH_PARAMETERS.keys()
         assert not unknown, f"{self.path}: nothing checks the rights to {unknown}"
 
@@ -106,16 +102,7 @@ class GuardedRoute(APIRoute):
                 return await handle(_limited(request, limit, " EDGESMITH_UPLOAD_LIMIT sets it."))
             return await handle(_limited(request, JSON_LIMIT))
 
-        async def guard_read(request: Request) -> Response:
-            """A GET has no body to wait for, so the endpoint can reuse the guard's database session."""
-            async with (
-                request.app.state.read_limiter.slot(),
-                shared_for_read(request.app.state.services.sessions()) as session,
-            ):
-                request.state.caller = await run_in_threadpool(authorize, request, session)
-                return await handle(_limited(request, JSON_LIMIT))
-
-        return guard_read if self.methods == {"GET"} else guard
+        return guard
 
 
 def authorize(request: Request, session: Session) -> Caller:

@@ -7,13 +7,13 @@ from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
 from fastapi import Depends, HTTPException, Query, Request, Response
+from fastapi.concurrency import contextmanager_in_threadpool
 from fastapi.responses import FileResponse, StreamingResponse
 from sqlalchemy import ColumnElement, Select, bindparam, func, select
 from sqlalchemy.orm import Session, undefer
 
 from edgesmith_backend.access.caller import Caller, is_id, not_found
 from edgesmith_backend.changes import record_on_commit
-from edgesmith_backend.read_limiter import closing_session, read_session
 from edgesmith_backend.schemas.common import ONE_LINE
 from edgesmith_backend.services import Services
 from edgesmith_backend.storage import CHUNK_BYTES
@@ -48,9 +48,8 @@ ServicesDep = Annotated[Services, Depends(_services)]
 
 
 async def _session(request: Request, services: ServicesDep) -> AsyncIterator[Session]:
-    """Async, like every dependency that runs no query: a thread-pool call would take longer than its work."""
-    shared = read_session.get(None)
-    async with closing_session(shared or services.sessions()) as session:
+    """Waits for a slot here, and not for a connection in a thread, which a request that has one may need."""
+    async with request.app.state.session_slots, contextmanager_in_threadpool(services.sessions()) as session:
         record_on_commit(session, request)
         yield session
 

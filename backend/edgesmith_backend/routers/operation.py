@@ -8,6 +8,7 @@ from pydantic import Field
 
 from edgesmith.report.models import TargetStatus
 from edgesmith_backend.access.guard import guarded_router
+from edgesmith_backend.metrics import render_metrics
 from edgesmith_backend.queues import live_workers
 from edgesmith_backend.routers.common import ServicesDep, SessionDep
 from edgesmith_backend.schemas.common import Reply
@@ -40,6 +41,6 @@ def list_workers(services: ServicesDep, session: SessionDep) -> list[WorkerItem]
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def get_metrics(request: Request) -> PlainTextResponse:
+def get_metrics(request: Request, services: ServicesDep) -> PlainTextResponse:
     """In Prometheus's text format."""
-    return PlainTextResponse(request.app.state.metrics.render(), media_type=PROMETHEUS_TEXT)
+    return PlainTextResponse(render_metrics(services, request.app.state.metrics), media_type=PROMETHEUS_TEXT)

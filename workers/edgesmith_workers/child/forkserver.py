@@ -23,7 +23,7 @@ from typing import NoReturn
 Handler = Callable[[str], None]
 
 
-def detach_stdin() -> int:
+def _detach_stdin() -> int:
     """Moves standard input to a new descriptor and puts /dev/null in its place, so that no subprocess reads it."""
     moved, null = os.dup(0), os.open(os.devnull, os.O_RDONLY)
     os.dup2(null, 0)
@@ -33,7 +33,7 @@ def detach_stdin() -> int:
 
 def serve(handler: Handler) -> None:
     """Calls `handler` in a new child for each request on standard input, until that closes."""
-    requests = socket.socket(fileno=detach_stdin())
+    requests = socket.socket(fileno=_detach_stdin())
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the monitors
     # Garbage collection in a child would touch, and so copy, every page that it inherited.
     gc.freeze()

@@ -1,90 +1,87 @@
-"""`edgesmith serve`: the API and the UI in this process, and by default an embedded worker."""
+"""`edgesmith serve`: does what must happen once, then forks the API's processes and by default a worker."""
 
-import fcntl
 import gc
 import logging
-import signal
 import socket
-import tempfile
-import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
-from types import FrameType
-
-import uvicorn
 
 from edgesmith.errors import OptionError
 from edgesmith_backend.access import tokens
-from edgesmith_backend.app import create_app
-from edgesmith_backend.data_folder import open_lock
+from edgesmith_backend.app import operation_names
+from edgesmith_backend.data_folder import lock_any
+from edgesmith_backend.request_metrics import RequestMetrics
 from edgesmith_backend.services import Services
-from edgesmith_backend.settings import ENV_PREFIX
-from edgesmith_workers.isolation.checker import IsolatedChecker
+from edgesmith_backend.settings import ENV_PREFIX, Settings
+from edgesmith_workers.commands.api_process import run_api
+from edgesmith_workers.commands.prefork import Prefork
 from edgesmith_workers.logs import configure_logging
 from edgesmith_workers.startup import check_isolation, connected, prepare, read_settings
-from edgesmith_workers.worker.embedded import embedded_worker
-from edgesmith_workers.worker.housekeeping import start_housekeeping
+from edgesmith_workers.worker.main import run_embedded_worker
 
 log = logging.getLogger(__name__)
 
-# A worker whose server was killed holds the lock briefly, while it requeues its jobs.
+# The children of a server that was killed hold the lock briefly, while they end requests and requeue jobs.
 LOCK_WAIT_SECONDS = 4
-REQUEST_GRACE_SECONDS = 3
-
-
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, closing: threading.Event) -> None:
-        super().__init__(config)
-        self._closing = closing
-
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self._closing.set()
-        super().handle_exit(sig, frame)
 
 
 def run_studio(
-    host: str, port: int, data: Path | None, say: Callable[[str], None], with_worker: bool = True
+    host: str,
+    port: int,
+    data: Path | None,
+    say: Callable[[str], None],
+    with_worker: bool = True,
+    processes: int | None = None,
 ) -> None:
     """Returns after Ctrl-C or SIGTERM, when every process that it started has ended."""
     settings = read_settings(data)
     configure_logging(settings.log_format)
     check_isolation(settings)
-    with ExitStack() as stack:
-        listener = stack.enter_context(_listen(host, port))
-        services = stack.enter_context(connected(settings))
-        lock = stack.enter_context(_lock_data_folder(settings.data)) if with_worker else None
-        prepare(services)
-        # Uploads are spooled to temporary files, and the system's folder for those may be in memory.
-        tempfile.tempdir = str(settings.scratch)
-
-        checker = stack.enter_context(closing(IsolatedChecker(settings)))
-        config = uvicorn.Config(
-            create_app(services, checker), log_config=None, timeout_graceful_shutdown=REQUEST_GRACE_SECONDS
-        )
-        server = _Server(config, services.closing)
-        # Uvicorn raises a signal again once it has stopped; by default that would skip our clean-up.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, server.handle_exit)
-        if lock is None:
-            start_housekeeping(services, services.closing)
-        else:
-            stack.enter_context(embedded_worker(settings, lock))
-        (log.info if settings.log_format == "json" else say)(_welcome(services, _url(listener)))
-        # A full garbage collection would otherwise scan every imported object, and stall all requests.
+    with ExitStack() as stack, _listen(host, port) as listener:
+        with connected(settings) as services:
+            if with_worker:
+                _lock_data_folder(settings.data, stack)
+            prepare(services)
+            welcome = _welcome(services, _url(listener))
+        mains = _children(settings, listener, processes or settings.api_processes, with_worker)
+        # The stack waits for the children after the listener has closed, so that new connections are refused.
+        prefork = stack.enter_context(closing(Prefork(mains)))
+        (log.info if settings.log_format == "json" else say)(welcome)
+        # A full garbage collection in a child would otherwise scan, and so copy, every imported object.
         gc.freeze()
-        server.run([listener])
+        prefork.run()
+
+
+def _children(
+    settings: Settings, listener: socket.socket, processes: int, with_worker: bool
+) -> dict[str, Callable[[], None]]:
+    def work() -> None:
+        listener.close()
+        run_embedded_worker(settings)
+
+    metrics = RequestMetrics(operation_names(), processes)
+    mains: dict[str, Callable[[], None]] = {"The worker": work} if with_worker else {}
+    for index in range(processes):
+        keeps_house = index == 0 and not with_worker
+        mains[f"API process {index}"] = partial(run_api, settings, listener, metrics, index, keeps_house)
+    return mains
 
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
         raise OptionError(
             f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --host or --port."
         ) from None
+    # Connections inherit it. Without it, an answer's body waits 40 ms for the acknowledgement of its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
 
 
 def _url(listener: socket.socket) -> str:
@@ -94,21 +91,14 @@ def _url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-@contextmanager
-def _lock_data_folder(data: Path) -> Iterator[int]:
-    deadline = time.monotonic() + LOCK_WAIT_SECONDS
-    with open_lock(data / "serve.lock") as file:
-        while True:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise OptionError(
-                        f"Another Edgesmith server is using {data}. Stop it, or choose another --data."
-                    ) from None
-                time.sleep(0.1)
-        yield file.fileno()
+def _lock_data_folder(data: Path, stack: ExitStack) -> None:
+    """Children inherit the lock, so it lasts while any of them lives."""
+    try:
+        stack.enter_context(lock_any([data / "serve.lock"], LOCK_WAIT_SECONDS))
+    except TimeoutError:
+        raise OptionError(
+            f"Another Edgesmith server is using {data}. Stop it, or choose another --data."
+        ) from None
 
 
 def _welcome(services: Services, url: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import HTTPException
 from pydantic import ByteSize
 
+from edgesmith_backend.data_folder import lock_any
 from edgesmith_backend.settings import Settings
 from edgesmith_workers.isolation.launcher import ChildLauncher
 from edgesmith_workers.isolation.supervisor import ChildError, Limits
@@ -16,8 +17,9 @@ from edgesmith_workers.messages import Result, TaskMessage
 from edgesmith_workers.tasks.validate import validate_hardware, validate_nnl
 
 LIMITS = Limits(seconds=20, memory=ByteSize(2 << 30))
+# Over all the API's processes.
 MAX_RUNNING = 2
-# Each waiting check blocks a thread of the API's pool, which other requests need.
+# In each process. A waiting check blocks a thread of its pool, which other requests need.
 MAX_WAITING = 8
 
 
@@ -27,7 +29,7 @@ class IsolatedChecker:
     def __init__(self, settings: Settings) -> None:
         self._scratch = settings.scratch
         self._launcher = ChildLauncher(settings, LIMITS)
-        self._running = threading.Semaphore(MAX_RUNNING)
+        self._slots = [settings.data / f"check-{index}.lock" for index in range(MAX_RUNNING)]
         self._admitted = threading.Semaphore(MAX_RUNNING + MAX_WAITING)
 
     def check_nnl(self, source: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -40,7 +42,7 @@ class IsolatedChecker:
         if not self._admitted.acquire(blocking=False):
             raise HTTPException(429, "Many checks are waiting. Try again in a moment.", {"Retry-After": "1"})
         try:
-            with self._running:
+            with lock_any(self._slots):
                 result = self._run(message)
         except ChildError as error:
             cause = (

@@ -20,12 +20,12 @@ from edgesmith.report.models import TargetStatus
 from edgesmith_backend.broker import RUN_JOB, broker_queue
 from edgesmith_backend.queues import queue_names
 from edgesmith_backend.services import Services
+from edgesmith_backend.settings import Settings
 from edgesmith_backend.tables import GENERAL, Worker, new_id, now
 from edgesmith_workers.isolation.launcher import ChildLauncher, describe_isolation
 from edgesmith_workers.logs import configure_logging
 from edgesmith_workers.startup import check_isolation, connected, prepare, read_settings
 from edgesmith_workers.worker.housekeeping import CHECKS_PER_LEASE, repeat, start_housekeeping
-from edgesmith_workers.worker.parent_watchdog import on_parent_exit
 from edgesmith_workers.worker.runner import JobRunner
 
 log = logging.getLogger(__name__)
@@ -53,11 +53,8 @@ def run_worker(data: Path | None, named: Sequence[str], health_file: Path | None
         _consume(services, launcher, queues, targets, health_file)
 
 
-def run_embedded_worker() -> None:
+def run_embedded_worker(settings: Settings) -> None:
     """Takes every queue. There is no other worker, so a job that cannot run should fail and say what to install."""
-    settings = read_settings(None)
-    configure_logging(settings.log_format)
-    on_parent_exit(lambda: signal.raise_signal(signal.SIGTERM))
     with connected(settings) as services, closing(ChildLauncher(settings)) as launcher:
         launcher.forkserver.start()
         _consume(services, launcher, queue_names(), targets=[], health_file=None)
