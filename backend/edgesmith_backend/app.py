@@ -26,6 +26,7 @@ from edgesmith_backend.routers import (
     fits,
     health,
     jobs,
+    machines,
     models,
     operation,
     projects,
@@ -35,6 +36,7 @@ from edgesmith_backend.routers import (
     search,
     sessions,
     studies,
+    sweeps,
     trials,
     users,
 )
@@ -44,7 +46,7 @@ PREFIX = "/api/v1"
 # A request is matched against each in turn, so the most called come first.
 ROUTERS = (
     jobs, builds, models, runs, health, sessions, users, projects, catalog, search, design, conversions, datasets,
-    bundles, reports, trials, comparisons, studies, budgets, fits, rebuilds, events, operation,
+    bundles, reports, trials, comparisons, studies, budgets, fits, rebuilds, sweeps, machines, events, operation,
 )  # fmt: skip
 
 

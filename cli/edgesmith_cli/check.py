@@ -1,13 +1,11 @@
 """The CI gate's command."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from pydantic import ValidationError
 
 from edgesmith.console import Force, Json, print_json, print_table, say
 from edgesmith.digests import digest_of
@@ -70,7 +68,7 @@ def check(
     """Hold a model to a budget. Exit status: 0 met, 1 missed, 2 bad input, 3 trouble with the server."""
     if (label or project) and not server:
         raise OptionError("--label and --project are for a server: add --server URL.")
-    entries, name = read_budget(budget), model_name or name_of(model)
+    entries, name = read_budget(budget, on_server=bool(server)), model_name or name_of(model)
     reports = [
         _report_writer(path, form, render, force)
         for path, form, render in (
@@ -86,7 +84,11 @@ def check(
     earlier = read_baseline(baseline) if baseline and is_file else saved.earlier if saved else None
 
     if server:
-        with _connected(server, timeout, project) as remote:
+        from edgesmith_cli.client import connected
+        from edgesmith_cli.remote import Remote
+
+        with connected(server, timeout) as client:
+            remote = Remote(client, project)
             remote.upload_model(model, name, entries)
             if earlier_label:
                 earlier = remote.baseline(earlier_label, name, entries)
@@ -111,21 +113,6 @@ def check(
         say("\n".join(["", *summaries.remarks(verdict), f"{summaries.headline(verdict)}."]))
     if not verdict.passed:
         raise typer.Exit(1)
-
-
-@contextmanager
-def _connected(url: str, timeout: int, project: str | None) -> Iterator["Remote"]:
-    from edgesmith_cli.client import Client, UnreachableError
-    from edgesmith_cli.remote import Remote
-
-    if not (token := os.environ.get("EDGESMITH_TOKEN", "").strip()):
-        raise OptionError("--server needs an API token in the variable EDGESMITH_TOKEN.")
-    try:
-        yield Remote(Client(url, token, timeout), project)
-    except (LookupError, TypeError, ValidationError):
-        raise UnreachableError(
-            f"{url} does not answer as this version of Edgesmith does. Check the address and the versions."
-        ) from None
 
 
 def _move_label(remote: "Remote", label: str, verdict: Verdict, budget: Budget) -> str:

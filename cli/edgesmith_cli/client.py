@@ -1,17 +1,22 @@
 """Calls an Edgesmith server."""
 
+import itertools
+import os
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import httpx
+from pydantic import ValidationError
 
 from edgesmith.errors import EdgesmithError, OptionError
 
 ATTEMPTS = 4
 POLL_SECONDS = 0.25
+_PAGE = 200
 _TRY_LATER = (httpx.codes.REQUEST_TIMEOUT, httpx.codes.TOO_MANY_REQUESTS)
 _WANTS_SIGN_IN = (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN, httpx.codes.PROXY_AUTHENTICATION_REQUIRED)
 _ENDED = ("succeeded", "failed", "cancelled")
@@ -45,12 +50,23 @@ class Client:
             "GET", path, params={key: value for key, value in query.items() if value is not None}
         )
 
+    def items(self, path: str, **query: object) -> Iterator[Any]:
+        """Those of every page of a list."""
+        for offset in itertools.count(0, _PAGE):
+            page = self.get(path, limit=_PAGE, offset=offset, **query)["items"]
+            yield from page
+            if len(page) < _PAGE:
+                return
+
     def post(self, path: str, **arguments: Any) -> Any:
         """Sends an idempotency key, so that a call whose answer was lost can be retried."""
         return self._call("POST", path, headers={"Idempotency-Key": uuid.uuid4().hex}, **arguments)
 
     def patch(self, path: str, **body: object) -> Any:
         return self._call("PATCH", path, json=body)
+
+    def delete(self, path: str, **query: object) -> None:
+        self._call("DELETE", path, params=query)
 
     def upload(self, path: str, file: Path, name: str | None = None, **fields: str | None) -> Any:
         try:
@@ -87,6 +103,8 @@ class Client:
         raise UnreachableError(f"{self.url} cannot be reached: {cause}.")
 
     def _body(self, response: httpx.Response) -> Any:
+        if response.status_code == httpx.codes.NO_CONTENT and response.request.method == "DELETE":
+            return None
         try:
             body = response.json()
             if response.is_success:
@@ -113,3 +131,16 @@ class Client:
                 f"{answers}, to {response.headers['Location']}. Give --server that address."
             )
         return UnreachableError(f"{answers}, but not as an Edgesmith server does. Check the address.")
+
+
+@contextmanager
+def connected(url: str, seconds: float) -> Iterator[Client]:
+    """A client with the token in EDGESMITH_TOKEN. An answer of an unknown shape becomes an `UnreachableError`."""
+    if not (token := os.environ.get("EDGESMITH_TOKEN", "").strip()):
+        raise OptionError("--server needs an API token in the variable EDGESMITH_TOKEN.")
+    try:
+        yield Client(url, token, seconds)
+    except (LookupError, TypeError, ValidationError):
+        raise UnreachableError(
+            f"{url} does not answer as this version of Edgesmith does. Check the address and the versions."
+        ) from None

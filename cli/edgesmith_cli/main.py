@@ -11,7 +11,7 @@ from typer.core import TyperGroup
 
 from edgesmith.errors import EdgesmithError
 from edgesmith.registry import specs
-from edgesmith_cli import bundles, models, provenance, users
+from edgesmith_cli import bundles, hardware, models, provenance, users
 from edgesmith_cli.arguments import Command
 from edgesmith_cli.check import check
 from edgesmith_cli.exploration import explore
@@ -35,6 +35,7 @@ _COMMANDS: dict[str, Command | typer.Typer] = {
     "explore": explore,
     "fit": fit,
     "check": check,
+    "hardware": hardware.app,
     "rebuild": provenance.rebuild,
     "import-log": provenance.import_log,
     "backup": backup,

@@ -1,12 +1,11 @@
 """Has a server make a budget's builds and runs, and finds earlier ones there."""
 
-import itertools
 import json
 import re
 import tempfile
 import zipfile
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,6 @@ from edgesmith_cli.client import Client, UnreachableError
 _MISSES = ("budget", "unavailable", "unsupported")
 _BAD_INPUT = ("model", "option", "data", "bundle", "needs")
 _PACKED = ".zip"
-_PAGE = 200
 
 
 class Remote:
@@ -102,21 +100,18 @@ class Remote:
 
     def _newest_by_name(self, label: str) -> dict[str, Any]:
         """For each table that a check of this model has given the label, its newest build. Newest first."""
-        builds = [build for name in self._model_names for build in self._all_builds(name)]
+        query = {"status": "succeeded", "project_id": self.project}
+        builds = [
+            build
+            for name in self._model_names
+            for build in self.client.items("/builds", model_name=name, **query)
+        ]
         newest: dict[str, Any] = {}
         for build in sorted(builds, key=lambda each: each["created_at"], reverse=True):
             prefix, _, name = (build["label"] or "").rpartition("/")
             if prefix == label:
                 newest.setdefault(name, build)
         return newest
-
-    def _all_builds(self, model_name: str) -> Iterator[Any]:
-        query = {"model_name": model_name, "status": "succeeded", "project_id": self.project, "limit": _PAGE}
-        for offset in itertools.count(0, _PAGE):
-            page = self.client.get("/builds", offset=offset, **query)["items"]
-            yield from page
-            if len(page) < _PAGE:
-                return
 
     def _labelled(self, label: str, budget: Budget) -> dict[str, str]:
         """This model's newest builds that a check gave this label or, failing those, that someone did."""

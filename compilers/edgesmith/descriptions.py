@@ -1,6 +1,7 @@
 """Reads the small files that users write: hardware descriptions and budgets."""
 
 import json
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 from edgesmith.errors import OptionError
 
 MAX_BYTES = 16 * 2**20
+ADF = ".adf"
+HARDWARE_SUFFIXES = (".json", ".toml", ADF)
 
 
 def read_text(path: Path) -> str:
@@ -22,25 +25,46 @@ def read_text(path: Path) -> str:
 
 
 def read_table(path: Path) -> dict[str, Any]:
+    return parse_table(str(path), read_text(path))
+
+
+def parse_table(filename: str, text: str) -> dict[str, Any]:
     """JSON if its name says so, and else TOML."""
-    kind, text = "JSON" if path.suffix.lower() == ".json" else "TOML", read_text(path)
+    kind = "JSON" if filename.lower().endswith(".json") else "TOML"
     try:
         table = json.loads(text) if kind == "JSON" else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise OptionError(f"{path} is not {kind}: {error}.") from None
+        raise OptionError(f"{filename} is not {kind}: {error}.") from None
     if not isinstance(table, dict):
-        raise OptionError(f"{path} must hold one object.")
+        raise OptionError(f"{filename} must hold one object.")
     return table
 
 
+def parse_hardware(filename: str, text: str) -> dict[str, Any]:
+    """The description that a JSON, TOML or ADF file holds."""
+    _check_suffix(filename)
+    if filename.lower().endswith(ADF):
+        return {"name": Path(filename).stem[:80], "adf": text}
+    return parse_table(filename, text)
+
+
+def read_hardware_file(path: Path) -> dict[str, Any]:
+    _check_suffix(str(path))
+    return parse_hardware(str(path), read_text(path))
+
+
 def read_hardware(choice: str, folder: Path = Path()) -> str | dict[str, Any]:
-    """A preset's name stays as it is; a JSON, TOML or ADF file becomes the description that it holds."""
-    path = Path(choice)
-    suffix = path.suffix.lower()
-    if suffix == ".adf":
-        return {"name": path.stem[:80], "adf": read_text(folder / path)}
-    if suffix in (".json", ".toml"):
-        return read_table(folder / path)
-    if len(path.parts) > 1:
-        raise OptionError(f"{choice}: a hardware file's name must end in .json, .toml or .adf.")
-    return choice
+    """A name stays as it is, and a file becomes the description that it holds."""
+    is_file = Path(choice).suffix.lower() in HARDWARE_SUFFIXES or len(Path(choice).parts) > 1
+    return read_hardware_file(folder / choice) if is_file else choice
+
+
+def split_version(reference: str) -> tuple[str, int | None]:
+    """A machine that a server keeps is NAME for its newest version, or NAME@2 for its second."""
+    found = re.fullmatch(r"(.*)@([0-9]{1,9})", reference)
+    return (found[1], int(found[2])) if found else (reference, None)
+
+
+def _check_suffix(filename: str) -> None:
+    if not filename.lower().endswith(HARDWARE_SUFFIXES):
+        raise OptionError(f"{filename}: a hardware file's name must end in .json, .toml or .adf.")

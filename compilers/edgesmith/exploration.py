@@ -22,15 +22,17 @@ from edgesmith.bundle import Bundle
 from edgesmith.datasets import Data
 from edgesmith.options import Options, Size
 from edgesmith.registry import SWEPT_BY_DEFAULT
-from edgesmith.report.limits import offloaded_share, ram_bytes
+from edgesmith.report.limits import host_steps, offloaded_share, ram_bytes
 from edgesmith.report.record import Basis, Record
 from edgesmith.targets import get_target
+from edgesmith.targets.base import SUMMARY_LENGTH, H
 from edgesmith.targets.options import parse_options
-from edgesmith.targets.sweep import Changes, SweepColumn, SweepPoint, get_sweep
+from edgesmith.targets.sweep import Changes, Sweep, SweepColumn, SweepPoint, get_sweep
 
 log = logging.getLogger(__name__)
 
 MOST_POINTS = 256
+HOST_TIME = SweepColumn(name="host_ms", title="Host time")
 
 
 def _size_or_number(value: Any, as_size: ValidatorFunctionWrapHandler) -> Any:
@@ -121,6 +123,26 @@ class SweepReport(Record):
     points: list[SweepPoint]
     front: list[int] = Field(description="Indices into the points, fastest first.")
 
+    def options(self, point: int) -> dict[str, Any]:
+        """What to add to the sweep's own options for `compile` to build one point."""
+        base = get_target(self.target).hardware(self.hardware)
+        changes = self.points[point].changes
+        summary = f"{base.name} with {', '.join(f'{name} {value}' for name, value in changes.items())}"
+        sweep = get_sweep(self.target)
+        return {
+            **sweep.options,
+            "hardware": sweep.describe(base, changes) | {"summary": summary[:SUMMARY_LENGTH]},
+        }
+
+
+def _with_followers(combinations: Sequence[Changes], sweep: Sweep[H], base: H) -> list[Changes]:
+    """Adds to each the fields that the target changes along with the swept ones, in any of the machines."""
+    original, described = base.model_dump(), [sweep.describe(base, each) for each in combinations]
+    moved = dict.fromkeys(
+        name for each in described for name, value in each.items() if value != original[name]
+    )
+    return [{name: each[name] for name in (*combinations[0], *moved)} for each in described]
+
 
 def explore(
     model: Source, request: SweepRequest, *, calibration: Data | None = None, **options: Any
@@ -149,11 +171,14 @@ def explore(
         return found | {
             **{name: count for name, count in run.counters.items() if name in found},
             "latency_ms": run.latency_ms,
+            "host_ms": sum(run.steps[at].latency_ms for at in host_steps(bundle.report))
+            if target.host_name
+            else None,
             "ram_bytes": ram_bytes(bundle.report),
             "offloaded_share": offloaded_share(bundle.report),
         }
 
-    machines, points = request.combinations(), []
+    machines, points = _with_followers(request.combinations(), sweep, base), []
     for number, changes in enumerate(machines, 1):
         points.append(point := SweepPoint(changes=dict(changes), **figures(changes)))
         outcome = point.error or f"{getattr(point, sweep.costs[0]):,.6g} {sweep.costs[0]}"
@@ -164,7 +189,7 @@ def explore(
         model=prepared.model.name,
         target=request.target,
         hardware=base.model_dump(mode="json"),
-        columns=list(sweep.columns),
+        columns=[sweep.columns[0], *([HOST_TIME] if target.host_name else []), *sweep.columns[1:]],
         points=[point.model_copy(update={"on_front": at in front}) for at, point in enumerate(points)],
         front=front,
     )

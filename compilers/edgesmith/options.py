@@ -248,7 +248,9 @@ class CompileOptions(ScoringOptions, ImportOptions):
     """Everything but the model and the target that decides a bundle's bytes. A target adds its own in a subclass."""
 
     hardware: str | dict[str, Any] | None = Field(
-        default=None, description="A preset's name or a hardware description. Never a path."
+        default=None,
+        description="A preset's name or a hardware description; on a server, also a saved machine, as NAME or "
+        "NAME@VERSION. Never a path.",
     )
     name: str | None = Field(
         default=None,

@@ -75,6 +75,9 @@ def one_of_everything(api):
         "fit_id": made(f"/models/{model}/fits", json={"limits": {"ram": 1}}),
         "budget_id": made(f"/projects/{project}/budgets", json={"name": "spare", "limits": {"ram": 1}}),
         "comparison_id": made(f"/models/{model}/comparisons", json={"candidates": [{"target": "cpu"}]}),
+        "machine_id": made(
+            "/machines", json={"project_id": project, "target": "dsp", "name": "spare", "description": {}}
+        ),
         "user_id": made("/users", json={"name": "spare", "password": PASSWORD}),
         "token_id": made("/tokens", json={"name": "spare"}),
     }

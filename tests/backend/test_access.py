@@ -28,7 +28,7 @@ from tests.support.server import TOKEN
 COMMON = {
     "getHealth", "signIn", "getSession", "signOut", "changePassword", "createToken", "createProject", "listTargets",
     "getHardware", "checkHardware", "checkNnl", "listExamples", "addExample", "uploadModel", "uploadDataset",
-    "getTargetSchemas", "listWorkers", "getMetrics", "getOptionSchemas",
+    "getTargetSchemas", "listWorkers", "getMetrics", "getOptionSchemas", "saveMachine", "readHardwareFile",
 }  # fmt: skip
 
 
@@ -79,12 +79,18 @@ def test_ids_outside_the_path_are_checked_too(api):
         refused(
             other.post("/datasets", files={"file": b"x"}, data={"project_id": named["project_id"]}), status
         )
+        machine = {"project_id": named["project_id"], "target": "dsp", "name": "theirs", "description": {}}
+        refused(other.post("/machines", json=machine), status)
         refused(other.post("/examples/shapes_int8", params={"project_id": named["project_id"]}), status)
         refused(other.post(f"/builds/{own}/runs", json={"dataset_id": named["dataset_id"]}), 404)
 
     all_refused(404)
     refused(other.get(f"/builds/{own}/difference/{named['build_id']}"), 404)
     refused(other.get("/builds", params={"model_id": named["model_id"]}), 404)
+    refused(other.get("/machines", params={"project_id": named["project_id"]}), 404)
+    refused(
+        other.post(f"/models/{model}/builds", json={"target": "dsp", "options": {"hardware": "spare"}}), 422
+    )
     assert ids(other, f"/comparisons?model_id={named['model_id']}") == []
     members = f"/projects/{named['project_id']}/members"
     api.put(f"{members}/other", json={"role": "viewer"})

@@ -1,6 +1,7 @@
 """`check --server` against one real server, whose files are in an S3 bucket that can fail."""
 
 import io
+import json
 import os
 import shutil
 
@@ -10,6 +11,7 @@ import pytest
 from PIL import Image
 
 import edgesmith
+from edgesmith.descriptions import read_hardware
 from edgesmith_backend.settings import Settings
 from edgesmith_backend.storage.s3 import S3Storage
 from tests.cli.test_check import BUDGET
@@ -177,3 +179,27 @@ def test_a_metric_is_held_to_its_labelled_baseline(check, tmp_path):
     assert [finding["unit"] for finding in verdict["findings"]] == ["rmse", "rmse"]
     near = check("model.onnx", budget='[cpu]\ndata = "x.npy"\naccuracy = "99%"')
     assert near["builds"]["cpu"]["score"]["metric"] == "cosine"
+
+
+def test_a_machine_is_saved_named_in_a_budget_and_read_back(check, cli, server, tmp_path):
+    def hardware(*arguments, status=0):
+        return cli("hardware", *arguments, "--server", server.url, "--json", status=status)
+
+    file, save = tmp_path / "board.toml", ("save", "board.toml", "--target", "cpu")
+    file.write_text('base = "portable"\ncache_bytes = 4096')
+    assert hardware(*save)["version"] == 1
+    file.write_text('base = "portable"\ncache_bytes = 8192')
+    assert "already" in hardware(*save, status=2)["error"]
+    assert hardware(*save, "--new-version")["version"] == 2
+    assert [each["version"] for each in hardware("list")["machines"]] == [2, 1]
+
+    model, budget = save_small_model("saved.onnx"), '[cpu]\nhardware = "board@1"\nram = "1M"'
+    assert check(model, budget=budget)["builds"]["cpu"]["hardware"] == "board"
+    (tmp_path / "first.json").write_text(json.dumps(hardware("show", "board@1")))
+    assert read_hardware("first.json")["cache_bytes"] == 4096
+    assert "no hardware" in cli("check", model, "--budget", "budget.toml", status=2)
+
+    hardware("delete", "board@1")
+    assert "no version 1" in check(model, budget=budget, status=2)["error"]
+    hardware("delete", "board")
+    assert hardware("list")["machines"] == []

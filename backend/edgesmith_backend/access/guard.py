@@ -48,6 +48,7 @@ PATH_PARAMETERS: dict[str, type[tables.Entity] | None] = {
     "fit_id": tables.Fit,
     "budget_id": tables.Budget,
     "comparison_id": tables.Comparison,
+    "machine_id": tables.Machine,
     # These belong to no project.
     "name": None,
     "user_id": None,

@@ -5,8 +5,8 @@ from sqlalchemy.orm import Session
 
 from edgesmith.errors import OptionError
 from edgesmith.options import CompileOptions
-from edgesmith.targets import get_target
 from edgesmith.targets.options import parse_options, without_foreign
+from edgesmith_backend import machines
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.options import merge_data_options, merge_model_options
 from edgesmith_backend.removal import remove_builds
@@ -49,8 +49,8 @@ def _datasets(session: Session, body: Compilation, project_id: str) -> dict[str,
 
 
 def check_target(target: str, options: CompileOptions) -> None:
-    """Refuses an unknown target, another target's option or bad hardware now, and not by a failed job."""
-    get_target(target).hardware(parse_options(target, dict(options)).hardware)
+    """Refuses an unknown target or another target's option now, and not by a failed job."""
+    parse_options(target, dict(options))
 
 
 def new_build(session: Session, model: Model, target: str, body: Compilation) -> Build:
@@ -60,6 +60,9 @@ def new_build(session: Session, model: Model, target: str, body: Compilation) ->
     options = without_foreign(target, merge_model_options(model, body.options))
     if data_options := merge_data_options(datasets, body.options.data_options):
         options["data_options"] = data_options
+    hardware = machines.resolve(session, model.project_id, target, body.options.hardware)
+    if hardware is not None:
+        options["hardware"] = hardware
     names = {field: dataset.name for field, dataset in named.items()}
     return Build(
         project_id=model.project_id,
@@ -67,6 +70,7 @@ def new_build(session: Session, model: Model, target: str, body: Compilation) ->
         target=target,
         queue=target,
         options=options,
+        machine_version=machines.version_of(session, model.project_id, target, body.options.hardware),
         calibration_id=body.calibration_id,
         calibration_name=names.get("calibration_id"),
         validation_id=body.validation_id,

@@ -11,9 +11,8 @@ from sqlalchemy.orm import Session
 
 from edgesmith.errors import OptionError
 from edgesmith.options import CompileOptions
-from edgesmith.registry import specs
+from edgesmith.registry import get_spec, specs
 from edgesmith.report.export import Document, Table
-from edgesmith.targets import get_target
 from edgesmith.targets.options import check_taken
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.figures import figures, leading_runs
@@ -58,7 +57,7 @@ def candidates_of(body: Candidates, options: CompileOptions) -> list[Candidate]:
         raise OptionError('options.hardware suits one target only. Give each of the "candidates" its own.')
     candidates = body.candidates or [Candidate(target=name) for name in specs()]
     for candidate in candidates:
-        get_target(candidate.target).hardware(candidate.hardware)
+        get_spec(candidate.target)
     check_taken((candidate.target for candidate in candidates), dict(options))
     return candidates
 
@@ -100,6 +99,8 @@ def create_comparison(
             data = RunRequest(
                 dataset_id=body.validation_id, data_options=build.options.get("data_options", {})
             )
+        elif body.dataset_id in {body.calibration_id, body.validation_id} - {None}:
+            data = RunRequest(dataset_id=body.dataset_id, data_options=body.options.data_options)
         else:
             data = RunRequest(dataset_id=body.dataset_id)
         run = new_run(session, build, data.model_copy(update={"metric": body.metric}))

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Protocol
 
 from fastapi import Body, Depends, HTTPException, Request
 
+from edgesmith.descriptions import ADF, parse_hardware
 from edgesmith.errors import OptionError
 from edgesmith.exploration import parameters
 from edgesmith.options import QUANTISATION_OPTIONS, ImportOptions
@@ -15,6 +16,7 @@ from edgesmith.targets.sweep import get_sweep
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.options import stored
 from edgesmith_backend.schemas.common import require_storable
+from edgesmith_backend.schemas.machines import HardwareFile
 from edgesmith_backend.schemas.resources import AnyOptions
 from edgesmith_backend.schemas.studio import (
     HardwareCatalog,
@@ -90,6 +92,16 @@ def get_target_schemas(name: str) -> TargetSchemas:
         sweep_parameters=list(parameters(name)),
         sweep_defaults={field: list(values) for field, values in get_sweep(name).defaults.items()},
     )
+
+
+@router.post("/targets/{name}/hardware/read")
+def read_hardware_file(name: str, body: HardwareFile) -> dict[str, Any]:
+    """The whole description that a file holds, as the command line reads it. Stores nothing."""
+    target, stated = _target(name), parse_hardware(body.filename, body.text.removeprefix("\ufeff"))
+    hardware = target.hardware(stated)
+    if body.filename.lower().endswith(ADF):
+        hardware = target.hardware(body.around | {"summary": ""} | hardware.model_dump(exclude_unset=True))
+    return hardware.model_dump(mode="json")
 
 
 @router.post("/targets/{name}/hardware/check")

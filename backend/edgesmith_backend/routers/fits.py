@@ -2,10 +2,11 @@
 
 from fastapi import HTTPException
 
-from edgesmith.fit_search import FitReport, find_parts, require_judgeable
+from edgesmith.fit_search import FitReport, require_judgeable
 from edgesmith.gate import Limits
 from edgesmith.registry import specs
 from edgesmith.report.limits import HOST
+from edgesmith_backend import machines
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.options import exactly, merge_data_options, merge_model_options
 from edgesmith_backend.routers.budgets import saved_limits, stored_limits
@@ -33,8 +34,10 @@ def create_fit(session: SessionDep, writer: WriterDep, model_id: str, body: FitR
     )
     require_judgeable(limits, has_data=bool(datasets))
     candidates = body.candidates or [Candidate(target=name) for name in specs()]
-    choices = [(each.target, each.hardware) for each in candidates]
-    find_parts(choices)  # refuses bad hardware now, and not by a failed job
+    choices = [
+        (each.target, machines.resolve(session, model.project_id, each.target, each.hardware))
+        for each in candidates
+    ]
     options = merge_model_options(model, body.options)
     options["data_options"] = merge_data_options(datasets, body.options.data_options)
     request = {

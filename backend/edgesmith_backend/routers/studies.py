@@ -1,24 +1,21 @@
-"""Studies, the jobs whose only result is a report: support tables, and sweeps of hardware."""
+"""Support tables: what each target would do with each node of a model."""
 
 from sqlalchemy import select
 
+from edgesmith_backend import machines
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.options import merge_model_options
 from edgesmith_backend.reuse import compiler_version, fingerprint
-from edgesmith_backend.routers.builds import check_target, new_build
 from edgesmith_backend.routers.common import ListingDep, SessionDep, Text, find
 from edgesmith_backend.routers.comparisons import candidates_of
 from edgesmith_backend.routers.idempotency import WriterDep
-from edgesmith_backend.schemas.resources import Compilation
 from edgesmith_backend.schemas.studio import (
     StudyItem,
     StudyPage,
     SupportDetail,
     SupportRequest,
-    SweepDetail,
-    SweepJobRequest,
 )
-from edgesmith_backend.tables import UNFINISHED, Model, Status, Support, Sweep
+from edgesmith_backend.tables import UNFINISHED, Model, Status, Support
 
 router = guarded_router("studies")
 
@@ -30,7 +27,14 @@ def create_support(
     """Asks each candidate what it would do with each node. If that was asked before, this gives that job."""
     body = body or SupportRequest()
     model = find(session, Model, model_id)
-    request = {"candidates": [each.model_dump(mode="json") for each in candidates_of(body, body.options)]}
+    candidates = [
+        {
+            "target": each.target,
+            "hardware": machines.resolve(session, model.project_id, each.target, each.hardware),
+        }
+        for each in candidates_of(body, body.options)
+    ]
+    request = {"candidates": candidates}
     options = merge_model_options(model, body.options)
     digest = fingerprint(request, options, compiler_version())
     same = select(Support).where(
@@ -56,33 +60,3 @@ def list_supports(listing: ListingDep, model_id: Text = None) -> StudyPage:
 @router.get("/supports/{support_id}")
 def get_support(session: SessionDep, support_id: str) -> SupportDetail:
     return SupportDetail.model_validate(find(session, Support, support_id, with_report=True))
-
-
-@router.post("/models/{model_id}/sweeps", status_code=201)
-def create_sweep(session: SessionDep, writer: WriterDep, model_id: str, body: SweepJobRequest) -> StudyItem:
-    """Compiles and runs the model on each variant of the machine in `options.hardware`."""
-    model = find(session, Model, model_id)
-    check_target(body.target, body.options)
-    # A sweep has the options and dependencies of a build. This build is never stored.
-    like = new_build(
-        session, model, body.target, Compilation(options=body.options, calibration_id=body.calibration_id)
-    )
-    sweep = Sweep(
-        queue=like.target,
-        project_id=model.project_id,
-        model_id=model.id,
-        request=body.model_dump(mode="json", exclude={"options"}) | {"vary": body.axes},
-        options=like.options,
-        needs=list(like.needs),
-    )
-    return StudyItem.model_validate(writer.store(sweep, body))
-
-
-@router.get("/sweeps")
-def list_sweeps(listing: ListingDep, model_id: Text = None) -> StudyPage:
-    return StudyPage.model_validate(listing.jobs(Sweep, *listing.id_filter(Sweep.model_id, Model, model_id)))
-
-
-@router.get("/sweeps/{sweep_id}")
-def get_sweep(session: SessionDep, sweep_id: str) -> SweepDetail:
-    return SweepDetail.model_validate(find(session, Sweep, sweep_id, with_report=True))

@@ -145,6 +145,7 @@ class BuildItem(JobItem):
     calibration_name: str | None
     validation_name: str | None
     label: str | None
+    machine_version: int | None = Field(description="Of its hardware, if that is a machine of the project.")
     reused_from: str | None = Field(description="The equal build whose bundle this one took.")
     summary: BuildSummary | None
 

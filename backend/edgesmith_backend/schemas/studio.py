@@ -26,7 +26,9 @@ else:
 
 class Candidate(Request):
     target: str
-    hardware: str | dict[str, Any] | None = Field(default=None, description="A preset or a description.")
+    hardware: str | dict[str, Any] | None = Field(
+        default=None, description="A preset, a saved machine or a description."
+    )
 
 
 class Candidates(Request):
@@ -55,6 +57,7 @@ class Figures(Reply):
     )
     target: str
     hardware: str | None
+    machine_version: int | None = Field(description="Of the hardware, if that is a machine of the project.")
     label: str | None
     quantize: str | None
     import_options: dict[str, Any] = Field(description="Those that it was built with.")

@@ -22,6 +22,7 @@ from edgesmith_backend.tables.jobs import (
     Trial,
     dependencies,
 )
+from edgesmith_backend.tables.machines import Machine
 from edgesmith_backend.tables.operation import Change, StoredBlob, Worker
 from edgesmith_backend.tables.people import (
     IdempotencyRecord,
@@ -50,7 +51,7 @@ __all__ = [
     "IdempotencyRecord",
     "Job",
     "LogLine",
-    "Member",
+    "Machine", "Member",
     "Model",
     "Project",
     "Role",

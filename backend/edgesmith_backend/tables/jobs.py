@@ -168,6 +168,7 @@ class Build(FromModel, Job):
     calibration_name: Mapped[str | None]
     validation_name: Mapped[str | None]
     label: Mapped[str | None] = mapped_column(index=True)
+    machine_version: Mapped[int | None]  # of the saved machine that its options hold a copy of
     fresh: Mapped[bool] = mapped_column(default=False)
     # A hash of all that decides the bundle. The worker sets it, since only it knows its processor and toolchain.
     fingerprint: Mapped[str | None] = mapped_column(DIGEST, index=True)

@@ -96,9 +96,12 @@ class Entry(Limits):
 Budget = dict[str, Entry]
 
 
-def read_budget(path: str | PathLike[str]) -> Budget:
+def read_budget(path: str | PathLike[str], on_server: bool = False) -> Budget:
     """Each table is a build, for the target of its name unless it states one. Keys above the first table, and the
-    tables `options`, `data_options`, `latency` and `regression`, hold for all builds."""
+    tables `options`, `data_options`, `latency` and `regression`, hold for all builds.
+
+    `on_server` lets a build name a machine that only the server knows.
+    """
     file = Path(path)
     table = read_table(file)
     shared = {key.lower(): value for key, value in table.items() if key.lower() in Entry.model_fields}
@@ -112,7 +115,7 @@ def read_budget(path: str | PathLike[str]) -> Budget:
     budget = {}
     for name, own in builds.items():
         try:
-            budget[name] = _entry({"target": name} | shared, own, file.parent)
+            budget[name] = _entry({"target": name} | shared, own, file.parent, on_server)
         except ValidationError as error:
             raise OptionError(f"{file}: [{name}]: {describe(error)}.") from None
         except OptionError as error:
@@ -134,7 +137,7 @@ def read_limits(path: str | PathLike[str]) -> Limits:
         raise OptionError(f"{path}: {describe(error)}.") from None
 
 
-def _entry(shared: dict[str, Any], own: dict[str, Any], folder: Path) -> Entry:
+def _entry(shared: dict[str, Any], own: dict[str, Any], folder: Path, on_server: bool) -> Entry:
     values = {key: value for key, value in shared.items() if key not in map(str.lower, own)}
     for key, value in own.items():
         inherited = shared.get(key.lower())
@@ -146,5 +149,9 @@ def _entry(shared: dict[str, Any], own: dict[str, Any], folder: Path) -> Entry:
         entry = entry.model_copy(update={"data_options": reading})
     if isinstance(entry.hardware, str):
         entry = entry.model_copy(update={"hardware": read_hardware(entry.hardware, folder)})
-    get_target(entry.target).hardware(parse_options(entry.target, entry.compile_options).hardware)
+    target, hardware = get_target(entry.target), parse_options(entry.target, entry.compile_options).hardware
+    if not (
+        on_server and target.is_unknown(hardware.get("base") if isinstance(hardware, dict) else hardware)
+    ):
+        target.hardware(hardware)
     return entry

@@ -35,6 +35,12 @@ def offloaded_share(report: Report) -> float | None:
     return taken / (sum(weights) or 1)
 
 
+def host_steps(report: Report) -> list[int]:
+    """The indices of the steps that the CPU runs."""
+    hosted = {node for part in report.partitions if part.device == HOST for node in part.nodes}
+    return [at for at, step in enumerate(report.steps) if hosted.intersection(step.nodes)]
+
+
 def what_limits(report: Report, run: RunReport | None = None) -> str:
     """One sentence on the bottleneck: by the run's times if there is a run, and else by multiply-accumulates."""
     if run and len(run.steps) >= len(report.steps) and any(step.latency_ms for step in run.steps):
@@ -67,8 +73,7 @@ def _overhead(report: Report, run: RunReport | None, share: float) -> str | None
 def _host_work(report: Report, shares: list[float], measure: str) -> str | None:
     if report.target == HOST:
         return None
-    hosted = {node for part in report.partitions if part.device == HOST for node in part.nodes}
-    steps = [at for at, step in enumerate(report.steps) if hosted.intersection(step.nodes)]
+    steps = host_steps(report)
     share = sum(shares[at] for at in steps)
     if share < _LARGE:
         return None

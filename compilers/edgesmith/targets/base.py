@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeGuard, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -18,6 +18,8 @@ from edgesmith.runtime.protocol import Job
 from edgesmith.runtime.session.base import Session
 from edgesmith.targets.parts import PartSize
 
+SUMMARY_LENGTH = 200
+
 
 class Hardware(BaseModel):
     """The part that all hardware descriptions share. A hardware file is one of these as JSON or TOML."""
@@ -26,7 +28,7 @@ class Hardware(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
     name: str = Field(default="custom", max_length=80)
-    summary: str = Field(default="", max_length=200)
+    summary: str = Field(default="", max_length=SUMMARY_LENGTH)
 
 
 H = TypeVar("H", bound=Hardware)
@@ -108,6 +110,13 @@ class Target(ABC, Generic[H]):
     def support_tables(self) -> list[SupportTable]:
         """Its support rules, for the operator table."""
         return []
+
+    def preset_names(self) -> list[str]:
+        return list(self.presets())
+
+    def is_unknown(self, choice: object) -> TypeGuard[str]:
+        """Whether it is a name, but not a preset's. A server's project may have a machine of that name."""
+        return isinstance(choice, str) and choice.lower() not in ("", *map(str.lower, self.preset_names()))
 
     def hardware(self, choice: str | Mapping[str, Any] | None) -> H:
         """From a preset's name, or a description, which may start from a preset named by its key `base`."""

@@ -28,8 +28,13 @@ class SweepColumn(Record):
 class SweepPoint(Extensible):
     """One machine. It has either the figures of a run or an `error`, and the figures that its target adds."""
 
-    changes: dict[str, int | float] = Field(description="Its values of the parameters that were swept.")
+    changes: dict[str, int | float] = Field(
+        description="Its values of the parameters that were swept, and then of any that follow them."
+    )
     latency_ms: float | None = None
+    host_ms: float | None = Field(
+        default=None, description="The host's part of that time, beside an accelerator."
+    )
     ram_bytes: int | None = None
     offloaded_share: float | None = Field(default=None, description="Of the MACs, from 0 to 1.")
     error: str | None = Field(default=None, description="Why it cannot run the model, and what would.")

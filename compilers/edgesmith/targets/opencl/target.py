@@ -62,6 +62,9 @@ class OpenClTarget(Target[OpenClHardware]):
             native = PRESETS["mobile"].model_copy(update={"name": "native", "summary": summary})
         return {"native": native, **PRESETS}
 
+    def preset_names(self) -> list[str]:
+        return ["native", *PRESETS]
+
     def hardware(self, choice: str | Mapping[str, Any] | None) -> OpenClHardware:
         """Only `native` starts this machine's runtime, which may be slow or broken."""
         fixed = PRESETS.get(choice.lower()) if isinstance(choice, str) else None

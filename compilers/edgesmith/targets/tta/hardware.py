@@ -15,6 +15,8 @@ UnitName = Literal[
 KIB = 1024
 WORD_BITS = 32
 MOST_MEMORY = 16 * KIB * KIB
+# The fields that a description can set beside an ADF.
+BESIDE_ADF = ("data_bits", "external_bytes_per_cycle", "external_latency", "dma_queue", "clock_mhz")
 
 
 def _latency(default: int, of: str) -> Any:
@@ -78,7 +80,8 @@ class TtaHardware(Hardware):
     adf: str | None = Field(
         default=None,
         max_length=2**21,
-        description="The text of an OpenASIP machine. It then decides all but the external memory and clock.",
+        description="The text of an OpenASIP machine. It decides all but the data bits, external memory and clock.",
+        json_schema_extra={"leaves_open": list(BESIDE_ADF)},
     )
 
     @model_validator(mode="after")

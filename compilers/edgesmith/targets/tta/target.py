@@ -46,7 +46,7 @@ class TtaTarget(HybridTarget[TtaHardware]):
         described = super().hardware(choice)
         if described.adf is None:
             return described
-        return super().hardware(described.model_dump() | described_by(described.adf))
+        return super().hardware(described_by(described.adf, described.model_dump(exclude_unset=True)))
 
     def diagram(self, hardware: TtaHardware) -> TtaMachine:
         return diagram(hardware)

@@ -20,6 +20,7 @@ def test_the_command_gives_the_front_and_the_reasons(corpus, capsys):
     assert "weight_bytes = 64 is the least" in small["error"] and not small["on_front"]
     assert 3 * wide["cycles"] < narrow["cycles"] < 4 * wide["cycles"]
     assert report["front"] == [3, 1]
+    assert narrow["changes"] == {"lanes": 16, "weight_bytes": 114688, "requant_lanes": 4}
 
 
 def test_the_front_drops_what_is_beaten():
@@ -38,6 +39,8 @@ def test_the_hosts_time_counts():
     narrow, wide = report.points
     assert narrow.cycles < wide.cycles and narrow.latency_ms > wide.latency_ms
     assert (report.front, report.basis) == ([1], "estimated")
+    for point in report.points:
+        assert point.host_ms == pytest.approx(point.latency_ms - point.cycles / 400e3)
 
 
 @pytest.mark.parametrize(

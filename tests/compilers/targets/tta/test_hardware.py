@@ -105,6 +105,15 @@ def test_an_edited_adf_is_the_machine(model):
         TTA.hardware({"adf": text.replace("requant_narrow", "other")})
 
 
+def test_an_adf_gives_back_the_whole_description_that_it_was_written_from():
+    own = {"clock_mhz": 125, "read_ports": 3, "immediate_bits": 12, "data_bits": 8, "dma_queue": 7}
+    written = TTA.hardware({"base": "tta16", **own})
+    adf = write_adf(machine_of(written))
+    assert TTA.hardware({"adf": adf}) == written.model_copy(update={"adf": adf})
+    faster = TTA.hardware({"adf": adf, "clock_mhz": 250, "lanes": 64})
+    assert (faster.clock_mhz, faster.lanes, machine_of(faster).clock_mhz) == (250, 16, 250)
+
+
 def test_an_adf_without_the_neural_units_is_refused(corpus):
     with pytest.raises(MachineError, match=r"lacks these function units: .*requant"):
         TTA.hardware({"adf": (corpus.parent / "tta/cases/machines/lotta_lite.adf").read_text()})

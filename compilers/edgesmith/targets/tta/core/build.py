@@ -157,4 +157,5 @@ def build_machine(hardware: TtaHardware) -> Machine:
         _register_files(hardware, wiring),
         tuple(spaces),
         _control(hardware, wiring),
+        clock_mhz=hardware.clock_mhz,
     )

@@ -1,5 +1,6 @@
 """Takes an OpenASIP machine as the hardware. It must have the neural units, under their names."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ from edgesmith.targets.tta.core.units import (
     MAILBOX_BYTES,
     MEMORIES,
     OPTIONAL,
+    PARAMETER_FIELDS,
     WORD_PORTS,
     Unit,
     parameters,
@@ -53,13 +55,31 @@ def _result_bits(unit: FunctionUnit, name: str) -> int:
     return port.width if port else 0
 
 
-def described_by(adf: str) -> dict[str, Any]:
-    """The fields of a description that the ADF decides."""
+def _parsed(adf: str) -> Machine:
     try:
         machine = parse_adf(adf.encode(errors="replace"))
     except MachineError as error:
         raise MachineError(f"The ADF cannot be used. {error}") from None
     _require_parts(machine)
+    return machine
+
+
+def described_by(adf: str, stated: Mapping[str, Any]) -> dict[str, Any]:
+    """The description of an ADF's machine. Of the fields in `BESIDE_ADF`, a stated value goes before the ADF's."""
+    machine = _parsed(adf)
+    recorded: dict[str, Any] = dict(zip(PARAMETER_FIELDS, machine.units["dma"].parameters, strict=False))
+    if machine.clock_mhz is not None:
+        recorded["clock_mhz"] = machine.clock_mhz
+    return recorded | dict(stated) | _decided(machine)
+
+
+def _within(name: str, value: int) -> int:
+    """For a field that only shows the ADF, which may go past the range of a described machine."""
+    least, most = TtaHardware.model_fields[name].metadata
+    return int(min(max(value, least.ge), most.le))
+
+
+def _decided(machine: Machine) -> dict[str, Any]:
     files = [file for file in machine.register_files if file.width == WORD_BITS]
     lanes = _result_bits(machine.units["image"], "image_next") // 8
     values: dict[str, Any] = {
@@ -74,6 +94,14 @@ def described_by(adf: str) -> dict[str, Any]:
         "hardware_loops": machine.control.operation("hwloop") is not None,
         "delay_slots": machine.control.delay_slots,
     }
+    shown = {
+        "immediate_bits": min(
+            (bus.immediate_width for bus in machine.buses if bus.immediate_width), default=0
+        ),
+        "read_ports": max((sum(bool(port.output) for port in file.ports) for file in files), default=0),
+        "write_ports": max((sum(bool(port.input) for port in file.ports) for file in files), default=0),
+    }
+    values |= {name: _within(name, value) for name, value in shown.items()}
     latencies = {
         op.name: op.outputs[0].latency
         for unit in machine.function_units
@@ -120,4 +148,4 @@ def machine_of(hardware: TtaHardware) -> Machine:
         _with_behaviour(unit, catalogue[unit.name], told) if unit.name in catalogue else unit
         for unit in machine.function_units
     )
-    return validate(replace(machine, function_units=adopted))
+    return validate(replace(machine, function_units=adopted, clock_mhz=hardware.clock_mhz))

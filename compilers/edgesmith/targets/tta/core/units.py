@@ -158,16 +158,22 @@ def units(hardware: TtaHardware) -> list[Unit]:
     ]
 
 
+# The fields of the description with which a unit's parameters begin.
+PARAMETER_FIELDS = (
+    "lanes",
+    "requant_lanes",
+    "data_bits",
+    "external_bytes_per_cycle",
+    "external_latency",
+    "dma_queue",
+)
+
+
 def parameters(hardware: TtaHardware, spaces: list[str]) -> tuple[int, ...]:
     """The parameters that every unit's plug-in receives, in the order of `c/tta_units.h`."""
     sizes = (hardware.image_bytes, hardware.weight_bytes, hardware.bias_bytes, hardware.config_bytes)
     return (
-        hardware.lanes,
-        hardware.requant_lanes,
-        hardware.data_bits,
-        hardware.external_bytes_per_cycle,
-        hardware.external_latency,
-        hardware.dma_queue,
+        *(getattr(hardware, name) for name in PARAMETER_FIELDS),
         *(spaces.index(name) for name in MEMORIES),
         *sizes,
     )

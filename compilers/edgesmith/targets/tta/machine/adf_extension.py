@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
 from edgesmith.targets.tta.machine.model import FunctionUnit, Machine, MachineError
 
@@ -26,6 +26,7 @@ class _Unit(_Record):
 
 
 class _Extension(_Record):
+    clock_mhz: FiniteFloat | None = None
     loop_depth: int = 1
     memory_ports: dict[str, int] = {}
     units: dict[str, _Unit] = {}
@@ -40,6 +41,7 @@ def extension_of(machine: Machine) -> str | None:
         stated = {name: state for name, state in states.items() if state != _State()}
         units[unit.name] = _Unit(kind=unit.kind, parameters=unit.parameters, operations=stated)
     extension = _Extension(
+        clock_mhz=machine.clock_mhz,
         loop_depth=machine.control.loop_depth,
         memory_ports={space.name: space.ports for space in machine.address_spaces if space.ports},
         units={name: unit for name, unit in units.items() if unit != _Unit()},
@@ -74,6 +76,7 @@ def apply_extension(machine: Machine, text: str) -> Machine:
 
     return replace(
         machine,
+        clock_mhz=extension.clock_mhz,
         function_units=tuple(map(extended, machine.function_units)),
         control=replace(machine.control, loop_depth=extension.loop_depth),
         address_spaces=tuple(

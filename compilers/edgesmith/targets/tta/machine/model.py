@@ -203,6 +203,7 @@ class Machine:
     bridges: tuple[Bridge, ...] = ()
     little_endian: bool = True
     spare_sockets: tuple[tuple[Socket, bool], ...] = ()  # without a port; True for one that drives its buses
+    clock_mhz: float | None = None
 
     @cached_property
     def units(self) -> dict[str, FunctionUnit]:
