@@ -13,6 +13,7 @@ import { ModelCompare } from "./compare/ModelCompare";
 import { ModelSupport } from "./compare/ModelSupport";
 import { DataPage } from "./data/DataPage";
 import { DesignPage } from "./design/DesignPage";
+import { ModelFit } from "./fit/ModelFit";
 import { HardwarePage } from "./hardware/HardwarePage";
 import { BuildMemory } from "./memory/BuildMemory";
 import { ModelGraph } from "./models/ModelGraph";
@@ -57,6 +58,7 @@ const pages: RouteObject[] = [
     children: [
       { index: true, Component: ModelOverview },
       { path: "compare", Component: ModelCompare },
+      { path: "fit", Component: ModelFit },
       { path: "graph", Component: ModelGraph },
       { path: "support", Component: ModelSupport },
       { path: "builds", Component: BuildList },

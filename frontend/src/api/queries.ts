@@ -99,6 +99,28 @@ export const comparisonsQuery = (model_id: string) =>
     () => api.listComparisons({ query: { model_id, ...paging(1) } }),
     (page) => page.items.flatMap((comparison) => comparison.rows),
   );
+export type StatedBudget = NonNullable<api.ReadLimitsData["query"]>;
+export const budgetsQuery = (project_id: string) =>
+  ask(["budgets", project_id], () => api.listBudgets({ path: { project_id } }));
+/** The answer holds what was asked, since the last one shows while the next is on its way. */
+export const limitsQuery = (project_id: string, stated: StatedBudget) =>
+  queryOptions({
+    ...ask(["limits", project_id, stated], async () => {
+      const { data } = await api.readLimits({ path: { project_id }, query: stated });
+      return { data: { ...data, stated } };
+    }),
+    placeholderData: keepPreviousData,
+  });
+/** The rows are in the key, so that a verdict follows their figures. */
+export const verdictQuery = ({ id, rows }: api.ComparisonItem, query: StatedBudget | undefined) =>
+  queryOptions({
+    ...ask(["verdict", id, query, rows], () => api.judgeComparison({ path: { comparison_id: id }, query })),
+    placeholderData: keepPreviousData,
+    enabled: query !== undefined,
+  });
+export const fitsQuery = (model_id: string) =>
+  list(["fits", model_id], () => api.listFits({ query: { model_id, limit: 200 } }));
+export const fitQuery = (fit_id: string) => job(["fit", fit_id], () => api.getFit({ path: { fit_id } }));
 export const supportsQuery = (model_id: string) =>
   list(["supports", model_id], () => api.listSupports({ query: { model_id, ...ALL } }));
 export const supportQuery = (support_id: string) =>

@@ -1,12 +1,11 @@
 import { useQuery, useQueryClient } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { useNavigate } from "react-router";
-import type { CompileOptions, ErrorDetails } from "../api/generated";
+import { type CompileOptions, type ErrorDetails, rebuild as rebuildWith } from "../api/generated";
 import { buildQuery, figuresQuery, targetsQuery } from "../api/queries";
 import { useCanEdit } from "../projects/current";
 import { Action } from "../ui/Actions";
 import { plural } from "../ui/format";
-import { advisedBudget, buildAgain } from "./start";
 
 /** A new build inherits the options that its model has now, so one of other shapes cannot be repeated. */
 export function useCanRebuild(buildId: string): boolean {
@@ -22,7 +21,11 @@ export function useRebuild(buildId: string) {
     const build = await cache.ensureQueryData(buildQuery(buildId));
     const targets = await cache.ensureQueryData(targetsQuery);
     const runnable = targets.some(({ name, can_run }) => name === build.target && can_run);
-    await navigate(`/builds/${(await buildAgain(build, changes, runnable)).id}`);
+    const { data } = await rebuildWith({
+      path: { build_id: buildId },
+      body: { options: changes, run: runnable },
+    });
+    await navigate(`/builds/${data.id}`);
   };
 }
 
@@ -38,6 +41,13 @@ export function Rebuild({
 }: RebuildProps & { changes: CompileOptions; children: ReactNode }) {
   const rebuild = useRebuild(buildId);
   return useCanRebuild(buildId) && <Action {...button} action={() => rebuild(changes)} />;
+}
+
+/** The smallest budget that would work, where one was missed. */
+function advisedBudget(details: ErrorDetails | null) {
+  const { smallest_ram_bytes: ram, smallest_flash_bytes: flash } = details ?? {};
+  if (ram) return { size: ram, changes: { ram } };
+  return flash ? { size: flash, changes: { flash } } : undefined;
 }
 
 /** For a build that missed its budget, and nothing for any other. */

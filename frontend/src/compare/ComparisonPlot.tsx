@@ -1,7 +1,6 @@
 import type { EChartsOption } from "echarts";
 import { useMemo } from "react";
-import { useNavigate } from "react-router";
-import type { Figures } from "../api/generated";
+import type { LimitsOutput } from "../api/generated";
 import { Chart } from "../charts/Chart";
 import { byteTicks, decades, figureAxis, frame, tooltip } from "../charts/style";
 import { deviceHue } from "../targets/devices";
@@ -11,25 +10,41 @@ import { Card } from "../ui/Card";
 import { bytes, duration, label, most } from "../ui/format";
 import { Segments } from "../ui/Segments";
 import { type Theme, useTheme } from "../ui/theme";
-import { type Budget, judge, type Limit, LIMITS } from "./budget";
-import { rowName } from "./figures";
+import { allowedTime, type FindingsOf, type Limit, LIMITS, type Measured } from "./budget";
 
 const SIZES = LIMITS.filter(({ key }) => key === "ram" || key === "flash");
 
-function scatter(rows: Figures[], size: Limit, widest: number, budget: Budget, theme: Theme): EChartsOption {
-  const budgeted = Object.keys(budget).length > 0;
+interface PlotProps<Row> {
+  rows: Row[];
+  limits: LimitsOutput | undefined;
+  findingsOf: FindingsOf<Row>;
+  nameOf: (row: Row) => string;
+  onPick?: (row: Row) => void;
+}
+
+// With more marks than this, labels that would overlap are left to the tooltip.
+const MOST_LABELS = 8;
+
+function scatter<Row extends Measured>(
+  { rows, limits, findingsOf, nameOf }: PlotProps<Row>,
+  size: Limit,
+  widest: number,
+  theme: Theme,
+): EChartsOption {
+  const time = limits && allowedTime(limits);
+  const space = limits?.[size.key === "ram" ? "ram" : "flash"];
   const x = byteTicks(widest);
-  const y = decades([...rows.map((row) => row.latency_ms!), ...(budget.latency ? [budget.latency] : [])]);
+  const y = decades([...rows.map((row) => row.latency_ms!), ...(time ? [time] : [])]);
   const shared = frame(theme);
   const allowed: [object, object] = [
     { name: "Budget", xAxis: 0, yAxis: y.min },
-    { xAxis: Math.min(x.max, budget[size.key] || x.max), yAxis: budget.latency || y.max },
+    { xAxis: Math.min(x.max, space ?? x.max), yAxis: time ?? y.max },
   ];
   return {
     ...shared,
     grid: { ...shared.grid, top: 12 },
     tooltip: tooltip(theme, (index) => ({
-      title: rowName(rows[index]!),
+      title: nameOf(rows[index]!),
       rows: LIMITS.flatMap(({ title, of, show }) =>
         of(rows[index]!) === null ? [] : [[title, show(of(rows[index]!)!)]],
       ),
@@ -41,14 +56,13 @@ function scatter(rows: Figures[], size: Limit, widest: number, budget: Budget, t
       symbolSize: 14,
       label: {
         show: true,
-
         color: theme.text,
-        formatter: ({ dataIndex }) => rowName(rows[dataIndex]!),
+        formatter: ({ dataIndex }) => nameOf(rows[dataIndex]!),
       },
-      labelLayout: { moveOverlap: "shiftY" },
+      labelLayout: rows.length > MOST_LABELS ? { hideOverlap: true } : { moveOverlap: "shiftY" },
       data: rows.map((row) => {
         const colour = theme[deviceHue(row.target)];
-        const filled = !budgeted || judge(row, budget).meets;
+        const filled = findingsOf(row).every(({ passed }) => passed);
         return {
           value: [size.of(row)!, row.latency_ms!],
           label: { position: size.of(row)! > x.max / 2 ? "left" : "right" },
@@ -64,30 +78,38 @@ function scatter(rows: Figures[], size: Limit, widest: number, budget: Budget, t
         silent: true,
         itemStyle: { color: theme.success, opacity: 0.08 },
         label: { position: "insideBottomLeft", color: theme.success, opacity: 1 },
-        data: budget.latency || budget[size.key] ? [allowed] : [],
+        data: time || space ? [allowed] : [],
       },
     },
   };
 }
 
 /** Latency against size. Each basis has a panel and a scale of its own, so that none is read against another. */
-export function ComparisonPlot({ rows, budget }: { rows: Figures[]; budget: Budget }) {
+export function ComparisonPlot<Row extends Measured>({
+  rows,
+  limits,
+  findingsOf,
+  nameOf,
+  onPick,
+}: PlotProps<Row>) {
   const theme = useTheme();
-  const navigate = useNavigate();
   const [size, choose] = useChoice("against", SIZES);
   const panels = useMemo(() => {
     const timed = rows.filter((row) => row.latency_ms && size.of(row) !== null);
     const widest = most(timed.map((row) => size.of(row)!));
     return BASES.map((basis) => ({ basis, rows: timed.filter((row) => row.basis === basis) }))
       .filter((panel) => panel.rows.length > 0)
-      .map((panel) => ({ ...panel, option: scatter(panel.rows, size, widest, budget, theme) }));
-  }, [rows, size, budget, theme]);
+      .map((panel) => ({
+        ...panel,
+        option: scatter({ rows: panel.rows, limits, findingsOf, nameOf }, size, widest, theme),
+      }));
+  }, [rows, size, limits, findingsOf, nameOf, theme]);
   if (panels.length === 0) return null;
 
   const aside = (
     <>
       Lower and further left is better.
-      {Object.keys(budget).length > 0 && " A hollow mark does not meet the budget."}
+      {limits && " A hollow mark does not meet the budget."}
       <Segments label="Against" choices={SIZES} chosen={size.key} onChoose={choose} />
     </>
   );
@@ -101,7 +123,7 @@ export function ComparisonPlot({ rows, budget }: { rows: Figures[]; budget: Budg
               option={option}
               height={270}
               label={`${label(basis)} latency against ${size.title}, listed above`}
-              onPick={(index) => void navigate(`/builds/${shown[index]!.build_id}`)}
+              onPick={onPick && ((index) => onPick(shown[index]!))}
             />
           </div>
         ))}

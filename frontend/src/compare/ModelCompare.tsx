@@ -1,27 +1,30 @@
 import { useQuery } from "@tanstack/react-query";
 import { Play } from "lucide-react";
-import { useMemo, useState } from "react";
-import { NavigationType, useLocation, useNavigationType, useSearchParams } from "react-router";
+import { useCallback } from "react";
+import { Link, useLocation, useNavigate } from "react-router";
 import { cancelComparison, type ComparisonItem, type Figures } from "../api/generated";
-import { comparisonsQuery, isActive, targetsQuery } from "../api/queries";
+import { comparisonsQuery, isActive, targetsQuery, verdictQuery } from "../api/queries";
 import { RebuildToFit } from "../builds/Rebuild";
 import { useModel } from "../models/context";
 import { OTHER_SHAPES } from "../models/pins";
 import { ForEditors } from "../projects/current";
 import { deviceHue } from "../targets/devices";
 import { Action, Export } from "../ui/Actions";
-import { useChangeAddress, useParameter } from "../ui/address";
+import { useParameter } from "../ui/address";
 import { BASES } from "../ui/Basis";
 import { Card } from "../ui/Card";
-import { Options, TextField } from "../ui/Fields";
+import { Options } from "../ui/Fields";
 import { briefly, date, plural } from "../ui/format";
 import { Loaded } from "../ui/Loaded";
+import { Failure } from "../ui/Messages";
 import { Swatch } from "../ui/Swatch";
 import { type Column, Table } from "../ui/Table";
-import { type Budget, budgetOf, type Limit, LIMITS } from "./budget";
+import type { FindingsOf } from "./budget";
+import { BudgetBar } from "./BudgetBar";
 import { ComparisonPlot } from "./ComparisonPlot";
-import { BuildLink, figureColumns, RowControl, Verdict } from "./figures";
+import { BuildLink, figureColumns, RowControl, rowName, Verdict } from "./figures";
 import { useStartComparison } from "./start";
+import { useBudget } from "./useBudget";
 
 const GROUPS = {
   measured: "Measured by a clock, fastest first",
@@ -98,14 +101,22 @@ interface ComparisonsProps {
 }
 
 function Comparisons({ comparisons, comparison, onChoose }: ComparisonsProps) {
-  const [params] = useSearchParams();
-  const { current: judged } = comparison;
-  const budget = useMemo(() => (judged ? budgetOf(params) : {}), [judged, params]);
+  const navigate = useNavigate();
+  const { search } = useLocation();
+  const budget = useBudget();
+  const judged = comparison.current ? budget.judged : undefined;
+  const verdict = useQuery(verdictQuery(comparison, judged));
+  const findings = judged && verdict.data?.findings;
+  const findingsOf = useCallback(
+    (row: Figures) => findings?.filter(({ build }) => build === row.build_id) ?? [],
+    [findings],
+  );
   const describe = ({ created_at, rows, current }: ComparisonItem) =>
     [date(created_at), plural(rows.length, "build"), ...(current ? [] : [OTHER_SHAPES])].join(" · ");
 
   const aside = (
     <>
+      <Link to={`/models/${comparison.model_id}/fit${search}`}>Find what fits this budget</Link>
       <select aria-label="Comparison" value={comparison.id} onChange={({ target }) => onChoose(target.value)}>
         <Options choices={comparisons.map((each) => [each.id, describe(each)])} />
       </select>
@@ -123,76 +134,57 @@ function Comparisons({ comparisons, comparison, onChoose }: ComparisonsProps) {
   return (
     <>
       <Card title="Side by side" aside={aside} flush>
-        <div className="budget" role="group" aria-label="Budget">
-          {judged ? (
-            <>
-              <p>
-                <strong>Your budget</strong>
-                <small>It marks the rows, and builds nothing.</small>
-              </p>
-              {LIMITS.map((limit) => (
-                <LimitField key={limit.key} limit={limit} />
-              ))}
-            </>
-          ) : (
+        {comparison.current ? (
+          <BudgetBar budget={budget} about="It marks the rows, and builds nothing." />
+        ) : (
+          <div className="budget" role="group" aria-label="Budget">
             <p>
               <strong>These builds are not judged</strong>
               <small>They are of other shapes or outputs than this model has now.</small>
             </p>
-          )}
-        </div>
-        <ComparisonTable rows={comparison.rows} budget={budget} />
+          </div>
+        )}
+        {judged && verdict.error && (
+          <Failure title="The rows could not be judged" message={verdict.error.message} />
+        )}
+        <ComparisonTable
+          rows={comparison.rows}
+          findingsOf={findingsOf}
+          unread={comparison.current ? budget.faults.map(({ path }) => path) : []}
+        />
         <footer>
           RAM is the bundle's arena, and what it uses of an accelerator's own memories. The stack, and what a
           driver takes, come on top. "Off the CPU" is the share of MACs that the device runs, even as plain
           loops; Support shows the share on its fast kernels.
         </footer>
       </Card>
-      <ComparisonPlot rows={comparison.rows} budget={budget} />
+      <ComparisonPlot
+        rows={comparison.rows}
+        limits={judged && budget.limits}
+        findingsOf={findingsOf}
+        nameOf={rowName}
+        onPick={(row) => void navigate(`/builds/${row.build_id}`)}
+      />
     </>
   );
 }
 
-function LimitField({ limit }: { limit: Limit }) {
-  const [stated] = useParameter(limit.key);
-  const change = useChangeAddress();
-  // The address follows the keys a moment late, so the field keeps its own text until a link or Back is followed.
-  const [text, setText] = useState(stated ?? "");
-  const { key } = useLocation();
-  const navigation = useNavigationType();
-  const [seen, setSeen] = useState(key);
-  if (key !== seen) {
-    setSeen(key);
-    if (navigation !== NavigationType.Replace) setText(stated ?? "");
-  }
-  const invalid = text.trim() !== "" && !(limit.parse(text) > 0);
-  // Without a unit, or with a comma, it could mean something else.
-  const reading = /,|\d\s*$/.test(text) ? `Read as ${limit.show(limit.parse(text))}` : undefined;
-  return (
-    <TextField
-      label={`${limit.title} at ${limit.least ? "least" : "most"}`}
-      placeholder={`such as ${limit.example}`}
-      aria-invalid={invalid}
-      hint={invalid ? `Write it like ${limit.example}.` : reading}
-      value={text}
-      onChange={(typed) => {
-        setText(typed);
-        change({ [limit.key]: typed || null });
-      }}
-    />
-  );
+interface TableProps {
+  rows: Figures[];
+  findingsOf?: FindingsOf<Figures>;
+  unread?: string[];
 }
 
-export function ComparisonTable({ rows, budget = {} }: { rows: Figures[]; budget?: Budget }) {
+export function ComparisonTable({ rows, findingsOf = () => [], unread }: TableProps) {
   const columns: Column<Figures>[] = [
     { title: "Hardware", cell: (row) => <BuildLink row={row} /> },
-    ...figureColumns(budget),
+    ...figureColumns(findingsOf),
     {
       title: "Verdict",
       kind: "actions",
       cell: (row) => (
         <span className="row">
-          {row.status === "succeeded" && <Verdict row={row} budget={budget} />}
+          {row.status === "succeeded" && <Verdict findings={findingsOf(row)} unread={unread} />}
           {row.error_details?.code === "budget" && row.current ? (
             <RebuildToFit buildId={row.build_id} details={row.error_details} className="small" />
           ) : (

@@ -1,18 +1,18 @@
 import { CircleCheck, CircleHelp, CircleX } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "react-router";
-import type { Figures } from "../api/generated";
+import type { Figures, Finding } from "../api/generated";
 import { leadingCounter } from "../builds/describe";
 import { showScore } from "../data/metrics";
 import { describePins, OTHER_SHAPES } from "../models/pins";
 import { deviceHue } from "../targets/devices";
 import { Basis } from "../ui/Basis";
-import { count, percent } from "../ui/format";
+import { count, label, percent } from "../ui/format";
 import { JobControl, JobStatus } from "../ui/Jobs";
 import { useSelectionSearch } from "../ui/selection";
 import { Swatch } from "../ui/Swatch";
 import type { Column } from "../ui/Table";
-import { type Budget, judge, type Limit, LIMITS, misses } from "./budget";
+import { type FindingsOf, type Limit, LIMITS, type Measured } from "./budget";
 
 const NOTHING = <span className="muted">–</span>;
 
@@ -42,40 +42,44 @@ export function RowControl({ row }: { row: Figures }) {
   return <JobControl id={(row.ram_bytes !== null && row.run_id) || row.build_id} job={row} />;
 }
 
-function Value({ limit, row, budget }: { limit: Limit; row: Figures; budget: Budget }) {
+/** A search's rows have no job of their own, and share their data. */
+type Shown = Measured & Partial<Pick<Figures, "status" | "stage" | "accuracy_data">>;
+
+interface ValueProps {
+  limit: Limit;
+  row: Shown;
+  findings: Finding[];
+}
+
+const isOver = ({ passed, value }: Finding) => !passed && value !== null;
+
+function Value({ limit, row, findings }: ValueProps) {
   const value = limit.of(row);
   const score = limit.key === "accuracy" ? row.score : null;
-  if (score) {
-    return (
-      <>
-        <span className={misses(limit, row, budget) ? "bad" : undefined}>{showScore(score)}</span>
-        <small className="data-name" title={`${score.title} on ${row.accuracy_data}`}>
-          {score.metric} · {row.accuracy_data}
-        </small>
-      </>
-    );
-  }
-  if (value === null) return NOTHING;
+  if (!score && value === null) return NOTHING;
+  const isMissed = findings.some((finding) => finding.check === limit.key && isOver(finding));
+  const source = limit.key === "accuracy" ? [score?.metric, row.accuracy_data].filter(Boolean) : [];
   return (
     <>
-      <span className={misses(limit, row, budget) ? "bad" : undefined}>{limit.show(value)}</span>
-      {limit.key === "accuracy" && (
-        <small className="data-name" title={row.accuracy_data ?? ""}>
-          {row.accuracy_data}
+      <span className={isMissed ? "bad" : undefined}>{score ? showScore(score) : limit.show(value!)}</span>
+      {source.length > 0 && (
+        <small className="data-name" title={[score?.title, row.accuracy_data].filter(Boolean).join(" on ")}>
+          {source.join(" · ")}
         </small>
       )}
     </>
   );
 }
 
-function Latency({ row, budget }: { row: Figures; budget: Budget }) {
-  if (row.status !== "succeeded") return <JobStatus job={row} />;
+function Latency({ row, findings }: Omit<ValueProps, "limit">) {
+  const { status = "succeeded", stage = "" } = row;
+  if (status !== "succeeded") return <JobStatus job={{ status, stage }} />;
   if (row.basis === null) return <span className="muted">Not run</span>;
   const counter = leadingCounter(row.counters).map(([name, value]) => `${count(value)} ${name}, counted`);
   return (
     <span title={counter.join()}>
       <strong>
-        <Value limit={LIMITS[0]!} row={row} budget={budget} />
+        <Value limit={LIMITS[0]!} row={row} findings={findings} />
       </strong>{" "}
       <Basis of={row.basis} />
     </span>
@@ -83,7 +87,7 @@ function Latency({ row, budget }: { row: Figures; budget: Budget }) {
 }
 
 /** None is sortable: a measured time and an estimated one cannot be ranked together. */
-export function figureColumns<Row extends Figures>(budget: Budget = {}): Column<Row>[] {
+export function figureColumns<Row extends Shown>(findingsOf: FindingsOf<Row> = () => []): Column<Row>[] {
   const counted = (title: string, cell: (row: Row) => ReactNode): Column<Row> => ({
     title,
     kind: "number",
@@ -91,43 +95,47 @@ export function figureColumns<Row extends Figures>(budget: Budget = {}): Column<
     cell,
   });
   return [
-    { title: "Latency", kind: "number", cell: (row) => <Latency row={row} budget={budget} /> },
+    { title: "Latency", kind: "number", cell: (row) => <Latency row={row} findings={findingsOf(row)} /> },
     ...LIMITS.slice(1).map((limit) =>
-      counted(limit.title, (row) => <Value limit={limit} row={row} budget={budget} />),
+      counted(limit.title, (row) => <Value limit={limit} row={row} findings={findingsOf(row)} />),
     ),
     counted("Off the CPU", (row) => (row.offloaded === null ? NOTHING : percent(row.offloaded))),
   ];
 }
 
-export function Verdict({ row, budget }: { row: Figures; budget: Budget }) {
-  const { unread, missed, unknown, meets } = judge(row, budget);
-  const names = (limits: Limit[]) => limits.map(({ key, title }) => (key === "ram" ? title : key)).join(", ");
+const named = (checks: string[]) => checks.map((check) => (check === "ram" ? "RAM" : check)).join(", ");
+
+/** The server's findings on one row, in a few words. `unread` are the limits that it did not understand. */
+export function Verdict({ findings, unread = [] }: { findings: Finding[]; unread?: string[] }) {
+  const title = findings.map(({ check, message }) => `${label(check)}: ${message}`).join("\n");
+  const failed = findings.filter(({ passed }) => !passed);
+  const missed = failed.filter(isOver).map(({ check }) => check);
   if (unread.length > 0) {
     return (
       <span className="status">
-        <CircleHelp aria-hidden /> Not judged: {names(unread)} not understood
-      </span>
-    );
-  }
-  if (meets) {
-    return (
-      <span className="status succeeded">
-        <CircleCheck aria-hidden />{" "}
-        {budget.latency && row.basis === "estimated" ? "Meets, by estimate" : "Meets"}
+        <CircleHelp aria-hidden /> Not judged: {named(unread)} not understood
       </span>
     );
   }
   if (missed.length > 0) {
     return (
-      <span className="status failed">
-        <CircleX aria-hidden /> Misses {names(missed)}
+      <span className="status failed" title={title}>
+        <CircleX aria-hidden /> Misses {named(missed)}
+      </span>
+    );
+  }
+  if (failed.length > 0) {
+    return (
+      <span className="status" title={title}>
+        <CircleHelp aria-hidden /> No {named(failed.map(({ check }) => check))} figure
       </span>
     );
   }
   return (
-    unknown.length > 0 && (
-      <span className="status">
-        <CircleHelp aria-hidden /> No {names(unknown)} figure
+    findings.length > 0 && (
+      <span className="status succeeded" title={title}>
+        <CircleCheck aria-hidden />{" "}
+        {findings.some(({ basis }) => basis === "estimated") ? "Meets, by estimate" : "Meets"}
       </span>
     )
   );

@@ -23,6 +23,7 @@ import { describePins, isMendable } from "./pins";
 const VIEWS: Place[] = [
   ["Overview", ""],
   ["Which hardware?", "/compare"],
+  ["What fits?", "/fit"],
   ["Graph", "/graph"],
   ["Support", "/support"],
   ["Builds", "/builds"],

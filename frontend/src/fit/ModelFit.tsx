@@ -1,0 +1,127 @@
+import { useQuery } from "@tanstack/react-query";
+import { Search } from "lucide-react";
+import { useState } from "react";
+import { createFit, type StudyItem } from "../api/generated";
+import { fitQuery, fitsQuery, targetsQuery } from "../api/queries";
+import { BudgetBar } from "../compare/BudgetBar";
+import { currentLimits, useBudget } from "../compare/useBudget";
+import { DataPicker } from "../data/DataPicker";
+import { useModel } from "../models/context";
+import { OTHER_SHAPES } from "../models/pins";
+import { ForEditors } from "../projects/current";
+import { Action } from "../ui/Actions";
+import { useParameter } from "../ui/address";
+import { Card } from "../ui/Card";
+import { Check, type Choices, SelectField } from "../ui/Fields";
+import { date } from "../ui/format";
+import { Unfinished } from "../ui/Jobs";
+import { Loaded } from "../ui/Loaded";
+import { FitResult } from "./FitResult";
+
+/** Searches hardware, precisions and RAM plans for the smallest part that meets a budget. */
+export function ModelFit() {
+  const [stated, choose] = useParameter("search");
+  return (
+    <Loaded query={useQuery(fitsQuery(useModel().model.id))} what="searches">
+      {({ items }) => {
+        const shown = stated ?? items.find(({ current }) => current)?.id;
+        return (
+          <>
+            <SearchForm searches={items} shown={shown} onChoose={choose} />
+            {shown && <Outcome key={shown} id={shown} />}
+          </>
+        );
+      }}
+    </Loaded>
+  );
+}
+
+interface SearchFormProps {
+  searches: StudyItem[];
+  shown: string | undefined;
+  onChoose: (id: string) => void;
+}
+
+function SearchForm({ searches, shown, onChoose }: SearchFormProps) {
+  const { model } = useModel();
+  const budget = useBudget();
+  const targets = useQuery(targetsQuery).data?.filter(({ can_compile }) => can_compile) ?? [];
+  const [data, setData] = useState("");
+  const [calibration, setCalibration] = useState("");
+  const [leftOut, setLeftOut] = useState<string[]>([]);
+  const [exhaustive, setExhaustive] = useState(false);
+  const candidates = targets.flatMap(({ name }) => (leftOut.includes(name) ? [] : [{ target: name }]));
+
+  async function start() {
+    const limits = await currentLimits(model.project_id, budget);
+    const body = {
+      limits,
+      candidates,
+      exhaustive,
+      dataset_id: data || null,
+      calibration_id: calibration || null,
+    };
+    onChoose((await createFit({ path: { model_id: model.id }, body })).data.id);
+  }
+
+  const results: Choices = searches.map(({ id, created_at, current }) => [
+    id,
+    date(created_at) + (current ? "" : ` · ${OTHER_SHAPES}`),
+  ]);
+  const aside = searches.length > 0 && (
+    <SelectField
+      inline
+      label="Result"
+      choices={shown ? results : [["", "None of these shapes"], ...results]}
+      value={shown ?? ""}
+      onChange={onChoose}
+    />
+  );
+  return (
+    <Card title="Find what fits" aside={aside} flush>
+      <BudgetBar budget={budget} about="The search tries parts from the smallest up, in each precision." />
+      <ForEditors>
+        <div className="card-body fit-form">
+          <DataPicker label="Data, for accuracy and quantising" id={data} onChange={setData} />
+          <DataPicker label="Other data to calibrate with" id={calibration} onChange={setCalibration} />
+          <div className="row" role="group" aria-label="Targets">
+            {targets.map(({ name }) => (
+              <Check
+                key={name}
+                checked={!leftOut.includes(name)}
+                onChange={(on) =>
+                  setLeftOut(on ? leftOut.filter((each) => each !== name) : [...leftOut, name])
+                }
+              >
+                {name}
+              </Check>
+            ))}
+          </div>
+          <div className="row">
+            <Check checked={exhaustive} onChange={setExhaustive}>
+              Try every plan on every part, which takes minutes
+            </Check>
+            <Action
+              className="primary push-right"
+              icon={<Search aria-hidden />}
+              action={start}
+              disabled={!budget.limits || candidates.length === 0}
+            >
+              Search
+            </Action>
+          </div>
+        </div>
+      </ForEditors>
+    </Card>
+  );
+}
+
+function Outcome({ id }: { id: string }) {
+  return (
+    <Loaded query={useQuery(fitQuery(id))} what="search">
+      {(job) =>
+        job.report ? <FitResult job={job} report={job.report} /> : <Unfinished job={job} noun="search" />
+      }
+    </Loaded>
+  );
+}
