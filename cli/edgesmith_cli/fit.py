@@ -80,8 +80,10 @@ def fit(
 
     def command(row: FitRow) -> str:
         files: dict[str, Any] = {"tokenizer": data_options.tokenizer}
-        if row.options.get("quantize"):
+        if row.is_quantised:
             files["calibration"] = calibration or data
+        if row.is_mixed and calibration:
+            files["validation"] = data
         return compile_command(str(model), row.target, row.options | files)
 
     if as_json:

@@ -50,7 +50,7 @@ def test_a_saved_budget_finds_a_build_with_the_rows_figures(page, server, tmp_pa
     for target in group(page, "Targets").get_by_role("checkbox").all():
         target.uncheck()
     group(page, "Targets").get_by_label("dsp").check()
-    button(page, "Search").click()
+    button(page, "Find what fits").click()
     expect(
         page.get_by_role("heading", name="The smallest part that meets the budget is dsp v66")
     ).to_be_visible()

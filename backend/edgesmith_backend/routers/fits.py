@@ -80,12 +80,14 @@ def build_fit_row(
     if body.row >= len(rows):
         raise HTTPException(422, f"row: The search has the rows 0 to {len(rows) - 1}.")
     row, reading = rows[body.row], exactly(fit.options["data_options"])
-    calibration_id = fit.request["calibration_id"] if row.options.get("quantize") else None
-    options = AnyOptions.parse(row.options | ({"data_options": reading} if calibration_id else {}))
-    build = new_build(
-        session, fit.model, row.target, Compilation(options=options, calibration_id=calibration_id)
+    dataset_id, calibration_id = fit.request["dataset_id"], fit.request["calibration_id"]
+    compilation = Compilation(
+        options=AnyOptions.parse(row.options | ({"data_options": reading} if row.is_quantised else {})),
+        calibration_id=calibration_id if row.is_quantised else None,
+        validation_id=dataset_id if row.is_mixed and dataset_id != calibration_id else None,
     )
+    build = new_build(session, fit.model, row.target, compilation)
     data = RunRequest()
     if row.score:
-        data = RunRequest(dataset_id=fit.request["dataset_id"], data_options=reading, metric=row.score.metric)
+        data = RunRequest(dataset_id=dataset_id, data_options=reading, metric=row.score.metric)
     return store_with_run(writer, build, new_run(session, build, data), body)

@@ -37,6 +37,16 @@ class FitRow(Record):
     on_front: bool = False
 
     @property
+    def is_quantised(self) -> bool:
+        """Its build needs the calibration data."""
+        return "quantize" in self.options
+
+    @property
+    def is_mixed(self) -> bool:
+        """Its layers' precisions were chosen on the search's data, which its build takes for validation."""
+        return "max_accuracy_drop" in self.options
+
+    @property
     def misses(self) -> list[Finding]:
         return [finding for finding in self.findings if not finding.passed]
 

@@ -8,11 +8,14 @@ from edgesmith.api import Source
 from edgesmith.datasets import Data
 from edgesmith.errors import OptionError, UnsupportedError
 from edgesmith.fit_search.parts import FURTHER_CLASSES, Description, Part, find_parts, with_targets
-from edgesmith.fit_search.precisions import FitOptions, Precision, Scoring, find_precisions
+from edgesmith.fit_search.precisions import FitOptions, Precision, Preparer, Scoring
 from edgesmith.fit_search.report import FitReport, fit_report, rank
 from edgesmith.fit_search.trials import Trials
 from edgesmith.gate import Figures, Finding, Limits, hold, read_limits
 from edgesmith.report.limits import HOST
+
+# Each takes a quantisation of its own.
+MOST_MIXED = 3
 
 
 def fit(
@@ -30,7 +33,8 @@ def fit(
 
     The budget is a file, or limits such as `{"ram": "64K", "latency": "20 ms"}`. Accuracy is counted on `data`, which
     also calibrates unless there is `calibration`. The options are those of `load`, and `data_options`.
-    `compile(model, row.target, **row.options)` builds a row; a quantised one needs the calibration data too.
+    `compile(model, row.target, **row.options)` builds a row; a quantised one needs `calibration` too, and a
+    mixed one has any other `data` as its `validation`.
     """
     if not isinstance(budget, Limits):
         budget = Limits.parse(dict(budget)) if isinstance(budget, Mapping) else read_limits(budget)
@@ -61,15 +65,17 @@ def search(
     )
     require_judgeable(limits, data is not None)
     scoring = None if data is None else Scoring(data, options.data_options, limits.metric)
-    precisions, notes = find_precisions(model, options, calibration, scoring)
+    preparer = Preparer(model, options, calibration, scoring)
+    precisions, notes = preparer.uniform()
     trials = Trials(parts, limits, scoring)
     if exhaustive:
         for part in parts:
             _try_in_full(trials, part, precisions, whole_curve=True)
     else:
         _ascend(trials, parts, precisions, limits)
-        if trials.rows:
-            _try_in_full(trials, parts[min(trials.rows, key=rank).part], precisions, whole_curve=False)
+    notes += _try_mixed(trials, parts, precisions, preparer, limits)
+    if trials.rows:
+        _try_in_full(trials, parts[min(trials.rows, key=rank).part], precisions, whole_curve=False)
     if not trials.rows:
         reasons = " ".join(map(str, trials.skipped[:3]))
         raise UnsupportedError(f"None of the hardware can take the model. {reasons}")
@@ -83,6 +89,8 @@ def search(
             "results can differ in their last bits.",
             *counted.notes,
         ]
+    if any(row.is_mixed for row in trials.rows):
+        notes.append("A mixed row's layers were chosen on those samples, so check its accuracy on others.")
     return fit_report(precisions[0].prepared.model.name, limits, trials.rows, trials.skipped, notes)
 
 
@@ -119,10 +127,34 @@ def _ascend(trials: Trials, parts: Sequence[Part], precisions: Sequence[Precisio
                 enough = enough or part
 
 
+def _try_mixed(
+    trials: Trials, parts: Sequence[Part], precisions: Sequence[Precision], preparer: Preparer, limits: Limits
+) -> list[str]:
+    """Where int8 misses only the accuracy, up to the smallest part that fits without mixing. Returns notes."""
+    narrowest, widest = precisions[0], precisions[-1]
+    score = widest.evaluation.score if widest.evaluation else None
+    if not (score and limits.accuracy is not None and narrowest.name == "int8"):
+        return []
+    if _accuracy_miss(widest, limits) or not _accuracy_miss(narrowest, limits):
+        return []
+    last = min((row.part for row in trials.rows if row.meets), default=len(parts))
+    tried = 0
+    for part in parts[: last + 1]:
+        bound = trials.nearest(part, narrowest)
+        if bound is None or any(miss.check != "accuracy" for miss in bound.misses):
+            continue
+        if tried == MOST_MIXED:
+            return [f"Mixed precision is chosen anew for each part, and was not tried from {part} on."]
+        tried += 1
+        if (row := trials.nearest(part, preparer.mixed(part, score, limits.accuracy))) and row.meets:
+            break
+    return []
+
+
 def _accuracy_miss(precision: Precision, limits: Limits) -> Finding | None:
     if limits.accuracy is None or not (counted := precision.evaluation):
         return None
-    figures = Figures(target=HOST).scored(counted.accuracy, counted.samples, counted.score)
+    figures = Figures(target=HOST).scored(counted.accuracy, counted.samples, counted.score, counted.notes)
     (finding,) = (each for each in hold(precision.name, limits, figures) if each.check == "accuracy")
     if finding.value is None:
         raise OptionError(finding.message)

@@ -146,7 +146,7 @@ class Trials:
         except (UnavailableError, ToolchainError, BoundError) as error:
             figures.problem = str(error)
         if counted:
-            figures = figures.scored(counted.accuracy, counted.samples, counted.score)
+            figures = figures.scored(counted.accuracy, counted.samples, counted.score, counted.notes)
         findings, timing = hold(f"{part}, {precision.name}", self._limits, figures), figures.timing
         return FitRow(
             **figures.model_dump(

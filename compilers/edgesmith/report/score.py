@@ -29,6 +29,13 @@ def worst_allowed(metric: str, value: float, loss: float) -> float:
     return value + loss if is_share(metric) else value * (1 + loss)
 
 
+def loss_between(metric: str, value: float, worst: float) -> float:
+    """The inverse of `worst_allowed`."""
+    if higher_is_better(metric):
+        return value - worst
+    return worst - value if is_share(metric) else worst / value - 1 if value else 0
+
+
 def is_within(metric: str, value: float, limit: float) -> bool:
     """With slack for rounding, so that 90% of 200 samples meets a limit of 0.9."""
     slack = 1e-9 if is_share(metric) else 1e-9 * limit

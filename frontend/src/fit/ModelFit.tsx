@@ -78,7 +78,7 @@ function SearchForm({ searches, shown, onChoose }: SearchFormProps) {
     />
   );
   return (
-    <Card title="Find what fits" aside={aside} flush>
+    <Card title="Search" aside={aside} flush>
       <BudgetBar budget={budget} about="The search tries parts from the smallest up, in each precision." />
       <ForEditors>
         <div className="card-body fit-form">
@@ -107,7 +107,7 @@ function SearchForm({ searches, shown, onChoose }: SearchFormProps) {
               action={start}
               disabled={!budget.limits || candidates.length === 0}
             >
-              Search
+              Find what fits
             </Action>
           </div>
         </div>
