@@ -77,7 +77,7 @@ def figures(model: Model, build: Build, runs: LeadingRuns, awaited: Run | None =
         {
             **{name: getattr(job, name) for name in ("status", "stage", "error", "error_details")},
             **{name: timed.get(name) for name in ("latency_ms", "basis")},
-            **{name: built.get(name) for name in ("flash_bytes", "offloaded")},
+            **{name: built.get(name) for name in ("flash_bytes", "offloaded", "fidelity")},
             "ram_bytes": built.get("ram_bytes", built.get("arena_bytes")),
             "build_id": build.id,
             "run_id": run.id if run else None,

@@ -20,8 +20,14 @@ from edgesmith.report.sections import RunSection
 from edgesmith.seals import as_zip_comment
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import BundlePath
+from edgesmith_cli.conclusion import print_conclusion
 from edgesmith_cli.serve import job_faults, job_isolation
 from edgesmith_cli.target_flags import SelfTest
+
+Steps = Annotated[
+    bool, typer.Option("--steps", help="List every step, with its roofline, and not the slowest few.")
+]
+_SLOWEST_SHOWN = 5
 
 
 def doctor(
@@ -68,6 +74,7 @@ def run(
         bool,
         typer.Option("--consecutive", help="Samples follow each other in time and share the model's state."),
     ] = False,
+    steps: Steps = False,
     force: Force = False,
     *,
     data_options: DataOptions,
@@ -84,11 +91,12 @@ def run(
     if as_json:
         print_json(result.report)
         return
-    print_run(result.report)
+    print_run(result.report, steps)
     if output:
         say(
             f"Wrote {', '.join(f'{name} {list(array.shape)}' for name, array in result.outputs.items())} to {output}"
         )
+    print_conclusion(result.report)
 
 
 def _read_inputs(path: Path, bundle: edgesmith.Bundle, options: DataOptions) -> dict[str, Array]:
@@ -99,15 +107,19 @@ def _read_inputs(path: Path, bundle: edgesmith.Bundle, options: DataOptions) -> 
     return spooled(fit_to_bundle(dataset, bundle, options))
 
 
-def print_run(report: RunReport) -> None:
-    counters = list(report.counters)
+def print_run(report: RunReport, every_step: bool) -> None:
+    counters, shown = list(report.counters), report.steps
+    if not every_step and len(shown) > _SLOWEST_SHOWN:
+        shown = sorted(shown, key=lambda step: -step.latency_ms)[:_SLOWEST_SHOWN]
+        say(f"The slowest {len(shown)} of {len(report.steps)} steps; --steps lists them all.")
     rows = (
         [_shortened(step.name), _shortened(step.op), f"{step.latency_ms:.4f}"]
         + [f"{step.counters.get(name, 0):,}" for name in counters]
-        for step in report.steps
+        for step in shown
     )
     print_table(["Step", "Operators", f"ms ({report.basis})", *counters], rows, right=1 + len(counters))
-    _print_roofline(report)
+    if every_step:
+        _print_roofline(report)
     say(f"\n{report.latency_ms:.4f} ms per inference ({report.basis}) on {report.device}")
     if report.energy_uj is not None:
         say(f"{report.energy_uj:,.2f} microjoules per inference (estimated)")

@@ -4,12 +4,13 @@ import importlib.metadata
 import json
 import pkgutil
 import sys
+import warnings
 from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
 
-from edgesmith.errors import EdgesmithError
+from edgesmith.errors import EdgesmithError, FidelityWarning
 from edgesmith.registry import specs
 from edgesmith_cli import bundles, hardware, models, provenance, users
 from edgesmith_cli.arguments import Command
@@ -97,7 +98,9 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     """Exit status: 0 done, 1 a budget missed, 2 bad input, 3 no answer from a server."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        sys.exit(app(arguments, prog_name="edgesmith", standalone_mode=False) or 0)
+        # The commands print the verdict themselves.
+        with warnings.catch_warnings(action="ignore", category=FidelityWarning):
+            sys.exit(app(arguments, prog_name="edgesmith", standalone_mode=False) or 0)
     except EdgesmithError as error:
         message, status, details = str(error), error.exit_status, error.details
     except typer.TyperException as error:

@@ -28,6 +28,7 @@ from edgesmith_cli.arguments import (
     import_options,
     pins_option,
 )
+from edgesmith_cli.conclusion import print_conclusion
 
 # Of the nodes of one region.
 _MOST_LISTED = 30
@@ -232,3 +233,4 @@ def _print_build(report: Report, folder: Path) -> None:
     if report.quantisation:
         flags.print_quantisation(report.quantisation)
     print_notes(report.notes)
+    print_conclusion(report)

@@ -11,7 +11,8 @@ from edgesmith.descriptions import read_text
 from edgesmith.report.board import read_board_log
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import BundlePath, ModelPath
-from edgesmith_cli.bundles import print_run
+from edgesmith_cli.bundles import Steps, print_run
+from edgesmith_cli.conclusion import print_conclusion
 
 
 def rebuild(
@@ -40,6 +41,7 @@ def rebuild(
 def import_log(
     folder: BundlePath,
     log: Annotated[Path, typer.Argument(metavar="LOG", help="What the self-test printed on your board.")],
+    steps: Steps = False,
     as_json: Json = False,
 ) -> None:
     """Read the log of a bundle's self-test as a measured run."""
@@ -47,4 +49,5 @@ def import_log(
     if as_json:
         print_json(report)
     else:
-        print_run(report)
+        print_run(report, steps)
+        print_conclusion(report)

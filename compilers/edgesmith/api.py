@@ -1,12 +1,14 @@
 """The functions of the Python API."""
 
 import logging
+import warnings
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from edgesmith import formats
+from edgesmith.advice import fidelity_of, with_advice
 from edgesmith.bundle import Bundle
 from edgesmith.bundle.manifest import Origin, with_manifest
 from edgesmith.bundle.ports import as_tensor
@@ -24,7 +26,7 @@ from edgesmith.datasets import (
 from edgesmith.datasets.describing import as_stated
 from edgesmith.datasets.tokens import find_tokenizer, read_tokenizer, takes_tokens
 from edgesmith.digests import digest_of
-from edgesmith.errors import DataError, ModelError, OptionError
+from edgesmith.errors import DataError, FidelityWarning, ModelError, OptionError
 from edgesmith.evaluation import evaluate_samples
 from edgesmith.formats import Model
 from edgesmith.formats.save import save
@@ -93,7 +95,11 @@ def compile(
     prepared = prepare(model, parsed, calibration, validation, target)
     log.info("Compiling %d nodes for %s", len(prepared.graph.nodes), chosen.name)
     loaded = prepared.model
-    build = with_manifest(compile_prepared(prepared, target), origin_of(loaded, calibration, validation))
+    build = compile_prepared(prepared, target)
+    advised = with_advice(build.report, prepared.graph, prepared.request.options, chosen)
+    build = with_manifest(replace(build, report=advised), origin_of(loaded, calibration, validation))
+    if (fidelity := build.report.fidelity) and fidelity.verdict == "far":
+        warnings.warn(f"{loaded.name}: {fidelity.message} See report.advice.", FidelityWarning, stacklevel=2)
     return Bundle(build, [loaded.path] if loaded.path else [])
 
 
@@ -112,6 +118,7 @@ def compile_prepared(prepared: Prepared, target: str, **changes: Any) -> Build:
     recorded = {
         "options": as_reported(build.report.options),
         "quantisation": quantisation,
+        "fidelity": quantisation and fidelity_of(quantisation, loaded.graph, options.max_accuracy_drop),
         "score_threshold": score_threshold(loaded.graph),
     }
     return replace(build, files={**build.files, **carried}, report=build.report.model_copy(update=recorded))

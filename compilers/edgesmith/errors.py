@@ -47,3 +47,7 @@ class BudgetError(EdgesmithError):
     """No plan fits the RAM or flash that was allowed."""
 
     exit_status = 1
+
+
+class FidelityWarning(UserWarning):
+    """A quantised build's output is far from the float model's."""

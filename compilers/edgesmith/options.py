@@ -331,6 +331,10 @@ class CompileOptions(ScoringOptions, ImportOptions):
         return options if isinstance(options, cls) else cls.parse(dict(options))
 
     @property
+    def has_budget(self) -> bool:
+        return bool(self.ram or self.flash)
+
+    @property
     def unrolling_flag(self) -> str:
         """A target's flag, if it is given, for a form of bundle that has no control flow."""
         return ""

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from edgesmith.bundle.bundle import MAX_REPEAT
 from edgesmith.options import CompileOptions, DataOptions, ImportOptions, Metric
+from edgesmith.report.advice import Fidelity
 from edgesmith.report.classes import Confusion, TrialReport
 from edgesmith.report.models import Basis, ModelReport, Report, RunReport, TensorInfo
 from edgesmith.report.score import MetricScore
@@ -134,6 +135,7 @@ class BuildSummary(Reply):
     )
     score: MetricScore | None = Field(default=None, description="The same, by a metric other than top-1.")
     limit: str | None = Field(default=None, description="What limits it, as far as is known without a run.")
+    fidelity: Fidelity | None = Field(default=None, description="If Edgesmith quantised it.")
 
 
 class BuildItem(JobItem):

@@ -9,6 +9,7 @@ from edgesmith.exploration import SweepReport, SweepRequest
 from edgesmith.formats.nnl.checking import SourceError
 from edgesmith.options import ImportOptions, Metric
 from edgesmith.registry import specs
+from edgesmith.report.advice import Fidelity
 from edgesmith.report.models import Basis, GraphInfo, ModelReport
 from edgesmith.report.placement import SupportReport
 from edgesmith.report.score import MetricScore
@@ -79,6 +80,7 @@ class Figures(Reply):
     accuracy_data: str | None = Field(description="The name of the data on which accuracy was counted.")
     offloaded: float | None = Field(description="The share of MACs off the CPU. Null on cpu.")
     limit: str | None = Field(description="What limits it, in a sentence.")
+    fidelity: Fidelity | None = Field(description="If Edgesmith quantised it.")
 
 
 class RunChange(Request):

@@ -13,6 +13,7 @@ from edgesmith.bundle import ports, saving, signals, storage
 from edgesmith.errors import OptionError
 from edgesmith.ir import Array
 from edgesmith.ir.seeded import seeded_array
+from edgesmith.report.limits import concluded
 from edgesmith.report.models import Report, RunReport
 from edgesmith.runtime.protocol import Job
 from edgesmith.runtime.session.base import Session
@@ -99,7 +100,7 @@ class Bundle:
             raise OptionError(f"The repeats must be a whole number from 1 to {MAX_REPEAT:,}, not {repeat}.")
         outputs, report = self._execute(inputs, repeat, consecutive)
         assert report is not None
-        return RunResult(outputs, report)
+        return RunResult(outputs, concluded(self.report, report))
 
     def __getstate__(self) -> dict[str, object]:
         """A copy loads the code for itself."""

@@ -58,6 +58,7 @@ class Entry(Limits):
     log: File | None = None
 
     latency: Latency | None = None  # a gate's limit must name the hardware and the basis
+    near_float: bool = False  # an output that is far from the float model's is a miss, and not only a warning
     regression: Regression = Regression()
 
     @property
@@ -83,7 +84,7 @@ class Entry(Limits):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if not self.stated and not self.needs_baseline:
+        if not self.stated and not (self.needs_baseline or self.near_float):
             raise ValueError("it sets no limit; give ram, flash, latency, accuracy, offloaded or regression")
         if self.needs_accuracy and not self.data:
             raise ValueError('accuracy needs samples: add data = "FILE"')

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 from edgesmith.descriptions import read_text
 from edgesmith.errors import OptionError
 from edgesmith.options import describe
+from edgesmith.report.advice import Fidelity
 from edgesmith.report.limits import offloaded_share, ram_bytes
 from edgesmith.report.models import Report, RunReport
 from edgesmith.report.record import Basis, Record
@@ -41,6 +42,7 @@ class Figures(Record):
     )
     samples: int | None = Field(default=None, description="On which accuracy was counted.")
     timing: Timing | None = None
+    fidelity: Fidelity | None = None
     problem: str | None = None
     notes: list[str] = Field(default=[], exclude=True, description="How the data was read.")
 
@@ -67,6 +69,7 @@ class Figures(Record):
             device_ram_bytes=ram_bytes(report) - memory.arena_bytes,
             device_flash_bytes=report.placement.device_code_bytes if report.placement else 0,
             offloaded=offloaded_share(report),
+            fidelity=report.fidelity,
             timing=Timing.model_validate(run, from_attributes=True) if run else None,
         )
 

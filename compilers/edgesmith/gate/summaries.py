@@ -14,8 +14,9 @@ JUNIT_FORM = (
     rb"    </testcase>\n)++  </testsuite>\n)++</testsuites>\n"
 )
 MARKDOWN_FORM = (
-    rb"### .* (?:meets|misses) .*limits?\n\n\| Build \| Check \| Result \| Figure \|\n(?:\|.*\|\n)++"
-    rb"(?:\n(?:- (?:The baseline|Seeded|Moved|Left)\b.*\n)++)?"
+    rb"### .* (?:meets|misses) .*limits?(?:, with \d+ warnings?)?\n\n"
+    rb"\| Build \| Check \| Result \| Figure \|\n(?:\|.*\|\n)++"
+    rb"(?:\n(?:- (?:The baseline|Seeded|Moved|Left|Warning)\b.*\n)++)?"
 )
 
 
@@ -31,7 +32,8 @@ def junit(verdict: Verdict) -> bytes:
             case = xml.SubElement(suite, "testcase", classname=_line(build), name=finding.check)
             if not finding.passed:
                 xml.SubElement(case, "failure", message=_line(finding.message))
-            xml.SubElement(case, "system-out").text = _line(finding.message)
+            warnings = (f"Warning: {each}" for each in verdict.warnings if each.startswith(f"[{build}] "))
+            xml.SubElement(case, "system-out").text = _line(" ".join([finding.message, *warnings]))
     xml.indent(root)
     return bytes(xml.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
@@ -49,14 +51,17 @@ def markdown(verdict: Verdict) -> str:
 
 
 def remarks(verdict: Verdict) -> list[str]:
-    return [*([f"The baseline: {verdict.baseline}."] if verdict.baseline else []), *verdict.notes]
+    baseline = [f"The baseline: {verdict.baseline}."] if verdict.baseline else []
+    return [*baseline, *verdict.notes, *(f"Warning: {warning}" for warning in verdict.warnings)]
 
 
 def headline(verdict: Verdict) -> str:
     missed, count = sum(not finding.passed for finding in verdict.findings), len(verdict.findings)
+    warned = len(verdict.warnings)
+    more = f", with {warned} warning{'s' * (warned > 1)}" if warned else ""
     if missed:
-        return f"{verdict.model} misses {missed} of its {count} limits"
-    return f"{verdict.model} meets {'its limit' if count == 1 else f'all {count} limits'}"
+        return f"{verdict.model} misses {missed} of its {count} limits{more}"
+    return f"{verdict.model} meets {'its limit' if count == 1 else f'all {count} limits'}{more}"
 
 
 def _line(text: str) -> str:

@@ -36,6 +36,10 @@ class Verdict(Record):
     baseline: str | None = Field(
         default=None, description="Whose figures it was held to, and where they are."
     )
+    warnings: list[str] = Field(
+        default=[],
+        description="Of each build whose output is far from the float model's, if that is no miss.",
+    )
     notes: list[str] = Field(default=[], description="Whether a baseline was seeded, moved or left alone.")
 
 
@@ -76,6 +80,8 @@ def judge(
     findings: list[Finding] = []
     for name, entry in budget.items():
         findings += hold(name, entry, builds[name])
+        if entry.near_float:
+            findings.append(_near_float(name, builds[name]))
         earlier = _earlier_names(name, builds, baseline)
         for check, allowed in entry.regression.model_dump(exclude_none=True).items():
             each = (
@@ -90,6 +96,11 @@ def judge(
         findings=findings,
         builds=dict(builds),
         notes=list(dict.fromkeys(note for figures in builds.values() for note in figures.notes)),
+        warnings=[
+            f"[{name}] {fidelity.message}"
+            for name, entry in budget.items()
+            if (fidelity := builds[name].fidelity) and fidelity.verdict == "far" and not entry.near_float
+        ],
         baseline=baseline.title if baseline and baseline.builds else None,
     )
 
@@ -115,6 +126,18 @@ def hold(name: str, limits: Limits, figures: Figures) -> list[Finding]:
         readings["latency"] = _named_latency(latency, figures)
         bounds["latency"] = getattr(latency, latency.unit)
     return [_held(name, check, readings[check], bound) for check, bound in bounds.items()]
+
+
+def _near_float(name: str, now: Figures) -> Finding:
+    """A build that Edgesmith did not quantise computes what its model does."""
+    if now.fidelity:
+        passed, message = now.fidelity.verdict == "near", now.fidelity.message
+    elif now.ram_bytes is None:
+        passed, message = False, now.problem or "There is no build."
+    else:
+        passed, message = True, "Edgesmith did not quantise it."
+    finding = _held(name, "near float", _Reading(None, "", absence=message), None)
+    return finding.model_copy(update={"passed": passed})
 
 
 def _readings(figures: Figures) -> dict[str, _Reading]:

@@ -12,6 +12,7 @@ from edgesmith.ir import Array, Graph, Node, Tensor, ops
 from edgesmith.ir.interpreter import evaluate, evaluate_outputs
 from edgesmith.ir.tensor import DOUBLE, limits
 from edgesmith.passes.integer.demand import selects
+from edgesmith.quantize.answers import Answers
 from edgesmith.quantize.layers import names_of
 from edgesmith.quantize.logits import final_logits, narrowed
 from edgesmith.quantize.regions import control_nodes
@@ -88,6 +89,7 @@ class Comparison:
         self.alone: dict[Tensor, Ratio] = defaultdict(Ratio)
         self.cumulative: dict[Tensor, Ratio] = defaultdict(Ratio)
         self.at_output: dict[str, Ratio] = defaultdict(Ratio)
+        self.answers: dict[str, Answers] = defaultdict(Answers)
         self.saturation: dict[Tensor, float] = defaultdict(float)
         self.passes: Counter[Tensor] = Counter()
         self._ports = {
@@ -124,7 +126,10 @@ class Comparison:
         return sorted(found.items(), key=lambda item: math.inf if item[1].snr_db is None else item[1].snr_db)
 
     def outputs(self) -> list[OutputError]:
-        return [OutputError(name=name, snr_db=ratio.decibels) for name, ratio in self.at_output.items()]
+        return [
+            OutputError(name=name, snr_db=ratio.decibels, agreement=self.answers[name].agreement)
+            for name, ratio in self.at_output.items()
+        ]
 
     def _add_region(self, region: Graph, values: Runs, expected: Runs) -> None:
         """Each run of the float region stands beside the integer one's run of the same number."""
@@ -164,6 +169,7 @@ class Comparison:
         for before, after in zip(self.floats.outputs, self.integers.outputs, strict=True):
             if before.tensor in expected and after.tensor in values:
                 pair = expected[before.tensor], values[after.tensor]
+                self.answers[before.name].add(*pair)
                 if before.name in self.units:
                     centres, widths = self.units[before.name]
                     pair = (pair[0] - centres) / widths, (pair[1] - centres) / widths

@@ -5,6 +5,7 @@ import statistics
 from collections import defaultdict
 
 from edgesmith.errors import DataError
+from edgesmith.report.limits import concluded
 from edgesmith.report.models import Report, RunReport, StepInfo, StepTime
 from edgesmith.report.overheads import split_partitions
 
@@ -32,7 +33,7 @@ def read_board_log(text: str, report: Report) -> RunReport:
         for group, ticks in zip(groups, steps, strict=True)
         for at, step in enumerate(group)
     ]
-    return RunReport(
+    run = RunReport(
         target=report.target,
         device=(fields["board"] or ["An unnamed board"])[0][:100],
         latency_ms=1e3 * statistics.median(runs) / rate,
@@ -46,6 +47,7 @@ def read_board_log(text: str, report: Report) -> RunReport:
         repeat=len(runs),
         steps=split_partitions(report, timed),
     )
+    return concluded(report, run)
 
 
 def _step_groups(report: Report) -> list[list[StepInfo]]:

@@ -2,13 +2,16 @@
 
 from collections import Counter
 
-from edgesmith.report.models import Report, RunReport
+from edgesmith.report.advice import Advice
+from edgesmith.report.models import Report, RunReport, StepInfo, StepTime
 from edgesmith.report.overheads import PARTITION, overheads
 from edgesmith.report.sections import BuildSection
 
 HOST = "cpu"
 # Below this share of the time or the work, a cause is not called the limit.
 _LARGE = 0.4
+# The end of a longer name says most.
+_LONGEST_NAME = 60
 
 
 def ram_bytes(report: Report) -> int:
@@ -41,10 +44,27 @@ def host_steps(report: Report) -> list[int]:
     return [at for at, step in enumerate(report.steps) if hosted.intersection(step.nodes)]
 
 
+def estimated_step_ms(report: Report) -> list[float]:
+    """By the target's cost model. Empty if it has none."""
+    if report.placement:
+        return report.placement.step_ms
+    clock_mhz = report.hardware.get("clock_mhz")
+    cycles = [step.estimated_cycles or 0 for step in report.steps]
+    return [each / (clock_mhz * 1e3) for each in cycles] if clock_mhz and any(cycles) else []
+
+
+def concluded(report: Report, run: RunReport) -> RunReport:
+    """The run with its build's verdict and changes, and with the limit that its own times show."""
+    advice = Advice(limit=what_limits(report, run), changes=report.advice.changes if report.advice else [])
+    return run.model_copy(update={"fidelity": report.fidelity, "advice": advice})
+
+
 def what_limits(report: Report, run: RunReport | None = None) -> str:
-    """One sentence on the bottleneck: by the run's times if there is a run, and else by multiply-accumulates."""
+    """One sentence on the bottleneck: by a run's times, or else estimated ones, or else multiply-accumulates."""
     if run and len(run.steps) >= len(report.steps) and any(step.latency_ms for step in run.steps):
         costs, measure = [step.latency_ms for step in run.steps], "time"
+    elif any(estimated := estimated_step_ms(report)):
+        costs, measure = estimated, "estimated time"
     else:
         costs, measure = [float(step.macs) for step in report.steps], "multiply-accumulates"
     if not sum(costs):
@@ -53,11 +73,28 @@ def what_limits(report: Report, run: RunReport | None = None) -> str:
     shares = [cost / total for cost in costs]
     count = len(report.steps)
     return (
-        _host_work(report, shares, measure)
+        _own_choice(report)
+        or _host_work(report, shares, measure)
         or _overhead(report, run, 1 - sum(shares[:count]))
         or _memory_bound(run, shares)
         or _largest(report, shares[:count], measure)
     )
+
+
+def _own_choice(report: Report) -> str | None:
+    """An option that costs more than any one layer does."""
+    if not report.options.get("optimize", True):
+        return "It is the unoptimised baseline, in which every layer is a plain scalar loop."
+    slowdown = next((point.relative_time for point in report.trade_off if point.chosen), 1)
+    if slowdown * (1 - _LARGE) < 1 or not (report.options.get("ram") or report.memory.regions):
+        return None
+    return f"Fitting the RAM makes it take {slowdown:.1f} times as long as the fastest plan (estimated)."
+
+
+def _name(step: StepInfo | StepTime) -> str:
+    """TFLite joins the names of the nodes that it fused with semicolons."""
+    name = step.name.partition(";")[0]
+    return f'"{name}"' if len(name) <= _LONGEST_NAME else f'"…{name[-_LONGEST_NAME:]}"'
 
 
 def _overhead(report: Report, run: RunReport | None, share: float) -> str | None:
@@ -81,7 +118,7 @@ def _host_work(report: Report, shares: list[float], measure: str) -> str | None:
     placed = report.placement.nodes if report.placement else []
     reason = next((node.reason for node in placed if node.node in step.nodes), step.reason)
     because = f": {reason.rstrip('.')}" if reason else ""
-    return f'{share:.0%} of the {measure} stays on the CPU, most of all {step.op} "{step.name}"{because}.'
+    return f"{share:.0%} of the {measure} stays on the CPU, most of all {step.op} {_name(step)}{because}."
 
 
 def _memory_bound(run: RunReport | None, shares: list[float]) -> str | None:
@@ -92,15 +129,14 @@ def _memory_bound(run: RunReport | None, shares: list[float]) -> str | None:
     if share < _LARGE:
         return None
     step = run.steps[max(bound, key=shares.__getitem__)]
-    return f'Memory traffic bounds {share:.0%} of the time, most of all in {step.op} "{step.name}".'
+    return f"Memory traffic bounds {share:.0%} of the time, most of all in {step.op} {_name(step)}."
 
 
 def _largest(report: Report, shares: list[float], measure: str) -> str:
     top = max(range(len(shares)), key=shares.__getitem__)
     step = report.steps[top]
     if shares[top] >= _LARGE:
-        because = f" ({step.reason.rstrip('.')})" if step.reason else ""
-        return f'{step.op} "{step.name}" takes {shares[top]:.0%} of the {measure}{because}.'
+        return f"{step.op} {_name(step)} takes {shares[top]:.0%} of the {measure}{_as_loops(step)}."
     by_operator: Counter[str] = Counter()
     for each, share in zip(report.steps, shares, strict=True):
         by_operator[each.op] += share  # type: ignore[assignment]
@@ -108,5 +144,13 @@ def _largest(report: Report, shares: list[float], measure: str) -> str:
     count = sum(each.op == op for each in report.steps)
     return (
         f"{count} {op} {'steps take' if count > 1 else 'step takes'} {total:.0%} of the {measure}; "
-        f'the largest single step is "{step.name}", with {shares[top]:.0%}.'
+        f"the largest single step is {_name(step)}, with {shares[top]:.0%}."
     )
+
+
+def _as_loops(step: StepInfo) -> str:
+    """A step's reason ends with why its product has no tuned kernel."""
+    if not (step.macs and step.kernel.startswith("loops")):
+        return ""
+    why = step.reason.rstrip(".").rpartition(". ")[2]
+    return ", as plain loops" + f" ({why})" * (" takes " in why)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from edgesmith.report.advice import Advice, Fidelity
 from edgesmith.report.placement import PlacementReport
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.report.record import Basis as Basis
@@ -216,7 +217,9 @@ class StepInfo(Record):
     sources: list[str]
     kernel: str
     macs: int
-    estimated_cycles: int | None = Field(default=None, description="By the cost model of the cpu target.")
+    estimated_cycles: int | None = Field(
+        default=None, description="By the target's cost model, if it has one."
+    )
     reason: str = Field(default="", description="Why the block was fused or split, or is not vectorised.")
 
 
@@ -248,6 +251,8 @@ class Report(WithSections):
         default=None, description="Printed by the self-test, so that a board's log can be matched to it."
     )
     quantisation: QuantisationReport | None = Field(default=None, description="If Edgesmith quantised it.")
+    fidelity: Fidelity | None = Field(default=None, description="If Edgesmith quantised it.")
+    advice: Advice | None = None
 
 
 class Roofline(Record):
@@ -292,6 +297,10 @@ class RunReport(WithSections):
     steps: list[StepTime] = Field(
         description="The build report's steps in order, then any rows for time outside the layers: "
         "op Launch, Transfers or Partition."
+    )
+    fidelity: Fidelity | None = Field(default=None, description="The build's.")
+    advice: Advice | None = Field(
+        default=None, description="The build's changes, and the limit by these times."
     )
 
 

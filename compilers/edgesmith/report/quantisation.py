@@ -36,6 +36,11 @@ class RaisedLayer(Record):
 class OutputError(Record):
     name: str
     snr_db: float | None = Field(description="Signal to noise against the float model. Null if exact.")
+    agreement: float | None = Field(
+        default=None,
+        description="The share of its rows whose largest element stays in place, or of its integers that stay "
+        "the same. Null if the float model's answer is always the same.",
+    )
 
 
 class AccuracyComparison(Record):

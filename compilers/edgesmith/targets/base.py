@@ -1,9 +1,9 @@
 """What a target is: a hardware description, a way to compile a graph, and a way to run the result."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeGuard, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeGuard, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -12,6 +12,7 @@ from edgesmith.ir import Array, Graph, Node
 from edgesmith.kernels.rules import SupportTable
 from edgesmith.kernels.work import counted_work
 from edgesmith.options import CompileOptions, describe
+from edgesmith.report.advice import Change
 from edgesmith.report.models import Report, RunReport, TargetStatus
 from edgesmith.report.placement import NodeSupport
 from edgesmith.runtime.protocol import Job
@@ -55,6 +56,15 @@ class Execution:
     outputs: list[Array]  # like a job's inputs
     state: bytes
     report: RunReport | None  # if it was timed
+
+
+class Workload(NamedTuple):
+    """A node to be priced on its own."""
+
+    node: Node
+    runs: float  # in one inference
+    in_region: bool  # of an If or a While
+    sources: tuple[str, ...]  # the names by which the user may have pinned it
 
 
 class Target(ABC, Generic[H]):
@@ -106,6 +116,14 @@ class Target(ABC, Generic[H]):
     def node_times(self, graph: Graph, options: CompileOptions) -> Mapping[Node, float]:
         """Estimated without building anything, in any one unit. In order, for the graph as the target rewrites it."""
         return counted_work(graph)
+
+    def estimate_ms(self, loads: Sequence[Workload], options: CompileOptions) -> float | None:
+        """The time of these nodes in all, by the cost model of the report's steps. None if there is no such model."""
+        return None
+
+    def changes(self, graph: Graph, options: CompileOptions, report: Report) -> Iterator[Change]:
+        """Changes to this build that only the target can price. The advice keeps those that help most."""
+        return iter(())
 
     def support_tables(self) -> list[SupportTable]:
         """Its support rules, for the operator table."""

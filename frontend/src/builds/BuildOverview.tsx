@@ -1,4 +1,3 @@
-import { Gauge } from "lucide-react";
 import { Link } from "react-router";
 import type { PortInfo, ScoredRunReport } from "../api/generated";
 import { Section } from "../targets/Section";
@@ -8,22 +7,11 @@ import { showScore } from "../data/metrics";
 import { Card } from "../ui/Card";
 import { type Fact, Facts } from "../ui/Facts";
 import { Figure, Figures } from "../ui/Figures";
-import {
-  briefly,
-  bytes,
-  count,
-  date,
-  digits,
-  duration,
-  exact,
-  label,
-  percent,
-  plural,
-  showValue,
-} from "../ui/format";
+import { bytes, count, date, digits, duration, exact, label, percent, plural, showValue } from "../ui/format";
 import { Log } from "../ui/Jobs";
 import { Notes } from "../ui/Messages";
 import { Ports } from "../ui/Ports";
+import { Conclusion } from "./Conclusion";
 import { useBuild, useFigures, useMeasurement } from "./context";
 import { leadingCounter } from "./describe";
 import { NotMeasured } from "./NotMeasured";
@@ -31,7 +19,6 @@ import { NotMeasured } from "./NotMeasured";
 export function BuildOverview() {
   const { build, report } = useBuild();
   const { measurement } = useMeasurement();
-  const limit = useFigures().data?.limit;
   const held = (ports: PortInfo[]) => ports.map((port) => ({ ...port.held, name: port.source.name }));
   const hardware = Object.entries(report.hardware).map(([key, value]): Fact => [
     label(key),
@@ -41,11 +28,7 @@ export function BuildOverview() {
   return (
     <>
       <Headline />
-      {limit && (
-        <section className="callout" aria-label="What limits it">
-          <Gauge aria-hidden /> <p>{briefly(limit)}</p>
-        </section>
-      )}
+      <Conclusion />
       <Notes notes={report.notes} />
       {!measurement && <NotMeasured />}
       <div className="columns ragged">

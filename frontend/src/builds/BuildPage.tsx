@@ -14,6 +14,7 @@ import { Unfinished } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
 import { Rename } from "../ui/Manage";
 import { Opener } from "../ui/Opener";
+import { FarWarning } from "./Conclusion";
 import type { BuildContext } from "./context";
 import { optionTags } from "./describe";
 import { RebuildToFit } from "./Rebuild";
@@ -80,6 +81,9 @@ function Build({ build }: { build: BuildDetail }) {
           </>
         )}
       </PageHeader>
+      {report?.advice && (
+        <FarWarning buildId={id} fidelity={report.fidelity} changes={report.advice.changes} />
+      )}
       {report ? (
         <Outlet context={{ build, report } satisfies BuildContext} />
       ) : (

@@ -2,6 +2,7 @@ import { CircleCheck, CircleHelp, CircleX } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "react-router";
 import type { Figures, Finding } from "../api/generated";
+import { FarTag } from "../builds/FarTag";
 import { leadingCounter } from "../builds/describe";
 import { showScore } from "../data/metrics";
 import { describePins, OTHER_SHAPES } from "../models/pins";
@@ -27,6 +28,7 @@ export function BuildLink({ row, tags }: { row: Figures; tags?: string[] }) {
     <Link className="title-link" to={`/builds/${row.build_id}${useSelectionSearch()}`}>
       <Swatch hue={deviceHue(row.target)}>{row.target}</Swatch>{" "}
       <span className="muted">{(tags ?? tagsOf(row)).join(" · ")}</span>
+      <FarTag fidelity={row.fidelity} />
       {!row.current && (
         <>
           {" "}

@@ -98,7 +98,7 @@ def test_the_opencl_survey_agrees_with_the_build_and_gives_each_node_its_own_rea
 def test_the_tta_advises_what_would_take_the_node():
     window = Window.of((2, 2))
     (node,) = surveyed(pool("float32", (1, 4, 4, 8), window), "tta")
-    assert node.reason == "Float32 data: the TTA takes no floats. Quantise the model with --quantize int8."
+    assert node.reason == "Float32 data: the TTA takes no floats."
     machine = {"base": "tta16", "data_bits": 8}
     (node,) = surveyed(pool("int16", (1, 4, 4, 8), window), "tta", hardware=machine)
     assert node.reason.startswith("Int16 data: ") and node.reason.endswith(

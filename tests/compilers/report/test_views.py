@@ -39,13 +39,15 @@ def test_steps_that_were_fused_differently_are_compared_as_one_layer():
 
 
 def test_the_sentence_names_the_largest_cause():
-    steps = [Fake(name=f"s{at}", op="Conv", nodes=[at], macs=10, reason="") for at in range(4)]
+    steps = [Fake(name=f"s{at}", op="Conv", nodes=[at], macs=10, kernel="npu", reason="") for at in range(4)]
     report = Fake(
         target="npu",
         macs=40,
+        options={},
+        trade_off=[],
         steps=steps,
         partitions=[Fake(device="npu", nodes=[0, 1, 2], macs=30), Fake(device="cpu", nodes=[3], macs=10)],
-        placement=Fake(nodes=[Fake(node=3, reason="stride 5: this target takes 1 to 4")]),
+        placement=Fake(step_ms=[], nodes=[Fake(node=3, reason="stride 5: this target takes 1 to 4")]),
     )
 
     def limit(*times, bound="compute"):

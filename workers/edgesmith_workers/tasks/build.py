@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 import edgesmith
 from edgesmith.codegen.source_map import SourceSpan, is_source, source_map
-from edgesmith.report.limits import flash_bytes, offloaded_share, ram_bytes, what_limits
+from edgesmith.report.limits import flash_bytes, offloaded_share, ram_bytes
 from edgesmith_workers.job_folder import JobFolder
 from edgesmith_workers.messages import Result
 
@@ -45,6 +45,7 @@ def build_bundle(
         "offloaded": offloaded_share(report),
         "accuracy": compared.int8_accuracy if compared else None,
         "score": scored.quantised_score.model_dump(mode="json") if scored else None,
-        "limit": what_limits(report),
+        "limit": report.advice and report.advice.limit,
+        "fidelity": report.fidelity and report.fidelity.model_dump(mode="json"),
     }
     return Result(report=report.model_dump(mode="json"), summary=summary)

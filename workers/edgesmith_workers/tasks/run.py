@@ -18,8 +18,7 @@ from edgesmith.evaluation import evaluate_samples
 from edgesmith.ir import Array
 from edgesmith.report.board import read_board_log
 from edgesmith.report.classes import confusion
-from edgesmith.report.limits import what_limits
-from edgesmith.report.models import Report, RunReport
+from edgesmith.report.models import RunReport
 from edgesmith.report.score import TOP_1
 from edgesmith_workers.job_folder import JobFolder
 from edgesmith_workers.messages import Result
@@ -54,21 +53,21 @@ def run_bundle(
     result = measure_in_batches(bundle, inputs.arrays, repeat)
     write_arrays(inputs_file, inputs.arrays)
     write_arrays(outputs_file, result.outputs)
-    return _run_result(bundle.report, result.report, _score(bundle, inputs, result.outputs, metric, model))
+    return _run_result(result.report, _score(bundle, inputs, result.outputs, metric, model))
 
 
 def import_board_log(folder: JobFolder, bundle_file: Path, log: Path) -> Result:
     folder.log_stage("Reading the board's log")
     built = edgesmith.Bundle.from_zip(bundle_file).report
-    return _run_result(built, read_board_log(read_text(log), built), _unscored(None))
+    return _run_result(read_board_log(read_text(log), built), _unscored(None))
 
 
-def _run_result(built: Report, timing: RunReport, score: dict[str, Any]) -> Result:
+def _run_result(timing: RunReport, score: dict[str, Any]) -> Result:
     report = timing.model_dump(mode="json") | score
     summary = {name: report[name] for name in ("latency_ms", "basis", "counters", "accuracy")}
     scored = report.get("score")
     summary["score"] = scored if scored and scored["metric"] != TOP_1 else None
-    summary["limit"] = what_limits(built, timing)
+    summary["limit"] = timing.advice and timing.advice.limit
     return Result(report=report, summary=summary)
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from edgesmith.options import CompileOptions
 from edgesmith.partition.pins import resolve_pins
 from edgesmith.passes.frame import resize_from_unsigned
 from edgesmith.passes.results import isolate_results
+from edgesmith.report.advice import Change
 from edgesmith.report.models import Report, RunReport
 from edgesmith.report.placement import NodeSupport
 from edgesmith.report.sections import BuildSection
@@ -31,8 +32,8 @@ from edgesmith.schedule.builder import ScheduleBuilder
 from edgesmith.schedule.fuse import fuse_layers
 from edgesmith.schedule.layer import Layer
 from edgesmith.schedule.storage import Storages
-from edgesmith.targets.base import Build, Execution, H, Request, Target
-from edgesmith.targets.c import reporting
+from edgesmith.targets.base import Build, Execution, H, Request, Target, Workload
+from edgesmith.targets.c import reporting, threads
 from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder, network_object
 from edgesmith.targets.c.regions import with_regions
 from edgesmith.targets.c.sources import Platform, compile_flags, library_files
@@ -67,6 +68,28 @@ class CTarget(Target[H]):
     def cycles(self, block: Block[Kernel], machine: MachineModel, hardware: H) -> int | None:
         """The estimate for one step, if the target reports one."""
         return None
+
+    def spare_threads(self, hardware: H) -> int:
+        """How many threads are worth advising."""
+        return 1
+
+    def estimate_ms(self, loads: Sequence[Workload], options: CompileOptions) -> float | None:
+        hardware = self.hardware(options.hardware)
+        machine, kernels, total = self.machine(hardware), self.kernels(hardware, options), 0.0
+        for node, runs, in_region, _ in loads:
+            layer = Layer((node,))
+            if (
+                cycles := self.cycles(Block((kernels.kernel(layer),), layer.rows), machine, hardware)
+            ) is None:
+                return None
+            cores = 1 if in_region else options.threads
+            total += runs * threads.shared_cycles(cycles, layer.rows, layer.outputs[0].nbytes, cores, machine)
+        clock_mhz = getattr(hardware, "clock_mhz", None)
+        return total / (clock_mhz * 1e3) if clock_mhz else None
+
+    def changes(self, graph: Graph, options: CompileOptions, report: Report) -> Iterator[Change]:
+        hardware = self.hardware(options.hardware)
+        return threads.more_threads(report, options, self.spare_threads(hardware), self.machine(hardware))
 
     def sections(self, plan: Plan[Kernel], hardware: H, options: CompileOptions) -> dict[str, BuildSection]:
         """The target's own part of the report, under its name."""

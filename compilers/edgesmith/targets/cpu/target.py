@@ -146,6 +146,10 @@ class CpuTarget(CTarget[CpuHardware]):
         slowdowns = [_slowdown(kernel, hardware.instructions) for kernel in block.kernels]
         return round(block.cycles(machine) * statistics.fmean(slowdowns, costs))
 
+    def spare_threads(self, hardware: CpuHardware) -> int:
+        """A description does not say how many cores there are, but any processor with an OS has two."""
+        return 2 if self.platform(hardware).threads and not hardware.instructions.microcontroller else 1
+
     def run(self, build: Build, job: Job) -> Execution:
         """An emulator is never timed."""
         hardware = self.hardware(build.report.hardware)
@@ -192,13 +196,10 @@ class CpuTarget(CTarget[CpuHardware]):
         floating = [node for node in ops.all_nodes(graph) if any(y.dtype == FLOAT for y in node.outputs)]
         if not core or core.has_fpu or not floating:
             return []
-        note = (
+        return [
             "This core has no FPU, so float operators call the compiler's routines, which are slow and are "
             "not in the code size."
-        )
-        if request.options.quantize or not any(node.macs and not node.op.regions for node in floating):
-            return [note]
-        return [f"{note} Quantise the model with --quantize int8 --calibration X.npz."]
+        ]
 
     def default_repeat(self, report: Report) -> int:
         kernel = (

@@ -11,10 +11,10 @@ from edgesmith.targets.dsp.report import DspReport, Stalls
 
 def section(plan: Plan[Kernel], hardware: DspHardware, machine: MachineModel, prefetches: bool) -> DspReport:
     """With `prefetches`, each step fetches its weights into L2 before it reads them."""
-    return DspReport(stalls=[_stalls(step.block, hardware, machine, prefetches) for step in plan.steps])
+    return DspReport(stalls=[of_block(step.block, hardware, machine, prefetches) for step in plan.steps])
 
 
-def _stalls(block: Block[Kernel], hardware: DspHardware, machine: MachineModel, prefetches: bool) -> Stalls:
+def of_block(block: Block[Kernel], hardware: DspHardware, machine: MachineModel, prefetches: bool) -> Stalls:
     if isinstance(block.kernels[0], RegionKernel):
         return _region_stalls(block.kernels[0], hardware, machine)
     fits_tcm = block.scratch(machine) * block.cores + machine.slack <= hardware.tcm_bytes
@@ -46,7 +46,7 @@ def _stalls(block: Block[Kernel], hardware: DspHardware, machine: MachineModel, 
 def _region_stalls(kernel: RegionKernel, hardware: DspHardware, machine: MachineModel) -> Stalls:
     """Of the costlier branch, or of all steps. No step prefetches, but later ones may find the weights in L2."""
     plan, runs = max(kernel.plans, key=lambda each: each.cycles), kernel.op.most_runs
-    steps = [_stalls(step.block, hardware, machine, prefetches=False) for step in plan.steps]
+    steps = [of_block(step.block, hardware, machine, prefetches=False) for step in plan.steps]
     cold = sum(each.l2_misses for each in steps)
     return Stalls(
         l1_misses=runs * sum(each.l1_misses for each in steps),

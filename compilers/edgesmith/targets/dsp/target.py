@@ -1,7 +1,7 @@
 """How dsp bundles are built and started."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +19,8 @@ from edgesmith.runtime import toolchain
 from edgesmith.runtime.protocol import Counts, Signature
 from edgesmith.runtime.runner import Runner
 from edgesmith.runtime.transports import INSTALL_QEMU, Program, Qemu
-from edgesmith.schedule.block import MachineModel
-from edgesmith.targets.base import Build, Request
+from edgesmith.schedule.block import Block, MachineModel
+from edgesmith.targets.base import Build, Request, Workload
 from edgesmith.targets.c.builder import BuiltNetwork
 from edgesmith.targets.c.network import Prefetch
 from edgesmith.targets.c.sources import Platform
@@ -80,6 +80,27 @@ class DspTarget(CTarget[DspHardware]):
             join_cycles=hardware.join_packets,
             share_bytes_per_cycle=math.inf,  # all contexts work from one L2
         )
+
+    def cycles(self, block: Block[Kernel], machine: MachineModel, hardware: DspHardware) -> int:
+        waits = (
+            hardware.stall_cycles(stalls.of_block(block, hardware, machine, prefetches=True)) / block.cores
+        )
+        return round(block.cycles(machine) * hardware.cycles_per_packet + waits)
+
+    def estimate_ms(self, loads: Sequence[Workload], options: CompileOptions) -> float:
+        """With the time to fetch the weights, which only counts beside that of the vector kernels."""
+        weights = sum(
+            x.nbytes * (1 if load.in_region else load.runs)
+            for load in loads
+            for x in load.node.inputs
+            if x.is_constant
+        )
+        return (super().estimate_ms(loads, options) or 0) + self.hardware(options.hardware).memory_ms(
+            round(weights)
+        )
+
+    def spare_threads(self, hardware: DspHardware) -> int:
+        return hardware.hvx_contexts
 
     def compile(self, graph: Graph, request: Request) -> Build:
         threads, contexts = request.options.threads, self.hardware(request.options.hardware).hvx_contexts
@@ -153,13 +174,10 @@ class DspTarget(CTarget[DspHardware]):
         if not floating:
             return []
         share = "All" if floating == graph.macs else f"{floating:,}"
-        note = (
+        return [
             f"{share} of the model's multiply-accumulates are float, and run on the DSP's scalar unit: "
             "its vector unit takes only integers."
-        )
-        if request.options.quantize:
-            return [note]
-        return [f"{note} For speed, quantise it with --quantize int8 --calibration X.npz."]
+        ]
 
 
 def _float_macs(graph: Graph) -> int:

@@ -5,23 +5,24 @@ import itertools
 import logging
 import struct
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from edgesmith.errors import OptionError, ToolchainError, UnavailableError
-from edgesmith.ir import Graph, Node
+from edgesmith.ir import Graph, Node, Port
 from edgesmith.options import CompileOptions
 from edgesmith.partition.counterparts import counterparts
 from edgesmith.partition.pins import HOST
 from edgesmith.partition.placement import Placement
 from edgesmith.partition.reasons import reasons
+from edgesmith.report.advice import Change, Gain
 from edgesmith.report.models import Report, RunReport
 from edgesmith.report.placement import NodeSupport
 from edgesmith.runtime.protocol import Job, Signature
 from edgesmith.runtime.runner import Failure, Runner
 from edgesmith.runtime.transports import LocalProcess, Program, Qemu
-from edgesmith.targets.base import Build, Execution, H, Request, Target
+from edgesmith.targets.base import Build, Execution, H, Request, Target, Workload
 from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder
 from edgesmith.targets.c.flash import Saving, fit_flash
 from edgesmith.targets.c.reporting import bundle_of
@@ -30,6 +31,7 @@ from edgesmith.targets.c.target import CTarget, runnable, runner_program
 from edgesmith.targets.c.tuning import tune_variants
 from edgesmith.targets.hybrid.accelerator import Accelerator
 from edgesmith.targets.hybrid.budgets import device_code_bytes, fit_ram, sources_of
+from edgesmith.targets.hybrid.changes import placement_changes
 from edgesmith.targets.hybrid.host import Host, HybridKernels, OffloadCall
 from edgesmith.targets.hybrid.offload_nodes import contract, parts_of
 from edgesmith.targets.hybrid.reporting import whole_report
@@ -158,6 +160,42 @@ class HybridTarget(Target[H]):
             for node, host, device in zip(placed.graph.nodes, placed.host_us, placed.device_us, strict=True)
         }
 
+    def estimate_ms(self, loads: Sequence[Workload], options: CompileOptions) -> float:
+        """Each node where it is quicker, with one launch for all; or else everything on the host."""
+        hardware = self.hardware(options.hardware)
+        accelerator = self.accelerator(hardware, Request("model", "model", options))
+        nodes = [load.node for load in loads]
+        made = {y: None for node in nodes for y in node.outputs}
+        given = {x: None for node in nodes for x in node.inputs if not x.is_constant}
+        alone = Graph(
+            nodes, [Port.of(x.name, x) for x in given if x not in made], [Port.of(y.name, y) for y in made]
+        )
+        # The accelerator prices only the nodes of a graph that it has seen.
+        accelerator.rewrite(alone)
+        host_us = list(
+            map(accelerator.host_us, nodes, self._host(hardware, accelerator, options).node_us(alone))
+        )
+        hosted, mixed = 0.0, accelerator.launch_us
+        for (node, runs, in_region, sources), us in zip(loads, host_us, strict=True):
+            stays = in_region or HOST in map(options.pins.get, sources) or accelerator.refusal(node)
+            hosted += runs * us
+            mixed += runs * (us if stays else min(us, accelerator.node_us(node)))
+        return min(hosted, mixed) / 1e3
+
+    def changes(self, graph: Graph, options: CompileOptions, report: Report) -> Iterator[Change]:
+        price = functools.partial(self.gain_of, graph, options, report)
+        is_preset = self.hardware(options.hardware) in self.presets().values()
+        return placement_changes(placement_of(report), options, price, is_preset)
+
+    def gain_of(self, graph: Graph, options: CompileOptions, report: Report, changed: dict[str, Any]) -> Gain:
+        """Of placing the graph again, with these options changed."""
+        options = options.model_copy(update=changed)
+        hardware = self.hardware(options.hardware)
+        accelerator = self.accelerator(hardware, Request("model", "model", options))
+        _, placement = self._place(accelerator.rewrite(graph), hardware, accelerator, options)
+        ms = placement.problem.cost(placement.groups) / 1e3
+        return Gain(time=placement_of(report).estimated_ms / ms if ms else None)
+
     def build_runner(self, build: Build, hardware: H) -> Runner:
         platform, inputs = self.host_platform(hardware), self.runner_inputs(build, hardware)
         sources = {path: content for path, content in build.files.items() if path.endswith((".c", ".h"))}
@@ -203,13 +241,16 @@ class HybridTarget(Target[H]):
         except UnavailableError:
             return False
 
-    def _place(
-        self, graph: Graph, hardware: H, accelerator: Accelerator[Any], options: CompileOptions
-    ) -> tuple[Host, Placement]:
+    def _host(self, hardware: H, accelerator: Accelerator[Any], options: CompileOptions) -> Host:
         processor = self._processor(hardware)
         machine = self.host.machine(processor)
         machine = replace(machine, alignment=max(machine.alignment, accelerator.alignment))
-        host, graph = Host(self.host, processor, machine, options), runnable(graph)
+        return Host(self.host, processor, machine, options)
+
+    def _place(
+        self, graph: Graph, hardware: H, accelerator: Accelerator[Any], options: CompileOptions
+    ) -> tuple[Host, Placement]:
+        host, graph = self._host(hardware, accelerator, options), runnable(graph)
         host_us = list(map(accelerator.host_us, graph.nodes, host.node_us(graph)))
         return host, Placement(graph, self.name, accelerator, host_us, options)
 

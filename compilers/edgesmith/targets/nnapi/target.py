@@ -1,14 +1,18 @@
 """How nnapi bundles are built and run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from edgesmith.ir import Graph
 from edgesmith.kernels.rules import SupportTable
+from edgesmith.options import CompileOptions
+from edgesmith.report.advice import Change
 from edgesmith.report.models import Report, RunReport
 from edgesmith.targets.base import Build, Request
+from edgesmith.targets.hybrid.changes import is_held_back
 from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
-from edgesmith.targets.hybrid.timing import HybridRun, estimated_run
+from edgesmith.targets.hybrid.timing import HybridRun, estimated_run, placement_of
 from edgesmith.targets.nnapi import emulation
 from edgesmith.targets.nnapi.accelerator import NnapiAccelerator
 from edgesmith.targets.nnapi.hardware import PRESETS, NnapiHardware
@@ -51,6 +55,13 @@ class NnapiTarget(HybridTarget[NnapiHardware]):
 
     def accelerator(self, hardware: NnapiHardware, request: Request) -> NnapiAccelerator:
         return NnapiAccelerator(hardware, request)
+
+    def changes(self, graph: Graph, options: CompileOptions, report: Report) -> Iterator[Change]:
+        yield from super().changes(graph, options, report)
+        if is_held_back(placement_of(report), "arithmetic") and not options.has_budget:
+            gain = self.gain_of(graph, options, report, {"allow_requantize": True})
+            title, caveat = "Let the weights be rounded again", "at some cost in accuracy"
+            yield Change.of(title, "with --allow-requantize", gain, caveat, allow_requantize=True)
 
     def runner_inputs(self, build: Build, hardware: NnapiHardware) -> RunnerInputs:
         library = self.emulator()

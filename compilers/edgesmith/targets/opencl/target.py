@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,8 @@ from edgesmith.kernels.rules import SupportTable
 from edgesmith.kernels.selection import kernel_table
 from edgesmith.limits import MAX_TENSOR_BYTES
 from edgesmith.options import CompileOptions
+from edgesmith.report.advice import Change
+from edgesmith.report.models import Report
 from edgesmith.report.placement import NodeSupport
 from edgesmith.runtime.protocol import Job, Signature
 from edgesmith.runtime.session.base import Session
@@ -23,6 +25,7 @@ from edgesmith.targets.c.target import runnable
 from edgesmith.targets.opencl import devices, reporting, runner, tuning
 from edgesmith.targets.opencl.arena import plan_arena
 from edgesmith.targets.opencl.cache.replay import replay
+from edgesmith.targets.opencl.changes import halving
 from edgesmith.targets.opencl.cl2 import features
 from edgesmith.targets.opencl.context import Buffers, Context, Measured
 from edgesmith.targets.opencl.dependent.fusion import pairs_in
@@ -115,6 +118,9 @@ class OpenClTarget(Target[OpenClHardware]):
             opencl=details,
         )
         return Build(files, report)
+
+    def changes(self, graph: Graph, options: CompileOptions, report: Report) -> Iterator[Change]:
+        return halving(graph, OpenClOptions.of(options), report)
 
     def survey(self, graph: Graph, options: CompileOptions) -> list[NodeSupport]:
         return survey(self._context_for(graph, OpenClOptions.of(options)), self.name)

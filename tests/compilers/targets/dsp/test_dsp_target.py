@@ -48,7 +48,7 @@ def test_a_uint8_model_equals_litert(corpus):
 @needs_emulator
 def test_a_float_model_runs_on_the_scalar_unit_with_a_hint():
     bundle = check(small_model("float32"), target="dsp")
-    assert any("--quantize int8 --calibration" in note for note in bundle.report.notes)
+    assert "--quantize int8 --calibration" in bundle.report.advice.changes[0].flags
 
 
 @needs_emulator

@@ -35,7 +35,7 @@ def feature_maps(node: Node) -> list[Tensor]:
     return [*(node.inputs[:1] if isinstance(node.op, _WITH_PARAMETERS) else node.inputs), node.output]
 
 
-@rule(advice="Quantise the model with --quantize int8.")
+@rule()
 def no_floats(node: Node) -> str | None:
     """no floats."""
     return typed(node.output) if node.output.is_float and many_floats not in RULES[type(node.op)] else None
@@ -215,7 +215,7 @@ def _machine_refusal(node: Node, core: Core) -> Refusal | None:
     """For a node that keeps the rules."""
     if node.output.is_float and not core.moves_floats:
         if core.has("32-bit elements"):
-            return Refusal("constraint", "the TTA takes no floats", typed(node.output), no_floats.advice)
+            return Refusal("constraint", "the TTA takes no floats", typed(node.output))
         return Refusal("constraint", "the TTA takes no floats", core.lacks.get("32-bit elements", ""))
     if core.basic and isinstance(node.op, _OPTIONAL):
         return Refusal("constraint", f"the machine cannot run a program that has {node.op.title} too")
