@@ -123,7 +123,7 @@ def watch_gradients(
     graph: Graph, samples: Samples, see: Callable[[Tensor, Array, Mapping[Tensor, Array]], None]
 ) -> None:
     """For each sample, shows each tensor that matters with its gradient and all tensors' values."""
-    probes, stream, random = Probes(graph), Stream(graph), np.random.default_rng(0)
+    probes, stream, random = _Probes(graph), Stream(graph), np.random.default_rng(0)
     with np.errstate(all="ignore"):
         for sample in samples:
             values = dict(stream.trace(sample))
@@ -142,7 +142,7 @@ def _count(histogram: Array, value: Array, gradient: Array, random: np.random.Ge
     np.add.at(histogram.reshape(-1), places.ravel(), np.square(slopes).ravel())
 
 
-class Probes:
+class _Probes:
     """The tensors whose errors count as the output's.
 
     They are those after the last layers, before a softmax or a detector's decoding makes some errors count far more

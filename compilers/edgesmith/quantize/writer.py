@@ -97,7 +97,7 @@ class IntegerWriter:
         taken = [*wanted, *(node.inputs[0] for node in inlets)]
         trunk = replace(trunk, inputs=[*trunk.inputs, *(Port.of(x.name, x) for x in held)])
         integer = choose_integer_nodes(trunk, self.observers, self.kept, self.entries, self.is_int16, taken)
-        integer = {node for node in integer - scaled.tail if self.precision(node) != Precision.FLOAT}
+        integer -= scaled.tail
         following = {state.current: state.following for state in graph.states if state.following in wanted}
         if self.is_int16:
             result, points = to_int16(
@@ -108,6 +108,8 @@ class IntegerWriter:
         at_hand = {*(port.tensor for port in graph.inputs), *self.entries, *(node.output for node in integer)}
         integer |= {node for node in inlets if node.inputs[0] in at_hand}
         streams = choose_streams(graph, integer, self.observers, self.int16_headroom)
+        # Only now, so that a stream stays whole around a raised layer.
+        integer = {node for node in integer if self.precision(node) != Precision.FLOAT}
         if wide := {node for node in integer if self.precision(node) == Precision.INT16}:
             graph, points = with_int16_layers(
                 graph, wide, lambda x: streams.get(x) or self.int16_range(following.get(x, x)), self.rounder

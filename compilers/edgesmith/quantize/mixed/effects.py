@@ -6,16 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edgesmith.datasets import Samples
 from edgesmith.ir import Array, Graph, Tensor
 from edgesmith.ir.interpreter import evaluate_outputs
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.quantize.gradients import gradients
-from edgesmith.quantize.mixed.fidelity import Fidelity
+from edgesmith.quantize.mixed.fidelity import Fidelity, Values
 from edgesmith.quantize.noise import real_values, stored_values
 from edgesmith.quantize.running import Stream
-
-Values = Mapping[Tensor, Array]
 
 
 @dataclass
@@ -28,7 +25,7 @@ class Effects:
 
 
 def measure_effects(
-    floats: Graph, integers: Graph, twins: Mapping[Tensor, Tensor], samples: Samples, fidelity: Fidelity
+    floats: Graph, integers: Graph, twins: Mapping[Tensor, Tensor], fidelity: Fidelity
 ) -> Effects:
     """`twins` has the tensors of `integers` that stand for one of `floats`, each with that one."""
     # One that is held in both widths is judged by its coarser form.
@@ -39,14 +36,14 @@ def measure_effects(
     def rounded(x: Tensor, value: Array) -> Array:
         return real_values(forms[x], stored_values(forms[x], value)).astype(FLOAT)
 
-    for sample in samples:
+    for sample in fidelity.samples:
         given, exact = float_stream.given(sample), dict(float_stream.trace(sample))
         near = {x: rounded(x, exact[x]) for x in forms}
         # Each layer of both graphs is given the same inputs: the float model's, rounded.
         wanted = _each_alone(floats, given, near)
         stored = {y: stored_values(y, exact[x]) for y, x in twins.items()}
         made = _each_alone(integers, _given_alike(integer_stream, sample, exact), stored)
-        for x, gradient in gradients(floats, exact, _seeds(fidelity.tensors, exact, random)):
+        for x, gradient in gradients(floats, exact, fidelity.seeds(exact, random)):
             if x not in forms:
                 continue
             goal = wanted.get(x, exact[x])
@@ -83,16 +80,6 @@ def _each_alone(graph: Graph, given: Values, replacements: Values) -> Values:
             if y in replacements:
                 found[y] = result
     return found
-
-
-def _seeds(tensors: list[Tensor], exact: Values, random: np.random.Generator) -> dict[Tensor, Array]:
-    """Random signs (Hutchinson's estimator), over each tensor's size, so that each counts by its relative error."""
-    sizes = {x: float(np.linalg.norm(exact[x])) for x in tensors}
-    return {
-        x: (random.choice([-1, 1], x.shape) / size).astype(FLOAT)
-        for x, size in sizes.items()
-        if 0 < size < np.inf
-    }
 
 
 def _power(effects: Array) -> float:

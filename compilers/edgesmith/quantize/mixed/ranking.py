@@ -15,6 +15,8 @@ from edgesmith.quantize.precisions import Precision
 
 # A change counts as costing at least this share of the model, since the estimates are no finer.
 LEAST_COST = 1e-4
+# Products leave the integers only if float is this many times cheaper than int16.
+FLOAT_GAIN = 2
 # The target is taken to lack a precision in which a layer is this many times slower, and so takes a large share.
 EMULATED_SLOWDOWN, EMULATED_SHARE = 10, 0.25
 
@@ -34,7 +36,7 @@ class Error:
 @dataclass(frozen=True)
 class Step:
     changes: Changes
-    left: float  # the estimated noise after it and all before it
+    cost: float
     tier: int
 
 
@@ -42,8 +44,9 @@ def find_errors(graph: Graph, layers: Sequence[Layer], effects: Effects, costs: 
     touching, makers = _touching(layers), graph.producers()
 
     def finer(layer: Layer) -> Precision:
-        choices = (Precision.INT16, Precision.FLOAT)[not layer.has_int16_form :]
-        return min(choices, key=lambda each: costs.of(layer, each))
+        gain = FLOAT_GAIN if layer.has_products else 1
+        prefers_float = gain * costs.of(layer, Precision.FLOAT) < costs.of(layer, Precision.INT16)
+        return Precision.FLOAT if prefers_float or not layer.has_int16_form else Precision.INT16
 
     def tier(layer: Layer, precision: Precision) -> int:
         if costs.time(layer, precision) > max(
@@ -111,17 +114,16 @@ class Ranking:
                 heapq.heappush(heap, (latest[error], self._open[error], error))
 
         offer(self._open)
-        left = sum(error.power for error in self._open)
         while heap:
             rank, _, error = heapq.heappop(heap)
             if error not in self._open or rank != latest[error]:
                 continue
             changes = self._changes(error)
             for each in self._removed(changes):
-                left -= each.power
                 del self._open[each]
+            step = Step(changes, self._cost(changes), most_tier)
             self._now.update(changes)
-            yield Step(changes, max(left, 0), most_tier)
+            yield step
             near = (other for layer in changes for x in self._tensors[layer] for other in self._touching[x])
             offer({each: None for layer in near for each in self._errors[layer]})
 
