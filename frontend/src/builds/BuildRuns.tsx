@@ -109,6 +109,7 @@ function ImportLog() {
     <Dialog title="Import a board's log" onClose={close}>
       <div className="stack">
         <DropZone
+          single
           title="Drop the log here"
           hint="What this bundle's self-test printed on your board. It becomes a measured run."
           upload={({ file }) => importRun({ path, body: { file } }).then(close)}

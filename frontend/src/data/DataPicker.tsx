@@ -16,7 +16,7 @@ import { readingOf, toDataOptions } from "./reading";
 import { ReadingFields } from "./ReadingFields";
 
 export const DATA_KINDS =
-  "An .npz, an .npy, CSV, audio or text, or a zip of images, recordings or texts in class folders.";
+  "An .npz, an .npy, CSV, audio or text, or class folders of images, recordings or texts, zipped or not.";
 
 const SAMPLE_NOUNS = {
   arrays: "row",

@@ -4,7 +4,8 @@ import { bytes, count, day } from "../ui/format";
 import { JobStatus } from "../ui/Jobs";
 import type { Column } from "../ui/Table";
 
-export const MODEL_KINDS = "ONNX, TFLite, NNEF or NNL. Zip a model that has several files.";
+export const MODEL_KINDS =
+  "ONNX, TFLite, NNEF or NNL: a file, a model with its weights files, a folder or a zip.";
 
 /** What every list of models shows between a model's name and its actions. */
 export const MODEL_COLUMNS: Column<ModelItem>[] = [

@@ -78,11 +78,13 @@ export function saveText(filename: string, text: string) {
   URL.revokeObjectURL(link.href);
 }
 
+interface ChooseFileProps extends ComponentProps<"button"> {
+  onFile: (file: File, all: File[]) => void;
+  takes?: "one" | "several" | "folder";
+}
+
 /** A button that opens the browser's file chooser. */
-export function ChooseFile({
-  onFile,
-  ...button
-}: { onFile: (file: File) => void } & ComponentProps<"button">) {
+export function ChooseFile({ onFile, takes = "one", ...button }: ChooseFileProps) {
   const picker = useRef<HTMLInputElement>(null);
   return (
     <>
@@ -91,8 +93,10 @@ export function ChooseFile({
         ref={picker}
         type="file"
         hidden
+        multiple={takes === "several"}
+        {...(takes === "folder" && { webkitdirectory: "" })}
         onChange={({ target }) => {
-          if (target.files?.[0]) onFile(target.files[0]);
+          if (target.files?.[0]) onFile(target.files[0], [...target.files]);
           // So that choosing the same file again is a change.
           target.value = "";
         }}

@@ -1,6 +1,7 @@
 import { useMutation } from "@tanstack/react-query";
 import { Upload } from "lucide-react";
 import { type DragEvent, useEffect, useRef, useState } from "react";
+import { chosenMembers, droppedMembers, type Member, packed } from "../api/packing";
 import type { Transfer } from "../api/upload";
 import { ChooseFile } from "./Actions";
 import { bytes } from "./format";
@@ -10,34 +11,42 @@ interface DropZoneProps {
   title: string;
   hint: string;
   upload: (transfer: Transfer) => Promise<unknown>;
+  /** For what is always one file. */
+  single?: boolean;
 }
 
-/** Takes one file, dropped or chosen, and shows its upload's progress. */
-export function DropZone({ title, hint, upload }: DropZoneProps) {
+/** Takes files or a folder, dropped or chosen, and shows its upload's progress. */
+export function DropZone({ title, hint, upload, single }: DropZoneProps) {
   const underWay = useRef<AbortController>(null);
   const [hovering, setHovering] = useState(false);
   const [fraction, setFraction] = useState(0);
+  const [sent, setSent] = useState<File>();
   useEffect(() => () => underWay.current?.abort(), []);
 
-  const { mutate, variables, isPending, error } = useMutation({
-    mutationFn: async ([file, ...others]: File[]) => {
-      if (!file || others.length > 0) throw new Error("Drop one file at a time.");
+  const { mutate, isPending, error } = useMutation({
+    mutationFn: async (given: Member[] | Promise<Member[]>) => {
       underWay.current = new AbortController();
       const { signal } = underWay.current;
       setFraction(0);
+      setSent(undefined);
       try {
+        const members = await given;
+        if (single && members.length > 1) throw new Error("Drop one file at a time.");
+        const file = await packed(members);
+        signal.throwIfAborted();
+        setSent(file);
         await upload({ file, signal, onProgress: setFraction });
       } catch (failure) {
         if (!signal.aborted) throw failure;
       }
     },
   });
-  const sent = isPending ? variables[0] : undefined;
+  const choose = (_: File, files: File[]) => mutate(chosenMembers(files));
 
   function onDrag(event: DragEvent) {
     event.preventDefault();
     setHovering(event.type === "dragover");
-    if (event.type === "drop" && !isPending) mutate([...event.dataTransfer.files]);
+    if (event.type === "drop" && !isPending) mutate(droppedMembers(event.dataTransfer));
   }
 
   return (
@@ -50,12 +59,10 @@ export function DropZone({ title, hint, upload }: DropZoneProps) {
         onDrop={onDrag}
       >
         <Upload aria-hidden />
-        {sent ? (
+        {isPending ? (
           <>
-            <strong>
-              Uploading {sent.name} ({bytes(sent.size)})
-            </strong>
-            <progress aria-label="Upload" value={fraction} />
+            <strong>{sent ? `Uploading ${sent.name} (${bytes(sent.size)})` : "Reading the files"}</strong>
+            <progress aria-label="Upload" value={sent && fraction} />
             <button type="button" onClick={() => underWay.current?.abort()}>
               Cancel
             </button>
@@ -64,7 +71,16 @@ export function DropZone({ title, hint, upload }: DropZoneProps) {
           <>
             <strong>{title}</strong>
             <p>{hint}</p>
-            <ChooseFile onFile={(file) => mutate([file])}>Choose a file</ChooseFile>
+            <div className="row">
+              <ChooseFile takes={single ? "one" : "several"} onFile={choose}>
+                Choose a file
+              </ChooseFile>
+              {!single && (
+                <ChooseFile takes="folder" onFile={choose}>
+                  Choose a folder
+                </ChooseFile>
+              )}
+            </div>
           </>
         )}
       </div>

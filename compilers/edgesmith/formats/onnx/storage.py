@@ -84,5 +84,5 @@ class Storage:
                 f"{place}, which leads outside the model's folder. Put the file beside the model."
             )
         if not path.is_file():
-            raise ModelError(f"{place}, which is missing. Put it beside the model, or give both in one zip.")
+            raise ModelError(f"{place}, which is missing. Put it beside the model, or upload both together.")
         return path
