@@ -35,6 +35,8 @@ def test_budgets_runs_and_shapes(page, server, tmp_path):
     steps.open_view(page, "Benchmarks")
     expect(rows(page, "Layers").filter(has_text="Launch of partition 0")).to_contain_text("50 µs")
     expect(rows(page, "Layers").first).to_contain_text("2 µs")
+    expect(steps.region(page, "Time per layer")).to_be_visible()
+    expect(steps.region(page, "Roofline")).to_contain_text("The roof is 100 GMAC/s and 20 GB/s. estimated")
     audit(page)
     choose_the_runs(page, server, server.get("builds", row["build_id"]), tmp_path)
     cut_the_model(page)

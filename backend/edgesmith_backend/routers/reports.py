@@ -11,13 +11,15 @@ from sqlalchemy.orm import Session
 from edgesmith.report.difference import Difference, LabelledData, Result, difference
 from edgesmith.report.export import Document, build_document, difference_document
 from edgesmith.report.models import Report, RunReport
+from edgesmith.report.roofline import RooflineChart, roofline
+from edgesmith.targets import get_target
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.build_commands import cli_command, curl_command
 from edgesmith_backend.figures import LeadingRuns, figures, leading_runs
 from edgesmith_backend.routers.bundles import build_stem
 from edgesmith_backend.routers.common import JSON, SessionDep, file_response, find, require_success
 from edgesmith_backend.schemas.studio import Commands, Figures
-from edgesmith_backend.tables import Build, Dataset, Model
+from edgesmith_backend.tables import Build, Dataset, Model, Run
 
 ExportFormat = Literal["csv", "json", "html"]
 MEDIA_TYPES = {"csv": "text/csv", "json": JSON, "html": "text/html"}
@@ -58,6 +60,17 @@ def _result(session: Session, build: Build, row: Figures, runs: LeadingRuns) -> 
 def get_build_figures(session: SessionDep, build_id: str) -> Figures:
     """With its leading runs: one for time and one for accuracy."""
     return _figures(session, find(session, Build, build_id))[0]
+
+
+@router.get("/runs/{run_id}/roofline", tags=["runs"])
+def get_roofline(session: SessionDep, run_id: str) -> RooflineChart:
+    """Each step's rate against its arithmetic intensity, under the roof of the build's hardware."""
+    run = find(session, Run, run_id, with_report=True)
+    require_success(run)
+    report = Report.model_validate(find(session, Build, run.build_id, with_report=True).report)
+    target = get_target(report.target)
+    peak = target.peak_rates(report, target.hardware(report.hardware))
+    return roofline(report, RunReport.model_validate(run.report), peak)
 
 
 @router.get("/builds/{build_id}/commands")

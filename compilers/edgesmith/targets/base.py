@@ -15,6 +15,7 @@ from edgesmith.options import CompileOptions, describe
 from edgesmith.report.advice import Change
 from edgesmith.report.models import Report, RunReport, TargetStatus
 from edgesmith.report.placement import NodeSupport
+from edgesmith.report.roofline import PeakRates
 from edgesmith.runtime.protocol import Job
 from edgesmith.runtime.session.base import Session
 from edgesmith.targets.parts import PartSize
@@ -156,6 +157,10 @@ class Target(ABC, Generic[H]):
             return self.hardware_type.model_validate(base | values)
         except ValidationError as error:
             raise OptionError(f"Bad hardware description for {self.name}: {describe(error)}.") from None
+
+    def peak_rates(self, report: Report, hardware: H) -> PeakRates | None:
+        """The roof of the build's roofline. Without one, it is the best that a run's steps reach."""
+        return None
 
     def diagram(self, hardware: H) -> BaseModel | None:
         """Data for a drawing of the hardware, of the type that the target's spec names."""

@@ -143,9 +143,9 @@ function metricColumns(metrics: Metric[], shown: Metric, total: number): Column<
 
 export function BuildLayers() {
   const { report } = useBuild();
-  const { measurement } = useMeasurement();
+  const { measurement, run } = useMeasurement();
   const [selected, select] = useSelectedStep(report);
-  if (measurement) return <Layers report={report} run={measurement} />;
+  if (measurement) return <Layers report={report} run={measurement} runId={run!.id} />;
   return (
     <>
       <NotMeasured />
@@ -166,7 +166,7 @@ export function BuildLayers() {
   );
 }
 
-function Layers({ report, run }: { report: Report; run: ScoredRunReport }) {
+function Layers({ report, run, runId }: { report: Report; run: ScoredRunReport; runId: string }) {
   const theme = useTheme();
   const [selected, select] = useSelectedStep(report);
   const metrics = useMemo(() => metricsOf(run), [run]);
@@ -212,7 +212,7 @@ function Layers({ report, run }: { report: Report; run: ScoredRunReport }) {
       </Card>
       {run.opencl && <Timeline report={report} run={run.opencl} basis={run.basis} />}
       {run.tta && <Activity report={report} activity={run.tta} />}
-      <Roofline report={report} run={run} />
+      <Roofline report={report} runId={runId} />
       <Card title="Layers" flush>
         <Table
           label="Layers"

@@ -1,87 +1,42 @@
+import { useQuery } from "@tanstack/react-query";
 import type { EChartsOption } from "echarts";
 import { useMemo } from "react";
-import type { Report, ScoredRunReport } from "../api/generated";
+import type { Report, Roof, RooflineChart, RooflinePoint } from "../api/generated";
+import { rooflineQuery } from "../api/queries";
 import { Chart } from "../charts/Chart";
 import { decades, figureAxis, frame, tooltip } from "../charts/style";
 import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
-import { digits, most, sum } from "../ui/format";
+import { digits } from "../ui/format";
+import { Loaded } from "../ui/Loaded";
 import { leadingOperator, operatorHue } from "../ui/operators";
 import { useSelectedStep } from "../ui/selection";
-import { outputsOf, withInner } from "../ui/nodes";
-import { tensorBytes } from "../ui/tensors";
 import { type Theme, useTheme } from "../ui/theme";
 
-/** Rates are 10^9 multiply-accumulates a second. */
-interface Mark {
-  step: number;
-  op: string;
-  macsPerByte: number;
-  attained: number;
-}
+type Roofed = RooflineChart & { roof: Roof };
+type Mark = RooflinePoint & { op: string };
 
-/** The peak rate, and the memory's rate in GB a second. */
-type Roof = { peak: number; bandwidth: number };
-
-/** The bytes of the tensors that a step takes from outside itself, and of the one that it yields. */
-function operandBytes({ graph, steps }: Report, step: number): number {
-  const nodes = steps[step]!.nodes.map((id) => graph.nodes[id]!);
-  const inner = new Set(nodes.slice(0, -1).map((node) => node.output));
-  const weights = withInner(nodes).flatMap((node) => node.inputs.filter((i) => graph.tensors[i]!.constant));
-  const operands = new Set([...nodes.flatMap((node) => [...node.inputs, ...outputsOf(node)]), ...weights]);
-  return sum([...operands].filter((index) => !inner.has(index)).map((i) => tensorBytes(graph.tensors[i]!)));
-}
-
-function roofOf({ hardware, tta }: Report, run: ScoredRunReport): Roof | undefined {
-  const stated = hardware as Record<string, number>;
-  if (tta) {
-    const gigahertz = stated.clock_mhz! / 1e3;
-    return { peak: stated.lanes! * gigahertz, bandwidth: stated.external_bytes_per_cycle! * gigahertz };
-  }
-  const peak = most(run.steps.map((step) => step.roofline?.attainable_gmacs ?? 0));
-  return peak > 0 ? { peak, bandwidth: stated.memory_gb_per_s! } : undefined;
-}
-
-/** Under a roof, bytes are those to and from main memory. A step that has none is left out. */
-function marksOf(report: Report, run: ScoredRunReport): Mark[] {
-  const transfers = new Map(report.tta?.layers.map((layer) => [layer.step, layer.transfer_bytes]));
-  return report.steps.flatMap(({ macs }, step) => {
-    const { latency_ms, roofline } = run.steps[step]!;
-    const moved = report.tta ? transfers.get(step) : (roofline?.traffic_bytes ?? operandBytes(report, step));
-    if (!macs || !moved || !latency_ms) return [];
-    return [
-      {
-        step,
-        op: leadingOperator(report, step),
-        macsPerByte: macs / moved,
-        attained: macs / latency_ms / 1e6,
-      },
-    ];
-  });
-}
-
-function plot(report: Report, groups: Mark[][], roof: Roof | undefined, selected: number, theme: Theme) {
-  const marks = groups.flat();
-  const ridge = roof ? [roof.peak / roof.bandwidth] : [];
-  const x = decades([...marks.map((mark) => mark.macsPerByte), ...ridge]);
-  const y = decades([...marks.map((mark) => mark.attained), ...(roof ? [roof.peak] : [])]);
-  const corners =
-    roof && [x.min, ...ridge, x.max].map((at) => [at, Math.min(roof.peak, at * roof.bandwidth)]);
+function plot(report: Report, chart: Roofed, groups: Mark[][], selected: number, theme: Theme) {
+  const { roof, points, bytes_of } = chart;
+  const ridge = roof.gmacs / roof.gb_per_s;
+  const x = decades([...points.map((point) => point.macs_per_byte), ridge]);
+  const y = decades([...points.map((point) => point.gmacs), roof.gmacs]);
+  const corners = [x.min, ridge, x.max].map((at) => [at, Math.min(roof.gmacs, at * roof.gb_per_s)]);
   return {
     ...frame(theme),
     tooltip: tooltip(theme, (index, series) => {
-      const { step, macsPerByte, attained } = groups[series]![index]!;
+      const { step, macs_per_byte, gmacs } = groups[series]![index]!;
       return {
         title: report.steps[step]!.name,
         rows: [
           ["Step", `${step}`],
-          ["MACs a byte", digits(macsPerByte)],
-          ["GMAC/s", digits(attained)],
+          ["MACs a byte", digits(macs_per_byte)],
+          ["GMAC/s", digits(gmacs)],
         ],
       };
     }),
     xAxis: {
-      ...figureAxis(theme, "x", `MACs a byte of ${roof ? "main memory traffic" : "operands"}`, digits),
+      ...figureAxis(theme, "x", `MACs a byte of ${bytes_of}`, digits),
       ...x,
     },
     yAxis: { ...figureAxis(theme, "y", "GMAC/s", digits), ...y },
@@ -90,48 +45,58 @@ function plot(report: Report, groups: Mark[][], roof: Roof | undefined, selected
         type: "scatter" as const,
         name: group[0]!.op,
         color: theme[operatorHue(group[0]!.op)],
-        data: group.map(({ step, macsPerByte, attained }) => ({
-          value: [macsPerByte, attained],
+        data: group.map(({ step, macs_per_byte, gmacs }) => ({
+          value: [macs_per_byte, gmacs],
           symbolSize: step === selected ? 16 : 10,
           itemStyle: { borderColor: step === selected ? theme.text : theme.surface, borderWidth: 1.5 },
         })),
       })),
-      { type: "line", silent: true, symbol: "none", color: theme.muted, data: corners ?? [] },
+      { type: "line", silent: true, symbol: "none", color: theme.muted, data: corners },
     ],
   } satisfies EChartsOption;
 }
 
-export function Roofline({ report, run }: { report: Report; run: ScoredRunReport }) {
+export function Roofline({ report, runId }: { report: Report; runId: string }) {
+  return (
+    <Loaded query={useQuery(rooflineQuery(runId))} what="roofline">
+      {(chart) => chart.roof && <RooflineCard report={report} chart={chart as Roofed} />}
+    </Loaded>
+  );
+}
+
+function RooflineCard({ report, chart }: { report: Report; chart: Roofed }) {
   const theme = useTheme();
   const [selected = -1, select] = useSelectedStep(report);
-  const roof = useMemo(() => roofOf(report, run), [report, run]);
   const groups = useMemo(() => {
-    const marks = marksOf(report, run);
+    const marks = chart.points.map((point) => ({ ...point, op: leadingOperator(report, point.step) }));
     return [...new Set(marks.map((mark) => mark.op))].map((op) => marks.filter((mark) => mark.op === op));
-  }, [report, run]);
+  }, [report, chart]);
   const option = useMemo(
-    () => groups.length > 0 && plot(report, groups, roof, selected, theme),
-    [report, groups, roof, selected, theme],
+    () => plot(report, chart, groups, selected, theme),
+    [report, chart, groups, selected, theme],
   );
-  if (!option) return null;
-  const limits = roof
-    ? `The roof is ${digits(roof.peak)} GMAC/s and ${digits(roof.bandwidth)} GB/s.`
-    : "This hardware's description states no peak rates, so no roof is drawn.";
+  const { gmacs, gb_per_s, basis, method } = chart.roof;
   return (
     <Card
       title="Roofline"
       aside={
         <>
-          {limits} <Basis of={run.basis} />
+          The layers' times are <Basis of={chart.basis} />
         </>
       }
+      flush
     >
-      <Chart
-        option={option}
-        height={300}
-        label="Each layer's rate against its arithmetic intensity"
-        onPick={(index, series) => select(groups[series]![index]!.step)}
-      />
+      <div className="card-body">
+        <Chart
+          option={option}
+          height={300}
+          label="Each layer's rate against its arithmetic intensity"
+          onPick={(index, series) => select(groups[series]![index]!.step)}
+        />
+      </div>
+      <footer>
+        The roof is {digits(gmacs)} GMAC/s and {digits(gb_per_s)} GB/s. <Basis of={basis} /> {method}
+      </footer>
     </Card>
   );
 }

@@ -14,6 +14,7 @@ from edgesmith.memory.plan import Plan
 from edgesmith.passes.tanh_tables import tabulate_tanh
 from edgesmith.passes.trim_windows import trim_windows
 from edgesmith.report.models import Report, RunReport, StepTime
+from edgesmith.report.roofline import PeakRates
 from edgesmith.runtime import toolchain
 from edgesmith.runtime.protocol import Counts, Job
 from edgesmith.runtime.session.in_process import SHARED, InProcess
@@ -32,6 +33,7 @@ from edgesmith.targets.cpu.isa import INSTRUCTION_SETS
 from edgesmith.targets.cpu.isa.records import InstructionSet
 from edgesmith.targets.cpu.kernels import FAMILIES
 from edgesmith.targets.cpu.kernels.winograd import WinogradKernel
+from edgesmith.targets.cpu.peak_rates import peak_rates
 from edgesmith.targets.cpu.platforms import emulated_program, platform_for, serial_program
 from edgesmith.targets.cpu.spec import CpuOptions
 from edgesmith.targets.parts import PartSize
@@ -149,6 +151,9 @@ class CpuTarget(CTarget[CpuHardware]):
     def spare_threads(self, hardware: CpuHardware) -> int:
         """A description does not say how many cores there are, but any processor with an OS has two."""
         return 2 if self.platform(hardware).threads and not hardware.instructions.microcontroller else 1
+
+    def peak_rates(self, report: Report, hardware: CpuHardware) -> PeakRates:
+        return peak_rates(report, hardware)
 
     def run(self, build: Build, job: Job) -> Execution:
         """An emulator is never timed."""

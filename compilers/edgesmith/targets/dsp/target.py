@@ -14,6 +14,7 @@ from edgesmith.memory.plan import Plan
 from edgesmith.options import CompileOptions
 from edgesmith.passes.integer import integer_instance_norms, integer_prelus
 from edgesmith.report.models import Report, RunReport
+from edgesmith.report.roofline import PeakRates
 from edgesmith.report.sections import BuildSection
 from edgesmith.runtime import toolchain
 from edgesmith.runtime.protocol import Counts, Signature
@@ -66,6 +67,9 @@ class DspTarget(CTarget[DspHardware]):
         if emulator := Qemu.find(_EMULATOR):
             return True, f"Runs under {Path(emulator.launcher[0]).name}, built by Zig {toolchain.version()}."
         return False, _NO_EMULATOR
+
+    def peak_rates(self, report: Report, hardware: DspHardware) -> PeakRates:
+        return timing.peak_rates(report, hardware)
 
     def dialects(self, hardware: DspHardware) -> list[Dialect]:
         return [Hvx()]

@@ -1,11 +1,10 @@
 """From the emulator's counters to a run report: exact counts, and the time and energy estimated from them."""
 
-import math
-
 import numpy as np
 
 from edgesmith.ir import Array
 from edgesmith.report.models import Report, Roofline, RunReport, StepInfo, StepTime
+from edgesmith.report.roofline import PeakRates, operands, tensor_bytes
 from edgesmith.runtime.protocol import Counts
 from edgesmith.targets.dsp.hardware import PEAK_MACS_PER_PACKET, DspHardware
 from edgesmith.targets.dsp.report import DspReport
@@ -60,6 +59,17 @@ def run_report(report: Report, hardware: DspHardware, counts: Counts, samples: i
             for step in zip(report.steps, counted, stalls, traffic, contexts, strict=True)
         ],
     )
+
+
+def peak_rates(report: Report, hardware: DspHardware) -> PeakRates:
+    threads = report.options.get("threads", 1)
+    method = (
+        f"{threads} x {PEAK_MACS_PER_PACKET} MACs a packet, of {hardware.cycles_per_packet:g} cycles at "
+        f"{hardware.clock_mhz:,g} MHz, and the description's rate of main memory."
+    )
+    traffic = {at: _traffic_bytes(report, step, hardware) for at, step in enumerate(report.steps)}
+    gmacs = threads * PEAK_MACS_PER_PACKET / hardware.computing_ms(1) / 1e6
+    return PeakRates(gmacs, hardware.memory_gb_per_s, method, traffic)
 
 
 def _stall_cycles(report: Report, hardware: DspHardware) -> list[float]:
@@ -124,14 +134,5 @@ def _may_wrap(step: StepInfo, counters: dict[str, int]) -> bool:
 
 def _traffic_bytes(report: Report, step: StepInfo, hardware: DspHardware) -> int:
     """A step's constants, once; and its inputs and its output too, unless the arena stays in the cache."""
-    nodes = [report.graph.nodes[at] for at in step.nodes]
-    read = {at for node in nodes for at in node.inputs} - {y for node in nodes for y in node.outputs}
-    inner = (at for node in nodes for each in node.with_inner() for at in each.inputs)
-    read |= {at for at in inner if report.graph.tensors[at].constant}
-    tensors = [report.graph.tensors[at] for at in (*read, *nodes[-1].outputs)]
     cached = report.memory.arena_bytes <= hardware.cache_bytes
-    return sum(
-        math.prod(tensor.shape) * np.dtype(tensor.dtype).itemsize
-        for tensor in tensors
-        if tensor.constant or not cached
-    )
+    return sum(tensor_bytes(tensor) for tensor in operands(report, step) if tensor.constant or not cached)

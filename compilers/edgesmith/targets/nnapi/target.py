@@ -9,6 +9,7 @@ from edgesmith.kernels.rules import SupportTable
 from edgesmith.options import CompileOptions
 from edgesmith.report.advice import Change
 from edgesmith.report.models import Report, RunReport
+from edgesmith.report.roofline import PeakRates, multiplied_type
 from edgesmith.targets.base import Build, Request
 from edgesmith.targets.hybrid.changes import is_held_back
 from edgesmith.targets.hybrid.target import HybridTarget, RunnerInputs
@@ -70,6 +71,13 @@ class NnapiTarget(HybridTarget[NnapiHardware]):
             [f"{build.report.name}_nnapi.c", emulation.LIBRARY],
             emulation.environment(library, hardware.api_level),
         )
+
+    def peak_rates(self, report: Report, hardware: NnapiHardware) -> PeakRates:
+        dtype = multiplied_type(report)
+        source = "assumed rates" if hardware.is_assumed else "rates"
+        method = f"The description's {source} of the accelerator, for {dtype} convolutions and for operands."
+        gmacs = hardware.float_gmacs if dtype.kind == "f" else hardware.int8_gmacs
+        return PeakRates(gmacs, hardware.memory_gb_per_s, method)
 
     def timing(self, report: Report, hardware: NnapiHardware, run: HybridRun) -> RunReport:
         return estimated_run(report, run, f"Edgesmith's NNAPI emulator at API {hardware.api_level}")

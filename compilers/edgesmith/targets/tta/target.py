@@ -7,6 +7,7 @@ from typing import Any
 from edgesmith.ir import Graph
 from edgesmith.kernels.rules import SupportTable
 from edgesmith.report.models import Report, RunReport
+from edgesmith.report.roofline import PeakRates
 from edgesmith.runtime import toolchain
 from edgesmith.targets.base import Build, Request
 from edgesmith.targets.hybrid.accelerator import Accelerator
@@ -20,7 +21,7 @@ from edgesmith.targets.tta.files import embedded_images, simulator_sources
 from edgesmith.targets.tta.hardware import PRESETS, TtaHardware
 from edgesmith.targets.tta.plan.rules import SUPPORT
 from edgesmith.targets.tta.report import TtaMachine
-from edgesmith.targets.tta.timing import run_report
+from edgesmith.targets.tta.timing import peak_rates, run_report
 
 
 class TtaTarget(HybridTarget[TtaHardware]):
@@ -80,6 +81,9 @@ class TtaTarget(HybridTarget[TtaHardware]):
         name = build.report.name
         files = objects | embedded_images(name, build.files)
         return RunnerInputs(files, [f"{name}_tta.c", f"{name}_tta_simulated.c", *objects])
+
+    def peak_rates(self, report: Report, hardware: TtaHardware) -> PeakRates | None:
+        return peak_rates(report, hardware)
 
     def timing(self, report: Report, hardware: TtaHardware, run: HybridRun) -> RunReport:
         return run_report(report, hardware, run)

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
+from edgesmith.ir.tensor import INT16
 from edgesmith.report.models import Report, RunReport, StepTime
 from edgesmith.report.overheads import LAUNCH, overhead_row
+from edgesmith.report.roofline import PeakRates, multiplied_type
 from edgesmith.targets.hybrid.timing import HybridRun, placement_of
 from edgesmith.targets.tta.core.from_adf import machine_of
 from edgesmith.targets.tta.hardware import TtaHardware
 from edgesmith.targets.tta.machine import Machine
 from edgesmith.targets.tta.program.linking import regions
-from edgesmith.targets.tta.report import TtaActivity, TtaUse
+from edgesmith.targets.tta.report import TtaActivity, TtaReport, TtaUse
 from edgesmith.targets.tta.simulator import Use, read_counters
 
 # The units that can stall the core, and why they do.
@@ -50,6 +52,22 @@ def _counters(summed: TtaUse, uses: Sequence[Use], hardware: TtaHardware) -> dic
         "moves": sum(summed.buses.values()),
         "transfer_bytes": sum(use.unit_work["dma"] for use in uses),
     }
+
+
+def peak_rates(report: Report, hardware: TtaHardware) -> PeakRates | None:
+    """The core's. None if only the host multiplies."""
+    traffic = {x.step: x.transfer_bytes for section in report.sections(TtaReport) for x in section.layers}
+    if not any(report.steps[at].macs for at in traffic):
+        return None
+    lanes, gigacycles = (
+        hardware.lanes_for(2 if multiplied_type(report) == INT16 else 1),
+        hardware.clock_mhz / 1e3,
+    )
+    method = (
+        f"{lanes} MACs and {hardware.external_bytes_per_cycle} bytes of DMA a cycle, at {hardware.clock_mhz:,g} MHz."
+        + " The host's layers are left out." * (len(traffic) < len(report.steps))
+    )
+    return PeakRates(lanes * gigacycles, hardware.external_bytes_per_cycle * gigacycles, method, traffic)
 
 
 def run_report(report: Report, hardware: TtaHardware, run: HybridRun) -> RunReport:
