@@ -4,13 +4,15 @@ from typing import Annotated
 
 from fastapi import Form, UploadFile
 
-from edgesmith.options import DataOptions
+from edgesmith.options import TOKENIZER, DataOptions
+from edgesmith.report.models import Report
+from edgesmith.trials import sample_kind
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.filenames import safe_name
 from edgesmith_backend.options import CSV_DIALECT, from_form, stored
-from edgesmith_backend.routers.common import ListingDep, ServicesDep, SessionDep, Text, find
+from edgesmith_backend.routers.common import ListingDep, ServicesDep, SessionDep, Text, find, require_success
 from edgesmith_backend.routers.idempotency import WriterDep
-from edgesmith_backend.schemas.resources import TrialDetail, TrialItem, TrialPage
+from edgesmith_backend.schemas.resources import TrialDetail, TrialItem, TrialPage, TrialSample
 from edgesmith_backend.tables import Build, Trial
 
 router = guarded_router("trials")
@@ -44,6 +46,16 @@ def create_trial(
         needs=[build],
     )
     return TrialItem.model_validate(writer.store(trial, name, blob.digest, asked))
+
+
+@router.get("/builds/{build_id}/sample")
+def get_trial_sample(session: SessionDep, build_id: str) -> TrialSample:
+    """The kind of sample to offer for a trial."""
+    build = find(session, Build, build_id, with_report=True)
+    require_success(build)
+    report = Report.model_validate(build.report)
+    kind = sample_kind(report)
+    return TrialSample(kind=kind, needs_tokenizer=kind == "text" and TOKENIZER not in report.files)
 
 
 @router.get("/trials")

@@ -7,9 +7,10 @@ from pydantic import Field
 from edgesmith.bundle.bundle import MAX_REPEAT
 from edgesmith.options import CompileOptions, DataOptions, ImportOptions, Metric
 from edgesmith.report.advice import Fidelity
-from edgesmith.report.classes import Confusion, TrialReport
+from edgesmith.report.classes import Confusion
 from edgesmith.report.models import Basis, ModelReport, Report, RunReport, TensorInfo
 from edgesmith.report.score import MetricScore
+from edgesmith.report.trial import SampleKind, TrialReport
 from edgesmith.targets.options import flat_model
 from edgesmith_backend.schemas.common import JobItem, Note, Page, Reply, Request, Title
 
@@ -209,6 +210,11 @@ class TrialItem(UploadItem):
 
 class TrialDetail(TrialItem):
     report: TrialReport | None
+
+
+class TrialSample(Reply):
+    kind: SampleKind = Field(description="What the model takes. An array or a table always suits it too.")
+    needs_tokenizer: bool = Field(description="Text must come in a zip with a tokenizer.json.")
 
 
 class TrialPage(Page[TrialItem]):

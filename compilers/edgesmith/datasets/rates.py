@@ -8,7 +8,7 @@ from edgesmith.errors import DataError
 
 _USUAL = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 # The one rate that is assumed for files at another. Any other would make a whole window of a clip that is short.
-_SPEECH = 16000
+SPEECH_RATE = 16000
 # How far a clip may be from the window's duration, and still be taken to show it.
 _TOLERANCE = 0.02
 # A window at the files' own rate is plausible if it lasts a whole number of these parts of a second.
@@ -32,7 +32,7 @@ def model_rate(stated: int | None, declared: int | None, clips: Sequence[Clip], 
     own = statistics.mode(clip.rate for clip in clips)
     seconds = statistics.median_high(clip.frames / clip.rate for clip in clips)
     # Either a clip is one window, or the files are at the model's rate already.
-    rates = {rate for rate in (_SPEECH, own) if abs(seconds * rate / length - 1) <= _TOLERANCE}
+    rates = {rate for rate in (SPEECH_RATE, own) if abs(seconds * rate / length - 1) <= _TOLERANCE}
     windows = seconds * own / length
     if own in _USUAL and (1 <= windows <= 1.1 or (windows > 1 and length * _PARTS_OF_A_SECOND % own == 0)):
         rates.add(own)

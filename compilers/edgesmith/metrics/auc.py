@@ -12,14 +12,20 @@ from edgesmith.metrics.ranking import Ranking
 _NORMAL = {"normal", "good", "ok", "healthy", "nominal", "benign", "inlier", "1"}
 
 
-def anomalies(subject: Subject) -> Array | None:
-    """Which items are anomalous, if the model is an autoencoder and the labels tell."""
+def reconstructs(subject: Subject) -> bool:
+    """Whether the model is an autoencoder: its scores have its input's shape, and no class is named for each."""
     samples, outputs = subject.samples, [port for port in subject.results if is_real(port)]
-    if samples.labels is None or len(subject.inputs) != 1 or not outputs:
-        return None
+    if len(subject.inputs) != 1 or not outputs:
+        return False
     given, made = ([n for n in port.source.shape if n != 1] for port in (subject.inputs[0], outputs[0]))
     width = int(np.prod(made)) // samples.batch
-    if given != made or width <= 2 or len(samples.classes) == width:
+    return given == made and width > 2 and len(samples.classes) != width
+
+
+def anomalies(subject: Subject) -> Array | None:
+    """Which items are anomalous, if the model is an autoencoder and the labels tell."""
+    samples = subject.samples
+    if samples.labels is None or not reconstructs(subject):
         return None
     names = [name.casefold() for name in samples.classes]
     normal = [at for at, name in enumerate(names) if name in _NORMAL and (name != "1" or "-1" in names)]

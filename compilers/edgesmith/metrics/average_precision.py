@@ -9,15 +9,13 @@ from edgesmith.errors import DataError
 from edgesmith.ir import Array
 from edgesmith.metrics import suppression
 from edgesmith.metrics.batch import Batch, Subject, Tally
-from edgesmith.metrics.detectors import Detections, required_detector
+from edgesmith.metrics.detectors import CONFIDENT, Detections, required_detector
 from edgesmith.metrics.ranking import Ranking
 
 COCO_OVERLAPS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
 _MOST_DETECTIONS = 100  # of one class in one image
 _USUAL_CLASSES = 32
-# Without labels, the float model's detections of at least this score stand for them.
-_CONFIDENT = 0.25
 
 
 class _Precision(Tally):
@@ -69,6 +67,8 @@ class AveragePrecision(_Precision):
 
 
 class BoxAgreement(_Precision):
+    """The float model's confident detections stand for labels."""
+
     title = "mAP at IoU 0.5 against the float model's boxes"
 
     def __init__(self, subject: Subject) -> None:
@@ -78,13 +78,13 @@ class BoxAgreement(_Precision):
         theirs = self.detector.detections(batch, batch.reference, are_real=True)
         for found, wanted in zip(self.detector.detections(batch, batch.outputs), theirs, strict=True):
             wanted = _with_area(wanted)
-            sure = wanted.scores >= _CONFIDENT
+            sure = wanted.scores >= CONFIDENT
             self.add_image(_with_area(found), Boxes(wanted.corners[sure], wanted.classes[sure], ~sure[sure]))
 
     def value(self) -> float:
         if not self.objects:
             raise DataError(
-                f"The float model finds nothing with a score of {_CONFIDENT} in {self.subject.samples.name}. "
+                f"The float model finds nothing with a score of {CONFIDENT} in {self.subject.samples.name}. "
                 "Check --mean and --scale, or give images that show its objects."
             )
         return self.mean()

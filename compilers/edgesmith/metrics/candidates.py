@@ -48,7 +48,7 @@ class Candidates:
         if self.kind == "ssd":
             corners, scores = boxes, scores[:, 1:]
         else:
-            corners = np.hstack([boxes[:, :2] - boxes[:, 2:4] / 2, boxes[:, :2] + boxes[:, 2:4] / 2])
+            corners = corners_of(boxes[:, :2], boxes[:, 2:4])
             first = 4 + (self.kind == "anchored")
             scores = scores[:, first : first + self.classes] * (scores[:, 4:5] if first > 4 else 1)
         is_decoded = np.mean(np.all(corners[:, 2:] >= corners[:, :2], axis=1)) > 0.9
@@ -65,6 +65,10 @@ class Candidates:
             if port.source.shape[-2] != self.count
             else values.reshape(self.count, -1)
         )
+
+
+def corners_of(centres: Array, sizes: Array) -> Array:
+    return np.hstack([centres - sizes / 2, centres + sizes / 2])
 
 
 def find_candidates(subject: Subject, height: int, width: int) -> Candidates | None:

@@ -13,12 +13,15 @@ from edgesmith.ir import Array
 from edgesmith.metrics.batch import Arrays, Batch, Subject, is_real, real
 from edgesmith.metrics.candidates import Candidates, find_candidates
 from edgesmith.metrics.suppression import LEAST_SCORE, suppressed
+from edgesmith.metrics.yunet import YuNet, find_yunet
 from edgesmith.report.models import PortInfo
 
 Kind = Literal["rows", "tflite", "torchvision"]
 _NUMBERINGS: dict[Kind, Numbering] = {"rows": "place", "tflite": "id from 0", "torchvision": "id"}
 # Corners in pixels pass this in any real image. Those in shares of its size may overshoot 1 a little.
 _LARGEST_SHARE = 2
+# A detection of at least this score is taken for an object, as Ultralytics does by default.
+CONFIDENT = 0.25
 
 
 class Detections(NamedTuple):
@@ -34,7 +37,7 @@ class Detector:
     boxes: PortInfo
     lists: tuple[PortInfo, ...] = ()  # the scores and the classes, in the model's order
     count: PortInfo | None = None
-    candidates: Candidates | None = None  # of a model without suppression; they then become rows
+    candidates: Candidates | YuNet | None = None  # of a model without suppression; they then become rows
 
     @property
     def notes(self) -> list[str]:
@@ -61,7 +64,9 @@ class Detector:
         height, width = frame_of(self.subject.inputs[0].source, self.subject.samples.conventions) or (1, 1)
         for at, flat in enumerate(boxes):
             if raw := self.candidates:
-                found = np.column_stack(suppressed(*raw.read(flat, lists[0][at]), raw.overlap))
+                found = np.column_stack(
+                    suppressed(*raw.read(flat, *(each[at] for each in lists)), raw.overlap)
+                )
             else:
                 found = flat.reshape(-1, self.boxes.source.shape[-1])
             found = found[: None if counts is None else max(int(counts[at]), 0)]
@@ -91,6 +96,10 @@ def find_detector(subject: Subject) -> Detector | None:
     frame = frame_of(subject.inputs[0].source, subject.samples.conventions)
     if frame and (raw := find_candidates(subject, *frame)):
         return Detector(subject, "rows", raw.boxes, (raw.scores,), candidates=raw)
+    if frame and (faces := find_yunet(subject, *frame)):
+        return Detector(subject, "rows", faces.ports[0], faces.ports[1:], candidates=faces)
+    if frame and _has_rows_with_masks(ports):
+        return Detector(subject, "rows", ports[0])
     if (
         len(ports) == 1
         and frame
@@ -106,6 +115,12 @@ def find_detector(subject: Subject) -> Detector | None:
         if len(lists) == 2 and any(map(is_real, lists)):
             return Detector(subject, "torchvision", boxes, lists, counts[0] if counts else None)
     return None
+
+
+def _has_rows_with_masks(ports: list[PortInfo]) -> bool:
+    """After a chosen box's six values, a model that also segments gives a weight for each prototype mask."""
+    shapes = [port.source.shape for port in ports]
+    return list(map(len, shapes)) == [3, 4] and shapes[0][2] - 6 in (shapes[1][1], shapes[1][3])
 
 
 def _batch_size(subject: Subject) -> int:

@@ -1,6 +1,7 @@
 """Mean intersection over union, of all pixels of a data set together."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class MeanIou(Tally):
     def add(self, batch: Batch) -> None:
         for at, values in zip(batch.items, batch.values(self.port), strict=True):
             name, mask = self._mask(at)
-            given, classes = self._classes(values.reshape(self.shape), mask.shape)
+            given, classes = pixel_classes(self.subject, values.reshape(self.shape), mask.shape)
             if classes == 2 and not np.any(mask == 1):  # black and white
                 mask = np.where(mask == IGNORED, 1, mask)
             counted = (mask >= 0) & ((mask != IGNORED) | ((classes or 0) > IGNORED))
@@ -64,29 +65,32 @@ class MeanIou(Tally):
             raise DataError(f"{self.samples.name}: {name} holds fractions. Give each pixel's class number.")
         return name, mask.astype(np.int64)
 
-    def _classes(self, values: Array, size: tuple[int, ...]) -> tuple[Array, int | None]:
-        """Each pixel's class, and how many classes there are, if that shows."""
-        if values.ndim == 3:
-            axis = self._class_axis(size)
-            return values.argmax(axis=axis), values.shape[axis]
-        if not is_real(self.port):
-            return values.astype(np.int64), 2 if self.port.source.dtype == "bool" else None
-        if (threshold := self.samples.conventions.threshold) is None:
-            raise DataError(
-                f'"{self.port.source.name}" has one score a pixel. State where class 1 begins: --threshold 0.5 '
-                "for a probability, --threshold 0 for a logit."
-            )
-        return (values > threshold).astype(np.int64), 2
 
-    def _class_axis(self, size: tuple[int, ...]) -> int:
-        """The one that leaves the mask's proportions or, failing that, the one of the input's channels."""
-        first, middle, last = self.shape
-        if_first, if_last = (
-            abs(np.log(h * size[1] / (w * size[0]))) for h, w in ((middle, last), (first, middle))
+def pixel_classes(subject: Subject, values: Array, size: tuple[int, ...]) -> tuple[Array, int | None]:
+    """Each pixel's class, and how many classes there are, if that shows."""
+    port = subject.results[0]
+    if values.ndim == 3:
+        axis = class_axis(subject, values.shape, size)
+        return values.argmax(axis=axis), values.shape[axis]
+    if not is_real(port):
+        return values.astype(np.int64), 2 if port.source.dtype == "bool" else None
+    if (threshold := subject.samples.conventions.threshold) is None:
+        raise DataError(
+            f'"{port.source.name}" has one score a pixel. State where class 1 begins: --threshold 0.5 '
+            "for a probability, --threshold 0 for a logit."
         )
-        if if_first == if_last:
-            return 2 if self.subject.inputs[0].source.shape[-1] <= 4 else 0
-        return 0 if if_first < if_last else 2
+    return (values > threshold).astype(np.int64), 2
+
+
+def class_axis(subject: Subject, shape: Sequence[int], size: tuple[int, ...]) -> int:
+    """The one that leaves the mask's proportions or, failing that, the one of the input's channels."""
+    first, middle, last = shape
+    if_first, if_last = (
+        abs(np.log(h * size[1] / (w * size[0]))) for h, w in ((middle, last), (first, middle))
+    )
+    if if_first == if_last:
+        return 2 if subject.inputs[0].source.shape[-1] <= 4 else 0
+    return 0 if if_first < if_last else 2
 
 
 def masks_of(subject: Subject) -> Masks | Array | None:

@@ -18,18 +18,6 @@ class Score(Record):
     score: float | None = Field(description="As a real number. Null if it is text, or not finite.")
 
 
-class TrialReport(Record):
-    """One sample through a bundle, and through the model that it was compiled from."""
-
-    output: str = Field(description="The first output, which all of this is about.")
-    compiled: list[Score] = Field(description="The greatest first.")
-    reference: list[Score]
-    reference_name: str = Field(description="What the reference is, and what ran it.")
-    agrees: bool = Field(description="Both give the same class.")
-    largest_difference: float | None = Field(description="Over the whole output.")
-    notes: list[str]
-
-
 class ConfusionCell(Record):
     actual: int = Field(description="An index into the classes.")
     predicted: int
@@ -41,7 +29,7 @@ class Confusion(Record):
     cells: list[ConfusionCell] = Field(description="Those that are not 0.")
 
 
-def _label(index: int, names: Sequence[str]) -> str:
+def class_name(index: int, names: Sequence[str]) -> str:
     return names[index] if 0 <= index < len(names) else str(index)
 
 
@@ -56,7 +44,7 @@ def top_scores(values: Array, names: Sequence[str], answer: int | None = None) -
     return [
         Score(
             index=at,
-            label=_label(at if lone is None else lone, names),
+            label=class_name(at if lone is None else lone, names),
             score=float(flat[at]) if np.isfinite(flat[at]) else None,
         )
         for at in best
@@ -71,4 +59,4 @@ def confusion(actual: Array, predicted: Array, names: Sequence[str]) -> Confusio
         ConfusionCell(actual=place[label], predicted=place[answer], count=count)
         for (label, answer), count in sorted(pairs.items())
     ]
-    return Confusion(classes=[_label(number, names) for number in present], cells=cells)
+    return Confusion(classes=[class_name(number, names) for number in present], cells=cells)

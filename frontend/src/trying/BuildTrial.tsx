@@ -1,25 +1,32 @@
 import { useQuery } from "@tanstack/react-query";
-import { CircleCheck, CircleX, ScanEye } from "lucide-react";
-import { useEffect, useRef, useState } from "react";
-import { createTrial, type DataOptions, type Score, type TrialReport } from "../api/generated";
-import { trialQuery } from "../api/queries";
+import { Play, ScanEye } from "lucide-react";
+import { useState } from "react";
+import { createTrial, type DataOptions } from "../api/generated";
+import { packed } from "../api/packing";
+import { trialQuery, trialSampleQuery } from "../api/queries";
 import { sending, type Transfer } from "../api/upload";
 import { useBuild } from "../builds/context";
 import { type Reading, readingOf, toDataOptions } from "../data/reading";
 import { ReadingFields } from "../data/ReadingFields";
 import { ForEditors } from "../projects/current";
-import { Action } from "../ui/Actions";
+import { Action, ChooseFile } from "../ui/Actions";
 import { useParameter } from "../ui/address";
 import { Card } from "../ui/Card";
 import { DropZone } from "../ui/DropZone";
-import { digits, shape } from "../ui/format";
+import { shape } from "../ui/format";
 import { Unfinished } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
-import { Empty, Notes } from "../ui/Messages";
-import { Bar } from "../ui/Share";
+import { Empty } from "../ui/Messages";
 import { useStored } from "../ui/useStored";
+import { Answer } from "./Answer";
 
 const SILENT = { signal: new AbortController().signal, onProgress: () => undefined };
+const OFFERS = {
+  image: ["Drop an image or an array", "A picture of another size is cropped to fit."],
+  audio: ["Drop a recording or an array", "WAV and FLAC are resampled to the model's rate."],
+  text: ["Or drop a text file or an array", "A file's first line is tried."],
+  array: ["Drop an array or a table", "The first sample of an .npz, an .npy or CSV is tried."],
+} as const;
 
 export function BuildTrial() {
   const { build, report } = useBuild();
@@ -38,17 +45,16 @@ export function BuildTrial() {
   const reading = { ...calibrated, ...typed };
 
   async function send(transfer: Transfer) {
-    const picture = transfer.file.type.startsWith("image/");
     // An empty field leaves the build's own option in force.
-    const options = Object.entries(
-      toDataOptions({ ...reading, resize: reading.resize || (picture ? "crop" : "") }),
-    );
+    const options = Object.entries(toDataOptions(reading));
     const stated = Object.fromEntries(options.filter(([, value]) => value !== null));
     const { data } = await createTrial({ path: { build_id: build.id }, ...sending(transfer, stated) });
     setFile(transfer.file);
     setTrialId(data.id);
   }
 
+  const sample = useQuery(trialSampleQuery(build.id)).data;
+  const [offer, advice] = OFFERS[sample?.kind ?? "array"];
   const inputs = report.inputs.map(({ source }) => `${shape(source.shape)} ${source.dtype}`).join(" and ");
   const again = file && (
     <Action className="small" action={() => send({ file, ...SILENT })}>
@@ -59,11 +65,10 @@ export function BuildTrial() {
     <div className="trial">
       <ForEditors>
         <div className="stack">
-          <DropZone
-            title="Drop an image or an array"
-            hint={`The model takes ${inputs}. A picture of another size is cropped to fit.`}
-            upload={send}
-          />
+          {sample?.kind === "text" && (
+            <TextSample needsTokenizer={sample.needs_tokenizer} send={(file) => send({ file, ...SILENT })} />
+          )}
+          <DropZone title={offer} hint={`The model takes ${inputs}. ${advice}`} upload={send} />
           <Card title="How to read it" aside={again}>
             <ReadingFields reading={reading} onChange={setReading} />
           </Card>
@@ -71,7 +76,7 @@ export function BuildTrial() {
       </ForEditors>
       <div className="stack">
         {trialId ? (
-          <Trial id={trialId} file={file} />
+          <Trial id={trialId} />
         ) : (
           <div className="card">
             <Empty icon={ScanEye} title="The answer shows here">
@@ -84,74 +89,55 @@ export function BuildTrial() {
   );
 }
 
-function Trial({ id, file }: { id: string; file: File | undefined }) {
+/** For a model that takes text. As JSON Lines, a comma or a line break in it splits nothing. */
+function TextSample({
+  needsTokenizer,
+  send,
+}: {
+  needsTokenizer: boolean;
+  send: (file: File) => Promise<void>;
+}) {
+  const [text, setText] = useState("");
+  const [tokenizer, setTokenizer] = useState<File>();
+  async function run() {
+    const file = new File([JSON.stringify({ text })], "text.jsonl");
+    const beside = tokenizer ? [{ path: "tokenizer.json", file: tokenizer }] : [];
+    await send(await packed([{ path: file.name, file }, ...beside]));
+  }
+  return (
+    <Card title="Type a text">
+      <div className="stack">
+        <textarea aria-label="Text" rows={3} value={text} onChange={({ target }) => setText(target.value)} />
+        <div className="row">
+          {needsTokenizer && (
+            <ChooseFile title="The model came without its tokenizer" onFile={setTokenizer}>
+              {tokenizer?.name ?? "tokenizer.json…"}
+            </ChooseFile>
+          )}
+          <Action
+            className="primary push-right"
+            icon={<Play aria-hidden />}
+            disabled={!text.trim()}
+            action={run}
+          >
+            Run it
+          </Action>
+        </div>
+      </div>
+    </Card>
+  );
+}
+
+function Trial({ id }: { id: string }) {
   return (
     <Loaded query={useQuery(trialQuery(id))} what="trial">
       {(trial) =>
         trial.report ? (
-          <Answer name={trial.name} report={trial.report} file={file} />
+          <Answer name={trial.name} report={trial.report} />
         ) : (
           <Unfinished job={trial} noun="trial" />
         )
       }
     </Loaded>
-  );
-}
-
-function Answer({ name, report, file }: { name: string; report: TrialReport; file: File | undefined }) {
-  const { agrees, largest_difference: difference } = report;
-  const verdict = (
-    <span className={`status ${agrees ? "succeeded" : "failed"}`}>
-      {agrees ? <CircleCheck aria-hidden /> : <CircleX aria-hidden />}{" "}
-      {agrees ? "The same class" : "Another class"}
-    </span>
-  );
-  return (
-    <>
-      <Card title={name} aside={verdict}>
-        <div className="stack">
-          {file?.type.startsWith("image/") && <Picture file={file} />}
-          <div className="answers">
-            <Scores title="Compiled bundle" scores={report.compiled} />
-            <Scores title="Source model" scores={report.reference} />
-          </div>
-          <small>
-            {report.reference_name}, is on the right.
-            {difference !== null && ` No value of the output differs by more than ${digits(difference)}.`}
-          </small>
-        </div>
-      </Card>
-      <Notes notes={report.notes} />
-    </>
-  );
-}
-
-function Picture({ file }: { file: File }) {
-  const image = useRef<HTMLImageElement>(null);
-  useEffect(() => {
-    const address = URL.createObjectURL(file);
-    image.current!.src = address;
-    return () => URL.revokeObjectURL(address);
-  }, [file]);
-  return <img ref={image} className="sample" alt="The sample" />;
-}
-
-function Scores({ title, scores }: { title: string; scores: Score[] }) {
-  // Probabilities are drawn from 0 to 1, and other scores over the range that they span.
-  const values = scores.map(({ score }) => score ?? 0);
-  const [low, high] = [Math.min(0, ...values), Math.max(1, ...values)];
-  return (
-    <section className="scores" aria-label={title}>
-      <h3>{title}</h3>
-      <ol>
-        {scores.map(({ index, label, score }, rank) => (
-          <li key={index}>
-            <span title={label}>{label === String(index) ? `Class ${label}` : label}</span>
-            <span>{score === null ? "" : digits(score)}</span>
-            <Bar fraction={((score ?? low) - low) / (high - low)} hue={rank === 0 ? "blue" : "slate"} />
-          </li>
-        ))}
-      </ol>
-    </section>
   );
 }

@@ -7,7 +7,7 @@ import { type Column, Table } from "../ui/Table";
 
 // With more classes than this, only the list of mistakes is shown.
 const MOST_CLASSES = 24;
-const MOST_MISTAKES = 8;
+const FIRST_MISTAKES = 8;
 
 /** The confusion of the run that gives the build's accuracy, if there is one. */
 export function ConfusionCard() {
@@ -36,7 +36,8 @@ export function ConfusionCard() {
           <Table
             label="Most frequent mistakes"
             columns={columns}
-            rows={drawn ? mistakes.slice(0, MOST_MISTAKES) : mistakes}
+            rows={mistakes}
+            firstRows={drawn ? FIRST_MISTAKES : undefined}
             rowKey={({ actual, predicted }) => `${actual} ${predicted}`}
           />
         )}

@@ -1,0 +1,103 @@
+"""Runs the first sample of a data set through a bundle and through the interpreter, and compares the answers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from edgesmith.datasets import DataOptions
+from edgesmith.errors import DataError
+from edgesmith.ir import Array, Graph
+from edgesmith.metrics.batch import Arrays, Batch, Runner, Subject, real
+from edgesmith.metrics.detectors import CONFIDENT, find_detector
+from edgesmith.quantize.running import runner
+from edgesmith.report.models import PortInfo
+from edgesmith.report.trial import TrialReport
+from edgesmith.trials import answers
+from edgesmith.trials.answers import Answers
+from edgesmith.trials.kinds import output_kinds
+from edgesmith.trials.sample import first_item, sample_drawings
+
+
+def run_trial(subject: Subject, run: Runner, graph: Graph, options: DataOptions) -> TrialReport:
+    """`run` is the bundle's, and `graph` the source model's. `options` are those that made the samples."""
+    names = subject.samples.classes or subject.samples.conventions.classes
+    samples = replace(subject.samples, labels=None, stated_classes=names)
+    subject = replace(subject, samples=samples)
+    # As one of many samples, an output whose size depends on the data stays padded, as the interpreter's does.
+    inputs = samples.stacked(0, 1)
+    trial = _Trial(subject, graph, inputs, (run(inputs), runner(graph)(inputs)))
+    port, given = (
+        trial.as_boxes(CONFIDENT if options.threshold is None else options.threshold)
+        or trial.as_first_output()
+    )
+    is_quantised = any(y.quant for y in graph.producers())
+    return TrialReport(
+        output=port.source.name,
+        kind=given.kind,
+        compiled=given.scores[0],
+        reference=given.scores[1],
+        sample_drawings=sample_drawings(subject, inputs, options),
+        compiled_drawings=[ours for ours, _ in given.drawings],
+        reference_drawings=[theirs for _, theirs in given.drawings],
+        reference_name=f"The {'quantised' if is_quantised else 'float'} source model, in the reference interpreter",
+        agrees=given.agrees,
+        comparison=given.comparison,
+        largest_difference=_largest_difference(*trial.pair(port)),
+        notes=[*samples.notes, *trial.notes],
+    )
+
+
+class _Trial:
+    def __init__(
+        self, subject: Subject, graph: Graph, inputs: Arrays, outputs: tuple[Arrays, Arrays]
+    ) -> None:
+        self._subject, self._graph, self._inputs, self._outputs = subject, graph, inputs, outputs
+        self.notes: list[str] = []
+
+    def pair(self, port: PortInfo) -> answers.Pair:
+        ours, theirs = (self._item(port, each).squeeze() for each in self._outputs)
+        return ours, theirs
+
+    def as_boxes(self, least: float) -> tuple[PortInfo, Answers] | None:
+        samples, detector = self._subject.samples, find_detector(self._subject)
+        if detector is None:
+            return None
+        batch = Batch(range(1), 1, samples.batch, self._inputs, {}, {})
+        try:
+            found = [next(detector.detections(batch, each)) for each in self._outputs]
+        except DataError as error:
+            self.notes.append(f"No boxes are drawn. {error}")
+            return None
+        self.notes += detector.notes
+        return detector.boxes, answers.of_boxes(found, samples.classes, least)
+
+    def as_first_output(self) -> tuple[PortInfo, Answers]:
+        subject, port = self._subject, self._subject.results[0]
+        pair, found = self.pair(port), []
+        for kind in output_kinds(subject, self._graph, pair[1]):
+            ours, theirs = (each[port.source.name] for each in self._outputs)
+            if kind == "mask":
+                found.append(answers.of_mask(subject, pair))
+            elif kind == "classes" and (classes := answers.of_classes(subject, pair, (ours, theirs))):
+                found.append(classes)
+            else:
+                given = self._item(subject.inputs[0], self._inputs).squeeze()
+                kind = "values" if kind == "classes" else kind
+                found.append(answers.of_values(kind, subject, self._graph, pair, given))
+        if len(found) > 1:
+            self.notes.append(
+                "The model does not show whether it gives a mask or a picture, so both are drawn."
+            )
+        if len(subject.results) > 1:
+            self.notes.append(f'"{port.source.name}" is the first of {len(subject.results)} outputs.')
+        return port, replace(found[0], drawings=[pair for each in found for pair in each.drawings])
+
+    def _item(self, port: PortInfo, arrays: Arrays) -> Array:
+        return first_item(self._subject, port, real(port, arrays[port.source.name]))
+
+
+def _largest_difference(ours: Array, theirs: Array) -> float | None:
+    if ours.dtype.kind == "U" or not ours.size:
+        return None
+    largest = float(np.abs(ours - theirs).max())
+    return largest if np.isfinite(largest) else None
