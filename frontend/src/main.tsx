@@ -9,6 +9,8 @@ import "./styles/code.css";
 import "./styles/graph.css";
 import "./styles/forms.css";
 import "./styles/pages.css";
+import "./styles/trial.css";
+import "./styles/phone.css";
 
 import { QueryClientProvider } from "@tanstack/react-query";
 import { StrictMode } from "react";

@@ -2,7 +2,7 @@ import { BarChart, CustomChart, LineChart, ScatterChart } from "echarts/charts";
 import {
   DataZoomSliderComponent,
   GridComponent,
-  LegendPlainComponent,
+  LegendScrollComponent,
   MarkAreaComponent,
   MarkLineComponent,
   TooltipComponent,
@@ -20,7 +20,7 @@ register([
   DataZoomSliderComponent,
   GridComponent,
   LabelLayout,
-  LegendPlainComponent,
+  LegendScrollComponent,
   LineChart,
   MarkAreaComponent,
   MarkLineComponent,

@@ -11,6 +11,12 @@ export function frame(theme: Theme) {
     textStyle: { fontFamily: theme.font },
     grid: { left: 76, right: 28, top: 40, bottom: 46, outerBoundsMode: "none" },
     legend: {
+      // On a narrow screen, a second line would lie over the plot.
+      type: "scroll",
+      pageIconSize: 10,
+      pageIconColor: theme.text,
+      pageIconInactiveColor: theme["border-strong"],
+      pageTextStyle: { color: theme.muted },
       top: 0,
       right: 8,
       icon: "roundRect",
