@@ -168,8 +168,11 @@ class ExampleItem(Reply):
     description: str
 
 
+HitKind = Literal["project", "model", "dataset", "build"]
+
+
 class Hit(Reply):
-    kind: Literal["project", "model", "dataset", "build"]
+    kind: HitKind
     id: str
     title: str
     detail: str

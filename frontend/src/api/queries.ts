@@ -1,10 +1,12 @@
 import { keepPreviousData, type QueryClient, queryOptions } from "@tanstack/react-query";
 import * as api from "./generated";
+import { everyPage } from "./paging";
 
 export const PAGE_SIZE = 20;
-const ALL = { limit: 200 };
 // The event stream brings changes sooner. This is for a proxy that holds it back.
 const POLL_MS = 2500;
+// The most lines of a log that the server gives at once.
+const LOG_PAGE = 1000;
 export const MOST_SOURCE_BYTES = 2 * 2 ** 20;
 
 export type Job = Pick<api.JobItem, "status" | "stage"> & { cancel_requested?: boolean };
@@ -62,16 +64,21 @@ export const hardwareQuery = (name: string) =>
 export const targetSchemasQuery = (name: string) =>
   lasting(["target schemas", name], () => api.getTargetSchemas({ path: { name } }));
 
-export const usersQuery = ask(["users"], () => api.listUsers({ query: ALL }));
-export const tokensQuery = ask(["tokens"], () => api.listTokens({ query: ALL }));
-export const projectsQuery = ask(["projects"], () => api.listProjects({ query: ALL }));
+export const usersQuery = ask(["users"], () => everyPage((query) => api.listUsers({ query })));
+export const tokensQuery = ask(["tokens"], () => everyPage((query) => api.listTokens({ query })));
+export const projectsQuery = ask(["projects"], () => everyPage((query) => api.listProjects({ query })));
 export const projectQuery = (project_id: string) =>
   ask(["project", project_id], () => api.getProject({ path: { project_id } }));
 export const membersQuery = (project_id: string) =>
   ask(["members", project_id], () => api.listMembers({ path: { project_id } }));
-export const searchQuery = (q: string) =>
+export const searchQuery = (q: string, most: number) =>
   queryOptions({
-    ...ask(["search", q], () => api.search({ query: { q } })),
+    ...ask(["search", q, most], () =>
+      everyPage(async (page) => {
+        const { data, response } = await api.search({ query: { q, ...page } });
+        return { data: { items: data, total: Number(response.headers.get("X-Total-Count")) } };
+      }, most),
+    ),
     placeholderData: keepPreviousData,
   });
 
@@ -82,6 +89,10 @@ export const modelsQuery = (project_id: string, q = "", page = 1) =>
     ),
     placeholderData: keepPreviousData,
   });
+export const everyModelQuery = (project_id: string) =>
+  list(["every model", project_id], () =>
+    everyPage((page) => api.listModels({ query: { project_id, latest: true, ...page } })),
+  );
 export const modelQuery = (model_id: string) =>
   job(["model", model_id], () => api.getModel({ path: { model_id } }));
 export const graphsQuery = (model_id: string) =>
@@ -89,14 +100,18 @@ export const graphsQuery = (model_id: string) =>
 export const historyQuery = (model_id: string) =>
   ask(["history", model_id], () => api.getModelHistory({ path: { model_id } }));
 export const conversionsQuery = (model_id: string) =>
-  list(["conversions", model_id], () => api.listConversions({ query: { model_id, ...ALL } }));
+  list(["conversions", model_id], () =>
+    everyPage((page) => api.listConversions({ query: { model_id, ...page } })),
+  );
 export const datasetsQuery = (project_id: string) =>
-  list(["datasets", project_id], () => api.listDatasets({ query: { project_id, ...ALL } }));
+  list(["datasets", project_id], () =>
+    everyPage((page) => api.listDatasets({ query: { project_id, ...page } })),
+  );
 
 export const comparisonsQuery = (model_id: string) =>
   ask(
     ["comparisons", model_id],
-    () => api.listComparisons({ query: { model_id, ...paging(1) } }),
+    () => everyPage((page) => api.listComparisons({ query: { model_id, ...page } })),
     (page) => page.items.flatMap((comparison) => comparison.rows),
   );
 export type StatedBudget = NonNullable<api.ReadLimitsData["query"]>;
@@ -122,11 +137,11 @@ export const fitsQuery = (model_id: string) =>
   list(["fits", model_id], () => api.listFits({ query: { model_id, limit: 200 } }));
 export const fitQuery = (fit_id: string) => job(["fit", fit_id], () => api.getFit({ path: { fit_id } }));
 export const supportsQuery = (model_id: string) =>
-  list(["supports", model_id], () => api.listSupports({ query: { model_id, ...ALL } }));
+  list(["supports", model_id], () => everyPage((page) => api.listSupports({ query: { model_id, ...page } })));
 export const supportQuery = (support_id: string) =>
   job(["support", support_id], () => api.getSupport({ path: { support_id } }));
 export const sweepsQuery = (model_id: string) =>
-  list(["sweeps", model_id], () => api.listSweeps({ query: { model_id, ...paging(1) } }));
+  list(["sweeps", model_id], () => everyPage((page) => api.listSweeps({ query: { model_id, ...page } })));
 export const sweepQuery = (sweep_id: string) =>
   job(["sweep", sweep_id], () => api.getSweep({ path: { sweep_id } }));
 
@@ -134,8 +149,17 @@ export const buildsQuery = (model_id: string, page = 1) =>
   list(["builds", model_id, page], () => api.listBuilds({ query: { model_id, ...paging(page) } }));
 export const tunedBuildsQuery = (model_id: string) =>
   ask(["tuned builds", model_id], async () => {
-    const { data } = await api.listBuilds({ query: { model_id, status: "succeeded", ...ALL } });
+    const { data } = await everyPage((page) =>
+      api.listBuilds({ query: { model_id, status: "succeeded", ...page } }),
+    );
     return { data: data.items.filter(({ options }) => options.tune) };
+  });
+export const goodBuildsQuery = (model_id: string, most: number) =>
+  queryOptions({
+    ...list(["good builds", model_id, most], () =>
+      everyPage((page) => api.listBuilds({ query: { model_id, status: "succeeded", ...page } }), most),
+    ),
+    placeholderData: keepPreviousData,
   });
 export const buildQuery = (build_id: string) =>
   job(["build", build_id], () => api.getBuild({ path: { build_id } }));
@@ -165,9 +189,21 @@ export const fileQuery = (build_id: string, name: string) =>
 export const runsQuery = (build_id: string, page = 1) =>
   list(["runs", build_id, page], () => api.listRuns({ query: { build_id, ...paging(page) } }));
 export const runQuery = (run_id: string) => job(["run", run_id], () => api.getRun({ path: { run_id } }));
+export const rooflineQuery = (run_id: string) =>
+  lasting(["roofline", run_id], () => api.getRoofline({ path: { run_id } }));
+export const trialSampleQuery = (build_id: string) =>
+  lasting(["trial sample", build_id], () => api.getTrialSample({ path: { build_id } }));
 export const trialQuery = (trial_id: string) =>
   job(["trial", trial_id], () => api.getTrial({ path: { trial_id } }));
-export const logQuery = (job_id: string) => ask(["log", job_id], () => api.getJobLog({ path: { job_id } }));
+export const logQuery = (job_id: string) =>
+  ask(["log", job_id], async () => {
+    const lines: api.LogItem[] = [];
+    for (;;) {
+      const { data } = await api.getJobLog({ path: { job_id }, query: { after: lines.at(-1)?.number } });
+      lines.push(...data);
+      if (data.length < LOG_PAGE) return { data: lines };
+    }
+  });
 
 export const modelTextQuery = (model_id: string) =>
   lasting(["model text", model_id], () => asText(api.downloadModel({ path: { model_id }, parseAs: "blob" })));

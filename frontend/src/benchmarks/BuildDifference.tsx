@@ -1,8 +1,16 @@
 import { useQuery } from "@tanstack/react-query";
 import { GitCompareArrows } from "lucide-react";
-import type { ReactNode } from "react";
-import type { Difference, LayerChange, LayerSide, OptionChange, TotalChange } from "../api/generated";
-import { buildsQuery, differenceQuery, historyQuery } from "../api/queries";
+import { type ReactNode, useState } from "react";
+import type {
+  BuildItem,
+  Difference,
+  LayerChange,
+  LayerSide,
+  OptionChange,
+  TotalChange,
+} from "../api/generated";
+import { LARGEST_PAGE } from "../api/paging";
+import { differenceQuery, goodBuildsQuery, historyQuery } from "../api/queries";
 import { useBuild } from "../builds/context";
 import { optionTags } from "../builds/describe";
 import { rowName } from "../compare/figures";
@@ -11,7 +19,7 @@ import { useParameter } from "../ui/address";
 import { Basis, type BasisName } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { type Choices, SelectField } from "../ui/Fields";
-import { bytes, date, duration, exact, percent } from "../ui/format";
+import { bytes, date, duration, exact, percent, plural } from "../ui/format";
 import { Loaded } from "../ui/Loaded";
 import { Empty } from "../ui/Messages";
 import { useSelectedStep } from "../ui/selection";
@@ -48,14 +56,13 @@ function Change({ change, before, unit }: { change: number | null; before?: numb
 }
 
 /** This version's builds, and the newest of each kind from the other versions. */
-function useOtherBuilds(): Choices | undefined {
+function useOtherBuilds(own: BuildItem[] | undefined): Choices | undefined {
   const { build } = useBuild();
-  const own = useQuery(buildsQuery(build.model_id)).data?.items;
   const history = useQuery(historyQuery(build.model_id)).data;
   if (!own || !history) return undefined;
   return [
     ...own
-      .filter(({ id, status }) => id !== build.id && status === "succeeded")
+      .filter(({ id }) => id !== build.id)
       .map((other): Choices[number] => [
         other.id,
         [other.label ?? other.target, ...optionTags(other), date(other.created_at)].join(" · "),
@@ -71,7 +78,10 @@ function useOtherBuilds(): Choices | undefined {
 export function BuildDifference() {
   const { build } = useBuild();
   const [stated, choose] = useParameter("from");
-  const others = useOtherBuilds();
+  const [most, setMost] = useState(LARGEST_PAGE);
+  const own = useQuery(goodBuildsQuery(build.model_id, most)).data;
+  const others = useOtherBuilds(own?.items);
+  const older = own ? own.total - own.items.length : 0;
   const otherId = stated ?? others?.[0]?.[0];
   if (!others) return null;
   if (!otherId) {
@@ -94,6 +104,11 @@ export function BuildDifference() {
           value={otherId}
           onChange={choose}
         />
+        {older > 0 && (
+          <button className="small" onClick={() => setMost(Infinity)}>
+            List {plural(older, "older build")} too
+          </button>
+        )}
         <Export
           className="push-right"
           label="Export the difference"

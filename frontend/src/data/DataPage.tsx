@@ -4,6 +4,7 @@ import { changeDataset, type DatasetItem, deleteDataset } from "../api/generated
 import { datasetsQuery } from "../api/queries";
 import { ForEditors, useProject } from "../projects/current";
 import { PageTitle } from "../shell/PageHeader";
+import { useParameter } from "../ui/address";
 import { day, plural } from "../ui/format";
 import { JobStatus } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
@@ -64,6 +65,7 @@ const COLUMNS: Column<DatasetItem>[] = [
 
 export function DataPage() {
   const query = useQuery(datasetsQuery(useProject().id));
+  const [found] = useParameter("dataset");
   return (
     <>
       <PageTitle
@@ -85,6 +87,7 @@ export function DataPage() {
                 columns={COLUMNS}
                 rows={items}
                 rowKey={({ id }) => id}
+                isSelected={({ id }) => id === found}
                 errorOf={({ error }) => error}
               />
             ) : (

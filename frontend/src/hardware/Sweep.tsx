@@ -2,7 +2,7 @@ import { useQuery } from "@tanstack/react-query";
 import { Play, Plus, X } from "lucide-react";
 import { useState } from "react";
 import { createSweep, type TargetSchemas } from "../api/generated";
-import { modelsQuery, sweepQuery, sweepsQuery } from "../api/queries";
+import { everyModelQuery, sweepQuery, sweepsQuery } from "../api/queries";
 import { DataPicker } from "../data/DataPicker";
 import { OTHER_SHAPES } from "../models/pins";
 import { ForEditors, useProject } from "../projects/current";
@@ -37,7 +37,8 @@ interface SweepProps {
 /** Tries a model on variations of the machine that the form describes. */
 export function Sweep({ target, schemas, hardware }: SweepProps) {
   const models =
-    useQuery(modelsQuery(useProject().id)).data?.items.filter(({ status }) => status === "succeeded") ?? [];
+    useQuery(everyModelQuery(useProject().id)).data?.items.filter(({ status }) => status === "succeeded") ??
+    [];
   const [statedModel] = useParameter("model");
   const [statedSweep, chooseSweep] = useParameter("sweep");
   const change = useChangeAddress();

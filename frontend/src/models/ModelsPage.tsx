@@ -2,7 +2,14 @@ import { useQuery } from "@tanstack/react-query";
 import { ArrowRight, Box, SearchX } from "lucide-react";
 import { useState } from "react";
 import { Link, useNavigate } from "react-router";
-import { addExample, changeModel, deleteModel, type ModelItem, uploadModel } from "../api/generated";
+import {
+  addExample,
+  changeModel,
+  deleteModel,
+  type ModelItem,
+  search as searchAll,
+  uploadModel,
+} from "../api/generated";
 import { examplesQuery, modelsQuery } from "../api/queries";
 import { sending } from "../api/upload";
 import { ForEditors, useProject } from "../projects/current";
@@ -87,12 +94,23 @@ function ModelList() {
   const change = useChangeAddress();
   const [text, setText] = useState(stated ?? "");
   const words = useSettled(text.trim(), 200);
-  const query = useQuery(modelsQuery(useProject().id, words, usePage()));
+  const { id: project_id } = useProject();
+  const query = useQuery(modelsQuery(project_id, words, usePage()));
+  const navigate = useNavigate();
+
+  /** The list is by age, and may be that of an earlier text. If the server fails, the list says so. */
+  async function openNearest() {
+    const query = { q: text, kind: "model", project_id, limit: 1 } as const;
+    const nearest = (await searchAll({ query }).catch(() => undefined))?.data[0];
+    if (nearest) await navigate(`/models/${nearest.id}`);
+  }
+
   const search = (
     <SearchField
       label="Find a model"
       maxLength={200}
       value={text}
+      onKeyDown={({ key }) => key === "Enter" && text.trim() && void openNearest()}
       onChange={({ target }) => {
         setText(target.value);
         change({ q: target.value || null, page: null });

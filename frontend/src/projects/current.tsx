@@ -25,7 +25,7 @@ export function useAddressedProject(): ProjectItem | undefined {
   const [lastId, setLastId] = useStored("project", "");
   const id = projectId ?? (model ?? build)?.project_id;
   const listed = projects?.find((project) => project.id === (id ?? lastId));
-  // The list holds only the newest projects.
+  // The list may be older than the project, and this query says why one cannot be opened.
   const unlisted = useQuery({ ...projectQuery(id ?? ""), enabled: Boolean(id && projects && !listed) }).data;
 
   useEffect(() => void (id && setLastId(id)), [id, setLastId]);
