@@ -29,7 +29,7 @@ def in_model_order(samples: Samples, classify: Callable[[Samples], Sequence[Arra
     `classify` gives the predictions for all runs of some of the samples.
     """
     names, (least, most) = samples.sorted_classes, _PROBED_OF_A_CLASS
-    if not samples.has_assumed_order or len(names) != samples.conventions.class_count(samples.batch):
+    if not samples.has_assumed_order:
         return samples
     if (each := min(_PROBED // len(names), most)) < least:
         return samples

@@ -102,6 +102,7 @@ def fit(
 
     load(0)
     stated = tuple(options.classes) or (classes if _array_classes(dataset) else ())
+    is_complete = labels is not None and len(classes) == conventions.class_count(batch)
     return Samples(
         dataset.name,
         count,
@@ -115,9 +116,7 @@ def fit(
         notes=notes,
         sample_rate=dataset.sample_rate,
         targets=targets,
-        has_assumed_order=not (stated or fault or options.class_order)
-        and labels is not None
-        and are_words(classes),
+        has_assumed_order=is_complete and are_words(classes) and not (stated or fault or options.class_order),
     )
 
 

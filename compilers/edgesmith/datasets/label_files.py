@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from edgesmith.datasets.dialect import CsvFile, TextFile, json_rows, reading_text
+from edgesmith.datasets.dialect import HEAD_ROWS, CsvFile, TextFile, json_rows, reading_text
 from edgesmith.datasets.edge_impulse import descriptions
 from edgesmith.datasets.labels import are_among
 from edgesmith.datasets.listing import ClassFolders, Entry, Listing, Parts
@@ -25,6 +25,7 @@ _FILE_COLUMNS = (
     "image",
 )
 _LABEL_COLUMNS = ("label", "labels", "class", "target", "category")
+_SNIFFED_BYTES = 2**12
 
 
 def file_classes(
@@ -75,19 +76,20 @@ def _listed(listing: Listing, options: DataOptions) -> tuple[str, list[str]]:
 def _labels(path: TextFile, options: DataOptions) -> Iterator[tuple[str, str]]:
     """Each row's file and label. Nothing for a table of another kind."""
     with path.open("rb") as stream:
-        first = stream.readline(2**16).decode(errors="replace").casefold()
-    if not any(name in first for name in _FILE_COLUMNS):
+        start = _as_name(stream.read(_SNIFFED_BYTES).decode(errors="replace"))
+    if not any(name in start for name in _FILE_COLUMNS):
         return
     is_json = path.name.lower().endswith(".jsonl")
     rows = json_rows(path) if is_json else CsvFile.detect(path, options.separator).rows()
-    _, header = next(rows, (0, []))
-    names = [name.casefold() for name in header]
-    file = next((names.index(name) for name in _FILE_COLUMNS if name in names), None)
-    label = next((names.index(name) for name in _LABEL_COLUMNS if name in names), None)
-    if file is None:
+    for _, header in itertools.islice(rows, HEAD_ROWS):
+        names = list(map(_as_name, header))
+        if len(names) > 1 and (file := _first_of(_FILE_COLUMNS, names)) is not None:
+            break
+    else:
         return
+    label = _first_of(_LABEL_COLUMNS, names)
     if options.label_column:
-        label = stated_column(names, len(names), options.label_column)
+        label = stated_column([name.casefold() for name in header], len(header), options.label_column)
     for _, row in rows:
         cells = [*row, *[""] * len(header)]
         if label is not None:
@@ -95,3 +97,11 @@ def _labels(path: TextFile, options: DataOptions) -> Iterator[tuple[str, str]]:
         elif path.name == "_classes.csv":  # Roboflow's has a column of 0 and 1 for each class
             marked = list(itertools.compress(header, (cell == "1" for cell in cells)))
             yield cells[file], marked[0] if len(marked) == 1 else ""
+
+
+def _as_name(title: str) -> str:
+    return title.casefold().replace(" ", "_")
+
+
+def _first_of(wanted: Sequence[str], names: list[str]) -> int | None:
+    return next((names.index(name) for name in wanted if name in names), None)

@@ -141,4 +141,5 @@ def listed(names: Iterable[str]) -> str:
 
 
 def _normalised(name: str) -> str:
-    return unicodedata.normalize("NFKC", name)
+    """Without the NULs that fill a logger's field of fixed width."""
+    return unicodedata.normalize("NFKC", name).rstrip("\0")

@@ -32,9 +32,7 @@ class Samples:
     notes: tuple[str, ...] = ()  # what was assumed, padded or left out
     sample_rate: int | None = None  # of audio
     targets: Targets | None = None  # the labels as they were written, if they are numbers, boxes or masks
-    has_assumed_order: bool = (
-        False  # the sorted classes are words, and nothing says that training sorted them
-    )
+    has_assumed_order: bool = False  # each score has a word, and nothing says that training sorted those
 
     @property
     def classes(self) -> tuple[str, ...]:

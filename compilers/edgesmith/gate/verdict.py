@@ -40,7 +40,7 @@ class Verdict(Record):
         default=[],
         description="Of each build whose output is far from the float model's, if that is no miss.",
     )
-    notes: list[str] = Field(default=[], description="Whether a baseline was seeded, moved or left alone.")
+    notes: list[str] = Field(default=[], description="How the data was read, and what became of a baseline.")
 
 
 @dataclass(frozen=True)
