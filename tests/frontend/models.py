@@ -5,6 +5,8 @@ from onnx import TensorProto, helper
 
 from tests.workers import pictures
 
+FREE_WIDTH = "nnl 1\ninput x: float32[1, width]\noutput y = relu(x)\n"
+
 
 def save(path, nodes, inputs):
     """`inputs` has shapes by name. The output is the last node's, and has the first input's shape."""

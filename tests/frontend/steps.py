@@ -104,6 +104,21 @@ def add_member(server, project, name, role):
     server.client.put(f"/projects/{project}/members/{name}", json={"role": role}).raise_for_status()
 
 
+def open_new_project(page, server, section=""):
+    project = server.post("/projects", json={"name": "Kept"})["id"]
+    page.goto(f"/projects/{project}/{section}#token={server.token}")
+    return project
+
+
+def listed(server, kind, project):
+    return server.client.get(f"/{kind}", params={"project_id": project}).json()["items"]
+
+
+def click_twice_at_once(control):
+    expect(control).to_be_enabled()
+    control.evaluate("control => { control.click(); control.click() }")
+
+
 def open_section(page, name):
     page.get_by_role("navigation", name="Project").get_by_role("link", name=name).click()
 

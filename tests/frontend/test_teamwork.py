@@ -22,6 +22,7 @@ def test_an_administrator_shares_a_project_with_a_viewer(page, server, console_e
     steps.submit(page, "Create", User_name="Ada", Password=PASSWORD)
     expect(rows(page, "Users").filter(has_text="ada")).to_be_visible()
     audit(page)
+    revoke_anothers_token(page, server)
     make_and_revoke_a_token(page, server)
     model = share_a_project(page, server, tmp_path)
 
@@ -38,6 +39,18 @@ def test_an_administrator_shares_a_project_with_a_viewer(page, server, console_e
     assert model["id"] in page.url
     expect(group(page, "MACs")).to_be_visible()
     assert page.get_by_role("main").get_by_role("button").all_inner_texts() == ["Nodes", "Share of MACs"]
+
+
+def revoke_anothers_token(page, server):
+    with httpx.Client(base_url=f"{server.url}/api/v1", trust_env=False) as ada:
+        proof = ada.post("/session", json={"name": "ada", "password": PASSWORD}).json()["csrf_token"]
+        ada.post("/tokens", json={"name": "laptop"}, headers={"X-CSRF-Token": proof})
+        button(rows(page, "Users").filter(has_text="ada"), "Tokens").click()
+        button(page, "Revoke laptop").click()
+        button(page, "Revoke").click()
+        expect(page.get_by_text("They have none.")).to_be_visible()
+        steps.submit(page, "Close")
+        assert ada.get("/tokens").json()["total"] == 0
 
 
 def make_and_revoke_a_token(page, server):

@@ -1,39 +1,19 @@
 import { useQuery } from "@tanstack/react-query";
 import { KeyRound, Plus } from "lucide-react";
 import { useState } from "react";
-import { changePassword, createToken, revokeToken, type NewToken, type TokenItem } from "../api/generated";
+import { changePassword, createToken, type NewToken } from "../api/generated";
 import { tokensQuery } from "../api/queries";
 import { renewSession, useUser } from "../api/session";
 import { PageTitle } from "../shell/PageHeader";
 import { Card } from "../ui/Card";
 import { Copyable } from "../ui/Copy";
 import { Input } from "../ui/Fields";
-import { date } from "../ui/format";
 import { FormDialog } from "../ui/FormDialog";
 import { Loaded } from "../ui/Loaded";
-import { Delete } from "../ui/Manage";
 import { Empty } from "../ui/Messages";
 import { Opener } from "../ui/Opener";
-import { type Column, Table } from "../ui/Table";
 import { NewPassword } from "./NewPassword";
-
-const COLUMNS: Column<TokenItem>[] = [
-  { title: "Name", kind: "name", cell: (token) => <strong>{token.name}</strong> },
-  { title: "Made", cell: (token) => date(token.created_at) },
-  { title: "Expires", cell: (token) => (token.expires_at ? date(token.expires_at) : "Never") },
-  {
-    title: "Actions",
-    kind: "actions",
-    cell: ({ id, name }) => (
-      <Delete
-        verb="Revoke"
-        name={name}
-        warning="Whatever uses it is refused from now on."
-        remove={() => revokeToken({ path: { token_id: id } })}
-      />
-    ),
-  },
-];
+import { TokenTable } from "./Tokens";
 
 export function AccountPage() {
   const user = useUser();
@@ -125,7 +105,7 @@ function Tokens() {
               </div>
             )}
             {items.length > 0 ? (
-              <Table label="API tokens" columns={COLUMNS} rows={items} rowKey={(token) => token.id} />
+              <TokenTable tokens={items} />
             ) : (
               <Empty icon={KeyRound} title="No tokens">
                 <p>A token lets a script or a CI job do all that you can.</p>

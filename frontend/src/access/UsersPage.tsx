@@ -14,6 +14,7 @@ import { Empty, Failure } from "../ui/Messages";
 import { Opener } from "../ui/Opener";
 import { type Column, Table } from "../ui/Table";
 import { NewPassword } from "./NewPassword";
+import { UserTokens } from "./Tokens";
 
 export function UsersPage() {
   return useUser().admin ? (
@@ -88,6 +89,9 @@ function Actions({ user }: { user: UserItem }) {
   );
   return (
     <span className="row">
+      <Opener className="small" dialog={(close) => <UserTokens user={user} onClose={close} />}>
+        Tokens
+      </Opener>
       <Opener className="small" dialog={reset}>
         Reset password
       </Opener>

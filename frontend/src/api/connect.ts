@@ -3,6 +3,7 @@ import { nameControls } from "../options/messages";
 import { followEvents } from "./events";
 import type { Problem } from "./generated";
 import { client } from "./generated/client.gen";
+import { releaseKey, withKey } from "./idempotency";
 import { optionSchemasQuery, refresh } from "./queries";
 import { currentSession, endSession, onSessionChange } from "./session";
 
@@ -17,6 +18,9 @@ export class ApiError extends Error {
     this.status = status;
   }
 }
+
+/** What was asked for has been deleted, or the user may no longer see it. */
+export const isGone = (error: Error | null) => error instanceof ApiError && error.status === 404;
 
 function toError(body: unknown, response: Response | undefined, request: Request): unknown {
   if (request.signal.aborted) return body;
@@ -40,6 +44,8 @@ export function connect(): QueryClient {
   const reword = (answer: unknown) => nameControls(answer, () => cache.ensureQueryData(optionSchemasQuery));
   client.setConfig({ responseTransformer: reword });
   client.interceptors.error.use(reword);
+  client.interceptors.request.use(withKey);
+  client.interceptors.response.use(releaseKey);
   client.interceptors.error.use(toError);
 
   const cache: QueryClient = new QueryClient({

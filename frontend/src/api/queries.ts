@@ -52,9 +52,19 @@ export function refresh(cache: QueryClient, changed: Set<unknown>) {
   });
 }
 
-/** A model is the one finished job that can change: it may have been imported again. */
-export const refreshModels = (cache: QueryClient) =>
-  Promise.all(["model", "graphs"].map((kind) => cache.invalidateQueries({ queryKey: [kind] })));
+/** Asks again for all that an edit or a deletion in some projects may have changed. */
+export function refreshEdited(cache: QueryClient, inProject: (id: unknown) => boolean) {
+  return cache.invalidateQueries({
+    predicate: ({ meta, queryKey, state }) =>
+      !meta?.lasting ||
+      (["model", "build"].includes(queryKey[0] as string) &&
+        inProject((state.data as api.JobItem | undefined)?.project_id)),
+  });
+}
+
+/** For a page that has missed events. A model's graphs change when it is imported again. */
+export const refreshAll = (cache: QueryClient) =>
+  Promise.all([refreshEdited(cache, () => true), cache.invalidateQueries({ queryKey: ["graphs"] })]);
 
 export const targetsQuery = lasting(["targets", null], () => api.listTargets());
 export const examplesQuery = lasting(["examples", null], () => api.listExamples());
@@ -67,6 +77,8 @@ export const targetSchemasQuery = (name: string) =>
 export const usersQuery = ask(["users"], () => everyPage((query) => api.listUsers({ query })));
 export const tokensQuery = ask(["tokens"], () => everyPage((query) => api.listTokens({ query })));
 export const projectsQuery = ask(["projects"], () => everyPage((query) => api.listProjects({ query })));
+export const userTokensQuery = (user_id: string) =>
+  ask(["tokens", user_id], () => everyPage((query) => api.listUserTokens({ path: { user_id }, query })));
 export const projectQuery = (project_id: string) =>
   ask(["project", project_id], () => api.getProject({ path: { project_id } }));
 export const membersQuery = (project_id: string) =>
@@ -99,6 +111,11 @@ export const graphsQuery = (model_id: string) =>
   lasting(["graphs", model_id], () => api.getModelGraphs({ path: { model_id } }));
 export const historyQuery = (model_id: string) =>
   ask(["history", model_id], () => api.getModelHistory({ path: { model_id } }));
+/** The newest version of a model, or nothing once the model is deleted. */
+export const newestVersionQuery = (project_id: string, series_id: string) =>
+  ask(["newest version", project_id, series_id], () =>
+    api.listModels({ query: { project_id, series_id, latest: true } }),
+  );
 export const conversionsQuery = (model_id: string) =>
   list(["conversions", model_id], () =>
     everyPage((page) => api.listConversions({ query: { model_id, ...page } })),
@@ -107,6 +124,13 @@ export const datasetsQuery = (project_id: string) =>
   list(["datasets", project_id], () =>
     everyPage((page) => api.listDatasets({ query: { project_id, ...page } })),
   );
+
+/** Asked once each time that it is shown, and so not again after the deletion that it warns of. */
+export const datasetUsesQuery = (dataset_id: string) =>
+  queryOptions({
+    ...lasting(["data set uses", dataset_id], () => api.getDatasetUses({ path: { dataset_id } })),
+    gcTime: 0,
+  });
 
 export const comparisonsQuery = (model_id: string) =>
   ask(
@@ -209,9 +233,9 @@ export const modelTextQuery = (model_id: string) =>
   lasting(["model text", model_id], () => asText(api.downloadModel({ path: { model_id }, parseAs: "blob" })));
 
 /** These two change nothing on the server. The last answer shows while the next is on its way. */
-export const nnlQuery = (source: string) =>
+export const nnlQuery = (source: string, options: api.ImportOptions) =>
   queryOptions({
-    ...lasting(["nnl", source], () => api.checkNnl({ body: { source } })),
+    ...lasting(["nnl", source, options], () => api.checkNnl({ body: { source, options } })),
     placeholderData: keepPreviousData,
     gcTime: 0,
   });

@@ -10,13 +10,13 @@ export interface Transfer {
  */
 export function sending(
   { file, signal, onProgress }: Transfer,
-  options: object = {},
+  options: object | null = {},
   fields: Record<string, string | File> = {},
 ) {
   function send(input: RequestInfo | URL): Promise<Response> {
     const { method, url, headers } = input as Request;
     const form = new FormData();
-    form.append("options", JSON.stringify(options));
+    if (options) form.append("options", JSON.stringify(options));
     for (const [name, value] of Object.entries(fields)) form.append(name, value);
     form.append("file", file);
     return new Promise((resolve, reject) => {

@@ -4,6 +4,7 @@ import { use } from "react";
 import { Outlet, useParams } from "react-router";
 import { type BuildDetail, changeBuild, type Report } from "../api/generated";
 import { buildQuery, commandsQuery, figuresQuery, modelQuery } from "../api/queries";
+import { DeletedDataNotes } from "../data/deletion";
 import { OTHER_SHAPES } from "../models/pins";
 import { CurrentProject } from "../projects/current";
 import { PageHeader } from "../shell/PageHeader";
@@ -39,7 +40,7 @@ export function BuildPage() {
   const query = useQuery(buildQuery(useParams().buildId!));
   const project = use(CurrentProject);
   return (
-    <Loaded query={query} what="build">
+    <Loaded query={query} what="build" page>
       {(build) => project && <Build key={build.id} build={build} />}
     </Loaded>
   );
@@ -84,6 +85,7 @@ function Build({ build }: { build: BuildDetail }) {
       {report?.advice && (
         <FarWarning buildId={id} fidelity={report.fidelity} changes={report.advice.changes} />
       )}
+      <DeletedDataNotes build={build} />
       {report ? (
         <Outlet context={{ build, report } satisfies BuildContext} />
       ) : (

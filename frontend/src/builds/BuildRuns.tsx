@@ -1,13 +1,9 @@
 import { useQuery } from "@tanstack/react-query";
-import { Play } from "lucide-react";
+import { RotateCw } from "lucide-react";
 import { useState } from "react";
-import { changeRun, createRun, importRun, type RunItem, uploadDataset } from "../api/generated";
-import { datasetsQuery, runQuery, runsQuery } from "../api/queries";
-import { sending, type Transfer } from "../api/upload";
-import { DATA_KINDS, DataPicker } from "../data/DataPicker";
-import { MetricField, showScore } from "../data/metrics";
-import { readingOf, toDataOptions } from "../data/reading";
-import { ReadingFields } from "../data/ReadingFields";
+import { changeRun, deleteRun, importRun, retryJob, type RunItem } from "../api/generated";
+import { isActive, runQuery, runsQuery } from "../api/queries";
+import { showScore } from "../data/metrics";
 import { ForEditors } from "../projects/current";
 import { ConfusionCard } from "../trying/Confusion";
 import { Action, Save } from "../ui/Actions";
@@ -16,9 +12,11 @@ import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { Dialog } from "../ui/Dialog";
 import { DropZone } from "../ui/DropZone";
+import { Facts } from "../ui/Facts";
 import { date, percent } from "../ui/format";
 import { JobControl, JobStatus } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
+import { Delete } from "../ui/Manage";
 import { Opener } from "../ui/Opener";
 import { Pager } from "../ui/Pager";
 import { Ports } from "../ui/Ports";
@@ -26,6 +24,7 @@ import { type Column, Table } from "../ui/Table";
 import { useBuild, useFigures } from "./context";
 import { RunSeeded } from "./NotMeasured";
 import { RunFigures } from "./RunFigures";
+import { describeOptions, optionsOf, RunForm, type RunOptions, startRun } from "./RunForm";
 
 /** Labels that gave no accuracy are explained in the run's report. */
 function Accuracy({ run }: { run: RunItem }) {
@@ -68,40 +67,6 @@ function Latency({ run }: { run: RunItem }) {
   );
 }
 
-function RunStored() {
-  const { build } = useBuild();
-  const datasets = useQuery(datasetsQuery(build.project_id)).data?.items;
-  const [id, setId] = useState("");
-  const [reading, setReading] = useState(readingOf);
-  const [metric, setMetric] = useState("");
-  const run = async () =>
-    createRun({
-      path: { build_id: build.id },
-      body: { dataset_id: id, data_options: toDataOptions(reading), metric: metric || null },
-    });
-  const start = (
-    <Action className="small" icon={<Play aria-hidden />} action={run} disabled={!id}>
-      Run on it
-    </Action>
-  );
-  return (
-    <Card title="Or run a stored data set" aside={start}>
-      <div className="stack">
-        <DataPicker
-          label="Data set"
-          id={id}
-          onChange={(chosen, options = datasets?.find((each) => each.id === chosen)?.options) => {
-            setId(chosen);
-            setReading(readingOf(options));
-          }}
-        />
-        <MetricField value={metric} onChange={setMetric} />
-        <ReadingFields reading={reading} onChange={setReading} />
-      </div>
-    </Card>
-  );
-}
-
 /** Takes what the bundle's self-test printed on a board, as a measured run. */
 function ImportLog() {
   const path = { build_id: useBuild().build.id };
@@ -129,13 +94,63 @@ function ImportLog() {
   );
 }
 
-function Actions({ run }: { run: RunItem }) {
-  if (run.status !== "succeeded") return <JobControl id={run.id} job={run} />;
-  if (run.imported) return null;
+interface ActionsProps {
+  run: RunItem;
+  /** What the form holds, once the user has changed it. */
+  edited: RunOptions | undefined;
+}
+
+/** A retry repeats a run as it was, so it asks before it passes over what the form holds. */
+function Retry({ run, edited }: ActionsProps) {
+  const own = optionsOf(run.data_options, run.metric);
+  const { build_id, dataset_id } = run;
+  if (!edited || !dataset_id || isActive(run) || JSON.stringify(edited) === JSON.stringify(own))
+    return <JobControl id={run.id} job={run} />;
+  const dialog = (close: () => void) => (
+    <Dialog title="Retry with the options above?" onClose={close}>
+      <Facts
+        facts={[
+          ["This run had", describeOptions(own)],
+          ["The form has", describeOptions(edited)],
+        ]}
+      />
+      <footer>
+        <button onClick={close}>Cancel</button>
+        <Action action={() => retryJob({ path: { job_id: run.id } }).then(close)}>As it was</Action>
+        <Action className="primary" action={() => startRun(build_id, dataset_id, edited).then(close)}>
+          With the new options
+        </Action>
+      </footer>
+    </Dialog>
+  );
+  return (
+    <ForEditors>
+      <Opener className="small" dialog={dialog}>
+        <RotateCw aria-hidden /> Retry
+      </Opener>
+    </ForEditors>
+  );
+}
+
+function Actions({ run, edited }: ActionsProps) {
+  const figures = useFigures().data;
+  const leads = run.summary && [figures?.run_id, figures?.accuracy_run_id].includes(run.id);
   return (
     <span className="row">
-      <Save path={`/runs/${run.id}/inputs`}>Inputs</Save>
-      <Save path={`/runs/${run.id}/outputs`}>Outputs</Save>
+      {run.status !== "succeeded" && <Retry run={run} edited={edited} />}
+      {run.status === "succeeded" && !run.imported && (
+        <>
+          <Save path={`/runs/${run.id}/inputs`}>Inputs</Save>
+          <Save path={`/runs/${run.id}/outputs`}>Outputs</Save>
+        </>
+      )}
+      <ForEditors>
+        <Delete
+          name="this run"
+          warning={`It is deleted for good.${leads ? " The build's figures then come from its other runs, if any." : ""}`}
+          remove={() => deleteRun({ path: { run_id: run.id } })}
+        />
+      </ForEditors>
     </span>
   );
 }
@@ -151,34 +166,30 @@ const COLUMNS: Column<RunItem>[] = [
       </>
     ),
   },
+  {
+    title: "Read with",
+    kind: "wrap",
+    cell: (run) => run.dataset_name !== null && describeOptions(optionsOf(run.data_options, run.metric)),
+  },
   { title: "Status", cell: (run) => <JobStatus job={run} /> },
   { title: "Accuracy", kind: "wrap", badge: <Basis of="counted" />, cell: (run) => <Accuracy run={run} /> },
   { title: "Latency", kind: "number", cell: (run) => <Latency run={run} /> },
-  { title: "Actions", kind: "actions", cell: (run) => <Actions run={run} /> },
 ];
 
 export function BuildRuns() {
   const { build, report } = useBuild();
   const runs = useQuery(runsQuery(build.id, usePage()));
-
-  async function runOn(transfer: Transfer) {
-    const { data: dataset } = await uploadDataset(sending(transfer, {}, { project_id: build.project_id }));
-    await createRun({ path: { build_id: build.id }, body: { dataset_id: dataset.id } });
-  }
+  const [edited, setEdited] = useState<RunOptions>();
+  const actions: Column<RunItem> = {
+    title: "Actions",
+    kind: "actions",
+    cell: (run) => <Actions run={run} edited={edited} />,
+  };
 
   return (
     <>
       <ForEditors>
-        <div className="columns">
-          <div className="stack">
-            <DropZone
-              title="Drop inputs here to run them"
-              hint={`${DATA_KINDS} One extra leading axis holds many samples. Labels give the accuracy.`}
-              upload={runOn}
-            />
-          </div>
-          <RunStored />
-        </div>
+        <RunForm edited={edited} onEdit={setEdited} />
       </ForEditors>
       <Card
         title="Runs"
@@ -196,7 +207,7 @@ export function BuildRuns() {
               {total > 0 ? (
                 <Table
                   label="Runs"
-                  columns={COLUMNS}
+                  columns={[...COLUMNS, actions]}
                   rows={items}
                   rowKey={(run) => run.id}
                   errorOf={(run) => run.error}

@@ -5,7 +5,7 @@ import { datasetsQuery } from "../api/queries";
 import { ForEditors, useProject } from "../projects/current";
 import { PageTitle } from "../shell/PageHeader";
 import { useParameter } from "../ui/address";
-import { day, plural } from "../ui/format";
+import { day } from "../ui/format";
 import { JobStatus } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
 import { Delete, Rename } from "../ui/Manage";
@@ -13,16 +13,8 @@ import { Empty } from "../ui/Messages";
 import { Opener } from "../ui/Opener";
 import { type Column, Table } from "../ui/Table";
 import { DATA_KINDS, describeData, UploadData } from "./DataPicker";
-import { readingOf } from "./reading";
-
-function describeReading({ options }: DatasetItem): string {
-  const { classes, ...fields } = readingOf(options);
-  const stated = Object.entries(fields).flatMap(([name, value]) =>
-    value === true ? name : value ? `${name.replace("_", " ")} ${value}` : [],
-  );
-  if (classes.length > 0) stated.push(plural(classes.length, "class name"));
-  return stated.join(" · ") || "As it is";
-}
+import { DeletionWarning } from "./deletion";
+import { describeReading, readingOf } from "./reading";
 
 const COLUMNS: Column<DatasetItem>[] = [
   {
@@ -39,7 +31,7 @@ const COLUMNS: Column<DatasetItem>[] = [
     title: "Status",
     cell: (job) => <JobStatus job={job} text={job.status === "succeeded" ? "Ready" : undefined} />,
   },
-  { title: "Read with", kind: "wrap", cell: describeReading },
+  { title: "Read with", kind: "wrap", cell: ({ options }) => describeReading(readingOf(options)) },
   { title: "Added", cell: (dataset) => <span className="muted">{day(dataset.created_at)}</span> },
   {
     title: "Actions",
@@ -54,7 +46,7 @@ const COLUMNS: Column<DatasetItem>[] = [
           />
           <Delete
             name={title}
-            warning="It is deleted for good. Builds and runs keep their results."
+            warning={<DeletionWarning datasetId={dataset_id} />}
             remove={() => deleteDataset({ path: { dataset_id } })}
           />
         </span>

@@ -2,6 +2,7 @@ import type { ReactNode } from "react";
 import { ChooseFile } from "../ui/Actions";
 import { Check, type Choices, SelectField, TextField } from "../ui/Fields";
 import { label, plural } from "../ui/format";
+import { joinNames, splitNames } from "../ui/names";
 import type { Reading } from "./reading";
 
 const detectOr = (...values: string[]): Choices => [
@@ -20,14 +21,14 @@ export function ReadingFields({
   /** More fields for recordings and text. */
   children?: ReactNode;
 }) {
-  const bind = (key: Exclude<keyof Reading, "classes" | "pad" | "bgr">) => ({
+  const bind = (key: Exclude<keyof Reading, "pad" | "bgr">) => ({
     value: reading[key],
     onChange: (value: string) => onChange({ ...reading, [key]: value }),
   });
 
   async function loadClasses(file: File) {
     const lines = (await file.text()).split(/[\r\n]+/).map((line) => line.trim());
-    onChange({ ...reading, classes: lines.filter(Boolean) });
+    onChange({ ...reading, classes: joinNames(lines.filter(Boolean)) });
   }
 
   return (
@@ -58,8 +59,8 @@ export function ReadingFields({
         <TextField
           label="Class names"
           placeholder="in the model's order"
-          value={reading.classes.join(",")}
-          onChange={(text) => onChange({ ...reading, classes: text ? text.split(",") : [] })}
+          title={'Put a name that holds a comma in double quotes: "tench, Tinca", goldfish'}
+          {...bind("classes")}
         />
         <div className="field">
           Or a list of names
@@ -67,7 +68,7 @@ export function ReadingFields({
             title="A text file with one name a line, in the order of the model's scores"
             onFile={(file) => void loadClasses(file)}
           >
-            {reading.classes.length > 0 ? plural(reading.classes.length, "name") : "From a file…"}
+            {reading.classes ? plural(splitNames(reading.classes).length, "name") : "From a file…"}
           </ChooseFile>
         </div>
         <Check checked={reading.bgr} onChange={(bgr) => onChange({ ...reading, bgr })}>

@@ -1,4 +1,6 @@
 import type { DataOptions } from "../api/generated";
+import { plural } from "../ui/format";
+import { joinNames, splitNames } from "../ui/names";
 
 /** The options whose fields hold their values as they are. */
 const WORDS = [
@@ -15,10 +17,9 @@ type Word = (typeof WORDS)[number];
 
 /** How to read a data set, as typed. */
 export type Reading = Record<
-  "mean" | "scale" | "threshold" | "columns" | "hop" | "sample_rate" | Word,
+  "mean" | "scale" | "threshold" | "columns" | "hop" | "sample_rate" | "classes" | Word,
   string
 > & {
-  classes: string[];
   pad: boolean;
   bgr: boolean;
 };
@@ -40,13 +41,22 @@ export function readingOf(options: DataOptions = {}): Reading {
     scale: text(options.scale),
     ...eachWord((key) => options[key] ?? ""),
     threshold: String(options.threshold ?? ""),
-    columns: options.columns?.join(", ") ?? "",
+    columns: joinNames(options.columns),
     hop: String(options.hop ?? ""),
     sample_rate: String(options.sample_rate ?? ""),
     pad: options.pad ?? false,
     bgr: options.bgr ?? false,
-    classes: options.classes ?? [],
+    classes: joinNames(options.classes),
   };
+}
+
+/** What it states, on one line. */
+export function describeReading({ classes, ...fields }: Reading): string {
+  const stated = Object.entries(fields).flatMap(([name, value]) =>
+    value === true ? name : value ? `${name.replace("_", " ")} ${value}` : [],
+  );
+  if (classes) stated.push(plural(splitNames(classes).length, "class name"));
+  return stated.join(" · ") || "As it is";
 }
 
 /** One value or one per channel, each a number or a fraction, as on the command line. */
@@ -82,11 +92,11 @@ export function toDataOptions(reading: Reading): DataOptions {
     scale: numbers("scale", scale),
     ...(eachWord((key) => reading[key].trim() || null) as DataOptions),
     threshold: threshold.trim() ? Number(threshold) : null,
-    columns: reading.columns.split(",").flatMap((name) => name.trim() || []),
+    columns: splitNames(reading.columns).filter(Boolean),
     hop: whole("hop", reading.hop, 32),
     sample_rate: whole("sample rate", reading.sample_rate, 16000),
     pad: reading.pad,
     bgr: reading.bgr,
-    ...(classes.length > 0 && { classes: classes.map((name) => name.trim()) }),
+    ...(classes.trim() && { classes: splitNames(classes) }),
   };
 }

@@ -1,159 +1,177 @@
 import { useQuery } from "@tanstack/react-query";
-import { Code as CodeIcon, Download, Save } from "lucide-react";
+import { Code as CodeIcon, Undo2, X } from "lucide-react";
 import { useMemo, useState } from "react";
-import { useNavigate } from "react-router";
-import { type ModelItem, type ModelReport, uploadModel } from "../api/generated";
-import { modelQuery, modelTextQuery, nnlQuery } from "../api/queries";
-import { GraphView } from "../graph/GraphView";
-import { ForEditors, useProject } from "../projects/current";
-import { PageTitle } from "../shell/PageHeader";
-import { Code } from "../source/Code";
-import { Action, saveText } from "../ui/Actions";
+import type { ImportOptions, ModelItem } from "../api/generated";
+import { modelQuery, modelTextQuery, newestVersionQuery } from "../api/queries";
+import { describePins } from "../models/pins";
+import { useProject } from "../projects/current";
 import { useChoice, useParameter } from "../ui/address";
-import { Input } from "../ui/Fields";
 import { FormDialog } from "../ui/FormDialog";
 import { Loaded } from "../ui/Loaded";
 import { Opener } from "../ui/Opener";
 import { Segments } from "../ui/Segments";
-import { useSettled } from "../ui/useSettled";
 import { useStored } from "../ui/useStored";
-import { CheckResult } from "./CheckResult";
-import { LayerForm } from "./LayerForm";
-import { FIRST_NETWORK, writeNnl } from "./layers";
+import { Designer } from "./Designer";
+import { FIRST_NETWORK, type Network, readNnl, writeNnl } from "./layers";
+import { SaveAsModel, SaveAsVersion } from "./Saving";
 
 const MODES = [
   { key: "text", title: "NNL" },
   { key: "form", title: "Layer form" },
 ];
 const FIRST_TEXT = writeNnl(FIRST_NETWORK).source;
+const NO_OPTIONS = {};
 
 export function DesignPage() {
   const [modelId] = useParameter("model");
-  return modelId ? <StoredModel id={modelId} /> : <Designer key="new" initial={FIRST_TEXT} />;
+  return modelId ? <StoredModel id={modelId} /> : <NewNetwork />;
+}
+
+/** The text and the form each have a draft, which stays in this browser and remembers the model that it became. */
+function NewNetwork() {
+  const { id: projectId } = useProject();
+  const [mode, chooseMode] = useChoice("mode", MODES);
+  const [text, setText] = useStored("nnl.new", FIRST_TEXT);
+  const [network, setNetwork] = useStored("network", FIRST_NETWORK);
+  const [formSeries, setFormSeries] = useStored(`saved-form.${projectId}`, "");
+  const [textSeries, setTextSeries] = useStored(`saved-text.${projectId}`, "");
+  const inForm = mode.key === "form";
+  const [series, setSeries] = inForm ? [formSeries, setFormSeries] : [textSeries, setTextSeries];
+  const newest = useQuery({ ...newestVersionQuery(projectId, series), enabled: series !== "" });
+  const saved = newest.data?.items[0];
+  const source = inForm ? writeNnl(network).source : text;
+
+  async function editAsText() {
+    setText(source);
+    setTextSeries(formSeries);
+    chooseMode("text");
+  }
+
+  return (
+    <Designer
+      title="Design a network"
+      filename={saved?.name ?? "network.nnl"}
+      source={source}
+      onSource={setText}
+      form={inForm ? { network, onChange: setNetwork } : undefined}
+      options={NO_OPTIONS}
+      saving={(disabled) => {
+        const draft = {
+          source,
+          disabled: disabled || newest.isLoading,
+          onSaved: (made: ModelItem) => setSeries(made.series_id),
+        };
+        return (
+          <>
+            <SaveAsModel {...draft} className={saved ? undefined : "primary"} />
+            {saved && <SaveAsVersion {...draft} model={saved} />}
+          </>
+        );
+      }}
+    >
+      <Segments label="Edit as" choices={MODES} chosen={mode.key} onChoose={chooseMode} />
+      {saved && <span className="tag">last saved as {saved.title}</span>}
+      {inForm && <GoOnInNnl replacesDraft={text !== FIRST_TEXT && text !== source} go={editAsText} />}
+    </Designer>
+  );
+}
+
+function GoOnInNnl({ replacesDraft, go }: { replacesDraft: boolean; go: () => Promise<void> }) {
+  const [asking, setAsking] = useState(false);
+  return (
+    <>
+      <button className="small push-right" onClick={() => (replacesDraft ? setAsking(true) : void go())}>
+        <CodeIcon aria-hidden /> Go on in NNL
+      </button>
+      {asking && (
+        <FormDialog
+          title="Replace your NNL draft?"
+          verb="Replace"
+          submit={go}
+          onClose={() => setAsking(false)}
+        >
+          <p>
+            The form's network takes the place of the text under NNL. To keep that, save or download it first.
+          </p>
+        </FormDialog>
+      )}
+    </>
+  );
 }
 
 function StoredModel({ id }: { id: string }) {
   const model = useQuery(modelQuery(id)).data;
   return (
-    <Loaded query={useQuery(modelTextQuery(id))} what="model's source">
-      {(text) => model && <Designer key={id} model={model} initial={text} />}
+    <Loaded query={useQuery(modelTextQuery(id))} what="model" page>
+      {(text) => model && <StoredVersion key={id} model={model} stored={text} />}
     </Loaded>
   );
 }
 
-/** Edits a new network, or the source of a model. Drafts stay in this browser. */
-function Designer({ model, initial }: { model?: ModelItem; initial: string }) {
-  const [mode, chooseMode] = useChoice("mode", model ? MODES.slice(0, 1) : MODES);
-  const [text, setText] = useStored(`nnl.${model?.id ?? "new"}`, initial);
-  const [network, setNetwork] = useStored("network", FIRST_NETWORK);
-  const written = writeNnl(network);
-  const source = mode.key === "form" ? written.source : text;
-  const checked = useSettled(source);
-  const { data, error, isPending, isPlaceholderData } = useQuery(nnlQuery(checked));
-  const faults = useMemo(() => data?.errors ?? [], [data]);
-  // A graph stays in view while the text is broken.
-  const [report, setReport] = useState<ModelReport>();
-  if (data?.report && data.report !== report) setReport(data.report);
-
-  function editAsText() {
-    setText(written.source);
-    chooseMode("text");
-  }
-
-  return (
-    <>
-      <PageTitle
-        title={model ? `Edit ${model.title}` : "Design a network"}
-        about="The graph follows as you type. Weights are seeded, so figures come before training."
-      >
-        <button onClick={() => saveText(model?.name ?? "network.nnl", source)}>
-          <Download aria-hidden /> Download
-        </button>
-        <ForEditors>
-          <SaveButton source={source} model={model} disabled={faults.length > 0} />
-        </ForEditors>
-      </PageTitle>
-      <div className="designer">
-        <section className="card" aria-label="Network">
-          <div className="toolbar">
-            {model ? (
-              <strong>{model.name}</strong>
-            ) : (
-              <Segments label="Edit as" choices={MODES} chosen={mode.key} onChoose={chooseMode} />
-            )}
-            {mode.key === "form" && (
-              <button
-                className="small push-right"
-                title="It takes the place of your NNL draft"
-                onClick={editAsText}
-              >
-                <CodeIcon aria-hidden /> Go on in NNL
-              </button>
-            )}
-          </div>
-          {mode.key === "form" ? (
-            <LayerForm
-              network={network}
-              onChange={setNetwork}
-              faulty={faults[0] && faults[0].line - written.firstLine}
-            />
-          ) : (
-            <Code label="NNL source" filename="network.nnl" text={text} onChange={setText} faults={faults} />
-          )}
-          <CheckResult
-            check={data}
-            error={error}
-            busy={isPending || isPlaceholderData || checked !== source}
-            placed={mode.key === "text"}
-          />
-        </section>
-        {report ? (
-          <GraphView graph={report.graph} compact />
-        ) : (
-          <div className="card empty">The graph shows once the network is valid.</div>
-        )}
-      </div>
-    </>
+/** A version's draft lasts until it is saved or discarded. The form is offered while it can show the text. */
+function StoredVersion({ model, stored }: { model: ModelItem; stored: string }) {
+  const [text, setText] = useStored(`nnl.${model.id}`, stored);
+  // The text has a 0 where the form has an empty field, and nothing that tells its rows apart.
+  const [typed, setTyped] = useState<Network>();
+  const network = useMemo(
+    () => (typed && writeNnl(typed).source === text ? typed : readNnl(text)),
+    [typed, text],
   );
-}
+  const modes = network ? MODES : MODES.slice(0, 1);
+  const [mode, chooseMode] = useChoice("mode", modes);
+  const [unpinned, setUnpinned] = useState(false);
+  const options: ImportOptions = unpinned ? NO_OPTIONS : model.options;
+  const pins = describePins(options).join(" · ");
+  const dropDraft = () => setText(undefined);
 
-function SaveButton({ source, model, disabled }: { source: string; model?: ModelItem; disabled: boolean }) {
-  const { id: project_id } = useProject();
-  const navigate = useNavigate();
-
-  async function save(name: string) {
-    const file = new File([source], name.endsWith(".nnl") ? name : `${name}.nnl`);
-    const { data } = await uploadModel({
-      body: model ? { file, version_of: model.id } : { file, project_id },
-    });
-    await navigate(`/models/${data.id}`);
+  function onForm(next: Network) {
+    setTyped(next);
+    setText(writeNnl(next).source);
   }
 
-  if (model) {
-    return (
-      <Action
-        className="primary"
-        icon={<Save aria-hidden />}
-        disabled={disabled}
-        action={() => save(model.name)}
-      >
-        Save as a new version
-      </Action>
-    );
-  }
-  const dialog = (close: () => void) => (
-    <FormDialog
-      title="Save as a model"
-      verb="Save"
-      submit={(field) => save(field("name").trim())}
-      onClose={close}
-    >
-      <Input label="Name" name="name" defaultValue="network" required />
+  const discard = (close: () => void) => (
+    <FormDialog title="Discard your changes?" verb="Discard" submit={async () => dropDraft()} onClose={close}>
+      <p>The editor returns to version {model.version} as it was saved.</p>
     </FormDialog>
   );
   return (
-    <Opener className="primary" disabled={disabled} dialog={dialog}>
-      <Save aria-hidden /> Save as a model
-    </Opener>
+    <Designer
+      title={`Edit ${model.title}`}
+      filename={model.name}
+      source={text}
+      onSource={setText}
+      form={network && mode.key === "form" ? { network, onChange: onForm } : undefined}
+      options={options}
+      saving={(disabled) => (
+        <SaveAsVersion
+          model={model}
+          source={text}
+          options={options}
+          disabled={disabled}
+          onSaved={dropDraft}
+        />
+      )}
+    >
+      <Segments label="Edit as" choices={modes} chosen={mode.key} onChoose={chooseMode} />
+      <span className="tag">
+        version {model.version}
+        {text !== stored && ", with unsaved changes"}
+      </span>
+      {pins && (
+        <button
+          className="small"
+          aria-label={`Drop ${pins}`}
+          title="The new version keeps these, unless you drop them"
+          onClick={() => setUnpinned(true)}
+        >
+          {pins} <X aria-hidden />
+        </button>
+      )}
+      {text !== stored && (
+        <Opener className="small push-right" dialog={discard}>
+          <Undo2 aria-hidden /> Discard changes
+        </Opener>
+      )}
+    </Designer>
   );
 }

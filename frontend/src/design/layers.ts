@@ -121,3 +121,35 @@ export function writeNnl({ input, layers }: Network): { source: string; firstLin
   });
   return { source: [head, ...calls, ""].join("\n"), firstLine: head.split("\n").length + 1 };
 }
+
+function readLayer(line: string, id: number): Layer | undefined {
+  const [, call, activation = "none"] = line.split(" |> ");
+  for (const [kind, { parameters, write }] of Object.entries<LayerKind>(KINDS)) {
+    // The pattern is the call as the form writes it, with a named group for each value.
+    const pattern = write(Object.fromEntries(parameters.map(({ key }) => [key, `<${key}>`])))
+      .replace(/[()]/g, "\\$&")
+      .replace(/<\w+>/g, "(?$&\\w+)");
+    const found = call?.match(`^${pattern}$`);
+    const values: Layer["values"] = { ...found?.groups, activation };
+    const fits = ({ key, choices }: Parameter) =>
+      choices?.includes(values[key]!) ?? /^\d+$/.test(values[key]!);
+    if (found && parameters.every(fits))
+      return newLayer(
+        id,
+        kind as Layer["kind"],
+        Object.fromEntries(parameters.map(({ key }) => [key, values[key]!])),
+      );
+  }
+}
+
+/** The network for which the form writes exactly this text, if there is one. */
+export function readNnl(source: string): Network | undefined {
+  const [, height, width, channels] = /float32\[batch, (\d+), (\d+), (\d+)\]/.exec(source) ?? [];
+  if (!height || !width || !channels) return;
+  const calls = source.split("\n").filter((line) => line.startsWith("    |> "));
+  const network = {
+    input: { height, width, channels },
+    layers: calls.flatMap((line, id) => readLayer(line, id) ?? []),
+  };
+  return writeNnl(network).source === source ? network : undefined;
+}

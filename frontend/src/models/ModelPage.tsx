@@ -34,7 +34,7 @@ export function ModelPage() {
   const query = useQuery(modelQuery(useParams().modelId!));
   const project = use(CurrentProject);
   return (
-    <Loaded query={query} what="model">
+    <Loaded query={query} what="model" page>
       {(model) => project && <Model key={model.id} model={model} />}
     </Loaded>
   );
@@ -86,10 +86,11 @@ function Model({ model }: { model: ModelDetail }) {
 }
 
 function NotImported({ model }: { model: ModelDetail }) {
+  const mendable = !isActive(model) && isMendable(model);
   return (
     <>
-      <Unfinished job={model} noun="import" />
-      {!isActive(model) && isMendable(model) && (
+      <Unfinished job={model} noun="import" hasForm={mendable} />
+      {mendable && (
         <ForEditors>
           <Card title="Shapes and outputs">
             <PinForm key={model.finished_at} model={model} />

@@ -1,5 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { Upload } from "lucide-react";
+import { useState } from "react";
 import { Link, useNavigate } from "react-router";
 import { changeModel, deleteModel, type ModelItem, uploadModel } from "../api/generated";
 import { historyQuery } from "../api/queries";
@@ -10,7 +11,7 @@ import { Save } from "../ui/Actions";
 import { Card } from "../ui/Card";
 import { Dialog } from "../ui/Dialog";
 import { DropZone } from "../ui/DropZone";
-import { Input } from "../ui/Fields";
+import { Check, Input } from "../ui/Fields";
 import { FormDialog } from "../ui/FormDialog";
 import { Loaded } from "../ui/Loaded";
 import { Delete } from "../ui/Manage";
@@ -18,6 +19,7 @@ import { Opener } from "../ui/Opener";
 import { type Column, Table } from "../ui/Table";
 import { MODEL_COLUMNS, MODEL_KINDS } from "./columns";
 import { useModel } from "./context";
+import { describePins } from "./pins";
 
 export function ModelVersions() {
   const { model } = useModel();
@@ -34,14 +36,11 @@ export function Versions({ model }: { model: ModelItem }) {
   const query = useQuery(historyQuery(model.id));
   const navigate = useNavigate();
 
-  async function upload(transfer: Transfer) {
-    const { data } = await uploadModel(sending(transfer, {}, { version_of: model.id }));
-    await navigate(`/models/${data.id}`);
-  }
-
   async function remove({ id }: ModelItem) {
+    const newest = query.data?.findLast((version) => version.model.id !== id)?.model;
     await deleteModel({ path: { model_id: id } });
-    if (id === model.id) await navigate(`/projects/${model.project_id}`, { flushSync: true });
+    const next = newest ? `/models/${newest.id}/versions` : `/projects/${model.project_id}`;
+    if (id === model.id) await navigate(next, { flushSync: true, replace: true });
   }
 
   const columns: Column<ModelItem>[] = [
@@ -71,7 +70,11 @@ export function Versions({ model }: { model: ModelItem }) {
             </Opener>
             <Delete
               name={`version ${version.version}`}
-              warning="Its builds and their runs are deleted with it, for good."
+              warning={
+                query.data?.length === 1
+                  ? "It is the only version, so the model is deleted for good, with its builds and runs."
+                  : "Its builds and their runs are deleted with it, for good."
+              }
               remove={() => remove(version)}
             />
           </ForEditors>
@@ -79,19 +82,9 @@ export function Versions({ model }: { model: ModelItem }) {
       ),
     },
   ];
-  const dialog = (close: () => void) => (
-    <Dialog title={`A new version of ${model.title}`} onClose={close}>
-      <div className="stack">
-        <DropZone title="Drop the new version here" hint={MODEL_KINDS} upload={upload} />
-      </div>
-      <footer>
-        <button onClick={close}>Close</button>
-      </footer>
-    </Dialog>
-  );
   const aside = (
     <ForEditors>
-      <Opener className="small" dialog={dialog}>
+      <Opener className="small" dialog={(close) => <NewVersion model={model} onClose={close} />}>
         <Upload aria-hidden /> New version
       </Opener>
     </ForEditors>
@@ -109,6 +102,33 @@ export function Versions({ model }: { model: ModelItem }) {
         )}
       </Loaded>
     </Card>
+  );
+}
+
+function NewVersion({ model, onClose }: { model: ModelItem; onClose: () => void }) {
+  const navigate = useNavigate();
+  const [inherits, setInherits] = useState(true);
+  const pins = describePins(model.options);
+
+  async function upload(transfer: Transfer) {
+    const { data } = await uploadModel(sending(transfer, inherits ? null : {}, { version_of: model.id }));
+    await navigate(`/models/${data.id}`);
+  }
+
+  return (
+    <Dialog title={`A new version of ${model.title}`} onClose={onClose}>
+      <div className="stack">
+        {pins.length > 0 && (
+          <Check checked={inherits} onChange={setInherits} hint={pins.join(" · ")}>
+            Keep the shapes and outputs of version {model.version}
+          </Check>
+        )}
+        <DropZone title="Drop the new version here" hint={MODEL_KINDS} upload={upload} />
+      </div>
+      <footer>
+        <button onClick={onClose}>Close</button>
+      </footer>
+    </Dialog>
   );
 }
 

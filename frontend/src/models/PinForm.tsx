@@ -1,9 +1,9 @@
-import { useMutation } from "@tanstack/react-query";
 import { Plus, X } from "lucide-react";
 import { useState } from "react";
 import { type ImportOptions, inspectModel, type ModelItem } from "../api/generated";
 import { Check, SelectField, TextField } from "../ui/Fields";
 import { Failure } from "../ui/Messages";
+import { useAction } from "../ui/useAction";
 import { cutAskedFor, type Pin, pinsAskedFor, toOptions, VALUE_PATTERNS } from "./pins";
 
 const BLANK: Pin = { kind: "dim", name: "", value: "" };
@@ -20,21 +20,21 @@ export function PinForm({ model, onClose }: { model: ModelItem; onClose?: () => 
   const stated: ImportOptions = model.options;
   const [signature, setSignature] = useState(stated.signature ?? "");
   const [float32, setFloat32] = useState(stated.float32 ?? false);
-  const { mutate, isPending, error } = useMutation({
-    mutationFn: () =>
+  const { start, isPending, error } = useAction(
+    () =>
       inspectModel({
         path: { model_id: model.id },
         body: { ...stated, ...toOptions(pins, cut), signature: signature.trim() || null, float32 },
       }),
-    onSuccess: onClose,
-  });
+    onClose,
+  );
 
   return (
     <form
       className="stack pins"
       onSubmit={(event) => {
         event.preventDefault();
-        mutate();
+        start();
       }}
     >
       <p className="muted">

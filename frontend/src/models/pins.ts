@@ -1,5 +1,6 @@
 import type { ImportOptions, ModelItem } from "../api/generated";
 import { plural } from "../ui/format";
+import { joinNames, splitNames } from "../ui/names";
 
 /** One free dimension's size, one input's whole shape or one node's bound, as typed. */
 export interface Pin {
@@ -28,8 +29,7 @@ export const describePins = (options: ImportOptions) => [
 
 /** The tensors to cut at, with commas between: those that the error suggests, or else the model's own. */
 export function cutAskedFor({ error_details, options }: ModelItem): string {
-  const advised = error_details?.outputs?.join(",");
-  return advised || ((options as ImportOptions).outputs?.join(",") ?? "");
+  return joinNames(error_details?.outputs ?? [], ",") || joinNames((options as ImportOptions).outputs, ",");
 }
 
 /** Whether other options could mend a failed import. One that has options may have failed because of them. */
@@ -73,9 +73,6 @@ export function toOptions(pins: Pin[], cut: string): ImportOptions {
     dims: entries("dim", Number),
     shapes: entries("shape", (text) => text.match(/\d+/g)!.map(Number)),
     bounds: entries("bound", Number),
-    outputs: cut
-      .split(",")
-      .map((name) => name.trim())
-      .filter(Boolean),
+    outputs: splitNames(cut).filter(Boolean),
   };
 }

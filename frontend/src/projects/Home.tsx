@@ -53,7 +53,7 @@ export function InProject() {
   const query = useQuery({ ...projectQuery(useParams().projectId!), enabled: false });
   if (project) return <Outlet key={project.id} />;
   return (
-    <Loaded query={query} what="project">
+    <Loaded query={query} what="project" page>
       {() => <Loading />}
     </Loaded>
   );

@@ -1,6 +1,7 @@
-import { useQuery } from "@tanstack/react-query";
+import { useQuery, useQueryClient } from "@tanstack/react-query";
 import { createContext, type ReactNode, use, useEffect } from "react";
-import { useParams } from "react-router";
+import { useNavigate, useParams } from "react-router";
+import { isGone } from "../api/connect";
 import type { ProjectItem } from "../api/generated";
 import { buildQuery, modelQuery, projectQuery, projectsQuery } from "../api/queries";
 import { useStored } from "../ui/useStored";
@@ -16,6 +17,16 @@ export function ForEditors({ children }: { children: ReactNode }) {
   return useCanEdit() && children;
 }
 
+/** Goes home from a project that the user has lost. The old list of projects would lead straight back to it. */
+export function useLeaveProject() {
+  const cache = useQueryClient();
+  const navigate = useNavigate();
+  return async () => {
+    void cache.resetQueries({ queryKey: projectsQuery.queryKey });
+    await navigate("/", { flushSync: true, replace: true });
+  };
+}
+
 /** The project that the address points into, or else the one last seen. */
 export function useAddressedProject(): ProjectItem | undefined {
   const { projectId, modelId = "", buildId = "" } = useParams();
@@ -26,8 +37,8 @@ export function useAddressedProject(): ProjectItem | undefined {
   const id = projectId ?? (model ?? build)?.project_id;
   const listed = projects?.find((project) => project.id === (id ?? lastId));
   // The list may be older than the project, and this query says why one cannot be opened.
-  const unlisted = useQuery({ ...projectQuery(id ?? ""), enabled: Boolean(id && projects && !listed) }).data;
+  const unlisted = useQuery({ ...projectQuery(id ?? ""), enabled: Boolean(id && projects && !listed) });
 
   useEffect(() => void (id && setLastId(id)), [id, setLastId]);
-  return id ? (listed ?? unlisted) : (listed ?? projects?.at(-1));
+  return id ? (listed ?? (isGone(unlisted.error) ? undefined : unlisted.data)) : (listed ?? projects?.at(-1));
 }

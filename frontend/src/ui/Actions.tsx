@@ -1,10 +1,10 @@
-import { useMutation } from "@tanstack/react-query";
 import { ChevronDown, Download } from "lucide-react";
 import { type ComponentProps, type ReactNode, useRef } from "react";
 import { download } from "../api/queries";
 import { Dialog } from "./Dialog";
 import { Menu } from "./Menu";
 import { Spinner } from "./Messages";
+import { isRepeated, useAction } from "./useAction";
 
 interface ActionProps extends ComponentProps<"button"> {
   action: () => Promise<unknown>;
@@ -13,10 +13,15 @@ interface ActionProps extends ComponentProps<"button"> {
 
 /** A button that calls the server. It waits for the answer, and shows the reason if that is a refusal. */
 export function Action({ action, icon, children, ...button }: ActionProps) {
-  const { mutate, isPending, error, reset } = useMutation({ mutationFn: action });
+  const { start, isPending, error, reset } = useAction(action);
   return (
     <>
-      <button type="button" {...button} aria-disabled={isPending} onClick={() => isPending || mutate()}>
+      <button
+        type="button"
+        {...button}
+        aria-disabled={isPending}
+        onClick={(click) => isRepeated(click) || start()}
+      >
         {icon && (isPending ? <Spinner /> : icon)}
         {children}
       </button>

@@ -1,7 +1,7 @@
-import { useMutation } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { Dialog } from "./Dialog";
 import { Failure } from "./Messages";
+import { isRepeated, useAction } from "./useAction";
 
 interface FormDialogProps {
   title: string;
@@ -15,10 +15,10 @@ interface FormDialogProps {
 }
 
 export function FormDialog({ title, verb, submit, onClose, wide, children }: FormDialogProps) {
-  const { mutate, isPending, error } = useMutation({
-    mutationFn: (form: FormData) => submit((name) => (form.get(name) as string | null) ?? ""),
-    onSuccess: onClose,
-  });
+  const { start, isPending, error } = useAction(
+    (form: FormData) => submit((name) => (form.get(name) as string | null) ?? ""),
+    onClose,
+  );
   return (
     <Dialog title={title} onClose={onClose} wide={wide}>
       <form
@@ -26,7 +26,7 @@ export function FormDialog({ title, verb, submit, onClose, wide, children }: For
           event.preventDefault();
           // A dialog inside another is its child in React, though not in the document.
           event.stopPropagation();
-          if (!isPending) mutate(new FormData(event.currentTarget));
+          start(new FormData(event.currentTarget));
         }}
       >
         <div className="stack">
@@ -37,7 +37,11 @@ export function FormDialog({ title, verb, submit, onClose, wide, children }: For
           <button type="button" onClick={onClose}>
             Cancel
           </button>
-          <button className="primary" aria-disabled={isPending}>
+          <button
+            className="primary"
+            aria-disabled={isPending}
+            onClick={(click) => isRepeated(click) && click.preventDefault()}
+          >
             {verb}
           </button>
         </footer>

@@ -83,11 +83,13 @@ interface UnfinishedProps {
   noun: string;
   /** What to offer beside a retry, once it has failed. */
   children?: ReactNode;
+  /** A form below tries it again. A retry beside it would ignore what was typed there. */
+  hasForm?: boolean;
 }
 
 /** Stands in for the result of a job that has not succeeded. */
-export function Unfinished({ job, noun, children }: UnfinishedProps) {
-  const control = <JobControl id={job.id} job={job} />;
+export function Unfinished({ job, noun, children, hasForm }: UnfinishedProps) {
+  const control = !hasForm && <JobControl id={job.id} job={job} />;
   return (
     <>
       {job.status === "failed" && (

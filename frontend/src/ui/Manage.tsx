@@ -1,6 +1,6 @@
 import { useQueryClient } from "@tanstack/react-query";
 import { Pencil, Trash2 } from "lucide-react";
-import { useState } from "react";
+import { type ReactNode, useState } from "react";
 import { Action } from "./Actions";
 import { Dialog } from "./Dialog";
 import { Input } from "./Fields";
@@ -10,7 +10,7 @@ import { Opener } from "./Opener";
 interface DeleteProps {
   name: string;
   /** What else goes with it. */
-  warning: string;
+  warning: ReactNode;
   remove: () => Promise<unknown>;
   verb?: string;
   /** Makes it a button with this text, and not an icon. */

@@ -19,15 +19,16 @@ export const storageKey = (userId: string, name: string) => `edgesmith.user.${us
 
 /**
  * State that this browser keeps for the signed-in user, such as a draft. `initial` must be the same object at
- * each render.
+ * each render. Storing `undefined` returns to it.
  */
-export function useStored<Value>(name: string, initial: Value): [Value, (value: Value) => void] {
+export function useStored<Value>(name: string, initial: Value): [Value, (value: Value | undefined) => void] {
   const key = storageKey(useUser().id, name);
   const text = useSyncExternalStore(subscribeToStorage, () => localStorage.getItem(key));
   const value = useMemo(() => (text === null ? initial : (JSON.parse(text) as Value)), [text, initial]);
   const store = useCallback(
-    (next: Value) => {
-      localStorage.setItem(key, JSON.stringify(next));
+    (next: Value | undefined) => {
+      if (next === undefined) localStorage.removeItem(key);
+      else localStorage.setItem(key, JSON.stringify(next));
       announceStored();
     },
     [key],
