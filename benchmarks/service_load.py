@@ -1,10 +1,10 @@
-"""The API under 50 clients with 10,000 stored builds, and its memory during a 500 MB upload.
+"""The API at 100 calls a second with 10,000 stored builds, and its memory during a 500 MB upload.
 
-python -m benchmarks.service_load [--seconds N] [--rate N] [--postgresql]
+python -m benchmarks.service_load [--only sqlite|postgresql] [--seconds N] [--rate N] [--processes N]
 
-Each client is a signed-in editor who makes a call a second, whatever the answers' times, as a page that
-polls does. A call's time counts from when it was due. The stored builds are copies of one real build's row.
-The API and a worker run as in the compose file, with each request logged.
+With no arguments, it measures on both databases and publishes the figures. The load is an open loop: calls fall
+due at random moments, whatever the answers' times, and a call's time counts from when it was due. The API and a
+worker run as in the compose file, with each request logged.
 """
 
 import argparse
@@ -17,172 +17,185 @@ import threading
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
-from datetime import timedelta
-from pathlib import Path
+from contextlib import closing, nullcontext, suppress
 
 import psutil
-from sqlalchemy import insert, select, update
 
-from benchmarks.timing import publish
-from edgesmith_backend.services import Services
-from edgesmith_backend.settings import Settings
-from edgesmith_backend.tables import Build, Job, Model, new_id
+from benchmarks.service_data import editors_token, fill
+from benchmarks.timing import publishing
 from tests.support.hosting import Team, running_postgres, running_team
 
-CLIENTS = 50
-MODELS, BUILDS = 200, 10_000
+CLIENTS, OPEN_PAGES = 50, 10
+WARM_UP_SECONDS = 3
 UPLOAD_BYTES = 500 * 10**6
 MOST_MS, MOST_GROWTH_BYTES = 200, 100 * 10**6
 
-CALLS = {
-    "List of builds": "/builds",
-    "List of builds, a deep page": "/builds?offset={offset}",
-    "List of a model's builds": "/builds?model_id={model}",
-    "List of models": "/models?latest=true&project_id={project}",
-    "A baseline by its label": "/builds?label=main&target=cpu&status=succeeded&limit=1",
-    "Status of a job": "/jobs/{build}",
-    "A build with its report": "/builds/{build}",
+# Each kind of call, with its share in percent, as the studio's pages and `edgesmith check --server` make it.
+MIX = {
+    "A job's status": (20, "GET /jobs/{build}"),
+    "A job's log": (5, "GET /jobs/{build}/log"),
+    "Projects": (6, "GET /projects?limit=200"),
+    "A project's models": (8, "GET /models?latest=true&project_id={project}&limit=20"),
+    "A model with its report": (6, "GET /models/{model}"),
+    "A model's history": (2, "GET /models/{model}/history"),
+    "A model's comparisons": (5, "GET /comparisons?model_id={model}&limit=20"),
+    "A model's builds": (10, "GET /builds?model_id={model}&limit=20"),
+    "Any page of all builds": (3, "GET /builds?offset={offset}"),
+    "A baseline by its label": (5, "GET /builds?label=main&target=cpu&status=succeeded&limit=1"),
+    "A build with its report": (10, "GET /builds/{build}"),
+    "A build's figures": (5, "GET /builds/{build}/figures"),
+    "A build's runs": (5, "GET /runs?build_id={build}&limit=20"),
+    "A run with its report": (4, "GET /runs/{run}"),
+    "A bundle's download": (1, "GET /builds/{build}/bundle"),
+    "Search": (2, "GET /search?q=residual"),
+    "Labelling a build": (2, 'PATCH /builds/{build} {{"label": "branch-{offset}"}}'),
+    "A new build, equal to a stored one": (1, 'POST /models/{model}/builds {{"target": "cpu"}}'),
 }
 
-
-def store_copies(services: Services, table: type[Job], original: str, changes: list[dict]) -> list[str]:
-    ids = [new_id() for _ in changes]
-    with services.engine.begin() as connection:
-        for part in (Job.__table__, table.__table__):
-            row = connection.execute(select(part).where(part.c.id == original)).one()._asdict()
-            rows = [row | {"id": new, **({"report": None} if "report" in row else {})} for new in ids]
-            for at, (copy, change) in enumerate(zip(rows, changes, strict=True)):
-                if part is Job.__table__:
-                    copy["created_at"] = copy["changed_at"] = row["created_at"] - timedelta(minutes=at + 1)
-                else:
-                    copy |= change
-            connection.execute(insert(part), rows)
-        # Within the database, since a report is large.
-        source = Job.__table__.alias()
-        report = select(source.c.report).where(source.c.id == original).scalar_subquery()
-        connection.execute(update(Job).where(Job.id.in_(ids)).values(report=report))
-    return ids
+# When it is due, in seconds from the start; its kind; its request.
+Call = tuple[float, str, str]
 
 
-def fill(server: Team, settings: Settings) -> tuple[dict[str, list], str]:
-    """What the calls may name, and the token of a user who is no administrator."""
-    model = server.succeeded("models", server.post("/examples/residual_int8")["id"])
-    build = server.succeeded(
-        "builds", server.post(f"/models/{model['id']}/builds", json={"target": "cpu"})["id"]
-    )
-    with closing(Services(settings)) as services:
-        models = store_copies(services, Model, model["id"], [{"series_id": new_id()} for _ in range(MODELS)])
-        changes = [
-            {"model_id": models[at % MODELS], "label": None if at % 50 else "main"} for at in range(BUILDS)
-        ]
-        builds = store_copies(services, Build, build["id"], changes)
-        if server.postgres:
-            # It does this by itself, but only within a minute of so sudden a change.
-            with services.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-                connection.exec_driver_sql("VACUUM ANALYZE")
+def schedule(named: dict[str, list], seconds: float, rate: float) -> list[Call]:
+    """Poisson arrivals, in which each kind has exactly its share."""
+    chance = random.Random(1)
+    kinds = [kind for kind, (share, _) in MIX.items() for _ in range(round(seconds * rate * share / 100))]
+    choices = named | {"offset": range(len(named["build"]))}
 
-    user = {"name": f"load-{new_id()}", "password": new_id()}
-    server.post("/users", json=user)
-    members = f"/projects/{model['project_id']}/members"
-    server.client.put(f"{members}/{user['name']}", json={"role": "editor"}).raise_for_status()
-    as_user = {"Authorization": "", "X-CSRF-Token": server.post("/session", json=user)["csrf_token"]}
-    token = server.post("/tokens", json={"name": "load"}, headers=as_user)["token"]
-    return {
-        "model": models,
-        "build": builds,
-        "project": [model["project_id"]],
-        "offset": range(BUILDS),
-    }, token
+    def request(kind: str) -> str:
+        return MIX[kind][1].format(**{key: chance.choice(values) for key, values in choices.items()})
+
+    return sorted((chance.uniform(0, seconds), kind, request(kind)) for kind in kinds)
 
 
-def one_client(
-    url: str, token: str, named: dict[str, list], seconds: float, rate: float, seed: int
-) -> list[tuple[str, float]]:
+def connect(url: str) -> closing[http.client.HTTPConnection]:
     """`http.client`, since the clients share the machine with the server and should take little of it."""
-    chance, times = random.Random(seed), []
-    start = time.monotonic() + chance.random() / rate
-    with closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)) as connection:
-        for turn in range(int(seconds * rate)):
-            name = chance.choice(list(CALLS))
-            path = CALLS[name].format(**{key: chance.choice(values) for key, values in named.items()})
-            due = start + turn / rate
-            time.sleep(max(0, due - time.monotonic()))
-            connection.request("GET", f"/api/v1{path}", headers={"Authorization": f"Bearer {token}"})
-            response = connection.getresponse()
-            body = response.read()
-            assert response.status == 200, f"{path}: {response.status} {body[:200]}"
-            times.append((name, 1000 * (time.monotonic() - due)))
+    return closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=120))
+
+
+def send(connection: http.client.HTTPConnection, token: str, request: str) -> http.client.HTTPResponse:
+    method, path, *body = request.split(" ", 2)
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    connection.request(method, f"/api/v1{path}", "".join(body) or None, headers)
+    response = connection.getresponse()
+    assert response.status in (200, 201), f"{request}: {response.status} {response.read(200)}"
+    return response
+
+
+def play(url: str, token: str, calls: list[Call]) -> dict[str, list[float]]:
+    """The milliseconds that each call took, by its kind."""
+    start, times = time.monotonic() + 0.2, defaultdict(list)
+
+    def client(index: int) -> None:
+        with connect(url) as connection:
+            for due, kind, request in calls[index::CLIENTS]:
+                time.sleep(max(0, start + due - time.monotonic()))
+                send(connection, token, request).read()
+                times[kind].append(1000 * (time.monotonic() - start - due))
+
+    def page() -> None:
+        with connect(url) as connection:
+            send(connection, token, f"GET /events?seconds={calls[-1][0]}").read()
+
+    with ThreadPoolExecutor(CLIENTS + OPEN_PAGES) as pool:
+        pages = [pool.submit(page) for _ in range(OPEN_PAGES)]
+        for each in [*(pool.submit(client, index) for index in range(CLIENTS)), *pages]:
+            each.result()
     return times
 
 
-def upload_growth(server: Team, folder: Path) -> int:
-    """The most that the API's resident memory rises during an upload."""
-    with (folder / "large.onnx").open("wb") as file:
+def cpu_seconds(processes: list[psutil.Process]) -> float:
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])  # with its children that have ended
+    return total
+
+
+def upload_growth(server: Team) -> int:
+    """The most that the resident memory of the API's processes rises during an upload."""
+    with (server.folder / "large.onnx").open("wb") as file:
         file.truncate(UPLOAD_BYTES)
-    process, done = psutil.Process(server.api.process.pid), threading.Event()
-    sizes = [process.memory_info().rss]
+    processes, done = server.api.descendants(), threading.Event()
+
+    def resident() -> int:
+        return sum(process.memory_info().rss for process in processes)
 
     def watch() -> None:
         while not done.wait(0.01):
-            sizes.append(process.memory_info().rss)
+            sizes.append(resident())
 
+    sizes = [resident()]
     threading.Thread(target=watch, daemon=True).start()
-    model = server.upload(folder / "large.onnx")
+    model = server.upload(server.folder / "large.onnx")
     done.set()
     assert model["size_bytes"] == UPLOAD_BYTES
     return max(sizes) - sizes[0]
 
 
+def measure(database: str, arguments: argparse.Namespace) -> tuple[dict[str, list[float]], int, str]:
+    """The calls' times by their kind, the memory that an upload added, and a sentence on what they cost."""
+    settings = {"api_processes": arguments.processes} if arguments.processes else {}
+    with (
+        running_postgres() if database == "PostgreSQL" else nullcontext() as postgres,
+        tempfile.TemporaryDirectory() as folder,
+        running_team(folder, postgres, **settings) as server,
+    ):
+        worker = server.add_worker("--queue", "general,cpu")
+        server.api.ready("Sign in")
+        named = fill(server)
+        token = editors_token(server, named["project"][0])
+        # In each process, the first call of a kind builds its route and compiles its queries.
+        play(server.url, token, schedule(named, WARM_UP_SECONDS, 100))
+
+        def cpu() -> tuple[float, float]:
+            in_database = postgres and [
+                psutil.Process(postgres.service.process.pid),
+                *postgres.service.descendants(),
+            ]
+            return cpu_seconds(server.api.descendants()), cpu_seconds(in_database or [])
+
+        calls, before = schedule(named, arguments.seconds, arguments.rate), cpu()
+        times = play(server.url, token, calls)
+        api, own = (1000 * (end - start) / len(calls) for start, end in zip(before, cpu(), strict=True))
+        worker.stop()
+        growth = upload_growth(server)
+        cost = (
+            f"On {database}, {len(server.api.descendants())} API processes took {api:.1f} ms of CPU time a call"
+            + (f" and the database {own:.1f} ms" if postgres else "")
+            + f"; a 500 MB upload added {growth / 10**6:.0f} MB to their memory."
+        )
+        return times, growth, cost
+
+
+def tail(times: list[float]) -> float:
+    return statistics.quantiles(times, n=20, method="inclusive")[-1]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=30)
-    parser.add_argument("--rate", type=float, default=1, help="calls a second, of each client")
-    parser.add_argument("--postgresql", action="store_true", help="with Redis, in place of SQLite")
+    parser.add_argument("--only", choices=["sqlite", "postgresql"])
+    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--rate", type=float, default=100, help="calls a second")
+    parser.add_argument("--processes", type=int, help="by default, as `serve` chooses")
     arguments = parser.parse_args()
 
-    times = defaultdict(list)
-    with (
-        running_postgres() if arguments.postgresql else nullcontext() as postgres,
-        tempfile.TemporaryDirectory() as folder,
-        running_team(folder, postgres) as server,
-    ):
-        server.add_worker("--queue", "general,cpu")
-        server.api.ready("Sign in")
-        named, token = fill(server, server.settings())
-        # The first call of each kind compiles its queries.
-        for path in CALLS.values():
-            first = path.format(**{key: values[0] for key, values in named.items()})
-            server.client.get(first, headers={"Authorization": f"Bearer {token}"}).raise_for_status()
-        process = psutil.Process(server.api.process.pid)
-        busy = sum(process.cpu_times()[:2])
-        with ThreadPoolExecutor(CLIENTS) as pool:
-            for calls in pool.map(
-                lambda seed: one_client(server.url, token, named, arguments.seconds, arguments.rate, seed),
-                range(CLIENTS),
-            ):
-                for name, milliseconds in calls:
-                    times[name].append(milliseconds)
-        busy = sum(process.cpu_times()[:2]) - busy
-        growth = upload_growth(server, Path(folder))
-
-    slowest = {name: statistics.quantiles(times[name], n=20)[-1] for name in CALLS}
-    calls = sum(map(len, times.values()))
-    rows = [
-        f"| {name} | {statistics.median(times[name]):.0f} | {tail:.0f} |" for name, tail in slowest.items()
-    ]
-    servers = "PostgreSQL and Redis" if arguments.postgresql else "SQLite"
-    summary = (
-        f"{CLIENTS * arguments.rate:g} calls a second on {os.cpu_count()} cores that also ran the clients, "
-        f"with no 5xx. The API took {1000 * busy / calls:.1f} ms of CPU time a call, "
-        f"and a 500 MB upload added {growth / 10**6:.0f} MB to its memory."
-    )
-    header = [f"| {servers} | Median, ms | 95th percentile, ms |", "| --- | ---: | ---: |"]
-    text = "\n".join([*header, *rows, "", summary])
-    print(text)
-    publish("results/service.md", "postgresql load" if arguments.postgresql else "sqlite load", text)
-    assert max(slowest.values()) < MOST_MS, f"a 95th percentile is over {MOST_MS} ms"
-    assert growth < MOST_GROWTH_BYTES
+    databases = [name for name in ("SQLite", "PostgreSQL") if arguments.only in (None, name.lower())]
+    by_kind, growths, costs = zip(*(measure(name, arguments) for name in databases), strict=True)
+    whole = [[time for kind in times.values() for time in kind] for times in by_kind]
+    rows = {f"{kind} | {share}%": [times[kind] for times in by_kind] for kind, (share, _) in MIX.items()}
+    with publishing("results/service.md", "load"):
+        print("| Call | Share |", *(f"{name}: median, ms | 95th percentile |" for name in databases))
+        print("| --- | ---: |" + " ---: | ---: |" * len(databases))
+        for row, columns in ({"**All** | 100%": whole} | rows).items():
+            print(f"| {row} |", *(f"{statistics.median(each):.0f} | {tail(each):.0f} |" for each in columns))
+        print(
+            f"\nMeasured at {arguments.rate:g} calls a second for {arguments.seconds:g} s, with {OPEN_PAGES} open "
+            f"event streams, on {os.cpu_count()} cores that also ran the clients, a worker and the database.",
+            *costs,
+        )
+    assert max(map(tail, whole)) < MOST_MS, f"the 95th percentile is over {MOST_MS} ms"
+    assert max(growths) < MOST_GROWTH_BYTES
 
 
 if __name__ == "__main__":

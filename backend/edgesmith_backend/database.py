@@ -30,6 +30,17 @@ def make_engine(url: str, max_connections: int | None = None) -> Engine:
     return engine
 
 
+def for_reading(engine: Engine) -> Engine:
+    """The same pool, without transactions, which give a reader nothing at the level READ COMMITTED.
+
+    That saves PostgreSQL two round trips, and psycopg the prepared statements that it drops at each rollback.
+    SQLite's driver begins no transaction for a read in any case.
+    """
+    return (
+        engine if engine.dialect.name == "sqlite" else engine.execution_options(isolation_level="AUTOCOMMIT")
+    )
+
+
 def describe_database(engine: Engine) -> str:
     """Without the password, which libpq also takes as a parameter."""
     return engine.url.set(query={}).render_as_string(hide_password=True)

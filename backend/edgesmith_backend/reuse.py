@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session, undefer
 import edgesmith
 from edgesmith.targets import get_target
 from edgesmith_backend.tables import Build, Dataset, Model, Status
+from edgesmith_backend.tables.hints import Unindexed
 
 # Packages whose version can change a bundle's bytes: the C compiler, and those that read models and data.
 _TOOLS = ("edgesmith", "ziglang", "numpy", "onnx", "pillow")
@@ -67,6 +68,8 @@ def equal_build(session: Session, build: Build, digest: str) -> Build | None:
     if build.fresh:
         return None
     equal = select(Build).where(
-        Build.fingerprint == digest, Build.project_id == build.project_id, Build.status == Status.succeeded
+        Build.fingerprint == digest,
+        Unindexed(Build.project_id) == build.project_id,
+        Build.has_status(Status.succeeded),
     )
     return session.scalar(equal.options(undefer(Build.report)).order_by(Build.created_at.desc()).limit(1))

@@ -7,7 +7,7 @@ from sqlalchemy.orm import sessionmaker
 from edgesmith_backend.blobs import BlobStore
 from edgesmith_backend.broker import RUN_JOB, broker_queue, make_celery
 from edgesmith_backend.data_folder import prepare_data_folder
-from edgesmith_backend.database import make_engine
+from edgesmith_backend.database import for_reading, make_engine
 from edgesmith_backend.jobs import JobQueue
 from edgesmith_backend.settings import Settings
 from edgesmith_backend.storage import Storage
@@ -29,6 +29,7 @@ class Services:
         self.settings = settings
         self.engine = make_engine(settings.database, max_connections)
         self.sessions = sessionmaker(self.engine, expire_on_commit=False)
+        self.read_sessions = sessionmaker(for_reading(self.engine))
         self.blobs = BlobStore(_storage(settings), self.engine, settings.scratch)
         self.celery = make_celery(settings.broker)
         self.jobs = JobQueue(self.sessions, self._send)

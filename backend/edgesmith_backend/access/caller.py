@@ -1,6 +1,7 @@
 """The user behind a request, and their rights in projects."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +10,7 @@ from sqlalchemy import ColumnElement, Select, SQLColumnExpression, bindparam, se
 from sqlalchemy.orm import Session
 
 from edgesmith_backend.tables import Entity, Job, Member, Project, Role
-
-# Built once, as is `_project_of`: nearly every request runs them.
-_ROLE = select(Member.role).where(
-    Member.project_id == bindparam("project"), Member.user_id == bindparam("user")
-)
+from edgesmith_backend.tables.hints import Unindexed
 
 
 def not_found(table: type[Entity], row_id: str) -> HTTPException:
@@ -31,32 +28,35 @@ class Caller:
     admin: bool
     token_id: str
 
-    def role(self, session: Session, project_id: str) -> Role | None:
+    def roles(self, session: Session, project_ids: Sequence[str]) -> dict[str, Role]:
+        """By project, for those of them that the caller may see."""
         if self.admin:
-            return Role.editor
-        return session.connection().scalar(_ROLE, {"project": project_id, "user": self.user_id})
+            return dict.fromkeys(project_ids, Role.editor)
+        own = select(Member.project_id, Member.role).where(Member.user_id == self.user_id)
+        return {project: role for project, role in session.execute(own) if project in project_ids}
 
     def can_see(self, project_id: SQLColumnExpression[str]) -> ColumnElement[bool]:
         if self.admin:
             return true()
-        return project_id.in_(select(Member.project_id).where(Member.user_id == self.user_id))
+        return Unindexed(project_id).in_(select(Member.project_id).where(Member.user_id == self.user_id))
 
     def require(self, session: Session, table: type[Entity], row_id: str, needed: Role) -> str:
         """Returns the row's project.
 
         Raises 403 if a viewer would edit, and 404 for a non-member, who must not learn that the id exists.
         """
-        project_id = (
-            session.connection().scalar(_project_of(table), {"id": row_id}) if is_id(row_id) else None
+        named = {"id": row_id, "user": self.user_id}
+        found = (
+            session.connection().execute(_project_and_role(table), named).first() if is_id(row_id) else None
         )
-        role = self.role(session, project_id) if project_id else None
-        if role is None:
+        role = found and (Role.editor if self.admin else found.role)
+        if found is None or role is None:
             raise not_found(table, row_id)
         if needed == Role.editor and role != Role.editor:
             raise HTTPException(
                 403, "You are a viewer in this project. Ask one of its editors for that role."
             )
-        return str(project_id)
+        return str(found.project_id)
 
     def require_admin(self) -> None:
         if not self.admin:
@@ -64,10 +64,12 @@ class Caller:
 
 
 @functools.cache
-def _project_of(table: type[Entity]) -> Select[Any]:
-    if table is Project:
-        return select(Project.id).where(Project.id == bindparam("id"))
-    if not issubclass(table, Job):
-        return select(table.__table__.c.project_id).where(table.id == bindparam("id"))
-    query = select(Job.project_id).where(Job.id == bindparam("id"))
-    return query if table is Job else query.where(Job.kind == table.__mapper__.polymorphic_identity)
+def _project_and_role(table: type[Entity]) -> Select[Any, Any]:
+    """Built once: nearly every request runs it, and building a query takes longer than running it."""
+    rows = (Job if issubclass(table, Job) else table).__table__
+    project = rows.c.id if table is Project else rows.c.project_id
+    membership = (Member.project_id == project) & (Member.user_id == bindparam("user"))
+    query = select(project.label("project_id"), Member.role).outerjoin_from(rows, Member, membership)
+    if kind := table.__mapper__.polymorphic_identity:
+        query = query.where(rows.c.kind == kind)
+    return query.where(rows.c.id == bindparam("id"))

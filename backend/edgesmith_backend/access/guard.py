@@ -94,7 +94,7 @@ class GuardedRoute(APIRoute):
             services: Services = request.app.state.services
 
             def authorized() -> Caller:
-                with services.sessions() as session:
+                with services.read_sessions() as session:
                     return authorize(request, session)
 
             request.state.caller = await run_in_threadpool(authorized)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
 from fastapi import Depends, HTTPException, Query, Request, Response
-from fastapi.concurrency import contextmanager_in_threadpool
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, StreamingResponse
 from sqlalchemy import ColumnElement, Select, bindparam, func, select
 from sqlalchemy.orm import Session, undefer
@@ -18,6 +18,7 @@ from edgesmith_backend.schemas.common import ONE_LINE
 from edgesmith_backend.services import Services
 from edgesmith_backend.storage import CHUNK_BYTES
 from edgesmith_backend.tables import UNFINISHED, Build, Dataset, Entity, Job, Model, Project, Role, Status
+from edgesmith_backend.tables.hints import Unindexed
 
 E = TypeVar("E", bound=Entity)
 
@@ -49,9 +50,13 @@ ServicesDep = Annotated[Services, Depends(_services)]
 
 async def _session(request: Request, services: ServicesDep) -> AsyncIterator[Session]:
     """Waits for a slot here, and not for a connection in a thread, which a request that has one may need."""
-    async with request.app.state.session_slots, contextmanager_in_threadpool(services.sessions()) as session:
+    async with request.app.state.session_slots:
+        session = (services.read_sessions if request.method == "GET" else services.sessions)()
         record_on_commit(session, request)
-        yield session
+        try:
+            yield session
+        finally:
+            await run_in_threadpool(session.close)
 
 
 SessionDep = Annotated[Session, Depends(_session, scope="function")]
@@ -148,18 +153,14 @@ class Listing(Paging):
         self._status = status
 
     def jobs(self, table: type[Job], *own: ColumnElement[bool]) -> dict[str, Any]:
-        filters = [
-            self._caller.can_see(Job.project_id),
-            *self.id_filter(Job.project_id, Project, self._project_id),
-        ]
         # A filter on the subclass's table implies the kind and has a narrower index, unless it searches uploads.
-        if table is not Job and (not own or table in (Model, Dataset)):
+        is_narrow = bool(own) and table not in (Model, Dataset)
+        project = Unindexed(Job.project_id) if is_narrow else Job.project_id
+        filters = [self._caller.can_see(Job.project_id), *self.id_filter(project, Project, self._project_id)]
+        if table is not Job and not is_narrow:
             filters.append(Job.kind == table.__mapper__.polymorphic_identity)
-        if self._status == Status.succeeded:
-            # Most jobs succeed. With NOT IN, SQLite does not prefer the index on status to a more selective one.
-            filters.append(Job.status.not_in([each for each in Status if each != Status.succeeded]))
-        elif self._status is not None:
-            filters.append(Job.status == self._status)
+        if self._status is not None:
+            filters.append(Job.has_status(self._status))
         # Without filters on the subclass's table, an index of `jobs` alone gives the count.
         return self.page(table, *filters, *own, counted=table if own else Job)
 

@@ -52,7 +52,7 @@ def _stream(
     services: Services = request.app.state.services
 
     def poll() -> list[bytes]:
-        with services.sessions() as session:
+        with services.read_sessions() as session:
             try:
                 return news(session, authorize(request, session))
             except HTTPException:  # the job or the right to see it has gone

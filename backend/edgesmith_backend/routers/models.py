@@ -165,7 +165,7 @@ def get_model_history(session: SessionDep, model_id: str) -> list[VersionFigures
     series = select(Model).where(Model.series_id == find(session, Model, model_id).series_id)
     versions = session.scalars(series.order_by(Model.version.desc()).limit(HISTORY_VERSIONS)).all()
     good = select(Build).where(
-        Build.model_id.in_([model.id for model in versions]), Build.status == Status.succeeded
+        Build.model_id.in_([model.id for model in versions]), Build.has_status(Status.succeeded)
     )
     models = {model.id: model for model in versions}
     newest: dict[tuple[str, ...], Build] = {}

@@ -1,5 +1,7 @@
 """Projects and their members. Editors manage both."""
 
+from collections.abc import Sequence
+
 from fastapi import HTTPException
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -24,14 +26,22 @@ from edgesmith_backend.tables import Member, Project, Role, User
 router = guarded_router("projects")
 
 
+def _items(session: Session, caller: Caller, projects: Sequence[Project]) -> list[ProjectItem]:
+    roles = caller.roles(session, [project.id for project in projects])
+    return [
+        ProjectItem(
+            id=project.id,
+            name=project.name,
+            description=project.description,
+            role=roles.get(project.id, Role.viewer),
+            created_at=project.created_at,
+        )
+        for project in projects
+    ]
+
+
 def _item(session: Session, caller: Caller, project: Project) -> ProjectItem:
-    return ProjectItem(
-        id=project.id,
-        name=project.name,
-        description=project.description,
-        role=caller.role(session, project.id) or Role.viewer,
-        created_at=project.created_at,
-    )
+    return _items(session, caller, [project])[0]
 
 
 @router.post("/projects", status_code=201)
@@ -49,9 +59,7 @@ def create_project(
 @router.get("/projects")
 def list_projects(session: SessionDep, caller: CallerDep, paging: PagingDep, q: Text = None) -> ProjectPage:
     page = paging.page(Project, caller.can_see(Project.id), *containing(q, Project.name, Project.description))
-    return ProjectPage.model_validate(
-        page | {"items": [_item(session, caller, each) for each in page["items"]]}
-    )
+    return ProjectPage.model_validate(page | {"items": _items(session, caller, page["items"])})
 
 
 @router.get("/projects/{project_id}")

@@ -62,6 +62,7 @@ def _matches(caller: Caller, q: str) -> list[Select[Any]]:
             .where(caller.can_see(project_id))
         )
 
+    # Each kind and the range of labels select an index. Without them, SQLite reads every job.
     no_model = cast(null(), String)
     version = literal("Version ") + cast(Model.version, String)
     return [
@@ -69,12 +70,12 @@ def _matches(caller: Caller, q: str) -> list[Select[Any]]:
             *containing(q, Project.name, Project.description)
         ),
         hits(Model, Model.title, version, Model.project_id, Model.id).where(
-            is_latest(), *containing(q, Model.title, Model.name, Model.note)
+            Model.kind == "model", is_latest(), *containing(q, Model.title, Model.name, Model.note)
         ),
         hits(Dataset, Dataset.title, Dataset.name, Dataset.project_id, no_model).where(
-            *containing(q, Dataset.title, Dataset.name)
+            Dataset.kind == "dataset", *containing(q, Dataset.title, Dataset.name)
         ),
         hits(Build, Build.label, Build.target, Build.project_id, Build.model_id).where(
-            Build.label.is_not(None), *containing(q, Build.label, Build.target)
+            Build.label > "", *containing(q, Build.label, Build.target)
         ),
     ]

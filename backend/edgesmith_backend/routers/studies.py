@@ -40,7 +40,7 @@ def create_support(
     same = select(Support).where(
         Support.model_id == model.id,
         Support.fingerprint == digest,
-        Support.status.in_([*UNFINISHED, Status.succeeded]),
+        Support.has_status(*UNFINISHED, Status.succeeded),
     )
     if earlier := session.scalar(same.limit(1)):
         return StudyItem.model_validate(earlier)

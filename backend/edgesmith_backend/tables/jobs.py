@@ -4,11 +4,23 @@ import enum
 from datetime import datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import BigInteger, Column, Enum, ForeignKey, Index, Integer, String, Table, UniqueConstraint
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Enum,
+    ForeignKey,
+    Index,
+    Integer,
+    String,
+    Table,
+    UniqueConstraint,
+)
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from edgesmith.options import ImportOptions
 from edgesmith_backend.tables.base import DIGEST, ID, Base, Entity, now
+from edgesmith_backend.tables.hints import Unindexed
 
 
 class Status(enum.StrEnum):
@@ -73,6 +85,11 @@ class Job(Entity):
         primaryjoin=lambda: Job.id == dependencies.c.job_id,
         secondaryjoin=lambda: Job.id == dependencies.c.needs_id,
     )
+
+    @classmethod
+    def has_status(cls, *wanted: Status) -> ColumnElement[bool]:
+        """Most jobs succeed, so the index helps only to find the others."""
+        return (Unindexed(cls.status) if Status.succeeded in wanted else cls.status).in_(wanted)
 
 
 class LogLine(Base):
