@@ -58,13 +58,13 @@ CASES = [
     *_cases("cpu", "imu", hardware="cortex-m0plus"),
     *_cases("cpu", "resnet8", hardware="cortex-m55", quantize="int16"),
     *_cases("cpu", "kws_int8", hardware="cortex-m4", optimize=False),
-    *_cases("cpu", "vww_int8", hardware="cortex-m4", ram=22_000),
+    *_cases("cpu", "kws_int8", hardware="cortex-m4", ram=9_000),
     *_cases("cpu", "cifar"),
     *_cases("dsp", "kws resnet8 imu_lstm vww_int8 vit"),
     *_cases("tta", "kws anomaly resnet8 imu_lstm"),
     *_cases("nnapi", "vww vit"),
-    *_cases("nnapi", "vww_int8", hardware="api27"),
-    *_cases("opencl", "vww", hardware="cpu"),
+    *_cases("nnapi", "kws_int8", hardware="api27"),
+    *_cases("opencl", "anomaly", hardware="cpu"),
 ]
 
 

@@ -21,7 +21,7 @@ _FAR, _NEAR = "The output is far from the float model's", "The output is near th
 
 def fidelity_of(report: QuantisationReport, source: Graph, allowed_drop: float | None) -> Fidelity | None:
     """A metric outranks SNR. A drop that the user has allowed is not held against the build."""
-    if not (report.int8_macs or report.layers):
+    if not (report.layers or report.raised or report.chosen_float):
         return None
     if report.score:
         return _by_score(report.score, allowed_drop or 0)

@@ -14,12 +14,16 @@ from edgesmith.targets.base import Hardware, Target
 _ACCURACY = "at some cost in accuracy"
 # With less of the work in the wider type, the estimate is not worth its time.
 _LEAST_SHARE = 0.1
+# About what requantising adds to a build's code and tables.
+_FURTHER_CODE_BYTES = 2500
+# A quantised loop keeps its state in 16 bits, at a cost that stand-ins miss. A smaller gain may turn out a loss.
+_LEAST_IN_LOOPS = 2
 
 
 def restoring(options: CompileOptions) -> Change:
     """For a build whose output is far from the float model's."""
     if options.quantize != "auto":
-        expected = "an output near the float model's, for more time in the layers that it widens"
+        expected = "an SNR of about 20 dB or more, for more time in the layers that it widens"
         flags = "with --quantize auto"
         return Change.of("Mix precisions", flags, Gain(), expected, quantize="auto")
     expected = "a point lost at most, for more time in the layers that stay float"
@@ -74,8 +78,10 @@ def _gain(
     if not (ms := target.estimate_ms(stand_ins.merged(narrowed, options.pins), options)):
         return None
     ms *= _slowdown_in_budget(report, options, wide.itemsize / narrow.itemsize)
-    saved = share_saved * report.memory.weights_bytes
-    return Gain(time=sum(times) / (kept + ms), flash=flash / (flash - saved) if narrow == INT8 else None)
+    saved = share_saved * report.memory.weights_bytes - _FURTHER_CODE_BYTES
+    gain = Gain(time=sum(times) / (kept + ms), flash=flash / (flash - saved) if share_saved > 0 else None)
+    is_recurrent = any(load.in_region and load.node.macs for load in loads)
+    return None if is_recurrent and max(gain.time or 1, gain.flash or 1) < _LEAST_IN_LOOPS else gain
 
 
 def _holds(report: Report, step: StepInfo, dtype: DType) -> bool:

@@ -117,7 +117,8 @@ def _host_work(report: Report, shares: list[float], measure: str) -> str | None:
     step = report.steps[max(steps, key=shares.__getitem__)]
     placed = report.placement.nodes if report.placement else []
     reason = next((node.reason for node in placed if node.node in step.nodes), step.reason)
-    because = f": {reason.rstrip('.')}" if reason else ""
+    # Any further sentence is advice, which the report gives apart.
+    because = f": {reason.partition('. ')[0].rstrip('.')}" if reason else ""
     return f"{share:.0%} of the {measure} stays on the CPU, most of all {step.op} {_name(step)}{because}."
 
 
