@@ -88,3 +88,14 @@ def test_text_is_uploaded_with_its_tokenizer_which_is_never_a_path(server, tmp_p
     options = json.dumps({"tokenizer": str(tokenizer)})
     refused = server.client.post("/datasets", files={"file": text}, data={"options": options})
     assert refused.status_code == 422 and "cannot be a path" in refused.text
+
+
+def test_a_logs_classes_reach_the_confusion_matrix_in_the_models_order(server, tmp_path):
+    model = server.upload(recordings.axis_classifier(tmp_path).path)
+    built, classes = server.succeeded("builds", build(server, model)["id"])["id"], ["walk", "idle", "run"]
+    with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
+        archive.write(recordings.axis_log(tmp_path / "log.csv", classes), "test/log.csv")
+        archive.writestr("train/log.csv", "not read")
+    report = scored(server, built, tmp_path / "export.zip", split="test")
+    assert (report["accuracy"], report["confusion"]["classes"]) == (1, classes)
+    assert "taken from the model's answers" in report["notes"][-1]

@@ -67,6 +67,8 @@ def read_head(file: CsvFile, options: DataOptions, takes_text: bool) -> Head:
 def _starts_with_units(head: Head) -> bool:
     if head.names is None or len(head.rows) < 2 or any(map(is_number, first := head.rows[0][1])):
         return False
+    if set(first) == {"-", ""}:  # no column has a unit, and that of the labels is blank
+        return True
     above_numbers = [cell for at, cell in enumerate(first) if any(map(is_number, head.column(at)))]
     words = [cell for cell in above_numbers if is_text(cell)]
     # A lone word could be a mistake in the first sample.

@@ -91,6 +91,7 @@ def test_columns_also_choose_the_features_of_a_table(tmp_path):
     [
         ("time,ax,ay,az,label\ns,g,g,g,", "{at},{x},{y},{z},{label}"),
         ("time,ax,ay,az,label\n[ms],[m/s²],[m/s²],[m/s²],-", "{at},{x},{y},{z},{label}"),
+        ("time,ax,ay,az,label\n-,-,-,-,", "{at},{x},{y},{z},{label}"),
         ("Time (s);AX (g);AY (g);AZ (g);Label", "{at};{x};{y};{z};{label}"),
         ("when,ax,ay,az,label", "2024-05-01 10:00:{at:02},{x},{y},{z},{label}"),
         ("time,ax,ay,az,label,remark", "2024-05-01 10:00:{at:06.3f},{x},{y},{z},{label},"),
