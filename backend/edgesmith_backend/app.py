@@ -90,7 +90,9 @@ def create_app(
     app.state.services = services
     app.state.checker = checker
     app.state.metrics = metrics
-    app.state.session_slots = asyncio.Semaphore(API_SESSIONS)
+    # Apart, so that no page waits behind uploads that are being stored, or behind a locked database.
+    app.state.read_slots = asyncio.Semaphore(API_SESSIONS)
+    app.state.write_slots = asyncio.Semaphore(API_SESSIONS)
     # As the default, and not a mount, so that a known path with the wrong method still gets its 405.
     app.router.default = ui.SinglePage(static)
     return app

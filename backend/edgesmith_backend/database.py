@@ -7,10 +7,10 @@ from sqlalchemy import Engine, create_engine, event
 
 SQLITE_BUSY_SECONDS = 30
 CONNECT_SECONDS = 10
-# The requests of one API process that may hold a session at once. The others wait their turn.
-API_SESSIONS = 12
+# How many reads, and how many writes, of one API process may hold a session at once. Others wait their turn.
+API_SESSIONS = 8
 # Such a request may need a second connection briefly, so a pool with none to spare could deadlock.
-API_CONNECTIONS = API_SESSIONS + 4
+API_CONNECTIONS = 2 * API_SESSIONS + 4
 
 
 def make_engine(url: str, max_connections: int | None = None) -> Engine:

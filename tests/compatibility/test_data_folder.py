@@ -76,7 +76,7 @@ def test_the_data_folder_opens_whole(opened, stored):
 def test_the_backup_restores_whole(cli, stored, tmp_path, monkeypatch):
     monkeypatch.setenv("EDGESMITH_DATA", str(tmp_path / "data"))
     cli("restore", "backup.zip")
-    with running_server(tmp_path) as server:
+    with running_server(tmp_path, options=["--only", "api"]) as server:
         assert_kept(unchanged(stored), answers(server, stored))
 
 

@@ -2,7 +2,9 @@
 
 import signal
 import socket
-from contextlib import ExitStack, contextmanager
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 
 import httpx
 import psutil
@@ -11,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from edgesmith_backend.access.passwords import ATTEMPTS_PER_NAME
 from edgesmith_backend.data_folder import lock_any
+from edgesmith_backend.database import API_CONNECTIONS
 from edgesmith_workers.commands import serve
 from tests.support.server import eventually, is_alive, running_server
 
@@ -79,6 +82,23 @@ def test_a_stream_tells_what_another_process_did(server):
         with only(server, 1):
             model = server.post("/models", files={"file": ("net.onnx", b"bytes")})
         assert any(model["id"] in line for line in events.iter_lines())
+
+
+def test_a_crowd_of_blocked_writes_takes_few_connections_and_holds_up_no_read(server, data):
+    path, crowd = data / "edgesmith.db", 3 * API_CONNECTIONS
+
+    def sockets():
+        return [each for each in process.net_connections() if each.status == psutil.CONN_ESTABLISHED]
+
+    process = api_processes(server)[0]
+    with only(server, 0), ThreadPoolExecutor(crowd) as pool, closing(sqlite3.connect(path)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        writes = [pool.submit(server.post, "/projects", json={"name": "Crowd"}) for _ in range(crowd)]
+        eventually(lambda: len(sockets()) >= crowd)
+        assert server.client.get("/projects?q=crowd").json()["total"] == 0
+        database.rollback()
+        assert len({each.result()["id"] for each in writes}) == crowd
+    assert sum(file.path == f"{path}-wal" for file in process.open_files()) <= API_CONNECTIONS
 
 
 def test_a_check_waits_for_those_of_other_processes(server, data):

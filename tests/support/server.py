@@ -25,11 +25,12 @@ FINAL = ("succeeded", "failed", "cancelled")
 
 
 def eventually(probe, seconds=60, what="the condition", pause=0.05):
-    """The first true value that `probe` gives."""
-    deadline = time.monotonic() + seconds
+    """The first true value that `probe` gives. In a long wait it is asked less often, as each try costs CPU time."""
+    start = time.monotonic()
     while not (value := probe()):
-        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
-        time.sleep(pause)
+        waited = time.monotonic() - start
+        assert waited < seconds, f"waited {seconds} s for {what}"
+        time.sleep(max(pause, min(waited / 20, 0.5)))
     return value
 
 

@@ -50,8 +50,9 @@ ServicesDep = Annotated[Services, Depends(_services)]
 
 async def _session(request: Request, services: ServicesDep) -> AsyncIterator[Session]:
     """Waits for a slot here, and not for a connection in a thread, which a request that has one may need."""
-    async with request.app.state.session_slots:
-        session = (services.read_sessions if request.method == "GET" else services.sessions)()
+    state, reads = request.app.state, request.method == "GET"
+    async with state.read_slots if reads else state.write_slots:
+        session = services.read_sessions() if reads else services.sessions()
         record_on_commit(session, request)
         try:
             yield session
