@@ -24,6 +24,7 @@ from edgesmith_backend.routers import (
     design,
     events,
     fits,
+    graphs,
     health,
     jobs,
     machines,
@@ -46,7 +47,8 @@ PREFIX = "/api/v1"
 # A request is matched against each in turn, so the most called come first.
 ROUTERS = (
     jobs, builds, models, runs, health, sessions, users, projects, catalog, search, design, conversions, datasets,
-    bundles, reports, trials, comparisons, studies, budgets, fits, rebuilds, sweeps, machines, events, operation,
+    bundles, reports, trials, comparisons, studies, budgets, fits, rebuilds, sweeps, machines, graphs, events,
+    operation,
 )  # fmt: skip
 
 

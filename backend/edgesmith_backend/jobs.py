@@ -104,6 +104,7 @@ class JobQueue:
             if not _reset(session, ended):
                 return False
             model = session.get_one(Model, model_id)
+            model.file_graph_blob = None  # its shapes and refusals are those of the earlier options
             model.options, model.inherits = options, model.inherits and options == model.options
         self.dispatch()
         return True

@@ -29,6 +29,7 @@ from edgesmith_cli.arguments import (
     pins_option,
 )
 from edgesmith_cli.conclusion import print_conclusion
+from edgesmith_cli.file_graph import print_file_graph
 
 # Of the nodes of one region.
 _MOST_LISTED = 30
@@ -43,10 +44,17 @@ def inspect(
     state: States = None,
     signature: Signature = None,
     float32: Float32 = False,
+    file_graph: Annotated[
+        bool, typer.Option("--file-graph", help="List the file's own nodes, also of a model that is refused.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Show a model's inputs, outputs, operators and size."""
-    report = edgesmith.inspect(model, **import_options(dim, shape, bound, outputs, state, signature, float32))
+    options = import_options(dim, shape, bound, outputs, state, signature, float32)
+    if file_graph:
+        (print_json if as_json else print_file_graph)(edgesmith.file_graph(model, **options))
+        return
+    report = edgesmith.inspect(model, **options)
     if as_json:
         print_json(report)
         return

@@ -5,7 +5,7 @@ outputs = bundle.run({"input": array})
 bundle.save("model_cpu")
 """
 
-from edgesmith.api import compile, convert, doctor, evaluate, inspect, load
+from edgesmith.api import compile, convert, doctor, evaluate, file_graph, inspect, load
 from edgesmith.bundle import Bundle
 from edgesmith.errors import EdgesmithError
 from edgesmith.fit_search import fit
@@ -22,6 +22,7 @@ __all__ = [
     "convert",
     "doctor",
     "evaluate",
+    "file_graph",
     "fit",
     "inspect",
     "load",

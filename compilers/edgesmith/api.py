@@ -38,6 +38,7 @@ from edgesmith.passes.regions.unrolling import unrolled
 from edgesmith.passes.split_queries import split_queries
 from edgesmith.passes.streaming import as_stream, free_window
 from edgesmith.quantize import quantise
+from edgesmith.report.file_graph import ModelFile
 from edgesmith.report.graph import model_report
 from edgesmith.report.models import EvaluationReport, ModelReport, TargetStatus
 from edgesmith.report.quantisation import QuantisationReport
@@ -68,6 +69,11 @@ def inspect(model: Source, **options: Any) -> ModelReport:
     """Describe a model in its plainest form: layout changes cancelled, constants and batch norm folded."""
     loaded = _loaded(model, ImportOptions.parse(options))
     return model_report(loaded.name, loaded.format, run_passes(loaded.graph, CANONICAL))
+
+
+def file_graph(path: str | PathLike[str], **options: Any) -> ModelFile:
+    """The graph as the file states it, also of a model that cannot be imported. Refused nodes have their reasons."""
+    return formats.read_file_graph(path, ImportOptions.parse(options))
 
 
 def convert(model: Source, path: str | PathLike[str], *, force: bool = False, **options: Any) -> list[str]:

@@ -18,7 +18,7 @@ import { HardwarePage } from "./hardware/HardwarePage";
 import { BuildMemory } from "./memory/BuildMemory";
 import { ModelGraph } from "./models/ModelGraph";
 import { ModelOverview } from "./models/ModelOverview";
-import { ModelPage } from "./models/ModelPage";
+import { ModelPage, WithReport } from "./models/ModelPage";
 import { ModelsPage } from "./models/ModelsPage";
 import { ModelVersions } from "./models/ModelVersions";
 import { Home, InProject } from "./projects/Home";
@@ -56,13 +56,18 @@ const pages: RouteObject[] = [
     path: "models/:modelId",
     Component: ModelPage,
     children: [
-      { index: true, Component: ModelOverview },
-      { path: "compare", Component: ModelCompare },
-      { path: "fit", Component: ModelFit },
       { path: "graph", Component: ModelGraph },
-      { path: "support", Component: ModelSupport },
-      { path: "builds", Component: BuildList },
-      { path: "versions", Component: ModelVersions },
+      {
+        Component: WithReport,
+        children: [
+          { index: true, Component: ModelOverview },
+          { path: "compare", Component: ModelCompare },
+          { path: "fit", Component: ModelFit },
+          { path: "support", Component: ModelSupport },
+          { path: "builds", Component: BuildList },
+          { path: "versions", Component: ModelVersions },
+        ],
+      },
     ],
   },
   {

@@ -8,7 +8,6 @@ from fastapi.responses import FileResponse
 from sqlalchemy import ColumnElement, exists, select, update
 
 from edgesmith.options import ImportOptions
-from edgesmith.report.histograms import ModelGraphs
 from edgesmith_backend.access.caller import not_found
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.figures import figures, leading_runs
@@ -17,14 +16,12 @@ from edgesmith_backend.options import from_form, stored
 from edgesmith_backend.removal import remove_models
 from edgesmith_backend.routers.common import (
     BYTES,
-    JSON,
     CallerDep,
     ListingDep,
     ServicesDep,
     SessionDep,
     Text,
     containing,
-    download,
     equal,
     file_response,
     find,
@@ -128,7 +125,10 @@ def list_models(
 
 
 @router.get("/models/{model_id}")
-def get_model(session: SessionDep, model_id: str) -> ModelDetail:
+def get_model(session: SessionDep, model_id: str, report: bool = True) -> ModelDetail:
+    """`report=false` leaves the report out, whose graph may take megabytes."""
+    if not report:
+        return ModelDetail(**dict(ModelItem.model_validate(find(session, Model, model_id))), report=None)
     return ModelDetail.model_validate(find(session, Model, model_id, with_report=True))
 
 
@@ -150,13 +150,6 @@ def download_model(services: ServicesDep, session: SessionDep, model_id: str) ->
     """The file as it was uploaded."""
     model = find(session, Model, model_id)
     return send_blob(services, model.sha256, model.name, BYTES)
-
-
-@router.get("/models/{model_id}/graphs", response_model=ModelGraphs)
-def get_model_graphs(services: ServicesDep, session: SessionDep, model_id: str) -> Response:
-    """The graph before and after optimisation, with histograms of the weights."""
-    model = find(session, Model, model_id)
-    return download(services, model, model.graphs_blob, None, JSON)
 
 
 @router.get("/models/{model_id}/history")

@@ -3,26 +3,31 @@
 import functools
 import importlib
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+
+import numpy as np
 
 from edgesmith.errors import EdgesmithError, ModelError, OptionError
 from edgesmith.formats import archive, detect
 from edgesmith.formats.batch import Reader, read_with_batch
 from edgesmith.formats.bounds import Bounds
 from edgesmith.formats.checks import check_weights
+from edgesmith.formats.file_draft import FileDraft
 from edgesmith.formats.model import Model
 from edgesmith.formats.ports import pair_state
 from edgesmith.formats.sources import main_model, model_digest
-from edgesmith.ir import Graph
 from edgesmith.options import ImportOptions
 from edgesmith.passes.precision import in_float32
+from edgesmith.report.file_graph import ModelFile
 
-__all__ = ["Model", "load"]
+__all__ = ["Model", "load", "read_file_graph"]
 
-# Each module has `read(path, options) -> Graph`, and is imported on first use: onnx takes a while.
+# Each package has `read(path, options) -> Graph` and `file_graph.describe(file, options, draft)`.
+# It is imported on first use: onnx takes a while.
 # A new format takes a line here and a signature in `detect`.
 READERS = {
     "onnx": "edgesmith.formats.onnx",
@@ -42,31 +47,52 @@ def load(
     source = Path(path)
     name = source.absolute().name
     options = options or ImportOptions()
-    try:
-        format_name, graph = _read(source, options)
+    with _named_errors(name):
+        with _model_file(source) as file:
+            format_name, read = reader_of(file, options)
+            graph = read_with_batch(read, options)
         graph = pair_state(graph, options.state)
         graph = in_float32(graph) if options.float32 else graph
         graph = replace(graph, notes=[*graph.notes, *check_weights(graph)])
         digest = model_digest(source) if with_digest else None
         return Model(name, format_name, graph, digest, options, source.absolute())
+
+
+def read_file_graph(path: str | PathLike[str], options: ImportOptions) -> ModelFile:
+    """The file's own graph. It fails only if the file cannot be parsed: a refused node is marked instead."""
+    source = Path(path)
+    with _named_errors(source.absolute().name), _model_file(source) as file, np.errstate(all="ignore"):
+        format_name = _format_of(file)
+        draft = FileDraft(format_name)
+        importlib.import_module(f"{READERS[format_name]}.file_graph").describe(file, options, draft)
+        return draft.finish()
+
+
+@contextmanager
+def _named_errors(name: str) -> Iterator[None]:
+    try:
+        yield
     except EdgesmithError as error:
         raise type(error)(f"{name}: {error}", **error.details) from None
     except OSError as error:
         raise ModelError(f"{name}: it cannot be read: {error.strerror or error}.") from None
 
 
-def _read(source: Path, options: ImportOptions) -> tuple[str, Graph]:
+@contextmanager
+def _model_file(source: Path) -> Iterator[Path]:
+    """The file itself, or the main one of a folder or an archive."""
     if not source.exists():
         raise ModelError(
             f"there is no such file or folder{f' in {source.parent}' if source.parent.name else ''}."
         )
     if source.is_dir():
-        return _read_file(main_model(source), options)
-    if detect.format_of(source) != detect.ARCHIVE:
-        return _read_file(source, options)
-    with tempfile.TemporaryDirectory(prefix="edgesmith-") as folder:
-        archive.unpack(source, Path(folder), _check_members)
-        return _read_file(main_model(Path(folder)), options)
+        yield main_model(source)
+    elif detect.format_of(source) != detect.ARCHIVE:
+        yield source
+    else:
+        with tempfile.TemporaryDirectory(prefix="edgesmith-") as folder:
+            archive.unpack(source, Path(folder), _check_members)
+            yield main_model(Path(folder))
 
 
 def _check_members(names: Sequence[str]) -> None:
@@ -75,16 +101,16 @@ def _check_members(names: Sequence[str]) -> None:
         detect.choose_model(names)
 
 
-def _read_file(file: Path, options: ImportOptions) -> tuple[str, Graph]:
-    format_name, read = reader_of(file, options)
-    return format_name, read_with_batch(read, options)
+def _format_of(file: Path) -> str:
+    format_name = detect.format_of(file)
+    if format_name == detect.ARCHIVE:
+        raise ModelError(f'it holds another archive, "{file.name}". Give that one.')
+    return format_name
 
 
 def reader_of(file: Path, options: ImportOptions) -> tuple[str, Reader]:
     """The file's format, and its importer, if these options suit that."""
-    format_name = detect.format_of(file)
-    if format_name == detect.ARCHIVE:
-        raise ModelError(f'it holds another archive, "{file.name}". Give that one.')
+    format_name = _format_of(file)
     # An NNEF model is the folder around its graph.
     path = file.parent if file.name == detect.NNEF_GRAPH and format_name == "nnef" else file
     if options.signature is not None and format_name != "tflite":

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,8 +23,13 @@ def require_node_count(count: int) -> None:
         )
 
 
-class _Placed(Exception):
-    """Marks an error that already names its node, so that an enclosing node leaves it alone."""
+@dataclass(eq=False)
+class NodeFault(Exception):
+    """The cause of an error that already names its node. An enclosing node leaves that error alone."""
+
+    name: str
+    kind: str
+    reason: str
 
 
 @contextmanager
@@ -34,9 +40,10 @@ def at_node(builder: Builder, name: str, kind: str) -> Iterator[None]:
             yield
         require_node_count(len(builder.nodes))
     except ModelError as error:
-        if isinstance(error.__cause__, _Placed):
+        if isinstance(error.__cause__, NodeFault):
             raise
-        raise type(error)(f'node "{name}" ({kind}): {str(error).removesuffix(".")}.') from _Placed()
+        reason = str(error).removesuffix(".")
+        raise type(error)(f'node "{name}" ({kind}): {reason}.') from NodeFault(name, kind, reason)
 
 
 def refuse_operators(nodes: Iterable[tuple[str, str]], advice: str = "", cut: Iterable[str] = ()) -> None:

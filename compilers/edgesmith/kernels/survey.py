@@ -33,6 +33,8 @@ def survey_kernels(
                 refusal = own if isinstance(own, Refusal) else family
                 support.status, support.kernel = "plain", chosen.label
                 support.kind, support.reason = refusal.kind, f"{refusal.reason} {chosen.why_scalar}".strip()
+                if refusal is family and node is not layer.head:
+                    support.reason = f"It is fused onto {layer.head}, which runs as plain loops."
             else:
                 support.status, support.kernel = "accelerated", chosen.label
                 support.reason = "" if node is layer.head else f"It is fused onto {layer.head}."

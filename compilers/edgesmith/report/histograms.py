@@ -30,9 +30,9 @@ class GraphView(Record):
     histograms: list[Histogram]
 
 
-class ModelGraphs(Record):
-    imported: GraphView = Field(description="As the importer made it.")
-    optimised: GraphView = Field(description="After the passes that all targets share: the report's graph.")
+class CompiledGraphs(Record):
+    imported: GraphView
+    optimised: GraphView
 
 
 def graph_view(graph: Graph) -> GraphView:

@@ -18,12 +18,14 @@ def survey(graph: Graph, target: str, options: CompileOptions | None = None) -> 
     deployed = run_passes(graph, DEPLOY)
     found = _with_inner(deployed, lambda each: chosen.survey(each, options))
     own, theirs = numbered_nodes(graph), numbered_nodes(deployed)
-    nodes = [
-        NodeSupport(node=node, device=target, status="free")
-        if at is None
-        else found[theirs[at]].model_copy(update={"node": node})
-        for node, at in enumerate(counterparts(own, theirs))
-    ]
+    places = counterparts(own, theirs)
+    kept = {at for node, at in zip(own, places, strict=True) if at is not None and _alike(node, theirs[at])}
+    nodes = [NodeSupport(node=number, device=target, status="free") for number in range(len(own))]
+    for number, (node, at) in enumerate(zip(own, places, strict=True)):
+        if at is not None:
+            nodes[number] = support = found[theirs[at]].model_copy(update={"node": number})
+            if support.reason and at in kept and not _alike(node, theirs[at]):
+                support.reason = f"It is merged into {theirs[at]}."
     macs = dict(_total_macs(graph, 1))
     weights = [
         macs[node] if graph.macs else each.status != "free" for node, each in zip(own, nodes, strict=True)
@@ -32,6 +34,10 @@ def survey(graph: Graph, target: str, options: CompileOptions | None = None) -> 
     return SupportReport(
         target=target, hardware=hardware.name, accelerated_share=taken / (sum(weights) or 1), nodes=nodes
     )
+
+
+def _alike(node: Node, other: Node) -> bool:
+    return node.op.title == other.op.title
 
 
 def _total_macs(graph: Graph, runs: int) -> Iterator[tuple[Node, int]]:

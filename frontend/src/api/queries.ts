@@ -107,8 +107,11 @@ export const everyModelQuery = (project_id: string) =>
   );
 export const modelQuery = (model_id: string) =>
   job(["model", model_id], () => api.getModel({ path: { model_id } }));
-export const graphsQuery = (model_id: string) =>
-  lasting(["graphs", model_id], () => api.getModelGraphs({ path: { model_id } }));
+/** Without its report, whose graph may take megabytes. */
+export const modelItemQuery = (model_id: string) =>
+  job(["model", model_id, "item"], () => api.getModel({ path: { model_id }, query: { report: false } }));
+export const graphsQuery = (model_id: string, part: "file" | "compiled") =>
+  lasting(["graphs", model_id, part], () => api.getModelGraphs({ path: { model_id }, query: { part } }));
 export const historyQuery = (model_id: string) =>
   ask(["history", model_id], () => api.getModelHistory({ path: { model_id } }));
 /** The newest version of a model, or nothing once the model is deleted. */

@@ -2,7 +2,6 @@ import { useMemo } from "react";
 import { Link } from "react-router";
 import type { NodeInfo } from "../api/generated";
 import { untimedSteps } from "../benchmarks/times";
-import { GraphView } from "../graph/GraphView";
 import { StagedGraph } from "../graph/StagedGraph";
 import { Basis } from "../ui/Basis";
 import type { Fact } from "../ui/Facts";
@@ -55,13 +54,11 @@ export function BuildGraph() {
     return facts.filter(([, value]) => Boolean(value));
   }
 
-  // The model's own graphs and weights are now those of other shapes.
-  if (current === false) return <GraphView graph={report.graph} colourings={colourings} factsOf={factsOf} />;
   return (
     <StagedGraph
       modelId={build.model_id}
-      graph={report.graph}
-      title="As compiled"
+      built={report.graph}
+      otherShapes={current === false}
       colourings={colourings}
       factsOf={factsOf}
     />

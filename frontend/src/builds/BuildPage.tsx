@@ -3,8 +3,8 @@ import { Terminal } from "lucide-react";
 import { use } from "react";
 import { Outlet, useParams } from "react-router";
 import { type BuildDetail, changeBuild, type Report } from "../api/generated";
-import { buildQuery, commandsQuery, figuresQuery, modelQuery } from "../api/queries";
 import { DeletedDataNotes } from "../data/deletion";
+import { buildQuery, commandsQuery, figuresQuery, modelItemQuery } from "../api/queries";
 import { OTHER_SHAPES } from "../models/pins";
 import { CurrentProject } from "../projects/current";
 import { PageHeader } from "../shell/PageHeader";
@@ -14,6 +14,7 @@ import { Dialog } from "../ui/Dialog";
 import { Unfinished } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
 import { Rename } from "../ui/Manage";
+import { ShortNames, shortNamesOf } from "../ui/shortNames";
 import { Opener } from "../ui/Opener";
 import { FarWarning } from "./Conclusion";
 import type { BuildContext } from "./context";
@@ -47,7 +48,7 @@ export function BuildPage() {
 }
 
 function Build({ build }: { build: BuildDetail }) {
-  const model = useQuery(modelQuery(build.model_id)).data;
+  const model = useQuery(modelItemQuery(build.model_id)).data;
   const { id, report } = build;
   const other = useQuery(figuresQuery(id)).data?.current === false;
   const views = VIEWS.filter(([, , part]) => report && (!part || report[part]));
@@ -87,7 +88,9 @@ function Build({ build }: { build: BuildDetail }) {
       )}
       <DeletedDataNotes build={build} />
       {report ? (
-        <Outlet context={{ build, report } satisfies BuildContext} />
+        <ShortNames value={shortNamesOf(report.graph)}>
+          <Outlet context={{ build, report } satisfies BuildContext} />
+        </ShortNames>
       ) : (
         <Unfinished job={build} noun="build">
           <RebuildToFit buildId={id} details={build.error_details} className="small primary" />

@@ -1,5 +1,5 @@
 import { useQuery } from "@tanstack/react-query";
-import { useState } from "react";
+import { use, useEffect, useRef, useState } from "react";
 import { createSupport, type NodeInfo, type NodeSupport, type SupportTable } from "../api/generated";
 import { supportQuery, supportsQuery } from "../api/queries";
 import { useModel } from "../models/context";
@@ -12,6 +12,7 @@ import { percent } from "../ui/format";
 import { Unfinished } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
 import { Notes } from "../ui/Messages";
+import { shortenQuoted, ShortNames } from "../ui/shortNames";
 import { outermost, withInner } from "../ui/nodes";
 import { useSelectedNode } from "../ui/selection";
 import { Swatch } from "../ui/Swatch";
@@ -77,6 +78,13 @@ function Matrix({ table }: { table: SupportTable }) {
   const [selected, select] = useSelectedNode(graph);
   const [only, setOnly] = useParameter("only");
   const [text, setText] = useState("");
+  const matrix = useRef<HTMLDivElement>(null);
+  const picked = useRef<NodeInfo>(null);
+  // A row that was picked here is in view already.
+  useEffect(() => {
+    if (selected === picked.current) return;
+    matrix.current?.querySelector("[aria-current]")?.scrollIntoView({ block: "center" });
+  }, [selected]);
   const weighed = graph.nodes.some(({ macs }) => macs > 0) ? "MACs" : "nodes";
   const rows = withInner(graph.nodes).filter(
     ({ id, name, op }) =>
@@ -95,7 +103,7 @@ function Matrix({ table }: { table: SupportTable }) {
       kind: "name",
       cell: (node) => (
         <>
-          <Pick name={node.name} onPick={() => select(node)} />
+          <Pick name={node.name} onPick={() => select((picked.current = node))} />
           <small>{describe(node)}</small>
         </>
       ),
@@ -133,7 +141,7 @@ function Matrix({ table }: { table: SupportTable }) {
       </p>
       <Notes notes={faults.map(({ target, error }) => `${target}: ${error}`)} />
       <Card title="Each node on each target" aside={aside} flush>
-        <div className="matrix">
+        <div ref={matrix} className="matrix">
           <Table
             label="Support"
             columns={columns}
@@ -150,11 +158,12 @@ function Matrix({ table }: { table: SupportTable }) {
 
 function Cell({ support }: { support: NodeSupport }) {
   const [word, hue] = STATES[support.status];
+  const reason = shortenQuoted(support.reason, use(ShortNames));
   return (
     <>
       <Swatch hue={hue}>{word}</Swatch>
-      <small>{isRefusal(support) ? support.reason : support.kernel}</small>
-      {!isRefusal(support) && support.kind === null && support.reason && <small>{support.reason}</small>}
+      <small>{isRefusal(support) ? reason : support.kernel}</small>
+      {!isRefusal(support) && support.kind === null && reason && <small>{reason}</small>}
     </>
   );
 }

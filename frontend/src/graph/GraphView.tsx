@@ -1,25 +1,39 @@
 import { ChevronsDownUp, ChevronsUpDown } from "lucide-react";
 import { type ReactNode, useMemo, useState } from "react";
-import type { GraphInfo, NodeInfo } from "../api/generated";
+import type { NodeInfo } from "../api/generated";
 import { useChoice } from "../ui/address";
 import { SearchField, SelectField } from "../ui/Fields";
 import { exact } from "../ui/format";
 import { Failure, Loading, Spinner } from "../ui/Messages";
-import { withInner } from "../ui/nodes";
+import { ShortNames, shortNamesOf } from "../ui/shortNames";
 import { useTheme } from "../ui/theme";
-import { type Colouring, graphColourings, paint } from "./colouring";
-import { shownBy } from "./diagram";
+import { BY_MACS, BY_OPERATOR, byWeights, type Colouring, paint } from "./colouring";
+import { type Graph, shownBy } from "./diagram";
 import { GraphCanvas } from "./GraphCanvas";
+import { type Knowledge, NodeDetails } from "./NodeDetails";
 import { Found, GraphSummary, Legend } from "./Panels";
 import { framesOf, type Scene } from "./scene";
+import { search } from "./search";
 import { useDiagram } from "./useDiagram";
 import { useLayout } from "./useLayout";
-import { type Knowledge, VertexDetails } from "./VertexDetails";
+import { VertexDetails } from "./VertexDetails";
 
 const NONE: Colouring[] = [];
 
+type OnPick = (node: NodeInfo) => void;
+
+/** What the view of a model's file has in place of a compiled graph's parts. */
+export interface FileParts {
+  /** All of the file's, which a search looks through. */
+  graphs: Graph[];
+  refused: Set<NodeInfo>;
+  summary: (onPick: OnPick) => ReactNode;
+  details: (node: NodeInfo) => ReactNode;
+}
+
 interface GraphViewProps extends Knowledge {
-  graph: GraphInfo;
+  graph: Graph;
+  file?: FileParts;
   /** Beside those that any graph has. Keep it the same list between renders. */
   colourings?: Colouring[];
   /** Puts the details over the graph, and only while something is selected. */
@@ -28,36 +42,42 @@ interface GraphViewProps extends Knowledge {
   children?: ReactNode;
 }
 
-function search({ nodes, tensors }: GraphInfo, query: string): NodeInfo[] | undefined {
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  if (words.length === 0) return undefined;
-  return withInner(nodes).filter(({ name, op, sources, output }) => {
-    const text = [name, op, tensors[output]!.name, ...sources].join(" ").toLowerCase();
-    return words.every((word) => text.includes(word));
-  });
-}
-
-export function GraphView({ graph, colourings = NONE, compact, children, ...knowledge }: GraphViewProps) {
+export function GraphView({
+  graph,
+  file,
+  colourings = NONE,
+  compact,
+  children,
+  ...knowledge
+}: GraphViewProps) {
   const { diagram, blocks, folded, placeIn, select, reveal, toggle, toggleAll } = useDiagram(graph);
   const { layout, error } = useLayout(diagram);
   const theme = useTheme();
-  const offered = useMemo(() => [...graphColourings(graph), ...colourings], [graph, colourings]);
+  const { graphs, refused } = file ?? {};
+  const shorten = shortNamesOf(graph);
+  // A file states no MACs.
+  const offered = useMemo(
+    () => [BY_OPERATOR, ...(graphs ? [] : [BY_MACS]), byWeights(graph), ...colourings],
+    [graph, graphs, colourings],
+  );
   const [colouring, chooseColouring] = useChoice("colour", offered);
   const [query, setQuery] = useState("");
-  const matches = useMemo(() => search(graph, query), [graph, query]);
+  const matches = useMemo(() => search(graphs ?? [graph], query), [graph, graphs, query]);
 
   // While another diagram is laid out, the canvas still shows the last one.
   const shown = layout?.diagram ?? diagram;
   const place = placeIn(shown);
-  const paints = useMemo(() => paint(shown.vertices, colouring), [shown, colouring]);
+  const paints = useMemo(() => paint(shown.vertices, colouring, refused), [shown, colouring, refused]);
   const frames = useMemo(() => (layout ? framesOf(shown, layout) : []), [shown, layout]);
-  const scene = useMemo((): Scene | undefined => {
+  const found = useMemo(() => {
     const wanted = new Set(matches);
     const hit = (index: number) => shownBy(shown.vertices[index]!).some((node) => wanted.has(node));
-    const found = matches && new Set([...shown.vertices.keys()].filter(hit));
+    return matches && new Set([...shown.vertices.keys()].filter(hit));
+  }, [shown, matches]);
+  const scene = useMemo((): Scene | undefined => {
     const selected = place < 0 ? undefined : place;
-    return layout && { diagram: shown, layout, frames, paints, theme, selected, found };
-  }, [shown, layout, frames, paints, theme, place, matches]);
+    return layout && { diagram: shown, layout, frames, paints, theme, shorten, selected, found };
+  }, [shown, layout, frames, paints, theme, shorten, place, found]);
 
   const vertex = diagram.vertices[placeIn(diagram)];
   const busy = shown !== diagram;
@@ -65,6 +85,15 @@ export function GraphView({ graph, colourings = NONE, compact, children, ...know
   function revealNextMatch() {
     const next = matches?.[(matches.indexOf(vertex?.nodes[0] as NodeInfo) + 1) % matches.length];
     if (next) reveal(next);
+  }
+
+  function details() {
+    const node = vertex?.kind === "node" && vertex.nodes[0];
+    if (node)
+      return file?.details(node) ?? <NodeDetails graph={graph} node={node} onPick={reveal} {...knowledge} />;
+    if (vertex) return <VertexDetails vertex={vertex} counted={!file} onPick={reveal} onToggle={toggle} />;
+    if (matches) return null;
+    return file?.summary(reveal) ?? <GraphSummary graph={graph} colouring={colouring} onPick={reveal} />;
   }
 
   if (error) return <Failure title="The graph could not be laid out" message={error} />;
@@ -114,13 +143,10 @@ export function GraphView({ graph, colourings = NONE, compact, children, ...know
       </div>
       {(vertex || matches || !compact) && (
         <aside className="graph-details" aria-label="Details" tabIndex={0}>
-          {matches && <Found nodes={matches} selected={vertex?.nodes[0]} onPick={reveal} />}
-          <div aria-live="polite">
-            {vertex && (
-              <VertexDetails graph={graph} vertex={vertex} onPick={reveal} onToggle={toggle} {...knowledge} />
-            )}
-            {!vertex && !matches && <GraphSummary graph={graph} colouring={colouring} onPick={reveal} />}
-          </div>
+          <ShortNames value={shorten}>
+            {matches && <Found nodes={matches} selected={vertex?.nodes[0]} onPick={reveal} />}
+            <div aria-live="polite">{details()}</div>
+          </ShortNames>
         </aside>
       )}
     </div>

@@ -1,6 +1,7 @@
 import { pointer, select } from "d3-selection";
-import { freshContext, setPatchFill } from "./draw";
+import { freshContext } from "./draw";
 import { BOX, type Point } from "./layout";
+import { drawPatches } from "./patches";
 import type { Scene } from "./scene";
 
 const PADDING = 6;
@@ -51,12 +52,7 @@ export class Minimap {
   private drawBoxes(scene: Scene) {
     const { clientWidth: width, clientHeight: height } = this.canvas;
     const context = freshContext(this.picture, width, height);
-    const scale = this.scale(scene);
-    scene.layout.corners.forEach((corner, place) => {
-      const { x, y } = this.project(scene, corner);
-      setPatchFill(context, scene, place);
-      context.fillRect(x, y, Math.max(2, BOX.width * scale.x), Math.max(1, BOX.height * scale.y));
-    });
+    drawPatches(context, scene, this.project(scene, { x: 0, y: 0 }), this.scale(scene), width, height);
     this.pictured = { scene, height };
   }
 

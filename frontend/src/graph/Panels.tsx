@@ -1,5 +1,5 @@
-import { useMemo } from "react";
-import type { GraphInfo, NodeInfo } from "../api/generated";
+import { useMemo, useState } from "react";
+import type { NodeInfo } from "../api/generated";
 import { Basis } from "../ui/Basis";
 import { type Fact, Facts } from "../ui/Facts";
 import { exact, plural } from "../ui/format";
@@ -7,10 +7,10 @@ import { withInner } from "../ui/nodes";
 import { operatorHue } from "../ui/operators";
 import { Swatch } from "../ui/Swatch";
 import { Name } from "../ui/Table";
-import { type Colouring, graphColourings, type Heat, hottest } from "./colouring";
-import type { Vertex } from "./diagram";
+import { BY_MACS, type Colouring, hottest } from "./colouring";
+import type { Graph, Vertex } from "./diagram";
 
-const MOST_LISTED = 50;
+const FIRST_LISTED = 50;
 const MOST_RANKED = 6;
 
 const keys = (...names: string[]) => names.map((name) => <kbd key={name}>{name}</kbd>);
@@ -32,9 +32,10 @@ interface NodeListProps {
 }
 
 export function NodeList({ label, nodes, selected, noteOf = (node) => node.op, onPick }: NodeListProps) {
+  const [limit, setLimit] = useState(FIRST_LISTED);
   return (
     <ul className="node-list" aria-label={label}>
-      {nodes.slice(0, MOST_LISTED).map((node) => (
+      {nodes.slice(0, limit).map((node) => (
         <li key={node.id}>
           <button aria-current={node === selected || undefined} onClick={() => onPick(node)}>
             <Swatch hue={operatorHue(node.op)}>{""}</Swatch>
@@ -43,7 +44,13 @@ export function NodeList({ label, nodes, selected, noteOf = (node) => node.op, o
           </button>
         </li>
       ))}
-      {nodes.length > MOST_LISTED && <li className="muted">and {exact(nodes.length - MOST_LISTED)} more</li>}
+      {nodes.length > limit && (
+        <li>
+          <button className="muted" onClick={() => setLimit(2 * limit)}>
+            Show more of the other {exact(nodes.length - limit)}
+          </button>
+        </li>
+      )}
     </ul>
   );
 }
@@ -62,7 +69,7 @@ export function Found({ nodes, ...list }: Omit<NodeListProps, "label">) {
 }
 
 interface GraphSummaryProps {
-  graph: GraphInfo;
+  graph: Graph;
   colouring: Colouring;
   onPick: (node: NodeInfo) => void;
 }
@@ -70,7 +77,7 @@ interface GraphSummaryProps {
 /** Fills the side panel while nothing is selected: the nodes that rank highest, and the controls. */
 export function GraphSummary({ graph, colouring, onPick }: GraphSummaryProps) {
   const [heat, ranked] = useMemo(() => {
-    const by = ("amountOf" in colouring ? colouring : graphColourings(graph)[1]) as Heat;
+    const by = "amountOf" in colouring ? colouring : BY_MACS;
     const amounts = graph.nodes.map((node) => ({ node, amount: by.amountOf([node]) ?? 0 }));
     const highest = amounts.filter(({ amount }) => amount > 0).sort((a, b) => b.amount - a.amount);
     return [by, highest.slice(0, MOST_RANKED).map(({ node }) => node)];
@@ -92,6 +99,14 @@ export function GraphSummary({ graph, colouring, onPick }: GraphSummaryProps) {
           />
         </>
       )}
+      <Controls />
+    </>
+  );
+}
+
+export function Controls() {
+  return (
+    <>
       <h3>Controls</h3>
       <Facts facts={CONTROLS} />
     </>

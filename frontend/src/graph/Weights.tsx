@@ -1,7 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import type { GraphView, Histogram, TensorInfo } from "../api/generated";
 import { graphsQuery } from "../api/queries";
-import { digits, most, percent, sum } from "../ui/format";
+import { Spread } from "./Tensor";
 
 const alike = (a: TensorInfo, b: TensorInfo) =>
   a.name === b.name && a.dtype === b.dtype && String(a.shape) === String(b.shape);
@@ -23,33 +23,7 @@ interface WeightsProps {
 
 /** The histogram of a constant, if the model has that same constant. */
 export function Weights({ modelId, stage, index, tensor }: WeightsProps) {
-  const graphs = useQuery(graphsQuery(modelId)).data;
-  const histogram = graphs && find(graphs[stage], index, tensor);
-  if (!histogram) return null;
-  const { counts, low, high, mean, deviation, zeros } = histogram;
-  if (low === high) return <div>All values are {digits(low)}.</div>;
-  const tallest = most(counts);
-  return (
-    <figure className="histogram">
-      <svg
-        viewBox={`0 0 ${counts.length} 1`}
-        preserveAspectRatio="none"
-        role="img"
-        aria-label={`Histogram of values from ${digits(low)} to ${digits(high)}`}
-      >
-        {counts.map((count, bin) => {
-          const height = count && Math.max(0.02, count / tallest);
-          return <rect key={bin} x={bin + 0.08} y={1 - height} width={0.84} height={height} />;
-        })}
-      </svg>
-      <figcaption>
-        <span>{digits(low)}</span>
-        <span>
-          {digits(mean)} ± {digits(deviation)}
-          {zeros > 0 && `, ${percent(zeros / sum(counts))} zeros`}
-        </span>
-        <span>{digits(high)}</span>
-      </figcaption>
-    </figure>
-  );
+  const view = useQuery(graphsQuery(modelId, "compiled")).data?.[stage];
+  const histogram = view && find(view, index, tensor);
+  return histogram && <Spread histogram={histogram} />;
 }

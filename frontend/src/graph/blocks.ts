@@ -1,5 +1,6 @@
-import type { GraphInfo } from "../api/generated";
+import { most } from "../ui/format";
 import { outputsOf } from "../ui/nodes";
+import type { Graph } from "./diagram";
 
 // A long graph that has no blocks of its own is cut into runs of this many nodes.
 const RUN = 100;
@@ -29,10 +30,10 @@ function scopes(paths: string[][], depth: number): Block[] {
 }
 
 /** The finest scopes that still hold most of the graph, in blocks worth folding. */
-function byName({ nodes }: GraphInfo): Block[] {
+function byName({ nodes }: Graph): Block[] {
   // TFLite joins the names of fused nodes with semicolons.
   const paths = nodes.map(({ name }) => name.replace(/^\/|;.*/gs, "").split(/(?<=[/.])/));
-  for (let depth = DEEPEST_SCOPE; depth > 0; depth--) {
+  for (let depth = Math.min(DEEPEST_SCOPE, most(paths.map((path) => path.length - 1))); depth > 0; depth--) {
     const blocks = scopes(paths, depth);
     const held = blocks.reduce((total, block) => total + size(block), 0);
     if (blocks.length > 1 && held >= 0.6 * nodes.length && held >= 3 * blocks.length) return blocks;
@@ -41,7 +42,7 @@ function byName({ nodes }: GraphInfo): Block[] {
 }
 
 /** The stretches in which the graph branches and joins again, such as residual blocks. */
-function byBranches({ nodes }: GraphInfo): Block[] {
+function byBranches({ nodes }: Graph): Block[] {
   const lastReader = new Map<number, number>();
   nodes.forEach((node, place) => node.inputs.forEach((tensor) => lastReader.set(tensor, place)));
   const blocks: Block[] = [];
@@ -57,7 +58,7 @@ function byBranches({ nodes }: GraphInfo): Block[] {
   return blocks;
 }
 
-function byRuns({ nodes }: GraphInfo): Block[] {
+function byRuns({ nodes }: Graph): Block[] {
   if (nodes.length < 2 * RUN) return [];
   return Array.from({ length: Math.ceil(nodes.length / RUN) }, (_, index) => {
     const [start, end] = [index * RUN, Math.min(nodes.length, (index + 1) * RUN)];
@@ -65,7 +66,7 @@ function byRuns({ nodes }: GraphInfo): Block[] {
   });
 }
 
-export function findBlocks(graph: GraphInfo): Block[] {
+export function findBlocks(graph: Graph): Block[] {
   for (const find of [byName, byBranches, byRuns]) {
     // Folding nearly all of a graph into one box shows nothing.
     const blocks = find(graph).filter((block) => size(block) <= Math.max(RUN, graph.nodes.length / 2));

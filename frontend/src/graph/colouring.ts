@@ -1,11 +1,11 @@
-import type { GraphInfo, NodeInfo } from "../api/generated";
+import type { NodeInfo } from "../api/generated";
 import type { BasisName } from "../ui/Basis";
 import { bytes, count, most, sum } from "../ui/format";
 import { withInner } from "../ui/nodes";
 import { operatorHue } from "../ui/operators";
 import { tensorBytes } from "../ui/tensors";
 import type { Hue } from "../ui/theme";
-import type { Vertex } from "./diagram";
+import type { Graph, Vertex } from "./diagram";
 
 interface Named {
   key: string;
@@ -31,12 +31,13 @@ export type Colouring = Categories | Heat;
 
 /** How one box looks. `strength` runs from 0 to 1. */
 export interface Paint {
-  colour: Hue | "heat" | "border-strong";
+  colour: Hue | "heat" | "danger" | "border-strong";
   strength: number;
   note: string;
 }
 
 const PLAIN: Paint = { colour: "border-strong", strength: 0, note: "" };
+const REFUSED: Paint = { colour: "danger", strength: 0.4, note: "refused" };
 
 export const BY_OPERATOR: Categories = {
   key: "operator",
@@ -45,42 +46,45 @@ export const BY_OPERATOR: Categories = {
   legend: [],
 };
 
-/** The colourings that need nothing but a graph. */
-export function graphColourings(graph: GraphInfo): Colouring[] {
+export const BY_MACS: Heat = {
+  key: "macs",
+  title: "MACs",
+  basis: "counted",
+  meaning: "Multiply-accumulates",
+  amountOf: (nodes) => sum(nodes.map((node) => node.macs)) || undefined,
+  show: count,
+};
+
+export function byWeights(graph: Graph): Heat {
   const weights = (nodes: NodeInfo[]) =>
     [...new Set(withInner(nodes).flatMap((node) => node.inputs))]
       .map((index) => graph.tensors[index]!)
       .filter((tensor) => tensor.constant);
-  return [
-    BY_OPERATOR,
-    {
-      key: "macs",
-      title: "MACs",
-      basis: "counted",
-      meaning: "Multiply-accumulates",
-      amountOf: (nodes) => sum(nodes.map((node) => node.macs)) || undefined,
-      show: count,
-    },
-    {
-      key: "weights",
-      title: "Weights",
-      basis: "counted",
-      meaning: "Constants that a node reads",
-      amountOf: (nodes) => sum(weights(nodes).map(tensorBytes)) || undefined,
-      show: bytes,
-    },
-  ];
+  return {
+    key: "weights",
+    title: "Weights",
+    basis: "counted",
+    meaning: "Constants that a node reads",
+    amountOf: (nodes) => sum(weights(nodes).map(tensorBytes)) || undefined,
+    show: bytes,
+  };
 }
 
 export const hottest = (vertices: Vertex[], heat: Heat) =>
   most(vertices.map(({ nodes }) => (nodes.length > 0 && heat.amountOf(nodes)) || 0));
 
-export function paint(vertices: Vertex[], colouring: Colouring): Paint[] {
+/** A refused node is marked, whatever the colouring. */
+export const paint = (vertices: Vertex[], colouring: Colouring, refused?: Set<NodeInfo>): Paint[] =>
+  coloured(vertices, colouring).map((own, place) =>
+    refused?.size && vertices[place]!.nodes.some((node) => refused.has(node)) ? REFUSED : own,
+  );
+
+function coloured(vertices: Vertex[], colouring: Colouring): Paint[] {
   if ("hueOf" in colouring) {
     return vertices.map(({ nodes }) => {
       if (nodes.length === 0) return PLAIN;
       const busiest = nodes.reduce((best, node) => (node.macs > best.macs ? node : best));
-      const note = [...new Set(nodes.map((node) => colouring.wordOf?.(node) ?? ""))].join(", ");
+      const note = colouring.wordOf ? [...new Set(nodes.map(colouring.wordOf))].join(", ") : "";
       return { colour: colouring.hueOf(busiest), strength: colouring.wordOf ? 0.3 : 0.1, note };
     });
   }

@@ -1,7 +1,13 @@
-import type { GraphInfo, NodeInfo, TensorInfo } from "../api/generated";
-import { plural, shape } from "../ui/format";
+import type { FileTensor, GraphInfo, NodeInfo } from "../api/generated";
+import { plural } from "../ui/format";
 import { outputsOf, regionsOf, withInner } from "../ui/nodes";
+import { tensorType } from "../ui/tensors";
 import type { Block } from "./blocks";
+
+/** What can be drawn: a compiled graph, or one of a model's file, whose tensors may lack a shape. */
+export interface Graph extends Omit<GraphInfo, "tensors"> {
+  tensors: FileTensor[];
+}
 
 /** A box of the diagram: a node, a folded block, one of the graph's ports, or the end of an If or a While. */
 export interface Vertex {
@@ -10,8 +16,8 @@ export interface Vertex {
   kind: "input" | "output" | "node" | "block" | "result";
   title: string;
   subtitle: string;
-  /** What the box yields; for an output, what it takes. */
-  tensor: TensorInfo;
+  /** What the box yields; for an output, what it takes. A node of a file may yield nothing. */
+  tensor: FileTensor | undefined;
   nodes: NodeInfo[];
   /** The block that the box stands for, or lies in. */
   block?: number;
@@ -27,7 +33,7 @@ export interface Link {
 }
 
 export interface Diagram {
-  graph: GraphInfo;
+  graph: Graph;
   vertices: Vertex[];
   links: Link[];
   /** The open blocks, and the regions, which are no blocks. They start and end at places in the diagram. */
@@ -35,7 +41,7 @@ export interface Diagram {
 }
 
 /** The boxes and arrows of a graph, in execution order. Constants are shown with their nodes' details. */
-export function toDiagram(graph: GraphInfo, blocks: Block[], folded: Set<number>): Diagram {
+export function toDiagram(graph: Graph, blocks: Block[], folded: Set<number>): Diagram {
   const diagram: Diagram = { graph, vertices: [], links: [], frames: [] };
   const { vertices, links, frames } = diagram;
   const producers = new Map<number, number | undefined>();
@@ -53,16 +59,15 @@ export function toDiagram(graph: GraphInfo, blocks: Block[], folded: Set<number>
 
   function port(kind: "input" | "output", index: number, place: number): Vertex {
     const tensor = graph.tensors[index]!;
-    const subtitle = `${shape(tensor.shape)} ${tensor.dtype}`;
+    const subtitle = tensorType(tensor);
     return { key: `${kind}-${place}`, kind, title: tensor.name, subtitle, tensor, nodes: [] };
   }
 
   /** The regions of an If or a While lie between its own box and one that gathers their results. */
   function addNode(node: NodeInfo, block?: number) {
     const regions = regionsOf(node);
-    const text = { key: String(node.id), title: node.op, subtitle: node.name };
-    const tensor = graph.tensors[node.output]!;
-    add({ ...text, kind: "node", tensor, nodes: [node], block }, node.inputs, outputsOf(node));
+    const [key, title, subtitle, tensor] = [String(node.id), node.op, node.name, graph.tensors[node.output]];
+    add({ key, kind: "node", title, subtitle, tensor, nodes: [node], block }, node.inputs, outputsOf(node));
     if (regions.length === 0) return;
 
     // A region may read the very tensors that its node does.
@@ -88,7 +93,7 @@ export function toDiagram(graph: GraphInfo, blocks: Block[], folded: Set<number>
     const nodes = graph.nodes.slice(start, end);
     const text = { key: `block-${block}`, title, subtitle: plural(nodes.length, "node") };
     const outputs = nodes.flatMap(outputsOf);
-    const tensor = graph.tensors[nodes.at(-1)!.output]!;
+    const tensor = graph.tensors[nodes.at(-1)!.output];
     const inputs = nodes.flatMap((node) => node.inputs);
     add({ ...text, kind: "block", tensor, nodes, block }, inputs, outputs);
   }

@@ -1,12 +1,16 @@
 import type { ZoomTransform } from "d3-zoom";
+import type { NodeInfo } from "../api/generated";
 import { shape } from "../ui/format";
 import type { Theme } from "../ui/theme";
+import type { Graph } from "./diagram";
 import { BOX, type Point, type Route } from "./layout";
+import { drawPatches } from "./patches";
 import { type Frame, type Scene, TAB } from "./scene";
 
 // Below this zoom text cannot be read, and a box is drawn as a patch of colour.
 const READABLE_ZOOM = 0.35;
-const LEAST_PATCH_PIXELS = 6;
+// More links than this in view are a grey smear, and slow to draw.
+const MOST_ROUTES = 2500;
 const TEXT_INSET = 14;
 const LONGEST_LABEL = 48;
 // The strongest tint under which a box's text can still be read.
@@ -30,39 +34,41 @@ export function draw(context: Context, scene: Scene, view: ZoomTransform, width:
   const [left, top] = view.invert([0, 0]);
   const [right, bottom] = view.invert([width, height]);
   const readable = view.k >= READABLE_ZOOM;
+  context.save();
   context.translate(view.x, view.y);
   context.scale(view.k, view.k);
 
   for (const frame of readable ? scene.frames : []) {
     if (frame.y <= bottom && frame.y + frame.height >= top) drawFrame(context, frame, theme);
   }
-  // A route only ever runs downwards, so its two ends bound it. One shorter than a pixel does not show.
+  // A route only ever runs downwards, so its two ends bound its height. One shorter than a pixel does not show.
   const routes = layout.routes.filter(({ points }) => {
     const [first, last] = [points[0]!.y, points.at(-1)!.y];
-    return first <= bottom && last >= top && (last - first) * view.k >= 1;
+    if (first > bottom || last < top || (last - first) * view.k < 1) return false;
+    return points.some(({ x }) => x >= left) && points.some(({ x }) => x <= right);
   });
-  const marked = routes.filter(({ from, to }) => selected !== undefined && [from, to].includes(selected));
-  drawRoutes(context, routes, theme["border-strong"], Math.max(1.25, 0.6 / view.k), readable);
-  drawRoutes(context, marked, theme.accent, Math.max(1.75, 1 / view.k), readable);
+  const marked = routes.filter(({ from, to }) => from === selected || to === selected);
+  const plain = routes.length > MOST_ROUTES ? routes.filter((route) => readable && endsIn(route)) : routes;
+  drawRoutes(
+    context,
+    plain.slice(0, MOST_ROUTES),
+    theme["border-strong"],
+    Math.max(1.25, 0.6 / view.k),
+    readable,
+  );
+  drawRoutes(context, marked.slice(0, MOST_ROUTES), theme.accent, Math.max(1.75, 1 / view.k), readable);
 
-  layout.corners.forEach((corner, place) => {
-    const { x, y } = corner;
-    if (x > right || x + BOX.width < left || y > bottom || y + 2 * BOX.height < top) return;
-    if (readable) return drawBox(context, scene, place);
-    const patch = Math.max(BOX.width, LEAST_PATCH_PIXELS / view.k);
-    setPatchFill(context, scene, place);
-    context.fillRect(x + (BOX.width - patch) / 2, y, patch, BOX.height);
+  function endsIn({ points }: Route) {
+    const { x, y } = points.at(-1)!;
+    return x >= left && x <= right && y <= bottom;
+  }
+
+  layout.corners.forEach(({ x, y }, place) => {
+    const inView = x <= right && x + BOX.width >= left && y <= bottom && y + 2 * BOX.height >= top;
+    if (readable && inView) drawBox(context, scene, place);
   });
-}
-
-/** Sets the fill of a box that is too small to hold text. */
-export function setPatchFill(context: Context, { paints, theme, selected, found }: Scene, place: number) {
-  const { colour, strength } = paints[place]!;
-  const faded = found && !found.has(place);
-  if (place === selected) [context.fillStyle, context.globalAlpha] = [theme.text, 1];
-  else if (faded) [context.fillStyle, context.globalAlpha] = [theme[colour], 0.12];
-  else if (colour === "heat") [context.fillStyle, context.globalAlpha] = [theme.heat, 0.2 + 0.8 * strength];
-  else [context.fillStyle, context.globalAlpha] = [theme[colour], strength > 0 ? 1 : 0.4];
+  context.restore();
+  if (!readable) drawPatches(context, scene, view, { x: view.k, y: view.k }, width, height);
 }
 
 function drawRoutes(context: Context, routes: Route[], colour: string, width: number, detailed: boolean) {
@@ -151,6 +157,7 @@ function drawBox(context: Context, scene: Scene, place: number) {
     context.fillRect(x, y, 5, BOX.height);
     context.restore();
   }
+  if (colour === "danger") [context.strokeStyle, context.lineWidth] = [theme.danger, 2];
   if (selected) [context.strokeStyle, context.lineWidth] = [theme.accent, 2.5];
   context.stroke(outline);
 
@@ -163,12 +170,25 @@ function drawBox(context: Context, scene: Scene, place: number) {
   const textX = port ? x + BOX.width / 2 : x + TEXT_INSET;
   context.textAlign = port ? "center" : "left";
   context.font = `600 13px ${theme.font}`;
-  context.fillText(shorten(context, title, titleRoom), textX, y + 20);
+  context.fillText(shorten(context, port ? scene.shorten(title) : title, titleRoom), textX, y + 20);
   context.font = `11px ${theme.font}`;
   context.fillStyle = strength > 0.4 ? theme.text : theme.muted;
-  context.fillText(shorten(context, subtitle, room), textX, y + 36);
+  const weights = kind === "node" ? weightShape(scene.diagram.graph, nodes[0]!) : "";
+  const nameRoom = weights ? room - context.measureText(weights).width - 2 : room;
+  context.fillText(shorten(context, scene.shorten(subtitle), nameRoom), textX, y + 36);
+  context.textAlign = "right";
+  context.fillText(weights, x + BOX.width - 9, y + 36);
+  context.textAlign = "left";
   context.fillStyle = theme.muted;
-  if (!port) context.fillText(shape(tensor.shape), x + BOX.width / 2 + 7, y + BOX.height + 16);
+  if (!port && tensor?.shape)
+    context.fillText(shape(tensor.shape), x + BOX.width / 2 + 7, y + BOX.height + 16);
+}
+
+/** The shape of the node's first constant with several axes, which is its filter or its matrix. */
+function weightShape({ tensors }: Graph, { inputs }: NodeInfo): string {
+  const shapes = inputs.map((index) => (tensors[index]!.constant && tensors[index]!.shape) || []);
+  const found = shapes.find((sizes) => sizes.length > 1 && sizes.length <= 5);
+  return found ? shape(found) : "";
 }
 
 /** Cuts text to a width. It keeps the end, where exporters put what differs between names. */

@@ -12,23 +12,49 @@ const LANE_GAP = 10;
 // A link turns this far under its start, below the shape's label, and this far over its end.
 const DROP = 24;
 const RISE = 14;
+// Sorts to the right of every other box in its row.
+const ASIDE = Number.MAX_SAFE_INTEGER;
 
 /** Each vertex lies one row under the lowest that it reads, and each row is ordered to follow those above. */
-function place(sources: number[][]) {
+function place(diagram: Diagram, sources: number[][]) {
   const rowOf: number[] = [];
-  const rows: number[][] = [];
+  const isFed: boolean[] = [];
   sources.forEach((read, vertex) => {
     rowOf[vertex] = most(read.map((from) => rowOf[from]! + 1));
-    (rows[rowOf[vertex]] ??= []).push(vertex);
+    isFed[vertex] = diagram.vertices[vertex]!.kind === "input" || read.some((from) => isFed[from]);
   });
+  // What no input feeds, such as a constant or a dequantised weight, sinks to just over its first reader.
+  const firstReader = new Array<number>(sources.length).fill(Infinity);
+  for (let vertex = sources.length - 1; vertex >= 0; vertex--) {
+    if (!isFed[vertex] && firstReader[vertex]! < Infinity) rowOf[vertex] = firstReader[vertex]! - 1;
+    for (const from of sources[vertex]!) firstReader[from] = Math.min(firstReader[from]!, rowOf[vertex]!);
+  }
+  const rows = Array.from({ length: most(rowOf) + 1 }, (): number[] => []);
+  rowOf.forEach((row, vertex) => rows[row]!.push(vertex));
   const middles = new Array<number>(sources.length).fill(0);
   const pull = (vertex: number) =>
-    sum(sources[vertex]!.map((from) => middles[from]!)) / (sources[vertex]!.length || 1);
+    isFed[vertex]
+      ? sum(sources[vertex]!.map((from) => middles[from]!)) / (sources[vertex]!.length || 1)
+      : ASIDE;
   for (const row of rows) {
-    row.sort((a, b) => pull(a) - pull(b));
+    const pulls = row.length > 1 ? new Map(row.map((vertex) => [vertex, pull(vertex)])) : undefined;
+    if (pulls) row.sort((a, b) => pulls.get(a)! - pulls.get(b)!);
     row.forEach((vertex, column) => (middles[vertex] = (column - (row.length - 1) / 2) * COLUMN_PITCH));
   }
   return { rowOf, middles, halfWidths: rows.map((row) => (row.length * COLUMN_PITCH) / 2) };
+}
+
+/** Gives the greatest of any range of the values in constant time, from those of ranges of 2^n. */
+function rangeMaximum(values: number[]): (start: number, end: number) => number {
+  const levels = [Float64Array.from(values)];
+  for (let span = 1; 2 * span <= values.length; span *= 2) {
+    const below = levels.at(-1)!;
+    levels.push(below.subarray(span).map((value, at) => Math.max(value, below[at]!)));
+  }
+  return (start, end) => {
+    const level = Math.floor(Math.log2(end - start));
+    return Math.max(levels[level]![start]!, levels[level]![end - 2 ** level]!);
+  };
 }
 
 /** The x of the lane for each vertex that is read more than a row down. It clears all the rows that it passes. */
@@ -37,6 +63,7 @@ function lanesOf({ links }: Diagram, rowOf: number[], halfWidths: number[]): Map
   for (const { from, to } of links) {
     if (rowOf[to]! > rowOf[from]! + 1) lastRow.set(from, Math.max(rowOf[to]!, lastRow.get(from) ?? 0));
   }
+  const widest = rangeMaximum(halfWidths);
   const takenUntil = new Array<number>(LANES).fill(0);
   const spans = [...lastRow].sort(([a], [b]) => rowOf[a]! - rowOf[b]!);
   return new Map(
@@ -44,7 +71,7 @@ function lanesOf({ links }: Diagram, rowOf: number[], halfWidths: number[]): Map
       const free = takenUntil.findIndex((row) => row <= rowOf[from]!);
       const lane = free < 0 ? from % LANES : free;
       takenUntil[lane] = Math.max(last, takenUntil[lane]!);
-      return [from, -most(halfWidths.slice(rowOf[from]! + 1, last)) - LANE_GAP * (lane + 0.5)];
+      return [from, -widest(rowOf[from]! + 1, last) - LANE_GAP * (lane + 0.5)];
     }),
   );
 }
@@ -52,7 +79,7 @@ function lanesOf({ links }: Diagram, rowOf: number[], halfWidths: number[]): Map
 export function layOutInRows(diagram: Diagram): Layout {
   const sources = diagram.vertices.map((): number[] => []);
   for (const { from, to } of diagram.links) sources[to]!.push(from);
-  const { rowOf, middles, halfWidths } = place(sources);
+  const { rowOf, middles, halfWidths } = place(diagram, sources);
   const lanes = lanesOf(diagram, rowOf, halfWidths);
   const corners = middles.map((x, vertex) => ({ x: x - BOX.width / 2, y: rowOf[vertex]! * ROW_PITCH }));
 

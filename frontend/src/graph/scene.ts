@@ -14,6 +14,7 @@ export interface Scene {
   frames: Frame[];
   paints: Paint[];
   theme: Theme;
+  shorten: (name: string) => string;
   selected: number | undefined;
   /** What a search found, or nothing while there is no search. */
   found: Set<number> | undefined;

@@ -1,13 +1,13 @@
 import { useMemo } from "react";
 import { useSearchParams } from "react-router";
-import type { GraphInfo, NodeInfo } from "../api/generated";
+import type { NodeInfo } from "../api/generated";
 import { type Changes, useChangeAddress } from "../ui/address";
 import { selecting, useSelectedNode } from "../ui/selection";
 import { findBlocks, parseFolded, printFolded } from "./blocks";
-import { type Diagram, shownBy, toDiagram, type Vertex } from "./diagram";
+import { type Diagram, type Graph, shownBy, toDiagram, type Vertex } from "./diagram";
 
 // Outlives the view, so that coming back to a tab does not lay its graph out again.
-const unfolded = new WeakMap<GraphInfo, Diagram>();
+const unfolded = new WeakMap<Graph, Diagram>();
 
 function selectingVertex(vertex: Vertex | undefined): Changes {
   const changes = selecting(vertex?.nodes[0]);
@@ -15,7 +15,7 @@ function selectingVertex(vertex: Vertex | undefined): Changes {
 }
 
 /** A graph as the address has it: which blocks are folded, and what is selected. */
-export function useDiagram(graph: GraphInfo) {
+export function useDiagram(graph: Graph) {
   const [params] = useSearchParams();
   const change = useChangeAddress();
   const [node] = useSelectedNode(graph);
@@ -43,8 +43,9 @@ export function useDiagram(graph: GraphInfo) {
     select: (vertex: Vertex | undefined) => change(selectingVertex(vertex)),
     /** Selects a node, and opens the block that hides it. */
     reveal: (target: NodeInfo) => {
-      const { block } = diagram.vertices.find((vertex) => shownBy(vertex).includes(target))!;
-      change({ ...selecting(target), ...folding(without(block)) });
+      // A node of another of the file's graphs has no box here.
+      const vertex = diagram.vertices.find((each) => shownBy(each).includes(target));
+      change({ ...selecting(target), ...folding(vertex ? without(vertex.block) : []) });
     },
     toggle: (block: number) => change(folding(folded.has(block) ? without(block) : [...folded, block])),
     toggleAll: () => change(folding(folded.size > 0 ? [] : [...blocks.keys()])),

@@ -1,7 +1,9 @@
+import { useOutletContext } from "react-router";
+import type { ModelItem } from "../api/generated";
+import { FileGraph } from "../graph/FileGraph";
 import { StagedGraph } from "../graph/StagedGraph";
-import { useModel } from "./context";
 
 export function ModelGraph() {
-  const { model, report } = useModel();
-  return <StagedGraph modelId={model.id} graph={report.graph} title="Optimised" />;
+  const { id, status } = useOutletContext<ModelItem>();
+  return status === "succeeded" ? <StagedGraph modelId={id} /> : <FileGraph modelId={id} />;
 }

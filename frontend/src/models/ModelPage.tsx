@@ -3,7 +3,7 @@ import { Code, Ruler } from "lucide-react";
 import { use } from "react";
 import { Link, Outlet, useParams } from "react-router";
 import { changeModel, type ModelDetail } from "../api/generated";
-import { isActive, modelQuery } from "../api/queries";
+import { isActive, modelItemQuery, modelQuery } from "../api/queries";
 import { BuildButton } from "../compare/BuildDialog";
 import { CurrentProject, ForEditors } from "../projects/current";
 import { PageHeader, type Place } from "../shell/PageHeader";
@@ -13,6 +13,7 @@ import { bytes } from "../ui/format";
 import { Unfinished } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
 import { Rename } from "../ui/Manage";
+import { ShortNames, shortNamesOf } from "../ui/shortNames";
 import { Opener } from "../ui/Opener";
 import type { ModelContext } from "./context";
 import { formatName } from "./formats";
@@ -29,9 +30,11 @@ const VIEWS: Place[] = [
   ["Builds", "/builds"],
   ["Versions", "/versions"],
 ];
+// The views of a model whose import has failed.
+const ALWAYS = ["", "/graph"];
 
 export function ModelPage() {
-  const query = useQuery(modelQuery(useParams().modelId!));
+  const query = useQuery(modelItemQuery(useParams().modelId!));
   const project = use(CurrentProject);
   return (
     <Loaded query={query} what="model" page>
@@ -41,8 +44,9 @@ export function ModelPage() {
 }
 
 function Model({ model }: { model: ModelDetail }) {
-  const report = model.status === "succeeded" ? model.report : null;
-  const format = report ? [formatName(report.format)] : [];
+  const imported = model.status === "succeeded";
+  const format = model.summary ? [formatName(model.summary.format)] : [];
+  const views = imported ? VIEWS : isActive(model) ? [] : VIEWS.filter(([, view]) => ALWAYS.includes(view));
   const rename = (title: string) => changeModel({ path: { model_id: model.id }, body: { title } });
   const pin = (close: () => void) => (
     <Dialog title="Shapes and outputs" onClose={close} wide>
@@ -62,7 +66,7 @@ function Model({ model }: { model: ModelDetail }) {
           bytes(model.size_bytes),
           ...describePins(model.options),
         ]}
-        tabs={report ? VIEWS.map(([label, view]) => [label, `/models/${model.id}${view}`]) : []}
+        tabs={views.map(([label, view]) => [label, `/models/${model.id}${view}`])}
       >
         <ForEditors>
           {model.name.endsWith(".nnl") && (
@@ -70,7 +74,7 @@ function Model({ model }: { model: ModelDetail }) {
               <Code aria-hidden /> Edit
             </Link>
           )}
-          {report && (
+          {imported && (
             <>
               <Opener dialog={pin}>
                 <Ruler aria-hidden /> Shapes and outputs
@@ -80,8 +84,25 @@ function Model({ model }: { model: ModelDetail }) {
           )}
         </ForEditors>
       </PageHeader>
-      {report ? <Outlet context={{ model, report } satisfies ModelContext} /> : <NotImported model={model} />}
+      {isActive(model) ? <NotImported model={model} /> : <Outlet context={model} />}
     </>
+  );
+}
+
+/** Around the views that need the import's report. */
+export function WithReport() {
+  return (
+    <Loaded query={useQuery(modelQuery(useParams().modelId!))} what="model">
+      {(model) =>
+        model.status === "succeeded" && model.report ? (
+          <ShortNames value={shortNamesOf(model.report.graph)}>
+            <Outlet context={{ model, report: model.report } satisfies ModelContext} />
+          </ShortNames>
+        ) : (
+          <NotImported model={model} />
+        )
+      }
+    </Loaded>
   );
 }
 

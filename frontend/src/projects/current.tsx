@@ -3,7 +3,7 @@ import { createContext, type ReactNode, use, useEffect } from "react";
 import { useNavigate, useParams } from "react-router";
 import { isGone } from "../api/connect";
 import type { ProjectItem } from "../api/generated";
-import { buildQuery, modelQuery, projectQuery, projectsQuery } from "../api/queries";
+import { buildQuery, modelItemQuery, projectQuery, projectsQuery } from "../api/queries";
 import { useStored } from "../ui/useStored";
 
 export const CurrentProject = createContext<ProjectItem | undefined>(undefined);
@@ -30,7 +30,7 @@ export function useLeaveProject() {
 /** The project that the address points into, or else the one last seen. */
 export function useAddressedProject(): ProjectItem | undefined {
   const { projectId, modelId = "", buildId = "" } = useParams();
-  const model = useQuery({ ...modelQuery(modelId), enabled: modelId !== "" }).data;
+  const model = useQuery({ ...modelItemQuery(modelId), enabled: modelId !== "" }).data;
   const build = useQuery({ ...buildQuery(buildId), enabled: buildId !== "" }).data;
   const projects = useQuery(projectsQuery).data?.items;
   const [lastId, setLastId] = useStored("project", "");

@@ -1,6 +1,7 @@
 import { ArrowDown, ArrowUp } from "lucide-react";
-import { Fragment, type ReactNode, useState } from "react";
+import { Fragment, type ReactNode, use, useState } from "react";
 import { exact } from "./format";
+import { ShortNames } from "./shortNames";
 
 const PAGE_ROWS = 100;
 
@@ -124,9 +125,10 @@ function Heading<Row>({ column, order, onOrder }: HeadingProps<Row>) {
 
 /** A name from a model, cut at its start when it is long: exporters put what differs at the end. */
 export function Name({ children }: { children: string }) {
+  const shorten = use(ShortNames);
   return (
     <span className="cut-start" title={children}>
-      <bdi>{children}</bdi>
+      <bdi>{shorten(children)}</bdi>
     </span>
   );
 }

@@ -10,7 +10,7 @@ export const percent = (fraction: number) => PERCENT.format(fraction);
 export const date = (iso: string) => DATE.format(new Date(iso));
 export const day = (iso: string) => DAY.format(new Date(iso));
 /** The `varying` axes have a size that depends on the data, so only their bound is shown. */
-export const shape = (dimensions: number[], varying: number[] = []) =>
+export const shape = (dimensions: (number | string)[], varying: number[] = []) =>
   dimensions.map((size, axis) => (varying.includes(axis) ? `≤${size}` : size)).join("×") || "scalar";
 export const plural = (value: number, noun: string) => `${exact(value)} ${noun}${value === 1 ? "" : "s"}`;
 

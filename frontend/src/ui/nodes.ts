@@ -13,7 +13,9 @@ const innerNodes = (node: NodeInfo) => regionsOf(node).flatMap((region) => regio
 
 /** The nodes, each followed by all that is inside it. */
 export const withInner = (nodes: NodeInfo[]): NodeInfo[] =>
-  nodes.flatMap((node) => [node, ...withInner(innerNodes(node))]);
+  nodes.some((node) => regionsOf(node).length > 0)
+    ? nodes.flatMap((node) => [node, ...withInner(innerNodes(node))])
+    : nodes;
 
 /** The graph's own node that is, or holds, this one. Steps and partitions name only those. */
 export const outermost = (graph: GraphInfo, node: NodeInfo) =>

@@ -4,10 +4,10 @@ import type { Hue } from "./theme";
 const FAMILIES: [RegExp, Hue][] = [
   [/groupconv|depthwise/i, "sky"],
   [/conv/i, "blue"],
-  [/matmul|dense|gemm|lstm|gru|^while|^if$/i, "violet"],
+  [/matmul|dense|gemm|fully_conn|^linear$|lstm|gru|^while|^loop$|^scan$|^if$/i, "violet"],
   [/pool|reduce|mean|resize/i, "green"],
   [
-    /reshape|transpose|concat|slice|pad|gather|copy|cast|quanti|broadcast|tile|launch|transfers|partition/i,
+    /constant|shape|squeeze|flatten|split|transpose|concat|slice|pad|gather|copy|cast|quanti|broadcast|tile|launch|transfers|partition/i,
     "slate",
   ],
   [/softmax|norm/i, "rose"],

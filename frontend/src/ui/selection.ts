@@ -13,7 +13,7 @@ export const selecting = (node: NodeInfo | undefined): Changes =>
   node ? { ...NOTHING, node: node.name, at: String(node.id) } : NOTHING;
 
 /** The node that has a name, or else the one that it was folded into. */
-export function findNode(graph: GraphInfo, name: string | null, at: string | null = null) {
+export function findNode(graph: Pick<GraphInfo, "nodes">, name: string | null, at: string | null = null) {
   if (name === null) return undefined;
   const nodes = withInner(graph.nodes);
   // A layout change may bear the name of the layer that it serves.
@@ -32,7 +32,7 @@ export function useSelectionSearch(): string {
   return kept.size > 0 ? `?${kept}` : "";
 }
 
-export function useSelectedNode(graph: GraphInfo) {
+export function useSelectedNode(graph: Pick<GraphInfo, "nodes">) {
   const [params] = useSearchParams();
   const change = useChangeAddress();
   const select = useCallback((node: NodeInfo | undefined) => change(selecting(node)), [change]);

@@ -1,5 +1,5 @@
-import type { TensorInfo } from "../api/generated";
-import { exact } from "./format";
+import type { FileTensor } from "../api/generated";
+import { exact, shape } from "./format";
 
 function range(values: number[], show: (value: number) => string): string {
   const least = values.reduce((a, b) => Math.min(a, b));
@@ -8,15 +8,19 @@ function range(values: number[], show: (value: number) => string): string {
 }
 
 /** A tensor's scale and zero point in words; empty unless it is quantised. */
-export function quantisation({ scale, zero_point }: TensorInfo): string {
-  if (scale.length === 0) return "";
+export function quantisation({ scale, zero_point }: FileTensor): string {
+  if (!scale?.length) return "";
   const parts = [`scale ${range(scale, (value) => String(Number(value.toPrecision(6))))}`];
-  if (zero_point.length > 0) parts.push(`zero point ${range(zero_point, String)}`);
+  if (zero_point?.length) parts.push(`zero point ${range(zero_point, String)}`);
   if (scale.length > 1) parts.push(`over ${exact(scale.length)} channels`);
   return parts.join(", ");
 }
 
-export function tensorBytes({ shape, dtype }: TensorInfo): number {
-  const bits = Number(/\d+$/.exec(dtype)?.[0] ?? 8);
-  return shape.reduce((total, size) => total * size, bits / 8);
+/** Takes a compiled graph's tensors too. A file's may lack a shape or a type. */
+export const tensorType = (tensor: FileTensor) =>
+  [tensor.shape && shape(tensor.shape), tensor.dtype].filter(Boolean).join(" ");
+
+export function tensorBytes({ shape, dtype, size_bytes }: FileTensor): number {
+  const bits = Number(/\d+$/.exec(dtype ?? "")?.[0] ?? 8);
+  return size_bytes ?? (shape ?? [0]).reduce<number>((total, size) => total * Number(size), bits / 8);
 }

@@ -17,7 +17,7 @@ def preload() -> None:
     for task in pkgutil.iter_modules(tasks.__path__, f"{tasks.__name__}."):
         importlib.import_module(task.name)
     for module in READERS.values():
-        importlib.import_module(module)
+        importlib.import_module(f"{module}.file_graph")
     for name in target_names():
         # A plug-in that cannot load fails its own jobs, and no others.
         with contextlib.suppress(Exception):

@@ -29,7 +29,10 @@ def task_for(job: Job, staging: Staging) -> TaskMessage:
 @task_for.register
 def _model(job: Model, staging: Staging) -> TaskMessage:
     graphs_file = staging.output("graphs_blob", "graphs.json")
-    return TaskMessage.of(inspect_model, staging.upload(job), job.options, graphs_file, job.inherits)
+    file_graph = staging.by_product("file_graph_blob", "file_graph.json")
+    return TaskMessage.of(
+        inspect_model, staging.upload(job), job.options, graphs_file, file_graph, job.inherits
+    )
 
 
 @task_for.register

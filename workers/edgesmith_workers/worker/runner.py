@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
@@ -141,8 +142,8 @@ class JobRunner:
 
         result = self._launcher.run(message, folder, should_stop)
         if result.error is not None:
-            return _failed(result)
-        columns |= staging.store_outputs()
+            return replace(_failed(result), columns={**staging.store_outputs(succeeded=False)})
+        columns |= staging.store_outputs(succeeded=True)
         if isinstance(job, Model) and job.inherits:
             columns["options"] = result.options
         return Outcome(Status.succeeded, report=result.report, summary=result.summary, columns=columns)

@@ -31,6 +31,7 @@ class Staging:
         self.warm_presets: set[tuple[str, str]] = set()  # each with its target first
         self._job, self._blobs, self._folder = job, blobs, folder
         self._outputs: dict[str, Path] = {}
+        self._by_products: dict[str, Path] = {}
 
     def blob(self, digest: str, name: str) -> Path:
         return self._blobs.fetch(digest, self._folder.root / name)
@@ -63,15 +64,21 @@ class Staging:
         self._outputs[column] = self._folder.root / name
         return self._outputs[column]
 
+    def by_product(self, column: str, name: str) -> Path:
+        """An output that the task may leave out, and that is kept even if the task fails."""
+        self._by_products[column] = self._folder.root / name
+        return self._by_products[column]
+
     def warm_cache_for(self, options: dict[str, Any], target: str | None = None) -> None:
         """For a job that runs generated code, and so links the shared libraries. Compiling alone links nothing."""
         target = target or self._job.queue
         self.warm_presets.add((target, nearest_preset(target, options.get("hardware"))))
 
-    def store_outputs(self) -> dict[str, str]:
+    def store_outputs(self, succeeded: bool) -> dict[str, str]:
         """Returns each output's digest, by column."""
         digests = {}
-        for column, path in self._outputs.items():
+        written = {column: path for column, path in self._by_products.items() if path.exists()}
+        for column, path in (written | self._outputs if succeeded else written).items():
             with open_written(path) as file:
                 digests[column] = self._blobs.put(file).digest
         return digests

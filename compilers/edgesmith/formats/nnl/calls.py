@@ -38,10 +38,11 @@ def call(
         return builtin(NnlLayer(network, builder, network.path + callee, None), arguments)
 
     layer = NnlLayer(network, builder, network.claim(callee, given.get("name")), stated)
-    inputs = [x for value in arguments.values() for x in _tensors(value)]
+    inputs = [x for value in arguments.values() for x in tensors_in(value)]
     try:
-        with network.source(layer.name):
+        with network.layer(layer.name, callee, given) as results:
             y = _typed(network, builtin(layer, arguments), stated)
+            results.append(y)
     except ModelError as error:
         shapes = ", ".join(describe(x).removeprefix("a ").removesuffix(" tensor") for x in inputs[:4])
         cause = f'in layer "{layer.name}", {str(error).removesuffix(".")}'
@@ -56,7 +57,7 @@ def call(
     return y
 
 
-def _tensors(value: Value) -> list[Tensor]:
+def tensors_in(value: Value) -> list[Tensor]:
     return [x for x in (value if isinstance(value, List) else [value]) if isinstance(x, Tensor)]
 
 

@@ -258,8 +258,9 @@ class Expressions(ABC):
             return self._element(x, target, subscripts, None)
         if not isinstance(x, Tensor):
             return arithmetic.subscripted(self.builder, x, given)
-        with self.network.source(self.network.claim("slice")):
-            return arithmetic.subscripted(self.builder, x, given)
+        with self.network.layer(self.network.claim("slice"), "slice", {"x": x, "at": given}) as results:
+            results.append(arithmetic.subscripted(self.builder, x, given))
+        return results[0]
 
     def _padded(self, target: Part, subscripts: Part, outside: Part) -> Value:
         if not isinstance(self.builder, OperatorLoops):

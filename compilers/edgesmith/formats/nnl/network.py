@@ -1,14 +1,15 @@
 """The graph that a source builds, with its layers' names and weights."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from edgesmith.formats.nnl.called_models import CalledModels
 from edgesmith.formats.nnl.faults import MAX_COMPUTED_BYTES, MAX_RANK, Fault
 from edgesmith.formats.nnl.values import Type, Value, as_array, checked, describe, is_whole
 from edgesmith.formats.nnl.weights import Weights
-from edgesmith.ir import Builder, Op, Port, Quant, Tensor
+from edgesmith.ir import Builder, Op, Port, Quant, Shape, Tensor
 from edgesmith.ir.tensor import DOUBLE
 from edgesmith.limits import limits
 
@@ -45,6 +46,15 @@ class Network(Builder):
             raise Fault(f'there is already a layer named "{name}"', advice)
         self._taken.add(checked(name))
         return name
+
+    @contextmanager
+    def layer(self, name: str, kind: str, arguments: Mapping[str, Value]) -> Iterator[list[Tensor]]:
+        """The source of the nodes that are added inside. The caller puts the layer's results in the list."""
+        with self.source(name):
+            yield []
+
+    def weight(self, name: str, shape: Shape | None, reach: float, centre: float = 0.0) -> Tensor:
+        return self.weights.get(name, shape, reach, centre)
 
     def add_outputs(
         self, op: Op, *inputs: Tensor, quants: Sequence[Quant | None] = (), names: Sequence[str] = ()
@@ -83,7 +93,7 @@ class NnlLayer:
         return self.builder.add(op, *inputs, quant=self.quant)
 
     def weight(self, role: str, shape: tuple[int, ...], reach: float, centre: float = 0.0) -> Tensor:
-        return self.network.weights.get(f"{self.name}.{role}", shape, reach, centre)
+        return self.network.weight(f"{self.name}.{role}", shape, reach, centre)
 
     def alike(self, a: Value, b: Value) -> tuple[Tensor, Tensor]:
         """A number or a list takes the type of the tensor beside it."""

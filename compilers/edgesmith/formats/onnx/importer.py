@@ -29,28 +29,8 @@ from edgesmith.options import ImportOptions
 
 def import_model(source: Source, options: ImportOptions, pin: Pin | None = None) -> Graph:
     """The weights move into the graph, so a source can be imported only once."""
-    body = source.body
-    require_opset(source.opsets.get("", 0))
-    tensors = dict.fromkeys([*source.inputs, *(name for node in body.nodes for name in node.outputs if name)])
-    require_known("--outputs", options.outputs, tensors, "tensor")
-    outputs = list(dict.fromkeys(options.outputs or body.outputs))
-    nodes = needed_nodes(body, outputs)
-
     builder = ImportBuilder(Bounds(options.bounds), pin)
-    # A weight that is widened then leaves no narrow copy behind.
-    frame = Frame(ChainMap({name: body.weights.pop(name) for name in list(body.weights)}), source.opsets, {})
-    read = {*outputs, *(name for node in nodes for name in node.reads)}
-    shapes = resolve_shapes(
-        {name: item.shape for name, item in _inputs(source, options, read).items()}, options
-    )
-    for name, shape in shapes.items():
-        if name in read or not options.outputs:
-            dtype = _input_type(name, source.inputs[name])
-            is_text = source.inputs[name].element_type == TensorProto.STRING
-            labels = vocabulary(name, nodes, frame.values) if is_text else ()
-            frame.values[name] = Typed(builder.input(name, shape, held_type(dtype)), dtype, labels)
-            builder.inputs[-1] = replace(Port.of(name, builder.inputs[-1].tensor, dtype), labels=labels)
-
+    nodes, outputs, frame = prepare(source, options, builder)
     translator = Translator(source, builder)
     translator.walk(nodes, frame)
     if translator.refusals:
@@ -80,6 +60,33 @@ def import_model(source: Source, options: ImportOptions, pin: Pin | None = None)
         if port.labels:
             builder.note(f'"{port.name}" is text. C code and converted models give the index of the label.')
     return without_dead_nodes(replace(builder.finish(ports), is_classical=_is_classical(nodes)))
+
+
+def prepare(
+    source: Source, options: ImportOptions, builder: ImportBuilder
+) -> tuple[list[SourceNode], list[str], Frame]:
+    """The nodes to translate, the outputs' names, and the scope that holds the weights and the pinned inputs."""
+    body = source.body
+    require_opset(source.opsets.get("", 0))
+    tensors = dict.fromkeys([*source.inputs, *(name for node in body.nodes for name in node.outputs if name)])
+    require_known("--outputs", options.outputs, tensors, "tensor")
+    outputs = list(dict.fromkeys(options.outputs or body.outputs))
+    nodes = needed_nodes(body, outputs)
+
+    # A weight that is widened then leaves no narrow copy behind.
+    frame = Frame(ChainMap({name: body.weights.pop(name) for name in list(body.weights)}), source.opsets, {})
+    read = {*outputs, *(name for node in nodes for name in node.reads)}
+    shapes = resolve_shapes(
+        {name: item.shape for name, item in _inputs(source, options, read).items()}, options
+    )
+    for name, shape in shapes.items():
+        if name in read or not options.outputs:
+            dtype = _input_type(name, source.inputs[name])
+            is_text = source.inputs[name].element_type == TensorProto.STRING
+            labels = vocabulary(name, nodes, frame.values) if is_text else ()
+            frame.values[name] = Typed(builder.input(name, shape, held_type(dtype)), dtype, labels)
+            builder.inputs[-1] = replace(Port.of(name, builder.inputs[-1].tensor, dtype), labels=labels)
+    return nodes, outputs, frame
 
 
 def _inputs(source: Source, options: ImportOptions, read: set[str]) -> dict[str, Declaration]:

@@ -102,12 +102,15 @@ class Source:
     metadata: dict[str, str] = field(default_factory=dict)
 
 
-def load_source(path: Path) -> Source:
+def load_message(path: Path) -> onnx.ModelProto:
     try:
-        model = onnx.ModelProto.FromString(path.read_bytes())
+        return onnx.ModelProto.FromString(path.read_bytes())
     except DecodeError:
         raise ModelError(DAMAGED) from None
-    return parse_model(model, path.parent)
+
+
+def load_source(path: Path) -> Source:
+    return parse_model(load_message(path), path.parent)
 
 
 def parse_model(model: onnx.ModelProto, folder: Path | None = None) -> Source:
@@ -116,14 +119,14 @@ def parse_model(model: onnx.ModelProto, folder: Path | None = None) -> Source:
     storage = Storage(folder)
     body = _body(model.graph, storage)
     inputs = {
-        item.name: _declaration(item.type) for item in model.graph.input if item.name not in body.weights
+        item.name: declaration_of(item.type) for item in model.graph.input if item.name not in body.weights
     }
     functions = {
-        (_domain(item.domain), item.name, item.overload): parse_function(item, storage)
+        (domain_of(item.domain), item.name, item.overload): parse_function(item, storage)
         for item in model.functions
     }
     metadata = {str(entry.key): str(entry.value) for entry in model.metadata_props}
-    return Source(body, inputs, _opsets(model.opset_import), functions, _sample_rate(model), metadata)
+    return Source(body, inputs, opsets_of(model.opset_import), functions, _sample_rate(model), metadata)
 
 
 def _sample_rate(model: onnx.ModelProto) -> int | None:
@@ -139,7 +142,7 @@ def parse_function(function: onnx.FunctionProto, storage: Storage) -> Function:
     nodes = [_node(node, storage) for node in function.node]
     body = Body(nodes, list(map(_text, function.input)), list(map(_text, function.output)))
     defaults = {_text(item.name): parse_attribute(item, storage) for item in function.attribute_proto}
-    return Function(body, _opsets(function.opset_import), defaults)
+    return Function(body, opsets_of(function.opset_import), defaults)
 
 
 def parse_attribute(attribute: AttributeProto, storage: Storage) -> Attribute:
@@ -176,13 +179,13 @@ def _node(node: onnx.NodeProto, storage: Storage) -> SourceNode:
     name = _text(node.name) or next(filter(None, outputs), "")
     attributes = {_text(item.name): parse_attribute(item, storage) for item in node.attribute}
     return SourceNode(
-        name, _domain(node.domain), _text(node.op_type), node.overload, inputs, outputs, attributes
+        name, domain_of(node.domain), _text(node.op_type), node.overload, inputs, outputs, attributes
     )
 
 
-def _declaration(declared: onnx.TypeProto) -> Declaration:
+def declaration_of(declared: onnx.TypeProto) -> Declaration:
     if declared.HasField("optional_type"):
-        return replace(_declaration(declared.optional_type.elem_type), is_optional=True)
+        return replace(declaration_of(declared.optional_type.elem_type), is_optional=True)
     kind = (declared.WhichOneof("value") or "value without a type").removesuffix("_type")
     tensor = declared.tensor_type
     shape = [_dimension(size) for size in tensor.shape.dim] if tensor.HasField("shape") else None
@@ -196,11 +199,11 @@ def _dimension(size: onnx.TensorShapeProto.Dimension) -> Dimension:
     return None if size.dim_param in ("", "?", "None", "-1") else _text(size.dim_param)
 
 
-def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> Opsets:
-    return {_domain(item.domain): item.version for item in imports}
+def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> Opsets:
+    return {domain_of(item.domain): item.version for item in imports}
 
 
-def _domain(name: str) -> str:
+def domain_of(name: str) -> str:
     return "" if name == "ai.onnx" else _text(name)
 
 

@@ -191,9 +191,8 @@ class Translator:
         return self.source.functions.get((node.domain, node.kind, node.overload))
 
     def _is_known(self, node: SourceNode, opsets: Opsets) -> bool:
-        if node.title in OPERATORS or self._function(node):
-            return True
-        return schemas.has_body(schemas.find_schema(node.domain, node.kind, opsets.get(node.domain, 1)))
+        schema = schemas.find_schema(node.domain, node.kind, opsets.get(node.domain, 1))
+        return bool(self._function(node)) or is_supported(node.title, schema)
 
     def _scan(self, node: SourceNode, opsets: Opsets, depth: int) -> None:
         """Records the unknown operators inside a node that cannot be translated, because one of its inputs was not."""
@@ -212,6 +211,10 @@ class Translator:
         if isinstance(value, Tensor) and is_new and value not in self._named:
             value.name = name
             self._named.add(value)
+
+
+def is_supported(title: str, schema: schemas.Schema | None) -> bool:
+    return title in OPERATORS or schemas.has_body(schema)
 
 
 def _resolved(node: SourceNode, frame: Frame) -> dict[str, Attribute]:

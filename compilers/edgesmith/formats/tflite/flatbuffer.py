@@ -28,17 +28,17 @@ SCHEMA_VERSION = 3
 T = TypeVar("T")
 
 
-def _names(enumeration: type) -> dict[int, str]:
+def enum_names(enumeration: type) -> dict[int, str]:
     return {value: name for name, value in vars(enumeration).items() if not name.startswith("_")}
 
 
 _BUILTIN_CODE_SLOT = 10  # in an OperatorCode's vtable
-_OPERATORS = _names(tflite.BuiltinOperator)
+_OPERATORS = enum_names(tflite.BuiltinOperator)
 # The `tflite` package's schema is older than LiteRT's.
-_TYPES = _names(tflite.TensorType) | {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
-_OPTIONS = _names(tflite.BuiltinOptions)
-_MORE_OPTIONS = _names(tflite.BuiltinOptions2)
-_INDEX_VECTORS = _names(tflite.SparseIndexVector)
+TYPES = enum_names(tflite.TensorType) | {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
+_OPTIONS = enum_names(tflite.BuiltinOptions)
+_MORE_OPTIONS = enum_names(tflite.BuiltinOptions2)
+_INDEX_VECTORS = enum_names(tflite.SparseIndexVector)
 
 
 def damaged(cause: str) -> ModelError:
@@ -139,7 +139,7 @@ class _Parser:
         quantisation, sparsity = table.Quantization(), table.Sparsity()
         return StoredTensor(
             name=self.text(table.Name()),
-            type=_TYPES.get(table.Type(), f"number {table.Type()}"),
+            type=TYPES.get(table.Type(), f"number {table.Type()}"),
             shape=self.sizes(table, "Shape"),
             signature=self.sizes(table, "ShapeSignature"),
             data=_pick(self.buffers or [None], table.Buffer(), "buffer"),

@@ -30,7 +30,7 @@ COMPOUND = (
     "logarithmic_quantize", "max_pool_with_index", "moments", "rms_pool", "selu", "separable_conv",
     "separable_deconv", "silu", "softabs",
 )  # fmt: skip
-_DECLARATIONS = ("external", "variable", "update")
+DECLARATIONS = ("external", "variable", "update")
 
 
 def read(path: Path, options: ImportOptions) -> Graph:
@@ -47,10 +47,10 @@ def read(path: Path, options: ImportOptions) -> Graph:
     outputs = list(dict.fromkeys(options.outputs or model.outputs))
     operations = quantisation.with_rounding_recognised(model.operations, model.quantisation)
     operations = _needed(operations, outputs if options.outputs else outputs + model.inputs)
-    refuse_operators((op.kind, op.node) for op in operations if op.kind not in (*OPERATIONS, *_DECLARATIONS))
+    refuse_operators((op.kind, op.node) for op in operations if op.kind not in (*OPERATIONS, *DECLARATIONS))
     files.require_weights(folder, [op.attributes["label"] for op in operations if op.kind == "variable"])
 
-    importer = _Importer(folder, model, options, operations)
+    importer = Importer(folder, model, options, operations)
     for operation in operations:
         with at_node(importer.builder, operation.node, operation.kind):
             importer.translate(operation)
@@ -77,7 +77,7 @@ def _needed(operations: list[Operation], results: list[str]) -> list[Operation]:
     return [operation for operation in operations if not needed.isdisjoint(operation.outputs)]
 
 
-class _Importer:
+class Importer:
     def __init__(
         self, folder: Path, model: syntax.Syntax, options: ImportOptions, operations: list[Operation]
     ) -> None:

@@ -59,9 +59,9 @@ class Syntax:
 
 def parse(graph_file: Path, quantisation_file: Path | None, compound: Collection[str]) -> Syntax:
     """The model's own fragments are expanded, and so are the standard ones in `compound`."""
-    text = _text_of(graph_file)
-    quantisation = _text_of(quantisation_file) if quantisation_file else ""
-    code = _COMMENT_OR_STRING.sub(_blank, text)
+    text = text_of(graph_file)
+    quantisation = text_of(quantisation_file) if quantisation_file else ""
+    code = code_of(text)
     if _TRACT_DIALECT.search(code):
         raise UnsupportedError(
             "it is in tract's own dialect, which is not NNEF 1.0. Give the model that tract made it from."
@@ -77,7 +77,7 @@ def parse(graph_file: Path, quantisation_file: Path | None, compound: Collection
         found = khronos.parse(text, quantisation, lowered)
     if "error" in found:
         if "undefined operation" in found["error"]:
-            refuse_operators(_undefined_calls(code), "They are not NNEF 1.0, and no fragment defines them.")
+            refuse_operators(undefined_calls(code), "They are not NNEF 1.0, and no fragment defines them.")
         raise ModelError(_described(found["error"], graph_file.name))
     require_node_count(len(found["operations"]))
 
@@ -90,13 +90,13 @@ def parse(graph_file: Path, quantisation_file: Path | None, compound: Collection
     return Syntax(found["inputs"], found["outputs"], operations[::-1], found["quantisation"])
 
 
-def _text_of(file: Path) -> str:
+def text_of(file: Path) -> str:
     if file.stat().st_size > MAX_TEXT_BYTES:
         raise UnsupportedError(f"{file.name} is over {MAX_TEXT_BYTES >> 20} MiB, which is the limit.")
     text = file.read_text("utf-8-sig", errors="replace")
     if "\0" in text:
         raise ModelError(f"{file.name} is not UTF-8 text. Save it as UTF-8.")
-    code = _COMMENT_OR_STRING.sub(_blank, text)
+    code = code_of(text)
     if stray := re.search(r"[^\s!-~]", code, re.ASCII):
         line, column = _place(code, stray.start())
         raise ModelError(
@@ -146,7 +146,7 @@ def _described(message: str, graph_name: str) -> str:
     )
 
 
-def _undefined_calls(code: str) -> Iterator[tuple[str, str]]:
+def undefined_calls(code: str) -> Iterator[tuple[str, str]]:
     """All calls of undefined operations, each with the name that it assigns. The parser reports only the first."""
     known = {
         *nnef.StandardOperations,
@@ -158,6 +158,11 @@ def _undefined_calls(code: str) -> Iterator[tuple[str, str]]:
         for call in _CALL.finditer(statement):
             if result and call[1] not in known:
                 yield call[1], result[0]
+
+
+def code_of(text: str) -> str:
+    """With spaces in place of comments and strings."""
+    return _COMMENT_OR_STRING.sub(_blank, text)
 
 
 def _blank(match: re.Match[str]) -> str:

@@ -52,7 +52,7 @@ def constant(layer: NnlLayer, value: int | float | bool | List, type: Type | Non
 def weight(layer: NnlLayer, name: str, type: Type | None = None) -> Tensor:
     shape = type.shape if type else None
     reach = seeded.reach_for(math.prod(shape[1:]) if shape else 1, 1)
-    tensor = layer.network.weights.get(layer.network.path + name, shape, reach)
+    tensor = layer.network.weight(layer.network.path + name, shape, reach)
     if type is None:
         return tensor
     if not fits(tensor, type.dtype):

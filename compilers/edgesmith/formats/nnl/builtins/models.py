@@ -39,11 +39,11 @@ def model(
             f'"{file}" is given {len(given)} tensors', f"It takes {names}: give a list in that order."
         )
     prefix = network.claim("model", name)
-    with network.source(prefix):
+    with network.layer(prefix, "model", {"x": List.of(given), "file": file}) as results:
         arguments = [
             _fitted(network, each, port, file) for each, port in zip(given, graph.inputs, strict=True)
         ]
-    results = _inlined(network, graph, arguments, prefix)
+        results += _inlined(network, graph, arguments, prefix)
     network.notes += [note for each in graph.notes if (note := f"{file}: {each}") not in network.notes]
     if graph.directives or graph.pins:
         network.note(f"The directives of {file} are left out. Write them around its call.")
