@@ -1,38 +1,43 @@
-"""How soon the studio shows a graph of 5,000 nodes, and how it answers afterwards. Needs `make ui`."""
+"""How soon the studio shows a graph of 50,000 nodes, and how it answers afterwards. Needs `make ui`."""
 
 import os
 import random
 import shutil
 import statistics
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from playwright.sync_api import Browser, Page, sync_playwright
+import numpy as np
+import onnx
+import psutil
+from onnx import helper, numpy_helper
+from playwright.sync_api import Browser, Locator, Page, sync_playwright
 
 from benchmarks.timing import publish
 from tests.support.server import running_server
 
-NODES = 5000
+NODES = 50_000
+STRANDS = 20
 ROUNDS = 3
-MOST_SECONDS_TO_SHOW = 3.0
-MOST_MS_TO_ANSWER = 200
+FRAMES = 60
+MOST_SECONDS_TO_SHOW = 5.0
+MOST_MS_FOR_A_FRAME = 34
+MOST_MS_FOR_A_KEY = 200
 
 # Notes, from the start of the navigation, when the canvas holds the whole graph.
 WATCH = """
-    window.times = {longest: 0};
-    new PerformanceObserver(list => {
-        for (const task of list.getEntries()) if (times.shown) times.longest = Math.max(times.longest, task.duration);
-    }).observe({type: "longtask"});
+    window.times = {};
     (function look() {
         const canvas = document.querySelector("canvas[role=application]");
         if (canvas?.hasAttribute("width") && canvas.ariaBusy === "false") times.shown = performance.now();
         else requestAnimationFrame(look);
     })();
 """
-PAN = """async canvas => {
+PAN = """async (canvas, count) => {
     const frames = [];
-    for (let last = await new Promise(requestAnimationFrame); frames.length < 60; ) {
+    for (let last = await new Promise(requestAnimationFrame); frames.length < count; ) {
         canvas.dispatchEvent(new WheelEvent("wheel", {deltaY: frames.length % 2 ? -40 : 60, cancelable: true}));
         const now = await new Promise(requestAnimationFrame);
         frames.push(now - last);
@@ -50,38 +55,75 @@ STEP = """async canvas => {
 }"""
 
 
-def residual_blocks() -> Iterator[str]:
-    yield "block residual(x) { return relu(x + (x |> conv(8, 1) |> relu |> conv(8, 1))) }"
-    yield f"for i in 0..{NODES // 5} {{ x = residual(x) }}"
+def chain() -> Iterator[onnx.NodeProto]:
+    """Every other node has weights and a bias of its own."""
+    for at in range(0, NODES, 2):
+        scope = f"/layers.{at // 10}/{at % 10}"
+        inputs = [f"t{at}", f"{scope}.weight", f"{scope}.bias"]
+        yield helper.make_node("Conv", inputs, [f"t{at + 1}"], f"{scope}/Conv", kernel_shape=[1, 1])
+        yield helper.make_node("Relu", [f"t{at + 1}"], [f"t{at + 2}"], f"{scope}/Relu")
 
 
-def random_branches() -> Iterator[str]:
-    """Each pair of nodes joins the last tensor with one of the 30 before it, so no two stretches are alike."""
+def branches() -> Iterator[onnx.NodeProto]:
+    """Twenty strands, whose nodes each join their own last tensor with any of the 200 before."""
     chance = random.Random(0)
-    yield "t0 = x"
-    for at in range(NODES // 2):
-        yield f"t{at + 1} = tanh(t{at} + t{chance.randint(max(0, at - 30), at)})"
-    yield f"x = t{NODES // 2}"
+    for at in range(1, NODES):
+        reads = (max(0, at - STRANDS), chance.randint(max(0, at - 200), at - 1))
+        yield helper.make_node("Max", [f"t{each}" for each in reads], [f"t{at}"], f"join{at}")
+    yield helper.make_node("Sum", [f"t{NODES - 1 - at}" for at in range(STRANDS)], [f"t{NODES}"], "sum")
 
 
-MODELS: dict[str, Callable[[], Iterator[str]]] = {
-    "Residual blocks": residual_blocks,
-    "Random branches": random_branches,
-}
+MODELS = {"A chain of convolutions": chain, "Random branches": branches}
+
+
+def save(nodes: list[onnx.NodeProto], path: Path) -> Path:
+    rng = np.random.default_rng(0)
+    weights = [
+        numpy_helper.from_array(rng.standard_normal(shape, np.float32) / 4, name)
+        for node in nodes
+        if node.op_type == "Conv"
+        for name, shape in zip(node.input[1:], [(8, 8, 1, 1), (8,)], strict=True)
+    ]
+    first, last = (
+        helper.make_tensor_value_info(f"t{at}", onnx.TensorProto.FLOAT, [1, 8, 4, 4]) for at in (0, NODES)
+    )
+    graph = helper.make_graph(nodes, "large", [first], [last], weights)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+    return path
+
+
+def cpu_seconds() -> float:
+    """Of the server and the browser, which are this process's descendants."""
+    total = 0.0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def pan(canvas: Locator) -> tuple[float, float]:
+    """Milliseconds for a frame: on the clock, and of CPU time."""
+    start = cpu_seconds()
+    frame = statistics.median(canvas.evaluate(PAN, FRAMES))
+    return frame, (cpu_seconds() - start) * 1e3 / FRAMES
 
 
 def visit(page: Page, address: str) -> list[float]:
-    """Seconds until it shows; then milliseconds for a frame, a key and the longest task."""
+    """Seconds until it shows, and their CPU time; then milliseconds for a frame, its CPU time, and a key."""
     page.add_init_script(WATCH)
+    start = cpu_seconds()
     page.goto(address)
     page.wait_for_function("() => times.shown", polling=200)
+    opening = cpu_seconds() - start
     canvas = page.get_by_role("application", name="Graph")
-    near = statistics.median(canvas.evaluate(PAN))
-    canvas.press("0")
-    far = statistics.median(canvas.evaluate(PAN))
-    key = statistics.median(canvas.evaluate(STEP) for _ in range(9))
-    times = page.evaluate("times")
-    return [times["shown"] / 1e3, max(near, far), key, times["longest"]]
+    frames = [pan(canvas)]
+    # Where boxes have just become patches, where they are a few pixels wide, and whole.
+    for keys in ("---", "------", "0"):
+        for key in keys:
+            canvas.press(key)
+        frames.append(pan(canvas))
+    step = statistics.median(canvas.evaluate(STEP) for _ in range(9))
+    return [page.evaluate("times.shown") / 1e3, opening, *map(max, zip(*frames, strict=True)), step]
 
 
 def cold_visit(browser: Browser, url: str, token: str, model_id: str) -> list[float]:
@@ -92,8 +134,8 @@ def cold_visit(browser: Browser, url: str, token: str, model_id: str) -> list[fl
 
 def main() -> None:
     lines = [
-        "| Graph | Shows after | A frame while panning | A key | Longest task |",
-        "| --- | --- | --- | --- | --- |",
+        "| Graph | Shows after | Its CPU time | A frame while panning | Its CPU time | A key |",
+        "| --- | --- | --- | --- | --- | --- |",
     ]
     misses = []
     with (
@@ -105,26 +147,19 @@ def main() -> None:
             executable_path=shutil.which("chromium-headless-shell") or shutil.which("chromium")
         )
         for title, write in MODELS.items():
-            source = [
-                "weights seed 1",
-                "input first: float32[1, 4, 4, 8]",
-                "x = first",
-                *write(),
-                "output x",
-            ]
-            path = Path(folder) / "large.nnl"
-            path.write_text("\n".join(source))
-            model = server.succeeded("models", server.upload(path)["id"])
-            assert len(model["report"]["graph"]["nodes"]) == NODES
-            rounds = [cold_visit(browser, server.url, server.token, model["id"]) for _ in range(ROUNDS)]
-            shown, frame, key, task = map(statistics.median, zip(*rounds, strict=True))
-            longest = f"{task:.0f} ms" if task else "under 50 ms"
-            lines.append(f"| {title} | {shown:.1f} s | {frame:.0f} ms | {key:.0f} ms | {longest} |")
-            if shown > MOST_SECONDS_TO_SHOW or max(frame, key) > MOST_MS_TO_ANSWER:
+            model = server.upload(save(list(write()), Path(folder) / "large.onnx"))["id"]
+            assert server.wait("models", model, seconds=1800)["status"] == "succeeded"
+            rounds = [cold_visit(browser, server.url, server.token, model) for _ in range(ROUNDS)]
+            shown, opening, frame, drawing, key = map(statistics.median, zip(*rounds, strict=True))
+            lines.append(
+                f"| {title} | {shown:.1f} s | {opening:.1f} s | {frame:.0f} ms | {drawing:.0f} ms | {key:.0f} ms |"
+            )
+            if shown > MOST_SECONDS_TO_SHOW or frame > MOST_MS_FOR_A_FRAME or key > MOST_MS_FOR_A_KEY:
                 misses.append(title)
         method = (
             f"Measured in headless Chromium {browser.version.split('.')[0]} with an empty cache and no GPU, "
-            f"on {os.cpu_count()} cores that also run the server; medians of {ROUNDS} visits."
+            f"on {os.cpu_count()} cores that also run the server; medians of {ROUNDS} visits. "
+            "A frame is at the slowest of four zooms. CPU time is that of the browser and the server together."
         )
     text = "\n".join([*lines, "", method])
     print(text)

@@ -69,7 +69,7 @@ def test_a_long_graph_is_walked_and_folded_and_its_build_cancelled_and_retried(p
     expect(details).to_contain_text("100 nodes")
     steps.graph(page)[0].press("Enter")
     expect(details).to_contain_text("conv201")
-    expect(title).to_have_text("Conv")
+    expect(title).to_have_text("conv")
 
     steps.open_build_dialog(page, "cpu")
     steps.submit(page, "Build and run")

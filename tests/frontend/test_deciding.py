@@ -97,6 +97,8 @@ def read_the_comparison(page, server, model):
 
 def find_a_node_in_the_graph(page, graph):
     steps.open_view(page, "Graph")
+    button(page, "Optimised").click()
+    expect(button(page, "Optimised")).to_have_attribute("aria-pressed", "true")
     canvas, details = steps.graph(page)
     depthwise = [node for node in graph["nodes"] if node["op"] == "DepthwiseConv"]
     page.keyboard.press("/")
@@ -119,7 +121,7 @@ def find_a_node_in_the_graph(page, graph):
 
 def read_the_support_table(page, node, figures):
     steps.open_view(page, "Support")
-    expect(steps.marked_rows(page, "Support")).to_contain_text(node["name"])
+    expect(steps.marked_rows(page, "Support").get_by_title(node["name"])).to_be_visible()
     expect(steps.marked_rows(page, "Support").get_by_role("cell")).to_have_count(1 + len(figures))
     expect(group(page, "dsp")).to_contain_text("of MACs on its vector or accelerator kernels")
     audit(page)
@@ -145,7 +147,7 @@ def follow_the_node(page, server, build, node):
     page.locator(".cm-line").filter(has_text=f"case {step + 1}:").click()
 
     steps.open_view(page, "Benchmarks")
-    expect(steps.marked_rows(page, "Layers")).to_contain_text(report["steps"][step + 1]["name"])
+    expect(steps.marked_rows(page, "Layers").get_by_title(report["steps"][step + 1]["name"])).to_be_visible()
     rows(page, "Layers").nth(step).get_by_role("button").click()
 
     steps.open_view(page, "Memory")

@@ -142,6 +142,7 @@ def test_files_are_those_of_the_zip_and_each_step_has_its_lines(build, get):
 def test_graphs_come_before_and_after_optimisation_with_histograms(model, get):
     graphs = get(f"/models/{model['id']}/graphs").json()
     assert graphs["optimised"]["graph"] == model["report"]["graph"]
+    assert set(NAMES) <= {node["name"] for node in graphs["file"]["graphs"][0]["nodes"]}
     assert len(graphs["imported"]["graph"]["nodes"]) > len(graphs["optimised"]["graph"]["nodes"])
     weights = max(graphs["optimised"]["histograms"], key=lambda histogram: sum(histogram["counts"]))
     assert (weights["zeros"], weights["counts"][0], weights["counts"][-1]) == (54, 54, 27)
