@@ -73,9 +73,10 @@ def test_the_data_folder_opens_whole(opened, stored):
     assert_kept(unchanged(stored), opened[1])
 
 
-def test_old_models_get_the_graphs_of_their_files(opened):
-    graphs = [answer for path, answer in opened[1].items() if path.endswith("/graphs")]
-    assert graphs and all(each["file"]["graphs"][0]["nodes"] for each in graphs)
+def test_old_models_get_the_graphs_of_their_files(server, stored):
+    path = f"/models/{stored['ids']['shapes']}/graphs"
+    file = server.client.get(path, params={"part": "file"}).json()["file"]
+    assert file["graphs"][0]["nodes"] and answer(server.client, path)["file"] == file
 
 
 def test_the_backup_restores_whole(cli, stored, tmp_path, monkeypatch):

@@ -154,7 +154,9 @@ def follow_the_node(page, server, build, node):
     alive = [b["name"] for b in report["memory"]["buffers"] if b["first_step"] <= step <= b["last_step"]]
     panel = region(page, "Alive in the step")
     expect(panel.get_by_role("heading")).to_have_text(f"Step {step}")
-    assert sorted(panel.locator("li bdi").all_inner_texts()) == sorted(alive)
+    assert sorted(each.get_attribute("title") for each in panel.locator("li .cut-start").all()) == sorted(
+        alive
+    )
     expect(region(page, "Flash layout")).to_contain_text(f"Step {step}:")
     expect(rows(page, "Plans")).to_have_count(len(report["trade_off"]))
     audit(page)

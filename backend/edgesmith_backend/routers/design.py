@@ -14,7 +14,7 @@ from edgesmith.targets.base import Target
 from edgesmith.targets.options import own_option_names, tuned_option_names
 from edgesmith.targets.sweep import get_sweep
 from edgesmith_backend.access.guard import guarded_router
-from edgesmith_backend.blobs import BlobStore
+from edgesmith_backend.file_graphs import FileReader
 from edgesmith_backend.options import stored
 from edgesmith_backend.schemas.common import require_storable
 from edgesmith_backend.schemas.machines import HardwareFile
@@ -27,20 +27,16 @@ from edgesmith_backend.schemas.studio import (
     OptionSchemas,
     TargetSchemas,
 )
-from edgesmith_backend.tables import Model
 
 router = guarded_router("design")
 
 
-class Checker(Protocol):
+class Checker(FileReader, Protocol):
     """Each method works in another process. A check returns the response's fields."""
 
     def check_nnl(self, source: str, options: dict[str, Any]) -> dict[str, Any]: ...
 
     def check_hardware(self, target: str, description: dict[str, Any]) -> dict[str, Any]: ...
-
-    def file_graph(self, blobs: BlobStore, model: Model) -> str:
-        """Stores the graph of the model's own file, and returns its digest."""
 
 
 async def _checker(request: Request) -> Checker:

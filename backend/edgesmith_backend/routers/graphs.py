@@ -1,14 +1,14 @@
 """A model's graphs: its file's own, and the compiler's. They are passed on as stored, without being parsed."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from typing import IO, Annotated, Literal
 
 from fastapi import HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
-from sqlalchemy import update
-from sqlalchemy.orm import Session
 
 from edgesmith_backend.access.guard import guarded_router
+from edgesmith_backend.file_graphs import start_file_graph
 from edgesmith_backend.routers.common import (
     JSON,
     ServicesDep,
@@ -17,11 +17,13 @@ from edgesmith_backend.routers.common import (
     output_digest,
     require_success,
 )
-from edgesmith_backend.routers.design import Checker, CheckerDep
+from edgesmith_backend.routers.design import CheckerDep
 from edgesmith_backend.schemas.graphs import ModelGraphs
-from edgesmith_backend.services import Services
 from edgesmith_backend.storage import CHUNK_BYTES
 from edgesmith_backend.tables import UNFINISHED, Model, Status
+
+# How long the compiled graphs wait for a file's that is not yet stored. Clients often give up after 5 s.
+PATIENCE_SECONDS = 3.5
 
 router = guarded_router("models")
 
@@ -41,12 +43,12 @@ def get_model_graphs(
         require_success(model)
     has_compiled = model.status == Status.succeeded and part != "file"
     compiled = output_digest(model, model.graphs_blob) if has_compiled else None
-    own = None
-    try:
-        own = None if part == "compiled" else _file_graph(services, session, checker, model)
-    except HTTPException as error:
-        if error.status_code != 409 or compiled is None:
-            raise
+    own = None if part == "compiled" else model.file_graph_blob
+    if own is None and part != "compiled":
+        session.close()  # frees the connection while the file is read
+        making = start_file_graph(services, checker, model)
+        with suppress(HTTPException, TimeoutError) if compiled else nullcontext():
+            own = making.result(PATIENCE_SECONDS if compiled else None)
     # Opened now, so that a missing blob is an error and not an answer that is cut short.
     files = [services.blobs.storage.open(digest) if digest else None for digest in (own, compiled)]
     return StreamingResponse(_joined(*files), media_type=JSON)
@@ -64,16 +66,3 @@ def _chunks(file: IO[bytes], start: int) -> Iterator[bytes]:
     with file:
         file.seek(start)
         yield from iter(lambda: file.read(CHUNK_BYTES), b"")
-
-
-def _file_graph(services: Services, session: Session, checker: Checker, model: Model) -> str:
-    """Its digest. It is made now for a model of an earlier release, or one whose import was stopped."""
-    if model.file_graph_blob:
-        return model.file_graph_blob
-    session.commit()  # frees the connection while the child runs
-    digest = checker.file_graph(services.blobs, model)
-    # The model may have been imported again meanwhile.
-    this = (Model.id == model.id) & Model.file_graph_blob.is_(None)
-    session.connection().execute(update(Model).where(this).values(file_graph_blob=digest))
-    session.commit()
-    return digest

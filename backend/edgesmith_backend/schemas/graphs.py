@@ -8,7 +8,9 @@ from edgesmith_backend.schemas.common import Reply
 
 
 class ModelGraphs(Reply):
-    file: ModelFile | None = Field(description="As the file states it. If null, `?part=file` says why.")
+    file: ModelFile | None = Field(
+        description="As the file states it. If null, `?part=file` waits for it or says why."
+    )
     imported: GraphView | None = Field(description="As the importer made it. Null if the import failed.")
     optimised: GraphView | None = Field(
         description="After the passes that all targets share: the report's graph."

@@ -11,6 +11,7 @@ import uvicorn
 
 from edgesmith_backend.app import create_app
 from edgesmith_backend.database import API_CONNECTIONS
+from edgesmith_backend.file_graphs import any_model_lacks_it
 from edgesmith_backend.request_metrics import RequestMetrics
 from edgesmith_backend.services import Services
 from edgesmith_backend.settings import Settings
@@ -42,6 +43,8 @@ def run_api(
         closing(Services(settings, API_CONNECTIONS)) as services,
         closing(IsolatedChecker(settings)) as checker,
     ):
+        if any_model_lacks_it(services):
+            checker.start()
         app = create_app(services, checker, metrics)
         config = uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=REQUEST_GRACE_SECONDS)
         server = _Server(config, services.closing)

@@ -37,6 +37,10 @@ class IsolatedChecker:
         self._slots = [settings.data / f"check-{index}.lock" for index in range(MAX_RUNNING)]
         self._admitted = threading.Semaphore(MAX_RUNNING + MAX_WAITING)
 
+    def start(self) -> None:
+        """Spares the first check the seconds that the fork server takes to load."""
+        self._launcher.forkserver.start()
+
     def check_nnl(self, source: str, options: dict[str, Any]) -> dict[str, Any]:
         return self._report(TaskMessage.of(validate_nnl, source, options))
 
