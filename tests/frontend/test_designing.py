@@ -154,3 +154,15 @@ def test_a_tta_is_drawn_as_it_is_described_and_swept(page, server):
     cycles = sorted(point["cycles"] for point in points)
     expect(rows(page, "Machines")).to_contain_text([f"{count:,}" for count in cycles])
     audit(page)
+
+    narrow = next(point for point in points if point["lanes"] == 16)
+    row = rows(page, "Machines").filter(has_text=f"{narrow['cycles']:,}")
+    expect(page.get_by_role("table", name="Machines").locator("th")).to_contain_text(
+        ["Lanes", "Requant lanes", "Host time"]
+    )
+    expect(row.get_by_role("cell").nth(1)).to_have_text("4")
+    button(row, "Use this machine").click()
+    steps.submit(page, "Build and run", Name="narrow")
+    build = steps.shown(page, server, "builds")
+    assert (build["report"]["hardware"]["name"], build["machine_version"]) == ("narrow", 1)
+    expect(page.get_by_text(f"{narrow['cycles']:,} per inference")).to_be_visible()

@@ -135,6 +135,13 @@ export const datasetUsesQuery = (dataset_id: string) =>
     gcTime: 0,
   });
 
+export const machinesQuery = (project_id: string) =>
+  ask(["machines", project_id], () =>
+    everyPage((page) => api.listMachines({ query: { project_id, ...page } })),
+  );
+export const machineQuery = (machine_id: string) =>
+  lasting(["machine", machine_id], () => api.getMachine({ path: { machine_id } }));
+
 export const comparisonsQuery = (model_id: string) =>
   ask(
     ["comparisons", model_id],

@@ -1,14 +1,16 @@
 import type { BuildItem, CompileOptions } from "../api/generated";
+import { withVersion } from "../hardware/machines";
 import { describePins } from "../models/pins";
 import { bytes, plural } from "../ui/format";
 
 /** What sets a build apart from others for the same target. */
 export function optionTags(build: BuildItem): string[] {
   const options: CompileOptions = build.options;
-  const named = typeof options.hardware === "string" ? options.hardware : undefined;
+  const named =
+    typeof options.hardware === "string" ? options.hardware : (options.hardware?.name as string | undefined);
   const hardware = build.summary?.hardware ?? named;
   return [
-    ...(hardware ? [hardware] : []),
+    ...(hardware ? [withVersion(hardware, build.machine_version)] : []),
     ...(options.optimize === false ? ["unoptimised"] : []),
     ...(options.quantize ? [options.quantize] : []),
     ...(options.ram ? [`RAM ≤ ${bytes(Number(options.ram))}`] : []),

@@ -5,6 +5,7 @@ import type { Figures, Finding } from "../api/generated";
 import { FarTag } from "../builds/FarTag";
 import { leadingCounter } from "../builds/describe";
 import { showScore } from "../data/metrics";
+import { withVersion } from "../hardware/machines";
 import { describePins, OTHER_SHAPES } from "../models/pins";
 import { deviceHue } from "../targets/devices";
 import { Basis } from "../ui/Basis";
@@ -18,8 +19,12 @@ import { type FindingsOf, type Limit, LIMITS, type Measured } from "./budget";
 const NOTHING = <span className="muted">–</span>;
 
 /** A build of other shapes than its model's is named with its own. */
-const tagsOf = ({ hardware, quantize, current, import_options }: Figures) =>
-  [hardware, quantize, ...(current ? [] : describePins(import_options))].filter(Boolean);
+const tagsOf = ({ hardware, machine_version, quantize, current, import_options }: Figures) =>
+  [
+    hardware && withVersion(hardware, machine_version),
+    quantize,
+    ...(current ? [] : describePins(import_options)),
+  ].filter(Boolean);
 
 export const rowName = (row: Figures) => [row.target, ...tagsOf(row)].join(" ");
 

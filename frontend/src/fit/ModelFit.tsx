@@ -1,11 +1,12 @@
 import { useQuery } from "@tanstack/react-query";
 import { Search } from "lucide-react";
 import { useState } from "react";
-import { createFit, type StudyItem } from "../api/generated";
+import { type Candidate, createFit, type StudyItem } from "../api/generated";
 import { fitQuery, fitsQuery, targetsQuery } from "../api/queries";
 import { BudgetBar } from "../compare/BudgetBar";
 import { currentLimits, useBudget } from "../compare/useBudget";
 import { DataPicker } from "../data/DataPicker";
+import { SavedMachineChecks } from "../hardware/SavedMachineChecks";
 import { useModel } from "../models/context";
 import { OTHER_SHAPES } from "../models/pins";
 import { ForEditors } from "../projects/current";
@@ -50,7 +51,11 @@ function SearchForm({ searches, shown, onChoose }: SearchFormProps) {
   const [calibration, setCalibration] = useState("");
   const [leftOut, setLeftOut] = useState<string[]>([]);
   const [exhaustive, setExhaustive] = useState(false);
-  const candidates = targets.flatMap(({ name }) => (leftOut.includes(name) ? [] : [{ target: name }]));
+  const [machines, setMachines] = useState<Candidate[]>([]);
+  const candidates = [
+    ...targets.flatMap(({ name }) => (leftOut.includes(name) ? [] : [{ target: name }])),
+    ...machines,
+  ];
 
   async function start() {
     const limits = await currentLimits(model.project_id, budget);
@@ -84,6 +89,7 @@ function SearchForm({ searches, shown, onChoose }: SearchFormProps) {
         <div className="card-body fit-form">
           <DataPicker label="Data, for accuracy and quantising" id={data} onChange={setData} />
           <DataPicker label="Other data to calibrate with" id={calibration} onChange={setCalibration} />
+          <SavedMachineChecks chosen={machines} onChange={setMachines} />
           <div className="row" role="group" aria-label="Targets">
             {targets.map(({ name }) => (
               <Check

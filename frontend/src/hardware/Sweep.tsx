@@ -5,6 +5,7 @@ import { createSweep, type TargetSchemas } from "../api/generated";
 import { everyModelQuery, sweepQuery, sweepsQuery } from "../api/queries";
 import { DataPicker } from "../data/DataPicker";
 import { OTHER_SHAPES } from "../models/pins";
+import { NEEDS_CALIBRATION, OptionSections, QuantiseField, useBuildOptions } from "../options/BuildOptions";
 import { ForEditors, useProject } from "../projects/current";
 import { Action } from "../ui/Actions";
 import { useChangeAddress, useParameter } from "../ui/address";
@@ -45,6 +46,11 @@ export function Sweep({ target, schemas, hardware }: SweepProps) {
   const [axes, setAxes] = useState(firstAxes(schemas));
   const [calibration, setCalibration] = useState("");
   const modelId = statedModel ?? models[0]?.id ?? "";
+  const form = useBuildOptions(
+    models.find(({ id }) => id === modelId),
+    [target],
+  );
+  const isAdf = Boolean(hardware?.adf);
   const sweeps =
     useQuery({ ...sweepsQuery(modelId), enabled: modelId !== "" }).data?.items.filter(
       ({ queue }) => queue === target,
@@ -61,14 +67,15 @@ export function Sweep({ target, schemas, hardware }: SweepProps) {
   );
 
   async function start() {
+    if (form.quantize && !calibration) throw new Error(NEEDS_CALIBRATION);
     const vary = Object.fromEntries(axes.map(([name, text]) => [name, valuesOf(text)]));
     const { data } = await createSweep({
       path: { model_id: modelId },
       body: {
         target,
         vary,
-        options: { hardware, ...(calibration && { quantize: "int8" }) },
-        calibration_id: calibration || null,
+        options: { ...form.options, hardware },
+        calibration_id: form.quantize ? calibration : null,
       },
     });
     change({ model: modelId, sweep: data.id });
@@ -97,7 +104,7 @@ export function Sweep({ target, schemas, hardware }: SweepProps) {
           className="primary"
           icon={<Play aria-hidden />}
           action={start}
-          disabled={!hardware || !modelId || machines === 0}
+          disabled={!hardware || isAdf || !modelId || machines === 0}
         >
           Try {plural(machines, "machine")}
         </Action>
@@ -111,6 +118,7 @@ export function Sweep({ target, schemas, hardware }: SweepProps) {
           <p className="muted">
             Runs a model on every combination of these values, and otherwise on the machine above.
             {!modelId && " Add a model to this project first."}
+            {isAdf && " An OpenASIP machine cannot be varied: drop it to sweep around its values."}
           </p>
           {axes.map(([name, text], place) => (
             <div key={name} className="axis" role="group" aria-label={label(name)}>
@@ -142,11 +150,18 @@ export function Sweep({ target, schemas, hardware }: SweepProps) {
           >
             <Plus aria-hidden /> {axes.length > 0 ? "Vary another" : "Vary a field"}
           </button>
-          <DataPicker
-            label="Calibration data, to quantise a float model"
-            id={calibration}
-            onChange={setCalibration}
-          />
+          <div className="form-section">
+            <QuantiseField form={form} />
+            {form.quantize && (
+              <DataPicker label="Calibration data" id={calibration} onChange={setCalibration} />
+            )}
+          </div>
+          <details className="option-section">
+            <summary>Options of each build</summary>
+            <div className="stack">
+              <OptionSections form={form} />
+            </div>
+          </details>
         </div>
       </Card>
       {sweepId && <Outcome id={sweepId} />}
@@ -157,7 +172,7 @@ export function Sweep({ target, schemas, hardware }: SweepProps) {
 function Outcome({ id }: { id: string }) {
   return (
     <Loaded query={useQuery(sweepQuery(id))} what="sweep">
-      {(job) => (job.report ? <SweepResult report={job.report} /> : <Unfinished job={job} noun="sweep" />)}
+      {(job) => (job.report ? <SweepResult sweep={job} /> : <Unfinished job={job} noun="sweep" />)}
     </Loaded>
   );
 }

@@ -1,14 +1,16 @@
 import type { EChartsOption } from "echarts";
 import { useMemo } from "react";
-import type { SweepColumn, SweepPoint, SweepReport } from "../api/generated";
+import type { SweepColumn, SweepDetail, SweepPoint } from "../api/generated";
 import { Chart } from "../charts/Chart";
 import { byteTicks, figureAxis, frame, tooltip } from "../charts/style";
+import { useCanEdit } from "../projects/current";
 import { Basis } from "../ui/Basis";
 import { Card } from "../ui/Card";
 import { count, duration, label, most, showNumber } from "../ui/format";
 import { type Column, Table } from "../ui/Table";
 import { type Theme, useTheme } from "../ui/theme";
 import type { Values } from "../options/schema";
+import { UseMachine } from "./UseMachine";
 
 const figureOf = (point: SweepPoint, name: string) => ((point as Values)[name] ?? null) as number | null;
 
@@ -45,7 +47,9 @@ function scatter(
   };
 }
 
-export function SweepResult({ report }: { report: SweepReport }) {
+export function SweepResult({ sweep }: { sweep: SweepDetail }) {
+  const report = sweep.report!;
+  const canBuild = useCanEdit() && sweep.current;
   const { points, basis } = report;
   const theme = useTheme();
   const costs = useMemo(() => report.columns.filter(({ cost }) => cost), [report]);
@@ -74,6 +78,11 @@ export function SweepResult({ report }: { report: SweepReport }) {
       title: "Front",
       kind: "actions",
       cell: (point) => point.on_front && <span className="tag">on the front</span>,
+    },
+    {
+      title: "Use",
+      kind: "actions",
+      cell: (point) => canBuild && !point.error && <UseMachine sweep={sweep} point={points.indexOf(point)} />,
     },
   ];
   const aside = (

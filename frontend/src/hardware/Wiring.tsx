@@ -18,10 +18,11 @@ interface WiringProps {
   values: Values;
   check: HardwareCheck | undefined;
   onChange: (values: Values) => void;
+  onFile: (file: File) => void;
 }
 
 /** The machine that a description makes, as it is typed. */
-export function Wiring({ check, ...form }: WiringProps) {
+export function Wiring({ check, onFile, ...form }: WiringProps) {
   const { values, onChange } = form;
   // The last good machine stays in view while a value is wrong.
   const [machine, setMachine] = useState(check?.machine);
@@ -33,21 +34,16 @@ export function Wiring({ check, ...form }: WiringProps) {
       <div className="row">
         {values.adf ? (
           <button className="small" onClick={() => onChange({ ...values, adf: null })}>
-            Drop the OpenASIP machine, and use the form
+            Drop the OpenASIP machine, and edit its values
           </button>
         ) : (
-          <>
-            <Opener className="small" dialog={(close) => <Connections {...form} onClose={close} />}>
-              Edit connections
-            </Opener>
-            <ChooseFile
-              className="small"
-              onFile={(file) => void file.text().then((adf) => onChange({ ...values, adf }))}
-            >
-              <FileUp aria-hidden /> Load an OpenASIP .adf
-            </ChooseFile>
-          </>
+          <Opener className="small" dialog={(close) => <Connections {...form} onClose={close} />}>
+            Edit connections
+          </Opener>
         )}
+        <ChooseFile className="small" onFile={onFile}>
+          <FileUp aria-hidden /> Load an OpenASIP .adf
+        </ChooseFile>
       </div>
     </div>
   );
@@ -58,7 +54,7 @@ function Connections({
   values,
   onChange,
   onClose,
-}: Omit<WiringProps, "check"> & { onClose: () => void }) {
+}: Omit<WiringProps, "check" | "onFile"> & { onClose: () => void }) {
   const units = resolve(schema.properties!.connections!.propertyNames!, schema).enum as string[];
   const buses = [...Array(Math.max(0, Math.min(MOST_BUSES, Math.trunc(Number(values.buses)) || 0))).keys()];
   const connections = values.connections as Record<string, number[]>;

@@ -1,6 +1,7 @@
 import { Plus, X } from "lucide-react";
 import { useState } from "react";
 import { type ImportOptions, inspectModel, type ModelItem } from "../api/generated";
+import { ModelState } from "../options/ModelState";
 import { Check, SelectField, TextField } from "../ui/Fields";
 import { Failure } from "../ui/Messages";
 import { useAction } from "../ui/useAction";
@@ -20,11 +21,12 @@ export function PinForm({ model, onClose }: { model: ModelItem; onClose?: () => 
   const stated: ImportOptions = model.options;
   const [signature, setSignature] = useState(stated.signature ?? "");
   const [float32, setFloat32] = useState(stated.float32 ?? false);
+  const [state, setState] = useState(stated.state ?? {});
   const { start, isPending, error } = useAction(
     () =>
       inspectModel({
         path: { model_id: model.id },
-        body: { ...stated, ...toOptions(pins, cut), signature: signature.trim() || null, float32 },
+        body: { ...stated, ...toOptions(pins, cut), signature: signature.trim() || null, float32, state },
       }),
     onClose,
   );
@@ -55,6 +57,7 @@ export function PinForm({ model, onClose }: { model: ModelItem; onClose?: () => 
         value={cut}
         onChange={setCut}
       />
+      <ModelState value={state} onChange={setState} />
       <SignatureField model={model} value={signature} onChange={setSignature} />
       <Check
         checked={float32}

@@ -10,9 +10,10 @@ import { SchemaForm } from "./SchemaForm";
 /** Options that the form's user sets in a way of its own. */
 const OWN_CONTROLS = ["hardware", "quantize", "metric"];
 const IN_VIEW = ["ram", "flash", "stream", "stream_frames"];
+export const NEEDS_CALIBRATION = "Quantising needs calibration data. Choose or upload some.";
 const MORE = "More options";
 const QUANTISE_TITLES: Record<string, string> = {
-  auto: "Automatically",
+  auto: "Auto: int8, and finer where that errs",
   int8: "To int8",
   int16: "To int16 activations",
 };
@@ -28,7 +29,7 @@ function sectionsOf(
   schemas: OptionSchemas,
   targets: string[],
   quantises: boolean,
-  model: ModelItem,
+  inherited: Values,
 ): Section[] {
   const { importing, quantising, tuned, by_target } = schemas;
   const root: Schema = schemas.json_schema;
@@ -38,7 +39,7 @@ function sectionsOf(
       names.filter((name) => !OWN_CONTROLS.includes(name)),
     );
   const placed = [IN_VIEW, importing, quantising, tuned, "data_options", ...Object.values(by_target)].flat();
-  const pins = describePins(model.options).join(", ");
+  const pins = describePins(inherited).join(", ");
   return [
     { schema: shown(IN_VIEW) },
     { title: "Quantisation", schema: shown(quantises ? quantising : []) },
@@ -61,18 +62,21 @@ function sectionsOf(
 }
 
 /** The state of a form with a control for every option that these targets take. `options` is what to ask for. */
-export function useBuildOptions(model: ModelItem, targets: string[]) {
+export function useBuildOptions(model: ModelItem | undefined, targets: string[]) {
   const schemas = useQuery(optionSchemasQuery).data;
   const [typed, setTyped] = useState<Values>({});
   const [quantize, setQuantize] = useState("");
   const root: Schema = schemas?.json_schema ?? {};
   // The server merges a map with the model's entry by entry, so the form holds only what it adds.
-  const inherited = Object.entries(model.options).filter(([, value]) => typeof value !== "object");
-  const base = { ...defaultsOf(root), ...Object.fromEntries(inherited) };
-  const sections = (schemas ? sectionsOf(schemas, targets, quantize !== "", model) : []).map((section) => ({
-    ...section,
-    asked: changed(section.schema, root, typed, base),
-  }));
+  const inherited = model?.options ?? {};
+  const scalars = Object.entries(inherited).filter(([, value]) => typeof value !== "object");
+  const base = { ...defaultsOf(root), ...Object.fromEntries(scalars) };
+  const sections = (schemas ? sectionsOf(schemas, targets, quantize !== "", inherited) : []).map(
+    (section) => ({
+      ...section,
+      asked: changed(section.schema, root, typed, base),
+    }),
+  );
   const options = Object.assign(
     {},
     quantize && { quantize },

@@ -13,6 +13,8 @@ export interface Schema {
   $defs?: Record<string, Schema>;
   properties?: Record<string, Schema>;
   propertyNames?: Schema;
+  /** On a field that holds a whole file: the fields that the file does not decide. */
+  leaves_open?: string[];
   additionalProperties?: Schema | boolean;
 }
 
