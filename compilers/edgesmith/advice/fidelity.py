@@ -74,17 +74,17 @@ def _by_accuracy(counted: AccuracyComparison, allowed: float | None) -> Fidelity
 
 def _by_noise(error: OutputError, port: Port, is_probability: bool) -> Fidelity | None:
     """None for indices and for selections, such as boxes, which a change of order makes wholly different."""
+    if port.detects != "scores" and (port.varying_axes or port.detects):
+        return None
     if error.snr_db is None:
         return _verdict(False, f'"{error.name}" is exact')
     agreement = error.agreement
-    if port.varying_axes or port.detects:
-        return None
     if not (port.source.is_float or port.source.quant):
         if agreement is None or (port.source.size > 1 and not (port.labels or port.classes)):
             return None
         return _verdict(agreement < 1 - 2 * (1 - LEAST_AGREEMENT), f'{agreement:.0%} of "{error.name}" agree')
     agrees = agreement is None or agreement >= LEAST_AGREEMENT
-    if is_probability or port.classes:
+    if is_probability or port.classes or port.detects:
         least = PROBABILITIES_DB if agrees else SCORES_DB
     else:
         least = SCORES_DB if agrees and agreement is not None else VALUES_DB

@@ -85,6 +85,7 @@ def build_document(result: Result) -> Document:
         if value is not None
     ]
     notes = [
+        *([report.fidelity.message] if report.fidelity else []),
         what_limits(report, run),
         *([f"Run on {run.device}. {run.method}"] if run else []),
         *([f"Accuracy was counted on {result.accuracy_data.name}."] if result.accuracy_data else []),
