@@ -82,7 +82,7 @@ def run(
 ) -> None:
     """Run a bundle's own code, and time it."""
     bundle = edgesmith.Bundle.load(folder)
-    arrays = _read_inputs(inputs, bundle, data_options) if inputs else bundle.seeded_inputs()
+    arrays, notes = _read_inputs(inputs, bundle, data_options) if inputs else (bundle.seeded_inputs(), ())
     result = measure_in_batches(bundle, arrays, repeat, consecutive=consecutive)
     if output:
         read = [path for path in (inputs, folder) if path]
@@ -96,15 +96,20 @@ def run(
         say(
             f"Wrote {', '.join(f'{name} {list(array.shape)}' for name, array in result.outputs.items())} to {output}"
         )
+    for note in notes:
+        say(f"Note: {note}")
     print_conclusion(result.report)
 
 
-def _read_inputs(path: Path, bundle: edgesmith.Bundle, options: DataOptions) -> dict[str, Array]:
+def _read_inputs(
+    path: Path, bundle: edgesmith.Bundle, options: DataOptions
+) -> tuple[dict[str, Array], tuple[str, ...]]:
     """Arrays that need no conversion are passed unchanged, so that the outputs get the same leading axes."""
     dataset = read_for_bundle(path, bundle, options)
     if dataset.arrays and options == DataOptions():
-        return dataset.arrays
-    return spooled(fit_to_bundle(dataset, bundle, options))
+        return dataset.arrays, ()
+    samples = fit_to_bundle(dataset, bundle, options)
+    return spooled(samples), samples.notes
 
 
 def print_run(report: RunReport, every_step: bool) -> None:

@@ -184,7 +184,7 @@ class ScoredRunReport(RunReport):
     correct: int | None
     labelled: int | None
     confusion: Confusion | None = None
-    notes: list[str] = Field(description="Why labels gave no accuracy.")
+    notes: list[str] = Field(description="How the data was read, or why labels gave no accuracy.")
 
 
 class RunItem(JobItem):

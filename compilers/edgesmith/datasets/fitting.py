@@ -88,7 +88,7 @@ def fit(
             options = options.model_copy(update={"classes": list(conventions.classes)})
             if labels is not None and classes:
                 labels = number_labels(classes, options.classes)[0][labels]
-                notes += (f"The classes are in the order that the model names: {listed(options.classes)}.",)
+                notes += (f"The classes are as the model or bundle names them: {listed(options.classes)}.",)
         if folders := dataset.folders:
             labels, classes = folder_labels(folders, options, conventions.class_count(batch))
         elif labels is not None and not (classes and (options.classes or _array_classes(dataset))):

@@ -106,8 +106,9 @@ class Listing:
             raise DataError(f"its samples take more than {most:,} bytes, which is the limit.")
         taken = {entry.parts for entry in self.samples}
         self.others = [entry for entry in entries if entry.parts not in taken]
+        self.notes: tuple[str, ...] = ()
         if split:
-            self.samples = self._in_split(split)
+            self._keep_split(split)
 
     @property
     def splits(self) -> list[str]:
@@ -120,11 +121,16 @@ class Listing:
             return ()
         return (f"Its parts {', '.join(splits)} are taken together. Choose one with --split.",)
 
-    def _in_split(self, split: str) -> list[Entry]:
+    def _keep_split(self, split: str) -> None:
+        """One option serves calibration and validation data, of which only one may have splits."""
         if found := [x for x in self.samples if split.casefold() in map(str.casefold, x.parts[:-1])]:
-            return found
-        advice = f"Give --split one of {', '.join(self.splits)}" if self.splits else "Leave out --split"
-        raise DataError(f'it has no samples in a folder "{split}". {advice}.')
+            self.samples = found
+        elif splits := self.splits:
+            raise DataError(
+                f'it has no samples in a folder "{split}". Give --split one of {", ".join(splits)}.'
+            )
+        else:
+            self.notes = (f'It has no folder "{split}" and no other split, so all of it is taken.',)
 
     def _samples(self, files: list[Entry], wants_text: bool) -> tuple[Kind, list[Entry]]:
         sounds = [entry for entry in files if entry.suffix in _SOUNDS | _FOREIGN_SOUNDS]

@@ -120,10 +120,15 @@ def _read_files(path: Path, options: DataOptions, inputs: Sequence[Tensor], mode
     )
     output = model.output.shape if model.output else ()
     if listing.kind == "images" and (annotations := find_annotations(listing, output)):
-        return Dataset(path.name, images=Images(listing), annotations=annotations, notes=listing.split_notes)
+        return Dataset(
+            path.name,
+            images=Images(listing),
+            annotations=annotations,
+            notes=(*listing.notes, *listing.split_notes),
+        )
     folders, notes = file_classes(listing, options, options.classes or model.classes, model.class_count(1))
     dataset = _read_listed(path, listing, folders, options, inputs, model)
-    return replace(dataset, notes=(*notes, *dataset.notes))
+    return replace(dataset, notes=(*listing.notes, *notes, *dataset.notes))
 
 
 def _read_listed(

@@ -17,11 +17,12 @@ import { date, percent } from "../ui/format";
 import { JobControl, JobStatus } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
 import { Delete } from "../ui/Manage";
+import { Notes } from "../ui/Messages";
 import { Opener } from "../ui/Opener";
 import { Pager } from "../ui/Pager";
 import { Ports } from "../ui/Ports";
 import { type Column, Table } from "../ui/Table";
-import { useBuild, useFigures } from "./context";
+import { useBuild, useFigures, useRun } from "./context";
 import { RunSeeded } from "./NotMeasured";
 import { RunFigures } from "./RunFigures";
 import { describeOptions, optionsOf, RunForm, type RunOptions, startRun } from "./RunForm";
@@ -40,6 +41,12 @@ function Accuracy({ run }: { run: RunItem }) {
   ) : (
     <small>{report?.notes.join(" ")}</small>
   );
+}
+
+/** What was assumed of the data that gives the build's accuracy, such as the order of its classes. */
+function DataNotes() {
+  const run = useRun(useFigures().data?.accuracy_run_id).data;
+  return <Notes notes={run?.report?.notes ?? []} />;
 }
 
 /** Marks the run that gives the build's accuracy, and lets an editor pick another. */
@@ -220,6 +227,7 @@ export function BuildRuns() {
           )}
         </Loaded>
       </Card>
+      <DataNotes />
       <ConfusionCard />
       <Card title="Arrays" aside="As the source model has them" flush>
         <Ports

@@ -55,7 +55,7 @@ export function ReadingFields({
           ]}
           {...bind("resize")}
         />
-        <TextField label="Split" placeholder="a folder, such as test" {...bind("split")} />
+        <TextField label="Split" placeholder="such as test" {...bind("split")} />
         <TextField
           label="Class names"
           placeholder="in the model's order"

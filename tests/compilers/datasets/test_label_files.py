@@ -54,6 +54,7 @@ def test_an_edge_impulse_export_gives_windows_and_labels(tmp_path):
 
     files = [{"path": name, "label": {"type": "label", "label": "rest"}} for name in names]
     (folder / "info.labels").write_text(json.dumps({"version": 1, "files": files}))
-    assert fitted(model, folder).classes == ("rest",)
+    whole = fitted(model, folder, split="training")
+    assert whole.classes == ("rest",) and "all of it is taken" in whole.notes[0]
     with pytest.raises(DataError, match="Give --split one of testing, training"):
         fitted(model, folder.parent, split="test")
