@@ -21,6 +21,7 @@ from edgesmith.quantize.host import scale_at_host, scale_outputs_at_host
 from edgesmith.quantize.int16 import without_attention
 from edgesmith.quantize.layers import final_tensors, names_of
 from edgesmith.quantize.noise import Comparison, Visible
+from edgesmith.quantize.outliers import holds_outliers, split_outliers
 from edgesmith.quantize.output_scales import equalise_outputs
 from edgesmith.quantize.precisions import Precision, Precisions
 from edgesmith.quantize.ranges import covering
@@ -47,7 +48,11 @@ class CalibratedModel:
         self.is_int16 = options.quantize == "int16"
         self.int16_headroom = INT16_HEADROOM if options.ranges == "mse" else 1
         graph = with_camera_input(narrowed, options.camera, samples) if options.camera else narrowed
-        graph, masks = without_attention(graph) if self.is_int16 else (smooth_channels(graph, samples), set())
+        graph, masks = (
+            without_attention(graph)
+            if self.is_int16
+            else (smooth_channels(split_outliers(graph, samples), samples), set())
+        )
         front = {node for model in all_models(graph) for node in front_end(model)}
         self.kept = [*options.keep_float, *(name for node in front for name in names_of(node))]
         graph = tidied(run_passes(graph, [functools.partial(expand_bands, kept=front)]))
@@ -87,6 +92,7 @@ class CalibratedModel:
         # A state's first value is in no histogram of its next, whose range it takes.
         self.unclipped |= chosen_from(self.graph)
         self.unclipped.update(y for model in models[1:] for y in model.results)
+        self.unclipped.update(filter(holds_outliers, self.calibration.observers))
         self.outer = outer_tensors(self.graph)
         self.range_of = functools.cache(self._range_of)
         # A search asks for its last graphs again.

@@ -22,6 +22,8 @@ from edgesmith.quantize.running import Stream
 
 # An output needs scales by channel if one range for all would be this many times wider than some channel's own.
 LEAST_GAIN = 8
+# A norm's channels get ranges of their own only if each sample shows so many values of each.
+LEAST_ROWS = 8
 
 Bounds = Mapping[
     Tensor, tuple[Array, Array]
@@ -64,7 +66,7 @@ def equalise_outputs(
 
 
 class _Tail:
-    """One output's tail, the Conv and Dense `layers` that it starts from, and the `others` that it reads."""
+    """One output's tail, the Conv, Dense and norm `layers` that it starts from, and the `others` that it reads."""
 
     def __init__(
         self,
@@ -84,7 +86,7 @@ class _Tail:
             y = node.outputs[0]
             if y not in pending or y not in observers or y in entries or set(names_of(node)) & set(kept):
                 continue
-            if is_layer(node) and node.inputs[0] in observers:
+            if (is_layer(node) or _is_norm(node)) and node.inputs[0] in observers:
                 self.layers.append(node)
             elif affine_terms(node) or rearranges(node) or (y in unshared and _clamps_or_adds(node)):
                 self.nodes.append(node)
@@ -131,12 +133,25 @@ class _Tail:
         Steps finer than that would only resolve the rounding error of the layer's input. This floor also keeps
         a few similar samples from making a channel look narrow.
         """
+        if _is_norm(layer):
+            return self._norm_widths(layer.output, bounds)
         x, weights, bias = layer.inputs
         floor = np.linalg.norm(weights.value.reshape(bias.size, -1), axis=1) * self.observers[x].width
         if layer.output not in bounds:
             return np.asarray(floor)
         low, high = _by_channel(*bounds[layer.output])
         return np.asarray(np.maximum(floor, high - low))
+
+    def _norm_widths(self, y: Tensor, bounds: Bounds) -> Array:
+        """A norm has no weights to give a floor, so no channel counts as narrower than most."""
+        if y not in bounds or y.size < LEAST_ROWS * y.shape[-1]:
+            return np.full(y.shape[-1], self.observers[y].width)
+        low, high = _by_channel(*bounds[y])
+        return np.asarray(np.maximum(high - low, np.median(high - low)))
+
+
+def _is_norm(node: Node) -> bool:
+    return isinstance(node.op, ops.Normalise)
 
 
 def _is_coarse(observer: RangeObserver, widths: Array) -> bool:
@@ -161,13 +176,25 @@ def _bounds(graph: Graph, samples: Samples, wanted: set[Tensor]) -> Bounds:
     return bounds
 
 
+def _equalised(b: Rewriter, node: Node, centres: Array, radii: Array) -> Tensor:
+    """The layer's result less the centres, over the radii. A norm takes that as its scale and shift."""
+    x, name = b[node.inputs[0]], f"{node.output.name}/equalised output"
+    if _is_norm(node):
+        scaled = b.binary("div", b.add(node.op, x), b.constant(radii))
+        return b.add(ops.Binary("sub"), scaled, b.constant(centres / radii), name=name)
+    _, weights, bias = node.inputs
+    weights = replace(weights, data=weights.value / radii.reshape(-1, *(1,) * (weights.rank - 1)))
+    return b.add(node.op, x, weights, replace(bias, data=(bias.value - centres) / radii), name=name)
+
+
 def _rewritten(graph: Graph, tails: Mapping[str, _Tail], bounds: Bounds) -> ScaledOutputs:
     widths: dict[Node, Array] = {}
     heads = [x for tail in tails.values() for x in tail.others]
     for tail in tails.values():
         for layer in tail.layers:
             own = tail.channel_widths(layer, bounds)
-            if _is_coarse(tail.observers[layer.output], own):
+            observer = tail.observers[layer.output]
+            if _is_coarse(observer, own) or (_is_norm(layer) and own.min() < observer.width / 2):
                 widths[layer] = own
             else:
                 heads.append(layer.output)
@@ -178,12 +205,10 @@ def _rewritten(graph: Graph, tails: Mapping[str, _Tail], bounds: Bounds) -> Scal
     def rule(node: Node) -> Tensor | None:
         if node not in widths:
             return None
-        (x, weights, bias), name = node.inputs, node.output.name
+        name = node.output.name
         centres = np.mean(_by_channel(*bounds[node.output]), axis=0).astype(FLOAT)
         radii = np.where(widths[node] > np.finfo(FLOAT).tiny, widths[node] / 2, 1).astype(FLOAT)
-        weights = replace(weights, data=weights.value / radii.reshape(-1, *(1,) * (weights.rank - 1)))
-        bias = replace(bias, data=(bias.value - centres) / radii)
-        equalised.append(rewriter.add(node.op, rewriter[x], weights, bias, name=f"{name}/equalised output"))
+        equalised.append(_equalised(rewriter, node, centres, radii))
         factors, shifts = rewriter.constant(radii), rewriter.constant(centres)
         in_float.append(rewriter.add(ops.Binary("mul"), equalised[-1], factors, name=f"{name}/rescaled"))
         in_float.append(rewriter.like(node, ops.Binary("add"), in_float[-1], shifts))

@@ -23,23 +23,16 @@ def suspects(integers: Graph, noisiest_first: Sequence[Node]) -> list[str]:
 
 def choose_float(names: Sequence[str], suffices: Callable[[tuple[str, ...]], bool]) -> tuple[str, ...] | None:
     """A short prefix of `names` that suffices, pruned of those that it does not need. None if even all fail."""
-    count = shortest_prefix(len(names), lambda count: suffices(tuple(names[:count])))
-    if count is None:
-        return None
+    failed, count = 0, 1
+    while not suffices(tuple(names[:count])):
+        if count >= len(names):
+            return None
+        failed, count = count, min(2 * count, len(names))
+    # Accuracy need not grow steadily with the count, but bisection ends on a count that sufficed.
+    count = bisect.bisect_left(range(count), True, failed + 1, key=lambda n: suffices(tuple(names[:n])))
     chosen = tuple(names[:count])
     for name in chosen[-2::-1][:MAX_PRUNING_TRIALS]:
         fewer = tuple(other for other in chosen if other != name)
         if suffices(fewer):
             chosen = fewer
     return chosen
-
-
-def shortest_prefix(most: int, suffices: Callable[[int], bool]) -> int | None:
-    """A small count that suffices, where 0 does not. None if not even `most` does."""
-    failed, count = 0, min(1, most)
-    while not suffices(count):
-        if count >= most:
-            return None
-        failed, count = count, min(2 * count, most)
-    # Accuracy need not grow steadily with the count, but bisection ends on a count that sufficed.
-    return bisect.bisect_left(range(count), True, failed + 1, key=suffices)

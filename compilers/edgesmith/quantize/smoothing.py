@@ -41,7 +41,7 @@ def smooth_channels(graph: Graph, samples: Samples) -> Graph:
         if isinstance(reader.op, ops.Binary) and reader.output in finder.members
         if x in finder.producers and is_layer(finder.producers[x])
     }
-    ranges = _channel_ranges(graph, samples.evenly_spaced(SAMPLES), {*normalised, *branches})
+    ranges = channel_ranges(graph, samples, {*normalised, *branches})
     if not ranges:
         return graph
     b, results = Rewriter(graph), set(graph.results)
@@ -86,8 +86,9 @@ def _mixes_channels(node: Node) -> bool:
     return is_layer(node) and node.inputs[0].shape[-1] == node.inputs[1].shape[-1]
 
 
-def _channel_ranges(graph: Graph, samples: Samples, tensors: Collection[Tensor]) -> dict[Tensor, Array]:
+def channel_ranges(graph: Graph, samples: Samples, tensors: Collection[Tensor]) -> dict[Tensor, Array]:
     """[least or greatest, channel], for those that are finite and were seen enough."""
+    samples = samples.evenly_spaced(SAMPLES)
     seen: dict[Tensor, list[Array]] = {
         x: [] for x in tensors if x.size * len(samples) >= LEAST_VALUES * x.shape[-1]
     }

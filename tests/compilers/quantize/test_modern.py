@@ -164,3 +164,28 @@ def test_a_modern_network_is_all_integer(cases, name, least):
     prepared = api.prepare(cases / f"modern/{name}.onnx", options, cases / "modern/images_96.npz")
     assert [node for node in prepared.graph.nodes if node.output.is_float] == []
     assert prepared.quantisation.outputs[0].snr_db > least
+
+
+def test_outliers_in_a_perceptron_neither_coarsen_its_other_channels_nor_are_clipped(tmp_path):
+    net = Net(tmp_path, opset=20)
+    x = net.input(1, 50, WIDTH)
+    hidden = net.op("Gelu", dense(net, x, outputs=128, outlier=200))
+    weights = net.normal(128, WIDTH) / 11
+    weights[0] /= 200
+    net.out("MatMul", hidden, weights)
+    seen, unseen = ({"x0": np.float32(net.random.uniform(-1, 1, (SAMPLES, 1, 50, WIDTH)))} for _ in range(2))
+    graph = quantised(net.load(), seen)
+    assert sorted(node.output.shape[-1] for node in graph.nodes if node.macs) == [1, WIDTH, WIDTH, 128]
+    assert decibels(onnx_runtime(net.path, unseen), results(graph, unseen)) > 30
+
+
+def test_a_last_norm_with_an_outlier_channel_keeps_the_others_fine(tmp_path):
+    net = Net(tmp_path, opset=20)
+    gains = np.float32([0.02] + [1] * 255)
+    net.out("LayerNormalization", net.input(1, 16, 256), gains, 0 * gains)
+    x = np.float32(net.random.uniform(-1, 1, (2, SAMPLES, 1, 16, 256)))
+    x[..., :2, 0] = 30, -30
+    graph, unseen = quantised(net.load(), x[0]), {"x0": x[1]}
+    assert not any(node.output.is_float for node in graph.nodes)
+    # With one range for all channels it would be under 30 dB.
+    assert decibels(onnx_runtime(net.path, unseen), results(graph, unseen)) > 38

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from edgesmith.ir import Graph, Node, Tensor, ops
+from edgesmith.ir.tensor import BOOL, FLOAT
 from edgesmith.passes.integer.demand import data_inputs, selects
 from edgesmith.quantize.layers import is_embedding, is_product
 
@@ -40,9 +41,10 @@ class Layer:
 def find_layers(floats: Graph, integers: Graph, rounded: Collection[Tensor]) -> list[Layer]:
     """Those that are not float, in order. `rounded` are the tensors that `integers` holds as integers."""
     computing = (node for node in integers.nodes if not isinstance(node.op, ops.Dequantize))
-    unchanged = {y.name for node in computing for y in node.outputs if y.is_float}
-    nodes = [n for n in floats.nodes if any(y.is_float and y.name not in unchanged for y in n.outputs)]
-    makers = {y: node for node in nodes for y in node.outputs if y.is_float and y not in rounded}
+    unchanged = {y.name for node in computing for y in node.outputs if not y.quant}
+    changed = {y for y in floats.producers() if y.dtype in (FLOAT, BOOL) and y.name not in unchanged}
+    nodes = [node for node in floats.nodes if not changed.isdisjoint(node.outputs)]
+    makers = {y: node for node in nodes for y in node.outputs if y in changed and y not in rounded}
     links = [(makers[x], node) for node in nodes for x in node.inputs if x in makers]
     return [Layer(tuple(each)) for each in connected(nodes, links)]
 

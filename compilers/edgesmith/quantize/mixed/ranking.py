@@ -17,7 +17,7 @@ from edgesmith.quantize.precisions import Precision
 LEAST_COST = 1e-4
 # Products leave the integers only if float is this many times cheaper than int16.
 FLOAT_GAIN = 2
-# The target is taken to lack a precision in which a layer is this many times slower, and so takes a large share.
+# The target is taken to lack a precision in which a product is this many times slower, and so takes a large share.
 EMULATED_SLOWDOWN, EMULATED_SHARE = 10, 0.25
 
 Changes = Mapping[Layer, Precision]
@@ -37,7 +37,6 @@ class Error:
 class Step:
     changes: Changes
     cost: float
-    tier: int
 
 
 def find_errors(graph: Graph, layers: Sequence[Layer], effects: Effects, costs: Costs) -> list[Error]:
@@ -49,9 +48,8 @@ def find_errors(graph: Graph, layers: Sequence[Layer], effects: Effects, costs: 
         return Precision.FLOAT if prefers_float or not layer.has_int16_form else Precision.INT16
 
     def tier(layer: Layer, precision: Precision) -> int:
-        if costs.time(layer, precision) > max(
-            EMULATED_SLOWDOWN * costs.time(layer, Precision.INT8), EMULATED_SHARE
-        ):
+        slow = max(EMULATED_SLOWDOWN * costs.time(layer, Precision.INT8), EMULATED_SHARE)
+        if layer.has_products and costs.time(layer, precision) > slow:
             return 2
         is_forced = not layer.has_int16_form or precision > finer(layer)
         return int(is_forced and (layer.has_products or layer.has_weights))
@@ -102,13 +100,12 @@ class Ranking:
         self._open = {error: number for number, error in enumerate(errors)}
         self._now = dict.fromkeys(layers, Precision.INT8)
 
-    def steps(self, most_tier: int) -> Iterator[Step]:
-        """Goes on from where an earlier call ended."""
+    def steps(self) -> Iterator[Step]:
         heap: list[tuple[float, int, Error]] = []
         latest: dict[Error, float] = {}
 
         def offer(errors: Collection[Error]) -> None:
-            for error in (each for each in errors if each in self._open and each.tier <= most_tier):
+            for error in (each for each in errors if each in self._open):
                 changes = self._changes(error)
                 latest[error] = -sum(each.power for each in self._removed(changes)) / self._cost(changes)
                 heapq.heappush(heap, (latest[error], self._open[error], error))
@@ -121,7 +118,7 @@ class Ranking:
             changes = self._changes(error)
             for each in self._removed(changes):
                 del self._open[each]
-            step = Step(changes, self._cost(changes), most_tier)
+            step = Step(changes, self._cost(changes))
             self._now.update(changes)
             yield step
             near = (other for layer in changes for x in self._tensors[layer] for other in self._touching[x])
