@@ -51,7 +51,7 @@ services:
   postgres:
     image: postgres:15-bookworm
     user: postgres
-    # Each request that the API is serving holds a connection.
+    # Each API process may hold 20 connections, and each worker a few.
     command: [postgres, -c, max_connections=300]
     environment:
       POSTGRES_USER: edgesmith

@@ -130,7 +130,7 @@ def job_faults(statuses: list[TargetStatus]) -> dict[str, str]:
     from edgesmith_workers.startup import read_settings
 
     names = [status.name for status in statuses if status.can_run]
-    with closing(ChildLauncher(read_settings(None))) as launcher:
+    with closing(ChildLauncher(read_settings(None), preloads_templates=False)) as launcher:
         try:
             return {
                 status.name: status.detail for status in launcher.check_targets(names) if not status.can_run

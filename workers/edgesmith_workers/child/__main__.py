@@ -1,9 +1,13 @@
 """`python -m edgesmith_workers.child` is the fork server. Each request names a job's folder."""
 
+import sys
+
 from edgesmith_workers.child.forkserver import serve
 from edgesmith_workers.child.main import run_child
-from edgesmith_workers.child.preload import preload
+from edgesmith_workers.child.preload import preload, preload_templates
 
 if __name__ == "__main__":
     preload()
+    if "--templates" in sys.argv:
+        preload_templates()
     serve(run_child)

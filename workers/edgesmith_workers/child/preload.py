@@ -22,7 +22,10 @@ def preload() -> None:
         # A plug-in that cannot load fails its own jobs, and no others.
         with contextlib.suppress(Exception):
             get_target(name)
+    syntax.parse("")  # this builds the grammar's tables
+
+
+def preload_templates() -> None:
     for package in (runtime, targets):
         for template in Path(package.__path__[0]).rglob("*.j2"):
             templates.load(template)
-    syntax.parse("")  # this builds the grammar's tables

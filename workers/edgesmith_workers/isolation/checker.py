@@ -33,7 +33,7 @@ class IsolatedChecker:
 
     def __init__(self, settings: Settings) -> None:
         self._scratch = settings.scratch
-        self._launcher = ChildLauncher(settings, LIMITS)
+        self._launcher = ChildLauncher(settings, LIMITS, preloads_templates=False)
         self._slots = [settings.data / f"check-{index}.lock" for index in range(MAX_RUNNING)]
         self._admitted = threading.Semaphore(MAX_RUNNING + MAX_WAITING)
 

@@ -59,7 +59,10 @@ def describe_isolation(settings: Settings) -> str:
 class ChildLauncher:
     """Runs each task in a new sandboxed child. The fork server starts with the first task."""
 
-    def __init__(self, settings: Settings, limits: Limits | None = None) -> None:
+    def __init__(
+        self, settings: Settings, limits: Limits | None = None, *, preloads_templates: bool = True
+    ) -> None:
+        """Compiling the templates ahead of time doubles the fork server's start, and speeds up each build."""
         self.isolation = isolation_in_force(settings)
         self.cache = cache_folder()
         self._limits = limits or Limits(settings.job_seconds, settings.job_memory_limit)
@@ -69,9 +72,8 @@ class ChildLauncher:
             hidden=[settings.data, self.cache],
         )
         # -P keeps the current folder off the import path.
-        self.forkserver = ForkServer(
-            [sys.executable, "-P", "-m", "edgesmith_workers.child"], child_environment()
-        )
+        command = [sys.executable, "-P", "-m", "edgesmith_workers.child"]
+        self.forkserver = ForkServer(command + ["--templates"] * preloads_templates, child_environment())
 
     def run(
         self,
