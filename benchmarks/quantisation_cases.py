@@ -35,11 +35,18 @@ def top_class(scores: Array, _: Arrays) -> Array:
     return scores.reshape(len(scores), -1).argmax(axis=1)
 
 
+def pooled(outputs: Array, inputs: Arrays) -> Array:
+    """A unit vector for each sample: for a sentence, along the mean of its tokens."""
+    if "attention_mask" in inputs:
+        outputs = np.sum(outputs * inputs["attention_mask"][..., None], axis=(1, 2))
+    rows = outputs.reshape(len(outputs), -1)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
 def nearest_sentence(states: Array, inputs: Arrays) -> Array:
-    """For each sentence, the other one whose mean-pooled embedding has the greatest cosine."""
-    pooled = np.sum(states * inputs["attention_mask"][..., None], axis=(1, 2))
-    pooled /= np.linalg.norm(pooled, axis=1, keepdims=True)
-    return (pooled @ pooled.T - 2 * np.eye(len(pooled))).argmax(axis=1)
+    """For each sentence, the other one whose embedding has the greatest cosine."""
+    embeddings = pooled(states, inputs)
+    return (embeddings @ embeddings.T - 2 * np.eye(len(embeddings))).argmax(axis=1)
 
 
 @dataclass(frozen=True)

@@ -187,12 +187,15 @@ def print_quantisation(report: QuantisationReport) -> None:
     )
     print_table(["Layer", "Operator", "SNR, alone", "SNR, so far", "Saturated"], rows, right=3)
     say("Outputs: " + ", ".join(f"{output.name} {_decibels(output.snr_db)}" for output in report.outputs))
-    if wide := [layer for layer in report.raised if layer.dtype == "int16"]:
-        share = sum(layer.macs for layer in wide) / (report.int8_macs + report.float_macs or 1)
-        names = ", ".join(layer.name for layer in sorted(wide, key=lambda layer: -layer.macs)[:SHOWN_RAISED])
-        more = f" and {len(wide) - SHOWN_RAISED} more" * (len(wide) > SHOWN_RAISED)
-        say(f"In int16 for accuracy, with {share:.0%} of the MACs: {names}{more}")
-    if report.chosen_float:
+    macs = report.int8_macs + report.float_macs or 1
+    for dtype in dict.fromkeys(layer.dtype for layer in report.raised):
+        raised = sorted((each for each in report.raised if each.dtype == dtype), key=lambda each: -each.macs)
+        names = ", ".join(layer.name for layer in raised[:SHOWN_RAISED])
+        more = f" and {len(raised) - SHOWN_RAISED} more" * (len(raised) > SHOWN_RAISED)
+        say(
+            f"In {dtype} for accuracy, with {sum(each.macs for each in raised) / macs:.0%} of the MACs: {names}{more}"
+        )
+    if report.chosen_float and not report.raised:
         say("Kept float for accuracy: " + ", ".join(report.chosen_float))
     if compared := report.score:
         before, after = compared.float_score, compared.quantised_score

@@ -138,7 +138,7 @@ def _raised_layers(layers: Sequence[Layer], chosen: Precisions) -> list[RaisedLa
     return [
         RaisedLayer(
             name=layer.head.name,
-            op=layer.head.op.title if len(layer.nodes) == 1 or layer.has_products else "Fused",
+            op=layer.head.op.title,
             sources=list(dict.fromkeys(name for node in layer.nodes for name in names_of(node))),
             dtype="int16" if precision == Precision.INT16 else "float32",
             macs=sum(node.macs for node in layer.nodes),

@@ -1,4 +1,10 @@
-import type { AccuracyComparison, LayerError, QuantisationReport, ScoreComparison } from "../api/generated";
+import type {
+  AccuracyComparison,
+  LayerError,
+  QuantisationReport,
+  RaisedLayer,
+  ScoreComparison,
+} from "../api/generated";
 import { showScore } from "../data/metrics";
 import { NotFound } from "../shell/Lost";
 import { Basis } from "../ui/Basis";
@@ -44,18 +50,27 @@ const columnsOf = (select: (name: string) => void, noisiest: number): Column<Row
   },
 ];
 
+const raisedColumns = (select: (name: string) => void): Column<RaisedLayer & { index: number }>[] => [
+  { title: "Layer", kind: "name", cell: (row) => <Pick name={row.name} onPick={() => select(row.name)} /> },
+  { title: "Operator", cell: (row) => <Operator op={row.op} /> },
+  { title: "Precision", cell: (row) => row.dtype, sortBy: (row) => row.dtype },
+  { title: "MACs", kind: "number", cell: (row) => count(row.macs), sortBy: (row) => row.macs },
+];
+
 export function BuildQuantisation() {
   const { quantisation, graph } = useBuild().report;
   const [selected, select] = useSelectedNode(graph);
   if (!quantisation) return <NotFound />;
   const { accuracy, score, basis, dtype, layers, int8_macs, float_macs, calibration_samples } = quantisation;
+  const raised = quantisation.raised ?? [];
+  const pick = (name: string) => select(findNode(graph, name));
   return (
     <>
       <Figures>
         {accuracy && <Accuracy accuracy={accuracy} dtype={dtype} />}
         {score && <Scores score={score} dtype={dtype} />}
         <Figure
-          label={`MACs in ${dtype}`}
+          label={`MACs in ${dtype === "mixed" ? "integers" : dtype}`}
           basis={basis}
           value={percent(int8_macs / (int8_macs + float_macs || 1))}
           detail={float_macs > 0 ? `${count(float_macs)} stay float` : "none stay float"}
@@ -63,6 +78,22 @@ export function BuildQuantisation() {
         <Figure label="Calibration" basis={basis} value={exact(calibration_samples)} detail="samples" />
       </Figures>
       <Notes notes={accuracy || score ? [] : [NO_LABELS]} />
+      {raised.length > 0 && (
+        <Card
+          title="Layers with more precision"
+          aside="Where int8 cost the output most, for their time"
+          flush
+        >
+          <Table
+            label="Layers with more precision"
+            columns={raisedColumns(pick)}
+            isSelected={(row) => row.name === selected?.name}
+            rows={raised.map((layer, index) => ({ ...layer, index }))}
+            rowKey={(row) => row.index}
+            firstRows={5}
+          />
+        </Card>
+      )}
       <Card
         title="Layers by error"
         aside={
@@ -74,7 +105,7 @@ export function BuildQuantisation() {
       >
         <Table
           label="Layers by error"
-          columns={columnsOf((name) => select(findNode(graph, name)), most(layers.map(noise)) || 1)}
+          columns={columnsOf(pick, most(layers.map(noise)) || 1)}
           isSelected={(row) => row.name === selected?.name}
           rows={layers.map((layer, index) => ({ ...layer, rank: index + 1 }))}
           rowKey={(row) => row.rank}

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import edgesmith
+from benchmarks.quantisation_cases import pooled, sentences
 from edgesmith.api import prepare
 from edgesmith.ir.interpreter import interpret
 from edgesmith.options import CompileOptions
@@ -86,6 +87,17 @@ def test_a_large_embedding_table_is_stored_in_bytes(tmp_path):
         bundle = edgesmith.compile(net.load(), target, quantize=quantize, calibration={"x0": tokens})
         assert bundle.report.memory.weights_bytes < 1.25 * table.size
         assert snr(*onnx_runtime(net.path, unseen).values(), *bundle.run(unseen).values()) > least
+
+
+@pytest.mark.long
+def test_minilm_keeps_its_embeddings_in_24_mb():
+    case = sentences()
+    bundle = edgesmith.compile(case.load(), quantize="auto", calibration=case.calibration)
+    unseen = {name: array[:100] for name, array in case.judged.items()}
+    (expected,), (actual,) = onnx_runtime(case.model, unseen).values(), bundle.run(unseen).values()
+    assert np.sum(pooled(expected, unseen) * pooled(actual, unseen), axis=1).min() > 0.99
+    assert bundle.report.memory.weights_bytes < 24e6
+    assert bundle.report.quantisation.int8_macs > 0.95 * bundle.report.macs
 
 
 @pytest.fixture
