@@ -181,7 +181,7 @@ def test_outliers_in_a_perceptron_neither_coarsen_its_other_channels_nor_are_cli
 
 def test_a_last_norm_with_an_outlier_channel_keeps_the_others_fine(tmp_path):
     net = Net(tmp_path, opset=20)
-    gains = np.float32([0.02] + [1] * 255)
+    gains = np.float32([0.002] + [1] * 255)
     net.out("LayerNormalization", net.input(1, 16, 256), gains, 0 * gains)
     x = np.float32(net.random.uniform(-1, 1, (2, SAMPLES, 1, 16, 256)))
     x[..., :2, 0] = 30, -30

@@ -1,10 +1,10 @@
 """What each layer costs on the target in each precision, as a share of the whole model in int8."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from edgesmith.ir import Builder, Graph, Node, Port, Quant, ops
+from edgesmith.ir import Builder, Graph, Node, Port, Quant, Tensor, ops
 from edgesmith.ir.tensor import INT8, INT16
 from edgesmith.passes import DEPLOY, run_passes
 from edgesmith.quantize.mixed.layers import Layer
@@ -12,6 +12,7 @@ from edgesmith.quantize.precisions import Precision
 from edgesmith.quantize.splicing import rescaled
 
 Estimator = Callable[[Graph], Mapping[Node, float]]  # a target's `node_times`
+Totals = dict[Layer | None, float]  # None has what stays float in every precision
 
 _SAMPLE_SHAPE = (1, 16, 16, 32)
 
@@ -23,8 +24,8 @@ class Costs:
         self, layers: Sequence[Layer], graphs: Mapping[Precision, Graph], estimate: Estimator
     ) -> None:
         owners = {y.name: layer for layer in layers for node in layer.nodes for y in node.outputs}
-        self._times: dict[Precision, Counter[Layer | None]] = {}
-        self._bytes: dict[Precision, Counter[Layer | None]] = {}
+        self._times: dict[Precision, Totals] = {}
+        self._bytes: dict[Precision, Totals] = {}
         for precision, graph in graphs.items():
             times = estimate(run_passes(graph, DEPLOY))
             sizes = {
@@ -35,8 +36,8 @@ class Costs:
                 _by_layer(times, owners),
                 _by_layer(sizes, owners),
             )
-        self._all_time = self._times[Precision.INT8].total() or 1
-        self._all_bytes = self._bytes[Precision.INT8].total() or 1
+        self._all_time = sum(self._times[Precision.INT8].values()) or 1
+        self._all_bytes = sum(self._bytes[Precision.INT8].values()) or 1
         self._conversions = {
             precision: sum(estimate(_conversion(precision)).values()) / math.prod(_SAMPLE_SHAPE)
             for precision in (Precision.INT16, Precision.FLOAT)
@@ -53,10 +54,10 @@ class Costs:
         return 0 if a == b else values * self._conversions[max(a, b)] / self._all_time
 
 
-def _by_layer(amounts: Mapping[Node, float], owners: Mapping[str, Layer]) -> Counter[Layer | None]:
+def _by_layer(amounts: Mapping[Node, float], owners: Mapping[str, Layer]) -> Totals:
     """A node whose output the float graph lacks belongs to the layer that it leads to."""
-    totals: Counter[Layer | None] = Counter()
-    led_to = {}
+    totals: Totals = defaultdict(float)
+    led_to: dict[Tensor, Layer | None] = {}
     for node in reversed(list(amounts)):
         layer = next(filter(None, (owners.get(y.name) or led_to.get(y) for y in node.outputs)), None)
         led_to.update(dict.fromkeys(node.inputs, layer))
