@@ -17,7 +17,8 @@ from tests.support.oracles import onnx_runtime
 def snr_against_onnx_runtime(bundle, model, samples):
     rows = np.load(samples)[:, None]
     expected = np.stack([onnx_runtime(model, {"x0": row})["y"] for row in rows])
-    return 10 * np.log10(np.sum(expected**2) / np.sum((bundle.run({"x0": rows})["y"] - expected) ** 2))
+    noise = np.sum((bundle.run({"x0": rows})["y"] - expected) ** 2)
+    return 10 * np.log10(np.sum(expected**2) / max(noise, 1e-12))
 
 
 def test_a_far_output_warns_and_its_advice_mends_it(tmp_path):
