@@ -144,7 +144,7 @@ class DataOptions(Options):
 
 
 class Camera(Options):
-    """The bundle takes uint8 pixels, and itself gives the model `(pixel - mean) * scale`."""
+    """The bundle takes uint8 pixels, and itself gives the model (pixel - mean) * scale."""
 
     layout: Layout = "nhwc"
     mean: Means = Field(default=[0.0], description="One value, or one per channel.")

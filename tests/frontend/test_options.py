@@ -69,6 +69,7 @@ def test_every_option_has_a_control_and_every_flag_is_reworded_as_one(page, mode
         'Node "--ram" is float: add --quantize int8 --calibration X.npz.': (
             'Node "--ram" is float: add “Quantise: int8” and “Calibration data”.'
         ),
+        "weight_bytes = 1,024 would do for conv_1.": "“Weight bytes: 1,024” would do for conv_1.",
         "use --ram 2048, or leave out --tune.": "use “Fit in RAM: 2048”, or leave out “Tuning time”.",
     }
     refusal = {"code": "invalid", "detail": "\n".join([*sentences, *flags]), "fields": []}

@@ -80,6 +80,11 @@ def get_option_schemas() -> OptionSchemas:
         quantising=list(QUANTISATION_OPTIONS),
         tuned=tuned_option_names(),
         by_target={target: own_option_names(target) for target in specs()},
+        hardware_titles={
+            name: field.title or ""
+            for target in specs()
+            for name, field in get_target(target).hardware_type.model_fields.items()
+        },
     )
 
 

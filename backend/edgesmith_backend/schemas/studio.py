@@ -204,6 +204,9 @@ class OptionSchemas(Reply):
     quantising: list[str] = Field(description="Those that have no effect without `quantize`.")
     tuned: list[str] = Field(description="Those that tuning sets, and a tuned build's report holds.")
     by_target: dict[str, list[str]] = Field(description="The others that only some targets take.")
+    hardware_titles: dict[str, str] = Field(
+        description="Of the fields of every target's hardware description."
+    )
 
 
 class TargetSchemas(Reply):

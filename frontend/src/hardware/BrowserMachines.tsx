@@ -59,19 +59,21 @@ export function BrowserMachines() {
           {held.map(({ name }) => name).join(", ")}. An editor can import them into this project, for all its
           members to build on.
         </p>
-        <ForEditors>
-          <Opener className="primary" dialog={(close) => <Import onClose={close} />}>
-            Import…
-          </Opener>
-        </ForEditors>
-        <Delete
-          verb="Discard"
-          name={plural(held.length, "machine")}
-          warning="They are in no project, and cannot be brought back."
-          remove={() => Promise.resolve(keepOnly([]))}
-        >
-          Discard
-        </Delete>
+        <div className="row">
+          <ForEditors>
+            <Opener className="primary" dialog={(close) => <Import onClose={close} />}>
+              Import…
+            </Opener>
+          </ForEditors>
+          <Delete
+            verb="Discard"
+            name={plural(held.length, "machine")}
+            warning="They are in no project, and cannot be brought back."
+            remove={() => Promise.resolve(keepOnly([]))}
+          >
+            Discard
+          </Delete>
+        </div>
       </div>
     </section>
   );

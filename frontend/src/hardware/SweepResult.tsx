@@ -87,8 +87,8 @@ export function SweepResult({ sweep }: { sweep: SweepDetail }) {
   ];
   const aside = (
     <>
-      No other machine beats one on the front in all of: {costs.map(({ title }) => title).join(", ")}.{" "}
-      <Basis of={basis} />
+      Variants of {report.hardware.name as string}. No other machine beats one on the front in all of:{" "}
+      {costs.map(({ title }) => title).join(", ")}. <Basis of={basis} />
     </>
   );
   return (

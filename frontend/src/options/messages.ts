@@ -4,7 +4,11 @@ import type { OptionSchemas } from "../api/generated";
 import { resolve, type Schema, titleOf } from "./schema";
 
 /** The fields of an answer that hold messages, alone or in a list. Others may hold a user's own text. */
-const MESSAGE_FIELDS = new Set("advice detail error limit message method notes reason".split(" "));
+const MESSAGE_FIELDS = new Set(
+  "advice caption detail error expected headline limit message method notes problem reason refusal".split(
+    " ",
+  ),
+);
 
 /** Flags that are no options: the data that a build is given. */
 const DATA_CONTROLS = new Map([
@@ -14,13 +18,16 @@ const DATA_CONTROLS = new Map([
 ]);
 
 const LISTING = "`edgesmith inspect --json` lists";
-const MENTION = /--[a-z]|-O0|\boptions[.:]/;
-const VALUE = String.raw`'[^']*'|[^\s"']*[^\s"'.,;:)]`;
-// Text in double quotes is a user's name for something, and text in backticks a command: both stay as they are.
-const PARTS = new RegExp(
-  String.raw`"[^"\n]*"|\x60[^\x60\n]*\x60|(?<![\w.-])(?:(-O0|--[a-z][a-z\d-]*)(?![\w-])(?: (?!-[-O])(${VALUE}))?( (?=--))?|options\.([\w.]*\w))`,
-  "g",
-);
+const MENTION = /--[a-z]|-O0|\boptions[.:]|[a-z]_[a-z]/;
+// A user's name for something, or a command: both stay as they are.
+const QUOTED = '"[^"\\n]*"|`[^`\\n]*`';
+const WORD = String.raw`'[^']*'|[^\s"']*[^\s"'.,;:)]`;
+// With the word after it, and the space before any flag that follows.
+const FLAG = String.raw`(?<flag>-O0|--[a-z][a-z\d-]*)(?![\w-])(?: (?!-[-O])(?<word>${WORD}))?(?<joined> (?=--))?`;
+const PATH = String.raw`options\.(?<path>[\w.]*\w)`;
+// Of a hardware description, as in `weight_bytes = 64`.
+const FIELD = String.raw`(?<field>[a-z]\w*_\w+)(?: = (?<size>\d+(?:,\d{3})*))?`;
+const PARTS = new RegExp(String.raw`${QUOTED}|(?<![\w./-])(?:${FLAG}|${PATH}|${FIELD})`, "g");
 /** As in `--calibration X.npz` and `--outputs TENSOR`. */
 const PLACEHOLDER = /^[A-Z]+(\.npz)?$/;
 
@@ -69,18 +76,24 @@ function ofPath(path: string, root: Schema): string | undefined {
   return outer && `“${outer.title}”${entry}`;
 }
 
-function reworded(message: string, root: Schema): string {
-  return message
+type Part = Partial<Record<"flag" | "word" | "joined" | "path" | "field" | "size", string>>;
+
+function ofPart({ flag, word, joined, path, field, size }: Part, schemas: OptionSchemas): string | undefined {
+  const root: Schema = schemas.json_schema;
+  if (path) return ofPath(path, root);
+  if (field && Object.hasOwn(schemas.hardware_titles, field))
+    return `“${titleOf(field, { title: schemas.hardware_titles[field] })}${size ? `: ${size}` : ""}”`;
+  const control = flag && controlOfFlag(flag, root);
+  if (!control) return undefined;
+  const named = ofFlag(flag, word, control);
+  return named + (!joined ? "" : named.endsWith("”") ? " and " : " ");
+}
+
+const reworded = (message: string, schemas: OptionSchemas) =>
+  message
     .replaceAll(LISTING, "The model's graph shows")
     .replace(/^Bad request: (options: |(?=options\.))/, "")
-    .replace(PARTS, (whole, flag?: string, word?: string, joined?: string, path?: string) => {
-      if (path) return ofPath(path, root) ?? whole;
-      const control = flag && controlOfFlag(flag, root);
-      if (!control) return whole;
-      const named = ofFlag(flag, word, control);
-      return named + (!joined ? "" : named.endsWith("”") ? " and " : " ");
-    });
-}
+    .replace(PARTS, (whole, ...rest: unknown[]) => ofPart(rest.at(-1) as Part, schemas) ?? whole);
 
 type Holder = Record<string, unknown>;
 type Place = [holder: Holder, key: string];
@@ -100,7 +113,7 @@ function findMentions(holder: Holder, inMessages: boolean, found: Place[]): Plac
 export async function nameControls(answer: unknown, options: () => Promise<OptionSchemas>): Promise<unknown> {
   const places = typeof answer === "object" && answer ? findMentions(answer as Holder, false, []) : [];
   if (places.length === 0) return answer;
-  const root: Schema = (await options()).json_schema;
-  for (const [holder, key] of places) holder[key] = reworded(holder[key] as string, root);
+  const schemas = await options();
+  for (const [holder, key] of places) holder[key] = reworded(holder[key] as string, schemas);
   return answer;
 }

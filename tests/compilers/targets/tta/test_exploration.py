@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import edgesmith
 from edgesmith.errors import OptionError
 from edgesmith.exploration import SweepRequest, explore, pareto_front
 from edgesmith.targets.sweep import SweepPoint
@@ -41,6 +42,16 @@ def test_the_hosts_time_counts():
     assert (report.front, report.basis) == ([1], "estimated")
     for point in report.points:
         assert point.host_ms == pytest.approx(point.latency_ms - point.cycles / 400e3)
+
+
+def test_a_points_build_has_its_cycles():
+    b = Layers(0, "int8")
+    model = b.model(b.dense(b.feed(9, 30), 30))
+    report = explore(model, SweepRequest(vary={"lanes": [32]}), hardware="tta16")
+    (point,) = report.points
+    for options in (report.options(0), {"hardware": report.hardware | point.changes}):
+        bundle = edgesmith.compile(model, "tta", **options)
+        assert bundle.measure(bundle.seeded_inputs()).report.counters["cycles"] == point.cycles > 0
 
 
 @pytest.mark.parametrize(
