@@ -15,7 +15,9 @@ def error_of(tmp_path, monkeypatch, make_error):
 
     folder = JobFolder(tmp_path)
     (folder.uploads / "1").mkdir(parents=True)
-    message = TaskMessage.of(inspect_model, folder.uploads / "1/net.onnx", {}, tmp_path / "graphs.json")
+    message = TaskMessage.of(
+        inspect_model, folder.uploads / "1/net.onnx", {}, tmp_path / "graphs.json", tmp_path / "file.json"
+    )
     folder.message.write_text(message.model_dump_json())
     monkeypatch.setattr("edgesmith.load", load)
     return run_task(folder).error

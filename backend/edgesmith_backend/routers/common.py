@@ -57,7 +57,10 @@ async def _session(request: Request, services: ServicesDep) -> AsyncIterator[Ses
         try:
             yield session
         finally:
-            await run_in_threadpool(session.close)
+            if reads:  # it has no transaction to end, so this cannot block
+                session.close()
+            else:
+                await run_in_threadpool(session.close)
 
 
 SessionDep = Annotated[Session, Depends(_session, scope="function")]
