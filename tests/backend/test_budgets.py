@@ -126,3 +126,14 @@ def test_a_search_that_cannot_be_judged_is_refused_at_once(api):
         assert cause in refused(api.post(path, json=body), 422)
     queued = created(api.post(path, json={"limits": {"ram": 1}}))["id"]
     assert "still queued" in refused(api.post(f"/fits/{queued}/builds"), 409)
+
+
+def test_a_search_takes_a_saved_budget_and_the_newest_saved_machines(api, project):
+    for clock in (100, 200):
+        machine = {"target": "tta", "name": "ours", "description": {"clock_mhz": clock}, "new_version": True}
+        created(api.post("/machines", json=machine | {"project_id": project}))
+    budget = created(api.post(f"/projects/{project}/budgets", json={"name": "b", "limits": {"ram": "1K"}}))
+    path = f"/models/{upload(api, project_id=project)}/fits"
+    request = created(api.post(path, json={"budget_id": budget["id"]}))["request"]
+    assert request["limits"] == {"ram": 1024}
+    assert [each["hardware"]["clock_mhz"] for each in request["candidates"] if each["hardware"]] == [200]

@@ -1,8 +1,10 @@
 """Searches for the hardware, the precision and the RAM plan with which a model meets a budget."""
 
 from fastapi import HTTPException
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
-from edgesmith.fit_search import FitReport, require_judgeable
+from edgesmith.fit_search import Choice, FitReport, require_judgeable
 from edgesmith.gate import Limits
 from edgesmith.registry import specs
 from edgesmith.report.limits import HOST
@@ -18,9 +20,21 @@ from edgesmith_backend.routers.runs import new_run
 from edgesmith_backend.schemas.fits import FitDetail, FitRequest, RowRequest
 from edgesmith_backend.schemas.resources import AnyOptions, BuildItem, Compilation, RunRequest
 from edgesmith_backend.schemas.studio import Candidate, StudyItem, StudyPage
-from edgesmith_backend.tables import Fit, Model
+from edgesmith_backend.tables import Fit, Machine, Model
 
 router = guarded_router("studies")
+
+
+def _choices(session: Session, project_id: str, candidates: list[Candidate]) -> list[Choice]:
+    """A target that is named alone brings the newest version of each machine that the project has for it."""
+    choices = [(x.target, machines.resolve(session, project_id, x.target, x.hardware)) for x in candidates]
+    saved = select(Machine.target, Machine.description).where(
+        Machine.project_id == project_id,
+        Machine.target.in_([target for target, hardware in choices if hardware is None]),
+        ~Machine.deleted,
+        machines.is_latest(),
+    )
+    return [*choices, *session.execute(saved.order_by(Machine.name)).tuples()]
 
 
 @router.post("/models/{model_id}/fits", status_code=201)
@@ -33,11 +47,7 @@ def create_fit(session: SessionDep, writer: WriterDep, model_id: str, body: FitR
         {value: find_dataset(session, key, value, model.project_id) for key, value in named.items()}.values()
     )
     require_judgeable(limits, has_data=bool(datasets))
-    candidates = body.candidates or [Candidate(target=name) for name in specs()]
-    choices = [
-        (each.target, machines.resolve(session, model.project_id, each.target, each.hardware))
-        for each in candidates
-    ]
+    choices = _choices(session, model.project_id, body.candidates or [Candidate(target=x) for x in specs()])
     options = merge_model_options(model, body.options)
     options["data_options"] = merge_data_options(datasets, body.options.data_options)
     request = {

@@ -19,8 +19,8 @@ class FitRequest(Request):
         default=None,
         min_length=1,
         max_length=MAX_CANDIDATES,
-        description="One without hardware stands for its target's presets. By default, every target's presets, "
-        "and the project's saved machines.",
+        description="One without hardware stands for its target's presets and saved machines. By default, "
+        "every target.",
     )
     exhaustive: bool = Field(default=False, description="Try every precision and RAM plan on every part.")
     options: FitOptions = Field(default_factory=FitOptions)

@@ -71,7 +71,7 @@ class Trials:
         if isinstance(found, BudgetError):
             self.skip(part, precision, str(found))
             return None
-        return found and self._in_flash(part, precision, ram, found).row
+        return self._in_flash(part, precision, ram, found).row if found else None
 
     def vary_ram(self, part: Part, precision: Precision, whole_curve: bool) -> None:
         """Tries the fastest plan, the smallest, and one or all of those between."""
@@ -117,11 +117,12 @@ class Trials:
             precision.name,
             "".join(f", {key} {size:,}" for key, size in sizes.items()),
         )
+        refusals = (UnsupportedError, UnavailableError, *get_sweep(part.target).refusals)
         try:
             bundle = Bundle(compile_prepared(precision.prepared, part.target, **changes))
         except BudgetError as error:
             return error
-        except (UnsupportedError, UnavailableError, *get_sweep(part.target).refusals) as error:
+        except refusals as error:
             self.skip(part, precision, str(error))
             return None
         report = bundle.report
