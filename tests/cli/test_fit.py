@@ -76,3 +76,15 @@ def test_when_nothing_fits_it_names_the_nearest_and_its_miss(cli, project):
         (["--ram", "1K", "--hardware", "z80"], 'has hardware "z80"'),
     ):
         assert cause in cli(*search, *flags, status=2)
+
+
+def test_where_int8_misses_only_the_accuracy_it_mixes_precisions(cases):
+    model, data = cases / "faults/scaled_mlp.onnx", cases / "faults/wine.npz"
+    found = edgesmith.fit(model, {"metric": "cosine", "accuracy": 0.999995}, data, hardware=["cortex-m4"])
+    assert {row.precision: row.meets for row in found.rows} == {
+        "int8": False, "mixed": True, "int16": True, "float": True,
+    }  # fmt: skip
+    row = next(row for row in found.rows if row.is_mixed)
+    bundle = edgesmith.compile(model, row.target, calibration=data, **row.options)
+    assert bundle.report.memory.arena_bytes == row.ram_bytes
+    assert edgesmith.evaluate(bundle, data, metric="cosine").score.value == row.score.value

@@ -46,6 +46,7 @@ export function BudgetBar({ budget, about }: { budget: Budget; about: string }) 
         <LimitField key={`${limit.key} ${generation}`} limit={limit} budget={budget} />
       ))}
       <MetricField
+        label="Scored by"
         value={stated.metric ?? saved?.limits.metric ?? ""}
         onChange={(metric) => change({ metric: metric || (saved ? "" : null) })}
       />

@@ -56,6 +56,7 @@ function scatter<Row extends Measured>(
       symbolSize: 14,
       label: {
         show: true,
+        minMargin: 2,
         color: theme.text,
         formatter: ({ dataIndex }) => nameOf(rows[dataIndex]!),
       },

@@ -24,6 +24,12 @@ export function showScore({ metric, value, is_share }: MetricScore) {
   return is_share && metric !== "cosine" ? percent(value) : value.toPrecision(4);
 }
 
-export function MetricField({ value, onChange }: { value: string; onChange: (metric: string) => void }) {
-  return <SelectField label="Metric" choices={METRICS} value={value} onChange={onChange} />;
+interface MetricFieldProps {
+  label?: string;
+  value: string;
+  onChange: (metric: string) => void;
+}
+
+export function MetricField({ label = "Metric", value, onChange }: MetricFieldProps) {
+  return <SelectField label={label} choices={METRICS} value={value} onChange={onChange} />;
 }

@@ -2,7 +2,7 @@ import { useQuery } from "@tanstack/react-query";
 import { Search } from "lucide-react";
 import { useState } from "react";
 import { type Candidate, createFit, type StudyItem } from "../api/generated";
-import { fitQuery, fitsQuery, targetsQuery } from "../api/queries";
+import { datasetsQuery, fitQuery, fitsQuery, targetsQuery } from "../api/queries";
 import { BudgetBar } from "../compare/BudgetBar";
 import { currentLimits, useBudget } from "../compare/useBudget";
 import { DataPicker } from "../data/DataPicker";
@@ -47,8 +47,13 @@ function SearchForm({ searches, shown, onChoose }: SearchFormProps) {
   const { model } = useModel();
   const budget = useBudget();
   const targets = useQuery(targetsQuery).data?.filter(({ can_compile }) => can_compile) ?? [];
-  const [data, setData] = useState("");
-  const [calibration, setCalibration] = useState("");
+  // The form starts with the data of the last search, unless that has been deleted.
+  const datasets = useQuery(datasetsQuery(model.project_id)).data?.items ?? [];
+  const last = (field: string) => datasets.find(({ id }) => id === searches[0]?.request[field])?.id ?? "";
+  const lastCalibration = last("calibration_id") === last("dataset_id") ? "" : last("calibration_id");
+  const [chosenData, setData] = useState<string>();
+  const [chosenCalibration, setCalibration] = useState<string>();
+  const [data, calibration] = [chosenData ?? last("dataset_id"), chosenCalibration ?? lastCalibration];
   const [leftOut, setLeftOut] = useState<string[]>([]);
   const [exhaustive, setExhaustive] = useState(false);
   const [machines, setMachines] = useState<Candidate[]>([]);
