@@ -34,7 +34,7 @@ def _choices(session: Session, project_id: str, candidates: list[Candidate]) -> 
         ~Machine.deleted,
         machines.is_latest(),
     )
-    return [*choices, *session.execute(saved.order_by(Machine.name)).tuples()]
+    return choices + [(target, each) for target, each in session.execute(saved.order_by(Machine.name))]
 
 
 @router.post("/models/{model_id}/fits", status_code=201)
