@@ -25,16 +25,14 @@ from edgesmith_backend.tables import Fit, Machine, Model
 router = guarded_router("studies")
 
 
-def _choices(session: Session, project_id: str, candidates: list[Candidate]) -> list[Choice]:
-    """A target that is named alone brings the newest version of each machine that the project has for it."""
-    choices = [(x.target, machines.resolve(session, project_id, x.target, x.hardware)) for x in candidates]
+def _choices(session: Session, project_id: str, candidates: list[Candidate] | None) -> list[Choice]:
+    if candidates:
+        return [(x.target, machines.resolve(session, project_id, x.target, x.hardware)) for x in candidates]
     saved = select(Machine.target, Machine.description).where(
-        Machine.project_id == project_id,
-        Machine.target.in_([target for target, hardware in choices if hardware is None]),
-        ~Machine.deleted,
-        machines.is_latest(),
+        Machine.project_id == project_id, Machine.target.in_(specs()), ~Machine.deleted, machines.is_latest()
     )
-    return choices + [(target, each) for target, each in session.execute(saved.order_by(Machine.name))]
+    presets: list[Choice] = [(target, None) for target in specs()]
+    return presets + [(target, each) for target, each in session.execute(saved.order_by(Machine.name))]
 
 
 @router.post("/models/{model_id}/fits", status_code=201)
@@ -47,7 +45,7 @@ def create_fit(session: SessionDep, writer: WriterDep, model_id: str, body: FitR
         {value: find_dataset(session, key, value, model.project_id) for key, value in named.items()}.values()
     )
     require_judgeable(limits, has_data=bool(datasets))
-    choices = _choices(session, model.project_id, body.candidates or [Candidate(target=x) for x in specs()])
+    choices = _choices(session, model.project_id, body.candidates)
     options = merge_model_options(model, body.options)
     options["data_options"] = merge_data_options(datasets, body.options.data_options)
     request = {

@@ -4,10 +4,10 @@ from typing import Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
-from edgesmith.fit_search import FitOptions, FitReport
+from edgesmith.fit_search import MOST_PARTS, FitOptions, FitReport
 from edgesmith_backend.schemas.budgets import StatedLimits
 from edgesmith_backend.schemas.common import Request
-from edgesmith_backend.schemas.studio import MAX_CANDIDATES, Candidate, StudyItem
+from edgesmith_backend.schemas.studio import Candidate, StudyItem
 
 
 class FitRequest(Request):
@@ -18,9 +18,9 @@ class FitRequest(Request):
     candidates: list[Candidate] | None = Field(
         default=None,
         min_length=1,
-        max_length=MAX_CANDIDATES,
-        description="One without hardware stands for its target's presets and saved machines. By default, "
-        "every target.",
+        max_length=MOST_PARTS,
+        description="One without hardware stands for its target's presets. By default, every target's presets, "
+        "and the newest version of each saved machine.",
     )
     exhaustive: bool = Field(default=False, description="Try every precision and RAM plan on every part.")
     options: FitOptions = Field(default_factory=FitOptions)

@@ -6,7 +6,7 @@ import { datasetsQuery, fitQuery, fitsQuery, targetsQuery } from "../api/queries
 import { BudgetBar } from "../compare/BudgetBar";
 import { currentLimits, useBudget } from "../compare/useBudget";
 import { DataPicker } from "../data/DataPicker";
-import { SavedMachineChecks } from "../hardware/SavedMachineChecks";
+import { SavedMachineChecks, useSavedCandidates } from "../hardware/SavedMachineChecks";
 import { useModel } from "../models/context";
 import { OTHER_SHAPES } from "../models/pins";
 import { ForEditors } from "../projects/current";
@@ -56,7 +56,9 @@ function SearchForm({ searches, shown, onChoose }: SearchFormProps) {
   const [data, calibration] = [chosenData ?? last("dataset_id"), chosenCalibration ?? lastCalibration];
   const [leftOut, setLeftOut] = useState<string[]>([]);
   const [exhaustive, setExhaustive] = useState(false);
-  const [machines, setMachines] = useState<Candidate[]>([]);
+  const saved = useSavedCandidates();
+  const [chosenMachines, setMachines] = useState<Candidate[]>();
+  const machines = chosenMachines ?? [...saved.values()];
   const candidates = [
     ...targets.flatMap(({ name }) => (leftOut.includes(name) ? [] : [{ target: name }])),
     ...machines,
