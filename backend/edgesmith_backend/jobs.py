@@ -81,6 +81,12 @@ def _reset(session: Session, condition: ColumnElement[bool]) -> bool:
     return _update(session, condition, **_queued(WAITING), **cleared, attempts=0, cancel_requested=False)
 
 
+def _set_columns(session: Session, job_id: str, columns: dict[str, Any]) -> None:
+    job = session.get_one(Job, job_id)
+    for column, value in columns.items():
+        setattr(job, column, value)
+
+
 def _log(session: Session, job_id: str, lines: Sequence[str]) -> None:
     session.add_all(LogLine(job_id=job_id, text=line) for line in lines)
 
@@ -109,12 +115,16 @@ class JobQueue:
         self.dispatch()
         return True
 
-    def retry(self, job_id: str) -> bool:
-        """Requeues a failed or cancelled job, with its unsuccessful dependencies and its failed dependants."""
+    def retry(self, job_id: str, **columns: Any) -> bool:
+        """Requeues a failed or cancelled job, with its unsuccessful dependencies and its failed dependants.
+
+        `columns` are new values for the job's own table.
+        """
         unmet = Job.status.in_([Status.failed, Status.cancelled])
         with self._sessions.begin() as session:
             if not _reset(session, (Job.id == job_id) & unmet):
                 return False
+            _set_columns(session, job_id, columns)
             _log(session, job_id, ["Asked for again"])
             needs = [job_id]
             while needs:
@@ -189,10 +199,12 @@ class JobQueue:
         with self._sessions.begin() as session:
             values = _ended(outcome.status, outcome.error) | {"error_details": outcome.error_details}
             if _update(session, _held(lease), **values, report=outcome.report, summary=outcome.summary):
-                job = session.get_one(Job, lease.job_id)
-                for column, value in outcome.columns.items():
-                    setattr(job, column, value)
-                _log(session, job.id, [*lines, f"Failed: {outcome.error}" if outcome.error else "Succeeded"])
+                _set_columns(session, lease.job_id, outcome.columns)
+                _log(
+                    session,
+                    lease.job_id,
+                    [*lines, f"Failed: {outcome.error}" if outcome.error else "Succeeded"],
+                )
         self.dispatch()
 
     def release(self, lease: Lease) -> None:

@@ -32,6 +32,18 @@ def test_a_version_has_the_options_of_the_one_it_follows_unless_it_states_its_ow
     assert options(upload(api, version_of=first)) == {"dims": {"height": 8}}
 
 
+def test_a_retry_takes_the_models_new_options_only_if_asked(api):
+    model = upload(api, options='{"dims": {"height": 8}}')
+    built = build(api, model, ram=1024)
+    api.post(f"/jobs/{model}/cancel")
+    api.post(f"/models/{model}/inspect", json={"outputs": ["cut"]}).raise_for_status()
+    for asked, expected in ((False, {"dims": {"height": 8}}), (True, {"outputs": ["cut"]})):
+        api.post(f"/jobs/{built}/cancel")
+        api.post(f"/jobs/{built}/retry", params={"model_options": asked}).raise_for_status()
+        assert api.get(f"/builds/{built}").json()["options"] == expected | {"ram": 1024}
+    assert "takes no options" in refused(api.post(f"/jobs/{model}/retry?model_options=true"), 422)
+
+
 def test_adding_a_member_again_keeps_their_role(api):
     add_user(api, "ada")
     members = f"/projects/{created(api.post('/projects', json={'name': 'p'}))['id']}/members"

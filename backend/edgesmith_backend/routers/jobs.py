@@ -11,7 +11,7 @@ from edgesmith_backend.removal import remove_builds, remove_jobs, remove_models
 from edgesmith_backend.routers.common import ListingDep, ServicesDep, SessionDep, find
 from edgesmith_backend.routers.datasets import delete_dataset
 from edgesmith_backend.schemas.common import JobItem, JobPage, LogItem
-from edgesmith_backend.tables import Build, Dataset, Job, LogLine, Model
+from edgesmith_backend.tables import Build, Dataset, Job, LogLine, Model, Study
 
 LOG_PAGE = 1000
 
@@ -53,9 +53,23 @@ def cancel_job(services: ServicesDep, session: SessionDep, job_id: str) -> JobIt
 
 
 @router.post("/jobs/{job_id}/retry")
-def retry_job(services: ServicesDep, session: SessionDep, job_id: str) -> JobItem:
-    """Queues a failed or cancelled job again, with its unmet needs and the jobs that failed for lack of it."""
-    if not services.jobs.retry(job_id):
+def retry_job(
+    services: ServicesDep, session: SessionDep, job_id: str, model_options: bool = False
+) -> JobItem:
+    """Queues a failed or cancelled job again, with its unmet needs and the jobs that failed for lack of it.
+
+    With `model_options`, the import options that its model has now replace its own.
+    """
+    columns = {}
+    if model_options:
+        job = find(session, Job, job_id)
+        if not isinstance(job, Build | Study):
+            raise HTTPException(
+                422, f"A {job.noun} takes no options from its model. Leave out model_options."
+            )
+        own = {name: value for name, value in job.options.items() if name not in job.import_options}
+        columns = {"options": own | find(session, Model, job.model_id).options, "fingerprint": None}
+    if not services.jobs.retry(job_id, **columns):
         raise HTTPException(409, "Only a job that has failed or was cancelled can be tried again.")
     return get_job(session, job_id)
 

@@ -9,7 +9,11 @@ const POLL_MS = 2500;
 const LOG_PAGE = 1000;
 export const MOST_SOURCE_BYTES = 2 * 2 ** 20;
 
-export type Job = Pick<api.JobItem, "status" | "stage"> & { cancel_requested?: boolean };
+export type Job = Pick<api.JobItem, "status" | "stage"> & {
+  cancel_requested?: boolean;
+  /** False if it imports its model with other options than the model has now. */
+  current?: boolean;
+};
 
 export const isActive = (job: Job) => job.status === "queued" || job.status === "running";
 

@@ -92,7 +92,7 @@ function Build({ build }: { build: BuildDetail }) {
           <Outlet context={{ build, report } satisfies BuildContext} />
         </ShortNames>
       ) : (
-        <Unfinished job={build} noun="build">
+        <Unfinished job={{ ...build, current: !other }} noun="build">
           <RebuildToFit buildId={id} details={build.error_details} className="small primary" />
         </Unfinished>
       )}

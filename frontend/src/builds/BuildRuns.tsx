@@ -1,7 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
-import { RotateCw } from "lucide-react";
 import { useState } from "react";
-import { changeRun, deleteRun, importRun, retryJob, type RunItem } from "../api/generated";
+import { changeRun, deleteRun, importRun, type RunItem } from "../api/generated";
 import { isActive, runQuery, runsQuery } from "../api/queries";
 import { showScore } from "../data/metrics";
 import { ForEditors } from "../projects/current";
@@ -14,7 +13,7 @@ import { Dialog } from "../ui/Dialog";
 import { DropZone } from "../ui/DropZone";
 import { Facts } from "../ui/Facts";
 import { date, percent } from "../ui/format";
-import { JobControl, JobStatus } from "../ui/Jobs";
+import { JobControl, JobStatus, RetryChoice } from "../ui/Jobs";
 import { Loaded } from "../ui/Loaded";
 import { Delete } from "../ui/Manage";
 import { Notes } from "../ui/Messages";
@@ -107,35 +106,20 @@ interface ActionsProps {
   edited: RunOptions | undefined;
 }
 
-/** A retry repeats a run as it was, so it asks before it passes over what the form holds. */
 function Retry({ run, edited }: ActionsProps) {
   const own = optionsOf(run.data_options, run.metric);
   const { build_id, dataset_id } = run;
   if (!edited || !dataset_id || isActive(run) || JSON.stringify(edited) === JSON.stringify(own))
     return <JobControl id={run.id} job={run} />;
-  const dialog = (close: () => void) => (
-    <Dialog title="Retry with the options above?" onClose={close}>
+  return (
+    <RetryChoice id={run.id} withNew={() => startRun(build_id, dataset_id, edited)}>
       <Facts
         facts={[
           ["This run had", describeOptions(own)],
           ["The form has", describeOptions(edited)],
         ]}
       />
-      <footer>
-        <button onClick={close}>Cancel</button>
-        <Action action={() => retryJob({ path: { job_id: run.id } }).then(close)}>As it was</Action>
-        <Action className="primary" action={() => startRun(build_id, dataset_id, edited).then(close)}>
-          With the new options
-        </Action>
-      </footer>
-    </Dialog>
-  );
-  return (
-    <ForEditors>
-      <Opener className="small" dialog={dialog}>
-        <RotateCw aria-hidden /> Retry
-      </Opener>
-    </ForEditors>
+    </RetryChoice>
   );
 }
 

@@ -46,7 +46,8 @@ export function BuildLink({ row, tags }: { row: Figures; tags?: string[] }) {
 
 /** Until a row has its sizes, its build is the job that it waits for. */
 export function RowControl({ row }: { row: Figures }) {
-  return <JobControl id={(row.ram_bytes !== null && row.run_id) || row.build_id} job={row} />;
+  if (row.ram_bytes === null || !row.run_id) return <JobControl id={row.build_id} job={row} />;
+  return <JobControl id={row.run_id} job={{ status: row.status, stage: row.stage }} />;
 }
 
 /** A search's rows have no job of their own, and share their data. */

@@ -1,4 +1,3 @@
-import { useMutation } from "@tanstack/react-query";
 import { Upload } from "lucide-react";
 import { type DragEvent, useEffect, useRef, useState } from "react";
 import { chosenMembers, droppedMembers, type Member, packed } from "../api/packing";
@@ -6,6 +5,7 @@ import type { Transfer } from "../api/upload";
 import { ChooseFile } from "./Actions";
 import { bytes } from "./format";
 import { Failure } from "./Messages";
+import { useAction } from "./useAction";
 
 interface DropZoneProps {
   title: string;
@@ -23,30 +23,28 @@ export function DropZone({ title, hint, upload, single }: DropZoneProps) {
   const [sent, setSent] = useState<File>();
   useEffect(() => () => underWay.current?.abort(), []);
 
-  const { mutate, isPending, error } = useMutation({
-    mutationFn: async (given: Member[] | Promise<Member[]>) => {
-      underWay.current = new AbortController();
-      const { signal } = underWay.current;
-      setFraction(0);
-      setSent(undefined);
-      try {
-        const members = await given;
-        if (single && members.length > 1) throw new Error("Drop one file at a time.");
-        const file = await packed(members);
-        signal.throwIfAborted();
-        setSent(file);
-        await upload({ file, signal, onProgress: setFraction });
-      } catch (failure) {
-        if (!signal.aborted) throw failure;
-      }
-    },
+  const { start, isPending, error } = useAction(async (given: Member[] | Promise<Member[]>) => {
+    underWay.current = new AbortController();
+    const { signal } = underWay.current;
+    setFraction(0);
+    setSent(undefined);
+    try {
+      const members = await given;
+      if (single && members.length > 1) throw new Error("Drop one file at a time.");
+      const file = await packed(members);
+      signal.throwIfAborted();
+      setSent(file);
+      await upload({ file, signal, onProgress: setFraction });
+    } catch (failure) {
+      if (!signal.aborted) throw failure;
+    }
   });
-  const choose = (_: File, files: File[]) => mutate(chosenMembers(files));
+  const choose = (_: File, files: File[]) => start(chosenMembers(files));
 
   function onDrag(event: DragEvent) {
     event.preventDefault();
     setHovering(event.type === "dragover");
-    if (event.type === "drop" && !isPending) mutate(droppedMembers(event.dataTransfer));
+    if (event.type === "drop") start(droppedMembers(event.dataTransfer));
   }
 
   return (

@@ -6,7 +6,9 @@ import { isActive, type Job, logQuery } from "../api/queries";
 import { ForEditors } from "../projects/current";
 import { Action } from "./Actions";
 import { Card } from "./Card";
+import { Dialog } from "./Dialog";
 import { Empty, Failure, Spinner } from "./Messages";
+import { Opener } from "./Opener";
 
 const LOG_POLL_MS = 1000;
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hour12: false });
@@ -42,6 +44,13 @@ export function JobStatus({ job, text = progress(job) }: { job: Job; text?: stri
 export function JobControl({ id, job }: { id: string; job: Job }) {
   const path = { job_id: id };
   if (job.status === "succeeded") return null;
+  if (job.current === false && !isActive(job)) {
+    return (
+      <RetryChoice id={id} withNew={() => retryJob({ path, query: { model_options: true } })}>
+        <p>It was made with other shapes or outputs than the model has now.</p>
+      </RetryChoice>
+    );
+  }
   return (
     <ForEditors>
       {isActive(job) ? (
@@ -53,6 +62,36 @@ export function JobControl({ id, job }: { id: string; job: Job }) {
           Retry
         </Action>
       )}
+    </ForEditors>
+  );
+}
+
+interface RetryChoiceProps {
+  id: string;
+  withNew: () => Promise<unknown>;
+  /** Says what differs. */
+  children: ReactNode;
+}
+
+/** A retry repeats a job as it was, so where the page shows newer options, it asks which to take. */
+export function RetryChoice({ id, withNew, children }: RetryChoiceProps) {
+  const dialog = (close: () => void) => (
+    <Dialog title="Retry with the new options?" onClose={close}>
+      {children}
+      <footer>
+        <button onClick={close}>Cancel</button>
+        <Action action={() => retryJob({ path: { job_id: id } }).then(close)}>As it was</Action>
+        <Action className="primary" action={() => withNew().then(close)}>
+          With the new options
+        </Action>
+      </footer>
+    </Dialog>
+  );
+  return (
+    <ForEditors>
+      <Opener className="small" dialog={dialog}>
+        <RotateCw aria-hidden /> Retry
+      </Opener>
     </ForEditors>
   );
 }
@@ -78,7 +117,7 @@ export function Log({ job, title = "Log" }: { job: JobItem; title?: string }) {
 }
 
 interface UnfinishedProps {
-  job: JobItem;
+  job: JobItem & Job;
   /** What the job is, such as "import" or "build". */
   noun: string;
   /** What to offer beside a retry, once it has failed. */
