@@ -81,7 +81,11 @@ def test_a_stream_tells_what_another_process_did(server):
             events = stack.enter_context(client.stream("GET", "/events"))
         with only(server, 1):
             model = server.post("/models", files={"file": ("net.onnx", b"bytes")})
-        assert any(model["id"] in line for line in events.iter_lines())
+        lines = events.iter_lines()
+        assert any(model["id"] in line for line in lines)
+        with only(server, 2) as client:
+            client.patch(f"/models/{model['id']}", json={"title": "Renamed"}).raise_for_status()
+        assert "event: change" in lines and model["id"] in next(lines)
 
 
 def test_a_crowd_of_blocked_writes_takes_few_connections_and_holds_up_no_read(server, data):

@@ -153,14 +153,12 @@ const COLUMNS: Column<RunItem>[] = [
     cell: (run) => (
       <>
         {run.imported ? "A board's log" : (run.dataset_name ?? "Seeded inputs")}
+        {run.dataset_name !== null && (
+          <small>{describeOptions(optionsOf(run.data_options, run.metric))}</small>
+        )}
         <small>{date(run.created_at)}</small>
       </>
     ),
-  },
-  {
-    title: "Read with",
-    kind: "wrap",
-    cell: (run) => run.dataset_name !== null && describeOptions(optionsOf(run.data_options, run.metric)),
   },
   { title: "Status", cell: (run) => <JobStatus job={run} /> },
   { title: "Accuracy", kind: "wrap", badge: <Basis of="counted" />, cell: (run) => <Accuracy run={run} /> },

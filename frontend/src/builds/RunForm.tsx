@@ -44,7 +44,9 @@ export function RunForm({ edited, onEdit }: RunFormProps) {
   const datasets = useQuery(datasetsQuery(project_id)).data?.items;
   const [stored, setStored] = useState("");
   const calibratedWith = built.data_options as DataOptions | undefined;
-  const options = edited ?? optionsOf(calibratedWith, null);
+  // The split that it was calibrated on is seldom the one to score.
+  const usual = { ...calibratedWith, split: null };
+  const options = edited ?? optionsOf(usual, null);
 
   async function runDropped(transfer: Transfer) {
     const { data } = await uploadDataset(sending(transfer, toDataOptions(options.reading), { project_id }));
@@ -56,7 +58,7 @@ export function RunForm({ edited, onEdit }: RunFormProps) {
     stated = datasets?.find((each) => each.id === id)?.options as DataOptions | undefined,
   ) {
     setStored(id);
-    onEdit(optionsOf(stated ?? calibratedWith, options.metric));
+    onEdit(optionsOf(stated ?? usual, options.metric));
   }
 
   const start = (
