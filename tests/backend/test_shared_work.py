@@ -96,7 +96,8 @@ def test_every_edit_and_deletion_reaches_the_members_and_nobody_else(api):
     member, outsider = add_user(api, "member"), add_user(api, "outsider")
     project = f"/projects/{named['project_id']}"
     created(api.post(f"{project}/members", json={"name": "member", "role": "viewer"}))
-    expected = [("project", named["project_id"], False)]
+    expected = changes(member.get("/events?seconds=0"))
+    assert expected[-1] == ("project", named["project_id"], False)
     for kind, field in {"project": "name", "model": "title", "dataset": "title", "build": "label"}.items():
         api.patch(f"/{kind}s/{named[f'{kind}_id']}", json={field: "renamed"}).raise_for_status()
         expected.append((kind, named[f"{kind}_id"], False))

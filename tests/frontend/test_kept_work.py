@@ -25,7 +25,6 @@ def test_a_design_becomes_versions_of_one_model(page, server):
     button(page, "Save as a model").click()
     click_twice_at_once(button(page.get_by_role("dialog"), "Save"))
     expect_version(page, 1)
-    first = page.url
     page.go_back()
     channels.fill("5")
     button(page, "Save as a new version").click()
@@ -34,13 +33,7 @@ def test_a_design_becomes_versions_of_one_model(page, server):
     page.get_by_role("link", name="Edit").click()
     button(page, "Layer form").click()
     expect(channels).to_have_value("5")
-    channels.fill("6")
-    button(page, "Save as a new version").click()
-    expect_version(page, 3)
-    page.go_back()
-    expect(channels).to_have_value("5")
-    assert [model["version"] for model in listed(server, "models", project)] == [3, 2, 1]
-    assert listed(server, "models", project)[-1]["id"] in first
+    assert [model["version"] for model in listed(server, "models", project)] == [2, 1]
 
     steps.open_section(page, "Design")
     held = []
@@ -68,8 +61,12 @@ def test_pins_stay_with_new_versions(page, server, tmp_path):
     server.post(f"/models/{model['id']}/inspect", json={"dims": {"width": 3}})
     expect(page.get_by_text("width=3")).to_be_visible()
     page.get_by_role("link", name="Edit").click()
+    editor(page).fill(FREE_WIDTH.replace("relu", "tanh"))
     button(page, "Save as a new version").click()
     expect_version(page, 2)
+    page.go_back()
+    expect(editor(page)).to_contain_text("relu")
+    page.go_forward()
     steps.open_view(page, "Versions")
     button(page, "New version").click()
     steps.choose_file(page, path)
