@@ -129,11 +129,15 @@ def test_a_repeated_post_with_a_key_makes_nothing_twice(app, api):
         "createFit": {"json": {"limits": {"ram": 1}}},
         "createBudget": {"json": {"name": "board", "limits": {"ram": 1}}},
         "createSweep": {"json": {}},
+        "saveMachine": {"json": {"target": "cpu", "name": "board", "description": {"base": "portable"}}},
         **dict.fromkeys(["uploadModel", "uploadDataset", "createTrial", "importRun"], file),
     }
     for path, methods in app.openapi()["paths"].items():
         name = methods.get("post", {}).get("operationId")
-        if name in (None, "createToken", "buildFitRow") or "201" not in methods["post"]["responses"]:
+        if (
+            name in (None, "createToken", "buildFitRow", "buildSweepPoint")
+            or "201" not in methods["post"]["responses"]
+        ):
             continue
         url, key = path.removeprefix("/api/v1").format(**named), {"Idempotency-Key": name}
         first = created(api.post(url, headers=key, **bodies.get(name, {})))
