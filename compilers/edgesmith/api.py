@@ -26,7 +26,7 @@ from edgesmith.datasets import (
 from edgesmith.datasets.describing import as_stated
 from edgesmith.datasets.tokens import find_tokenizer, read_tokenizer, takes_tokens
 from edgesmith.digests import digest_of
-from edgesmith.errors import DataError, FidelityWarning, ModelError, OptionError
+from edgesmith.errors import BudgetError, DataError, FidelityWarning, ModelError, OptionError
 from edgesmith.evaluation import evaluate_samples
 from edgesmith.formats import Model
 from edgesmith.formats.save import save
@@ -120,7 +120,15 @@ def compile_prepared(prepared: Prepared, target: str, **changes: Any) -> Build:
     carried = {TOKENIZER: read_tokenizer(tokenizer)} if tokenizer else {}
     if options.tune:
         request = replace(request, options=chosen.tune(graph, request, options.tune))
-    build = chosen.compile(graph, request)
+    try:
+        build = chosen.compile(graph, request)
+    except BudgetError as error:
+        if not (quantisation and quantisation.raised):
+            raise
+        way_out = (
+            "Some layers are wider for accuracy; with --quantize int8 the build is smaller, and less exact."
+        )
+        raise BudgetError(f"{error} {way_out}", **error.details) from None
     recorded = {
         "options": as_reported(build.report.options),
         "quantisation": quantisation,

@@ -6,6 +6,7 @@ import pytest
 import edgesmith
 from benchmarks.quantisation_cases import pooled, sentences
 from edgesmith.api import prepare
+from edgesmith.errors import BudgetError
 from edgesmith.ir.interpreter import interpret
 from edgesmith.options import CompileOptions
 from edgesmith.quantize.mixed import search
@@ -56,6 +57,13 @@ def test_int8_stays_int8_however_much_it_loses(tmp_path):
     net, calibration, _ = delicate(tmp_path)
     report = prepare(net.load(), CompileOptions(quantize="int8"), calibration).quantisation
     assert report.dtype == "int8" and not report.raised and report.outputs[0].snr_db < 15
+
+
+def test_a_missed_budget_names_the_wider_layers_as_a_cause(tmp_path):
+    net, calibration, _ = delicate(tmp_path)
+    with pytest.raises(BudgetError, match="wider for accuracy") as caught:
+        edgesmith.compile(net.load(), quantize="auto", calibration=calibration, ram=100)
+    assert caught.value.details["smallest_ram_bytes"] > 100
 
 
 def test_a_model_that_int8_suits_is_left_in_it(tmp_path):
