@@ -131,7 +131,7 @@ class Remote:
 
     def _stored(self, build: str, entry: Entry) -> Figures:
         """From its oldest runs, which are the check's own: a later run in the studio moves no baseline."""
-        runs = self.client.get("/runs", build_id=build, status="succeeded")["items"][::-1]
+        runs = list(self.client.items("/runs", build_id=build, status="succeeded"))[::-1]
         alike = [run for run in runs if run["imported"] == bool(entry.log)]
         scored = [run for run in runs if _is_scored(run["summary"], entry.metric)]
         timed, counted = (

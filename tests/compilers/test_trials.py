@@ -41,7 +41,12 @@ def test_two_face_detectors_box_the_same_face(corpus, tmp_path):
     models = corpus / "models/onnx"
     ultraface = tried(models / "ultraface_rfb_320.onnx", tmp_path, resize="stretch", mean=127, scale=1 / 128)
     yunet = tried(
-        models / "yunet_n_320.onnx", tmp_path, resize="stretch", scale=1, bgr=True, classes=["face"]
+        models / "yunet_n_320.onnx",
+        tmp_path,
+        resize="stretch",
+        scale=1,
+        bgr=True,
+        classes=["background", "face"],
     )
     for report in (ultraface, yunet):
         assert (report.kind, report.agrees, report.compiled) == ("boxes", True, [])
@@ -105,7 +110,13 @@ def test_an_autoencoder_has_no_classes_but_a_square_classifier_has(corpus, tmp_p
     assert report.compiled_drawings[0].caption.endswith(f"{np.square(made - data).mean():.4g}")
     assert report.agrees and not tried(path, data, lambda outputs: {report.output: 1.1 * made[None]}).agrees
 
-    net = Net(tmp_path)
-    net.out("Softmax", net.input(1, 4))
+    net, digit = Net(tmp_path), np.load(corpus / "data/mnist_500.npz")["x"][:1, None] / np.float32(255)
+    net.out("AveragePool", net.input(value=digit), kernel_shape=[1, 2], pads=[0, 0, 0, 1])
     net.load()
-    assert tried(net.path, np.array([[0.0, 0, 3, 0]])).compiled[0].label == "2"
+    report = tried(net.path, digit)
+    assert (report.kind, [each.kind for each in report.compiled_drawings]) == ("reconstruction", ["picture"])
+
+    net = Net(tmp_path)
+    net.out("Softmax", net.input(2, 4))
+    net.load()
+    assert tried(net.path, np.array([[0.0, 0, 3, 0], [9, 0, 0, 0]])).compiled[0].label == "2"

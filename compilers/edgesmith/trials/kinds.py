@@ -26,6 +26,9 @@ _LEAST_SOUND = 2048
 _MOST_STRIDE, _MOST_CLASSES = 16, 256
 _SAME_PROPORTIONS = 0.15
 _LEAST_BINS = 33
+# A mask's probabilities are mostly near 0 or 1, and its logits go further below 0 than a picture's values.
+_MOSTLY, _LEAST_LOGIT = 0.9, 1.5
+_LEAST_CORRELATION = 0.7  # of an autoencoder's output with its input
 # After these, the values are no longer the signal's own spectrum.
 _LEARNED = (ops.Conv, ops.Softmax, ops.Attention, ops.ControlFlow)
 
@@ -58,17 +61,17 @@ def transforms(graph: Graph) -> list[ops.Fourier]:
     return found if is_plain and not any(each.inverse for each in found) else []
 
 
-def output_kinds(subject: Subject, graph: Graph, values: Array) -> list[OutputKind]:
+def output_kinds(subject: Subject, graph: Graph, values: Array, given: Array) -> list[OutputKind]:
     """What the first output of a model that is no detector can be, the likeliest first.
 
-    `values` are one item's real numbers, without axes of size 1.
+    `values` and the first input, `given`, are one item's real numbers, without axes of size 1.
     """
     port = subject.results[0]
     if values.dtype.kind == "U":
         return ["classes"]
     if port.source.varying_axes or not values.size:
         return ["values"]
-    if values.ndim in (2, 3) and (kinds := _pixel_kinds(subject, values)):
+    if values.ndim in (2, 3) and (kinds := _pixel_kinds(subject, values, given)):
         return kinds
     fronts = transforms(graph)
     if fronts and (values.ndim == 2 or values.shape in [(each.bins,) for each in fronts]):
@@ -77,15 +80,14 @@ def output_kinds(subject: Subject, graph: Graph, values: Array) -> list[OutputKi
         return ["classes"]
     if reconstructs(subject):
         return ["reconstruction"]
-    given = subject.inputs[0].source.shape
     # One frame of a filter on a spectrum: an FFT of 2^n points has 2^(n - 1) + 1 bins.
-    if values.ndim == 1 and _LEAST_BINS <= values.size == given[-1] and (values.size - 1).bit_count() == 1:
+    if values.ndim == 1 and values.shape == given.shape and values.size >= _LEAST_BINS and (values.size - 1).bit_count() == 1:
         return ["spectrum"]
     is_sound = subject.samples.sample_rate and values.size >= _LEAST_SOUND
     return ["classes" if values.ndim < 2 and not is_sound else "values"]
 
 
-def _pixel_kinds(subject: Subject, values: Array) -> list[OutputKind]:
+def _pixel_kinds(subject: Subject, values: Array, given: Array) -> list[OutputKind]:
     """For an output that covers the input's picture. Three channels may be colours or classes."""
     size = picture_size(subject.inputs[0].source, subject.samples.conventions)
     if size is None:
@@ -96,17 +98,23 @@ def _pixel_kinds(subject: Subject, values: Array) -> list[OutputKind]:
     is_alike = abs(np.log(height * size[1] / (width * size[0]))) <= _SAME_PROPORTIONS
     if not is_alike or height * _MOST_STRIDE < size[0] or channels > _MOST_CLASSES:
         return []
-    picture: OutputKind = "reconstruction" if reconstructs(subject) else "image"
     if axis is None:
-        if not is_real(subject.results[0]) or subject.samples.conventions.threshold is not None:
-            return ["mask"]
-        if values.min() < 0 or values.max() > 1:
-            return [picture]
-        return [picture, "mask"] if picture == "reconstruction" or height > size[0] else ["mask", picture]
-    if channels != 3 or _are_shares(values, axis) or len(subject.samples.classes) == channels:
+        is_mask = not is_real(subject.results[0]) or subject.samples.conventions.threshold is not None
+        may_be_mask = values.min() >= 0 and values.max() <= 1 and height <= size[0]
+        looks_it = may_be_mask and np.mean(np.abs(values - 0.5) > 0.4) > _MOSTLY
+    else:
+        is_mask = channels != 3 or _are_shares(values, axis) or len(subject.samples.classes) == channels
+        may_be_mask = looks_it = values.min() < -max(_LEAST_LOGIT, values.max() / 4)
+    if is_mask:
         return ["mask"]
-    are_logits = values.min() < -max(1.5, values.max() / 4)
-    return ["mask", picture] if are_logits else [picture, "mask"]
+    if reconstructs(subject) and (not looks_it or _resembles(values, given)):
+        return ["reconstruction"]
+    return ["mask", "image"] if may_be_mask else ["image"]
+
+
+def _resembles(values: Array, given: Array) -> bool:
+    with np.errstate(all="ignore"):
+        return not np.corrcoef(values.ravel(), given.ravel())[0, 1] < _LEAST_CORRELATION
 
 
 def _are_shares(values: Array, axis: int) -> bool:

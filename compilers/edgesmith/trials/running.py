@@ -17,11 +17,13 @@ from edgesmith.trials.answers import Answers
 from edgesmith.trials.kinds import output_kinds
 from edgesmith.trials.sample import first_item, sample_drawings
 
+_BACKGROUND = ("background", "???")
+
 
 def run_trial(subject: Subject, run: Runner, graph: Graph, options: DataOptions) -> TrialReport:
     """`run` is the bundle's, and `graph` the source model's. `options` are those that made the samples."""
     names = subject.samples.classes or subject.samples.conventions.classes
-    samples = replace(subject.samples, labels=None, stated_classes=names)
+    samples = replace(subject.samples, labels=None, stated_classes=names, batch=_batch(subject))
     subject = replace(subject, samples=samples)
     # As one of many samples, an output whose size depends on the data stays padded, as the interpreter's does.
     inputs = samples.stacked(0, 1)
@@ -47,6 +49,13 @@ def run_trial(subject: Subject, run: Runner, graph: Graph, options: DataOptions)
     )
 
 
+def _batch(subject: Subject) -> int:
+    """An array of a whole batch, with no labels, is one sample to a data set. Its first item is shown."""
+    taker, maker = subject.inputs[0], subject.results[0].source
+    is_batch = taker.has_batch and len(taker.source.shape) > 1 and maker.shape[:1] == taker.source.shape[:1]
+    return max(taker.source.shape[0], 1) if is_batch and not maker.varying_axes else subject.samples.batch
+
+
 class _Trial:
     def __init__(
         self, subject: Subject, graph: Graph, inputs: Arrays, outputs: tuple[Arrays, Arrays]
@@ -69,25 +78,31 @@ class _Trial:
             self.notes.append(f"No boxes are drawn. {error}")
             return None
         self.notes += detector.notes
-        return detector.boxes, answers.of_boxes(found, samples.classes, least)
+        names = samples.classes
+        # Only torchvision counts the background among its numbers, but many lists of names start with it.
+        if detector.numbering != "id" and names and names[0].strip("_").casefold() in _BACKGROUND:
+            names = names[1:]
+        return detector.boxes, answers.of_boxes(found, names, least)
 
     def as_first_output(self) -> tuple[PortInfo, Answers]:
         subject, port = self._subject, self._subject.results[0]
         pair, found = self.pair(port), []
-        for kind in output_kinds(subject, self._graph, pair[1]):
+        given = self._item(subject.inputs[0], self._inputs).squeeze()
+        for kind in output_kinds(subject, self._graph, pair[1], given):
             ours, theirs = (each[port.source.name] for each in self._outputs)
             if kind == "mask":
                 found.append(answers.of_mask(subject, pair))
             elif kind == "classes" and (classes := answers.of_classes(subject, pair, (ours, theirs))):
                 found.append(classes)
             else:
-                given = self._item(subject.inputs[0], self._inputs).squeeze()
                 kind = "values" if kind == "classes" else kind
                 found.append(answers.of_values(kind, subject, self._graph, pair, given))
         if len(found) > 1:
             self.notes.append(
                 "The model does not show whether it gives a mask or a picture, so both are drawn."
             )
+        elif found[0].kind in ("image", "reconstruction") and pair[0].ndim > 1:
+            self.notes.append("If this is a segmenter, give its threshold or its names to see a mask.")
         if len(subject.results) > 1:
             self.notes.append(f'"{port.source.name}" is the first of {len(subject.results)} outputs.')
         return port, replace(found[0], drawings=[pair for each in found for pair in each.drawings])

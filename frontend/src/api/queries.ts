@@ -116,6 +116,8 @@ export const modelItemQuery = (model_id: string) =>
   job(["model", model_id, "item"], () => api.getModel({ path: { model_id }, query: { report: false } }));
 export const graphsQuery = (model_id: string, part: "file" | "compiled") =>
   lasting(["graphs", model_id, part], () => api.getModelGraphs({ path: { model_id }, query: { part } }));
+export const versionsQuery = (series_id: string) =>
+  list(["versions", series_id], () => everyPage((page) => api.listModels({ query: { series_id, ...page } })));
 export const historyQuery = (model_id: string) =>
   ask(["history", model_id], () => api.getModelHistory({ path: { model_id } }));
 /** The newest version of a model, or nothing once the model is deleted. */
@@ -172,7 +174,7 @@ export const verdictQuery = ({ id, rows }: api.ComparisonItem, query: StatedBudg
     enabled: query !== undefined,
   });
 export const fitsQuery = (model_id: string) =>
-  list(["fits", model_id], () => api.listFits({ query: { model_id, limit: 200 } }));
+  list(["fits", model_id], () => everyPage((page) => api.listFits({ query: { model_id, ...page } })));
 export const fitQuery = (fit_id: string) => job(["fit", fit_id], () => api.getFit({ path: { fit_id } }));
 export const supportsQuery = (model_id: string) =>
   list(["supports", model_id], () => everyPage((page) => api.listSupports({ query: { model_id, ...page } })));

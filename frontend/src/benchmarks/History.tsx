@@ -59,7 +59,7 @@ function lines(rows: Row[], versions: number[], metric: Limit, theme: Theme): EC
 }
 
 /** A model's figures over its versions. Latencies have a panel for each basis. */
-export function History({ versions }: { versions: VersionFigures[] }) {
+export function History({ versions, total }: { versions: VersionFigures[]; total: number }) {
   const theme = useTheme();
   const [metric, choose] = useChoice("show", LIMITS);
   const rows = useMemo(
@@ -110,6 +110,7 @@ export function History({ versions }: { versions: VersionFigures[] }) {
           groupOf={(row) => `Version ${row.version}`}
         />
       )}
+      {total > versions.length && <footer>These are the last {versions.length} of {total} versions.</footer>}
     </Card>
   );
 }

@@ -3,7 +3,7 @@ import { Upload } from "lucide-react";
 import { useState } from "react";
 import { Link, useNavigate } from "react-router";
 import { changeModel, deleteModel, type ModelItem, uploadModel } from "../api/generated";
-import { historyQuery } from "../api/queries";
+import { historyQuery, versionsQuery } from "../api/queries";
 import { sending, type Transfer } from "../api/upload";
 import { History } from "../benchmarks/History";
 import { ForEditors } from "../projects/current";
@@ -24,20 +24,21 @@ import { describePins } from "./pins";
 export function ModelVersions() {
   const { model } = useModel();
   const history = useQuery(historyQuery(model.id)).data;
+  const total = useQuery(versionsQuery(model.series_id)).data?.total ?? 0;
   return (
     <>
       <Versions model={model} />
-      {history && <History versions={history} />}
+      {history && <History versions={history} total={total} />}
     </>
   );
 }
 
 export function Versions({ model }: { model: ModelItem }) {
-  const query = useQuery(historyQuery(model.id));
+  const query = useQuery(versionsQuery(model.series_id));
   const navigate = useNavigate();
 
   async function remove({ id }: ModelItem) {
-    const newest = query.data?.findLast((version) => version.model.id !== id)?.model;
+    const newest = query.data?.items.find((version) => version.id !== id);
     await deleteModel({ path: { model_id: id } });
     const next = newest ? `/models/${newest.id}/versions` : `/projects/${model.project_id}`;
     if (id === model.id) await navigate(next, { flushSync: true, replace: true });
@@ -92,11 +93,11 @@ export function Versions({ model }: { model: ModelItem }) {
   return (
     <Card title="Versions" aside={aside} flush>
       <Loaded query={query} what="versions">
-        {(history) => (
+        {({ items }) => (
           <Table
             label="Versions"
             columns={columns}
-            rows={history.map((version) => version.model).reverse()}
+            rows={items}
             rowKey={({ id }) => id}
           />
         )}

@@ -21,6 +21,7 @@ import { useStored } from "../ui/useStored";
 import { Answer } from "./Answer";
 
 const SILENT = { signal: new AbortController().signal, onProgress: () => undefined };
+const LIST = new Intl.ListFormat("en-GB");
 const OFFERS = {
   image: ["Drop an image or an array", "A picture of another size is cropped to fit."],
   audio: ["Drop a recording or an array", "WAV and FLAC are resampled to the model's rate."],
@@ -55,7 +56,7 @@ export function BuildTrial() {
 
   const sample = useQuery(trialSampleQuery(build.id)).data;
   const [offer, advice] = OFFERS[sample?.kind ?? "array"];
-  const inputs = report.inputs.map(({ source }) => `${shape(source.shape)} ${source.dtype}`).join(" and ");
+  const inputs = LIST.format(report.inputs.map(({ source }) => `${shape(source.shape)} ${source.dtype}`));
   const again = file && (
     <Action className="small" action={() => send({ file, ...SILENT })}>
       Run it again

@@ -48,7 +48,9 @@ function Outline({ box: { corners, label, score, colour } }: { box: Box }) {
   const inset = `${y1}% ${100 - x2}% ${100 - y2}% ${x1}%`;
   return (
     <div className="box" style={{ inset, borderColor: colour }}>
-      <span style={{ background: colour }}>
+      <span
+        style={{ background: colour, [x1 < 60 ? "left" : "right"]: -2, ...(y1 > 10 && { bottom: "100%" }) }}
+      >
         {className(label)} {score.toFixed(2)}
       </span>
     </div>
