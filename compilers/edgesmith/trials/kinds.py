@@ -81,7 +81,12 @@ def output_kinds(subject: Subject, graph: Graph, values: Array, given: Array) ->
     if reconstructs(subject):
         return ["reconstruction"]
     # One frame of a filter on a spectrum: an FFT of 2^n points has 2^(n - 1) + 1 bins.
-    if values.ndim == 1 and values.shape == given.shape and values.size >= _LEAST_BINS and (values.size - 1).bit_count() == 1:
+    if (
+        values.ndim == 1
+        and values.shape == given.shape
+        and values.size >= _LEAST_BINS
+        and (values.size - 1).bit_count() == 1
+    ):
         return ["spectrum"]
     is_sound = subject.samples.sample_rate and values.size >= _LEAST_SOUND
     return ["classes" if values.ndim < 2 and not is_sound else "values"]
@@ -103,7 +108,11 @@ def _pixel_kinds(subject: Subject, values: Array, given: Array) -> list[OutputKi
         may_be_mask = values.min() >= 0 and values.max() <= 1 and height <= size[0]
         looks_it = may_be_mask and np.mean(np.abs(values - 0.5) > 0.4) > _MOSTLY
     else:
-        is_mask = channels != 3 or _are_shares(values, axis) or len(subject.samples.classes) == channels
+        is_mask = (
+            (channels != 3 and not reconstructs(subject))
+            or _are_shares(values, axis)
+            or len(subject.samples.classes) == channels
+        )
         may_be_mask = looks_it = values.min() < -max(_LEAST_LOGIT, values.max() / 4)
     if is_mask:
         return ["mask"]

@@ -110,7 +110,11 @@ export function History({ versions, total }: { versions: VersionFigures[]; total
           groupOf={(row) => `Version ${row.version}`}
         />
       )}
-      {total > versions.length && <footer>These are the last {versions.length} of {total} versions.</footer>}
+      {total > versions.length && (
+        <footer>
+          These are the last {versions.length} of {total} versions.
+        </footer>
+      )}
     </Card>
   );
 }

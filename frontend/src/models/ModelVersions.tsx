@@ -93,14 +93,7 @@ export function Versions({ model }: { model: ModelItem }) {
   return (
     <Card title="Versions" aside={aside} flush>
       <Loaded query={query} what="versions">
-        {({ items }) => (
-          <Table
-            label="Versions"
-            columns={columns}
-            rows={items}
-            rowKey={({ id }) => id}
-          />
-        )}
+        {({ items }) => <Table label="Versions" columns={columns} rows={items} rowKey={({ id }) => id} />}
       </Loaded>
     </Card>
   );
