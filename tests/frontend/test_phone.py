@@ -45,7 +45,7 @@ def visit(page, address):
     )
     page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
     expect(page.locator("main h1")).to_be_visible()
-    expect(page.locator(".loading, [aria-busy=true], .chart:not(:has(canvas))")).to_have_count(0)
+    expect(page.locator(".spinner, [aria-busy=true], .chart:not(:has(canvas))")).to_have_count(0)
 
 
 def test_no_page_scrolls_sideways(browser, server, tmp_path):

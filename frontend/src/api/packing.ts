@@ -23,7 +23,7 @@ export function chosenMembers(files: File[]): Member[] {
 
 /** Call it during the drop event: the browser empties the transfer afterwards. */
 export async function droppedMembers({ items }: DataTransfer): Promise<Member[]> {
-  const found = [...items].map((item) => {
+  const found = [...items].map(async (item) => {
     const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
     return entry?.isDirectory ? walk(entry) : chosenMembers(file ? [file] : []);
   });

@@ -72,7 +72,7 @@ export function Versions({ model }: { model: ModelItem }) {
             <Delete
               name={`version ${version.version}`}
               warning={
-                query.data?.length === 1
+                query.data?.total === 1
                   ? "It is the only version, so the model is deleted for good, with its builds and runs."
                   : "Its builds and their runs are deleted with it, for good."
               }
