@@ -7,6 +7,7 @@ import edgesmith
 from edgesmith.errors import OptionError, UnsupportedError
 from edgesmith.ir import Window, ops
 from edgesmith.kernels.rules import first_refusal, rule
+from edgesmith.passes import CANONICAL, run_passes
 from edgesmith.runtime.protocol import Counts
 from edgesmith.targets import get_target
 from edgesmith.targets.options import parse_options
@@ -74,6 +75,17 @@ def test_the_survey_names_the_vectors_of_the_build_and_counts_nodes_without_macs
     assert "has no vectors of int64." in scalar.reason
     steps = edgesmith.compile(model, target, hardware=hardware).report.steps
     assert {step.kernel for step in steps} == {wide.kernel, scalar.kernel}
+
+
+def test_a_node_that_shares_a_kernel_is_not_given_the_others_reason(corpus, cases):
+    def reason(path, op):
+        graph = run_passes(edgesmith.load(path).graph, CANONICAL)
+        pairs = zip(graph.nodes, survey(graph, "dsp").nodes, strict=True)
+        return next(support.reason for node, support in pairs if isinstance(node.op, op))
+
+    fused = reason(corpus / "models" / "onnx" / "micro_kws_qdq.onnx", ops.Dequantize)
+    assert fused == 'It is fused onto QuantAdd "Add__25", which runs as plain loops.'
+    assert reason(cases / "modern" / "resize_front.onnx", ops.Cast).startswith("It is merged into Resample")
 
 
 def test_the_opencl_survey_agrees_with_the_build_and_gives_each_node_its_own_reason():

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 from lark import Token
 
@@ -73,7 +73,9 @@ class Statements(Expressions):
                 if parameter not in given:
                     given[parameter] = self.evaluate(default)
             # A block is no layer itself: it stands for those in its body.
-            layer = self.network.layer(whole_name, name, given) if self.loops else nullcontext([])
+            layer: AbstractContextManager[list[Tensor]] = (
+                self.network.layer(whole_name, name, given) if self.loops else nullcontext([])
+            )
             with at(definition), self.network.source(whole_name), layer as results:
                 result = self._outcome(name, whole_name, self.evaluate(body), given)
                 results.append(result)

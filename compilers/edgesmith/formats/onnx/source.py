@@ -104,9 +104,10 @@ class Source:
 
 def load_message(path: Path) -> onnx.ModelProto:
     try:
-        return onnx.ModelProto.FromString(path.read_bytes())
+        model: onnx.ModelProto = onnx.ModelProto.FromString(path.read_bytes())
     except DecodeError:
         raise ModelError(DAMAGED) from None
+    return model
 
 
 def load_source(path: Path) -> Source:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tflite
 from flatbuffers import flexbuffers
 
@@ -119,7 +120,9 @@ def _kind_and_options(op: Operator, subgraph: Any, at: int) -> tuple[str, dict[s
 def _tensor(stored: StoredTensor, draft: FileDraft) -> FileTensor:
     shape = ["?" if size is None else size for size in declared_shape(stored)]
     tensor, properties = FileTensor(name=stored.name, dtype=stored.type.lower(), shape=shape), {}
-    if stored.scales.any():
+    if not np.isfinite(stored.scales).all():
+        properties["Scales"] = "Some are infinite or NaN."
+    elif stored.scales.any():
         tensor.scale, tensor.zero_point = stored.scales.tolist(), stored.zero_points.tolist()
     if stored.scales.size > 1:
         properties["Scales along"] = f"axis {stored.quantised_axis}"
