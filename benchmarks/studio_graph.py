@@ -38,7 +38,7 @@ WATCH = """
 PAN = """async (canvas, count) => {
     const frames = [];
     for (let last = await new Promise(requestAnimationFrame); frames.length < count; ) {
-        canvas.dispatchEvent(new WheelEvent("wheel", {deltaY: frames.length % 2 ? -40 : 60, cancelable: true}));
+        canvas.dispatchEvent(new WheelEvent("wheel", {deltaY: frames.length % 2 ? -60 : 60, cancelable: true}));
         const now = await new Promise(requestAnimationFrame);
         frames.push(now - last);
         last = now;

@@ -3,7 +3,7 @@ import type { NodeInfo } from "../api/generated";
 import { shape } from "../ui/format";
 import type { Theme } from "../ui/theme";
 import type { Graph } from "./diagram";
-import { BOX, type Point, type Route } from "./layout";
+import { BOX, type Layout, type Point, type Route } from "./layout";
 import { drawPatches } from "./patches";
 import { type Frame, type Scene, TAB } from "./scene";
 
@@ -41,12 +41,10 @@ export function draw(context: Context, scene: Scene, view: ZoomTransform, width:
   for (const frame of readable ? scene.frames : []) {
     if (frame.y <= bottom && frame.y + frame.height >= top) drawFrame(context, frame, theme);
   }
-  // A route only ever runs downwards, so its two ends bound its height. One shorter than a pixel does not show.
-  const routes = layout.routes.filter(({ points }) => {
-    const [first, last] = [points[0]!.y, points.at(-1)!.y];
-    if (first > bottom || last < top || (last - first) * view.k < 1) return false;
-    return points.some(({ x }) => x >= left) && points.some(({ x }) => x <= right);
-  });
+  // A route shorter than a pixel does not show.
+  const routes = routesBetween(layout, top, bottom, 1 / view.k).filter(
+    ({ points }) => points.some(({ x }) => x >= left) && points.some(({ x }) => x <= right),
+  );
   const marked = routes.filter(({ from, to }) => from === selected || to === selected);
   const plain = routes.length > MOST_ROUTES ? routes.filter((route) => readable && endsIn(route)) : routes;
   drawRoutes(
@@ -69,6 +67,24 @@ export function draw(context: Context, scene: Scene, view: ZoomTransform, width:
   });
   context.restore();
   if (!readable) drawPatches(context, scene, view, { x: view.k, y: view.k }, width, height);
+}
+
+/** Each route's top and bottom. It only ever runs downwards, so its two ends bound it. */
+const heights = new WeakMap<Layout, Float64Array[]>();
+
+function routesBetween(layout: Layout, top: number, bottom: number, shortest: number): Route[] {
+  const { routes } = layout;
+  if (!heights.has(layout)) {
+    const ends = [0, -1].map((end) => new Float64Array(routes.map(({ points }) => points.at(end)!.y)));
+    heights.set(layout, ends);
+  }
+  const [tops, bottoms] = heights.get(layout)!;
+  const found: Route[] = [];
+  for (let at = 0; at < routes.length; at++) {
+    const [from, to] = [tops![at]!, bottoms![at]!];
+    if (from <= bottom && to >= top && to - from >= shortest) found.push(routes[at]!);
+  }
+  return found;
 }
 
 function drawRoutes(context: Context, routes: Route[], colour: string, width: number, detailed: boolean) {

@@ -10,6 +10,9 @@ const MESSAGE_FIELDS = new Set(
   ),
 );
 
+/** Most of a graph's bytes. They hold no messages, and searching them delays a large graph by a second. */
+const BULK_FIELDS = new Set(["attributes", "histograms", "roles", "sources", "tensors"]);
+
 /** Flags that are no options: the data that a build is given. */
 const DATA_CONTROLS = new Map([
   ["calibration", "Calibration data"],
@@ -101,6 +104,7 @@ type Place = [holder: Holder, key: string];
 function findMentions(holder: Holder, inMessages: boolean, found: Place[]): Place[] {
   for (const key in holder) {
     const value = holder[key];
+    if (BULK_FIELDS.has(key) || (Array.isArray(value) && typeof value[0] === "number")) continue;
     const isMessage = inMessages || MESSAGE_FIELDS.has(key);
     if (typeof value === "string" && isMessage && MENTION.test(value)) found.push([holder, key]);
     else if (typeof value === "object" && value)
