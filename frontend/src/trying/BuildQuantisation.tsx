@@ -53,7 +53,7 @@ const columnsOf = (select: (name: string) => void, noisiest: number): Column<Row
 const raisedColumns = (select: (name: string) => void): Column<RaisedLayer & { index: number }>[] => [
   { title: "Layer", kind: "name", cell: (row) => <Pick name={row.name} onPick={() => select(row.name)} /> },
   { title: "Operator", cell: (row) => <Operator op={row.op} /> },
-  { title: "Precision", cell: (row) => row.dtype, sortBy: (row) => row.dtype },
+  { title: "Precision", cell: (row) => row.dtype },
   { title: "MACs", kind: "number", cell: (row) => count(row.macs), sortBy: (row) => row.macs },
 ];
 
