@@ -1,4 +1,4 @@
-"""Writes the manual's lists of operators, layers, flags, hardware fields and settings, from the code that defines them.
+"""Writes the manual's reference tables from the code that defines what they list.
 
 python -m scripts.reference_tables
 """
@@ -10,17 +10,25 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from pydantic import ByteSize
+from pydantic import BaseModel, ByteSize
 from pydantic.fields import FieldInfo
 
 from benchmarks.timing import publish
 from edgesmith.formats.nnl.builtins import BUILTINS
 from edgesmith.formats.nnl.values import DTYPES
 from edgesmith.formats.tflite.operators import HANDLERS
+from edgesmith.gate.budget import Entry
 from edgesmith.options import DataOptions
+from edgesmith.report.models import MemoryInfo, Report
+from edgesmith.report.placement import PlacementReport
+from edgesmith.report.quantisation import LayerError
 from edgesmith.targets import get_target
 from edgesmith.targets.base import Hardware
+from edgesmith.targets.cpu.hardware import CpuHardware
+from edgesmith.targets.cpu.isa import INSTRUCTION_SETS
+from edgesmith_backend.schemas.common import JobItem
 from edgesmith_backend.settings import ENV_PREFIX, Settings
+from scripts import interface_tables
 from scripts.operator_table import markdown
 
 
@@ -76,16 +84,42 @@ def settings() -> str:
 def hardware_fields(target: str, *names: str) -> str:
     presets = [get_target(target).hardware(name) for name in names]
 
-    def value(found: object) -> str:
-        is_size = isinstance(found, int) and found >= 1024 and not found % 1024
-        return f"{found // 1024}K" if is_size else json.dumps(found) if found not in (None, {}) else ""
+    def value(hardware: Hardware, name: str) -> str:
+        found = getattr(hardware, name)
+        is_size = name.endswith("_bytes") and isinstance(found, int) and found >= 1024 and not found % 1024
+        return f"{found // 1024}K" if is_size else json.dumps(found) if found not in (None, {}, "") else ""
 
     rows = (
-        [f"`{name}`", *(value(getattr(each, name)) for each in presets), field.description or ""]
+        [f"`{name}`", *(value(each, name) for each in presets), field.description or ""]
         for name, field in type(presets[0]).model_fields.items()
         if name not in Hardware.model_fields
     )
     return markdown(["Field", *(f"`{name}`" for name in names), "Meaning"], rows)
+
+
+def described_fields(*models: tuple[str, type[BaseModel]]) -> str:
+    """The fields that have a description. Each model comes with the path that leads to it."""
+    rows = (
+        [f"`{path}{name}`", field.description]
+        for path, model in models
+        for name, field in model.model_fields.items()
+        if field.description
+    )
+    return markdown(["Field", "Meaning"], rows)
+
+
+def cpu_presets() -> str:
+    rows = (
+        [
+            f"`{name}`",
+            each.summary,
+            f"`{each.user_compiler or 'cc'} {each.user_flags}".strip() + "`",
+            f"`{each.emulator} -cpu {each.emulated_cpu}`" if each.emulator else "",
+            f"{each.clock_mhz:g}" if each.emulator else "",
+        ]
+        for name, each in INSTRUCTION_SETS.items()
+    )
+    return markdown(["Preset", "Processor", "The Makefile's compiler and flags", "Emulator", "MHz"], rows)
 
 
 def data_flags() -> str:
@@ -101,6 +135,21 @@ def data_flags() -> str:
 
 # By page and section.
 TABLES = {
+    ("how-to/check.md", "keys"): lambda: described_fields(("", Entry)),
+    ("how-to/quantisation.md", "layers"): lambda: described_fields(("", LayerError)),
+    ("reference/api.md", "calls"): interface_tables.rest_calls,
+    ("reference/api.md", "errors"): interface_tables.error_codes,
+    ("reference/api.md", "job"): lambda: described_fields(("", JobItem)),
+    ("reference/bundles.md", "report"): lambda: described_fields(("", Report), ("memory.", MemoryInfo)),
+    ("reference/commands.md", "commands"): interface_tables.commands,
+    ("reference/commands.md", "compile flags"): interface_tables.compile_flags,
+    ("reference/commands.md", "python"): interface_tables.python_calls,
+    ("reference/cpu.md", "presets"): cpu_presets,
+    ("reference/cpu.md", "hardware"): lambda: described_fields(("", CpuHardware)),
+    ("reference/dsp.md", "hardware"): lambda: hardware_fields("dsp", "v66"),
+    ("reference/formats.md", "import flags"): interface_tables.import_flags,
+    ("reference/opencl.md", "hardware"): lambda: hardware_fields("opencl", "mobile", "h100", "cpu"),
+    ("reference/partitioning.md", "placement"): lambda: described_fields(("", PlacementReport)),
     ("reference/data.md", "flags"): data_flags,
     ("reference/nnapi.md", "profile"): lambda: hardware_fields("nnapi", "api30"),
     ("reference/tta.md", "hardware"): lambda: hardware_fields("tta", "tta16", "tta64", "tta256"),

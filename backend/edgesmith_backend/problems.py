@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -18,19 +18,25 @@ from edgesmith_backend.storage import StorageError
 
 log = logging.getLogger(__name__)
 
+
+class Code(NamedTuple):
+    name: str
+    cause: str = ""  # for the manual
+
+
 CODES = {
-    400: "bad_request",
-    401: "unauthorized",
-    403: "forbidden",
-    404: "not_found",
-    405: "method_not_allowed",
-    409: "conflict",
-    413: "too_large",
-    422: "invalid",
-    429: "too_many_requests",
-    500: "internal",
-    503: "unavailable",
-    507: "disk_full",
+    400: Code("bad_request", "A malformed multipart body"),
+    401: Code("unauthorized", "A missing or wrong token; the body is not read"),
+    403: Code("forbidden", "The role forbids it, or the CSRF token is missing"),
+    404: Code("not_found", "No such call, or no such id in your projects"),
+    405: Code("method_not_allowed", "The path takes another method"),
+    409: Code("conflict", "The job is in the wrong state, or the data set or the name is in use"),
+    413: Code("too_large", "An upload over the limit, or JSON over 1 MiB"),
+    422: Code("invalid", "An unknown, missing or out-of-range value"),
+    429: Code("too_many_requests", "Too many wrong passwords or simultaneous checks; see `Retry-After`"),
+    500: Code("internal", "A fault in Edgesmith"),
+    503: Code("unavailable", "The database or the storage is down"),
+    507: Code("disk_full", "The disk has no space"),
 }
 MAX_FIELD_FAULTS = 10
 
@@ -48,7 +54,7 @@ def _printable(text: str) -> str:
 def problem(
     status: int, detail: str, headers: Mapping[str, str] | None = None, fields: Sequence[FieldFault] = ()
 ) -> JSONResponse:
-    body = Problem(code=CODES.get(status, "error"), detail=_printable(detail), fields=list(fields))
+    body = Problem(code=CODES.get(status, Code("error")).name, detail=_printable(detail), fields=list(fields))
     return JSONResponse(body.model_dump(), status, headers)
 
 

@@ -149,7 +149,14 @@ def compile_model(
     ] = None,
     level: Annotated[
         int,
-        typer.Option("-O", min=0, max=3, metavar="0", help="-O0: plain scalar loops.", show_default=False),
+        typer.Option(
+            "-O",
+            min=0,
+            max=3,
+            metavar="0",
+            help="-O0: scalar loops without fusion or splitting.",
+            show_default=False,
+        ),
     ] = 2,
     stream: Annotated[
         str | None,

@@ -18,7 +18,9 @@ from edgesmith.report.models import TargetStatus
 
 Data = Annotated[
     Path | None,
-    typer.Option(help="The folder for the database and files.", show_default="your user data folder"),
+    typer.Option(
+        metavar="DIR", help="The folder for the database and files.", show_default="your user data folder"
+    ),
 ]
 BackupFile = Annotated[Path, typer.Argument(metavar="FILE.zip")]
 
@@ -38,7 +40,10 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     data: Data = None,
     only: Annotated[
-        Part | None, typer.Option(case_sensitive=False, help="Start the API with the UI, or a worker, alone.")
+        Part | None,
+        typer.Option(
+            case_sensitive=False, metavar="api|worker", help="Start the API with the UI, or a worker, alone."
+        ),
     ] = None,
     processes: Annotated[
         int | None,

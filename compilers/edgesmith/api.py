@@ -61,7 +61,7 @@ class Prepared(NamedTuple):
 
 
 def load(path: str | PathLike[str], **options: Any) -> Model:
-    """Import a model. The options are the fields of `edgesmith.options.ImportOptions`."""
+    """Import a file as a `Model`. The options are the fields of `edgesmith.options.ImportOptions`."""
     return formats.load(path, ImportOptions.parse(options), with_digest=True)
 
 
@@ -92,9 +92,10 @@ def compile(
     validation: Data | None = None,
     **options: Any,
 ) -> Bundle:
-    """The options are those of `load`, the other fields of `edgesmith.options.CompileOptions`, and the target's own.
+    """Compile a model, or the file at a path, into a `Bundle`.
 
-    `quantize="int8"` needs `calibration` data. Accuracy is counted on `validation` data, if there is any.
+    The options are those of `load`, the other fields of `edgesmith.options.CompileOptions`, and the target's own.
+    `quantize` needs `calibration` data. Accuracy is counted on `validation` data, if there is any.
     """
     parsed, chosen = parse_options(target, options), get_target(target)
     chosen.hardware(parsed.hardware)

@@ -206,23 +206,41 @@ class ImportOptions(Options):
     """How to turn a model file into a statically shaped graph."""
 
     dims: dict[str, PositiveInt] = Field(
-        default={}, title="Dimension", description="Sizes of free dimensions, by name."
+        default={},
+        title="Dimension",
+        description="Sizes of free dimensions, by name.",
+        examples=[{"height": 224}],
     )
     shapes: dict[str, list[NonNegativeInt]] = Field(
-        default={}, title="Input shape", description="Whole shapes, by input name."
+        default={},
+        title="Input shape",
+        description="Whole shapes, by input name. They also pin other inputs' dimensions of the same names.",
+        examples=[{"image": [1, 3, 224, 224]}],
     )
     bounds: dict[str, Annotated[int, Field(gt=0, lt=2**31)]] = Field(
         default={},
         title="Node bound",
         description="The most steps of a loop, or the largest size that depends on the data, by the name of "
         'the node or of its output. "*" is for all that the model does not bound.',
+        examples=[{"loop": 100}],
     )
-    outputs: list[str] = Field(default=[], title="Cut at", description="Cut the model at these tensors.")
+    outputs: list[str] = Field(
+        default=[],
+        title="Cut at",
+        description="Cut the model at these tensors.",
+        examples=[["boxes", "scores"]],
+    )
     state: dict[str, str] = Field(
-        default={}, description="Inputs that are kept between runs, each with the output that feeds it."
+        default={},
+        description="Inputs that are kept between runs, each with the output that feeds it. They start at "
+        "zero, and both become internal.",
+        examples=[{"h_in": "h_out"}],
     )
     signature: str | None = Field(
-        default=None, max_length=200, description="TFLite: the signature to import, if not serving_default."
+        default=None,
+        max_length=200,
+        description="TFLite: the signature to import, if not serving_default.",
+        examples=["decode"],
     )
     float32: bool = Field(
         default=False,

@@ -27,7 +27,7 @@ def rebuild(
     calibration: Data | None = None,
     validation: Data | None = None,
 ) -> Bundle:
-    """`manifest` is a bundle's folder or its manifest.json. Raises unless every file has the same bytes."""
+    """Makes a bundle again from its folder or its manifest.json. Raises unless every file has the same bytes."""
     path = Path(manifest) / MANIFEST if Path(manifest).is_dir() else Path(manifest)
     wanted = read_manifest(read_text(path), str(path))
     parse_options(wanted.target, wanted.options)

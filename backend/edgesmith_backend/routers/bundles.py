@@ -79,6 +79,7 @@ def get_bundle_file(
     name: str,
     limit: Annotated[int | None, Query(ge=1, description="Give no more than this many bytes.")] = None,
 ) -> StreamingResponse:
+    """One of the bundle's files, cut at `limit` bytes."""
     digest = _bundle(session, build_id)
     with _archive(services, digest) as archive:
         if name not in archive.namelist():

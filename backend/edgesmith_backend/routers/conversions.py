@@ -33,7 +33,10 @@ router = guarded_router("conversions")
 def create_conversion(
     writer: WriterDep, session: SessionDep, model_id: str, body: ConversionRequest
 ) -> ConversionItem:
-    """Queues a conversion. It reads the model's file itself, so it does not wait for the inspection."""
+    """Queues a conversion to `onnx`, `nnef` or `nnl`. Its report has `filename`, `size_bytes` and `notes`.
+
+    It reads the model's file itself, so it does not wait for the inspection.
+    """
     model = find(session, Model, model_id)
     options = merge_model_options(model, body.options)
     conversion = Conversion(

@@ -56,7 +56,7 @@ def _target(name: str) -> Target[Any]:
 
 @router.post("/nnl/check")
 def check_nnl(checker: CheckerDep, body: NnlRequest) -> NnlCheck:
-    """Stores nothing. Bad source is no HTTP error: the answer has its errors."""
+    """The first error of `source`, or its graph, at once. It takes no other file, and stores nothing."""
     return NnlCheck.model_validate(checker.check_nnl(body.source, stored(body.options)))
 
 
@@ -114,7 +114,7 @@ def read_hardware_file(name: str, body: HardwareFile) -> dict[str, Any]:
 def check_hardware(
     checker: CheckerDep, name: str, description: Annotated[dict[str, Any], Body()]
 ) -> HardwareCheck:
-    """Completes a description, which may start from the preset that its key `base` names."""
+    """Completes a description, which may start from the preset that its key `base` names, or names its bad fields."""
     try:
         require_storable(description)
     except ValueError as error:

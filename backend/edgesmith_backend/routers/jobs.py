@@ -47,7 +47,7 @@ def get_job_log(
 
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(services: ServicesDep, session: SessionDep, job_id: str) -> JobItem:
-    """Stops the job, if it has not ended."""
+    """A running job ends a moment later; one that has ended is unchanged."""
     services.jobs.cancel(job_id)
     return get_job(session, job_id)
 

@@ -199,7 +199,7 @@ def inspect_model(
 
 @router.delete("/models/{model_id}", status_code=204)
 def delete_model(session: SessionDep, model_id: str, all_versions: bool = False) -> None:
-    """Deletes the model with all that was made from it, and stops any of that which is under way."""
+    """Deletes the version, or with `all_versions` every one, and stops and deletes all that was made from it."""
     series = select(Model.id).where(Model.series_id == find(session, Model, model_id).series_id)
     remove_models(session, list(session.scalars(series)) if all_versions else [model_id])
     session.commit()

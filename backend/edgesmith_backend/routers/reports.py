@@ -75,6 +75,7 @@ def get_roofline(session: SessionDep, run_id: str) -> RooflineChart:
 
 @router.get("/builds/{build_id}/commands")
 def get_build_commands(request: Request, session: SessionDep, build_id: str) -> Commands:
+    """The command and the curl call that make it again."""
     build = find(session, Build, build_id)
     model = find(session, Model, build.model_id)
     url = str(request.url_for("create_build", model_id=model.id))
@@ -98,7 +99,10 @@ def export_build(session: SessionDep, build_id: str, format: ExportFormat) -> Re
 
 @router.get("/builds/{build_id}/difference/{other_build_id}")
 def get_difference(session: SessionDep, build_id: str, other_build_id: str) -> Difference:
-    """From this build, "before", to the other, "after", each with its leading runs."""
+    """Changes in totals, options and layers from this build to the other, each with its leading runs.
+
+    Layers are matched by their source nodes. No change is given across bases or data sets.
+    """
     builds = [find(session, Build, each, with_report=True) for each in (build_id, other_build_id)]
     return difference(*(_result(session, build, *_figures(session, build)) for build in builds))
 

@@ -65,7 +65,7 @@ def create_run(
 def import_run(
     services: ServicesDep, session: SessionDep, writer: WriterDep, build_id: str, file: UploadFile
 ) -> RunItem:
-    """Queues the reading of what the bundle's self-test printed on a board, as a measured run."""
+    """Queues the reading of a board's log of the bundle's self-test, up to 16 MiB, as a measured run."""
     if (file.size or 0) > MAX_LOG_BYTES:
         raise HTTPException(
             413, f"The log is over the limit of {MAX_LOG_BYTES >> 20} MiB. Send only its end."

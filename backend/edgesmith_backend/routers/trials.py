@@ -27,7 +27,10 @@ def create_trial(
     file: UploadFile,
     options: Annotated[str, Form(description="Data options as JSON, over the build's.")] = "{}",
 ) -> TrialItem:
-    """Takes an image, or the first sample of any kind of data set."""
+    """Runs an image, or the first sample of any kind of data set, through the bundle and the source model.
+
+    Data `options` override the build's, whose CSV dialect is not inherited.
+    """
     build = find(session, Build, build_id)
     asked = from_form(DataOptions, options).model_dump(mode="json", exclude_unset=True)
     built_with = build.options.get("data_options", {})

@@ -95,13 +95,16 @@ class JobItem(Reply):
     id: str
     kind: JobKind
     project_id: str
-    status: Status
+    status: Status = Field(description="`queued`, `running`, `succeeded`, `failed` or `cancelled`.")
     queue: str = Field(description="A target's name, or `general`. Only a worker that takes it gets the job.")
     stage: str = Field(description="What the job is doing or waiting for. Empty once it has ended.")
     error: str | None = Field(description="Why the job failed.")
-    error_details: ErrorDetails | None
+    error_details: ErrorDetails | None = Field(
+        description="A `code`, with facts such as `line`, `smallest_ram_bytes`, `dims`, `signatures` or "
+        "`outputs`."
+    )
     cancel_requested: bool
-    created_at: datetime
+    created_at: datetime = Field(description="In UTC, as are `started_at` and `finished_at`.")
     started_at: datetime | None
     finished_at: datetime | None
 

@@ -73,17 +73,20 @@ class Bundle:
         saving.write_folder(self._build, Path(folder), force)
 
     def to_zip(self) -> bytes:
+        """The bytes of a zip file that `load` takes."""
         return storage.write_zip(self._build)
 
     def seeded_inputs(self, seed: int = 0) -> dict[str, Array]:
+        """Random arrays for the inputs, by name."""
         generator = np.random.default_rng(seed)
         return {p.source.name: seeded_array(ports.as_tensor(p.source), generator) for p in self.report.inputs}
 
     def reset(self) -> None:
+        """Returns the model's state to its start."""
         self._state = None
 
     def run(self, inputs: Mapping[str, ArrayLike], *, consecutive: bool = False) -> dict[str, Array]:
-        """With `consecutive`, many samples are calls in a row, each with the state that the last one left."""
+        """The outputs, by name. With `consecutive`, each of many samples gets the state that the last one left."""
         if (session := self._session) and type(inputs) is dict:
             outputs = shortcut(inputs) if (shortcut := session.shortcut) else None
             if outputs is None and (done := session.run_exact(inputs, self._state)):

@@ -49,17 +49,32 @@ class Regression(Table):
 class Entry(Limits):
     """One build. Its metric is also that of its regression, and of `options.max_accuracy_drop`."""
 
-    target: Annotated[str, BeforeValidator(lower_case)]
-    hardware: str | dict[str, Any] | None = None
-    options: dict[str, Any] = Field(default={})
-    calibration: File | None = None
-    data: File | None = None
-    data_options: DataOptions = DataOptions()
-    log: File | None = None
+    target: Annotated[str, BeforeValidator(lower_case)] = Field(description="By default, the table's name.")
+    hardware: str | dict[str, Any] | None = Field(
+        default=None, description="A preset, a file, or a description in place."
+    )
+    options: dict[str, Any] = Field(
+        default={}, description='Compile options by their Python names: `{ ram = "10K" }`.'
+    )
+    calibration: File | None = Field(default=None, description="The data set for quantising.")
+    data: File | None = Field(default=None, description="The data set for `accuracy`.")
+    data_options: DataOptions = Field(default=DataOptions(), description="How both are read.")
+    log: File | None = Field(default=None, description="A board's log, which then gives the latency.")
 
-    latency: Latency | None = None  # a gate's limit must name the hardware and the basis
-    near_float: bool = False  # an output that is far from the float model's is a miss, and not only a warning
-    regression: Regression = Regression()
+    latency: Latency | None = Field(
+        default=None,
+        description="The most `ms`, `cycles`, `packets` or `instructions`, with the `hardware` and `basis` "
+        "for which that holds.",
+    )
+    near_float: bool = Field(
+        default=False,
+        description="Makes any fidelity verdict but `near` a miss. Otherwise a far output is only a warning.",
+    )
+    regression: Regression = Field(
+        default=Regression(),
+        description="By what share `ram`, `flash` and `latency` may grow, and by how many points `accuracy` "
+        "and `offloaded` may fall: 0 or a percentage.",
+    )
 
     @property
     def needs_accuracy(self) -> bool:

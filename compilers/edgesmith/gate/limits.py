@@ -104,8 +104,8 @@ class Latency(Table):
 class Limits(Table):
     """Sizes, times and shares may be text, such as "64K", "20 ms" and "90%"."""
 
-    ram: Size | None = None
-    flash: Size | None = None
+    ram: Size | None = Field(default=None, description="The most bytes of RAM.")
+    flash: Size | None = Field(default=None, description="The most bytes of code plus weights.")
     latency: float | Latency | None = Field(
         default=None, description="Milliseconds on any hardware, by any basis; or a table that names both."
     )
@@ -114,7 +114,7 @@ class Limits(Table):
         description="Of `accuracy`. By default, what suits the data.",
     )
     accuracy: Annotated[float, Field(ge=0)] | None = Field(
-        default=None, description="The worst value that passes."
+        default=None, description="The worst value of `metric` that passes."
     )
     offloaded: Share | None = Field(default=None, description="The least share of MACs off the CPU.")
 

@@ -177,14 +177,22 @@ class RegionInfo(Record):
 
 class MemoryInfo(Record):
     basis: Basis = "counted"
-    arena_bytes: int = Field(description="All the RAM that a run needs, but for the stack.")
+    arena_bytes: int = Field(description="Inputs, outputs, state, activations and scratch; not the stack.")
     arena_alignment: int
     lower_bound_bytes: int = Field(description="The most bytes that this schedule holds alive at once.")
-    weights_bytes: int
-    code_bytes: int = Field(description="Code and constant tables, as Edgesmith's own compiler builds them.")
-    stack_bytes: int = Field(description="The deepest call chain, as Edgesmith's own compiler builds it.")
+    weights_bytes: int = Field(description="Packed weights and tables.")
+    code_bytes: int = Field(
+        description="Code and its constants, with an accelerator's driver, as Edgesmith's own compiler builds"
+        " them. Library routines (memcpy, 64-bit division, software float) are left out, and "
+        "RISC-V calls are not yet shortened."
+    )
+    stack_bytes: int = Field(
+        description="The largest frame at each call depth, as Edgesmith's own compiler builds it, plus 16 "
+        "bytes a call and 128 for a library routine; not interrupts or drivers. A note warns from"
+        " 4 KB."
+    )
     state_bytes: int = 0
-    buffers: list[BufferInfo]
+    buffers: list[BufferInfo] = Field(description="Each buffer's offset, size and steps alive.")
     constants: list[ConstantInfo] = Field(
         default=[], description="The flash layout, if the target reports it."
     )
@@ -233,26 +241,39 @@ class Report(WithSections):
     target: str
     hardware: dict[str, Any]
     options: dict[str, Any]
-    inputs: list[PortInfo]
-    outputs: list[PortInfo] = Field(min_length=1)
+    inputs: list[PortInfo] = Field(
+        description="Each has the source model's array, its form in the arena, and its offset."
+    )
+    outputs: list[PortInfo] = Field(min_length=1, description="As `inputs`.")
     score_threshold: float | None = Field(
         default=None, description="If the first output is a lone score: above this, it means class 1."
     )
-    macs: int
+    macs: int = Field(description="Of convolutions and matrix products.")
     memory: MemoryInfo
     trade_off: list[TradeOffPoint] = Field(description="RAM against time, from the fastest plan on.")
-    partitions: list[PartitionInfo]
-    placement: PlacementReport | None = Field(default=None, description="If there is an accelerator.")
-    steps: list[StepInfo]
+    partitions: list[PartitionInfo] = Field(description="Each device's nodes and MACs.")
+    placement: PlacementReport | None = Field(
+        default=None, description="If there is an accelerator: where each node runs, and why."
+    )
+    steps: list[StepInfo] = Field(
+        description="Each step's operators, source nodes and kernel, and why it was fused, split or left as "
+        "loops."
+    )
     graph: GraphInfo
     notes: list[str]
     files: list[str] = Field(description="The bundle's other files.")
     self_test_id: str | None = Field(
         default=None, description="Printed by the self-test, so that a board's log can be matched to it."
     )
-    quantisation: QuantisationReport | None = Field(default=None, description="If Edgesmith quantised it.")
-    fidelity: Fidelity | None = Field(default=None, description="If Edgesmith quantised it.")
-    advice: Advice | None = None
+    quantisation: QuantisationReport | None = Field(
+        default=None, description="If Edgesmith quantised it: what that did, and what it cost."
+    )
+    fidelity: Fidelity | None = Field(
+        default=None, description="If Edgesmith quantised it: whether the output is near the float model's."
+    )
+    advice: Advice | None = Field(
+        default=None, description="What limits the build, and the changes that would help most."
+    )
 
 
 class Roofline(Record):

@@ -63,18 +63,22 @@ class PlacementReport(Record):
     partitioner: str
     offloaded_share: float = Field(description="Of the multiply-accumulates, from 0 to 1.")
     basis: Basis = Field(default="estimated", description="The basis of every time in this report.")
-    estimated_ms: float
-    host_only_ms: float
+    estimated_ms: float = Field(description="A run, with launches and transfers.")
+    host_only_ms: float = Field(description="A run without the accelerator.")
     speed_up: float = Field(description="host_only_ms / estimated_ms.")
     falls_back: bool = Field(description="Whether the host runs a partition that the device refuses.")
-    nodes: list[NodePlacement] = Field(description="In the order of the graph's nodes.")
-    cuts: list[Cut]
-    offloads: list[OffloadInfo]
+    nodes: list[NodePlacement] = Field(
+        description="Each node's device, its time on both, and a `reason`, in the graph's order."
+    )
+    cuts: list[Cut] = Field(
+        description="Each tensor that enters or leaves a partition, with its bytes and time."
+    )
+    offloads: list[OffloadInfo] = Field(description="Each partition's costs, against its time on the host.")
     step_ms: list[float] = Field(
         description="For each of the report's steps. A partition's first also has its launch and cuts, which a "
         "run's report lists apart."
     )
-    alternatives: list[Alternative]
+    alternatives: list[Alternative] = Field(description="The share and time that each partitioner gives.")
     device_code_bytes: int | None = Field(
         default=None,
         description="The part of memory.code_bytes in the device's own C files. Null if it leaves them out.",

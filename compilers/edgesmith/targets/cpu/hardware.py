@@ -30,12 +30,13 @@ class RamRegion(BaseModel):
 
 
 class CpuHardware(Hardware):
-    level: Level = Field(description="The instructions that the code may use.")
+    level: Level = Field(description="The instructions that the code may use: any preset's name but native.")
     cache_bytes: int = Field(
         default=InstructionSet.cache_bytes,
         ge=0,
         le=2**30,
-        description="The largest cache that a core has to itself; 0 for none.",
+        description="The largest cache that a core has to itself: by default 1 MiB with AVX-512, else 512 "
+        "KiB. Microcontrollers have 0, which gives the smallest scratch.",
     )
     clock_mhz: float = Field(
         default=InstructionSet.clock_mhz,

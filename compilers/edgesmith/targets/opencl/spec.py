@@ -18,7 +18,10 @@ class OpenClOptions(CompileOptions):
         "the device.",
     )
     device: Annotated[str | None, Flag(metavar="N|NAME")] = Field(
-        default=None, max_length=200, description="The device's number, or a part of its name."
+        default=None,
+        max_length=200,
+        description="The device's number, or a part of its name. By default the first GPU, or else the first "
+        "device.",
     )
     float16: bool = Field(
         default=False, description="Hold weights and activations as float16, which is less exact."
