@@ -41,7 +41,7 @@ function NewNetwork() {
   const saved = newest.data?.items[0];
   const source = inForm ? writeNnl(network).source : text;
 
-  async function editAsText() {
+  function editAsText() {
     setText(source);
     setTextSeries(formSeries);
     chooseMode("text");
@@ -76,11 +76,11 @@ function NewNetwork() {
   );
 }
 
-function GoOnInNnl({ replacesDraft, go }: { replacesDraft: boolean; go: () => Promise<void> }) {
+function GoOnInNnl({ replacesDraft, go }: { replacesDraft: boolean; go: () => void }) {
   const [asking, setAsking] = useState(false);
   return (
     <>
-      <button className="small push-right" onClick={() => (replacesDraft ? setAsking(true) : void go())}>
+      <button className="small push-right" onClick={() => (replacesDraft ? setAsking(true) : go())}>
         <CodeIcon aria-hidden /> Go on in NNL
       </button>
       {asking && (
@@ -130,7 +130,7 @@ function StoredVersion({ model, stored }: { model: ModelItem; stored: string }) 
   }
 
   const discard = (close: () => void) => (
-    <FormDialog title="Discard your changes?" verb="Discard" submit={async () => dropDraft()} onClose={close}>
+    <FormDialog title="Discard your changes?" verb="Discard" submit={dropDraft} onClose={close}>
       <p>The editor returns to version {model.version} as it was saved.</p>
     </FormDialog>
   );

@@ -8,7 +8,7 @@ interface FormDialogProps {
   /** The text of the button that submits. */
   verb: string;
   /** Takes the named fields' values. The dialog closes once it succeeds. */
-  submit: (field: (name: string) => string) => Promise<unknown>;
+  submit: (field: (name: string) => string) => unknown;
   onClose: () => void;
   wide?: boolean;
   children: ReactNode;
@@ -16,7 +16,7 @@ interface FormDialogProps {
 
 export function FormDialog({ title, verb, submit, onClose, wide, children }: FormDialogProps) {
   const { start, isPending, error } = useAction(
-    (form: FormData) => submit((name) => (form.get(name) as string | null) ?? ""),
+    async (form: FormData) => await submit((name) => (form.get(name) as string | null) ?? ""),
     onClose,
   );
   return (
