@@ -18,7 +18,7 @@ MODEL, DATA = CORPUS / "models/onnx/kws_tf2onnx.onnx", CORPUS / "data/kws_500.np
 COMMAND = [sys.executable, "-m", "edgesmith_cli", "fit", str(MODEL), "--data", str(DATA), "--json"]
 READING = ["--mean", "83", "--scale", "0.584702909"]
 BOARD = ["--latency", "20ms", "--ram", "8K", "--accuracy", "90%"]
-# Nothing meets the last budget, so its search tries every precision on every part.
+# Nothing meets the last budget, so its search tries every part.
 SEARCHES = {
     "20 ms, 8 KiB and 90%; the first, which builds Zig's libraries": BOARD,
     "20 ms, 8 KiB and 90%": BOARD,

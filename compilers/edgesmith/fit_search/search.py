@@ -16,6 +16,8 @@ from edgesmith.report.limits import HOST
 
 # Each takes a quantisation of its own.
 MOST_MIXED = 3
+# A wider type can be faster than a narrower one, but not by this factor.
+HOPELESS = 10
 
 
 def fit(
@@ -113,7 +115,7 @@ def _ascend(trials: Trials, parts: Sequence[Part], precisions: Sequence[Precisio
 
     enough: Part | None = None
     for part in parts:
-        smaller = enough
+        smaller, is_hopeless = enough, False
         for precision in precisions:
             if smaller and not part.is_named and part.size.level > smaller.size.level + FURTHER_CLASSES:
                 trials.skip(part, precision, f"A far smaller part is enough: {smaller}.")
@@ -121,10 +123,16 @@ def _ascend(trials: Trials, parts: Sequence[Part], precisions: Sequence[Precisio
                 trials.skip(part, precision, f"It is not accurate enough: {misses[precision].message}")
             elif smaller and precision not in gaining:
                 trials.skip(part, precision, "A smaller part is enough, and a narrower type is as accurate.")
-            elif (row := trials.nearest(part, precision)) and all(
-                miss.check == "accuracy" and not is_reachable for miss in row.misses
-            ):
-                enough = enough or part
+            elif is_hopeless:
+                trials.skip(part, precision, f"A narrower type takes over {HOPELESS} times the time allowed.")
+            elif row := trials.nearest(part, precision):
+                is_hopeless = any(map(_is_hopeless, row.misses))
+                if all(miss.check == "accuracy" and not is_reachable for miss in row.misses):
+                    enough = enough or part
+
+
+def _is_hopeless(miss: Finding) -> bool:
+    return miss.check == "latency" and (miss.value or 0) > HOPELESS * (miss.limit or 0)
 
 
 def _try_mixed(
