@@ -26,13 +26,15 @@ def row(name: str) -> list[str]:
     actual = next(iter(bundle.run(case.judged).values()))
     result = Result.of("", case, expected, actual, seconds)
     a, b = (pooled(each, case.judged) for each in (expected, actual))
-    wide = sum(layer.macs for layer in report.quantisation.raised if layer.dtype == "int16")
+    counted = report.quantisation
+    macs = counted.int8_macs + counted.float_macs
+    wide = sum(layer.macs for layer in counted.raised if layer.dtype == "int16")
     return [
         name,
         f"{result.changed} of {len(expected)}",
         f"{result.snr_db:.1f}",
         f"{np.mean(np.sum(a * b, axis=1)):.4f}",
-        f"{(report.quantisation.int8_macs - wide) / report.macs:.0%}, {wide / report.macs:.0%}",
+        f"{(counted.int8_macs - wide) / macs:.0%}, {wide / macs:.0%}",
         f"{report.memory.weights_bytes / 1e6:.1f}",
         f"{seconds:.0f}",
     ]
