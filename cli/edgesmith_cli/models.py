@@ -12,7 +12,7 @@ from edgesmith.options import DataOptions
 from edgesmith.report.limits import ram_bytes
 from edgesmith.report.models import GraphInfo, NodeInfo, Report, TensorInfo
 from edgesmith.report.sections import BuildSection
-from edgesmith.targets.options import target_options
+from edgesmith.targets.options import tuned_option_names
 from edgesmith_cli import placement
 from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import (
@@ -194,7 +194,6 @@ def compile_model(
         "name": name,
         "threads": threads,
         "tune": tune,
-        "tuning": earlier.get("tuning", {}),
         "optimize": level > 0,
         "stream": stream,
         "stream_frames": stream_frames,
@@ -211,11 +210,7 @@ def compile_model(
         "camera": flags.camera_option(camera, camera_mean, camera_scale, data_options),
         "data_options": data_options,
     }
-    options |= target_values | {
-        name: earlier[name]
-        for name, option in target_options().items()
-        if option.hints.tuned and name in earlier
-    }
+    options |= target_values | {name: earlier[name] for name in tuned_option_names() if name in earlier}
     bundle = edgesmith.compile(model, target, calibration=calibration, validation=validation, **options)
     bundle.save(output, force=force)
     if as_json:

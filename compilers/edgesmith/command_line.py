@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from edgesmith.name_lists import join_names
-from edgesmith.targets.options import target_options
+from edgesmith.targets.options import target_options, tuned_option_names
 
 HARDWARE_FILE = "hardware.json"
 
@@ -20,8 +20,7 @@ def compile_command(model: str, target: str, values: Mapping[str, Any]) -> str:
     if isinstance(options.get("hardware"), dict):
         lines.append(f"printf %s {shlex.quote(json.dumps(options['hardware']))} > {HARDWARE_FILE}")
         options["hardware"] = HARDWARE_FILE
-    tuned = ["tuning", *(name for name, option in target_options().items() if option.hints.tuned)]
-    if [options.pop(name) for name in tuned if name in options]:
+    if [options.pop(name) for name in tuned_option_names() if name in options]:
         lines.append("# EARLIER is the folder of this build's bundle, which holds its choice of kernels.")
         options["tuning"] = "EARLIER"
     words = ["edgesmith", "compile", model, "--target", target, *_flags(options), "-o", "bundle"]

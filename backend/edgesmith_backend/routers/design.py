@@ -1,5 +1,6 @@
 """Live validation for the NNL and hardware editors. A child process does the parsing, never the API."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Protocol
 
 from fastapi import Body, Depends, HTTPException, Request
@@ -71,6 +72,15 @@ def get_hardware(name: str) -> HardwareCatalog:
     )
 
 
+def _hardware_titles() -> dict[str, str]:
+    titles: dict[str, str] = {}
+    for target in specs():
+        with suppress(OptionError):  # a plug-in that cannot be loaded, as `GET /targets` says
+            fields = get_target(target).hardware_type.model_fields
+            titles |= {name: field.title or "" for name, field in fields.items()}
+    return titles
+
+
 @router.get("/options")
 def get_option_schemas() -> OptionSchemas:
     """Every option of a build."""
@@ -80,11 +90,7 @@ def get_option_schemas() -> OptionSchemas:
         quantising=list(QUANTISATION_OPTIONS),
         tuned=tuned_option_names(),
         by_target={target: own_option_names(target) for target in specs()},
-        hardware_titles={
-            name: field.title or ""
-            for target in specs()
-            for name, field in get_target(target).hardware_type.model_fields.items()
-        },
+        hardware_titles=_hardware_titles(),
     )
 
 
@@ -107,7 +113,7 @@ def read_hardware_file(name: str, body: HardwareFile) -> dict[str, Any]:
     hardware = target.hardware(stated)
     if body.filename.lower().endswith(ADF):
         hardware = target.hardware(body.around | {"summary": ""} | hardware.model_dump(exclude_unset=True))
-    return hardware.model_dump(mode="json")
+    return dict(hardware.model_dump(mode="json"))
 
 
 @router.post("/targets/{name}/hardware/check")

@@ -101,11 +101,15 @@ const reworded = (message: string, schemas: OptionSchemas) =>
 type Holder = Record<string, unknown>;
 type Place = [holder: Holder, key: string];
 
+/** A search hit's detail is the user's own text. */
+const holdsMessages = (holder: Holder, key: string) =>
+  MESSAGE_FIELDS.has(key) && !(key === "detail" && "title" in holder);
+
 function findMentions(holder: Holder, inMessages: boolean, found: Place[]): Place[] {
   for (const key in holder) {
     const value = holder[key];
     if (BULK_FIELDS.has(key) || (Array.isArray(value) && typeof value[0] === "number")) continue;
-    const isMessage = inMessages || MESSAGE_FIELDS.has(key);
+    const isMessage = inMessages || holdsMessages(holder, key);
     if (typeof value === "string" && isMessage && MENTION.test(value)) found.push([holder, key]);
     else if (typeof value === "object" && value)
       findMentions(value as Holder, isMessage && Array.isArray(value), found);
