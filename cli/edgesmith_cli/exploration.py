@@ -93,11 +93,11 @@ def _cell(name: str, value: float | None) -> str:
 
 def _print_sweep(report: SweepReport) -> None:
     say(f"{report.model} on {len(report.points)} machines; * marks the Pareto front ({report.basis})")
-    varied = list(report.points[0].changes)
+    varied = [*report.points[0].changes, *report.points[0].implied]
     time = next(column.name for column in report.columns if column.cost)
     titles = {name: name for name in varied}
     titles |= {column.name: column.title for column in report.columns if column.name not in varied}
-    ran = [dict(point) | point.changes for point in report.points if point.error is None]
+    ran = [dict(point) | point.changes | point.implied for point in report.points if point.error is None]
     rows = [
         ["*" if values["on_front"] else "", *(_cell(name, values[name]) for name in titles)]
         for values in sorted(ran, key=lambda values: values[time])

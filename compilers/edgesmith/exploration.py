@@ -126,7 +126,7 @@ class SweepReport(Record):
     def options(self, point: int) -> dict[str, Any]:
         """What to add to the sweep's own options for `compile` to build one point."""
         base = get_target(self.target).hardware(self.hardware)
-        changes = self.points[point].changes
+        changes = self.points[point].changes | self.points[point].implied
         summary = f"{base.name} with {', '.join(f'{name} {value}' for name, value in changes.items())}"
         sweep = get_sweep(self.target)
         return {
@@ -135,13 +135,12 @@ class SweepReport(Record):
         }
 
 
-def _with_followers(combinations: Sequence[Changes], sweep: Sweep[H], base: H) -> list[Changes]:
-    """Adds to each the fields that the target changes along with the swept ones, in any of the machines."""
+def _implied(combinations: Sequence[Changes], sweep: Sweep[H], base: H) -> list[dict[str, Any]]:
+    """For each, its values of the fields that the target changes along with the swept ones, in any machine."""
     original, described = base.model_dump(), [sweep.describe(base, each) for each in combinations]
-    moved = dict.fromkeys(
-        name for each in described for name, value in each.items() if value != original[name]
-    )
-    return [{name: each[name] for name in (*combinations[0], *moved)} for each in described]
+    unswept = [name for name in described[0] if name not in combinations[0]]
+    moved = [name for name in unswept if any(each[name] != original[name] for each in described)]
+    return [{name: each[name] for name in moved} for each in described]
 
 
 def explore(
@@ -178,9 +177,12 @@ def explore(
             "offloaded_share": offloaded_share(bundle.report),
         }
 
-    machines, points = _with_followers(request.combinations(), sweep, base), []
+    machines, points = request.combinations(), []
+    implied = _implied(machines, sweep, base)
     for number, changes in enumerate(machines, 1):
-        points.append(point := SweepPoint(changes=dict(changes), **figures(changes)))
+        points.append(
+            point := SweepPoint(changes=dict(changes), implied=implied[number - 1], **figures(changes))
+        )
         outcome = point.error or f"{getattr(point, sweep.costs[0]):,.6g} {sweep.costs[0]}"
         log.info("Machine %d of %d, %s: %s", number, len(machines), changes, outcome)
     front = pareto_front(points, sweep.costs)

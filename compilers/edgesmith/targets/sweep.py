@@ -28,8 +28,9 @@ class SweepColumn(Record):
 class SweepPoint(Extensible):
     """One machine. It has either the figures of a run or an `error`, and the figures that its target adds."""
 
-    changes: dict[str, int | float] = Field(
-        description="Its values of the parameters that were swept, and then of any that follow them."
+    changes: dict[str, int | float] = Field(description="Its values of the parameters that were swept.")
+    implied: dict[str, int | float] = Field(
+        default={}, description="Its values of the fields that follow those."
     )
     latency_ms: float | None = None
     host_ms: float | None = Field(

@@ -10,7 +10,7 @@ import { count, duration, label, most, showNumber } from "../ui/format";
 import { type Column, Table } from "../ui/Table";
 import { type Theme, useTheme } from "../ui/theme";
 import type { Values } from "../options/schema";
-import { UseMachine } from "./UseMachine";
+import { changesOf, UseMachine } from "./UseMachine";
 
 const figureOf = (point: SweepPoint, name: string) => ((point as Values)[name] ?? null) as number | null;
 
@@ -29,7 +29,7 @@ function scatter(
       const point = groups[series]![index]!;
       return {
         title: `${time.title}: ${showNumber(figureOf(point, time.name)!, time.name)}`,
-        rows: Object.entries(point.changes).map(([name, value]) => [label(name), showNumber(value, name)]),
+        rows: Object.entries(changesOf(point)).map(([name, value]) => [label(name), showNumber(value, name)]),
       };
     }),
     xAxis: {
@@ -68,9 +68,9 @@ export function SweepResult({ sweep }: { sweep: SweepDetail }) {
     cell: (point) => (of(point) === null ? "–" : showNumber(of(point)!, name)),
     sortBy: (point) => of(point) ?? Number.MAX_VALUE,
   });
-  const varied = Object.keys(points[0]?.changes ?? {});
+  const varied = Object.keys(changesOf(points[0]!));
   const columns: Column<SweepPoint>[] = [
-    ...varied.map((name) => figure(label(name), name, (point) => point.changes[name]!)),
+    ...varied.map((name) => figure(label(name), name, (point) => changesOf(point)[name]!)),
     ...report.columns
       .filter(({ name }) => !varied.includes(name))
       .map(({ title, name }) => figure(title, name, (point) => figureOf(point, name))),

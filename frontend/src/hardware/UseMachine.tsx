@@ -1,10 +1,13 @@
 import { useNavigate } from "react-router";
-import { buildSweepPoint, type SweepDetail } from "../api/generated";
+import { buildSweepPoint, type SweepDetail, type SweepPoint } from "../api/generated";
 import { Facts } from "../ui/Facts";
 import { label, showNumber } from "../ui/format";
 import { FormDialog } from "../ui/FormDialog";
 import { Opener } from "../ui/Opener";
 import { MachineName, useNaming } from "./MachineName";
+
+/** All that sets a point's machine apart from the one that the sweep starts from. */
+export const changesOf = ({ changes, implied }: SweepPoint) => ({ ...changes, ...implied });
 
 interface UseProps {
   sweep: SweepDetail;
@@ -23,7 +26,7 @@ export function UseMachine(props: UseProps) {
 
 function UseDialog({ sweep, point, onClose }: UseProps & { onClose: () => void }) {
   const { target, hardware, points, model } = sweep.report!;
-  const { changes } = points[point]!;
+  const changes = changesOf(points[point]!);
   const navigate = useNavigate();
   const naming = useNaming(
     [hardware.name, ...Object.entries(changes).map(([name, value]) => showNumber(value, name))]

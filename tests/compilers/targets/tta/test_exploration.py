@@ -21,7 +21,10 @@ def test_the_command_gives_the_front_and_the_reasons(corpus, capsys):
     assert "weight_bytes = 64 is the least" in small["error"] and not small["on_front"]
     assert 3 * wide["cycles"] < narrow["cycles"] < 4 * wide["cycles"]
     assert report["front"] == [3, 1]
-    assert narrow["changes"] == {"lanes": 16, "weight_bytes": 114688, "requant_lanes": 4}
+    assert (narrow["changes"], narrow["implied"]) == (
+        {"lanes": 16, "weight_bytes": 114688},
+        {"requant_lanes": 4},
+    )
 
 
 def test_the_front_drops_what_is_beaten():
@@ -49,7 +52,7 @@ def test_a_points_build_has_its_cycles():
     model = b.model(b.dense(b.feed(9, 30), 30))
     report = explore(model, SweepRequest(vary={"lanes": [32]}), hardware="tta16")
     (point,) = report.points
-    for options in (report.options(0), {"hardware": report.hardware | point.changes}):
+    for options in (report.options(0), {"hardware": report.hardware | point.changes | point.implied}):
         bundle = edgesmith.compile(model, "tta", **options)
         assert bundle.measure(bundle.seeded_inputs()).report.counters["cycles"] == point.cycles > 0
 
