@@ -7,7 +7,14 @@ from dataclasses import dataclass
 
 from edgesmith.api import compile_prepared
 from edgesmith.bundle import Bundle
-from edgesmith.errors import BoundError, BudgetError, ToolchainError, UnavailableError, UnsupportedError
+from edgesmith.errors import (
+    BoundError,
+    BudgetError,
+    EdgesmithError,
+    ToolchainError,
+    UnavailableError,
+    UnsupportedError,
+)
 from edgesmith.fit_search.parts import Part
 from edgesmith.fit_search.precisions import Precision, Scoring
 from edgesmith.fit_search.report import FitRow, Skipped
@@ -18,6 +25,9 @@ from edgesmith.targets import get_target
 from edgesmith.targets.sweep import get_sweep
 
 log = logging.getLogger(__name__)
+
+# With a sweep's own, these say that one part cannot take the model. Any other error ends the search.
+_REFUSALS: tuple[type[EdgesmithError], ...] = (UnsupportedError, UnavailableError)
 
 
 @dataclass(frozen=True)
@@ -56,7 +66,7 @@ class Trials:
         ]
 
     def skip(self, part: Part, precision: Precision, reason: str) -> None:
-        self._skipped.setdefault((part, precision), reason)
+        self._skipped[part, precision] = reason
 
     def nearest(self, part: Part, precision: Precision) -> FitRow | None:
         """The fastest build within the budget's RAM and flash, or else the smallest."""
@@ -117,7 +127,7 @@ class Trials:
             precision.name,
             "".join(f", {key} {size:,}" for key, size in sizes.items()),
         )
-        refusals = (UnsupportedError, UnavailableError, *get_sweep(part.target).refusals)
+        refusals = _REFUSALS + get_sweep(part.target).refusals
         try:
             bundle = Bundle(compile_prepared(precision.prepared, part.target, **changes))
         except BudgetError as error:
