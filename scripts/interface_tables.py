@@ -109,15 +109,18 @@ def python_calls() -> str:
 def rest_calls() -> str:
     document = create_api().openapi()
 
+    def named(name: str, is_required: bool) -> str:
+        return f"**{code(name)}**" if is_required else code(name)
+
     def takes(operation: dict[str, Any]) -> Iterator[str]:
         for parameter in operation.get("parameters", ()):
             if parameter["in"] == "query":
-                yield code(f"?{parameter['name']}")
+                yield named(f"?{parameter['name']}", parameter["required"])
         for media_type, body in operation.get("requestBody", {}).get("content", {}).items():
             name = body["schema"].get("anyOf", [body["schema"]])[0].get("$ref", "").rpartition("/")[2]
             schema = document["components"]["schemas"].get(name, {})
             for field in schema.get("properties", ()):
-                text = f"**{code(field)}**" if field in schema.get("required", ()) else code(field)
+                text = named(field, field in schema.get("required", ()))
                 yield text + " (multipart)" * (field == "file" and "multipart" in media_type)
 
     topics = defaultdict(list)
