@@ -10,6 +10,8 @@ from edgesmith.report.score import ScoreComparison, is_nearness, is_share, is_wi
 # The least SNR, in dB. A value that is used as it is may be a tenth off; a vector whose largest element stays in
 # its place may fall to a cosine of 0.98; class probabilities whose answers agree may be a third off.
 VALUES_DB, SCORES_DB, PROBABILITIES_DB = 20, 14, 10
+# Where many answers change, only an SNR this high shows that they were near ties.
+CHANGING_DB = 23
 LEAST_AGREEMENT = 0.9
 # What a metric may lose: points of a share, or a part of an error in the output's units.
 SHARE_LOSS, ERROR_GROWTH = 0.05, 0.25
@@ -61,7 +63,9 @@ def _by_accuracy(counted: AccuracyComparison, allowed: float | None) -> Fidelity
     """None where the samples are too few to tell either way."""
     drop, changed = counted.float_accuracy - counted.int8_accuracy, 1 - counted.agreement
     lost = drop if drop > max(SHARE_LOSS, allowed or 0) + 1e-9 else 0
-    differing = changed if allowed is None and counted.agreement < LEAST_AGREEMENT else 0
+    # Answers that change for no loss were near ties, up to a point: a model at chance can lose nothing.
+    most_changed = (1 - LEAST_AGREEMENT) * (1 if drop > 0 else 2)
+    differing = changed if allowed is None and changed > most_changed + 1e-9 else 0
     is_far = round(max(lost, differing) * counted.samples) >= _TELLING_CHANGES
     if not is_far and counted.samples * (1 - LEAST_AGREEMENT) < _TELLING_CHANGES:
         return None
@@ -83,13 +87,18 @@ def _by_noise(error: OutputError, port: Port, is_probability: bool) -> Fidelity 
         if agreement is None or (port.source.size > 1 and not (port.labels or port.classes)):
             return None
         return _verdict(agreement < 1 - 2 * (1 - LEAST_AGREEMENT), f'{agreement:.0%} of "{error.name}" agree')
-    agrees = agreement is None or agreement >= LEAST_AGREEMENT
-    if is_probability or port.classes or port.detects:
-        least = PROBABILITIES_DB if agrees else SCORES_DB
+    snr_db = error.snr_db if error.centred_snr_db is None else error.centred_snr_db
+    evidence = f'"{error.name}" has an SNR of {snr_db:.1f} dB' + " about its mean" * (
+        snr_db < error.snr_db - 0.05
+    )
+    if agreement is not None and agreement < LEAST_AGREEMENT:
+        least = SCORES_DB if port.detects else CHANGING_DB
+        evidence = f"{agreement:.0%} of the answers agree, and {evidence}"
+    elif is_probability or port.classes or port.detects:
+        least = PROBABILITIES_DB
     else:
-        least = SCORES_DB if agrees and agreement is not None else VALUES_DB
-    evidence = f'"{error.name}" has an SNR of {error.snr_db:.1f} dB'
-    return _verdict(error.snr_db < least, evidence + f", where it needs {least} dB" * (error.snr_db < least))
+        least = VALUES_DB if agreement is None else SCORES_DB
+    return _verdict(snr_db < least, evidence + f", where it needs {least} dB" * (snr_db < least))
 
 
 def _probabilities(graph: Graph) -> set[str]:

@@ -9,6 +9,8 @@ from edgesmith.errors import DataError
 from edgesmith.metrics.batch import Batch, Subject, Tally
 from edgesmith.metrics.detectors import find_detector
 
+_MANY_MOVED = 0.05
+
 
 class Cosine(Tally):
     """The mean over the samples, of the first output of real numbers."""
@@ -17,6 +19,7 @@ class Cosine(Tally):
 
     def __init__(self, subject: Subject) -> None:
         self.port, self.count, self.total = subject.scores(), subject.samples.count, 0.0
+        self.moved = 0  # the samples whose largest element is another
         if subject.width(self.port) == 1:
             raise DataError(f'"{self.port.source.name}" is one number, with no angle. Use relative-error.')
         if find_detector(subject):
@@ -28,8 +31,14 @@ class Cosine(Tally):
         cosines = np.all(ours == theirs, axis=1).astype(np.float64)  # for a vector of zeros
         np.divide(np.sum(ours * theirs, axis=1), norms, out=cosines, where=norms != 0)
         self.total += float(cosines.clip(-1, 1).sum())
+        self.moved += int(np.sum(ours.argmax(axis=1) != theirs.argmax(axis=1)))
 
     def value(self) -> float:
+        if self.moved > _MANY_MOVED * self.count and not self.notes:
+            self.notes = [
+                f"If these are class scores, the cosine hides that {self.moved:,} of {self.count:,} answers change. "
+                "To count those, add --metric agreement."
+            ]
         return self.total / self.count
 
 

@@ -36,6 +36,7 @@ from edgesmith.quantize.writer import IntegerWriter
 
 # At least and at most. The ranking of layers settles early.
 COMPARED_SAMPLES = 3, 16
+MOST_ANSWERS = 64
 # One bit of sixteen goes to values beyond those that calibration saw.
 INT16_HEADROOM = 2
 # An equalised channel's range comes from far fewer values than a whole tensor's, so later ones pass it more often.
@@ -126,7 +127,12 @@ class CalibratedModel:
         return quantise_at_host(graph, widest=1 if self.options.quantize == "int8" else 2)
 
     def compare(self, chosen: Precisions) -> Comparison:
-        return Comparison(self.graph, *self.build(chosen), self.compared, self.scaled.units, self.visible)
+        comparison = Comparison(
+            self.graph, *self.build(chosen), self.compared, self.scaled.units, self.visible
+        )
+        if len(more := affordable(self.graph, self.samples, 1, MOST_ANSWERS)) > 2 * len(self.compared):
+            comparison.count_more_answers(more)
+        return comparison
 
     def _outermost(self, x: Tensor) -> Tensor:
         while self.outer.get(x) in self.calibration.observers:

@@ -20,6 +20,9 @@ from edgesmith.quantize.residuals import floored, rectified_addends
 from edgesmith.quantize.running import Stream
 from edgesmith.report.quantisation import LayerError, OutputError
 
+# The variation of fewer values than this says little.
+LEAST_VALUES = 6
+
 Runs = dict[Tensor, list[Array]]  # a region's tensors, each time that it ran
 
 
@@ -42,6 +45,28 @@ class Ratio:
     @property
     def decibels(self) -> float | None:
         return round(10 * math.log10(max(self.signal / self.noise, 1e-20)), 2) if self.noise else None
+
+
+@dataclass
+class OutputRatio(Ratio):
+    """Also knows the signal about its mean. A regressor's large offset would otherwise hide any error."""
+
+    count: int = 0
+    total: float = 0.0
+    is_share: bool = True  # probabilities have a true zero, however alike the samples are
+
+    def add(self, expected: Array, actual: Array) -> None:
+        super().add(expected, actual)
+        finite = expected[np.isfinite(expected)]
+        self.count += finite.size
+        self.total += float(finite.sum(dtype=np.float64))
+        self.is_share &= bool(np.all((finite >= 0) & (finite <= 1)))
+
+    @property
+    def centred(self) -> Ratio:
+        variation = self.signal - self.total**2 / max(self.count, 1)
+        varies = self.count >= LEAST_VALUES and variation > 1e-12 * self.signal
+        return Ratio(variation if varies and not self.is_share else self.signal, self.noise)
 
 
 class Visible:
@@ -88,7 +113,7 @@ class Comparison:
         self.twins = twins_of(integers, points)
         self.alone: dict[Tensor, Ratio] = defaultdict(Ratio)
         self.cumulative: dict[Tensor, Ratio] = defaultdict(Ratio)
-        self.at_output: dict[str, Ratio] = defaultdict(Ratio)
+        self.at_output: dict[str, OutputRatio] = defaultdict(OutputRatio)
         self.answers: dict[str, Answers] = defaultdict(Answers)
         self.saturation: dict[Tensor, float] = defaultdict(float)
         self.passes: Counter[Tensor] = Counter()
@@ -105,6 +130,20 @@ class Comparison:
             self._add_cumulative(values, expected)
             for region in (body for _, op in control_nodes(integers) for body in op.regions):
                 self._add_region(region, values_inside, expected_inside)
+
+    def count_more_answers(self, samples: Samples) -> None:
+        """Where any answer has changed: a few samples cannot tell a near tie from a common fault."""
+        if self.floats.states or all(each.agreement in (None, 1) for each in self.answers.values()):
+            return
+        self.answers.clear()
+        ports = list(zip(self.floats.outputs, self.integers.outputs, strict=True))
+        for sample in samples:
+            expected, actual = (
+                _run(Stream(graph), sample, graph.results)[0] for graph in (self.floats, self.integers)
+            )
+            for before, after in ports:
+                if before.tensor in expected and after.tensor in actual:
+                    self.answers[before.name].add(expected[before.tensor], actual[after.tensor])
 
     def layers(self) -> list[tuple[Node, LayerError]]:
         """The noisiest first."""
@@ -127,7 +166,12 @@ class Comparison:
 
     def outputs(self) -> list[OutputError]:
         return [
-            OutputError(name=name, snr_db=ratio.decibels, agreement=self.answers[name].agreement)
+            OutputError(
+                name=name,
+                snr_db=ratio.decibels,
+                centred_snr_db=ratio.centred.decibels,
+                agreement=self.answers[name].agreement,
+            )
             for name, ratio in self.at_output.items()
         ]
 

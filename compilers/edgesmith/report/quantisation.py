@@ -36,6 +36,10 @@ class RaisedLayer(Record):
 class OutputError(Record):
     name: str
     snr_db: float | None = Field(description="Signal to noise against the float model. Null if exact.")
+    centred_snr_db: float | None = Field(
+        default=None,
+        description="The same, with the signal taken about its mean, unless it lies within 0 to 1.",
+    )
     agreement: float | None = Field(
         default=None,
         description="The share of its rows whose largest element stays in place, or of its integers that stay "

@@ -33,6 +33,18 @@ def test_a_far_output_warns_and_its_advice_mends_it(tmp_path):
     assert near.report.fidelity.verdict == "near" and snr_against_onnx_runtime(near, model, samples) > 14
 
 
+def test_an_offset_does_not_hide_a_regressor_s_error(tmp_path):
+    net = Net(tmp_path)
+    net.out("Abs", net.op("Add", net.op("MatMul", net.input(1, 8), net.normal(8, 1)), 400.0), outputs=["y"])
+    samples = net.normal(32, 1, 8)
+    with pytest.warns(FidelityWarning, match="about its mean"):
+        far = edgesmith.compile(net.load(), quantize="int8", calibration=samples)
+    assert far.report.quantisation.outputs[0].snr_db > 40
+    auto = edgesmith.compile(net.load(), quantize="auto", calibration=samples)
+    expected = onnx_runtime(net.path, {"x0": samples})["y"]
+    assert np.std(auto.run({"x0": samples})["y"] - expected) < 0.06 * np.std(expected)
+
+
 def counted(samples, agreement, drop=0.0):
     return AccuracyComparison(
         float_accuracy=0.9, int8_accuracy=0.9 - drop, agreement=agreement, samples=samples, method=""
@@ -48,8 +60,11 @@ def counted(samples, agreement, drop=0.0):
         ("Abs", 17, 1.0, None, "near"),
         ("Abs", 17, None, None, "far"),
         ("Abs", 25, None, None, "near"),
+        ("Abs", 21, 0.81, None, "far"),
+        ("Abs", 30, None, counted(200, 0.88, drop=-0.01), "near"),
         ("Abs", 8, None, counted(200, 0.99), "near"),
-        ("Abs", 30, None, counted(200, 0.8), "far"),
+        ("Abs", 30, None, counted(200, 0.7), "far"),
+        ("Abs", 30, None, counted(200, 0.85, drop=0.02), "far"),
         ("Abs", 30, None, counted(200, 0.92, drop=0.07), "far"),
         ("Abs", 30, None, counted(6, 5 / 6), "near"),
         ("Abs", 8, None, counted(6, 1.0), "far"),

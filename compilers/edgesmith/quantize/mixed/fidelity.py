@@ -9,7 +9,7 @@ from edgesmith.datasets import Samples
 from edgesmith.ir import Array, Graph, Node, Tensor, ops
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.quantize.gradients import is_differentiable
-from edgesmith.quantize.noise import Ratio, Visible, real_values
+from edgesmith.quantize.noise import OutputRatio, Visible, real_values
 from edgesmith.quantize.running import Stream
 
 Values = Mapping[Tensor, Array]
@@ -42,7 +42,7 @@ class Fidelity:
     def noise(self, graph: Graph) -> float:
         """The greatest of the tensors' ratios of noise to signal, as powers."""
         by_name, stream = {x.name: x for x in self.tensors}, Stream(graph)
-        ratios: dict[Tensor, Ratio] = defaultdict(Ratio)
+        ratios: dict[Tensor, OutputRatio] = defaultdict(OutputRatio)
         for sample, expected in zip(self.samples, self._expected, strict=True):
             actual: dict[Tensor, Array] = {}
             for y, value in stream.trace(sample):
@@ -50,7 +50,8 @@ class Fidelity:
                     actual[x] = value if y.is_float else real_values(y, value)
             for x, value in actual.items():
                 ratios[x].add(self._in_units(x, expected[x]), self._in_units(x, value))
-        return max((each.noise / each.signal for each in ratios.values() if each.signal), default=0.0)
+        centred = (each.centred for each in ratios.values())
+        return max((each.noise / each.signal for each in centred if each.signal), default=0.0)
 
     def seeds(self, exact: Values, random: np.random.Generator) -> dict[Tensor, Array]:
         """Random signs (Hutchinson's estimator), scaled so that each tensor counts by its relative error."""
