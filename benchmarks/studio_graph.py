@@ -159,6 +159,7 @@ def main() -> None:
         method = (
             f"Measured in headless Chromium {browser.version.split('.')[0]} with an empty cache and no GPU, "
             f"on {os.cpu_count()} cores that also run the server; medians of {ROUNDS} visits. "
+            f"Each is the file's own graph of {NODES:,} ONNX nodes. "
             "A frame is at the slowest of four zooms. CPU time is that of the browser and the server together."
         )
     text = "\n".join([*lines, "", method])
