@@ -55,12 +55,14 @@ def _cases(target: str, models: str, **options: Any) -> list[Case]:
 CASES = [
     *_cases("cpu", "kws anomaly vww_int8", hardware="cortex-m4"),
     *_cases("cpu", "resnet8", hardware="cortex-m55"),
-    *_cases("cpu", "imu", hardware="cortex-m0plus"),
+    *_cases("cpu", "imu imu_lstm", hardware="cortex-m0plus"),
+    *_cases("cpu", "imu imu_lstm", hardware="cortex-m4"),
     *_cases("cpu", "resnet8", hardware="cortex-m55", quantize="int16"),
     *_cases("cpu", "kws_int8", hardware="cortex-m4", optimize=False),
     *_cases("cpu", "kws_int8", hardware="cortex-m4", ram=9_000),
     *_cases("cpu", "cifar"),
-    *_cases("dsp", "kws resnet8 imu_lstm vww_int8 vit"),
+    *_cases("dsp", "kws resnet8 imu_lstm vww_int8"),
+    *_cases("dsp", "imu", quantize="int8"),
     *_cases("tta", "kws anomaly resnet8 imu_lstm"),
     *_cases("nnapi", "vww vit"),
     *_cases("nnapi", "kws_int8", hardware="api27"),
@@ -69,9 +71,13 @@ CASES = [
 
 
 def build(case: Case, **changed: Any) -> edgesmith.Bundle:
-    """Calibrated on noise, since neither time nor size depends on the ranges."""
+    """Calibrated on noise, since neither time nor size depends on the ranges.
+
+    Noise cannot tell `auto` which layers to widen, so int8 stands for it, as in the promise.
+    """
     model, options = edgesmith.load(SHARED / MODELS[case.model]), case.options | changed
     if options.get("quantize"):
+        options["quantize"] = options["quantize"].replace("auto", "int8")
         random = np.random.default_rng(0)
         options["calibration"] = {
             port.name: random.random((_CALIBRATION_SAMPLES, *port.source.shape), np.float32)

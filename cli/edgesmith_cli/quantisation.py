@@ -190,8 +190,10 @@ def print_quantisation(report: QuantisationReport) -> None:
     macs = report.int8_macs + report.float_macs or 1
     for dtype in dict.fromkeys(layer.dtype for layer in report.raised):
         raised = sorted((each for each in report.raised if each.dtype == dtype), key=lambda each: -each.macs)
-        names = ", ".join(layer.name for layer in raised[:SHOWN_RAISED])
-        more = f" and {len(raised) - SHOWN_RAISED} more" * (len(raised) > SHOWN_RAISED)
+        # One source node may make several layers.
+        named = list(dict.fromkeys(layer.name for layer in raised))
+        names = ", ".join(named[:SHOWN_RAISED])
+        more = f" and {len(named) - SHOWN_RAISED} more" * (len(named) > SHOWN_RAISED)
         say(
             f"In {dtype} for accuracy, with {sum(each.macs for each in raised) / macs:.0%} of the MACs: {names}{more}"
         )

@@ -7,6 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from edgesmith import formats
 from edgesmith.advice import fidelity_of, with_advice
 from edgesmith.bundle import Bundle
@@ -26,11 +28,12 @@ from edgesmith.datasets import (
 from edgesmith.datasets.describing import as_stated
 from edgesmith.datasets.tokens import find_tokenizer, read_tokenizer, takes_tokens
 from edgesmith.digests import digest_of
-from edgesmith.errors import BudgetError, DataError, FidelityWarning, ModelError, OptionError
+from edgesmith.errors import BudgetError, DataError, EdgesmithError, FidelityWarning, ModelError, OptionError
 from edgesmith.evaluation import evaluate_samples
 from edgesmith.formats import Model
 from edgesmith.formats.save import save
 from edgesmith.ir import Graph
+from edgesmith.ir.seeded import seeded_array
 from edgesmith.options import TOKENIZER, Camera, CompileOptions, ImportOptions, ScoringOptions
 from edgesmith.passes import CANONICAL, DEPLOY, run_passes
 from edgesmith.passes.frame import resize_first
@@ -103,11 +106,33 @@ def compile(
     log.info("Compiling %d nodes for %s", len(prepared.graph.nodes), chosen.name)
     loaded = prepared.model
     build = compile_prepared(prepared, target)
-    advised = with_advice(build.report, prepared.graph, prepared.request.options, chosen)
+    advised = with_advice(
+        build.report, prepared.graph, prepared.request.options, chosen, lambda: _int8_draft(prepared)
+    )
     build = with_manifest(replace(build, report=advised), origin_of(loaded, calibration, validation))
     if (fidelity := build.report.fidelity) and fidelity.verdict == "far":
         warnings.warn(f"{loaded.name}: {fidelity.message} See report.advice.", FidelityWarning, stacklevel=2)
     return Bundle(build, [loaded.path] if loaded.path else [])
+
+
+def _int8_draft(prepared: Prepared) -> Graph | None:
+    """Calibrated on one random sample, which is enough to tell its time and size. None if it takes no such sample."""
+    model, options = prepared.model, prepared.request.options
+    generator = np.random.default_rng(0)
+    sample = {port.name: seeded_array(port.source, generator)[None] for port in model.graph.inputs}
+    quick = CompileOptions(
+        quantize="int8",
+        ranges="minmax",
+        bias_correction=False,
+        stream=options.stream,
+        stream_frames=options.stream_frames,
+    )
+    log.info("Estimating what quantising would gain")
+    try:
+        return prepare(model, quick, sample).graph
+    except EdgesmithError as error:
+        log.debug("The gain is estimated layer by layer instead: %s", error)
+        return None
 
 
 def compile_prepared(prepared: Prepared, target: str, **changes: Any) -> Build:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import starmap
 
 from edgesmith.advice import precision, stand_ins
+from edgesmith.advice.pricing import estimate_ms
 from edgesmith.errors import OptionError
 from edgesmith.ir import Graph
 from edgesmith.options import CompileOptions
@@ -22,14 +23,16 @@ LEAST_SPEED_UP, LEAST_SHRINKING, MOST_SLOWDOWN = 1.15, 1.4, 1.15
 _MEMORY_POWER = 4
 
 
-def with_advice(report: Report, graph: Graph, options: CompileOptions, target: Target[Hardware]) -> Report:
+def with_advice(
+    report: Report, graph: Graph, options: CompileOptions, target: Target[Hardware], in_int8: precision.Draft
+) -> Report:
     notes, found = report.notes, []
     if report.fidelity and report.fidelity.verdict == "far":
         # Any other change would only make a wrong answer faster.
-        found = [precision.restoring(options)]
+        found = [precision.restoring(report, options)]
     else:
         try:
-            found = _ranked(report, graph, options, target)
+            found = _ranked(report, graph, options, target, in_int8)
         except Exception as error:  # the bundle is sound, whatever a cost model makes of a build that is not
             log.debug("The gains could not be estimated", exc_info=True)
             notes = [*notes, f"No change is advised, since estimating the gains failed: {error!r}."]
@@ -38,11 +41,13 @@ def with_advice(report: Report, graph: Graph, options: CompileOptions, target: T
     return report.model_copy(update={"advice": advice, "notes": notes})
 
 
-def _ranked(report: Report, graph: Graph, options: CompileOptions, target: Target[Hardware]) -> list[Change]:
+def _ranked(
+    report: Report, graph: Graph, options: CompileOptions, target: Target[Hardware], in_int8: precision.Draft
+) -> list[Change]:
     if not options.optimize:
         return [_optimising(report, graph, options, target)]
     found = [
-        *precision.narrowing(report, graph, options, target),
+        *precision.narrowing(report, graph, options, target, in_int8),
         *_ram_plans(report, options),
         *target.changes(graph, options, report),
     ]
@@ -85,7 +90,7 @@ def _optimising(report: Report, graph: Graph, options: CompileOptions, target: T
     loads = stand_ins.merged(stand_ins.workloads(graph), options.pins)
     times, ms = (
         estimated_step_ms(report),
-        target.estimate_ms(loads, options.model_copy(update={"optimize": True})),
+        estimate_ms(loads, options.model_copy(update={"optimize": True}), target),
     )
     gain = Gain(time=sum(times) / ms if times and ms else None)
     caveat = "" if str(gain) else "tuned kernels in place of plain loops"

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from edgesmith.advice.pricing import Workload
 from edgesmith.ir import DType, Graph, Node, Quant, Tensor, ops
 from edgesmith.ir.fixedpoint import Requant, Rounding
 from edgesmith.ir.tensor import INT8, INT16, INT32, Shape, limits
 from edgesmith.passes.integer.forms import SOFTMAX_QUANT
-from edgesmith.targets.base import Workload
 
 _QUANT = Quant.of(1 / 32, -3)
 _WEIGHT_SCALE = 1 / 256
@@ -71,6 +71,13 @@ def constant_bytes_saved(graph: Graph, dtype: DType) -> int:
     products = (x for x in ops.all_nodes(graph) if isinstance(x.op, ops.Conv | ops.Dense) and holds(x, dtype))
     weights = {node.inputs[1] for node in products if node.inputs[1].is_constant}
     return sum(x.nbytes - x.size - _CHANNEL_BYTES * x.shape[0] for x in weights if x.is_float)
+
+
+def constant_bytes(graph: Graph) -> int:
+    """Of a quantised graph, with the rescaling of each output channel."""
+    products = (node for node in ops.all_nodes(graph) if isinstance(node.op, ops.Conv | ops.Dense))
+    channels = sum(node.output.shape[-1] for node in products if not node.output.is_float)
+    return sum(x.nbytes for x in graph.constants()) + _CHANNEL_BYTES * channels
 
 
 def stand_in(node: Node, dtype: DType = INT8) -> Node | None:

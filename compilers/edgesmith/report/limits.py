@@ -12,6 +12,7 @@ HOST = "cpu"
 _LARGE = 0.4
 # The end of a longer name says most.
 _LONGEST_NAME = 60
+_OPERATORS_NAMED = 3
 
 
 def ram_bytes(report: Report) -> int:
@@ -97,6 +98,12 @@ def _name(step: StepInfo | StepTime) -> str:
     return f'"{name}"' if len(name) <= _LONGEST_NAME else f'"…{name[-_LONGEST_NAME:]}"'
 
 
+def _operator(op: str) -> str:
+    """A step names every operator that it fuses."""
+    first, *others = op.split(" + ")
+    return op if len(others) < _OPERATORS_NAMED else f"{first} (fused with {len(others)} more)"
+
+
 def _overhead(report: Report, run: RunReport | None, share: float) -> str | None:
     if share < _LARGE:
         return None
@@ -119,7 +126,7 @@ def _host_work(report: Report, shares: list[float], measure: str) -> str | None:
     reason = next((node.reason for node in placed if node.node in step.nodes), step.reason)
     # Any further sentence is advice, which the report gives apart.
     because = f": {reason.partition('. ')[0].rstrip('.')}" if reason else ""
-    return f"{share:.0%} of the {measure} stays on the CPU, most of all {step.op} {_name(step)}{because}."
+    return f"{share:.0%} of the {measure} stays on the CPU, most of all {_operator(step.op)} {_name(step)}{because}."
 
 
 def _memory_bound(run: RunReport | None, shares: list[float]) -> str | None:
@@ -130,21 +137,25 @@ def _memory_bound(run: RunReport | None, shares: list[float]) -> str | None:
     if share < _LARGE:
         return None
     step = run.steps[max(bound, key=shares.__getitem__)]
-    return f"Memory traffic bounds {share:.0%} of the time, most of all in {step.op} {_name(step)}."
+    return (
+        f"Memory traffic bounds {share:.0%} of the time, most of all in {_operator(step.op)} {_name(step)}."
+    )
 
 
 def _largest(report: Report, shares: list[float], measure: str) -> str:
     top = max(range(len(shares)), key=shares.__getitem__)
     step = report.steps[top]
-    if shares[top] >= _LARGE:
-        return f"{step.op} {_name(step)} takes {shares[top]:.0%} of the {measure}{_as_loops(step)}."
     by_operator: Counter[str] = Counter()
     for each, share in zip(report.steps, shares, strict=True):
         by_operator[each.op] += share  # type: ignore[assignment]
     op, total = by_operator.most_common(1)[0]
     count = sum(each.op == op for each in report.steps)
+    if shares[top] >= _LARGE or count == 1:
+        return (
+            f"{_operator(step.op)} {_name(step)} takes {shares[top]:.0%} of the {measure}{_as_loops(step)}."
+        )
     return (
-        f"{count} {op} {'steps take' if count > 1 else 'step takes'} {total:.0%} of the {measure}; "
+        f"{count} {_operator(op)} steps take {total:.0%} of the {measure}; "
         f"the largest single step is {_name(step)}, with {shares[top]:.0%}."
     )
 

@@ -45,10 +45,7 @@ class ScheduleBuilder(Generic[K]):
         chains = [
             (chain_from(node, sole), machine.cores)
             for node in graph.nodes
-            if machine.cores > 1
-            and can_split(node)
-            and node.output.size == node.output.shape[-1]
-            and self.kernel(Layer((node,))).cost(1) > 4 * machine.join_cycles
+            if splits_by_channels(node, self.kernel, machine)
         ]
         return split_channels(graph, chains) if chains else graph
 
@@ -107,6 +104,15 @@ class ScheduleBuilder(Generic[K]):
                 return
             yield scheduler
             least = peak
+
+
+def splits_by_channels(node: Node, kernel: Callable[[Layer], K], machine: MachineModel) -> bool:
+    return (
+        machine.cores > 1
+        and can_split(node)
+        and node.output.size == node.output.shape[-1]
+        and kernel(Layer((node,))).cost(1) > 4 * machine.join_cycles
+    )
 
 
 def _shrinking_chains(graph: Graph) -> dict[Node, list[Node]]:

@@ -1,9 +1,9 @@
 """What a target is: a hardware description, a way to compile a graph, and a way to run the result."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, TypeGuard, TypeVar
+from typing import Any, ClassVar, Generic, TypeGuard, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -18,6 +18,7 @@ from edgesmith.report.placement import NodeSupport
 from edgesmith.report.roofline import PeakRates
 from edgesmith.runtime.protocol import Job
 from edgesmith.runtime.session.base import Session
+from edgesmith.targets.costs import NodeCosts
 from edgesmith.targets.parts import PartSize
 
 SUMMARY_LENGTH = 200
@@ -57,15 +58,6 @@ class Execution:
     outputs: list[Array]  # like a job's inputs
     state: bytes
     report: RunReport | None  # if it was timed
-
-
-class Workload(NamedTuple):
-    """A node to be priced on its own."""
-
-    node: Node
-    runs: float  # in one inference
-    in_region: bool  # of an If or a While
-    sources: tuple[str, ...]  # the names by which the user may have pinned it
 
 
 class Target(ABC, Generic[H]):
@@ -114,12 +106,17 @@ class Target(ABC, Generic[H]):
         """Those that a search for what fits tries, unless it is told which."""
         return list(self.presets())
 
-    def node_times(self, graph: Graph, options: CompileOptions) -> Mapping[Node, float]:
-        """Estimated without building anything, in any one unit. In order, for the graph as the target rewrites it."""
-        return counted_work(graph)
+    def node_costs(self, graph: Graph, options: CompileOptions) -> NodeCosts | None:
+        """Estimated without building anything, by the cost model of the report's steps. None if there is none."""
+        return None
 
-    def estimate_ms(self, loads: Sequence[Workload], options: CompileOptions) -> float | None:
-        """The time of these nodes in all, by the cost model of the report's steps. None if there is no such model."""
+    def node_times(self, graph: Graph, options: CompileOptions) -> Mapping[Node, float]:
+        """In any one unit, so that a target needs no cost model."""
+        costs = self.node_costs(graph, options)
+        return costs.in_place() if costs else counted_work(graph)
+
+    def estimate_ram(self, graph: Graph, options: CompileOptions) -> int | None:
+        """The bytes of its fastest plan, if that is found without building anything."""
         return None
 
     def changes(self, graph: Graph, options: CompileOptions, report: Report) -> Iterator[Change]:

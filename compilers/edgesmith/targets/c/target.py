@@ -14,6 +14,7 @@ from edgesmith.ir.rewrite import without_dead_nodes
 from edgesmith.kernels.rules import SupportTable
 from edgesmith.kernels.selection import KernelLibrary, TunedKernel, kernel_table
 from edgesmith.kernels.survey import survey_kernels
+from edgesmith.memory.budget_search import BudgetSearch
 from edgesmith.memory.plan import Plan
 from edgesmith.options import CompileOptions
 from edgesmith.partition.pins import resolve_pins
@@ -32,12 +33,13 @@ from edgesmith.schedule.builder import ScheduleBuilder
 from edgesmith.schedule.fuse import fuse_layers
 from edgesmith.schedule.layer import Layer
 from edgesmith.schedule.storage import Storages
-from edgesmith.targets.base import Build, Execution, H, Request, Target, Workload
+from edgesmith.targets.base import Build, Execution, H, Request, Target
 from edgesmith.targets.c import reporting, threads
 from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder, network_object
 from edgesmith.targets.c.regions import with_regions
 from edgesmith.targets.c.sources import Platform, compile_flags, library_files
 from edgesmith.targets.c.tuning import tune_variants
+from edgesmith.targets.costs import NodeCosts
 
 
 class CTarget(Target[H]):
@@ -73,23 +75,15 @@ class CTarget(Target[H]):
         """How many threads are worth advising."""
         return 1
 
-    def estimate_ms(self, loads: Sequence[Workload], options: CompileOptions) -> float | None:
-        hardware = self.hardware(options.hardware)
-        machine, kernels, total = self.machine(hardware), self.kernels(hardware, options), 0.0
-        for node, runs, in_region, _ in loads:
-            layer = Layer((node,))
-            if (
-                cycles := self.cycles(Block((kernels.kernel(layer),), layer.rows), machine, hardware)
-            ) is None:
-                return None
-            cores = 1 if in_region else options.threads
-            total += runs * threads.shared_cycles(cycles, layer.rows, layer.outputs[0].nbytes, cores, machine)
-        clock_mhz = getattr(hardware, "clock_mhz", None)
-        return total / (clock_mhz * 1e3) if clock_mhz else None
-
     def changes(self, graph: Graph, options: CompileOptions, report: Report) -> Iterator[Change]:
         hardware = self.hardware(options.hardware)
-        return threads.more_threads(report, options, self.spare_threads(hardware), self.machine(hardware))
+        machine = replace(self.machine(hardware), cores=self.spare_threads(hardware))
+
+        def cycles_on(cores: int) -> float:
+            cycles = self.node_cycles(runnable(graph), hardware, replace(machine, cores=cores), options)
+            return sum(cycles.values())
+
+        return threads.more_threads(report, options, machine, cycles_on)
 
     def sections(self, plan: Plan[Kernel], hardware: H, options: CompileOptions) -> dict[str, BuildSection]:
         """The target's own part of the report, under its name."""
@@ -129,21 +123,37 @@ class CTarget(Target[H]):
         library = self.kernels(self.hardware(options.hardware), options)
         return survey_kernels(graph, self.name, library.families, library.fuses, library.choice)
 
-    def node_times(self, graph: Graph, options: CompileOptions) -> Mapping[Node, float]:
+    def node_costs(self, graph: Graph, options: CompileOptions) -> NodeCosts | None:
         hardware = self.hardware(options.hardware)
-        return self.node_cycles(runnable(graph), hardware, self.machine(hardware), options)
+        if not (clock_mhz := getattr(hardware, "clock_mhz", None)):
+            return None
+        machine = replace(self.machine(hardware), cores=options.threads)
+        cycles = self.node_cycles(runnable(graph), hardware, machine, options)
+        return NodeCosts({node: each / (clock_mhz * 1e3) for node, each in cycles.items()})
+
+    def estimate_ram(self, graph: Graph, options: CompileOptions) -> int:
+        hardware = self.hardware(options.hardware)
+        builder = self._schedule_builder(hardware, self.machine(hardware), options)
+        return BudgetSearch(runnable(graph), builder).fastest().arena_bytes
+
+    def _schedule_builder(
+        self, hardware: H, machine: MachineModel, options: CompileOptions
+    ) -> ScheduleBuilder[Kernel]:
+        kernels = self.kernels(hardware, options)
+        return with_regions(ScheduleBuilder(machine, kernels.kernel, kernels.fuses))
 
     def node_cycles(
         self, graph: Graph, hardware: H, machine: MachineModel, options: CompileOptions
     ) -> dict[Node, float]:
         """A view is free, and fused nodes split the time that they add to a layer."""
-        kernels = self.kernels(hardware, options)
-        builder = with_regions(ScheduleBuilder(machine, kernels.kernel, kernels.fuses))
+        builder = self._schedule_builder(hardware, machine, options)
 
-        def cycles(layer: Layer) -> float:
-            block = Block((builder.kernel(layer),), layer.rows)
+        def price(block: Block[Kernel]) -> float:
             own = self.cycles(block, machine, hardware)
             return block.cycles(machine) if own is None else own
+
+        def cycles(layer: Layer) -> float:
+            return threads.shared_cycles(builder.kernel(layer), machine, price)
 
         costs = dict.fromkeys(graph.nodes, 0.0)
         for layer in fuse_layers(graph, Storages(graph).views, builder.fuses):

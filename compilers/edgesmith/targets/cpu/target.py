@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edgesmith.codegen.kernel import Kernel, LoopKernel
 from edgesmith.codegen.vector.dialect import Dialect
-from edgesmith.ir import Graph, ops
+from edgesmith.ir import Graph, Node, ops
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.memory.plan import Plan
 from edgesmith.passes.tanh_tables import tabulate_tanh
@@ -46,6 +46,8 @@ _LOOP_SLOWDOWN = 2
 _COPY_BYTES = 3
 # Without a float64 unit, a multiply-add takes 210 to 260 instructions.
 _DOUBLE_SLOWDOWN = 125
+# The functions that take a polynomial.
+_SERIES = ("exp", "expm1", "log", "log1p", "sin", "cos", "atan", "tanh", "sigmoid", "erf")
 
 
 class CpuTarget(CTarget[CpuHardware]):
@@ -257,9 +259,21 @@ def _slowdown(kernel: Kernel, isa: InstructionSet) -> float:
     if not core.has_double and any(node.uses_double for node in kernel.layer.nodes):
         return _DOUBLE_SLOWDOWN
     is_float = any(tensor.dtype == FLOAT for tensor in (*kernel.layer.outputs, *kernel.layer.head.inputs))
+    nodes, work = kernel.layer.nodes, 1.0
+    if isinstance(kernel, LoopKernel) and isinstance(nodes[0].op, ops.Elementwise):
+        # The cost model counts one unit for reading an element, and one for each node.
+        work = (1 + sum(map(_element_work, nodes))) / (1 + len(nodes))
     if not is_float:
-        return core.integer_slowdown * loops
-    return core.float_slowdown * (loops if core.has_fpu else 1)
+        return core.integer_slowdown * loops * work
+    return core.float_slowdown * (loops if core.has_fpu else 1) * work
+
+
+def _element_work(node: Node) -> float:
+    """On a microcontroller, where a float sum or a requantisation is 1."""
+    op = node.op
+    if node.outputs[0].is_float:
+        return 3 if isinstance(op, ops.Unary) and op.function in _SERIES else 1
+    return 1 / 8 if isinstance(op, ops.Cast | ops.Binary | ops.Interpolate) else 1
 
 
 def processor_name() -> str:

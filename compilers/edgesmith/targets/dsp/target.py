@@ -1,7 +1,7 @@
 """How dsp bundles are built and started."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,11 +21,12 @@ from edgesmith.runtime.protocol import Counts, Signature
 from edgesmith.runtime.runner import Runner
 from edgesmith.runtime.transports import INSTALL_QEMU, Program, Qemu
 from edgesmith.schedule.block import Block, MachineModel
-from edgesmith.targets.base import Build, Request, Workload
+from edgesmith.targets.base import Build, Request
 from edgesmith.targets.c.builder import BuiltNetwork
 from edgesmith.targets.c.network import Prefetch
 from edgesmith.targets.c.sources import Platform
 from edgesmith.targets.c.target import CTarget, runner_program
+from edgesmith.targets.costs import NodeCosts
 from edgesmith.targets.dsp import stalls, timing
 from edgesmith.targets.dsp.dialect import Hvx
 from edgesmith.targets.dsp.hardware import LEAST_PREFETCH_BYTES, PRESETS, DspHardware
@@ -91,17 +92,9 @@ class DspTarget(CTarget[DspHardware]):
         )
         return round(block.cycles(machine) * hardware.cycles_per_packet + waits)
 
-    def estimate_ms(self, loads: Sequence[Workload], options: CompileOptions) -> float:
-        """With the time to fetch the weights, which only counts beside that of the vector kernels."""
-        weights = sum(
-            x.nbytes * (1 if load.in_region else load.runs)
-            for load in loads
-            for x in load.node.inputs
-            if x.is_constant
-        )
-        return (super().estimate_ms(loads, options) or 0) + self.hardware(options.hardware).memory_ms(
-            round(weights)
-        )
+    def node_costs(self, graph: Graph, options: CompileOptions) -> NodeCosts | None:
+        costs = super().node_costs(graph, options)
+        return costs and replace(costs, weight_byte=self.hardware(options.hardware).memory_ms(1))
 
     def spare_threads(self, hardware: DspHardware) -> int:
         return hardware.hvx_contexts

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from edgesmith.errors import OptionError, ToolchainError, UnavailableError
-from edgesmith.ir import Graph, Node, Port
+from edgesmith.ir import Graph
 from edgesmith.options import CompileOptions
 from edgesmith.partition.counterparts import counterparts
 from edgesmith.partition.pins import HOST
@@ -22,13 +22,14 @@ from edgesmith.report.placement import NodeSupport
 from edgesmith.runtime.protocol import Job, Signature
 from edgesmith.runtime.runner import Failure, Runner
 from edgesmith.runtime.transports import LocalProcess, Program, Qemu
-from edgesmith.targets.base import Build, Execution, H, Request, Target, Workload
+from edgesmith.targets.base import Build, Execution, H, Request, Target
 from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder
 from edgesmith.targets.c.flash import Saving, fit_flash
 from edgesmith.targets.c.reporting import bundle_of
 from edgesmith.targets.c.sources import Platform
 from edgesmith.targets.c.target import CTarget, runnable, runner_program
 from edgesmith.targets.c.tuning import tune_variants
+from edgesmith.targets.costs import NodeCosts
 from edgesmith.targets.hybrid.accelerator import Accelerator
 from edgesmith.targets.hybrid.budgets import device_code_bytes, fit_ram, sources_of
 from edgesmith.targets.hybrid.changes import placement_changes
@@ -149,38 +150,16 @@ class HybridTarget(Target[H]):
             )
         return found
 
-    def node_times(self, graph: Graph, options: CompileOptions) -> Mapping[Node, float]:
-        """Each on the quicker processor. One that the accelerator refuses also pays for a way there and back."""
+    def node_costs(self, graph: Graph, options: CompileOptions) -> NodeCosts:
         hardware = self.hardware(options.hardware)
         accelerator = self.accelerator(hardware, Request("model", "model", options))
         unpinned = options.model_copy(update={"pins": {}})
         _, placed = self._place(accelerator.rewrite(graph), hardware, accelerator, unpinned)
-        return {
-            node: host + (accelerator.launch_us if node.macs else 0) if device is None else min(host, device)
-            for node, host, device in zip(placed.graph.nodes, placed.host_us, placed.device_us, strict=True)
-        }
-
-    def estimate_ms(self, loads: Sequence[Workload], options: CompileOptions) -> float:
-        """Each node where it is quicker, with one launch for all; or else everything on the host."""
-        hardware = self.hardware(options.hardware)
-        accelerator = self.accelerator(hardware, Request("model", "model", options))
-        nodes = [load.node for load in loads]
-        made = {y: None for node in nodes for y in node.outputs}
-        given = {x: None for node in nodes for x in node.inputs if not x.is_constant}
-        alone = Graph(
-            nodes, [Port.of(x.name, x) for x in given if x not in made], [Port.of(y.name, y) for y in made]
+        host, device = (
+            {node: us / 1e3 for node, us in zip(placed.graph.nodes, times, strict=True) if us is not None}
+            for times in (placed.host_us, placed.device_us)
         )
-        # The accelerator prices only the nodes of a graph that it has seen.
-        accelerator.rewrite(alone)
-        host_us = list(
-            map(accelerator.host_us, nodes, self._host(hardware, accelerator, options).node_us(alone))
-        )
-        hosted, mixed = 0.0, accelerator.launch_us
-        for (node, runs, in_region, sources), us in zip(loads, host_us, strict=True):
-            stays = in_region or HOST in map(options.pins.get, sources) or accelerator.refusal(node)
-            hosted += runs * us
-            mixed += runs * (us if stays else min(us, accelerator.node_us(node)))
-        return min(hosted, mixed) / 1e3
+        return NodeCosts(host, device, accelerator.launch_us / 1e3)
 
     def changes(self, graph: Graph, options: CompileOptions, report: Report) -> Iterator[Change]:
         price = functools.partial(self.gain_of, graph, options, report)
