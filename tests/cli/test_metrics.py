@@ -60,5 +60,5 @@ def test_the_gate_takes_nearness_without_labels_and_no_share_for_an_error(cli, e
         (tmp_path / "budget.toml").write_text(f'[cpu]\ndata = "{data}"\naccuracy = "99%"')
         return cli("check", "model.onnx", "--budget", "budget.toml", "--json", status=status)["findings"][0]
 
-    assert "cosine" in finding("x.npy", 0)["message"]
+    assert "1.0000 cosine (counted) is at least 0.9900 cosine" in finding("x.npy", 0)["message"]
     assert 'State metric = "mae"' in finding("data.npz", 1)["message"]

@@ -66,7 +66,11 @@ class Result:
             ("Steps", "count"): len(report.steps),
             ("Accuracy", "share"): self.accuracy,
             ("Offloaded", "share"): offloaded_share(report),
-        } | ({(score.title, "share" if score.higher_is_better else "error"): score.value} if score else {})
+        } | ({(score.title, _unit(score)): score.value} if score else {})
+
+
+def _unit(score: MetricScore) -> str:
+    return "cosine" if score.metric == "cosine" else "share" if score.higher_is_better else "error"
 
 
 def _covered_bytes(buffers: Iterable[BufferInfo]) -> int:
@@ -80,7 +84,7 @@ def _covered_bytes(buffers: Iterable[BufferInfo]) -> int:
 
 class TotalChange(Record):
     name: str
-    unit: str = Field(description="ms, bytes, count, share (from 0 to 1), or error (less is better).")
+    unit: str = Field(description="ms, bytes, count, share (from 0 to 1), cosine, or error (less is better).")
     before: float | None
     after: float | None
     change: float | None = Field(description="after - before. Null where the two cannot be compared.")

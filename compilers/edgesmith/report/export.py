@@ -13,6 +13,7 @@ from edgesmith.report.difference import Difference, Result
 from edgesmith.report.limits import what_limits
 from edgesmith.report.models import BufferInfo
 from edgesmith.report.overheads import live_during, overheads
+from edgesmith.report.score import shown
 
 Cell = str | int | float | None
 
@@ -65,6 +66,8 @@ def _inert(cell: Cell) -> Cell:
 
 
 def _shown(cell: Cell) -> str:
+    if isinstance(cell, float) and 0.999 < cell < 1:  # four digits would round a cosine to 1
+        return shown("cosine", cell)
     if isinstance(cell, float) and abs(cell) < 1000:
         return f"{cell:.4g}"
     return f"{cell:,.0f}" if isinstance(cell, int | float) else cell or ""

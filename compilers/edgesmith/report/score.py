@@ -1,5 +1,8 @@
 """How good a model's answers are by one metric, and what each metric's values mean."""
 
+import math
+import re
+
 from pydantic import Field
 
 from edgesmith.report.record import Basis, Record
@@ -43,6 +46,10 @@ def is_within(metric: str, value: float, limit: float) -> bool:
 
 
 def shown(metric: str, value: float) -> str:
+    if metric == "cosine":
+        # Three digits of its distance from 1, up to nine decimals.
+        decimals = max(2 - math.floor(math.log10(max(1 - value, 1e-7))), 4)
+        return re.sub(r"(?<=\d{4})0+$", "", f"{value:.{decimals}f}")
     return f"{value:.2%}" if is_share(metric) else f"{value:.5g}"
 
 

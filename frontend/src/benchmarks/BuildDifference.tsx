@@ -14,6 +14,7 @@ import { differenceQuery, goodBuildsQuery, historyQuery } from "../api/queries";
 import { useBuild } from "../builds/context";
 import { optionTags } from "../builds/describe";
 import { rowName } from "../compare/figures";
+import { cosine } from "../data/metrics";
 import { Export } from "../ui/Actions";
 import { useParameter } from "../ui/address";
 import { Basis, type BasisName } from "../ui/Basis";
@@ -30,6 +31,7 @@ const UNITS: Record<string, (value: number) => string> = {
   bytes,
   count: exact,
   share: percent,
+  cosine,
   error: (value) => value.toPrecision(4),
 };
 const NOTHING = <span className="muted">–</span>;
@@ -42,15 +44,16 @@ const OPTION_COLUMNS: Column<OptionChange>[] = [
 
 const badge = (basis: BasisName | null) => basis && <Basis of={basis} />;
 
-/** More is worse, but for a share. */
+/** More is worse, but for a share or a cosine. */
 function Change({ change, before, unit }: { change: number | null; before?: number | null; unit: string }) {
   if (change === null) return NOTHING;
   if (change === 0) return <span className="muted">same</span>;
   const sign = change < 0 ? "−" : "+";
+  const isScore = unit === "share" || unit === "cosine";
   return (
-    <span className={change < 0 === (unit === "share") ? "bad" : "good"}>
+    <span className={change < 0 === isScore ? "bad" : "good"}>
       {sign + UNITS[unit]!(Math.abs(change))}
-      {Boolean(before) && unit !== "share" && ` (${sign}${percent(Math.abs(change / before!))})`}
+      {Boolean(before) && !isScore && ` (${sign}${percent(Math.abs(change / before!))})`}
     </span>
   );
 }

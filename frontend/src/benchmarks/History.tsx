@@ -32,7 +32,7 @@ function lines(rows: Row[], versions: number[], metric: Limit, theme: Theme): EC
       const row = groups[series]![index]!;
       return {
         title: `${rowName(row)}, version ${row.version}`,
-        rows: [[metric.title, metric.show(metric.of(row)!)]],
+        rows: [[metric.title, metric.show(metric.of(row)!, row)]],
       };
     }),
     xAxis: {
@@ -41,7 +41,7 @@ function lines(rows: Row[], versions: number[], metric: Limit, theme: Theme): EC
       data: versions.map((version) => `v${version}`),
       axisLabel: { color: theme.muted },
     },
-    yAxis: figureAxis(theme, "y", metric.title, metric.show),
+    yAxis: figureAxis(theme, "y", metric.title, (value) => metric.show(value, rows[0])),
     series: groups.map((group, place) => {
       const { target } = group[0]!;
       const alike = groups.slice(0, place).filter(([first]) => first!.target === target).length;

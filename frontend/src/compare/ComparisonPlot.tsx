@@ -46,7 +46,7 @@ function scatter<Row extends Measured>(
     tooltip: tooltip(theme, (index) => ({
       title: nameOf(rows[index]!),
       rows: LIMITS.flatMap(({ title, of, show }) =>
-        of(rows[index]!) === null ? [] : [[title, show(of(rows[index]!)!)]],
+        of(rows[index]!) === null ? [] : [[title, show(of(rows[index]!)!, rows[index])]],
       ),
     })),
     xAxis: { ...figureAxis(theme, "x", `${size.title}, counted`, bytes), ...x },

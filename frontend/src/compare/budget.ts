@@ -1,4 +1,5 @@
 import type { Figures, Finding, LimitsOutput } from "../api/generated";
+import { cosine } from "../data/metrics";
 import { bytes, duration, percent } from "../ui/format";
 
 /** What a comparison's row and a search's row both have. */
@@ -21,7 +22,8 @@ export interface Limit {
   title: string;
   example: string;
   of: (row: Measured) => number | null;
-  show: (value: number) => string;
+  /** `row` is one that has such a figure, and tells its metric. */
+  show: (value: number, row?: Measured) => string;
 }
 
 export const LIMITS: Limit[] = [
@@ -34,7 +36,7 @@ export const LIMITS: Limit[] = [
     example: "90%",
     // It is shown as a share, which an error is not.
     of: ({ score, accuracy }) => (score ? (score.higher_is_better ? score.value : null) : accuracy),
-    show: percent,
+    show: (value, row) => (row?.score?.metric === "cosine" ? cosine(value) : percent(value)),
   },
 ];
 

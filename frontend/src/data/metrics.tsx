@@ -19,9 +19,15 @@ const METRICS: [string, string][] = [
   ["relative-error", "Error relative to the float model"],
 ];
 
-/** A cosine is near 1 for all but broken builds, so it needs more digits than a percentage has. */
+/** A cosine is near 1 for all but broken builds, so it shows three digits of its distance from 1. */
+export function cosine(value: number) {
+  const distance = Math.max(Math.min(1 - value, Math.abs(value)), 1e-7);
+  return value.toFixed(Math.max(2 - Math.floor(Math.log10(distance)), 4)).replace(/(\.\d{4}\d*?)0+$/, "$1");
+}
+
 export function showScore({ metric, value, is_share }: MetricScore) {
-  return is_share && metric !== "cosine" ? percent(value) : value.toPrecision(4);
+  if (metric === "cosine") return cosine(value);
+  return is_share ? percent(value) : value.toPrecision(4);
 }
 
 interface MetricFieldProps {
