@@ -55,6 +55,14 @@ class Samples:
         spaced = replace(self, count=runs * self.batch, load=lambda at: self.load(at * len(self) // runs))
         return replace(spaced, labels=None, targets=None, has_assumed_order=False)
 
+    def first(self, runs: int) -> "Samples":
+        """With their labels."""
+        count, targets = min(runs * self.batch, self.count), self.targets
+        if isinstance(targets, np.ndarray) and len(targets) == self.count:
+            targets = targets[:count]
+        labels = None if self.labels is None else self.labels[:count]
+        return replace(self, count=count, labels=labels, targets=targets)
+
     def stacked(self, start: int = 0, stop: int | None = None) -> dict[str, Array]:
         """Runs along one extra leading axis, as a bundle takes them."""
         runs = [self.load(at) for at in range(len(self))[start:stop]]
@@ -84,7 +92,13 @@ class Samples:
         if lone.dtype.kind not in "fb":
             self.check_labels(name, model.ranked)
             return lone if model.ranked and lone.dtype.kind != "U" else self._numbered(lone)
-        self.check_labels(name, 2)
+        try:
+            self.check_labels(name, 2)
+        except DataError as error:
+            raise DataError(
+                f"{error} The output is one number, taken for the score of class 1. If it is a quantity, "
+                "add --metric mae."
+            ) from None
         if lone.dtype.kind == "b":
             return lone.astype(np.int64)
         if model.threshold is None:

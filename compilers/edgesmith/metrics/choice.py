@@ -30,6 +30,8 @@ _TALLIES: dict[str, Callable[[Subject], Tally]] = {
     "relative-error": RelativeError,
     "agreement": lambda subject: BoxAgreement(subject) if find_detector(subject) else Agreement(subject),
 }
+# One number tells two classes apart. With more different labels than this, it is a quantity, such as an age.
+_MOST_MISTAKEN_CLASSES = 4
 
 
 def tally_for(metric: str, subject: Subject) -> Tally:
@@ -49,6 +51,9 @@ def default_metric(subject: Subject) -> str:
         return "miou" if targets.dtype.kind != "f" and masks_of(subject) is not None else "mae"
     if targets is not None and samples.sorted_classes and is_real(first) and np.any(targets % 1):
         return "mae" if subject.width(first) == 1 else TOP_1
+    is_varied = targets is not None and len(np.unique(targets)) > _MOST_MISTAKEN_CLASSES
+    if is_varied and is_real(first) and subject.width(first) == 1:
+        return "mae"
     if samples.labels is not None or samples.label_fault:
         return TOP_1 if anomalies(subject) is None else "auc"
     return nearness_metric(subject)

@@ -16,7 +16,7 @@ from edgesmith.ir import Array, Graph
 from edgesmith.metrics.choice import tally_for
 from edgesmith.options import CompileOptions
 from edgesmith.quantize.regions import float_macs
-from edgesmith.quantize.running import reference_runner, runner, subject_of
+from edgesmith.quantize.running import affordable, reference_runner, runner, subject_of
 from edgesmith.report.quantisation import (
     AccuracyComparison,
     Activations,
@@ -26,6 +26,11 @@ from edgesmith.report.quantisation import (
     RaisedLayer,
 )
 from edgesmith.report.score import TOP_1, MetricScore, ScoreComparison, is_within, worst_allowed
+
+# These cost what top-1 does: one run of each graph on each sample.
+_CHEAP_METRICS = ("mae", "miou", "auc")
+# At least and at most, for a mean IoU that nobody asked for. A mask holds many answers, and its model is large.
+_MASKS = 8, 256
 
 
 @dataclass(frozen=True)
@@ -37,12 +42,31 @@ class Trial:
     options: CompileOptions
     source: Graph  # the float model
 
+    @property
+    def is_requested(self) -> bool:
+        """Whether the user asks for a judgement, which may then take long, and must not be left out."""
+        is_bounded = self.options.max_accuracy_drop is not None
+        return bool(self.options.metric) or is_bounded or self.labelled is not self.samples
+
     @functools.cached_property
     def metric(self) -> str:
-        """Top-1, which needs class labels, unless the user asks for a judgement: that may take long."""
-        if self.options.metric or (self.labelled is self.samples and self.options.max_accuracy_drop is None):
-            return self.options.metric or TOP_1
-        return metrics.default_metric(subject_of(self.source, self.labelled))
+        """The one that suits the data. Unrequested, that is a cheap one, or else top-1 if there are labels."""
+        subject = subject_of(self.source, self.labelled)
+        if self.is_requested:
+            return self.options.metric or metrics.default_metric(subject)
+        if self.labelled.labels is None and self.labelled.targets is None:
+            return TOP_1
+        try:
+            suited = metrics.default_metric(subject)
+        except DataError:  # the attempt to count top-1 says why
+            return TOP_1
+        return suited if suited in _CHEAP_METRICS else TOP_1
+
+    @functools.cached_property
+    def _scored_samples(self) -> Samples:
+        if self.is_requested or self.metric != "miou":
+            return self.labelled
+        return self.labelled.first(len(affordable(self.source, self.labelled, *_MASKS)))
 
     @functools.cached_property
     def float_score(self) -> MetricScore:
@@ -56,7 +80,7 @@ class Trial:
             tally_for(self.metric, subject_of(self.source, self.labelled))
 
     def score(self, graph: Graph) -> MetricScore:
-        subject = subject_of(graph, self.labelled)
+        subject = subject_of(graph, self._scored_samples)
         return metrics.score(self.metric, subject, runner(graph), reference_runner(self.source)).score
 
     def suffices(self, accuracy: Callable[[], AccuracyComparison], score: Callable[[], MetricScore]) -> bool:
@@ -104,13 +128,14 @@ class Trial:
     ) -> tuple[Graph, QuantisationReport]:
         """Labels that came with the calibration samples may not suit the model; then a note says so."""
         counted = scored = None
-        if self.metric != TOP_1:
-            method = self._method(bool(chosen_float or raised) and self.options.max_accuracy_drop is not None)
-            scored = ScoreComparison(float_score=self.float_score, quantised_score=score(), method=method)
+        method = self._method(bool(chosen_float or raised) and self.options.max_accuracy_drop is not None)
         try:
-            counted = None if scored or self.labelled.labels is None else accuracy()
+            if self.metric != TOP_1:
+                scored = ScoreComparison(float_score=self.float_score, quantised_score=score(), method=method)
+            elif self.labelled.labels is not None:
+                counted = accuracy()
         except DataError as error:
-            if self.labelled is not self.samples:
+            if self.is_requested:
                 raise
             notes = [*notes, f"The report gives no accuracy. {error}"]
         result = as_the_data_shows(

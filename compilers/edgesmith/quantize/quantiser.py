@@ -55,7 +55,7 @@ def _quantise(
     labelled = in_model_order(labelled, functools.partial(classify, graph))
     samples = labelled if validation is None else samples
     trial = Trial(samples, labelled, options, graph)
-    if validation is not None or options.metric or options.max_accuracy_drop is not None:
+    if trial.is_requested:
         trial.check_data()
     narrowed = for_quantising(graph, map(Stream(graph).given, samples))
     if graph.is_classical and not options.camera:
