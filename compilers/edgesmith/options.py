@@ -1,7 +1,8 @@
 """What a user can ask of an import and of a compile. The CLI, the API and the UI all use these."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -37,15 +38,28 @@ def describe(error: ValidationError) -> str:
     )
 
 
+@contextmanager
+def _as_option_error() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise OptionError(f"Bad option: {describe(error)}.") from None
+
+
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    def __init__(self, /, **values: Any) -> None:
+        with _as_option_error():
+            super().__init__(**values)
+
+    # Without this mark pydantic calls it for nested options too, whose faults would then lose their paths.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
     @classmethod
     def parse(cls, values: dict[str, Any]) -> Self:
-        try:
+        with _as_option_error():
             return cls.model_validate(values)
-        except ValidationError as error:
-            raise OptionError(f"Bad option: {describe(error)}.") from None
 
 
 def _listed(value: Any) -> Any:

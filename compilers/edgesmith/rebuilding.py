@@ -54,6 +54,11 @@ def _check_origin(wanted: Origin, given: Origin) -> None:
     for part in ("model", "calibration", "validation"):
         if (digest := getattr(wanted, part)) and digest != getattr(given, part):
             flag = "MODEL" if part == "model" else f"--{part}"
+            if part != "model" and getattr(given, part) is None:
+                raise OptionError(
+                    f"The bundle was made with {part} data, which it does not hold. Give {flag} the path of the "
+                    f"same data, whose SHA-256 is {digest}."
+                )
             raise OptionError(
                 f"The bundle was made from another {part}: {flag} must have the SHA-256 {digest}."
             )

@@ -32,7 +32,10 @@ def test_a_manifest_alone_gives_the_same_bytes(cli, target, tmp_path):
     manifest.write_bytes((tmp_path / "a/manifest.json").read_bytes())
     cli("rebuild", manifest, model.rename(tmp_path / "renamed.onnx"), *data, "-o", tmp_path / "b")
     assert contents(tmp_path / "b") == contents(tmp_path / "a")
-    assert "another calibration" in cli("rebuild", manifest, tmp_path / "renamed.onnx", status=2)
+    again = ["rebuild", manifest, tmp_path / "renamed.onnx"]
+    assert "Give --calibration" in cli(*again, status=2)
+    np.savez(tmp_path / "samples.npz", x=np.ones((5, 3, 4), np.float32))
+    assert "another calibration" in cli(*again, *data, status=2)
 
 
 def test_another_model_or_result_is_named(cli, tmp_path):

@@ -4,6 +4,7 @@ import pytest
 from edgesmith.datasets import DataOptions, fit
 from edgesmith.errors import DataError, OptionError
 from edgesmith.ir import Tensor
+from edgesmith.options import CompileOptions
 
 FLOAT = np.dtype(np.float32)
 PORT = Tensor("image", (1, 3, 4, 5), FLOAT)
@@ -89,3 +90,10 @@ def test_nothing_is_unpickled(tmp_path):
     np.savez(tmp_path / "data.npz", x=np.array([{}], object))
     with pytest.raises(DataError):
         fit(tmp_path / "data.npz", [PORT])
+
+
+def test_options_that_are_made_directly_raise_our_error_and_nested_ones_keep_their_path():
+    with pytest.raises(OptionError, match=r"^Bad option: sample_rate: "):
+        DataOptions(sample_rate=8)
+    with pytest.raises(OptionError, match=r"^Bad option: data_options\.sample_rate: "):
+        CompileOptions(data_options={"sample_rate": 8})
