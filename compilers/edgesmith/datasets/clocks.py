@@ -3,6 +3,8 @@
 import itertools
 import math
 import re
+import statistics
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from edgesmith.datasets.header import Head
@@ -18,6 +20,10 @@ _TIME_OF_DAY = re.compile(r"(?:^|[ T])(\d{1,2}):(\d\d):(\d\d)(?:[.,:](\d+))?")
 _GAP_STEPS = 4.5
 # The share of the first steps that are no longer than a long one.
 _USUAL_STEPS = 0.95
+# A clock must advance this often to show a rate. Some count whole seconds.
+_LEAST_TICKS = 8
+# A recording is at another rate if it is this many times faster or slower. Phones vary by less.
+_OTHER_RATE = 1.4
 
 
 class Clock:
@@ -25,6 +31,8 @@ class Clock:
 
     def __init__(self, head: Head) -> None:
         self._column, self._longest, self._last = 0, math.inf, math.nan
+        self.name = ""
+        self._elapsed, self._steps, self._ticks = 0.0, 0, 0  # outside the gaps
         for at, name in enumerate(head.names or ()):
             # Counters wrap around, as do the milliseconds beside a column of seconds.
             if not (named := CLOCK.fullmatch(name)) or named["counter"]:
@@ -32,6 +40,7 @@ class Clock:
             times = map(_time, head.column(at))
             steps = sorted(b - a for a, b in itertools.pairwise(times) if b > a)
             if steps:
+                self.name = name
                 self._column, self._longest = at, _GAP_STEPS * steps[int(_USUAL_STEPS * (len(steps) - 1))]
             if steps or "date" not in name.casefold():
                 break
@@ -41,7 +50,29 @@ class Clock:
         if self._longest == math.inf or self._column >= len(cells):
             return False
         before, self._last = self._last, _time(cells[self._column])
-        return abs(self._last - before) > self._longest
+        step = self._last - before
+        if abs(step) <= self._longest:
+            self._elapsed += step
+            self._steps += 1
+            self._ticks += step > 0
+        return abs(step) > self._longest
+
+    @property
+    def rate(self) -> float | None:
+        """The rows that it was given, for each unit of its time."""
+        return self._steps / self._elapsed if self._ticks >= _LEAST_TICKS and self._elapsed > 0 else None
+
+
+def rate_notes(rates: Mapping[str, float]) -> list[str]:
+    """`rates` are by file, and in one unit."""
+    usual = statistics.median_high(rates.values())
+    odd = [name for name, rate in rates.items() if not 1 / _OTHER_RATE < rate / usual < _OTHER_RATE]
+    if not odd:
+        return []
+    return [
+        f'Recordings at another rate than the rest, by their time stamps: {len(odd):,}, such as "{odd[0]}" at '
+        f"{rates[odd[0]] / usual:.3g} times the rate. Rows are not resampled, so resample or remove them."
+    ]
 
 
 def _time(cell: str) -> float:

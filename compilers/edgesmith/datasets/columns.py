@@ -1,6 +1,7 @@
 """Gives each input its columns of a table: by the header's names, or else by place."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from edgesmith.datasets.labels import listed, number_order
@@ -41,7 +42,11 @@ def chosen_columns(header: Sequence[str] | None, width: int, chosen: Sequence[st
             f'it has no column "{name}". {held}. Give --columns names, or numbers from 1 to {width}.'
         )
 
-    return list(map(find, chosen))
+    columns = list(map(find, chosen))
+    if twice := [at for at, count in Counter(columns).items() if count > 1]:
+        title = f'"{header[twice[0]]}"' if header and header[twice[0]] else twice[0] + 1
+        raise DataError(f"--columns names its column {title} more than once. Name each column once.")
+    return columns
 
 
 def match_columns(header: Sequence[str], sizes: dict[str, int]) -> list[list[int]] | None:

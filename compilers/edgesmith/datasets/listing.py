@@ -39,6 +39,8 @@ FOREIGN_TABLES = {
 }
 _PLAIN_TEXT = {".txt", ".log", ".dat"}
 _NOTICES = ("readme", "license", "licence")
+_METADATA_FILES = ("metadata.csv", "annotation.csv")
+_METADATA_FOLDERS = ("meta", "metadata")
 _HEAD_BYTES = 1024
 # Deflate and plain storage are read in bounded pieces; zipfile's other methods are not.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
@@ -99,7 +101,9 @@ class Listing:
             for entry in sorted(found, key=lambda each: each.parts)
             if entry.parts and not any(part.startswith(".") or part == "__MACOSX" for part in entry.parts)
         ]
-        self.kind, self.samples = self._samples([entry for entry in entries if entry.source], wants_text)
+        files = [entry for entry in entries if entry.source]
+        metadata = _metadata(files)
+        self.kind, self.samples = self._samples([x for x in files if x.parts not in metadata], wants_text)
         if not self.samples:
             raise DataError("it holds no arrays and no images, audio, CSV or text.")
         if sum(entry.size for entry in self.samples) > (most := limits().unpacked_bytes):
@@ -107,6 +111,11 @@ class Listing:
         taken = {entry.parts for entry in self.samples}
         self.others = [entry for entry in entries if entry.parts not in taken]
         self.notes: tuple[str, ...] = ()
+        if metadata and self.kind == "text":
+            first = "/".join(min(metadata))
+            self.notes = (
+                f'Files that describe the recordings are left out: {len(metadata):,}, such as "{first}".',
+            )
         if split:
             self._keep_split(split)
 
@@ -130,7 +139,7 @@ class Listing:
                 f'it has no samples in a folder "{split}". Give --split one of {", ".join(splits)}.'
             )
         else:
-            self.notes = (f'It has no folder "{split}" and no other split, so all of it is taken.',)
+            self.notes += (f'It has no folder "{split}" and no other split, so all of it is taken.',)
 
     def _samples(self, files: list[Entry], wants_text: bool) -> tuple[Kind, list[Entry]]:
         sounds = [entry for entry in files if entry.suffix in _SOUNDS | _FOREIGN_SOUNDS]
@@ -256,6 +265,19 @@ def _unpacked(folder: Path) -> Iterator[Entry]:
             yield Entry(path.relative_to(folder).parts, 0, None)
         elif path.is_file():
             yield Entry(path.relative_to(folder).parts, path.stat().st_size, path)
+
+
+def _metadata(files: list[Entry]) -> set[Parts]:
+    """The tables that an app saves with a recording: phyphox's folder meta, and Sensor Logger's Metadata.csv."""
+    tables = [entry.parts for entry in files if entry.suffix in _TABLES]
+    named = {x for x in tables if x[-1].casefold() in _METADATA_FILES}
+    within = {x for x in tables if len(x) > 1 and x[-2].casefold() in _METADATA_FOLDERS}
+    recorded = {x[:-1] for x in tables if x not in named and x not in within}
+    # Beside other folders of tables, one of that name is a class.
+    parents = {folder[:-1] for folder in recorded if folder}
+    return {x for x in named if x[:-1] in recorded} | {
+        x for x in within if x[:-2] in recorded and x[:-2] not in parents
+    }
 
 
 def _text_files(files: list[Entry]) -> list[Entry]:

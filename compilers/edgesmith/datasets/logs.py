@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from edgesmith.datasets.clocks import CLOCK, Clock
+from edgesmith.datasets.clocks import CLOCK, Clock, rate_notes
 from edgesmith.datasets.columns import chosen_columns
 from edgesmith.datasets.dialect import CsvFile, TextFile, reading_text
 from edgesmith.datasets.edge_impulse import read_recording
@@ -42,11 +42,13 @@ class Logs:
         self._unlabelled_rows = 0
         self._gaps: list[int] = []  # the segments that start after one
         self._endings: tuple[str, ...] = ()  # notes on the first file whose last rows are no samples
+        self._rates: dict[
+            str, dict[str, float]
+        ] = {}  # by the clock's name, which may give its unit, and file
+        self._renamed = ""  # a note on the first file whose chosen columns have other names
         for name, path in files:
             with reading_text(name):
-                with path.open("rb") as stream:
-                    is_json = is_recording(stream.read(64))
-                self._add(name, read_recording(path) if is_json else CsvFile.detect(path, options.separator))
+                self._add(name, open_log(path, options))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -58,6 +60,9 @@ class Logs:
                 f"Gaps in the time stamps, which no window crosses: {len(self._gaps):,}, such as before "
                 f"{self.segments[self._gaps[0]].title}."
             )
+        notes += [note for rates in self._rates.values() for note in rate_notes(rates)]
+        if self._renamed:
+            notes.append(self._renamed)
         if not self._options.columns and len(self.channels) > 1:
             notes.append(
                 f"The channels are the columns {listed(self.channels)}. Choose or order them with --columns."
@@ -78,7 +83,7 @@ class Logs:
         head = read_head(file, options, takes_text=False)
         if not head.rows:
             raise DataError("it holds no rows of numbers.")
-        label = _label_column(head, options)
+        label = named_label_column(head, options)
         columns = self._in_first_order(name, head, channel_columns(head, options))
         numbers = number_parser(head, columns, file, options, allows_gaps=False)
         needed, clock, body = max(columns) + 1, Clock(head), Body(file, head, label, options)
@@ -132,6 +137,8 @@ class Logs:
         ending = (f"The last row{within} is cut short, and left out.",) if cut else body.notes(name)
         self._endings = self._endings or ending
         self._close_segments(first_segment, row)
+        if clock.rate:
+            self._rates.setdefault(clock.name, {})[name] = clock.rate
 
     def _close_segments(self, first: int, end: int) -> None:
         """Gives a file's segments their lengths."""
@@ -148,6 +155,11 @@ class Logs:
         titles = tuple(head.names[at] if head.names else str(at + 1) for at in columns)
         if not self.channels:
             self.channels, self._first_file = titles, name
+        if any(map(str.isdecimal, self._options.columns)) and titles != self.channels and not self._renamed:
+            self._renamed = (
+                f'The chosen columns are {listed(self.channels)} in "{self._first_file}", but {listed(titles)} '
+                f'in "{name}". If that is another sensor, remove its files.'
+            )
         if self._options.columns or titles == self.channels:
             return columns
         by_place = self._options.header == "ignore" and len(titles) == len(self.channels)
@@ -159,7 +171,13 @@ class Logs:
         return columns if by_place else [columns[titles.index(title)] for title in self.channels]
 
 
-def _label_column(head: Head, options: DataOptions) -> int | None:
+def open_log(path: TextFile, options: DataOptions) -> CsvFile:
+    with path.open("rb") as stream:
+        is_json = is_recording(stream.read(64))
+    return read_recording(path) if is_json else CsvFile.detect(path, options.separator)
+
+
+def named_label_column(head: Head, options: DataOptions) -> int | None:
     if (found := label_column(head, options.label_column, options.columns)) is not None:
         return found
     named = [at for at, name in enumerate(head.names or ()) if name.casefold() in _ACTIVITY_NAMES]
@@ -174,7 +192,7 @@ def channel_columns(head: Head, options: DataOptions) -> list[int]:
     """Those that the user chose, or else all of numbers that are no label, index or clock."""
     if options.columns:
         return chosen_columns(head.names, head.width, options.columns)
-    label = _label_column(head, options)
+    label = named_label_column(head, options)
     names: Sequence[str] = head.names or [""] * head.width
     found = [
         at

@@ -27,6 +27,7 @@ from edgesmith.datasets.signals import takes_rows_as_steps
 from edgesmith.datasets.table import read_table
 from edgesmith.datasets.texts import Texts, holds_prose, holds_sentences
 from edgesmith.datasets.tokens import find_tokenizer, takes_tokens
+from edgesmith.datasets.word_columns import likely_label_column
 from edgesmith.errors import DataError
 from edgesmith.ir import Array, Tensor
 from edgesmith.options import DataOptions
@@ -59,7 +60,7 @@ def read_dataset(
         if kind == "text":
             return _read_text_file(path, options, inputs, model, allows_gaps)
         if kind == "recording":
-            return _read_logs(path, [("", path)], None, options)
+            return _read_logs(path, [("", path)], None, options, model)
         if kind == "audio":
             return Dataset(path.name, audio=Audio([("", path)]))
         if kind == "files":
@@ -105,7 +106,7 @@ def _read_text_file(
     if inputs and _is_prose(path, inputs, model):
         return _read_texts(path, [("", path)], None, options)
     if _is_log(path, options, inputs, model):
-        return _read_logs(path, [("", path)], None, options)
+        return _read_logs(path, [("", path)], None, options, model)
     try:
         return read_table(path, options, [port.name for port in inputs], model.vocabularies, allows_gaps)
     except DataError:
@@ -146,7 +147,7 @@ def _read_listed(
         return _labelled(Dataset(path.name, audio=Audio(files)), [], folders, options)
     if _is_prose(files[0][1], inputs, model, files[0][0]):
         return _read_texts(path, files, folders, options)
-    return _read_logs(path, files, folders, options)
+    return _read_logs(path, files, folders, options, model)
 
 
 def _is_prose(path: TextFile, inputs: Sequence[Tensor], model: Conventions, member: str = "") -> bool:
@@ -174,10 +175,15 @@ def _is_log(path: Path, options: DataOptions, inputs: Sequence[Tensor], model: C
 
 
 def _read_logs(
-    path: Path, files: Sequence[tuple[str, TextFile]], folders: ClassFolders | None, options: DataOptions
+    path: Path,
+    files: Sequence[tuple[str, TextFile]],
+    folders: ClassFolders | None,
+    options: DataOptions,
+    model: Conventions,
 ) -> Dataset:
-    logs = Logs(files, options)
-    dataset = Dataset(path.name, logs=logs, notes=logs.notes)
+    column, notes = likely_label_column(files, options, model, has_classes=folders is not None)
+    logs = Logs(files, options.model_copy(update={"label_column": column}) if column else options)
+    dataset = Dataset(path.name, logs=logs, notes=(*logs.notes, *notes))
     return _labelled(dataset, logs.labels, folders and folders.repeated(logs.counts), options)
 
 

@@ -83,7 +83,7 @@ def label_column(head: Head, stated: str | None, inputs: Collection[str]) -> int
     if stated is not None:
         return stated_column(names, head.width, stated)
     if not names:
-        texts = [at for at in range(head.width) if all(_is_word(cell) for cell in head.column(at))]
+        texts = [at for at in range(head.width) if all(is_word(cell) for cell in head.column(at))]
         return texts[0] if len(texts) == 1 else None
     # Beside a column x, a column y is a coordinate, unless x is the model's only input.
     has_coordinates = "x" in names and (len(names) > 2 or [name.casefold() for name in inputs] != ["x"])
@@ -98,7 +98,7 @@ def label_column(head: Head, stated: str | None, inputs: Collection[str]) -> int
     return found[0] if found else None
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
     return cell[:1].isalpha() and is_text(cell)
 
 

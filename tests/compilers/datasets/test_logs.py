@@ -143,6 +143,7 @@ def test_a_short_recording_is_named_or_padded(tmp_path, model):
     [
         ({}, ["ax", "ay", "gz"], 'it has no column "gz". Its columns are t, ax, ay, az, label'),
         ({}, ["ax", "ay"], r"its 2 columns \(ax, ay\) cannot be the channels .* 8 steps of 3 channels"),
+        ({}, ["ax", "2", "az"], '--columns names its column "ax" more than once'),
         ({"rows": range(15, 30)}, XYZ, "no label lasts for a window. The longest is the stretch from line 2"),
         ({"row": "{at},{x},,{z},{label}"}, XYZ, '"" in line 2, column "ay", is not a plain number'),
         ({"row": "{at},{x},{y},{z},"}, XYZ, "none of its rows has a label"),
@@ -257,3 +258,33 @@ def test_a_phones_columns_are_chosen_by_a_word_and_never_taken_backwards(tmp_pat
     )
     with pytest.raises(DataError, match="--columns x,y,z or --columns z,y,x"):
         fitted(model, log(tmp_path, "time,seconds_elapsed,z,y,x", "{at},{at},{z},{y},{x}"))
+
+
+@pytest.mark.parametrize(
+    ("names", "cells", "options", "is_taken"),
+    [
+        ("Aktivität", "{label}", {}, True),
+        ("Aktivität,Gerät,Bemerkung", "{label},left,", {}, True),
+        ("Aktivität,Ort", "{label},in {label}", {}, False),
+        ("Aktivität,Ort", "{label},in {label}", {"classes": ["walk", "idle", "run"]}, True),
+        ("Bemerkung", "{label}", {}, False),
+        ("Aktivität", "row {at}", {}, False),
+    ],
+)
+def test_a_column_of_words_is_taken_for_the_labels_or_named(tmp_path, model, names, cells, options, is_taken):
+    samples = fitted(model, log(tmp_path, f"t,ax,ay,az,{names}", "{at},{x},{y},{z}," + cells), **options)
+    assert any(f'column "{names.split(",")[0]}"' in x and "--label-column" in x for x in samples.notes)
+    found = [] if samples.labels is None else [samples.classes[at] for at in samples.labels]
+    assert found == (windows()[1] if is_taken else [])
+
+
+def test_a_phones_exports_with_their_metadata_and_one_odd_recording(tmp_path, model):
+    for name, step, sensor in (("a/1", "{at}", "a"), ("b/1", "{at}0", "a"), ("c/1", "{at}", "g")):
+        header = f"Time (s),{sensor}x,{sensor}y,{sensor}z,phase"
+        log(tmp_path / "set" / name, header, step + ",{x},{y},{z},{label}", "Raw Data.csv")
+        for other in ("meta/device.csv", "Metadata.csv"):
+            log(tmp_path / "set" / name, "property,value", "version,1.1", other, range(1))
+    samples = fitted(model, tmp_path / "set", columns=["2", "3", "4"])
+    assert (samples.count, samples.classes) == (21, ("a", "b", "c"))
+    for said in ("left out: 6", '"b/1/Raw Data.csv" at 0.1 times', 'gx, gy, gz in "c/1', 'column "phase"'):
+        assert said in " ".join(samples.notes)
