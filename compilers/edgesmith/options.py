@@ -331,6 +331,7 @@ class CompileOptions(ScoringOptions, ImportOptions):
         default={},
         title="Pin to a device",
         description="Source nodes, each with the device that must run it: cpu or the target.",
+        examples=[{"softmax": "cpu"}],
     )
 
     quantize: Literal["auto", "int8", "int16"] | None = Field(

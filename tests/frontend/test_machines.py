@@ -63,6 +63,8 @@ def test_an_adf_is_edited_saved_as_versions_and_loaded_back(page, server, projec
     steps.choose_file(page, downloaded, "Load a file")
     expect(field(page, "Lanes")).to_have_value("16")
     field(page, "Clock MHz").fill("200")
+    page.reload()
+    expect(field(page, "Clock MHz")).to_have_value("200")
     button(page, "Save").click()
     dialog = page.get_by_role("dialog")
     button(dialog, "Save").click()
@@ -76,6 +78,14 @@ def test_an_adf_is_edited_saved_as_versions_and_loaded_back(page, server, projec
 
     page.get_by_label("Start from").select_option("core@1")
     expect(field(page, "Clock MHz")).to_have_value("125")
+    field(page, "Clock MHz").fill("1")
+    button(page, "Discard").click()
+    expect(field(page, "Clock MHz")).to_have_value("125")
+
+    page.get_by_role("link", name="cpu", exact=True).click()
+    field(page, "RAM regions").fill("dtcm = 64K\nsram=1000")
+    regions = json.loads(steps.download(page, button(page, "Download")).read_text())["ram_regions"]
+    assert regions == [{"name": "dtcm", "bytes": 65536}, {"name": "sram", "bytes": 1000}]
 
 
 def test_a_browsers_machines_leave_it_only_once_they_are_imported(page, server, project, console_errors):

@@ -24,14 +24,16 @@ interface DescriptionProps {
   /** What the form starts from, and the saved machine that it is, unless it is a preset. */
   start: Values;
   opened: MachineItem | undefined;
+  /** The name of that start in the address. It stays if the machine is deleted. */
+  choice: string;
   /** The control that chooses another start. */
   chooser: ReactNode;
   onChoose: (name: string | null) => void;
 }
 
 /** A description in a form, checked as it is typed, and a sweep around it. */
-export function Description({ target, schema, start, opened, chooser, onChoose }: DescriptionProps) {
-  const { values, loaded, isEdited, edit, load, reset } = useDraft(target.name, schema, start);
+export function Description({ target, schema, start, opened, choice, chooser, onChoose }: DescriptionProps) {
+  const { values, loaded, isEdited, edit, load, reset } = useDraft(target.name, schema, start, choice);
   const loading = useMutation({ mutationFn: load });
   const onFile = (file: File) => loading.mutate(file);
   const settled = useSettled(values, 200);
@@ -90,7 +92,7 @@ export function Description({ target, schema, start, opened, chooser, onChoose }
       </ChooseFile>
       <button
         disabled={!whole}
-        onClick={() => saveText(`${target.name}-hardware.json`, JSON.stringify(whole, null, 2))}
+        onClick={() => saveText(`${source.name}.json`, JSON.stringify(whole, null, 2))}
       >
         <Download aria-hidden /> Download
       </button>
@@ -108,7 +110,12 @@ export function Description({ target, schema, start, opened, chooser, onChoose }
           <p className="muted">
             {opened && !loaded ? describeVersion(opened) : target.summary}.{" "}
             {isEdited && (
-              <span className="tag">{loaded ? "from a file, not saved" : "edited, not saved"}</span>
+              <>
+                <span className="tag">{loaded ? "from a file, not saved" : "edited, not saved"}</span>{" "}
+                <button className="small" onClick={reset}>
+                  Discard
+                </button>
+              </>
             )}
           </p>
           {loading.error && <Failure title="The file was not loaded" message={loading.error.message} />}

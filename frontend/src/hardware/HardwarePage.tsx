@@ -85,6 +85,7 @@ function Start({ target, catalog, saved }: StartProps) {
       schema={catalog.json_schema}
       start={(opened && machine.data?.description) ?? catalog.presets[preset]!}
       opened={opened}
+      choice={stated ?? preset}
       chooser={
         <SelectField
           inline

@@ -1,6 +1,7 @@
-import { useState } from "react";
 import { readHardwareFile } from "../api/generated";
 import type { Schema, Values } from "../options/schema";
+import { useProject } from "../projects/current";
+import { useStored } from "../ui/useStored";
 
 interface Draft {
   values: Values;
@@ -16,9 +17,10 @@ export const besideAdf = (schema: Schema) => schema.properties?.adf?.leaves_open
 const pick = (values: Values, names: string[]) =>
   Object.fromEntries(Object.entries(values).filter(([name]) => names.includes(name)));
 
-/** A description as it is edited. Until then it follows `start`. */
-export function useDraft(target: string, schema: Schema, start: Values) {
-  const [draft, setDraft] = useState<Draft>();
+/** A description as it is edited. Until then it follows `start`. The browser keeps one for each choice of start. */
+export function useDraft(target: string, schema: Schema, start: Values, choice: string) {
+  const key = `hardware-draft.${useProject().id}.${target}.${choice}`;
+  const [draft, setDraft] = useStored<Draft | undefined>(key, undefined);
   const { values, typed, loaded } = draft ?? { values: start, typed: {} };
 
   function edit(next: Values) {

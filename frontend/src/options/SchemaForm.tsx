@@ -1,7 +1,7 @@
 import { type ReactNode, useState } from "react";
 import { Check, LinesField, SelectField, TextField } from "../ui/Fields";
 import { defaultsOf, resolve, type Schema, titleOf, type Values } from "./schema";
-import { textFormOf } from "./text";
+import { placeholderOf, textFormOf } from "./text";
 
 interface SchemaFormProps {
   schema: Schema;
@@ -135,7 +135,7 @@ function Typed({ title, schema, value, error, onChange }: FieldProps) {
     <Control
       label={title}
       hint={error ?? schema.description}
-      placeholder={form.placeholder}
+      placeholder={placeholderOf(form, schema)}
       aria-invalid={error !== undefined}
       value={isTyped ? typed.text : shown}
       onChange={(text) => {

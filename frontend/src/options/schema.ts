@@ -7,6 +7,7 @@ export interface Schema {
   items?: Schema;
   description?: string;
   default?: unknown;
+  examples?: unknown[];
   enum?: (string | number)[];
   anyOf?: Schema[];
   $ref?: string;
@@ -23,6 +24,7 @@ export type Values = Record<string, unknown>;
 /** A field's schema with its reference followed. Of several types, such as a number or null, the first counts. */
 export function resolve(field: Schema, root: Schema): Schema {
   const { $ref, anyOf, ...own } = field;
+  if (own.items) own.items = resolve(own.items, root);
   const inner = $ref ? root.$defs?.[$ref.split("/").at(-1)!] : anyOf?.find(({ type }) => type !== "null");
   return inner ? { ...resolve(inner, root), ...own } : own;
 }

@@ -1,7 +1,7 @@
 // A field's value as the text that is typed, and back. Text that makes no sense goes to the server as it is,
 // which says what it expects.
 
-import { isNumeric, parseNumber, type Schema, type Values } from "./schema";
+import { isNumeric, parseNumber, resolve, type Schema, type Values } from "./schema";
 
 interface TextForm {
   show: (value: never) => string;
@@ -49,21 +49,38 @@ const DOCUMENT: TextForm = {
   },
 };
 
+function splitPair(line: string, item: TextForm): [name: string, value: unknown] {
+  const [, name, value] = /^(.*?)\s*=\s*([^=]*)$/.exec(line) ?? [];
+  return name ? [name, item.parse(value!)] : [line, null];
+}
+
 const pairs = (item: TextForm, example: string): TextForm => ({
   show: (map: Values) =>
     Object.entries(map)
       .map(([name, value]) => `${name}=${item.show(value as never)}`)
       .join("\n"),
-  parse: (text) =>
-    Object.fromEntries(
-      linesOf(text).map((line) => {
-        const [, name, value] = /^(.*?)\s*=\s*([^=]*)$/.exec(line) ?? [];
-        return name ? [name, item.parse(value!)] : [line, null];
-      }),
-    ),
+  parse: (text) => Object.fromEntries(linesOf(text).map((line) => splitPair(line, item))),
   placeholder: `name=${example}, one a line`,
   multiline: true,
 });
+
+/** A list of records that each have a name and one number, such as RAM regions. */
+const namedNumbers = (key: string): TextForm => ({
+  show: (records: Values[]) => records.map((each) => `${String(each.name)}=${String(each[key])}`).join("\n"),
+  parse: (text) =>
+    linesOf(text).map((line) => {
+      const [name, value] = splitPair(line, NUMBER);
+      return { name, [key]: value };
+    }),
+  placeholder: "name=number, one a line",
+  multiline: true,
+});
+
+/** Where lines are pairs, the schema's example shows what stands on each side. */
+export function placeholderOf(form: TextForm, { examples }: Schema): string | undefined {
+  const hasExample = examples !== undefined && form.placeholder?.includes("=");
+  return hasExample ? `${form.show(examples[0] as never)}, one a line` : form.placeholder;
+}
 
 export function textFormOf(schema: Schema): TextForm {
   const { type, items, additionalProperties: entry } = schema;
@@ -72,6 +89,9 @@ export function textFormOf(schema: Schema): TextForm {
     return { show: String, parse: (text) => text.trim() || (schema.default === null ? null : "") };
   if (items?.type === "string") return NAMES;
   if (items && isNumeric(items)) return NUMBERS;
+  const [first, second, ...more] = Object.keys(items?.properties ?? {});
+  if (first === "name" && second && more.length === 0 && isNumeric(resolve(items!.properties![second]!, {})))
+    return namedNumbers(second);
   if (typeof entry !== "object") return DOCUMENT;
   if (entry.items?.type === "integer") return pairs(SHAPE, "1x3x224x224");
   return isNumeric(entry) || entry.type === "string"

@@ -58,6 +58,7 @@ class CpuHardware(Hardware):
         default=(),
         max_length=8,
         description="Each a name and the bytes that the model may take of it, fastest first.",
+        examples=[[{"name": "dtcm", "bytes": "128K"}]],
     )
 
     @field_validator("ram_regions")
