@@ -38,6 +38,8 @@ def test_the_files_own_graph_comes_first_and_leads_to_the_compiled_one(page, ser
 
     steps.open_view(page, "Support")
     expect(steps.marked_rows(page, "Support")).to_be_in_viewport()
+    steps.open_view(page, "Overview")
+    expect(page.get_by_text("281,135 in the file")).to_be_visible()
 
 
 def test_a_refused_model_has_its_graph_with_the_reasons(page, server, tmp_path):
@@ -57,6 +59,8 @@ def test_a_refused_model_has_its_graph_with_the_reasons(page, server, tmp_path):
     assert graphs["optimised"] is None and graphs["file"]["operators"] == {"Mystery": 2, "Relu": 1, "If": 1}
 
     page.goto(f"/models/{model}#token={server.token}")
+    expect(page.get_by_role("log")).to_contain_text("Failed: ")
+    expect(page.get_by_role("log")).not_to_contain_text("--")
     steps.open_view(page, "Graph")
     canvas, details = steps.graph(page)
     expect(listed(page, "Refused")).to_contain_text(["choice", "odd one", "odd one"])
@@ -67,4 +71,6 @@ def test_a_refused_model_has_its_graph_with_the_reasons(page, server, tmp_path):
     expect(page.get_by_label("Subgraph")).to_have_value("0")
     page.get_by_label("Find a node").fill("biasadd")
     expect(listed(page, "Found")).to_have_text("first/ReluRelu")
+    listed(page, "Found").click()
+    expect(group(page, "Selected node")).to_have_text("net/first/Relu")
     audit(page)

@@ -33,7 +33,8 @@ class UploadItem(JobItem):
 class ModelSummary(Reply):
     format: str
     macs: int
-    parameters: int
+    parameters: int = Field(description="Of the optimised graph, with what importing folds or adds.")
+    file_parameters: int | None = Field(default=None, description="Those that the file itself stores.")
     weights_bytes: int
 
 

@@ -19,6 +19,8 @@ import { Conversions } from "./Conversions";
 export function ModelOverview() {
   const { model, report } = useModel();
   const { macs, parameters, weights_bytes, operators, graph } = report;
+  // Importing folds batch norms and adds missing biases, so the two counts often differ.
+  const inFile = model.summary?.file_parameters ?? parameters;
   return (
     <>
       <Figures>
@@ -27,7 +29,11 @@ export function ModelOverview() {
           label="Parameters"
           basis="counted"
           value={count(parameters)}
-          detail={plural(parameters, "value")}
+          detail={
+            inFile === parameters
+              ? plural(parameters, "value")
+              : `${exact(parameters)} optimised, ${exact(inFile)} in the file`
+          }
         />
         <Figure
           label="Weights"

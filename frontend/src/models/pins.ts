@@ -20,9 +20,13 @@ function pinsOf({ dims = {}, shapes = {}, bounds = {} }: ImportOptions): Pin[] {
 /** The mark of a build or a study that was made with other import options than its model has now. */
 export const OTHER_SHAPES = "other shapes or outputs";
 
+const describeState = (inputs: string[]) =>
+  inputs.length === 1 ? `state ${inputs[0]}` : plural(inputs.length, "state");
+
 export const describePins = (options: ImportOptions) => [
   ...pinsOf(options).map((pin) => `${pin.name}${pin.kind === "bound" ? "≤" : "="}${pin.value}`),
   ...(options.outputs?.length ? [`cut at ${plural(options.outputs.length, "output")}`] : []),
+  ...(Object.keys(options.state ?? {}).length > 0 ? [describeState(Object.keys(options.state!))] : []),
   ...(options.signature ? [`signature ${options.signature}`] : []),
   ...(options.float32 ? ["float64 as float32"] : []),
 ];

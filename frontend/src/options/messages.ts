@@ -101,9 +101,10 @@ const reworded = (message: string, schemas: OptionSchemas) =>
 type Holder = Record<string, unknown>;
 type Place = [holder: Holder, key: string];
 
-/** A search hit's detail is the user's own text. */
+/** A search hit's detail is the user's own text. A log's last line repeats its job's error. */
 const holdsMessages = (holder: Holder, key: string) =>
-  MESSAGE_FIELDS.has(key) && !(key === "detail" && "title" in holder);
+  (MESSAGE_FIELDS.has(key) && !(key === "detail" && "title" in holder)) ||
+  (key === "text" && "at" in holder && String(holder.text).startsWith("Failed: "));
 
 function findMentions(holder: Holder, inMessages: boolean, found: Place[]): Place[] {
   for (const key in holder) {

@@ -4,6 +4,7 @@ import { Link, NavLink, useLocation } from "react-router";
 import { ForEditors } from "../projects/current";
 import { useChangeAddress, useParameter } from "../ui/address";
 import { selecting, useSelectionSearch } from "../ui/selection";
+import { firstPart, ShortNames } from "../ui/shortNames";
 import { Name } from "../ui/Table";
 
 export type Place = [label: string, path: string];
@@ -95,7 +96,9 @@ function Selection() {
   return (
     <div className="selection" role="group" aria-label="Selected node">
       <Crosshair aria-hidden />
-      <Name>{name}</Name>
+      <ShortNames value={firstPart}>
+        <Name>{name}</Name>
+      </ShortNames>
       <button className="plain" aria-label="Clear the selection" onClick={() => change(selecting(undefined))}>
         <X aria-hidden />
       </button>

@@ -10,6 +10,9 @@ interface Named {
 /** Gives the name to show for one of a graph's nodes or tensors. */
 export const ShortNames = createContext<Shorten>((name) => name);
 
+/** For a fused name that is shown without its graph. */
+export const firstPart: Shorten = (name) => name.split(";")[0] || name;
+
 const known = new WeakMap<object, Shorten>();
 
 /** A fused name becomes its first part without the scope that all share, and any further part that it needs. */
@@ -29,7 +32,7 @@ function tellApart(named: Named[]): Map<string, string> {
   const fused = [...new Set(named.map(({ name }) => name).filter((name) => name.includes(";")))];
   if (fused.length === 0) return short;
   const plain = new Set(named.map(({ name }) => name));
-  const scope = sharedScope(fused.map((name) => name.split(";")[0]!));
+  const scope = sharedScope(fused.map(firstPart));
   const partsOf = (name: string) =>
     name.split(";").map((part) => (part.startsWith(scope) ? part.slice(scope.length) : part));
 

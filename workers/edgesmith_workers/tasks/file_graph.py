@@ -12,6 +12,7 @@ def write_file_graph(folder: JobFolder, path: Path, options: dict[str, Any], gra
     folder.log_stage("Drawing the file's own graph")
     # An inspection keeps the file if it is there, so it must not be left half written.
     partial = graph_file.with_suffix(".partial")
-    partial.write_text(edgesmith.file_graph(path, **options).to_json(), encoding="utf-8")
+    graph = edgesmith.file_graph(path, **options)
+    partial.write_text(graph.to_json(), encoding="utf-8")
     partial.rename(graph_file)
-    return Result(report={})
+    return Result(report={}, summary={"file_parameters": graph.parameters})

@@ -28,14 +28,15 @@ def inspect_model(
     except EdgesmithError:
         _draw(folder, path, options, file_graph_file)
         raise
-    _draw(folder, path, options if result.options is None else result.options, file_graph_file)
-    return result
+    counts = _draw(folder, path, options if result.options is None else result.options, file_graph_file)
+    return result.model_copy(update={"summary": (result.summary or {}) | counts})
 
 
-def _draw(folder: JobFolder, path: Path, options: dict[str, Any], graph_file: Path) -> None:
+def _draw(folder: JobFolder, path: Path, options: dict[str, Any], graph_file: Path) -> dict[str, Any]:
     """The import's outcome stands whatever happens here. Whoever asks for the graph is told why there is none."""
     with suppress(Exception):
-        write_file_graph(folder, path, options, graph_file)
+        return write_file_graph(folder, path, options, graph_file).summary or {}
+    return {}
 
 
 def _imported(
