@@ -12,6 +12,7 @@ from edgesmith import gate
 from edgesmith.gate.figures import Timing
 from edgesmith.report.record import Basis
 from edgesmith.report.score import is_nearness
+from edgesmith.targets.options import tuned_option_names
 from edgesmith_backend.schemas.studio import Figures
 from edgesmith_backend.tables import UNFINISHED, Build, Model, Run, Status
 
@@ -86,6 +87,8 @@ def figures(model: Model, build: Build, runs: LeadingRuns, awaited: Run | None =
             "machine_version": build.machine_version,
             "label": build.label,
             "quantize": build.options.get("quantize"),
+            "threads": build.options.get("threads", 1),
+            "tuned": any(map(build.options.get, ["tune", *tuned_option_names()])),
             "import_options": build.import_options,
             "current": build.matches(model),
             "counters": timed.get("counters", {}),

@@ -13,7 +13,9 @@ from edgesmith.errors import OptionError
 from edgesmith.options import CompileOptions
 from edgesmith.registry import get_spec, specs
 from edgesmith.report.export import Document, Table
+from edgesmith.targets import get_target
 from edgesmith.targets.options import check_taken
+from edgesmith_backend import machines
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.figures import figures, leading_runs
 from edgesmith_backend.jobs import first_stage
@@ -62,6 +64,30 @@ def candidates_of(body: Candidates, options: CompileOptions) -> list[Candidate]:
     return candidates
 
 
+def _options_of_each(
+    session: Session, model: Model, candidates: Sequence[Candidate], options: CompileOptions
+) -> list[CompileOptions]:
+    """An option goes to the candidates that can use it. If none can, all keep it, and their builds say why."""
+
+    def unusable(candidate: Candidate) -> set[str]:
+        hardware = machines.resolve(session, model.project_id, candidate.target, candidate.hardware)
+        return get_target(candidate.target).unusable_options(
+            options.model_copy(update={"hardware": hardware})
+        )
+
+    # Asking a target about its hardware can run its compiler, which most comparisons are spared.
+    is_plain = not options.model_dump(exclude_defaults=True)
+    refused = [set() if is_plain else unusable(each) for each in candidates]
+    by_all = set.intersection(*refused)
+    defaults = CompileOptions()
+    return [
+        options.model_copy(
+            update={"hardware": each.hardware} | {name: getattr(defaults, name) for name in names - by_all}
+        )
+        for each, names in zip(candidates, refused, strict=True)
+    ]
+
+
 def _items(session: Session, comparisons: Sequence[Comparison]) -> list[ComparisonItem]:
     runs = leading_runs(session, [entry.build for each in comparisons for entry in each.entries])
 
@@ -91,8 +117,9 @@ def create_comparison(
     body = body or ComparisonRequest()
     model = find(session, Model, model_id)
     comparison = Comparison(project_id=model.project_id, model_id=model.id)
-    for position, candidate in enumerate(candidates_of(body, body.options)):
-        options = body.options.model_copy(update={"hardware": candidate.hardware})
+    candidates = candidates_of(body, body.options)
+    own_options = _options_of_each(session, model, candidates, body.options)
+    for position, (candidate, options) in enumerate(zip(candidates, own_options, strict=True)):
         build = new_build(session, model, candidate.target, body.model_copy(update={"options": options}))
         if body.dataset_id is None and body.validation_id is not None:
             # The run reads the validation data with the build's data options.

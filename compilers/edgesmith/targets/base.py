@@ -93,6 +93,11 @@ class Target(ABC, Generic[H]):
         """Times its choices on this machine, and gives the options with which `compile` makes the fastest."""
         raise OptionError(f"{self.name} has nothing to tune. Leave out --tune.")
 
+    def unusable_options(self, options: CompileOptions) -> set[str]:
+        """The common options that their hardware would refuse. A comparison gives those to other rows only."""
+        devices = {device.lower() for device in options.pins.values()}
+        return set() if devices <= {self.name, self.host_name} else {"pins"}
+
     def survey(self, graph: Graph, options: CompileOptions) -> list[NodeSupport]:
         """What `compile` would do with each of the graph's nodes, found without building anything."""
         return [

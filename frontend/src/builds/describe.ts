@@ -16,6 +16,7 @@ export function optionTags(build: BuildItem): string[] {
     ...(options.ram ? [`RAM ≤ ${bytes(Number(options.ram))}`] : []),
     ...(options.flash ? [`flash ≤ ${bytes(Number(options.flash))}`] : []),
     ...(options.threads ? [plural(options.threads, "thread")] : []),
+    ...(options.tune ? ["tuned"] : []),
     ...(options.stream != null ? [`streamed along ${options.stream}`] : []),
     ...(options.stream_frames ? [`${plural(options.stream_frames, "frame")} a call`] : []),
     ...describePins(options),

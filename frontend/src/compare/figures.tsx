@@ -9,7 +9,7 @@ import { withVersion } from "../hardware/machines";
 import { describePins, OTHER_SHAPES } from "../models/pins";
 import { deviceHue } from "../targets/devices";
 import { Basis } from "../ui/Basis";
-import { count, label, percent } from "../ui/format";
+import { count, label, percent, plural } from "../ui/format";
 import { JobControl, JobStatus } from "../ui/Jobs";
 import { useSelectionSearch } from "../ui/selection";
 import { Swatch } from "../ui/Swatch";
@@ -19,10 +19,12 @@ import { type FindingsOf, type Limit, LIMITS, type Measured } from "./budget";
 const NOTHING = <span className="muted">–</span>;
 
 /** A build of other shapes than its model's is named with its own. */
-const tagsOf = ({ hardware, machine_version, quantize, current, import_options }: Figures) =>
+const tagsOf = ({ hardware, machine_version, quantize, threads, tuned, current, import_options }: Figures) =>
   [
     hardware && withVersion(hardware, machine_version),
     quantize,
+    threads > 1 && plural(threads, "thread"),
+    tuned && "tuned",
     ...(current ? [] : describePins(import_options)),
   ].filter(Boolean);
 

@@ -104,6 +104,10 @@ class CTarget(Target[H]):
         kernels = self.kernels(hardware, request.options)
         return BundleBuilder(graph, kernels, machine, self.platform(hardware), request).within_flash()
 
+    def unusable_options(self, options: CompileOptions) -> set[str]:
+        has_threads = self.platform(self.hardware(options.hardware)).threads
+        return super().unusable_options(options) | (set() if has_threads else {"threads"})
+
     def compile(self, graph: Graph, request: Request) -> Build:
         options = request.options
         hardware = self.hardware(options.hardware)

@@ -11,6 +11,7 @@ from edgesmith.codegen.vector.dialect import Dialect
 from edgesmith.ir import Graph, Node, ops
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.memory.plan import Plan
+from edgesmith.options import CompileOptions
 from edgesmith.passes.tanh_tables import tabulate_tanh
 from edgesmith.passes.trim_windows import trim_windows
 from edgesmith.report.models import Report, RunReport, StepTime
@@ -153,6 +154,10 @@ class CpuTarget(CTarget[CpuHardware]):
     def spare_threads(self, hardware: CpuHardware) -> int:
         """A description does not say how many cores there are, but any processor with an OS has two."""
         return 2 if self.platform(hardware).threads and not hardware.instructions.microcontroller else 1
+
+    def unusable_options(self, options: CompileOptions) -> set[str]:
+        is_timed = host.host_runs(self.hardware(options.hardware).level)
+        return super().unusable_options(options) | (set() if is_timed else {"tune"})
 
     def peak_rates(self, report: Report, hardware: CpuHardware) -> PeakRates:
         return peak_rates(report, hardware)

@@ -99,6 +99,9 @@ class DspTarget(CTarget[DspHardware]):
     def spare_threads(self, hardware: DspHardware) -> int:
         return hardware.hvx_contexts
 
+    def unusable_options(self, options: CompileOptions) -> set[str]:
+        return super().unusable_options(options) | {"tune"}
+
     def compile(self, graph: Graph, request: Request) -> Build:
         threads, contexts = request.options.threads, self.hardware(request.options.hardware).hvx_contexts
         if threads > contexts:

@@ -78,6 +78,9 @@ class HybridTarget(Target[H]):
     def timing(self, report: Report, hardware: H, run: HybridRun) -> RunReport:
         return estimated_run(report, run, f"{self.name} ({hardware.name}), emulated")
 
+    def unusable_options(self, options: CompileOptions) -> set[str]:
+        return super().unusable_options(options) | {"threads", "tune"}
+
     def compile(self, graph: Graph, request: Request) -> Build:
         if request.options.threads > 1:
             raise OptionError(

@@ -86,6 +86,9 @@ class OpenClTarget(Target[OpenClHardware]):
         except UnavailableError as error:
             return False, str(error)
 
+    def unusable_options(self, options: CompileOptions) -> set[str]:
+        return super().unusable_options(options) | {"threads", "tuning"}
+
     def compile(self, graph: Graph, request: Request) -> Build:
         context = _with_measurements(self._context(graph, request))
         options, notes = context.options, [*graph.notes]
