@@ -102,7 +102,7 @@ def _cells(number: int, row: FitRow) -> list[str]:
         f"{number}{'*' * row.on_front}",
         f"{row.target} {row.hardware}",
         row.precision,
-        f"misses {missed}" if missed else "meets",
+        f"misses {missed}" if missed else "meets, far from float" if row.caution else "meets",
         "none" if row.latency_ms is None else f"{row.latency_ms:,.3f} ms ({row.basis})",
         f"{row.ram_bytes:,}",
         f"{row.flash_bytes:,}",

@@ -6,6 +6,8 @@ import onnxruntime
 import pytest
 
 import edgesmith
+from edgesmith.fit_search.report import fit_report
+from tests.support.cancelling import save_cancelling
 
 NETWORK = """
 weights seed 1
@@ -88,3 +90,14 @@ def test_where_int8_misses_only_the_accuracy_it_mixes_precisions(cases):
     bundle = edgesmith.compile(model, row.target, calibration=data, **row.options)
     assert bundle.report.memory.arena_bytes == row.ram_bytes
     assert edgesmith.evaluate(bundle, data, metric="cosine").score.value == row.score.value
+
+
+def test_a_build_that_is_far_from_float_is_no_plain_answer(tmp_path):
+    model, samples = save_cancelling(tmp_path, gap=0.001)
+    found = edgesmith.fit(model, {"ram": "8K"}, samples, hardware=["cortex-m4"])
+    first, last = found.rows[0], found.rows[-1]
+    assert first.score.value > 0.99 and "far" not in found.headline
+    assert last.meets and last.score.value < 0.9 and "far from the float" in found.notes[0]
+
+    only_far = fit_report(found.model, found.limits, [last], [], [])
+    assert only_far.fits and "far from the float" in only_far.headline

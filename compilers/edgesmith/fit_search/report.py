@@ -8,6 +8,7 @@ from pydantic import Field
 
 from edgesmith.exploration import undominated
 from edgesmith.gate import Finding, Limits
+from edgesmith.report.advice import Fidelity
 from edgesmith.report.record import Basis, Record
 from edgesmith.report.score import MetricScore
 from edgesmith.targets.parts import PartClass
@@ -35,6 +36,7 @@ class FitRow(Record):
     meets: bool
     findings: list[Finding] = Field(description="The gate's, one for each limit.")
     on_front: bool = False
+    fidelity: Fidelity | None = Field(default=None, description="Of a row that the search quantised.")
 
     @property
     def is_quantised(self) -> bool:
@@ -45,6 +47,16 @@ class FitRow(Record):
     def is_mixed(self) -> bool:
         """Its layers' precisions were chosen on the search's data, which its build takes for validation."""
         return "max_accuracy_drop" in self.options
+
+    @property
+    def caution(self) -> str | None:
+        """That its output is far from the float model's, unless a limit on accuracy judges that."""
+        is_judged = any(finding.check == "accuracy" for finding in self.findings)
+        return (
+            self.fidelity.message
+            if self.fidelity and self.fidelity.verdict == "far" and not is_judged
+            else None
+        )
 
     @property
     def misses(self) -> list[Finding]:
@@ -69,7 +81,7 @@ class FitReport(Record):
     headline: str
     rows: list[FitRow] = Field(
         description="Those that meet the budget: the smallest part first, and on one part the least RAM plus "
-        "flash. Then the others, the nearest first."
+        "flash; with no limit on accuracy, those far from the float model last. Then the others, the nearest first."
     )
     front: list[int] = Field(
         description="Indices of the rows that no other, timed on the same basis, matches in all of time, RAM, "
@@ -91,6 +103,7 @@ def rank(row: FitRow) -> tuple[float, ...]:
         not row.meets,
         unknown,
         distance,
+        row.caution is not None,
         row.part,
         row.ram_bytes + row.flash_bytes,
         row.latency_ms or math.inf,
@@ -106,15 +119,21 @@ def fit_report(
         for basis in (*get_args(Basis), None)
         for at in undominated({at: _costs(row) for at, row in enumerate(ranked) if row.basis == basis})
     ]
+    cautions = {row.precision: row.caution for row in ranked if row.meets and row.caution}
+    warnings = [
+        f"Rows in {precision} come last of those that meet the budget. {caution} A limit on accuracy would decide."
+        for precision, caution in cautions.items()
+        if not ranked[0].caution
+    ]
     return FitReport(
         model=model,
         limits=limits,
         fits=ranked[0].meets,
-        headline=_headline(ranked[0]),
+        headline=" ".join(filter(None, [_headline(ranked[0]), ranked[0].caution])),
         rows=[row.model_copy(update={"on_front": at in front}) for at, row in enumerate(ranked)],
         front=front,
         skipped=skipped,
-        notes=notes,
+        notes=warnings + notes,
     )
 
 

@@ -127,7 +127,7 @@ def _ascend(trials: Trials, parts: Sequence[Part], precisions: Sequence[Precisio
                 trials.skip(part, precision, f"A narrower type takes over {HOPELESS} times the time allowed.")
             elif row := trials.nearest(part, precision):
                 is_hopeless = any(map(_is_hopeless, row.misses))
-                if all(miss.check == "accuracy" and not is_reachable for miss in row.misses):
+                if not row.caution and all(x.check == "accuracy" and not is_reachable for x in row.misses):
                     enough = enough or part
 
 

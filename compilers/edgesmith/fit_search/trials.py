@@ -174,6 +174,7 @@ class Trials:
             score=counted.score if counted else None,
             meets=all(finding.passed for finding in findings),
             findings=findings,
+            fidelity=figures.fidelity,
         )
 
 

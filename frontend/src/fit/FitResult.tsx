@@ -2,6 +2,7 @@ import { Hammer } from "lucide-react";
 import { useMemo } from "react";
 import { useNavigate } from "react-router";
 import { buildFitRow, type FitDetail, type FitReport, type FitRow } from "../api/generated";
+import { FarTag } from "../builds/FarTag";
 import { ComparisonPlot } from "../compare/ComparisonPlot";
 import { figureColumns, Verdict } from "../compare/figures";
 import { ForEditors } from "../projects/current";
@@ -50,6 +51,7 @@ export function FitResult({ job, report }: { job: FitDetail; report: FitReport }
             {row.hardware} · {row.precision}
           </span>{" "}
           {row.on_front && <span className="tag">front</span>}
+          <FarTag fidelity={row.fidelity} />
         </>
       ),
     },
