@@ -27,7 +27,7 @@ from edgesmith.datasets import (
 )
 from edgesmith.datasets.describing import as_stated
 from edgesmith.datasets.tokens import find_tokenizer, read_tokenizer, takes_tokens
-from edgesmith.digests import digest_of
+from edgesmith.digests import digest_of_data
 from edgesmith.errors import BudgetError, DataError, EdgesmithError, FidelityWarning, ModelError, OptionError
 from edgesmith.evaluation import evaluate_samples
 from edgesmith.formats import Model
@@ -223,14 +223,11 @@ def _with_tokenizer(options: CompileOptions, model: Model, calibration: Data | N
 
 
 def origin_of(model: Model, calibration: Data | None, validation: Data | None) -> Origin:
-    def digest(data: Data | None) -> str | None:
-        return digest_of(Path(data)) if isinstance(data, str | PathLike) and Path(data).exists() else None
-
     return Origin(
         model=model.digest,
         import_options=model.options.model_dump(mode="json", include=set(ImportOptions.model_fields)),
-        calibration=digest(calibration),
-        validation=digest(validation),
+        calibration=digest_of_data(calibration),
+        validation=digest_of_data(validation),
     )
 
 

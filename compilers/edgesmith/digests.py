@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 
 from edgesmith.folders import walk
@@ -14,6 +15,11 @@ def digest_of(path: Path) -> str:
             return hashlib.file_digest(stream, "sha256").hexdigest()
     names = (file.relative_to(path).as_posix() for file in walk(path) if file.is_file())
     return digest_of_files({name: path / name for name in names})
+
+
+def digest_of_data(data: object) -> str | None:
+    """None for data that is in memory, or missing."""
+    return digest_of(Path(data)) if isinstance(data, str | PathLike) and Path(data).exists() else None
 
 
 def digest_of_files(files: Mapping[str, Path]) -> str:

@@ -41,6 +41,7 @@ class Trial:
     labelled: Samples  # the validation data or, without any, the samples
     options: CompileOptions
     source: Graph  # the float model
+    is_held_out: bool  # the labelled samples are not the calibration data
 
     @property
     def is_requested(self) -> bool:
@@ -108,7 +109,7 @@ class Trial:
         )
 
     def _method(self, searched: bool) -> str:
-        used = "calibrated the model" if self.labelled is self.samples else "did not calibrate the model"
+        used = "did not calibrate the model" if self.is_held_out else "calibrated the model"
         chosen = ", and on which the finer layers were chosen" * searched
         return f"Both graphs ran in the reference interpreter on samples that {used}{chosen}."
 

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from edgesmith.datasets import Conventions, Data, fit
 from edgesmith.datasets.class_order import in_model_order
+from edgesmith.digests import digest_of_data
 from edgesmith.errors import OptionError
 from edgesmith.ir import Array, Graph, ops
 from edgesmith.kernels.work import counted_work
@@ -54,7 +55,7 @@ def _quantise(
     labelled = samples if validation is None else fit(validation, *reading)
     labelled = in_model_order(labelled, functools.partial(classify, graph))
     samples = labelled if validation is None else samples
-    trial = Trial(samples, labelled, options, graph)
+    trial = Trial(samples, labelled, options, graph, _is_held_out(validation, calibration))
     if trial.is_requested:
         trial.check_data()
     narrowed = for_quantising(graph, map(Stream(graph).given, samples))
@@ -86,6 +87,13 @@ def _quantise(
         raised=raised,
         notes=_notes(result) + _tree_notes(result),
     )
+
+
+def _is_held_out(validation: Data | None, calibration: Data) -> bool:
+    if validation is None or validation is calibration:
+        return False
+    digest = digest_of_data(validation)
+    return digest is None or digest != digest_of_data(calibration)
 
 
 class _Judge:

@@ -80,3 +80,12 @@ def test_the_verdict_suits_the_kind_of_output(tmp_path, last, snr_db, agreement,
         chosen_float=["some"], layers=[], outputs=outputs, accuracy=accuracy
     )
     assert fidelity_of(report, net.load().graph, None).verdict == verdict
+
+
+def test_a_copy_of_the_calibration_data_is_not_called_held_out(cases, tmp_path):
+    model, data = cases / "faults/scaled_mlp.onnx", cases / "faults/wine.npz"
+    (tmp_path / "copy.npz").write_bytes(data.read_bytes())
+    np.savez(tmp_path / "few.npz", **{name: array[::9] for name, array in np.load(data).items()})
+    for name, said in (("copy.npz", "calibrated the model"), ("few.npz", "did not calibrate")):
+        bundle = edgesmith.compile(model, quantize="int8", calibration=tmp_path / name, validation=data)
+        assert said in bundle.report.quantisation.accuracy.method
