@@ -7,7 +7,7 @@ import pytest
 from fastapi.concurrency import run_in_threadpool
 
 from edgesmith_backend.jobs import Outcome
-from edgesmith_backend.tables import Status
+from edgesmith_backend.tables import Build, Status
 from tests.backend.calls import build, created, ids, one_of_everything, refused, run, upload
 
 
@@ -44,6 +44,15 @@ def test_versions_share_a_title_and_a_history(api, services):
         end(services, build(api, second), Outcome(Status.succeeded, summary=sizes | {"arena_bytes": arena}))
     history = api.get(f"/models/{first}/history").json()
     assert [[row["ram_bytes"] for row in version["figures"]] for version in history] == [[], [200], []]
+    with services.sessions.begin() as session:
+        done = {
+            "project_id": third["project_id"],
+            "status": Status.succeeded,
+            "summary": sizes | {"arena_bytes": 300},
+        }
+        session.add_all(Build(model_id=third["id"], target="cpu", options={}, **done) for _ in range(2001))
+    history = api.get(f"/models/{first}/history").json()
+    assert [[row["ram_bytes"] for row in version["figures"]] for version in history] == [[], [200], [300]]
     assert api.delete(f"/models/{second}?all_versions=true").is_success
     assert (ids(api, "/models"), ids(api, "/builds")) == ([other], [])
 

@@ -5,7 +5,7 @@ from typing import Annotated, BinaryIO
 
 from fastapi import Depends, Form, HTTPException, Response, UploadFile
 from fastapi.responses import FileResponse
-from sqlalchemy import ColumnElement, exists, select, update
+from sqlalchemy import ColumnElement, Select, String, cast, exists, func, select, update
 
 from edgesmith.options import ImportOptions
 from edgesmith_backend.access.caller import not_found
@@ -34,7 +34,6 @@ from edgesmith_backend.schemas.studio import VersionFigures
 from edgesmith_backend.tables import Build, Model, Role, Status, new_id
 
 HISTORY_VERSIONS = 50
-HISTORY_BUILDS = 2000
 
 router = guarded_router("models")
 
@@ -157,12 +156,9 @@ def get_model_history(session: SessionDep, model_id: str) -> list[VersionFigures
     """The model's last 50 versions, oldest first, with the figures of their builds."""
     series = select(Model).where(Model.series_id == find(session, Model, model_id).series_id)
     versions = session.scalars(series.order_by(Model.version.desc()).limit(HISTORY_VERSIONS)).all()
-    good = select(Build).where(
-        Build.model_id.in_([model.id for model in versions]), Build.has_status(Status.succeeded)
-    )
     models = {model.id: model for model in versions}
     newest: dict[tuple[str, ...], Build] = {}
-    for build in session.scalars(good.order_by(Build.created_at.desc()).limit(HISTORY_BUILDS)):
+    for build in session.scalars(_distinct_builds(list(models))):
         if not _is_superseded(build, models[build.model_id]):
             hardware = (build.summary or {}).get("hardware", "")
             pins = json.dumps(build.import_options, sort_keys=True)
@@ -177,6 +173,19 @@ def get_model_history(session: SessionDep, model_id: str) -> list[VersionFigures
         )
         for model in reversed(versions)
     ]
+
+
+def _distinct_builds(model_ids: list[str]) -> Select[tuple[Build]]:
+    """The good builds, newest first. Of those that a pipeline repeats, the database keeps the last."""
+    same = Build.model_id, Build.target, cast(Build.options, String), cast(Build.summary, String)
+    last_first = func.coalesce(Build.started_at, Build.created_at).desc()
+    ranked = (
+        select(Build.id, func.row_number().over(partition_by=same, order_by=last_first).label("place"))
+        .where(Build.model_id.in_(model_ids), Build.has_status(Status.succeeded))
+        .subquery()
+    )
+    last = select(ranked.c.id).where(ranked.c.place == 1)
+    return select(Build).where(Build.id.in_(last)).order_by(Build.created_at.desc())
 
 
 def _is_superseded(build: Build, model: Model) -> bool:
