@@ -120,3 +120,28 @@ def test_an_autoencoder_has_no_classes_but_a_square_classifier_has(corpus, tmp_p
     net.out("Softmax", net.input(2, 4))
     net.load()
     assert tried(net.path, np.array([[0.0, 0, 3, 0], [9, 0, 0, 0]])).compiled[0].label == "2"
+
+
+@pytest.mark.parametrize(
+    ("width", "end", "stated", "kind"),
+    [
+        (128, "Identity", {}, "embedding"),
+        (20, "LpNormalization", {}, "embedding"),
+        (128, "Softmax", {}, "classes"),
+        (128, "Identity", {"classes": [f"c{at}" for at in range(128)]}, "classes"),
+        (1000, "Identity", {}, "classes"),
+        (1, "Identity", {}, "values"),
+        (1, "Identity", {"threshold": 0}, "classes"),
+        (1, "Sigmoid", {}, "classes"),
+    ],
+)
+def test_an_embedding_and_a_regression_have_no_classes(width, end, stated, kind, tmp_path):
+    net, random = Net(tmp_path), np.random.default_rng(0)
+    net.out(end, net.op("MatMul", net.input(1, 6), random.normal(size=(6, width)).astype(np.float32)))
+    net.load()
+    data = random.normal(size=(1, 6)).astype(np.float32)
+    report = tried(net.path, data, **stated)
+    assert (report.kind, report.agrees, bool(report.compiled)) == (kind, True, kind == "classes")
+    if kind == "embedding":
+        opposite = tried(net.path, data, lambda outputs: {name: -y for name, y in outputs.items()})
+        assert not opposite.agrees and "is -1.0000" in opposite.comparison

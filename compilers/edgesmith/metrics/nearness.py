@@ -6,10 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from edgesmith.errors import DataError
+from edgesmith.ir import Array
 from edgesmith.metrics.batch import Batch, Subject, Tally
 from edgesmith.metrics.detectors import find_detector
 
 _MANY_MOVED = 0.05
+
+
+def cosines(ours: Array, theirs: Array) -> Array:
+    """Of each pair of rows."""
+    norms = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
+    found = np.all(ours == theirs, axis=1).astype(np.float64)  # for a vector of zeros
+    np.divide(np.sum(ours * theirs, axis=1), norms, out=found, where=norms != 0)
+    return np.asarray(found.clip(-1, 1))
 
 
 class Cosine(Tally):
@@ -27,10 +36,7 @@ class Cosine(Tally):
 
     def add(self, batch: Batch) -> None:
         ours, theirs = batch.values(self.port), batch.rows(batch.reference[self.port.source.name])
-        norms = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
-        cosines = np.all(ours == theirs, axis=1).astype(np.float64)  # for a vector of zeros
-        np.divide(np.sum(ours * theirs, axis=1), norms, out=cosines, where=norms != 0)
-        self.total += float(cosines.clip(-1, 1).sum())
+        self.total += float(cosines(ours, theirs).sum())
         self.moved += int(np.sum(ours.argmax(axis=1) != theirs.argmax(axis=1)))
 
     def value(self) -> float:

@@ -8,7 +8,7 @@ from edgesmith.report.classes import Score
 from edgesmith.report.record import Record
 
 SampleKind = Literal["image", "audio", "text", "array"]
-OutputKind = Literal["classes", "boxes", "mask", "image", "reconstruction", "spectrum", "values"]
+OutputKind = Literal["classes", "boxes", "mask", "image", "reconstruction", "spectrum", "embedding", "values"]
 
 
 class Box(Record):

@@ -11,6 +11,7 @@ from edgesmith.ir import Array, Graph
 from edgesmith.ir.ops.selection import intersection_over_union
 from edgesmith.metrics.batch import Subject
 from edgesmith.metrics.detectors import Detections
+from edgesmith.metrics.nearness import cosines
 from edgesmith.metrics.segmentation import class_axis, pixel_classes
 from edgesmith.report.classes import Score, top_scores
 from edgesmith.report.trial import Drawing, OutputKind
@@ -18,7 +19,7 @@ from edgesmith.trials import drawings
 from edgesmith.trials.kinds import picture_size, transforms
 
 # Two answers agree up to these.
-_SAME_BOX, _SAME_PIXELS, _RELATIVE_ERROR = 0.5, 0.98, 0.05
+_SAME_BOX, _SAME_PIXELS, _RELATIVE_ERROR, _SAME_DIRECTION = 0.5, 0.98, 0.05, 0.99
 # With nothing confident, so many of the best boxes show that the detector runs.
 _UNSURE_BOXES = 3
 # Sizes whose greatest is this many times their median are drawn in decibels.
@@ -112,6 +113,10 @@ def of_values(kind: OutputKind, subject: Subject, graph: Graph, pair: Pair, give
     if kind == "reconstruction":
         for each, values in zip(drawn, pair, strict=True):
             each.caption += f". Mean squared error to the input: {np.square(values - given).mean():.4g}"
+    if kind == "embedding":
+        cosine = cosines(pair[0][None], pair[1][None]).item()
+        comparison = f"The cosine between them is {cosine:.4f}; {_SAME_DIRECTION} or more agrees."
+        return Answers(kind, cosine >= _SAME_DIRECTION, comparison, [drawn])
     with np.errstate(all="ignore"):
         is_same = np.array_equal(*pair, equal_nan=True)
         error = 0 if is_same else float(np.linalg.norm(pair[0] - pair[1]) / np.linalg.norm(pair[1]))

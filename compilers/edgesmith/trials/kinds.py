@@ -1,6 +1,7 @@
 """What a model takes, and what its output is. Where a metric has a rule for that, the same rule decides."""
 
 import math
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -9,13 +10,14 @@ from edgesmith.bundle.ports import as_tensor
 from edgesmith.datasets.conventions import Conventions
 from edgesmith.datasets.signals import audio_signal
 from edgesmith.datasets.targets import frame_of
+from edgesmith.datasets.thresholds import PROBABILITY_THRESHOLD
 from edgesmith.datasets.tokens import takes_tokens
 from edgesmith.errors import DataError
 from edgesmith.ir import Array, Graph, ops
 from edgesmith.metrics.auc import reconstructs
 from edgesmith.metrics.batch import Subject, is_real
 from edgesmith.metrics.segmentation import class_axis
-from edgesmith.report.models import Report, TensorInfo
+from edgesmith.report.models import PortInfo, Report, TensorInfo
 from edgesmith.report.trial import OutputKind, SampleKind
 
 # A map with a shorter side is a few sensors, or a few MFCCs, over time.
@@ -29,6 +31,11 @@ _LEAST_BINS = 33
 # A mask's probabilities are mostly near 0 or 1, and its logits go further below 0 than a picture's values.
 _MOSTLY, _LEAST_LOGIT = 0.9, 1.5
 _LEAST_CORRELATION = 0.7  # of an autoencoder's output with its input
+# An embedding's width is nearly always a multiple of 32, and a count of classes seldom is.
+_EMBEDDING_WIDTHS = range(64, 4097, 32)
+_LEAST_UNIT_VECTOR = 8
+_EMBEDDING_NAME = re.compile("emb|feat|hidden|latent|pooler|descriptor", re.IGNORECASE)
+_SCORES_NAME = re.compile("logit|prob|score|class", re.IGNORECASE)
 # After these, the values are no longer the signal's own spectrum.
 _LEARNED = (ops.Conv, ops.Softmax, ops.Attention, ops.ControlFlow)
 
@@ -61,7 +68,9 @@ def transforms(graph: Graph) -> list[ops.Fourier]:
     return found if is_plain and not any(each.inverse for each in found) else []
 
 
-def output_kinds(subject: Subject, graph: Graph, values: Array, given: Array) -> list[OutputKind]:
+def output_kinds(
+    subject: Subject, graph: Graph, values: Array, given: Array, has_threshold: bool
+) -> list[OutputKind]:
     """What the first output of a model that is no detector can be, the likeliest first.
 
     `values` and the first input, `given`, are one item's real numbers, without axes of size 1.
@@ -89,7 +98,22 @@ def output_kinds(subject: Subject, graph: Graph, values: Array, given: Array) ->
     ):
         return ["spectrum"]
     is_sound = subject.samples.sample_rate and values.size >= _LEAST_SOUND
-    return ["classes" if values.ndim < 2 and not is_sound else "values"]
+    if values.ndim > 1 or is_sound:
+        return ["values"]
+    if values.ndim:
+        return ["embedding" if _is_embedding(port, values) else "classes"]
+    # A lone real number that is no probability is a regression's, unless something says that it is a logit.
+    is_probability = subject.samples.conventions.threshold == PROBABILITY_THRESHOLD and values <= 1
+    is_score = has_threshold or subject.samples.classes or _SCORES_NAME.search(port.source.name)
+    return ["classes" if is_probability or is_score or not is_real(port) else "values"]
+
+
+def _is_embedding(port: PortInfo, values: Array) -> bool:
+    """For a vector that is no softmax's, and has no names of classes."""
+    if not is_real(port) or _SCORES_NAME.search(port.source.name):
+        return False
+    is_unit = values.size >= _LEAST_UNIT_VECTOR and abs(np.linalg.norm(values) - 1) < 0.01
+    return bool(is_unit or values.size in _EMBEDDING_WIDTHS or _EMBEDDING_NAME.search(port.source.name))
 
 
 def _pixel_kinds(subject: Subject, values: Array, given: Array) -> list[OutputKind]:

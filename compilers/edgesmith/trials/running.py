@@ -28,10 +28,9 @@ def run_trial(subject: Subject, run: Runner, graph: Graph, options: DataOptions)
     # As one of many samples, an output whose size depends on the data stays padded, as the interpreter's does.
     inputs = samples.stacked(0, 1)
     trial = _Trial(subject, graph, inputs, (run(inputs), runner(graph)(inputs)))
-    port, given = (
-        trial.as_boxes(CONFIDENT if options.threshold is None else options.threshold)
-        or trial.as_first_output()
-    )
+    port, given = trial.as_boxes(
+        CONFIDENT if options.threshold is None else options.threshold
+    ) or trial.as_first_output(options.threshold is not None)
     is_quantised = any(y.quant for y in graph.producers())
     return TrialReport(
         output=port.source.name,
@@ -84,11 +83,11 @@ class _Trial:
             names = names[1:]
         return detector.boxes, answers.of_boxes(found, names, least)
 
-    def as_first_output(self) -> tuple[PortInfo, Answers]:
+    def as_first_output(self, has_threshold: bool) -> tuple[PortInfo, Answers]:
         subject, port = self._subject, self._subject.results[0]
         pair, found = self.pair(port), []
         given = self._item(subject.inputs[0], self._inputs).squeeze()
-        for kind in output_kinds(subject, self._graph, pair[1], given):
+        for kind in output_kinds(subject, self._graph, pair[1], given, has_threshold):
             ours, theirs = (each[port.source.name] for each in self._outputs)
             if kind == "mask":
                 found.append(answers.of_mask(subject, pair))
@@ -103,6 +102,10 @@ class _Trial:
             )
         elif found[0].kind in ("image", "reconstruction") and pair[0].ndim > 1:
             self.notes.append("If this is a segmenter, give its threshold or its names to see a mask.")
+        elif found[0].kind == "embedding":
+            self.notes.append("If these are the scores of classes, give their names to see them ranked.")
+        elif found[0].kind == "values" and not pair[0].ndim:
+            self.notes.append("If this is a classifier's score, give its threshold to see a class.")
         if len(subject.results) > 1:
             self.notes.append(f'"{port.source.name}" is the first of {len(subject.results)} outputs.')
         return port, replace(found[0], drawings=[pair for each in found for pair in each.drawings])

@@ -67,7 +67,9 @@ function Scores({ scores }: { scores: Score[] }) {
     <ol className="scores">
       {scores.map(({ index, label, score }, rank) => (
         <li key={index}>
-          <span title={label}>{label === String(index) ? className(label) : label}</span>
+          <span title={label}>
+            {scores.length === 1 || label === String(index) ? className(label) : label}
+          </span>
           <span>{score === null ? "" : digits(score)}</span>
           <Bar fraction={((score ?? low) - low) / (high - low)} hue={rank === 0 ? "blue" : "slate"} />
         </li>

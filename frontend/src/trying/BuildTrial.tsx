@@ -1,6 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { Play, ScanEye } from "lucide-react";
-import { useState } from "react";
+import { type ReactNode, useState } from "react";
 import { createTrial, type DataOptions } from "../api/generated";
 import { packed } from "../api/packing";
 import { trialQuery, trialSampleQuery } from "../api/queries";
@@ -57,11 +57,12 @@ export function BuildTrial() {
   const sample = useQuery(trialSampleQuery(build.id)).data;
   const [offer, advice] = OFFERS[sample?.kind ?? "array"];
   const inputs = LIST.format(report.inputs.map(({ source }) => `${shape(source.shape)} ${source.dtype}`));
-  const again = file && (
-    <Action className="small" action={() => send({ file, ...SILENT })}>
-      Run it again
-    </Action>
-  );
+  const again = (verb: string) =>
+    file && (
+      <Action className="small" action={() => send({ file, ...SILENT })}>
+        {verb}
+      </Action>
+    );
   return (
     <div className="trial">
       <ForEditors>
@@ -70,14 +71,14 @@ export function BuildTrial() {
             <TextSample needsTokenizer={sample.needs_tokenizer} send={(file) => send({ file, ...SILENT })} />
           )}
           <DropZone title={offer} hint={`The model takes ${inputs}. ${advice}`} upload={send} />
-          <Card title="How to read it" aside={again}>
+          <Card title="How to read it" aside={again("Run it again")}>
             <ReadingFields reading={reading} onChange={setReading} />
           </Card>
         </div>
       </ForEditors>
       <div className="stack">
         {trialId ? (
-          <Trial id={trialId} />
+          <Trial id={trialId} retry={again("Retry")} />
         ) : (
           <div className="card">
             <Empty icon={ScanEye} title="The answer shows here">
@@ -129,14 +130,17 @@ function TextSample({
   );
 }
 
-function Trial({ id }: { id: string }) {
+/** `retry` takes the options in the form, which is where most failures are mended. */
+function Trial({ id, retry }: { id: string; retry: ReactNode }) {
   return (
     <Loaded query={useQuery(trialQuery(id))} what="trial">
       {(trial) =>
         trial.report ? (
           <Answer name={trial.name} report={trial.report} />
         ) : (
-          <Unfinished job={trial} noun="trial" />
+          <Unfinished job={trial} noun="trial" hasForm={trial.status === "failed"}>
+            {retry}
+          </Unfinished>
         )
       }
     </Loaded>
