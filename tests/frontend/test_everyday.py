@@ -60,6 +60,7 @@ def test_folders_and_weights_files_are_imported(page, server, corpus, tmp_path):
     search = page.get_by_role("combobox", name="Search")
     search.fill("cts_linear")
     expect(page.get_by_role("option").first).to_contain_text("cts_linear.zip")
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile(r"\d found"))
     search.fill("export.zip")
     search.press("Enter")
     expect(heading(page)).to_have_text("export.zip")
@@ -93,9 +94,13 @@ def test_a_recording_and_a_text_are_tried(page, server, tmp_path):
 
     page.goto(f"/builds/{sound}/try#token={server.token}")
     expect(page.get_by_text("Drop a recording")).to_be_visible()
+    page.get_by_label("Mean", exact=True).fill("1, 2, 3")
     steps.choose_file(
         page, recordings.save_sound(tmp_path / "a.wav", recordings.tone(900, 44100, 0.1), 44100)
     )
+    expect(page.get_by_text("The trial failed")).to_be_visible()
+    page.get_by_label("Mean", exact=True).clear()
+    button(page, "Retry").click()
     expect(region(page, "Compiled bundle").get_by_role("img", name="Spectrum")).to_be_visible()
     expect(region(page, "Notes")).to_contain_text("16,000 Hz is assumed")
     expect(region(page, "a.wav")).not_to_contain_text("Class")

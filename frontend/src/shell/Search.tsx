@@ -95,6 +95,9 @@ export function Search({ onClose }: { onClose: () => void }) {
             </button>
           </p>
         )}
+        {hits.length > 0 && data?.total === hits.length && (
+          <p className="muted">{exact(hits.length)} found</p>
+        )}
         {words && data?.total === 0 && <p className="muted">Nothing has that name.</p>}
         {error && <Failure title="The search failed" message={error.message} />}
       </div>

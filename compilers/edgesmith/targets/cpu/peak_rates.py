@@ -24,8 +24,9 @@ def peak_rates(report: Report, hardware: CpuHardware) -> PeakRates:
         macs /= core.float_slowdown if dtype == FLOAT else 1
         loaded /= core.integer_slowdown
     method = (
-        f"By the cost model of {hardware.level}: {macs:.3g} {dtype} MACs and {loaded:.3g} bytes of loads a cycle, "
-        f"on {threads} core{'s' * (threads > 1)} at the description's {hardware.clock_mhz:,g} MHz."
+        f"By the cost model of {hardware.level}: {macs:.3g} {dtype} MAC{'s' * (macs != 1)} and "
+        f"{loaded:.3g} bytes of loads a cycle, on {threads} core{'s' * (threads > 1)} "
+        f"at the description's {hardware.clock_mhz:,g} MHz."
     )
     gigacycles = threads * hardware.clock_mhz / 1e3
     return PeakRates(macs * gigacycles, loaded * gigacycles, method)
