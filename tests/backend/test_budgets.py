@@ -83,6 +83,10 @@ def test_a_verdict_is_the_gates(api, services, project):
         saved = created(api.post(f"/projects/{project}/budgets", json={"name": basis, "limits": limits}))
         assert findings(budget_id=saved["id"])["latency"][0] is passes
 
+    finish(services, built, summary=BUILT | {"fidelity": {"verdict": "far", "message": "It has 3 dB."}})
+    verdict = api.get(f"/builds/{built}/verdict?ram=1G").json()
+    assert (verdict["passed"], verdict["warnings"]) == (True, [f"[{built}] It has 3 dB."])
+
 
 def test_a_build_made_to_fit_keeps_its_data_and_takes_the_failed_row(api, services, project):
     model = upload(api, project_id=project)

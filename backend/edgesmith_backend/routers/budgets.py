@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from edgesmith.errors import OptionError
 from edgesmith.gate import Limits, hold
+from edgesmith.report.advice import far_warning
 from edgesmith_backend.access.caller import is_id
 from edgesmith_backend.access.guard import guarded_router
 from edgesmith_backend.figures import gate_figures, leading_runs
@@ -113,8 +114,13 @@ def _verdict(session: Session, model: Model, builds: Sequence[Build], query: Bud
     if not limits.stated:
         raise OptionError("There is no limit to judge by. Give budget_id, or a limit such as ram=64K.")
     runs = leading_runs(session, builds)
-    findings = [each for x in builds for each in hold(x.id, limits, gate_figures(model, x, runs[x.id]))]
-    return BudgetVerdict(passed=bool(findings) and all(each.passed for each in findings), findings=findings)
+    judged = {x.id: gate_figures(model, x, runs[x.id]) for x in builds}
+    findings = [each for name, figures in judged.items() for each in hold(name, limits, figures)]
+    return BudgetVerdict(
+        passed=bool(findings) and all(each.passed for each in findings),
+        findings=findings,
+        warnings=[f"[{name}] {text}" for name, x in judged.items() if (text := far_warning(x.fidelity))],
+    )
 
 
 @router.get("/builds/{build_id}/verdict")

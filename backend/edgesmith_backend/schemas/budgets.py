@@ -52,6 +52,9 @@ class BudgetQuery(BaseModel):
 class BudgetVerdict(Reply):
     passed: bool = Field(description="Whether every build meets every limit.")
     findings: list[Finding] = Field(description="One for each build and limit. `build` is the build's id.")
+    warnings: list[str] = Field(
+        description="Outputs that are far from the float model's. They fail no limit."
+    )
 
 
 class BudgetReading(Reply):

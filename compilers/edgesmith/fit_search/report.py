@@ -8,7 +8,7 @@ from pydantic import Field
 
 from edgesmith.exploration import undominated
 from edgesmith.gate import Finding, Limits
-from edgesmith.report.advice import Fidelity
+from edgesmith.report.advice import Fidelity, far_warning
 from edgesmith.report.record import Basis, Record
 from edgesmith.report.score import MetricScore
 from edgesmith.targets.parts import PartClass
@@ -52,11 +52,7 @@ class FitRow(Record):
     def caution(self) -> str | None:
         """That its output is far from the float model's, unless a limit on accuracy judges that."""
         is_judged = any(finding.check == "accuracy" for finding in self.findings)
-        return (
-            self.fidelity.message
-            if self.fidelity and self.fidelity.verdict == "far" and not is_judged
-            else None
-        )
+        return None if is_judged else far_warning(self.fidelity)
 
     @property
     def misses(self) -> list[Finding]:

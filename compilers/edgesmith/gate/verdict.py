@@ -9,6 +9,7 @@ from pydantic import Field
 from edgesmith.gate.budget import Budget
 from edgesmith.gate.figures import Baseline, Figures, Timing
 from edgesmith.gate.limits import Latency, Limits
+from edgesmith.report.advice import far_warning
 from edgesmith.report.record import Basis, Record
 from edgesmith.report.score import TOP_1, is_within, shown, worst_allowed
 
@@ -97,9 +98,9 @@ def judge(
         builds=dict(builds),
         notes=list(dict.fromkeys(note for figures in builds.values() for note in figures.notes)),
         warnings=[
-            f"[{name}] {fidelity.message}"
+            f"[{name}] {warning}"
             for name, entry in budget.items()
-            if (fidelity := builds[name].fidelity) and fidelity.verdict == "far" and not entry.near_float
+            if (warning := far_warning(builds[name].fidelity)) and not entry.near_float
         ],
         baseline=baseline.title if baseline and baseline.builds else None,
     )

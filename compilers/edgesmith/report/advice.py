@@ -18,6 +18,10 @@ class Fidelity(Record):
     basis: Basis = "counted"
 
 
+def far_warning(fidelity: Fidelity | None) -> str | None:
+    return fidelity.message if fidelity and fidelity.verdict == "far" else None
+
+
 class Gain(Record):
     """Each is this build's figure over the changed build's, so that 2 is half. Null where it is not estimated."""
 
