@@ -25,11 +25,16 @@ def fidelity_of(report: QuantisationReport, source: Graph, allowed_drop: float |
     """A metric outranks SNR. A drop that the user has allowed is not held against the build."""
     if not (report.layers or report.raised or report.chosen_float):
         return None
-    if report.score:
-        return _by_score(report.score, allowed_drop or 0)
     ports = {port.name: port for port in source.model_outputs}
     errors = {each.name: each for each in report.outputs if each.name in ports}
     found = []
+    if report.score:
+        found.append(_by_score(report.score, allowed_drop or 0))
+        if allowed_drop is not None:
+            return found[0]
+        # Poor labels let any build match the float model's score, so the outputs are still held to a floor.
+        floor = (each for each in errors.values() if _is_lost(each, ports[each.name]))
+        return _worst([*found, *filter(None, (_by_noise(each, ports[each.name], False) for each in floor))])
     if report.accuracy and (counted := _by_accuracy(report.accuracy, allowed_drop)):
         found.append(counted)
         errors.pop(source.outputs[0].name, None)
@@ -37,6 +42,11 @@ def fidelity_of(report: QuantisationReport, source: Graph, allowed_drop: float |
     ranked = sorted(errors.values(), key=lambda each: float("inf") if each.snr_db is None else each.snr_db)
     found += filter(None, (_by_noise(each, ports[each.name], each.name in shares) for each in ranked))
     return _worst(found)
+
+
+def _is_lost(error: OutputError, port: Port) -> bool:
+    snr_db = error.snr_db if error.centred_snr_db is None else error.centred_snr_db
+    return port.source.is_float and snr_db is not None and snr_db < PROBABILITIES_DB
 
 
 def _worst(found: Iterable[Fidelity]) -> Fidelity:

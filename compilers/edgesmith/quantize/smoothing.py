@@ -5,7 +5,7 @@ in SmoothQuant (Xiao and others, 2023). A layer that adds to the stream gives it
 rescaling to int16 restores them. Neither adds a step to a run.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -35,17 +35,22 @@ def smooth_channels(graph: Graph, samples: Samples) -> Graph:
     )
     normalised = {n.output: [r for r in readers[n.output] if _mixes_channels(r)] for n in finder.norms}
     normalised = {x: layers for x, layers in normalised.items() if layers}
+    read_once = graph.sole_consumers()
+    # Each tensor that joins a stream, with the layer's result that it is, or is reshaped from.
     branches = {
-        x
-        for x, reader in graph.sole_consumers().items()
-        if isinstance(reader.op, ops.Binary) and reader.output in finder.members
-        if x in finder.producers and is_layer(finder.producers[x])
+        x: made
+        for x, reader in read_once.items()
+        if isinstance(reader.op, ops.Binary | ops.Concat) and reader.output in finder.members
+        if (made := _layer_result(x, finder.producers, read_once))
     }
-    ranges = channel_ranges(graph, samples, {*normalised, *branches})
+    ranges = channel_ranges(graph, samples, {*normalised, *branches.values()})
     if not ranges:
         return graph
     b, results = Rewriter(graph), set(graph.results)
     moved: dict[Node, tuple[Tensor, Array, Array]] = {}  # a layer's new input, and its factors and centres
+
+    excesses = {y: _excess(np.abs(ranges[y]).max(axis=0)) for y in branches.values() if y in ranges}
+    uneven = {y: factors for y, factors in excesses.items() if factors.max() > LEAST_GAIN}
 
     def smooth(node: Node, y: Tensor) -> None:
         x, layers = node.output, normalised[node.output]
@@ -64,22 +69,30 @@ def smooth_channels(graph: Graph, samples: Samples) -> Graph:
         y, inputs = node.output, [b[x] for x in node.inputs]
         if node in moved:
             inputs = [moved[node][0], *fold_into_layer(node, *moved[node][1:])]
-        if (
-            y in branches
-            and y in ranges
-            and (factors := _excess(np.abs(ranges[y]).max(axis=0))).max() > LEAST_GAIN
-        ):
-            weights, bias = (
-                replace(t, data=(t.value.T / factors).T.astype(FLOAT, order="C")) for t in inputs[1:]
+        if y in uneven:
+            inputs[1:] = (
+                replace(t, data=(t.value.T / uneven[y]).T.astype(FLOAT, order="C")) for t in inputs[1:]
             )
-            even = b.add(node.op, inputs[0], weights, bias, name=f"{y.name}/smoothed")
-            return b.like(node, ops.Binary("mul"), even, b.constant(factors))
+        if (made := branches.get(y)) and made in uneven:
+            even = b.add(node.op, *inputs, name=f"{y.name}/smoothed")
+            return b.like(node, ops.Binary("mul"), even, b.constant(uneven[made]))
         result = b.like(node, node.op, *inputs)
         if y in normalised and y in ranges:
             smooth(node, result)
         return result
 
     return b.run(rule)
+
+
+def _layer_result(
+    x: Tensor, producers: Mapping[Tensor, Node], read_once: Collection[Tensor]
+) -> Tensor | None:
+    """Through reshapes that keep the channels, as when an image's patches become tokens."""
+    while (maker := producers.get(x)) and isinstance(maker.op, ops.Reshape):
+        if maker.inputs[0] not in read_once or maker.inputs[0].shape[-1:] != x.shape[-1:]:
+            return None
+        x = maker.inputs[0]
+    return x if maker and is_layer(maker) else None
 
 
 def _mixes_channels(node: Node) -> bool:

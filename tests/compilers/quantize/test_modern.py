@@ -188,3 +188,18 @@ def test_a_last_norm_with_an_outlier_channel_keeps_the_others_fine(tmp_path):
     graph, unseen = quantised(net.load(), x[0]), {"x0": x[1]}
     assert graph.outputs[0].tensor.dtype == INT8
     assert decibels(onnx_runtime(net.path, unseen), results(graph, unseen)) > 38
+
+
+def test_patches_keep_their_quiet_channels_on_the_way_to_the_stream(tmp_path):
+    net = Net(tmp_path, opset=20)
+    filters = net.normal(WIDTH, 3, 4, 4) / 7
+    filters[0] *= 50
+    patches = net.op(
+        "Reshape", net.op("Conv", net.input(1, 3, 16, 16), filters, strides=[4, 4]), [1, WIDTH, 16]
+    )
+    tokens = net.op("Concat", net.normal(1, 1, WIDTH), net.op("Transpose", patches, perm=[0, 2, 1]), axis=1)
+    weights = net.normal(WIDTH, WIDTH)
+    weights[0] = 0
+    net.out("MatMul", norm(net, net.op("Add", tokens, net.normal(17, WIDTH) / 8)), weights)
+    seen, unseen = ({"x0": np.float32(net.random.uniform(-1, 1, (SAMPLES, 1, 3, 16, 16)))} for _ in range(2))
+    assert decibels(onnx_runtime(net.path, unseen), results(quantised(net.load(), seen), unseen)) > 20
