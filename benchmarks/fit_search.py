@@ -12,7 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.timing import CORPUS
+from benchmarks.timing import CORPUS, publish
+from scripts.operator_table import markdown
 
 MODEL, DATA = CORPUS / "models/onnx/kws_tf2onnx.onnx", CORPUS / "data/kws_500.npz"
 COMMAND = [sys.executable, "-m", "edgesmith_cli", "fit", str(MODEL), "--data", str(DATA), "--json"]
@@ -32,9 +33,7 @@ def processor_seconds() -> float:
 
 
 def main() -> None:
-    print(
-        "| Budget | Builds | First row | Processor time (s) | Wall time (s) |\n| --- | ---: | --- | ---: | ---: |"
-    )
+    table = []
     with tempfile.TemporaryDirectory() as cache:
         for title, limits in SEARCHES.items():
             # No search takes a build from an earlier one.
@@ -48,8 +47,10 @@ def main() -> None:
             )
             rows = json.loads(done.stdout)["rows"]
             first = "{target} {hardware}, {precision}".format_map(rows[0])
-            seconds = f"{processor_seconds() - used:.0f} | {time.monotonic() - started:.0f}"
-            print(f"| {title} | {len(rows)} | {first} | {seconds} |", flush=True)
+            seconds = processor_seconds() - used, time.monotonic() - started
+            table.append([title, str(len(rows)), first, *(f"{each:.0f}" for each in seconds)])
+    columns = ["Budget", "Builds", "First row", "CPU seconds", "Seconds, measured"]
+    publish("results/models.md", "fit", markdown(columns, table))
 
 
 if __name__ == "__main__":

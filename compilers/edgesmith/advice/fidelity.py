@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from edgesmith.ir import Graph, Port, ops
+from edgesmith.quantize.detectors import in_order_of_score
 from edgesmith.report.advice import Fidelity
 from edgesmith.report.quantisation import AccuracyComparison, OutputError, QuantisationReport
 from edgesmith.report.score import ScoreComparison, is_nearness, is_share, is_within, worst_allowed
@@ -25,7 +26,8 @@ def fidelity_of(report: QuantisationReport, source: Graph, allowed_drop: float |
     """A metric outranks SNR. A drop that the user has allowed is not held against the build."""
     if not (report.layers or report.raised or report.chosen_float):
         return None
-    ports = {port.name: port for port in source.model_outputs}
+    ordered = in_order_of_score(source)
+    ports = {p.name: p for p in source.model_outputs if p.tensor not in ordered or p.detects == "scores"}
     errors = {each.name: each for each in report.outputs if each.name in ports}
     found = []
     if report.score:

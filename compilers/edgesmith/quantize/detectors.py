@@ -1,6 +1,6 @@
 """What a detector's last steps ask of quantisation."""
 
-from edgesmith.ir import Graph, Node, Tensor, ops
+from edgesmith.ir import Graph, Node, Op, Tensor, ops
 
 _SUPPRESSING = (ops.DetectBoxes, ops.NonMaxSuppression, ops.SoftSuppression)
 _CHOOSING = (ops.ArgSort, *_SUPPRESSING)
@@ -24,12 +24,21 @@ def after_suppression(graph: Graph) -> set[Node]:
     for node in reversed(graph.nodes):
         if node.macs or not before_products.isdisjoint(node.outputs):
             before_products.update((*node.inputs, *node.outputs))
-    chosen: set[Tensor] = set()
-    for node in graph.nodes:
-        if isinstance(node.op, _SUPPRESSING) or not chosen.isdisjoint(node.inputs):
-            chosen.update(node.outputs)
-    last = chosen - before_products
+    last = _following(graph, _SUPPRESSING) - before_products
     return {node for node in graph.nodes if node.outputs[0] in last}
+
+
+def in_order_of_score(graph: Graph) -> set[Tensor]:
+    """The tensors after a choice of the best. Two near scores that swap make them wholly different."""
+    return _following(graph, _CHOOSING)
+
+
+def _following(graph: Graph, kinds: tuple[type[Op], ...]) -> set[Tensor]:
+    found: set[Tensor] = set()
+    for node in graph.nodes:
+        if isinstance(node.op, kinds) or not found.isdisjoint(node.inputs):
+            found.update(node.outputs)
+    return found
 
 
 def read_as_stored(graph: Graph) -> set[Tensor]:

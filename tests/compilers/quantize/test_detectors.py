@@ -59,6 +59,7 @@ def test_the_confident_detections_survive(build):
     model, images = build(), np.float32(np.random.default_rng(1).normal(size=(12, 1, 33, 33, 3)))
     bundle = edgesmith.compile(model, quantize="int8", calibration={"in0": images})
     assert bundle.report.memory.weights_bytes < 0.7 * edgesmith.compile(model).report.memory.weights_bytes
+    assert bundle.report.fidelity.verdict != "far"
     confident = 0
     for image in images:
         boxes, kinds, scores, count = bundle.run({"in0": image}).values()

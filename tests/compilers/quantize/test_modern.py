@@ -202,4 +202,5 @@ def test_patches_keep_their_quiet_channels_on_the_way_to_the_stream(tmp_path):
     weights[0] = 0
     net.out("MatMul", norm(net, net.op("Add", tokens, net.normal(17, WIDTH) / 8)), weights)
     seen, unseen = ({"x0": np.float32(net.random.uniform(-1, 1, (SAMPLES, 1, 3, 16, 16)))} for _ in range(2))
-    assert decibels(onnx_runtime(net.path, unseen), results(quantised(net.load(), seen), unseen)) > 20
+    graph = quantised(net.load(), seen)
+    assert decibels(onnx_runtime(net.path, unseen), results(graph, unseen)) > 20
