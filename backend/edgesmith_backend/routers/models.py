@@ -175,7 +175,7 @@ def get_model_history(session: SessionDep, model_id: str) -> list[VersionFigures
     ]
 
 
-def _distinct_builds(model_ids: list[str]) -> Select[tuple[Build]]:
+def _distinct_builds(model_ids: list[str]) -> Select[Build]:
     """The good builds, newest first. Of those that a pipeline repeats, the database keeps the last."""
     same = Build.model_id, Build.target, cast(Build.options, String), cast(Build.summary, String)
     last_first = func.coalesce(Build.started_at, Build.created_at).desc()
