@@ -83,6 +83,8 @@ def test_an_adf_is_edited_saved_as_versions_and_loaded_back(page, server, projec
     expect(field(page, "Clock MHz")).to_have_value("125")
 
     page.get_by_role("link", name="cpu", exact=True).click()
+    field(page, "RAM regions").fill("dtcm")
+    expect(field(page, "RAM regions")).to_have_attribute("aria-invalid", "true")
     field(page, "RAM regions").fill("dtcm = 64K\nsram=1000")
     regions = json.loads(steps.download(page, button(page, "Download")).read_text())["ram_regions"]
     assert regions == [{"name": "dtcm", "bytes": 65536}, {"name": "sram", "bytes": 1000}]

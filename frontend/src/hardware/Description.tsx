@@ -44,7 +44,8 @@ export function Description({ target, schema, start, opened, choice, chooser, on
   const hidden = ["name", "summary", ...(target.name === "tta" ? TTA_FIELDS : [])];
   const shown = Object.keys(schema.properties!).filter((name) => !hidden.includes(name));
   const open = values.adf ? besideAdf(schema) : shown;
-  const faults = check?.fields ?? [];
+  // A fault inside a list, such as `ram_regions.1.bytes`, belongs to the list's control.
+  const faults = (check?.fields ?? []).map(({ path, message }) => ({ path: path.split(".")[0]!, message }));
   const general = faults.filter(({ path }) => !open.includes(path));
   const form = (names: string[]) => (
     <SchemaForm

@@ -106,7 +106,7 @@ export function Sweep({ target, schemas, hardware }: SweepProps) {
           action={start}
           disabled={!hardware || isAdf || !modelId || machines === 0}
         >
-          Try {plural(machines, "machine")}
+          {machines > 0 ? `Try ${plural(machines, "machine")}` : "Try"}
         </Action>
       </ForEditors>
     </>

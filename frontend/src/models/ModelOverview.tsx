@@ -57,7 +57,17 @@ export function ModelOverview() {
           </Card>
           <Conversions model={model} />
         </div>
-        <Card title="Operators" aside={<Basis of="counted" />} flush>
+        <Card
+          title="Operators"
+          aside={
+            <>
+              <span className="muted">Once optimised.</span>
+              <Link to="graph">See the file's own</Link>
+              <Basis of="counted" />
+            </>
+          }
+          flush
+        >
           <Operators report={report} />
         </Card>
       </div>

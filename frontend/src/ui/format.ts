@@ -47,7 +47,7 @@ export const sum = (values: number[]) => values.reduce((total, value) => total +
 /** `Math.max`, for lists too long to pass as arguments. Of none, it is 0. */
 export const most = (values: number[]) => values.reduce((a, b) => Math.max(a, b), 0);
 
-const SPELLED = "ALU API CPU DMA GB GFLOPS GMACs GPU HVX IO MAC MACs MHz mW pJ RAM SVM";
+const SPELLED = "ALU API CPU DMA GB GFLOPS GMACs GPU HVX IO MAC MACs MHz MMA mW pJ RAM SVM TCM";
 const SPELLINGS = new Map(SPELLED.split(" ").map((word) => [word.toLowerCase(), word])).set("us", "µs");
 
 /** A key of a report as a heading: `mac_lanes` gives "MAC lanes". */
