@@ -19,10 +19,12 @@ import numpy as np
 
 import edgesmith
 from benchmarks.record import SHARED
+from benchmarks.timing import publishing
 from edgesmith import api
 from edgesmith.errors import FidelityWarning
 from edgesmith.report.advice import Change
 from edgesmith.report.limits import flash_bytes, ram_bytes
+from scripts.operator_table import markdown
 
 _CALIBRATION_SAMPLES = 4
 MODELS = {
@@ -120,9 +122,12 @@ def main(words: list[str]) -> None:
             for name, promised, real in followed(case, before, change):
                 print(f"| {case} | {change.flags} | {name} | {promised:.2f} | {real:.2f} |", flush=True)
                 errors.setdefault(name, []).append(math.exp(abs(math.log(promised / real))) - 1)
-    for name, found in errors.items():
-        median, worst = statistics.median(found), max(found)
-        print(f"{name}: {len(found)} promises, off by {median:.0%} at the median and {worst:.0%} at worst")
+    rows = (
+        [name, str(len(found)), f"{statistics.median(found):.0%}", f"{max(found):.0%}"]
+        for name, found in errors.items()
+    )
+    with publishing("results/models.md", "advice"):
+        print(markdown(["Figure", "Promises", "Median error", "Worst"], rows))
     median, worst = 1e3 * statistics.median(advising), 1e3 * max(advising)
     print(f"Advising took {median:.0f} ms of CPU time at the median and {worst:.0f} ms at worst")
 
