@@ -1,5 +1,7 @@
 """What `compile`, `run` and `check` conclude."""
 
+import edgesmith
+from edgesmith_cli.quantisation import print_quantisation
 from tests.support.cancelling import save_cancelling
 
 FAR = "The output is far from the float model's"
@@ -29,3 +31,11 @@ def test_run_lists_the_slowest_steps_unless_asked_for_all(cli, corpus, tmp_path)
     short, whole = cli("run", tmp_path), cli("run", tmp_path, "--steps")
     assert "The slowest 5 of" in short and "Roofline" not in short and len(short.splitlines()) < 22
     assert "Roofline" in whole and "--threads 4" in short and "--quantize" not in short
+
+
+def test_a_source_node_that_makes_two_widened_layers_is_named_once(tmp_path, capsys):
+    model, samples = save_cancelling(tmp_path)
+    report = edgesmith.compile(model, quantize="auto", calibration=samples).report.quantisation
+    layer = report.raised[0]
+    print_quantisation(report.model_copy(update={"raised": [layer, layer]}))
+    assert f"of the MACs: {layer.name}\n" in capsys.readouterr().out
