@@ -1,6 +1,7 @@
 """What `compile`, `run` and `check` conclude."""
 
 import edgesmith
+from edgesmith.report.quantisation import RaisedLayer
 from edgesmith_cli.quantisation import print_quantisation
 from tests.support.cancelling import save_cancelling
 
@@ -35,7 +36,7 @@ def test_run_lists_the_slowest_steps_unless_asked_for_all(cli, corpus, tmp_path)
 
 def test_a_source_node_that_makes_two_widened_layers_is_named_once(tmp_path, capsys):
     model, samples = save_cancelling(tmp_path)
-    report = edgesmith.compile(model, quantize="auto", calibration=samples).report.quantisation
-    layer = report.raised[0]
+    report = edgesmith.compile(model, quantize="int16", calibration=samples).report.quantisation
+    layer = RaisedLayer(name="first", op="Conv", sources=["first"], dtype="int16", macs=1)
     print_quantisation(report.model_copy(update={"raised": [layer, layer]}))
-    assert f"of the MACs: {layer.name}\n" in capsys.readouterr().out
+    assert "of the MACs: first\n" in capsys.readouterr().out
