@@ -168,7 +168,12 @@ def drop_option(text: MaxDrop) -> float | None:
 
 def print_quantisation(report: QuantisationReport) -> None:
     if not report.layers:
-        say("\nThe model has no float layer left to quantise.")
+        kept = report.raised or report.chosen_float
+        say(
+            "\nEvery layer stays float, for accuracy."
+            if kept
+            else "\nThe model has no float layer left to quantise."
+        )
         return
     integers = "integers" if report.dtype == "mixed" else report.dtype
     say(

@@ -1,6 +1,9 @@
 """What `compile`, `run` and `check` conclude."""
 
+import pytest
+
 import edgesmith
+from edgesmith.errors import FidelityWarning
 from edgesmith.report.quantisation import RaisedLayer
 from edgesmith_cli.quantisation import print_quantisation
 from tests.support.cancelling import save_cancelling
@@ -34,9 +37,12 @@ def test_run_lists_the_slowest_steps_unless_asked_for_all(cli, corpus, tmp_path)
     assert "Roofline" in whole and "--threads 4" in short and "--quantize" not in short
 
 
-def test_a_source_node_that_makes_two_widened_layers_is_named_once(tmp_path, capsys):
+def test_the_summary_says_what_was_widened_and_names_each_source_node_once(tmp_path, capsys):
     model, samples = save_cancelling(tmp_path)
-    report = edgesmith.compile(model, quantize="int16", calibration=samples).report.quantisation
+    print_quantisation(edgesmith.compile(model, quantize="auto", calibration=samples).report.quantisation)
+    assert "Every layer stays float" in capsys.readouterr().out
+    with pytest.warns(FidelityWarning):
+        report = edgesmith.compile(model, quantize="int16", calibration=samples).report.quantisation
     layer = RaisedLayer(name="first", op="Conv", sources=["first"], dtype="int16", macs=1)
     print_quantisation(report.model_copy(update={"raised": [layer, layer]}))
     assert "of the MACs: first\n" in capsys.readouterr().out
