@@ -15,8 +15,7 @@ from edgesmith.quantize.noise import twins_of
 from edgesmith.quantize.precisions import Precision, Precisions
 from edgesmith.quantize.running import affordable
 
-# The signal to noise, in dB, up to which each tier of steps is taken. At 25 dB a vector has a cosine of 0.998, and
-# about one close answer in fifty changes.
+# The signal to noise, in dB, up to which each tier of steps is taken. At 25 dB a vector has a cosine of 0.998.
 GOALS_DB = 25, 20, 10
 # Where a goal is out of reach, this many times the noise that a whole tier leaves will do: 1.5 dB.
 NEAR_ENOUGH = 1.4
