@@ -106,7 +106,7 @@ def find_a_node_in_the_graph(page, graph):
     expect(details).to_contain_text(f"{len(depthwise)} nodes found")
     for node in depthwise[:2]:
         page.keyboard.press("Enter")
-        expect(group(page, "Selected node")).to_have_text(node["name"])
+        expect(group(page, "Selected node").get_by_title(node["name"], exact=True)).to_be_visible()
     scale = graph["tensors"][node["output"]]["scale"][0]
     expect(details).to_contain_text(f"scale {scale:.6g}")
     expect(details.get_by_role("img", name="Histogram of values from -127 to 127")).to_be_visible()
