@@ -25,9 +25,9 @@ def reasons(placement: Placement) -> list[Reason]:
     for group in fewest_groups(problem, set(problem.supported) - placement.offloaded):
         for island in _islands(problem, group):
             shared = _cost_reason(placement, island, owners)
-            for node in island:
-                own = f" Its own part is {_ms(problem.device[node])} against {_ms(problem.host[node])}."
-                found[node] = Reason("cost", shared + own * (len(island) > 1))
+            for at in island:
+                own = f" Its own part is {_ms(problem.device[at])} against {_ms(problem.host[at])}."
+                found[at] = Reason("cost", shared + own * (len(island) > 1))
     for at, node in enumerate(placement.graph.nodes):
         if refusal := placement.refusals.get(node):
             found[at] = Reason(refusal.kind, refusal.reason, refusal.level)
