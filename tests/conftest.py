@@ -33,6 +33,14 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(autouse=True)
+def _no_advice_unless_asked(request, monkeypatch):
+    """Pricing changes is a fifth of a small compile, and the compiler's tests make thousands."""
+    folder = request.path.relative_to(Path(__file__).parent).parts[0]
+    if folder in ("compilers", "test_differential.py") and not request.node.get_closest_marker("advised"):
+        monkeypatch.setattr("edgesmith.advice.changes._ranked", lambda *_: [])
+
+
 def _shared(name):
     shared = Path(os.environ.get("EDGESMITH_SHARED", Path(__file__).resolve().parents[2] / "shared"))
     if not (shared / name).is_dir():

@@ -11,6 +11,8 @@ from edgesmith.errors import FidelityWarning
 from edgesmith.report.limits import flash_bytes, ram_bytes
 from tests.support.onnx_net import Net
 
+pytestmark = pytest.mark.advised
+
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):

@@ -13,6 +13,8 @@ from tests.support.cancelling import save_cancelling
 from tests.support.onnx_net import Net
 from tests.support.oracles import onnx_runtime
 
+pytestmark = pytest.mark.advised
+
 
 def snr_against_onnx_runtime(bundle, model, samples):
     rows = np.load(samples)[:, None]

@@ -36,7 +36,7 @@ def delicate(folder):
 @pytest.mark.parametrize(
     ("target", "hardware", "dtype"),
     [
-        ("cpu", "cortex-m0plus", "int16"),
+        ("cpu", "cortex-m4", "int16"),
         ("dsp", None, "int16"),
         ("tta", None, "int16"),
         ("nnapi", None, "float32"),

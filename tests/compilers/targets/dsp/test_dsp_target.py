@@ -46,9 +46,10 @@ def test_a_uint8_model_equals_litert(corpus):
 
 
 @needs_emulator
+@pytest.mark.advised
 def test_a_float_model_runs_on_the_scalar_unit_with_a_hint():
     bundle = check(small_model("float32"), target="dsp")
-    assert "--quantize int8 --calibration" in bundle.report.advice.changes[0].flags
+    assert "--quantize auto --calibration" in bundle.report.advice.changes[0].flags
 
 
 @needs_emulator
