@@ -1,5 +1,7 @@
 """Seeded attention layers, float or int8, for testing any target against the interpreter."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from edgesmith.ir import Quant, ops
@@ -12,7 +14,7 @@ def attend(b, op, q, k, v, *bias):
         return b.add(op, q, k, v, *bias)
     scale = b.pick(0.5, 2, 6) / (q.q.scale * k.q.scale * 5500 * op.query.depth**0.5)
     quant = Quant.of(v.q.scale * b.pick(0.4, 1.1), b.pick(0, v.zero_point))
-    op = ops.Attention(op.query, op.key, op.value, scale).in_integers(q, k, v, quant, b.pick(-128, -100))
+    op = replace(op, scale=scale).in_integers(q, k, v, quant, b.pick(-128, -100))
     return b.add(op, q, k, v, *bias, quant=quant)
 
 
@@ -48,3 +50,34 @@ def attentions(b):
     single = ops.Attention(*[Heads.packed(1, 16)] * 3, 0.25)
     yield attend(b, single, b.feed(1, 3, 16), *[b.feed(1, 330, 16)] * 2, mask(b, 1, 1, 3, 330))
     yield attend(b, single, b.feed(1, 1, 16), *[b.feed(1, 1, 16)] * 2)
+
+
+def grouped(heads, shared, depth, **options):
+    return ops.Attention(
+        Heads.packed(heads, depth), *[Heads.packed(shared, depth)] * 2, depth**-0.5, **options
+    )
+
+
+def decoder_attentions(b):
+    """One of each kind that a decoder has. Those with true sizes all take them from the input "sizes"."""
+    sizes = b.input("sizes", (2,), np.int32)
+    yield attend(
+        b, grouped(6, 2, 16, causal=True), b.feed(1, 21, 96), *(b.feed(1, 2, 45, 16) for _ in "kv"), sizes
+    )
+    # A window, in two samples with a mask, on heads that fill no vector.
+    op, x = grouped(2, 2, 5, causal=True, window=7), b.feed(2, 45, 10)
+    yield attend(
+        b, op, b.feed(2, 21, 10), x, x, mask(b, 1, 2, 21, 45) if b.quantised else b.feed(2, 1, 21, 45), sizes
+    )
+    yield self_attention(b, 1, 45, 2, 8, mask(b, 1, 1, 1, 45), sizes)
+    # Fixed sizes: one query against an encoder's keys, and more queries than keys.
+    yield attend(b, grouped(2, 2, 24), b.feed(1, 1, 48), *(b.feed(1, 2, 37, 24) for _ in "kv"))
+    yield attend(b, grouped(1, 1, 8, causal=True), b.feed(1, 19, 8), *[b.feed(1, 14, 8)] * 2)
+
+
+def rotaries(b):
+    yield b.add(ops.Rotary(Heads.packed(3, 32, 8), 32), b.feed(1, 5, 120), b.feed(1, 5, 32), b.feed(1, 5, 32))
+    yield b.add(ops.Rotary(Heads.packed(2, 24), 16), b.feed(2, 3, 48), b.feed(1, 3, 8), b.feed(1, 3, 8))
+    for entries in (18, 36):
+        op = ops.Rotary(Heads(2, 40, 1, 44), 36, interleaved=True)
+        yield b.add(op, b.feed(1, 4, 88), b.feed(1, 4, entries), b.feed(1, 4, entries))

@@ -134,6 +134,8 @@ def _mask(node: Node, masks: list[Array]) -> Array:
             return _joined(*(_stored(store, masks, node.output.shape) for store in loops.stores))
         case ops.Elementwise():
             return _joined(*(masks[:1] if isinstance(op, ops.Lookup | ops.Interpolate) else masks))
+        case ops.Rotary():
+            return _joined(*(_merged(mask, -1) for mask in masks))
         case ops.MatMul():
             return _joined(_merged(first, -1), _merged(masks[1], -2))
         case ops.Dense() | ops.Forest() | ops.ArgSort() | AlongLastAxis():

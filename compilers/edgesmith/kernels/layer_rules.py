@@ -45,6 +45,13 @@ def same_shapes(layer: Layer) -> str | None:
 
 
 @rule()
+def plain_attention(layer: Layer) -> str | None:
+    """a fixed number of queries, each against all keys, with the heads side by side."""
+    op = layer.head.op
+    return op.decoder_feature(layer.head.inputs) if isinstance(op, ops.Attention) else None
+
+
+@rule()
 def unfused(layer: Layer) -> str | None:
     """no operator fused onto it."""
     return fused_nodes(layer.nodes[1:]) if len(layer.nodes) > 1 else None

@@ -8,7 +8,7 @@ from edgesmith.ir import Builder, Graph, Node, Op, Span, Tensor, ops
 from edgesmith.ir.ops.normalise import AlongLastAxis
 from edgesmith.ir.rewrite import Rewriter
 
-_ROW_WISE = (ops.Elementwise, ops.Dense, AlongLastAxis, ops.QuantNormalise)
+_ROW_WISE = (ops.Elementwise, ops.Dense, ops.Rotary, AlongLastAxis, ops.QuantNormalise)
 
 
 class Cut(NamedTuple):
@@ -88,7 +88,9 @@ def input_cuts(node: Node, cut: Cut) -> dict[int, Cut] | None:
         return {0: cut._replace(axis=axes[0])} if axes else None
     if isinstance(op, ops.MatMul) and cut.axis == node.output.rank - 2:
         return {0: cut._replace(axis=node.inputs[0].rank - 2)}
-    is_queries = isinstance(op, ops.Attention) and cut.axis == 1
+    is_queries = (
+        isinstance(op, ops.Attention) and cut.axis == 1 and not (op.causal or op.is_sized(node.inputs))
+    )
     is_of_rows = isinstance(op, ops.Reduce) and all(axis > cut.axis for axis in op.axes)
     if not (is_queries or is_of_rows or isinstance(op, _ROW_WISE)):
         return None

@@ -203,10 +203,12 @@ def _normalise(op: ops.Normalise, node: Node, gradient: Array, y: Array, x: Arra
 def _attention(op: ops.Attention, node: Node, gradient: Array, y: Array, *inputs: Array) -> Parts:
     layouts, count = (op.query, op.key, op.value), op.query.count
     q, k, v = (heads.of(x, count) for heads, x in zip(layouts, inputs, strict=False))
-    scores = op.scale * q @ k.swapaxes(2, 3)
-    for bias in inputs[3:]:
+    scores, biases = op.scale * q @ k.swapaxes(2, 3), inputs[3 : 3 + len(op.biases(node.inputs))]
+    for bias in biases:
         scores = scores + np.tile(bias, (len(q) // len(bias), 1, 1, 1))
-    shares = np.nan_to_num(ops.Softmax().evaluate(node, scores))
+    (queries, keys), seen = op.true_sizes(node, inputs), np.zeros(scores.shape[2:], bool)
+    seen[:queries, :keys] = op.visible(queries, keys)
+    shares = np.nan_to_num(ops.Softmax().evaluate(node, np.where(seen, scores, -np.inf)))
     by_head = gradient.reshape(*y.shape[:2], count, -1).swapaxes(1, 2)
     at_scores = _through_softmax(by_head @ v.swapaxes(2, 3), shares)
     found = (
@@ -217,8 +219,11 @@ def _attention(op: ops.Attention, node: Node, gradient: Array, y: Array, *inputs
     parts = [np.zeros_like(x) for x in inputs[:3]]
     for part, heads, each in zip(parts, layouts, found, strict=True):
         shared = each.reshape(len(q), heads.count, -1, *each.shape[2:]).sum(axis=2)
-        part[..., heads.channels] = shared.swapaxes(1, 2)
+        if part.ndim == 4:
+            part[...] = shared
+        else:
+            part[..., heads.channels] = shared.swapaxes(1, 2)
     return [
         *parts,
-        *(at_scores.reshape(-1, len(bias), *at_scores.shape[1:]).sum(axis=0) for bias in inputs[3:]),
+        *(at_scores.reshape(-1, len(bias), *at_scores.shape[1:]).sum(axis=0) for bias in biases),
     ]

@@ -19,6 +19,7 @@ from edgesmith.codegen.lower import (
     quant_tanh,
     reduction,
     ring,
+    rotary,
     sorting,
     suppression,
 )
@@ -45,6 +46,7 @@ __all__ = [
     "quant_tanh",
     "reduction",
     "ring",
+    "rotary",
     "sorting",
     "suppression",
 ]

@@ -45,6 +45,7 @@ from edgesmith.ir.ops.quant_tanh import QuantTanh
 from edgesmith.ir.ops.quantised import Dequantize, Interpolate, Lookup, QuantAdd, Quantize, QuantMul, Rescale
 from edgesmith.ir.ops.reduction import ArgReduce, ArgSort, CumSum, Reduce, ReduceKind
 from edgesmith.ir.ops.ring import RingRead, RingWrite
+from edgesmith.ir.ops.rotary import Rotary
 from edgesmith.ir.ops.selection import Compress, NonMaxSuppression, NonZero, Unique
 
 __all__ = [
@@ -101,6 +102,7 @@ __all__ = [
     "Reshape",
     "RingRead",
     "RingWrite",
+    "Rotary",
     "RoundFloat",
     "Scatter",
     "Select",

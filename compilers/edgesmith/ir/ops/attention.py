@@ -1,6 +1,7 @@
 """Scaled dot-product attention, on tensors as dense layers write them: [batch, token, channel]."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from edgesmith.ir.fixedpoint import Requant, Rounding, multiply_high, shift_away, softmax_reciprocal
 from edgesmith.ir.graph import Node, Op
 from edgesmith.ir.ops.rules import common_dtype, require, require_requant
-from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT64, Array, DType, Quant, Shape, Tensor, limits
+from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT32, INT64, Array, DType, Quant, Shape, Tensor, limits
 from edgesmith.ir.window import Span
 
 # Integer scores and biases are int16, in steps of a sixteenth of an octave.
@@ -41,9 +42,14 @@ class Heads:
         """[head, depth]"""
         return self.start + self.stride * np.arange(self.count)[:, None] + np.arange(self.depth)
 
+    def fit(self, x: Tensor) -> bool:
+        """Whether they lie within a tensor of [batch, token, channel]."""
+        return bool(x.rank == 3 and x.size and self.start >= 0 and self.channels.max() < x.shape[2])
+
     def of(self, x: Array, count: int) -> Array:
         """[batch, head, token, depth], with each head repeated to make `count`."""
-        return np.repeat(x[..., self.channels].swapaxes(1, 2), count // self.count, axis=1)
+        by_head = x if x.ndim == 4 else x[..., self.channels].swapaxes(1, 2)
+        return np.repeat(by_head, count // self.count, axis=1)
 
 
 @dataclass(frozen=True)
@@ -98,6 +104,10 @@ class Attention(Op):
     Inputs: q [batch, query, channel], k and v [batch, key, channel], which may all be one tensor, and optionally
     a bias [batch, head, query, key]. Its head and query axes may have size 1, and its batch repeats: sample b
     takes entry b modulo their number. K and V may have fewer heads, of which each serves consecutive ones of Q.
+    Either may also be [batch, head, key, depth], as a cache is; its `Heads` are then packed.
+
+    An optional last input, int32[2], has the true numbers of queries and keys. Nothing past them is read, and a query
+    that is past them, or sees no key, gives zeros.
     """
 
     query: Heads
@@ -107,22 +117,57 @@ class Attention(Op):
     # A row whose softmax is NaN, as when all its keys are masked with -inf, gives zeros.
     zeroes_nan: bool = False
     integer: IntegerAttention | None = None
+    causal: bool = False  # query i sees the keys up to its own, which is number keys - queries + i
+    window: int | None = None  # and then only so many, its own included
+
+    @staticmethod
+    def is_sized(inputs: Sequence[Tensor]) -> bool:
+        """Whether the last input has the true sizes."""
+        return inputs[-1].dtype == INT32
+
+    @classmethod
+    def biases(cls, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """None or one."""
+        return inputs[3 : len(inputs) - cls.is_sized(inputs)]
+
+    def decoder_feature(self, inputs: Sequence[Tensor]) -> str | None:
+        """What it has beyond every query against every key of [batch, key, channel], if anything."""
+        if self.is_sized(inputs):
+            return "sizes that are given at run time"
+        if self.causal:
+            return "a causal mask"
+        return "K or V in a cache's layout" if any(x.rank == 4 for x in inputs[1:3]) else None
+
+    def visible(self, queries: int, keys: int) -> Array:
+        """[query, key], at the true sizes."""
+        if not self.causal:
+            return np.ones((queries, keys), bool)
+        age = np.arange(keys - queries, keys)[:, None] - np.arange(keys)
+        return np.asarray((age >= 0) & (age < (self.window or keys)))
+
+    @classmethod
+    def true_sizes(cls, node: Node, values: Sequence[Array]) -> tuple[int, int]:
+        """The queries and the keys."""
+        bounds = node.output.shape[1], node.inputs[1].shape[-2]
+        queries, keys = np.clip(values[-1], 0, bounds) if cls.is_sized(node.inputs) else bounds
+        return int(queries), int(keys)
 
     def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
-        q, k, v, *bias = inputs
+        q, k, v = inputs[:3]
         dtype = common_dtype(q, k, v)
         require(dtype == (INT8 if self.integer else FLOAT), f"it cannot take {q}")
         for x, heads in zip((q, k, v), (self.query, self.key, self.value), strict=True):
-            fits = x.rank == 3 and x.size and heads.start >= 0 and heads.channels.max() < x.shape[2]
-            require(fits and not self.query.count % heads.count, f"its heads do not fit {x}")
-        require(
-            q.shape[0] == k.shape[0] and k.shape[:2] == v.shape[:2] and self.query.depth == self.key.depth,
-            f"{q}, {k} and {v} do not fit each other",
-        )
-        (batch, queries, _), count = q.shape, self.query.count
-        for x in bias:
+            is_by_head = x is not q and x.rank == 4 and x.size and heads == Heads.packed(*x.shape[1::2])
+            fits = (is_by_head or heads.fit(x)) and not self.query.count % heads.count
+            require(fits, f"its heads do not fit {x}")
+        (batch, queries, _), keys, count = q.shape, k.shape[-2], self.query.count
+        fits = batch == k.shape[0] == v.shape[0] and keys == v.shape[-2]
+        require(fits and self.query.depth == self.key.depth, f"{q}, {k} and {v} do not fit each other")
+        require(not self.is_sized(inputs) or inputs[-1].shape == (2,), f"{inputs[-1]} is not two sizes")
+        require(self.window is None or (self.causal and self.window > 0), "its window is not a causal one")
+        for x in self.biases(inputs):
             fits = x.rank == 4 and x.shape[1] in (1, count) and x.shape[2] in (1, queries)
-            fits = fits and x.shape[3] == k.shape[1] and not batch % x.shape[0]
+            fits = fits and x.shape[3] == keys and not batch % x.shape[0]
             require(fits and x.dtype == (INT16 if self.integer else FLOAT), f"its bias {x} does not fit")
         if self.integer:
             require_requant(self.integer.requant, dtype)
@@ -132,7 +177,7 @@ class Attention(Op):
         self, q: Tensor, k: Tensor, v: Tensor, output: Quant, low: int = -128, high: int = 127
     ) -> Self | None:
         """For int8 inputs, and a bias in `SCORE_QUANT`. None where 32 bits are too few."""
-        keys = k.shape[1]
+        keys = k.shape[-2]
         peak = 255 if keys <= MOST_KEYS_FOR_BYTES else min(2**14 - 1, (2**31 - 1) // (255 * keys))
         factor, ratio = self.scale * q.q.scale * k.q.scale / SCORE_QUANT.scale, v.q.scale / output.scale
         if peak < 255 or factor <= 0 or not 2**-16 < ratio < 2 ** (peak.bit_length() - 1) - 1:
@@ -149,32 +194,37 @@ class Attention(Op):
         return None
 
     def evaluate(self, node: Node, *values: Array) -> Array:
-        layouts, count = (self.query, self.key, self.value), self.query.count
+        count, (queries, keys) = self.query.count, self.true_sizes(node, values)
+        layouts = (self.query, queries), (self.key, keys), (self.value, keys)
         q, k, v = (
-            heads.of(x, count).astype(np.float64) for heads, x in zip(layouts, values[:3], strict=True)
+            heads.of(x[..., :tokens, :], count).astype(np.float64)
+            for (heads, tokens), x in zip(layouts, values[:3], strict=True)
         )
-        batch, queries, _ = node.output.shape
-        y = np.empty((batch, queries, count, self.value.depth))
+        zero = self.integer.requant.zero_point if self.integer else 0.0
+        y = np.full((*node.output.shape[:2], count, self.value.depth), zero, np.float64)
+        seen = self.visible(queries, keys)
+        live = np.flatnonzero(seen.any(-1))
         row = self._integer_rows if self.integer else self._float_rows
-        for sample, head in np.ndindex(batch, count):
-            biases = (x[sample % len(x), head % x.shape[1]] for x in values[3:])
-            at = sample, head
-            y[sample, :, head] = row(node, q[at], k[at], v[at], next(biases, np.zeros(1, INT8)))
+        bias = values[3] if self.biases(node.inputs) else np.zeros((1, 1, 1, 1), INT8)
+        for sample, head in np.ndindex(len(y), count * bool(live.size)):
+            at, own = (sample, head), bias[sample % len(bias), head % bias.shape[1], :, :keys]
+            own = own[live] if len(own) > 1 else own
+            y[sample, live, head] = row(node, q[at][live], k[at], v[at], own, seen[live])
         return y.reshape(node.output.shape)
 
-    def _float_rows(self, node: Node, q: Array, k: Array, v: Array, bias: Array) -> Array:
+    def _float_rows(self, node: Node, q: Array, k: Array, v: Array, bias: Array, seen: Array) -> Array:
         # The sum is rounded to float32, so that a huge mask absorbs the scores as it does in the source.
-        scores = (q @ k.T * self.scale).astype(FLOAT) + bias
+        scores = np.where(seen, (q @ k.T * self.scale).astype(FLOAT) + bias, -np.inf)
         powers = np.exp(scores - scores.max(-1, keepdims=True))
         total = powers.sum(-1, keepdims=True, dtype=np.float64)
         return np.where(self.zeroes_nan & np.isnan(total), 0, powers @ v / total)
 
-    def _integer_rows(self, node: Node, q: Array, k: Array, v: Array, bias: Array) -> Array:
+    def _integer_rows(self, node: Node, q: Array, k: Array, v: Array, bias: Array, seen: Array) -> Array:
         assert self.integer
         form, requant = self.integer, self.integer.requant
         sums = ((q - node.inputs[0].zero_point) @ k.T).astype(INT64)
         scores = np.clip((sums * form.multiplier + (1 << form.shift - 1)) >> form.shift, *limits(INT16))
-        scores = np.clip(scores + bias, *limits(INT16))
+        scores = np.where(seen, np.clip(scores + bias, *limits(INT16)), limits(INT32)[0])
         weights = form.weights[np.minimum(scores.max(-1, keepdims=True) - scores, FARTHEST)]
         mantissa = form.mantissas(weights.sum(-1, keepdims=True, dtype=INT64))
         mean = shift_away(multiply_high(weights @ (v - node.inputs[2].zero_point), mantissa), -form.exponent)
@@ -182,12 +232,12 @@ class Attention(Op):
 
     def macs(self, node: Node) -> int:
         batch, queries, _ = node.output.shape
-        pairs = batch * self.query.count * queries * node.inputs[1].shape[1]
+        pairs = batch * self.query.count * queries * node.inputs[1].shape[-2]
         return pairs * (self.query.depth + self.value.depth)
 
     def spans(self, node: Node, axis: int) -> dict[int, Span]:
         """A tile is some samples or, with one sample, some queries."""
         spans = dict.fromkeys((0, 1, 2) if axis == 0 else (0,), Span(axis))
-        if len(node.inputs) > 3 and node.inputs[3].shape[2 * axis] == node.output.shape[axis]:
+        if self.biases(node.inputs) and node.inputs[3].shape[2 * axis] == node.output.shape[axis]:
             spans[3] = Span(2 * axis)
         return spans

@@ -263,8 +263,8 @@ class _Fuser(Retyper):
             q and k and v and (integer := op.in_integers(q, k, v, demand.quant, demand.low, demand.high))
         ):
             return None
-        inputs = [q, k, v, *(self.in_score_steps(x) for x in node.inputs[3:])]
-        return integer, *inputs
+        others = [self.in_score_steps(x) if x.is_float else self[x] for x in node.inputs[3:]]
+        return integer, q, k, v, *others
 
     def _in_score_steps(self, bias: Tensor) -> Tensor:
         return self.add(ops.Quantize(INT16), self[bias], quant=SCORE_QUANT, name=f"{bias.name}/int16")

@@ -19,7 +19,7 @@ def without_attention(graph: Graph) -> tuple[Graph, set[str]]:
     def rule(node: Node) -> Tensor | None:
         if not isinstance(node.op, ops.Attention):
             return None
-        for x in (x for x in node.inputs[3:] if x not in masks):
+        for x in (x for x in node.op.biases(node.inputs) if x not in masks):
             masks[x] = b.add(ops.Clamp(LOWEST_BIAS), b[x], name=f"{x.name}/raised")
         return b.like(node, replace(node.op, zeroes_nan=False), *(masks.get(x) or b[x] for x in node.inputs))
 

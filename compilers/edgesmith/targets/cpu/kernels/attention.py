@@ -12,7 +12,7 @@ import numpy as np
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import Array, ops
 from edgesmith.ir.tensor import UINT8
-from edgesmith.kernels.layer_rules import unfused
+from edgesmith.kernels.layer_rules import plain_attention, unfused
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.kernels.softmax import NEWTON
@@ -36,7 +36,7 @@ class _Input(NamedTuple):
 class AttentionKernel(VectorOnlyKernel):
     name = "attention"
     heads = (ops.Attention,)
-    rules = (unfused,)
+    rules = (plain_attention, unfused)
 
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
         super().__init__(layer, hardware)

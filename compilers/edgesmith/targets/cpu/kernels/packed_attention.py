@@ -17,6 +17,7 @@ from edgesmith.codegen.templates import render_body
 from edgesmith.codegen.vector.vectorise import Vectoriser
 from edgesmith.ir import ops
 from edgesmith.ir.tensor import INT16, INT32
+from edgesmith.kernels.layer_rules import plain_attention
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.kernels.microcontroller import KERNELS, AssemblyKernel, TileRoutine
@@ -46,7 +47,7 @@ class Product:
 class PackedAttentionKernel(AssemblyKernel):
     name = "microcontroller attention"
     heads = (ops.Attention,)
-    rules = ()
+    rules = (plain_attention,)
     can_shrink = False
 
     def __init__(self, layer: Layer, hardware: CpuHardware) -> None:

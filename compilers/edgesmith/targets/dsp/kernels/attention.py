@@ -6,7 +6,7 @@ import numpy as np
 
 from edgesmith.codegen.kernel import Code
 from edgesmith.ir import ops
-from edgesmith.kernels.layer_rules import unfused
+from edgesmith.kernels.layer_rules import plain_attention, unfused
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.dsp.dialect import UNSHIFTED
@@ -31,7 +31,7 @@ class Attention(HvxKernel):
     name = "attention"
     label = "hvx attention"
     heads = (ops.Attention,)
-    rules = (integer_form, unfused)
+    rules = (integer_form, plain_attention, unfused)
 
     @property
     def _op(self) -> ops.Attention:

@@ -14,6 +14,7 @@ from edgesmith.codegen.templates import render
 from edgesmith.ir import Node, ops
 from edgesmith.ir.ops.attention import FARTHEST
 from edgesmith.ir.tensor import FLOAT, INT32
+from edgesmith.kernels.layer_rules import plain_attention
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
@@ -69,7 +70,7 @@ def _load_width(node: Node) -> int:
 class AttentionFamily(Family):
     name = "attention"
     heads = (ops.Attention,)
-    rules = (shallow_values,)
+    rules = (plain_attention, shallow_values)
 
     @property
     def key(self) -> str:

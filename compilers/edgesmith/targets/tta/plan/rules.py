@@ -36,6 +36,12 @@ def feature_maps(node: Node) -> list[Tensor]:
 
 
 @rule()
+def plain_attention(node: Node) -> str | None:
+    """a fixed number of queries, each against all keys, with the heads side by side."""
+    return node.op.decoder_feature(node.inputs) if isinstance(node.op, ops.Attention) else None
+
+
+@rule()
 def no_floats(node: Node) -> str | None:
     """no floats."""
     return typed(node.output) if node.output.is_float and many_floats not in RULES[type(node.op)] else None
@@ -190,7 +196,7 @@ RULES: dict[type[Op], tuple[Rule[Node], ...]] = {
     ops.QuantResample: (short_filters,),
     ops.QuantNormalise: (short_shift,),
     ops.MatMul: (byte_factor,),
-    ops.Attention: (),
+    ops.Attention: (plain_attention,),
     ops.QuantSoftmax: (few_classes,),
 }
 
