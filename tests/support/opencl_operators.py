@@ -1,9 +1,10 @@
-"""Small graphs of the operators that select, transform signals, walk trees, keep rings and hold regions."""
+"""Small graphs of the operators that select, transform signals, walk trees, keep state and hold regions."""
 
 import numpy as np
 
 from edgesmith.ir import ops
 from edgesmith.ir.graph import State
+from edgesmith.ir.ops.attention import Heads
 from edgesmith.ir.regions import loop
 from edgesmith.ir.tensor import Tensor
 from tests.support.layers import Layers
@@ -68,6 +69,23 @@ def rings():
     return b.model(b.add(ops.RingRead(0, 0, -1, (2, 2), (3, 1)), ring, positions))
 
 
+def caches():
+    """The first cache has room for only one of its two new entries."""
+    b = Layers(0, "float32")
+    length = Tensor("length", (1,), np.dtype(np.int32))
+    count = b.constant(2, np.int32)
+    b.states.append(State(length, b.binary("add", length, count), np.int32([4])))
+    kinds = [
+        (ops.Append(1), (2, 5, 3), (2, 4, 3)),
+        (ops.Append(2, Heads(3, 4, 2, 5)), (2, 3, 7, 4), (2, 3, 17)),
+    ]
+    for op, shape, new in kinds:
+        cache = Tensor(f"cache{op.axis}", shape, b.dtype)
+        following = b.add(op, cache, length, b.feed(*new), count)
+        b.states.append(State(cache, following, np.float32(b.random.normal(size=shape))))
+    return b.model(*(b.unary("neg", state.following) for state in b.states[1:]))
+
+
 def regions():
     b = Layers(0, "float32")
     x, start = b.feed(3, 5), b.feed(5)
@@ -83,4 +101,4 @@ def regions():
     return b.model(*chosen, count)
 
 
-GRAPHS = selections, suppressions, signals_and_trees, rings, regions
+GRAPHS = selections, suppressions, signals_and_trees, rings, caches, regions

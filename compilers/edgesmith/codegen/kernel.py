@@ -77,13 +77,15 @@ class LoopKernel(Kernel):
     @staticmethod
     def takes(layer: Layer) -> bool:
         """These read their own output back, or only copy frames, so nothing can be fused onto them."""
-        reads_back = (ops.Softmax, ops.Scatter, ops.ArgSort, ops.Couple, ops.Forest, RingAccess)
+        reads_back = (ops.Softmax, ops.Scatter, ops.ArgSort, ops.Couple, ops.Forest, ops.Append, RingAccess)
         return len(layer.nodes) == 1 or not isinstance(layer.head.op, reads_back)
 
     def cost(self, rows: int) -> float:
         layer = self.layer
         if isinstance(layer.head.op, RingAccess):
             return self.CYCLES_PER_ELEMENT * layer.head.op.frames(layer.head).size
+        if isinstance(layer.head.op, ops.Append):
+            return self.CYCLES_PER_ELEMENT * layer.head.inputs[2].size
         read = max((operand.tensor.size for operand in layer.operands), default=0)
         elements = max(layer.head.macs, read) + layer.outputs[0].size * len(layer.nodes)
         return self.CYCLES_PER_ELEMENT * elements * rows / layer.rows
@@ -110,7 +112,7 @@ class LoopKernel(Kernel):
     def overwrites(self, operand: int) -> bool:
         layer = self.layer
         tensor, output = layer.operands[operand].tensor, layer.outputs[0]
-        if isinstance(layer.head.op, ops.RingWrite):
+        if layer.head.op.updates_state:
             return operand == 0
         same_place = isinstance(
             layer.head.op,

@@ -20,6 +20,8 @@ class Op(ABC):
 
     # The output holds the first input's stored values, so it keeps that input's scale and zero point.
     keeps_quant: ClassVar[bool] = False
+    # It works in place: its first input must be a state that nothing else reads, and its output the next value.
+    updates_state: ClassVar[bool] = False
 
     @property
     def title(self) -> str:
@@ -171,6 +173,8 @@ class State:
     current: Tensor
     following: Tensor
     initial: Array
+    # It grows, and another state holds its length. Nothing past that is read, so a reset need not clear it.
+    is_cache: bool = False
 
 
 @dataclass(frozen=True)

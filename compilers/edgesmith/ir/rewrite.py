@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from edgesmith.ir.builder import Builder
-from edgesmith.ir.graph import Graph, Node, Op, State
+from edgesmith.ir.graph import Graph, Node, Op
 from edgesmith.ir.ops import Unary
 from edgesmith.ir.tensor import Quant, Tensor
 
@@ -60,7 +60,7 @@ class Rewriter(Builder):
             self._moved.update(zip(node.outputs, (output,) if output else self.copy(node), strict=True))
         graph = self.graph
         outputs = [replace(port, tensor=self[port.tensor]) for port in graph.outputs]
-        states = [State(state.current, self[state.following], state.initial) for state in graph.states]
+        states = [replace(state, following=self[state.following]) for state in graph.states]
         return without_dead_nodes(
             replace(graph, nodes=self.nodes, outputs=outputs, states=states, notes=self.notes)
         )

@@ -34,7 +34,7 @@ def verify_plan(graph: Graph, plan: Plan[Any]) -> None:
                 replay.call(action)
         replay.forget(number)
     in_place = {
-        *_rings(graph),
+        *_updated_in_place(graph),
         *(state.current for state in graph.states if state.following is state.current),
     }
     for state in (each for each in graph.states if each.current in in_place):
@@ -63,8 +63,8 @@ def verify_launches(plan: LaunchPlan) -> None:
         for number, (at, _) in enumerate(order)
         for tensor in (*steps[at].reads, *steps[at].writes, *tested[at])
     }
-    rings = _rings(graph)
-    lasting = [*graph.results, *(state.current for state in graph.states if state.current not in rings)]
+    updated = _updated_in_place(graph)
+    lasting = [*graph.results, *(state.current for state in graph.states if state.current not in updated)]
     last_use.update(dict.fromkeys(lasting, len(order)))
     computed = {node for step in steps for node in step.nodes}
     replay = _Replay(graph, plan.arena_bytes, computed, last_use, {}, plan.halved)
@@ -73,9 +73,9 @@ def verify_launches(plan: LaunchPlan) -> None:
 
     def access(reads: list[Tensor], writes: list[Tensor]) -> None:
         """A kernel's reads and writes come in any order, so all its tensors must be whole when it ends."""
-        for ring in (each for each in reads if rings.get(each) in writes):
-            replay.expect(ring, 0, spans[ring][1], spans[rings[ring]][0])
-        reads = [each for each in reads if rings.get(each) not in writes]
+        for state in (each for each in reads if updated.get(each) in writes):
+            replay.expect(state, 0, spans[state][1], spans[updated[state]][0])
+        reads = [each for each in reads if updated.get(each) not in writes]
         # A later launch that writes a tensor adds to it, so only the first may find its bytes overwritten.
         for tensor in (each for each in writes if each not in placed):
             address, size = spans[tensor]
@@ -119,9 +119,9 @@ def _with_loops_twice(plan: LaunchPlan) -> list[tuple[int, bool]]:
     return order
 
 
-def _rings(graph: Graph) -> dict[Tensor, Tensor]:
+def _updated_in_place(graph: Graph) -> dict[Tensor, Tensor]:
     """The states that are updated in place, each with its next value."""
-    return {node.inputs[0]: node.output for node in graph.nodes if isinstance(node.op, ops.RingWrite)}
+    return {node.inputs[0]: node.output for node in graph.nodes if node.op.updates_state}
 
 
 def _check_queues(plan: LaunchPlan, spans: Mapping[Tensor, tuple[int, int]]) -> None:
@@ -275,8 +275,8 @@ class _Replay:
             low, high = operand.byte_range(call.first, call.stop)
             self.expect(operand.tensor, low, high, address)
             in_place = call.outputs == (address,) and call.kernel.overwrites(index)
-            if isinstance(layer.head.op, ops.RingWrite) and index == 0 and not in_place:
-                raise PlanError(f"{layer.head} does not write into its ring")
+            if layer.head.op.updates_state and index == 0 and not in_place:
+                raise PlanError(f"{layer.head} does not write into its state")
             if not in_place and any(_overlap(address, high - low, *each) for each in written):
                 raise PlanError(f"{layer.head} writes over {operand.tensor} while it reads it")
         for write in writes:

@@ -32,7 +32,7 @@ class Storages:
         for node in graph.nodes:
             if self._view(node) or self._join(node):
                 self.views.add(node)
-            elif isinstance(node.op, ops.RingWrite):
+            elif node.op.updates_state:
                 self._of[node.output] = self[node.inputs[0]]
                 self[node.output].members[node.output] = 0
             else:

@@ -3,6 +3,7 @@
 from edgesmith.codegen.lower import (
     attention,
     banded,
+    cache,
     compaction,
     custom,
     detection,
@@ -29,6 +30,7 @@ from edgesmith.schedule.layer import Layer
 __all__ = [
     "attention",
     "banded",
+    "cache",
     "compaction",
     "custom",
     "detection",

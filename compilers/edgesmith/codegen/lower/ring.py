@@ -9,7 +9,7 @@ from edgesmith.codegen.lower.layer_loops import LayerLoops, lower_head
 from edgesmith.ir import Node, ops
 
 
-def _as_frames(memory: Memory, axis: int) -> Memory:
+def as_frames(memory: Memory, axis: int) -> Memory:
     """As [outer, frames, inner]."""
     shape = memory.shape
     return replace(memory, shape=(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])))
@@ -18,7 +18,7 @@ def _as_frames(memory: Memory, axis: int) -> Memory:
 @lower_head.register
 def _ring_write(op: ops.RingWrite, node: Node, loops: LayerLoops) -> None:
     """The output is at the ring's address, so the older frames are already there."""
-    x, y = _as_frames(loops.input(node, 2), op.axis), _as_frames(loops.output, op.axis)
+    x, y = as_frames(loops.input(node, 2), op.axis), as_frames(loops.output, op.axis)
     (outer, length, inner), count = y.shape, x.shape[1]
     x, y = replace(x, shape=(outer, count * inner)), replace(y, shape=(outer, length * inner))
     with loops.loop(0, outer, parallel=True) as row:
@@ -29,7 +29,7 @@ def _ring_write(op: ops.RingWrite, node: Node, loops: LayerLoops) -> None:
 
 @lower_head.register
 def _ring_read(op: ops.RingRead, node: Node, loops: LayerLoops) -> None:
-    ring, y = _as_frames(loops.input(node, 0), op.axis), _as_frames(loops.output, op.axis)
+    ring, y = as_frames(loops.input(node, 0), op.axis), as_frames(loops.output, op.axis)
     outer, length, inner = ring.shape
     with loops.nest((outer, *op.counts)) as (row, i, j):
         position = clamp(loops.input(node, 1)[op.slot], 0, length - 1)

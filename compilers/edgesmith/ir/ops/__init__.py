@@ -7,6 +7,7 @@ Give the writers its form in `formats/onnx_export/`, `formats/nnef/writing/` and
 
 from edgesmith.ir.ops.attention import Attention
 from edgesmith.ir.ops.banded import Banded
+from edgesmith.ir.ops.cache import Append
 from edgesmith.ir.ops.control import (
     ControlFlow,
     If,
@@ -49,6 +50,7 @@ from edgesmith.ir.ops.rotary import Rotary
 from edgesmith.ir.ops.selection import Compress, NonMaxSuppression, NonZero, Unique
 
 __all__ = [
+    "Append",
     "ArgReduce",
     "ArgSort",
     "Attention",

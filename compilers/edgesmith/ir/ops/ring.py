@@ -33,10 +33,9 @@ class RingAccess(Op):
 
 @dataclass(frozen=True)
 class RingWrite(RingAccess):
-    """The ring with the frames of a third input in it, from a position that is a multiple of their number.
+    """The ring with the frames of a third input in it, from a position that is a multiple of their number."""
 
-    It works in place: the ring must be a state that nothing else reads, and the output its next value.
-    """
+    updates_state = True
 
     def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
         ring, positions, frames = inputs

@@ -100,6 +100,7 @@ class Sources:
                 self.network.weights.add(data) if len(values) > 1 else None,
             )
             for state in graph.states
+            if not state.is_cache
             for data in [state.initial.astype(state.current.dtype)]
             for values in [set(data.tobytes())]
         ]

@@ -1,0 +1,50 @@
+"""Caches: states that grow along one axis, so that a run stores only the new entries."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgesmith.ir.graph import Node, Op
+from edgesmith.ir.ops.attention import Heads
+from edgesmith.ir.ops.rules import common_dtype, require, require_axis
+from edgesmith.ir.tensor import INT32, Array, DType, Shape, Tensor, resized
+
+
+@dataclass(frozen=True)
+class Append(Op):
+    """The cache with the first `count` entries of `new` in it, from entry `length` on.
+
+    Inputs: cache, length, new and count, of which the second and the last are one int32 each. Those are clamped to
+    what fits, so whoever gives them checks that the cache is not full.
+
+    With `heads`, the cache is [batch, head, key, depth], and `new` is [batch, token, channel] with these heads in it.
+    """
+
+    keeps_quant = True
+    updates_state = True
+    axis: int
+    heads: Heads | None = None
+
+    def entries(self, new: Tensor) -> Shape:
+        """The shape of `new` in the cache's layout."""
+        return (new.shape[0], self.heads.count, new.shape[1], self.heads.depth) if self.heads else new.shape
+
+    def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
+        cache, length, new, count = inputs
+        require_axis(cache, self.axis)
+        require(all(x.dtype == INT32 and x.size == 1 for x in (length, count)), "its sizes must be int32")
+        require(not self.heads or (self.axis == 2 and self.heads.fit(new)), f"its heads do not fit {new}")
+        entries = self.entries(new)
+        fits = (
+            len(entries) == cache.rank and resized(entries, self.axis, cache.shape[self.axis]) == cache.shape
+        )
+        require(fits, f"{new} does not fit its cache {cache}")
+        return cache.shape, common_dtype(cache, new)
+
+    def evaluate(self, node: Node, *values: Array) -> Array:
+        cache, length, new, count = values
+        new = np.moveaxis(self.heads.of(new, self.heads.count) if self.heads else new, self.axis, 0)
+        result, start = cache.copy(), max(length.item(), 0)
+        room = np.moveaxis(result, self.axis, 0)[start : start + np.clip(count.item(), 0, len(new))]
+        room[:] = new[: len(room)]
+        return result
