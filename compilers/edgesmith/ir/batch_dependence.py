@@ -138,7 +138,9 @@ def _mask(node: Node, masks: list[Array]) -> Array:
             return _joined(*(_merged(mask, -1) for mask in masks))
         case ops.MatMul():
             return _joined(_merged(first, -1), _merged(masks[1], -2))
-        case ops.Dense() | ops.Forest() | ops.ArgSort() | AlongLastAxis():
+        case ops.PackedGather():
+            own = first[..., None]
+        case ops.Dense() | ops.PackedDense() | ops.Forest() | ops.ArgSort() | AlongLastAxis():
             own = _merged(first, -1)
         case ops.Conv() | Pool():
             own = _merged(first, *range(1, x.rank))

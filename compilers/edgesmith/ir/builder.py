@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.ir import ops
+from edgesmith.ir.encoding import PackedWeights
 from edgesmith.ir.graph import Graph, Node, Op, Port, State
 from edgesmith.ir.interpreter import evaluate_outputs
+from edgesmith.ir.ops.packed import Activations
 from edgesmith.ir.tensor import COMPLEX, DOUBLE, FLOAT, DType, Quant, Tensor, held_dtype
 from edgesmith.limits import MAX_TENSOR_BYTES, limits
 
@@ -28,6 +30,7 @@ class Builder:
         self.notes: list[str] = []
         self.sources: tuple[str, ...] = ()
         self._count = 0
+        self._packed: dict[PackedWeights, tuple[Tensor, ...]] = {}
 
     @contextmanager
     def source(self, *names: str) -> Iterator[None]:
@@ -158,6 +161,27 @@ class Builder:
         reduced = tuple(sorted({axis_of(x, axis) for axis in axes}))
         y = self.add(ops.Reduce(kind, reduced), x) if reduced else x
         return y if keep else self.reshape(y, [n for axis, n in enumerate(x.shape) if axis not in reduced])
+
+    def packed_dense(
+        self,
+        x: Tensor,
+        weights: PackedWeights,
+        bias: Tensor | None = None,
+        activations: Activations = Activations.FLOAT,
+        given: Sequence[Tensor] = (),
+        name: str = "",
+    ) -> Tensor:
+        bias = bias or self.constant(np.zeros(weights.shape[0], FLOAT))
+        op = ops.PackedDense(weights.encoding, activations)
+        return self.add(op, x, *self._packed_constants(weights), bias, *given, name=name)
+
+    def packed_gather(self, indices: Tensor, table: PackedWeights, name: str = "") -> Tensor:
+        return self.add(ops.PackedGather(table.encoding), indices, *self._packed_constants(table), name=name)
+
+    def _packed_constants(self, weights: PackedWeights) -> tuple[Tensor, ...]:
+        if weights not in self._packed:
+            self._packed[weights] = tuple(map(self.constant, weights.arrays))
+        return self._packed[weights]
 
     def _promoted(self, op: Op, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         """Cast float inputs to the widest type among the non-constant ones; for Quantize, to float32."""

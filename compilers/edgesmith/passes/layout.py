@@ -203,7 +203,7 @@ def is_row_wise(op: Op) -> bool:
     """Whether each vector along the output's last axis comes from the first input's at the same place."""
     if isinstance(op, ops.Conv):
         return op.window == Window.of((1,) * op.window.rank)
-    return isinstance(op, AlongLastAxis | ops.Dense)
+    return isinstance(op, AlongLastAxis | ops.Dense | ops.PackedDense)
 
 
 def _before_transpose(node: Node, order: Shape) -> Op | None:

@@ -8,7 +8,7 @@ from edgesmith.ir import Builder, Graph, Node, Op, Span, Tensor, ops
 from edgesmith.ir.ops.normalise import AlongLastAxis
 from edgesmith.ir.rewrite import Rewriter
 
-_ROW_WISE = (ops.Elementwise, ops.Dense, ops.Rotary, AlongLastAxis, ops.QuantNormalise)
+_ROW_WISE = (ops.Elementwise, ops.Dense, ops.PackedDense, ops.Rotary, AlongLastAxis, ops.QuantNormalise)
 
 
 class Cut(NamedTuple):

@@ -209,6 +209,21 @@ def _gather(op: ops.Gather, b: Tracker, inputs: Sequence[Tensor], quant: Quant |
 
 
 @rule.register
+def _packed_dense(op: ops.PackedDense, b: Tracker, inputs: Sequence[Tensor], quant: Quant | None) -> Shaped:
+    x, (*rows, depth) = inputs[0], b.shape(inputs[0])
+    x = b.checked(x, sz.equal(depth, op.encoding.depth), f"its weights do not fit {x}")
+    y = b.add(op, b.fit(x, (*x.shape[:-1], op.encoding.depth)), *inputs[1:])
+    return y, (*rows, y.shape[-1])
+
+
+@rule.register
+def _packed_gather(op: ops.PackedGather, b: Tracker, inputs: Sequence[Tensor], quant: Quant | None) -> Shaped:
+    indices, rows = inputs[0], inputs[1].shape[0]
+    y = b.add(op, _safe_indices(b, indices, rows, rows), *inputs[1:])
+    return y, (*b.shape(indices), op.encoding.depth)
+
+
+@rule.register
 def _gather_elements(
     op: ops.GatherElements, b: Tracker, inputs: Sequence[Tensor], quant: Quant | None
 ) -> Shaped:

@@ -39,6 +39,7 @@ from edgesmith.ir.ops.indexing import Gather, GatherElements, QuantResample, Res
 from edgesmith.ir.ops.linear import Conv, Dense, MatMul
 from edgesmith.ir.ops.movement import Broadcast, Concat, Pad, Reshape, Slice, Transpose
 from edgesmith.ir.ops.normalise import Normalise, QuantSoftmax, Softmax
+from edgesmith.ir.ops.packed import PackedDense, PackedGather, PackedOp
 from edgesmith.ir.ops.pairwise_probability import Couple
 from edgesmith.ir.ops.pooling import AveragePool, MaxPool
 from edgesmith.ir.ops.quant_normalise import QuantNormalise
@@ -89,6 +90,9 @@ __all__ = [
     "NonMaxSuppression",
     "NonZero",
     "Normalise",
+    "PackedDense",
+    "PackedGather",
+    "PackedOp",
     "Pad",
     "QuantAdd",
     "QuantMul",

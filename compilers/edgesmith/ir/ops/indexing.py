@@ -21,13 +21,13 @@ def _in_range(indices: Array, size: int) -> bool:
     return not indices.size or (int(indices.min()) >= -size and int(indices.max()) < size)
 
 
-def _require_indices(indices: Tensor, size: int) -> None:
+def require_indices(indices: Tensor, size: int) -> None:
     require_kind(indices, "iu")
     inside = _in_range(indices.value, size) if indices.is_constant else size > 0
     require(inside, f"an index is outside an axis of {size}")
 
 
-def _checked(node: Node, indices: Array, size: int) -> Array:
+def checked_indices(node: Node, indices: Array, size: int) -> Array:
     if not _in_range(indices, size):
         raise DataError(f"{node} was given an index outside an axis of {size}.")
     return indices.astype(INT64)
@@ -52,12 +52,12 @@ class Gather(Op):
     def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
         x, indices = inputs
         require_axis(x, self.axis)
-        _require_indices(indices, x.shape[self.axis])
+        require_indices(indices, x.shape[self.axis])
         return (*x.shape[: self.axis], *indices.shape, *x.shape[self.axis + 1 :]), x.dtype
 
     def evaluate(self, node: Node, *values: Array) -> Array:
         x, indices = values
-        return np.asarray(np.take(x, _checked(node, indices, x.shape[self.axis]), self.axis))
+        return np.asarray(np.take(x, checked_indices(node, indices, x.shape[self.axis]), self.axis))
 
     def spans(self, node: Node, axis: int) -> dict[int, Span] | None:
         if axis < self.axis:
@@ -75,7 +75,7 @@ class GatherElements(Op):
     def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
         x, indices = inputs
         require_axis(x, self.axis)
-        _require_indices(indices, x.shape[self.axis])
+        require_indices(indices, x.shape[self.axis])
         fits = indices.rank == x.rank and all(
             axis == self.axis or indices.shape[axis] <= size for axis, size in enumerate(x.shape)
         )
@@ -85,7 +85,7 @@ class GatherElements(Op):
     def evaluate(self, node: Node, *values: Array) -> Array:
         x, indices = values
         part = x[tuple(slice(None if axis == self.axis else size) for axis, size in enumerate(indices.shape))]
-        return np.take_along_axis(part, _checked(node, indices, x.shape[self.axis]), self.axis)
+        return np.take_along_axis(part, checked_indices(node, indices, x.shape[self.axis]), self.axis)
 
 
 @dataclass(frozen=True)
@@ -100,11 +100,11 @@ class Scatter(Op):
         fits = x.rank == 2 and indices.rank == 1 and updates.shape == (indices.size, x.shape[1])
         require(fits, f"its indices {indices} and updates {updates} do not fit {x}")
         require_kind(x, "fiu" if self.combine else "fiub")
-        _require_indices(indices, x.shape[0])
+        require_indices(indices, x.shape[0])
         return x.shape, common_dtype(x, updates)
 
     def evaluate(self, node: Node, *values: Array) -> Array:
-        y, rows = values[0].copy(), _checked(node, values[1], len(values[0]))
+        y, rows = values[0].copy(), checked_indices(node, values[1], len(values[0]))
         if self.combine is None:
             y[rows] = values[2]
         else:
@@ -129,7 +129,7 @@ class Resample(Op):
         dtype = self._result_type(x, weights)
         require(indices.is_constant and indices.rank == 2, "its indices must be a constant matrix")
         require(indices.shape == weights.shape, "its indices and weights differ in shape")
-        _require_indices(indices, x.shape[self.axis])
+        require_indices(indices, x.shape[self.axis])
         return (*x.shape[: self.axis], indices.shape[0], *x.shape[self.axis + 1 :]), dtype
 
     def _result_type(self, x: Tensor, weights: Tensor) -> DType:
