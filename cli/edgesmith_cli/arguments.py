@@ -19,7 +19,10 @@ Command = Callable[..., None]
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX, TFLite, NNEF or NNL model.")]
 BundlePath = Annotated[Path, typer.Argument(metavar="DIR", help="A bundle's folder, or its zip file.")]
-Dims = Annotated[list[str] | None, typer.Option("--dim", metavar="NAME=N", help="Pin a free dimension.")]
+Dims = Annotated[
+    list[str] | None,
+    typer.Option("--dim", metavar="NAME=N", help="Pin a free dimension, or give it a range: NAME=LOW..HIGH."),
+]
 Shapes = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="INPUT=1x3x224x224", help="Give an input's whole shape."),
@@ -76,7 +79,7 @@ def import_options(
     float32: Float32,
 ) -> dict[str, Any]:
     return {
-        "dims": _pairs(dims, "--dim", "height=224", int),
+        "dims": _pairs(dims, "--dim", "height=224", _size_or_range),
         "shapes": _pairs(shapes, "--shape", "image=1x3x224x224", _shape),
         "bounds": _pairs([_for_every_node(text) for text in bounds or ()], "--bound", "boxes=100", int),
         "outputs": [name for names in outputs or () for name in split_names(names) if name],
@@ -96,6 +99,10 @@ def hardware_option(choice: str | None) -> str | dict[str, Any] | None:
 
 def _for_every_node(text: str) -> str:
     return f"{EVERY_NODE}={text}" if text.strip().isdecimal() else text
+
+
+def _size_or_range(text: str) -> int | str:
+    return text if ".." in text else int(text)
 
 
 def _shape(text: str) -> list[int]:

@@ -31,6 +31,10 @@ class BoundError(DataError):
     """The data leads a loop or a size past the bound that the model was compiled with."""
 
 
+class SizeError(DataError):
+    """A ranged dimension is outside its range, as when a cache is full. The run has changed nothing."""
+
+
 class BundleError(EdgesmithError):
     """A folder is not a bundle that this version can read, or cannot be written as one."""
 

@@ -24,6 +24,8 @@ from edgesmith.errors import OptionError
 
 # How many variants a tunable kernel has. The first is the cost model's choice.
 VARIANTS = 4
+# The largest size of a ranged dimension.
+MAX_RANGE = 2**24
 # The key in `bounds` for all nodes that the model does not bound.
 EVERY_NODE = "*"
 # The file that makes tokens of text, in a model's folder, a data set or a bundle.
@@ -216,13 +218,34 @@ class ScoringOptions(Options):
     )
 
 
+def _size_or_range(value: object) -> object:
+    """A range is kept as "LOW..HIGH". Python may give it as a pair."""
+    if isinstance(value, tuple | list):
+        value = "..".join(map(str, value))
+    if not isinstance(value, str) or value.strip().isdecimal():
+        return int(value) if isinstance(value, str) else value
+    found = re.fullmatch(r"\s*(\d{1,12})\s*\.\.\s*(\d{1,12})\s*", value)
+    if not found:
+        raise ValueError(f'"{value}" is neither a size nor a range; write it like 224 or 1..256')
+    low, high = map(int, found.groups())
+    if low > high or not 0 < high <= MAX_RANGE:
+        raise ValueError(f"the range {low}..{high} must end at or after its start, from 1 to {MAX_RANGE:,}")
+    return high if low == high else f"{low}..{high}"
+
+
+SizeOrRange = Annotated[
+    PositiveInt | Annotated[str, Field(pattern=r"^\d+\.\.\d+$")], BeforeValidator(_size_or_range)
+]
+
+
 class ImportOptions(Options):
     """How to turn a model file into a statically shaped graph."""
 
-    dims: dict[str, PositiveInt] = Field(
+    dims: dict[str, SizeOrRange] = Field(
         default={},
         title="Dimension",
-        description="Sizes of free dimensions, by name.",
+        description="Sizes of free dimensions, by name or as INPUT:AXIS. With a range, such as 1..256, each run "
+        "chooses the size.",
         examples=[{"height": 224}],
     )
     shapes: dict[str, list[NonNegativeInt]] = Field(
@@ -261,6 +284,16 @@ class ImportOptions(Options):
         title="Compute float64 in float32",
         description="Compute float64 tensors in float32, which is less exact.",
     )
+
+    @property
+    def dim_sizes(self) -> dict[str, int]:
+        """The dimensions that are pinned."""
+        return {name: size for name, size in self.dims.items() if isinstance(size, int)}
+
+    @property
+    def dim_ranges(self) -> dict[str, tuple[int, int]]:
+        ends = {name: size.split("..") for name, size in self.dims.items() if isinstance(size, str)}
+        return {name: (int(low), int(high)) for name, (low, high) in ends.items()}
 
 
 @dataclass(frozen=True)

@@ -119,5 +119,9 @@ def reader_of(file: Path, options: ImportOptions) -> tuple[str, Reader]:
         )
     if format_name not in ("onnx", "tflite"):
         Bounds(options.bounds).require_all_used()
+        if ranged := list(options.dim_ranges):
+            raise OptionError(
+                f'--dim gives "{ranged[0]}" a range, which {format_name.upper()} models cannot take. Pin it.'
+            )
     read = importlib.import_module(READERS[format_name]).read
     return format_name, functools.partial(read, path)

@@ -12,10 +12,9 @@ from dataclasses import replace
 import numpy as np
 
 from edgesmith.errors import EdgesmithError, ModelError, OptionError, UnsupportedError
+from edgesmith.formats.dimensions import Declared, Dimension, free_names, terms_of
 from edgesmith.formats.ports import (
     BATCH,
-    Declared,
-    Dimension,
     ShapeProbe,
     ask_for_sizes,
     says_batch,
@@ -52,6 +51,29 @@ def read_with_batch(read: Reader, options: ImportOptions) -> Graph:
         message = f"{error}\nA free first axis was taken to be 1. If that is the cause: {advice}"
         raise ModelError(message, **error.details | details) from None
 
+    steps = _steps_at_bounds(read, probe, graph) if graph.ranges else _steps(read, options, probe, graph)
+    inputs = [replace(port, has_batch=False) if port.name in steps else port for port in graph.inputs]
+    return replace(graph, inputs=[_with_dimensions(port, probe.declared) for port in inputs])
+
+
+def _steps_at_bounds(read: Reader, probe: ShapeProbe, graph: Graph) -> set[str]:
+    """A ranged model is judged with each range pinned at its bound."""
+    free, ranged = free_names(probe.declared), {each.name for each in graph.ranges}
+    # Nothing asks a decoder for a batch, and further imports of one take long.
+    if probe.state and all(map(says_batch, _first_names(probe.declared) - ranged)):
+        return set(probe.declared)
+    dims = {name: size for name, size in probe.dims.items() if not terms_of(name, free)}
+    dims |= {each.name: each.high for each in graph.ranges if not each.parts}
+    pinned = ShapeProbe.of(probe.model_copy(update={"dims": dims, "state": {}}))
+    try:
+        fixed = read(pinned)
+    except EdgesmithError:  # as where the range of a sum keeps its terms from all being at their bounds
+        return set(probe.declared)
+    return _steps(read, pinned, pinned, fixed)
+
+
+def _steps(read: Reader, options: ImportOptions, probe: ShapeProbe, graph: Graph) -> set[str]:
+    """The inputs whose first axis is no batch."""
     shapes = {port.name: port.source.shape for port in graph.inputs}
     declared = {name: shape for name, shape in probe.declared.items() if shapes.get(name, ())[:1] == (1,)}
     steps = {name for name, shape in declared.items() if shape and _has_batch_elsewhere(shape)}
@@ -77,8 +99,7 @@ def read_with_batch(read: Reader, options: ImportOptions) -> Graph:
     for name in sorted(likely - firsts, key=str):
         if _unpinned([name], probe):
             is_batch(frozenset([name]))
-    inputs = [replace(port, has_batch=False) if port.name in steps else port for port in graph.inputs]
-    return replace(graph, inputs=[_with_dimensions(port, probe.declared) for port in inputs])
+    return steps
 
 
 def _with_dimensions(port: Port, declared: Declared) -> Port:
@@ -105,7 +126,7 @@ def _unpinned(names: Collection[Dimension], probe: ShapeProbe) -> Declared:
 
     Their other axes are given by size.
     """
-    sizes: dict[Dimension, int] = dict(probe.dims.items())
+    sizes: dict[Dimension, int] = dict(probe.dim_sizes.items())
     for name, given in probe.shapes.items():
         sizes |= zip(with_batch_named(probe.declared.get(name) or ()), given, strict=False)
     found = {}

@@ -4,18 +4,16 @@ import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
 from edgesmith.errors import OptionError
+from edgesmith.formats.dimensions import Declared, Dimension, free_names, resolve_ranges, with_given_names
 from edgesmith.ir import Graph, Shape, State, Tensor
+from edgesmith.ir.ranges import Range
 from edgesmith.options import ImportOptions
-
-# A size, the name of a free dimension, or None for a free dimension without a name.
-Dimension = int | str | None
-Declared = Mapping[str, Sequence[Dimension] | None]
 
 BATCH = "batch"
 _SHORT_BATCH_NAMES = ("n", "b", "bs")
@@ -33,27 +31,47 @@ class ShapeProbe(ImportOptions):
         return cls(**{name: getattr(options, name) for name in ImportOptions.model_fields}, doubled=doubled)
 
 
+class Resolved(NamedTuple):
+    shapes: dict[str, tuple[int | str, ...]]  # by input: each axis's size, or the name of its range
+    ranges: list[Range]
+
+
 def resolve_shapes(declared: Declared, options: ImportOptions) -> dict[str, Shape]:
-    """Each input's shape, once `dims` and `shapes` have pinned its free dimensions.
+    """As `resolve_inputs`, with each range at its bound."""
+    shapes, ranges = resolve_inputs(declared, options)
+    highs: dict[Dimension, int] = {each.name: each.high for each in ranges}
+    return {
+        name: tuple(size if isinstance(size, int) else highs[size] for size in shape)
+        for name, shape in shapes.items()
+    }
+
+
+def resolve_inputs(declared: Declared, options: ImportOptions) -> Resolved:
+    """Each input's shape, once `dims` and `shapes` have pinned its free dimensions or given them ranges.
 
     An input that is declared as None has no stated rank. A dimension that may be the batch defaults to 1,
     and answers to "batch" if the model gives it no name. `formats.batch` then checks that it is one.
     """
+    declared = with_given_names(declared, options.dims)
     named = {name: None if shape is None else with_batch_named(shape) for name, shape in declared.items()}
-    free = dict.fromkeys(size for shape in named.values() for size in shape or () if isinstance(size, str))
+    free = free_names(named)
     require_known("--shape", options.shapes, named, "input")
     require_known("--dim", options.dims, free, "free dimension")
 
-    sizes = dict(options.dims)
+    sizes = options.dim_sizes
     for name, given in options.shapes.items():
         _bind(name, declared[name], given, sizes)
     for name, given in options.shapes.items():
         if (named[name] or ())[:1] == [BATCH]:
             sizes.setdefault(BATCH, given[0])
-    for batch in _batch_names(shape for shape in named.values() if shape):
+    if both := [name for name in options.dim_ranges if name in sizes]:
+        raise OptionError(f'--shape pins "{both[0]}", to which --dim gives a range. Leave one of them out.')
+    for batch in _batch_names(shape for shape in named.values() if shape) - options.dims.keys():
         sizes.setdefault(batch, 1)
+    ranges = resolve_ranges(free, sizes, options)
+    ranged = {each.name for each in ranges}
 
-    shapes: dict[str, Shape] = {}
+    shapes: dict[str, tuple[int | str, ...]] = {}
     unpinned: dict[str, list[Dimension] | None] = {}
     for name, shape in named.items():
         pinned = [sizes.get(size, size) if isinstance(size, str) else size for size in shape or ()]
@@ -61,10 +79,11 @@ def resolve_shapes(declared: Declared, options: ImportOptions) -> dict[str, Shap
             shapes[name] = tuple(options.shapes[name])
         elif shape is None:
             unpinned[name] = None
-        elif all(isinstance(size, int) for size in pinned):
-            shapes[name] = tuple(size for size in pinned if isinstance(size, int))
+        elif all(isinstance(size, int) or size in ranged for size in pinned):
+            shapes[name] = tuple(size for size in pinned if size is not None)
         else:
-            unpinned[name] = pinned
+            highs: dict[Dimension, int] = {each.name: each.high for each in ranges}
+            unpinned[name] = [highs.get(size, size) for size in pinned]
     if isinstance(options, ShapeProbe):
         options.declared.update(declared)
     if unpinned:
@@ -72,7 +91,7 @@ def resolve_shapes(declared: Declared, options: ImportOptions) -> dict[str, Shap
         raise OptionError(message, **details)
     if isinstance(options, ShapeProbe) and options.doubled in shapes:
         shapes[options.doubled] = (2, *shapes[options.doubled][1:])
-    return shapes
+    return Resolved(shapes, ranges)
 
 
 def ask_for_sizes(unpinned: Declared) -> tuple[str, dict[str, object]]:

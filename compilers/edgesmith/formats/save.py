@@ -107,6 +107,8 @@ def save(model: Model, path: str | PathLike[str], *, force: bool = False) -> lis
 def _write(model: Model, suffix: str, path: Path) -> list[str]:
     writer = importlib.import_module(WRITERS.get(suffix, WRITERS[".nnef"]))
     graph, name = replace(model.graph, notes=[]), model.name.split(".")[0] or "model"
+    if graph.ranges:
+        raise UnsupportedError(f'"{graph.ranges[0].name}" has a range, which only a bundle can keep. Pin it.')
     if suffix != ".onnx" and (varying := [port.name for port in graph.outputs if port.varying_axes]):
         raise UnsupportedError(
             f'the size of output "{varying[0]}" depends on the data, which only ONNX can say. '

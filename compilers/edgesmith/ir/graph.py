@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 
 from edgesmith.ir.fixedpoint import Rounding
 from edgesmith.ir.frames import Frames
+from edgesmith.ir.ranges import Range
 from edgesmith.ir.tensor import COMPLEX, DOUBLE, Array, DType, Quant, Shape, Tensor
 from edgesmith.ir.window import Span
 
@@ -151,6 +152,9 @@ class Port:
     # int32 output named `shape_port` holds its true shape.
     varying_axes: Shape = ()
     shape_port: str = ""
+    # The name of each axis's `Range`, or None; empty if it has none. The true array is the start of each axis, and the
+    # rest may hold anything. An output's are only named where a size is just that of one range.
+    ranges: tuple[str | None, ...] = ()
     dimensions: tuple[str | None, ...] = ()  # of an input: the model's name for each free axis
     frames: Frames | None = None  # if the model is streamed
     sample_rate: int | None = None  # in Hz, of an input that is audio
@@ -199,6 +203,7 @@ class Graph:
     pins: dict[str, str] = field(default_factory=dict)  # the device that the user wants for a source node
     is_classical: bool = False  # a support vector machine or a linear model, for which 8 bits are too few
     accepts_float32: bool = False  # the user has chosen float32 over exactness
+    ranges: list[Range] = field(default_factory=list)  # a run is valid only with each size in its range
 
     @property
     def given(self) -> list[Tensor]:
@@ -209,6 +214,12 @@ class Graph:
     def results(self) -> list[Tensor]:
         """The tensors that must exist when a run ends."""
         return [port.tensor for port in self.outputs] + [state.following for state in self.states]
+
+    @property
+    def model_inputs(self) -> list[Port]:
+        """Without the ports that hold the sizes of ranges, which follow them."""
+        sizes = {each.tensor for each in self.ranges}
+        return [port for port in self.inputs if port.tensor not in sizes]
 
     @property
     def model_outputs(self) -> list[Port]:

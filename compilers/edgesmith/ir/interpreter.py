@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from edgesmith.ir.graph import Graph, Node
-from edgesmith.ir.tensor import Array, Tensor
+from edgesmith.ir.ranges import require_within, sizes_in_shapes, with_sums
+from edgesmith.ir.tensor import INT32, Array, Tensor
 
 
 def evaluate_outputs(node: Node, values: Sequence[Array]) -> list[Array]:
@@ -53,7 +54,10 @@ def call(graph: Graph, arguments: Sequence[Array]) -> list[Array]:
 
 
 class Interpreter:
-    """Runs a graph on arrays in the form that the graph holds them, and keeps its state between runs."""
+    """Runs a graph on arrays in the form that the graph holds them, and keeps its state between runs.
+
+    `run` takes and gives whole tensors, and the ports that hold sizes. `run_at_true_sizes` has neither.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -65,10 +69,38 @@ class Interpreter:
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         graph = self.graph
         given = [np.asarray(inputs[x.name], x.tensor.dtype).reshape(x.tensor.shape) for x in graph.inputs]
-        results = call(graph, [*given, *(self.state[state.current] for state in graph.states)])
+        given += [self.state[state.current] for state in graph.states]
+        values = dict(zip(graph.given, given, strict=True))
+        sizes = {x.name: int(values[x.tensor][0]) for x in graph.ranges if x.tensor}
+        kept = [x.name for x in graph.ranges if x.tensor in self.state]
+        require_within(graph.ranges, with_sums(graph.ranges, sizes), kept)
+        results = call(graph, given)
         following = results[len(graph.outputs) :]
         self.state = {state.current: value for state, value in zip(graph.states, following, strict=True)}
         return {port.name: value for port, value in zip(graph.outputs, results, strict=False)}
+
+    def run_at_true_sizes(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        outputs = self.run(at_bounds(self.graph, inputs))
+        for port in self.graph.model_outputs:
+            if port.shape_port:
+                outputs[port.name] = outputs[port.name][tuple(map(slice, outputs.pop(port.shape_port)))]
+        return outputs
+
+
+def at_bounds(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """Arrays at their true sizes as whole tensors, with an array for each port that holds a size."""
+    ranged = [port for port in graph.inputs if port.ranges]
+    sizes = sizes_in_shapes((port.name, port.ranges, np.shape(inputs[port.name])) for port in ranged)
+    require_within(graph.ranges, sizes)
+    whole, names = dict(inputs), {each.tensor: each for each in graph.ranges}
+    for port in graph.inputs:
+        if port.ranges:
+            x = np.asarray(inputs[port.name])
+            whole[port.name] = np.full(port.tensor.shape, port.tensor.zero_point, x.dtype)
+            whole[port.name][tuple(map(slice, x.shape))] = x
+        elif each := names.get(port.tensor):
+            whole.setdefault(port.name, np.array([sizes.get(each.name, each.high)], INT32))
+    return whole
 
 
 def interpret(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:

@@ -225,6 +225,8 @@ def _before_transpose(node: Node, order: Shape) -> Op | None:
         isinstance(op, ops.Gather) and node.inputs[1].rank == 1
     ):
         return replace(op, axis=order[op.axis])
+    if isinstance(op, ops.MaskPadding):
+        return replace(op, axis=order[op.axis])
     if isinstance(op, ops.Reduce):
         return replace(op, axes=tuple(sorted(order[axis] for axis in op.axes)))
     if isinstance(op, ops.Pad):

@@ -9,13 +9,14 @@ import numpy as np
 from lark import Token
 
 from edgesmith.errors import OptionError
+from edgesmith.formats.dimensions import Dimension
 from edgesmith.formats.nnl.called_models import CalledModels
 from edgesmith.formats.nnl.expressions import Part
 from edgesmith.formats.nnl.faults import Fault, Place, Syntax, at
 from edgesmith.formats.nnl.statements import Statements
 from edgesmith.formats.nnl.values import CONSTANTS, DTYPES, List, Type, Value, as_array, describe, fits, sizes
 from edgesmith.formats.nnl.weights import FileWeights, SeededWeights, Weights
-from edgesmith.formats.ports import Dimension, require_known, resolve_shapes, zeros_like
+from edgesmith.formats.ports import require_known, resolve_shapes, zeros_like
 from edgesmith.ir import Graph, Port, State, Tensor
 from edgesmith.ir.audio import with_sample_rate
 from edgesmith.ir.rewrite import without_dead_nodes
@@ -115,7 +116,7 @@ class TopLevel(Statements):
 
     def _dim(self, name: Token, default: Part) -> None:
         self._dims.append(str(name))
-        self.assign(name, self.options.dims.get(name) or sizes([self.evaluate(default)])[0])
+        self.assign(name, self.options.dim_sizes.get(name) or sizes([self.evaluate(default)])[0])
 
     def _pin_dimensions(self, inputs: Sequence[Part]) -> None:
         """A new name in an input's shape is a free dimension. It becomes a variable."""

@@ -19,7 +19,7 @@ from edgesmith.formats.onnx.source import Declaration, Source, SourceNode
 from edgesmith.formats.onnx.strings import vocabulary
 from edgesmith.formats.onnx.translate import Frame, Refusal, Translator
 from edgesmith.formats.onnx.types import BFLOAT16, FLOAT16, FLOATS, dtype_of, held_type, type_name
-from edgesmith.formats.ports import require_known, resolve_shapes
+from edgesmith.formats.ports import require_known, resolve_inputs
 from edgesmith.ir import DType, Graph, Port, Tensor
 from edgesmith.ir.rewrite import without_dead_nodes
 from edgesmith.ir.tensor import BOOL, INT64
@@ -76,16 +76,18 @@ def prepare(
     # A weight that is widened then leaves no narrow copy behind.
     frame = Frame(ChainMap({name: body.weights.pop(name) for name in list(body.weights)}), source.opsets, {})
     read = {*outputs, *(name for node in nodes for name in node.reads)}
-    shapes = resolve_shapes(
+    shapes, ranges = resolve_inputs(
         {name: item.shape for name, item in _inputs(source, options, read).items()}, options
     )
+    builder.declare(ranges)
     for name, shape in shapes.items():
         if name in read or not options.outputs:
             dtype = _input_type(name, source.inputs[name])
             is_text = source.inputs[name].element_type == TensorProto.STRING
             labels = vocabulary(name, nodes, frame.values) if is_text else ()
-            frame.values[name] = Typed(builder.input(name, shape, held_type(dtype)), dtype, labels)
-            builder.inputs[-1] = replace(Port.of(name, builder.inputs[-1].tensor, dtype), labels=labels)
+            frame.values[name] = Typed(builder.ranged_input(name, shape, held_type(dtype)), dtype, labels)
+            port = builder.inputs[-1]
+            builder.inputs[-1] = replace(port, source=Port.of(name, port.tensor, dtype).source, labels=labels)
     return nodes, outputs, frame
 
 

@@ -17,8 +17,8 @@ from onnx import AttributeProto
 
 from edgesmith.errors import ModelError
 from edgesmith.formats.checks import require_node_count
+from edgesmith.formats.dimensions import Dimension
 from edgesmith.formats.onnx.storage import Storage
-from edgesmith.formats.ports import Dimension
 from edgesmith.ir import Array
 
 DAMAGED = "it is not a whole ONNX model: the file is cut short or damaged. Export or copy it again."

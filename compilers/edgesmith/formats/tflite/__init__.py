@@ -9,7 +9,7 @@ import numpy as np
 from edgesmith.formats.bounds import Bounds
 from edgesmith.formats.checks import refuse_operators
 from edgesmith.formats.class_names import from_appended_zip, with_class_names
-from edgesmith.formats.ports import quoted, resolve_shapes
+from edgesmith.formats.ports import quoted, resolve_inputs
 from edgesmith.formats.tflite.entry import declared_shape, enter_signature, wanted_outputs
 from edgesmith.formats.tflite.flatbuffer import parse
 from edgesmith.formats.tflite.reachability import advice, needed_operators, unsupported
@@ -34,13 +34,14 @@ def read(path: Path, options: ImportOptions) -> Graph:
 
     read_by_some = {tensor for op in operators for tensor in op.inputs} | set(wanted)
     inputs = [tensor for tensor in main.inputs if tensor in read_by_some or not options.outputs]
-    shapes = resolve_shapes({tensor.name: declared_shape(tensor) for tensor in inputs}, options)
+    shapes, ranges = resolve_inputs({tensor.name: declared_shape(tensor) for tensor in inputs}, options)
 
     walker = Translator(model, Bounds(options.bounds))
     builder = walker.builder
     if others := [name for name in model.signatures if name != signature]:
         builder.note(f'This is the signature "{signature}". --signature chooses another: {quoted(others)}.')
-    given = {t: builder.input(t.name, shapes[t.name], dtype_of(t), quant_of(t)) for t in inputs}
+    builder.declare(ranges)
+    given = {t: builder.ranged_input(t.name, shapes[t.name], dtype_of(t), quant_of(t)) for t in inputs}
     # Corrupt scales overflow on their way to the checks that refuse them.
     with np.errstate(all="ignore"):
         results = walker.run(operators, given, wanted)

@@ -3,7 +3,8 @@
 import shlex
 
 from edgesmith.errors import ModelError, OptionError
-from edgesmith.formats.ports import Dimension, quoted, require_known
+from edgesmith.formats.dimensions import Dimension
+from edgesmith.formats.ports import quoted, require_known
 from edgesmith.formats.tflite.stored import StoredModel, StoredTensor, Subgraph
 from edgesmith.options import ImportOptions
 

@@ -1,15 +1,19 @@
 """The builder that importers use."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+from numpy.typing import DTypeLike
 
 from edgesmith.ir import ops
 from edgesmith.ir.extents import movement, values
-from edgesmith.ir.extents.ports import with_bounds_checked, with_shape_ports
+from edgesmith.ir.extents.ports import with_bounds_checked, with_shape_ports, with_size_ports
 from edgesmith.ir.extents.rules import rule
-from edgesmith.ir.extents.size import Size
+from edgesmith.ir.extents.size import Size, of_ranges
 from edgesmith.ir.extents.tracker import Tracker, capacity
 from edgesmith.ir.graph import Graph, MultiOutputOp, Node, Op, Port
-from edgesmith.ir.tensor import Quant, Tensor
+from edgesmith.ir.ranges import Range
+from edgesmith.ir.tensor import INT32, Quant, Tensor
 
 
 class ExtentBuilder(Tracker):
@@ -19,6 +23,27 @@ class ExtentBuilder(Tracker):
     `slice` and `concat` mean true sizes. The numbers that `reshape` and `broadcast` take are static sizes, as in
     `Tensor.shape`; `movement` has their forms for true ones.
     """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ranges: list[Range] = []
+        self.range_sizes: dict[str, Size] = {}
+
+    def declare(self, ranges: Sequence[Range]) -> None:
+        """Gives each range that is no sum its tensor. `finish` makes that an input, unless it is a state by then."""
+        self.ranges = [x if x.parts else replace(x, tensor=Tensor(x.name, (1,), INT32)) for x in ranges]
+        self.range_sizes = of_ranges(self.ranges)
+
+    def ranged_input(
+        self, name: str, shape: Sequence[int | str], dtype: DTypeLike, quant: Quant | None = None
+    ) -> Tensor:
+        """As `input`. An axis may be given as the name of a range."""
+        sizes = [self.range_sizes[size] if isinstance(size, str) else size for size in shape]
+        x = self.input(name, [capacity(size) for size in sizes], dtype, quant)
+        if axes := tuple(axis for axis, size in enumerate(shape) if isinstance(size, str)):
+            names = tuple(size if isinstance(size, str) else None for size in shape)
+            self.inputs[-1] = replace(self.inputs[-1], varying_axes=axes, ranges=names)
+        return self.label(x, (*sizes, *x.shape[len(sizes) :]))
 
     def add_outputs(
         self, op: Op, *inputs: Tensor, quants: Sequence[Quant | None] = (), names: Sequence[str] = ()
@@ -57,8 +82,9 @@ class ExtentBuilder(Tracker):
         return y
 
     def finish(self, outputs: Sequence[Port]) -> Graph:
-        ports = with_shape_ports(self, outputs)
-        return super().finish(with_bounds_checked(self, ports, self.bound_checks))
+        ports = with_shape_ports(self, outputs, self.range_sizes)
+        graph = super().finish(with_bounds_checked(self, ports, self.bound_checks))
+        return with_size_ports(graph, self.ranges)
 
     def with_checks(self, results: Sequence[Tensor], first: int) -> list[Tensor]:
         """A region's results, which wait for its own checks of bounds: those from this one on."""

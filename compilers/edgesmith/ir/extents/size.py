@@ -7,12 +7,14 @@ condition is a size that is 0 or 1, so a product is a conjunction.
 import functools
 import hashlib
 import math
+import operator
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from edgesmith.ir.intervals import Interval
+from edgesmith.ir.ranges import Range
 from edgesmith.ir.tensor import Tensor
 
 Function = Literal["min", "max", "div", "mul", "lt", "eq"]
@@ -32,6 +34,16 @@ class Variable:
     place: int = field(default=0, compare=False)
     function: Function | None = field(default=None, compare=False)
     operands: tuple["Size", ...] = field(default=(), compare=False, repr=False)
+    range_name: str | None = field(default=None, compare=False)  # if it is the size of a `Range`
+    sums: tuple["LimitedSum", ...] = field(default=(), compare=False, repr=False)  # that it is a term of
+
+
+class LimitedSum(NamedTuple):
+    """The variables with these keys add up to a value in this interval."""
+
+    keys: tuple[str, ...]
+    low: int
+    high: int
 
 
 Monomial = tuple[Variable, ...]
@@ -45,11 +57,21 @@ class Symbolic:
 
     @functools.cached_property
     def interval(self) -> tuple[int, int]:
-        spans = [
-            functools.reduce(_times, ((each.low, each.high) for each in monomial), (factor, factor))
+        spans = {
+            monomial: functools.reduce(_times, ((each.low, each.high) for each in monomial), (factor, factor))
             for monomial, factor in self.terms
-        ]
-        return sum(span[0] for span in spans), sum(span[1] for span in spans)
+        }
+        found = [_added(spans.values())]
+        linear = {
+            monomial[0].key: (monomial, factor) for monomial, factor in self.terms if len(monomial) == 1
+        }
+        for keys, least, most in {each for monomial, _ in linear.values() for each in monomial[0].sums}:
+            terms = dict(linear.get(key, ((), 0)) for key in keys)
+            factor, *others = set(terms.values())
+            if not others and len(terms) == len(keys):
+                rest = (span for monomial, span in spans.items() if monomial not in terms)
+                found.append(_added([_times((least, most), (factor, factor)), *rest]))
+        return max(span[0] for span in found), min(span[1] for span in found)
 
     @property
     def variable(self) -> Variable | None:
@@ -91,6 +113,11 @@ def _times(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
     return min(corners), max(corners)
 
 
+def _added(spans: Iterable[tuple[int, int]]) -> tuple[int, int]:
+    least, most = map(sum, zip(*spans, strict=True))
+    return least, most
+
+
 def _terms(size: Size) -> tuple[tuple[Monomial, int], ...]:
     return size.terms if isinstance(size, Symbolic) else (((), size),)
 
@@ -105,6 +132,34 @@ def _polynomial(terms: Iterable[tuple[Monomial, int]]) -> Size:
 
 def of(variable: Variable) -> Size:
     return variable.low if variable.low == variable.high else Symbolic((((variable,), 1),))
+
+
+def of_ranges(ranges: Sequence[Range]) -> dict[str, Size]:
+    """Each one's size, by name."""
+    sums = [each for each in ranges if each.parts]
+    sizes = {}
+    for each in (each for each in ranges if not each.parts):
+        limits = tuple(
+            LimitedSum(tuple(f"range {part}" for part in x.parts), x.low - x.offset, x.high - x.offset)
+            for x in sums
+            if each.name in x.parts
+        )
+        key = f"range {each.name}"
+        sizes[each.name] = of(
+            Variable(key, each.low, each.high, each.tensor, range_name=each.name, sums=limits)
+        )
+    for each in sums:
+        sizes[each.name] = functools.reduce(operator.add, (sizes[part] for part in each.parts), each.offset)
+    return sizes
+
+
+def is_known_early(size: Size) -> bool:
+    """Whether it follows from the sizes of ranges alone, and so is known before a run starts."""
+    variables = (variable for monomial, _ in _terms(size) for variable in monomial)
+    return all(
+        all(map(is_known_early, each.operands)) if each.function else each.range_name is not None
+        for each in variables
+    )
 
 
 def _applied(function: Function, a: Size, b: Size, least: int, most: int) -> Size:

@@ -18,6 +18,7 @@ from edgesmith.ir.extents.size import (
     Variable,
     at_most,
     high,
+    is_known_early,
     low,
     maximum,
     of,
@@ -90,6 +91,8 @@ class Tracker(Builder):
     def refusal(self, x: Tensor) -> UnsupportedError:
         axes = self.varying_axes(x)
         along = f"ax{'es' if len(axes) > 1 else 'is'} {' and '.join(map(str, axes))}"
+        if all(map(is_known_early, self.shape(x))):
+            return UnsupportedError(f"it cannot take a range along {along}; pin that dimension")
         return UnsupportedError(f"it cannot take a tensor whose size along {along} depends on the data")
 
     def with_shape(self, x: Tensor, sizes: Sequence[Size]) -> Tensor:
@@ -229,6 +232,10 @@ class Tracker(Builder):
         if not varying or not x.size:
             return x
         with self.at_bounds():
+            if not isinstance(fill, Tensor) and all(is_known_early(sizes[at]) for at in varying):
+                for at in varying:
+                    x = self.add(ops.MaskPadding(at, fill), x, self.scalar(sizes[at]))
+                return self.label(x, sizes)
             mask = self._folded("and", [self.in_use(sizes[at], x.shape[at], at, x.rank) for at in varying])
             value = fill if isinstance(fill, Tensor) else self.constant(fill, x.dtype, quant=x.quant)
             return self.label(self.add(ops.Select(), mask, x, value, quant=x.quant), sizes)

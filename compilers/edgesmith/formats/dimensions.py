@@ -1,0 +1,73 @@
+"""The free dimensions of a model's inputs: their names, their sums, and the ranges that `--dim` gives them."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from edgesmith.errors import OptionError
+from edgesmith.ir.ranges import Range
+from edgesmith.options import ImportOptions
+
+# A size, the name of a free dimension, or None for a free dimension without a name.
+Dimension = int | str | None
+Declared = Mapping[str, Sequence[Dimension] | None]
+
+
+def free_names(declared: Declared) -> list[str]:
+    sizes = (size for shape in declared.values() for size in shape or ())
+    return list(dict.fromkeys(size for size in sizes if isinstance(size, str)))
+
+
+def with_given_names(declared: Declared, given: Collection[str]) -> Declared:
+    """Renames the axes that `--dim` knows otherwise: a sum with other spaces, or any free axis as INPUT:AXIS.
+
+    Several axes, with commas between them, become one dimension.
+    """
+    shapes = {name: None if shape is None else list(shape) for name, shape in declared.items()}
+    for name in [name for name in given if name not in free_names(declared)]:
+        places = [part.strip().rpartition(":") for part in name.split(",")]
+        axes = [(shapes.get(owner) or [], int(at)) for owner, _, at in places if at.isdecimal()]
+        if len(axes) < len(places) or any(at >= len(each) or isinstance(each[at], int) for each, at in axes):
+            axes = [
+                (shape, at)
+                for shape in shapes.values()
+                if shape
+                for at, size in enumerate(shape)
+                if isinstance(size, str) and "".join(size.split()) == "".join(name.split())
+            ]
+        for shape, at in axes:
+            shape[at] = name
+    return shapes
+
+
+def terms_of(name: str, free: Collection[str]) -> tuple[list[str], int] | None:
+    """For a name such as "past + length" or "past + 1": the other dimensions that it adds up, and the rest."""
+    terms = [term.strip() for term in name.split("+")]
+    numbers = [int(term) for term in terms if re.fullmatch(r"\d{1,9}", term)]
+    names = [term for term in terms if term in free]
+    is_sum = len(terms) > 1 and names and len(names) + len(numbers) == len(terms)
+    return (names, sum(numbers)) if is_sum else None
+
+
+def resolve_ranges(free: Sequence[str], sizes: dict[str, int], options: ImportOptions) -> list[Range]:
+    """The ranges, with their sums last. `sizes` has the pinned dimensions, and gains the sums of those."""
+    stated = options.dim_ranges
+    sums = {name: terms for name in free if (terms := terms_of(name, free))}
+    ranges = {name: Range(name, *stated[name]) for name in free if name in stated and name not in sums}
+    for name, (terms, offset) in sums.items():
+        if not all(term in sizes or term in ranges for term in terms):
+            continue
+        parts = tuple(term for term in terms if term in ranges)
+        offset += sum(sizes.get(term, 0) for term in terms)
+        if name in sizes:
+            if parts:
+                raise OptionError(f'"{name}" is pinned, but "{parts[0]}" has a range. Leave the sum out.')
+            continue
+        low, high = (offset + sum(getattr(ranges[part], end) for part in parts) for end in ("low", "high"))
+        least, most = stated.get(name, (low, high))
+        if least > high or most < low:
+            raise OptionError(f'"{name}" cannot be {least}..{most}, since its terms add up to {low}..{high}.')
+        if parts:
+            ranges[name] = Range(name, max(low, least), min(high, most), None, parts, offset)
+        else:
+            sizes[name] = offset
+    return list(ranges.values())

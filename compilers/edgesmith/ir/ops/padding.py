@@ -1,0 +1,37 @@
+"""The mask that keeps the padding of a ranged axis out of a result."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgesmith.ir.graph import Node, Op
+from edgesmith.ir.ops.rules import require_axis, require_count
+from edgesmith.ir.ops.selection import in_use
+from edgesmith.ir.tensor import Array, DType, Shape, Tensor
+from edgesmith.ir.window import Span
+
+
+@dataclass(frozen=True)
+class MaskPadding(Op):
+    """Inputs: x, and one int32 count. From that index of `axis` on, the result is `fill`, and x is not read.
+
+    `fill` is a stored value. It is not `Elementwise`, since an element's result depends on its place.
+    """
+
+    keeps_quant = True
+    axis: int
+    fill: float = 0
+
+    def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
+        x, count = inputs
+        require_axis(x, self.axis)
+        require_count([count])
+        return x.shape, x.dtype
+
+    def evaluate(self, node: Node, *values: Array) -> Array:
+        result = np.array(values[0])
+        np.moveaxis(result, self.axis, 0)[in_use(result.shape[self.axis], values[1:]) :] = self.fill
+        return result
+
+    def spans(self, node: Node, axis: int) -> dict[int, Span]:
+        return {0: Span(axis)}
