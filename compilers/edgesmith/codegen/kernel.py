@@ -8,10 +8,12 @@ The bundle writes its signature, and the kernel its body, which sees:
     c0, c1, ...   its constants, each aligned like the arena
     scratch       `void *`, aligned like the arena, if it asked for any
     first, stop   the output rows to compute; 0 and `Layer.rows` when the layer is called whole
+    part, parts   if it `divides`: which of so many calls this is, that run at once on the same rows
 
 A row is one index of `Layer.axis`, or of the axis of an operand's span.
 Operands and outputs are aligned only to their element size. A kernel writes nothing but its output rows
-and scratch. It may read up to `MachineModel.slack` bytes past an operand or a constant.
+and scratch, and no two parts write the same element.
+It may read up to `MachineModel.slack` bytes past an operand or a constant.
 """
 
 from abc import abstractmethod

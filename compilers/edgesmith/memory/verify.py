@@ -175,7 +175,9 @@ def _check_races(actions: list[KernelCall[Any] | Move]) -> None:
     written, read = [], []
     for call in calls:
         layer = call.kernel.layer
-        written += [(call.core, address, size) for _, _, size, address in _writes(call)]
+        # A kernel that divides its work keeps its parts' outputs apart itself.
+        if call is next(each for each in calls if each.kernel is call.kernel) or not call.kernel.divides:
+            written += [(call.core, address, size) for _, _, size, address in _writes(call)]
         written.append((call.core, call.scratch, call.scratch_bytes))
         for operand, address in zip(layer.operands, call.operands, strict=True):
             low, high = operand.byte_range(call.first, call.stop)

@@ -1,8 +1,9 @@
-"""A block is one step of a run. It has one of four forms:
+"""A block is one step of a run. It has one of five forms:
 
 - one layer, called once;
 - a chain of layers, fused depth-first: called in turn on a few rows each (it has a `stream`);
 - one layer whose rows are spread over cores;
+- one layer that all cores call on all rows, whose kernel divides the work (it has `parts`);
 - independent layers, in parallel, one on each core.
 """
 
@@ -62,6 +63,7 @@ class Block(Generic[K]):
     stream: Stream | None = None
     reuses: Tensor | None = None  # an input that the output overwrites in place
     pool: Pool | None = None  # of a stream's rows, in place of a line buffer for each tensor
+    parts: int = 1
 
     @property
     def layers(self) -> list[Layer]:
@@ -86,7 +88,7 @@ class Block(Generic[K]):
             Stripe(at, first, min(first + self.height, layer.rows), first)
             for at, layer in enumerate(self.layers)
             for first in range(0, layer.rows, self.height)
-        ]
+        ] * self.parts
 
     @property
     def cores(self) -> int:
@@ -165,7 +167,7 @@ class Block(Generic[K]):
         return [
             sum(count * kernel.cost(rows) for rows, count in calls.items())
             if self.stream
-            else max(map(kernel.cost, calls))
+            else max(map(kernel.cost, calls)) / self.parts
             for kernel, calls in zip(self.kernels, self._calls, strict=True)
         ]
 

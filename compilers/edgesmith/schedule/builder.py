@@ -111,7 +111,8 @@ def splits_by_channels(node: Node, kernel: Callable[[Layer], K], machine: Machin
         machine.cores > 1
         and can_split(node)
         and node.output.size == node.output.shape[-1]
-        and kernel(Layer((node,))).cost(1) > 4 * machine.join_cycles
+        and not (alone := kernel(Layer((node,)))).divides
+        and alone.cost(1) > 4 * machine.join_cycles
     )
 
 

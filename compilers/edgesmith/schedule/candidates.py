@@ -108,11 +108,18 @@ class Candidates(Generic[K]):
         return self._choice(Block((kernel,), height, None, next(reusable, None)), at)
 
     def _parallel(self, last: int) -> Iterator[Choice[K]]:
-        """Blocks on several cores that end with this layer. None for the last step if it also saves state."""
-        cores, layer = self.machine.cores, self.layers[last]
-        if cores == 1 or (self.storages.graph.states and last == len(self.kernels) - 1):
+        """Blocks on several cores that end with this layer. In the last step, the first core also saves the state."""
+        cores, kernel, layer = self.machine.cores, self.kernels[last], self.layers[last]
+        if cores == 1:
             return
-        if self.kernels[last].tiles:
+        saved = self.storages.graph.states if last == len(self.kernels) - 1 else ()
+        used = {self.storages[x] for x in (*(each.tensor for each in layer.operands), *layer.outputs)}
+        moved = [{self.storages[state.current], self.storages[state.following]} for state in saved]
+        if kernel.divides and all(len(ends) == 1 or used.isdisjoint(ends) for ends in moved):
+            yield self._choice(Block((kernel,), layer.rows, parts=cores), last)
+        if saved:
+            return
+        if kernel.tiles and not kernel.divides:
             yield self._single(last, -(-layer.rows // cores))
         for start in range(last - 1, max(last - cores, -1), -1):
             together = self.layers[start : last + 1]

@@ -115,6 +115,9 @@ class Layer:
 class KernelCost(ABC):
     """A kernel as the scheduler sees it: its time and its memory. `rows` are output rows in one call."""
 
+    # Every core may call it on the same rows at once. It then divides the work itself, by the rows that it finds.
+    divides = False
+
     def __init__(self, layer: Layer) -> None:
         self.layer = layer
 

@@ -184,7 +184,8 @@ class Network:
         arguments += [f"ES_WEIGHTS({offset})" for offset, _ in constants]
         if call.scratch_bytes:
             arguments.append(self._tiles(block, call) if code.vector_scratch else f"ES_ARENA({call.scratch})")
-        return Invocation(function, arguments + bounds, constants)
+        share = [str(call.core % block.parts), str(block.parts)] * call.kernel.divides
+        return Invocation(function, arguments + share + bounds, constants)
 
     def _tiles(self, block: Block[Kernel], call: KernelCall[Kernel]) -> str:
         """No scratch outlives its call, so every step's starts at the tightly coupled memory's first byte."""
@@ -210,10 +211,9 @@ class Network:
         parameters += [
             f"const {c_type(data.dtype)} *restrict c{at}" for at, data in enumerate(code.constants)
         ]
-        parameters += ["void *restrict scratch"] * bool(call.scratch_bytes) + [
-            "int32_t first",
-            "int32_t stop",
-        ] * split
+        parameters += ["void *restrict scratch"] * bool(call.scratch_bytes)
+        parameters += ["int32_t part", "int32_t parts"] * kernel.divides
+        parameters += ["int32_t first", "int32_t stop"] * split
         self.headers.update(dict.fromkeys(code.headers))
         self.helpers.update(dict.fromkeys(code.routines))
         whole_rows = None if split else layer.rows

@@ -136,6 +136,7 @@ def _reason(block: Block[Kernel], options: CompileOptions, directed: bool, has_r
             reasons.append(f"Fused, so that {held} {whole:,} {'bytes ' * bool(block.pool)}of tensors.")
     if block.cores > 1:
         how = "Its rows are spread over" if len(block.kernels) == 1 else "Its independent layers share"
+        how = "Its kernel divides its work among" if block.parts > 1 else how
         reasons.append(f"{how} {block.cores} cores.")
     if any(is_part(y) for layer in block.layers for y in layer.outputs):
         why = "the cores can share the layer" if block.cores > 1 else "the whole tensor never exists"

@@ -22,7 +22,9 @@ def shared_cycles(kernel: Kernel, machine: MachineModel, price: Callable[[Block[
     if cores == 1:
         return whole
     shared = whole
-    if kernel.tiles and layer.rows > 1:
+    if kernel.divides:
+        shared = price(Block((kernel,), layer.rows, parts=cores))
+    elif kernel.tiles and layer.rows > 1:
         shared = price(Block((kernel,), -(-layer.rows // cores)))
     elif splits_by_channels(layer.head, lambda _: kernel, machine):
         shared = whole / cores + machine.join_cycles
