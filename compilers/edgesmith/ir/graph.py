@@ -158,6 +158,7 @@ class Port:
     dimensions: tuple[str | None, ...] = ()  # of an input: the model's name for each free axis
     frames: Frames | None = None  # if the model is streamed
     sample_rate: int | None = None  # in Hz, of an input that is audio
+    invariant: bool = False  # of an input: it stays the same over many runs, as `ir.prologue` describes
     detects: Detected | None = None  # of an output of a detector's last step
 
     @classmethod

@@ -100,6 +100,7 @@ class Plan(Allocation, Generic[K]):
     state_updates: list[Move]  # after the last step: the next run's state goes to its place
     addresses: dict[Tensor, int]  # of every tensor that exists whole, between the steps that it outlives
     cycles: float  # estimated
+    prologue_steps: int = 0  # the first steps, which a run may leave out while the invariant inputs stay
 
 
 @dataclass(frozen=True)

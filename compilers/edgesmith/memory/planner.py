@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Generic
 
 from edgesmith.ir import State, Tensor
+from edgesmith.ir.prologue import renewed
 from edgesmith.memory.allocation import Group, Use, allocate, find_lifetimes
 from edgesmith.memory.pack import Extent
 from edgesmith.memory.plan import Buffer, KernelCall, Move, Plan, Step
@@ -29,6 +30,9 @@ class _Planner(Generic[K]):
                 self.lines[layer.output] = Buffer(layer.output.name, "lines", size, step, step)
             tensors = (*(x.tensor for layer in block.layers for x in layer.operands), *block.outputs)
             uses += [Use(storages[tensor], step, step) for tensor in tensors if tensor not in block.inner]
+        start = self.prologue_steps = sum(block.layers[0].head in storages.prologue for block in blocks)
+        if 0 < start < len(blocks):  # a later run's inputs are written there, also those that nothing reads
+            uses = [Use(storages[tensor], start, start) for tensor in renewed(self.graph)] + uses
         self.buffers = find_lifetimes(storages, uses, len(blocks))
         self.successors = dict(self._successors(uses)) if machine.updates_state_early else {}
         for block in blocks if machine.regions else ():
@@ -90,6 +94,7 @@ class _Planner(Generic[K]):
                 tensor: self._address(tensor) for storage in self.buffers for tensor in storage.members
             },
             cycles=sum(block.cycles(self.machine) for block in self.blocks),
+            prologue_steps=self.prologue_steps * (self.prologue_steps < len(self.blocks)),
         )
 
     def _groups(self) -> list[Group]:

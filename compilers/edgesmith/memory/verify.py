@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from edgesmith.ir import Array, Graph, Node, Tensor, ops
+from edgesmith.ir.prologue import prologue_nodes, renewed, retained
 from edgesmith.memory.plan import KernelCall, LaunchPlan, Move, Plan
 
 LOST = -1
@@ -23,9 +24,25 @@ class PlanError(AssertionError):
 
 def verify_plan(graph: Graph, plan: Plan[Any]) -> None:
     replay = _replay_of(graph, plan)
-    for tensor in graph.given:
+    _verify_run(graph, plan, replay, graph.given, 0)
+    if plan.prologue_steps:
+        _check_prologue(graph, plan)
+        _verify_run(graph, plan, replay, renewed(graph), plan.prologue_steps)
+
+
+def _check_prologue(graph: Graph, plan: Plan[Any]) -> None:
+    invariant = prologue_nodes(graph)
+    for layer in (layer for step in plan.steps[: plan.prologue_steps] for layer in step.block.layers):
+        if not invariant.issuperset(layer.nodes):
+            raise PlanError(f"{layer.head} is in the prologue, but changes from run to run")
+
+
+def _verify_run(
+    graph: Graph, plan: Plan[Any], replay: "_Replay", given: Collection[Tensor], first_step: int
+) -> None:
+    for tensor in given:
         replay.write(tensor, 0, tensor.nbytes, plan.addresses[tensor])
-    for number, step in enumerate(plan.steps):
+    for number, step in enumerate(plan.steps[first_step:], first_step):
         _check_races(step.actions)
         for action in step.actions:
             if isinstance(action, Move):
@@ -144,7 +161,7 @@ def _check_queues(plan: LaunchPlan, spans: Mapping[Tensor, tuple[int, int]]) -> 
 def _replay_of(graph: Graph, plan: Plan[Any]) -> "_Replay":
     calls = [(at, a) for at, step in enumerate(plan.steps) for a in step.actions if isinstance(a, KernelCall)]
     last_read = {x.tensor: at for at, call in calls for x in call.kernel.layer.operands}
-    last_read.update(dict.fromkeys(graph.results, len(plan.steps)))
+    last_read.update(dict.fromkeys([*graph.results, *retained(graph)], len(plan.steps)))
     layers, cuts = {call.kernel.layer for _, call in calls}, dict[Tensor, int]()
     for layer in layers:
         for y in layer.outputs:

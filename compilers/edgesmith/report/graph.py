@@ -49,6 +49,7 @@ def port_info(port: Port, offset: int) -> PortInfo:
         labels=list(port.labels),
         classes=list(port.classes),
         sample_rate=port.sample_rate,
+        invariant=port.invariant,
         has_batch=port.has_batch,
         shape_port=port.shape_port or None,
         frames=port.frames and FramesInfo(**vars(port.frames)),

@@ -120,6 +120,9 @@ class PortInfo(Record):
     )
     classes: list[str] = Field(default=[], description="The names of the classes that it scores or numbers.")
     sample_rate: int | None = Field(default=None, description="In Hz, of an input that is audio.")
+    invariant: bool = Field(
+        default=False, description="An input that stays the same over many runs, such as an encoder's."
+    )
     has_batch: bool = Field(
         default=True, description="False where the first axis is no batch, such as a sequence's steps."
     )

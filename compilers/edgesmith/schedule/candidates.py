@@ -123,6 +123,8 @@ class Candidates(Generic[K]):
             yield self._single(last, -(-layer.rows // cores))
         for start in range(last - 1, max(last - cores, -1), -1):
             together = self.layers[start : last + 1]
+            if len({other.head in self.storages.prologue for other in together}) > 1:
+                return
             read = {self.storages[x.tensor] for other in together for x in other.operands}
             if any(isinstance(other.head.op, ops.ControlFlow) for other in together) or any(
                 self.storages[y] in read for other in together for y in other.outputs

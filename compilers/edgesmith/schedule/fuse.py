@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 
 from edgesmith.ir import Graph, Node, Tensor, ops
+from edgesmith.ir.prologue import retained
 from edgesmith.schedule.layer import Layer
 
 # Fusing more nodes costs C compile time and registers, and saves no more memory traffic.
@@ -21,7 +22,7 @@ def fuse_layers(graph: Graph, views: Collection[Node], fuses: Fuses) -> list[Lay
 
 
 def _attach_epilogues(graph: Graph, nodes: list[Node], group: dict[Node, list[Node]], fuses: Fuses) -> None:
-    consumers, results = graph.consumers(), set(graph.results)
+    consumers, results = graph.consumers(), {*graph.results, *retained(graph)}
     places = {node: at for at, node in enumerate(graph.nodes)}
 
     def following(y: Tensor, most: int) -> list[Node]:
@@ -56,7 +57,7 @@ def _attach_epilogues(graph: Graph, nodes: list[Node], group: dict[Node, list[No
 
 def _merge_elementwise(graph: Graph, nodes: list[Node], group: dict[Node, list[Node]], fuses: Fuses) -> None:
     """A node joins the layer that holds all its readers, so x * sigmoid(x) and the like become one loop."""
-    consumers, results = graph.consumers(), set(graph.results)
+    consumers, results = graph.consumers(), {*graph.results, *retained(graph)}
     for node in reversed(nodes):
         if node in group:
             continue

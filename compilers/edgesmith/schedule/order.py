@@ -61,6 +61,13 @@ class _Search:
 
 
 def order_layers(layers: Sequence[Layer], storages: Storages) -> list[Layer]:
+    """Those of a prologue come first."""
+    first = [layer for layer in layers if layer.head in storages.prologue]
+    rest = [layer for layer in layers if layer.head not in storages.prologue]
+    return [*_lowest_peak(first, storages), *_lowest_peak(rest, storages)]
+
+
+def _lowest_peak(layers: Sequence[Layer], storages: Storages) -> list[Layer]:
     """The given order is kept unless another has a lower peak: exporters write chains next to each other."""
     search = _Search(layers, storages)
     as_given, beam = search.start, [search.start]

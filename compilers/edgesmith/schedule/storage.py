@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from edgesmith.ir import Graph, Node, Tensor, ops
+from edgesmith.ir.prologue import prologue_nodes, retained
 from edgesmith.schedule.layer import Layer
 
 
@@ -23,6 +24,7 @@ class Storages:
     def __init__(self, graph: Graph, alignment: int = 1) -> None:
         """Every tensor starts at a multiple of `alignment` bytes within its storage."""
         self.graph, self.alignment = graph, alignment
+        self.prologue = prologue_nodes(graph)
         self.views: set[Node] = set()
         self._of: dict[Tensor, Storage] = {}
         for tensor in graph.given:
@@ -57,9 +59,10 @@ class Storages:
         return spans
 
     def kept(self) -> set[Storage]:
-        """The storages that must outlive the last layer: results and state."""
+        """The storages that must outlive the last layer: results, state, and what a prologue leaves."""
         graph = self.graph
-        return {self[tensor] for tensor in (*graph.results, *(state.current for state in graph.states))}
+        lasting = (*graph.results, *(state.current for state in graph.states), *retained(graph))
+        return {self[tensor] for tensor in lasting}
 
     def _own(self, tensor: Tensor) -> None:
         self._of[tensor] = Storage(tensor.name, tensor.nbytes, {tensor: 0})
