@@ -22,7 +22,7 @@ from benchmarks import peers
 from benchmarks.microcontrollers import count
 from benchmarks.timing import CORPUS, bundle_timer, call_timer, conditions, publishing, side_by_side
 from edgesmith.errors import EdgesmithError
-from edgesmith.formats.nnl.builtins.filter_banks import mel_filters
+from edgesmith.formats.compose.filter_banks import mel_filters
 from edgesmith.ir import ops
 from edgesmith.ir.interpreter import interpret
 from tests.support.layers import Layers

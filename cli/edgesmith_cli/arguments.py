@@ -45,6 +45,10 @@ States = Annotated[
 Signature = Annotated[
     str | None, typer.Option(metavar="NAME", help="TFLite: the signature to import, if not serving_default.")
 ]
+Encoder = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A decoder's encoder, if it is not the encoder_model.onnx beside it."),
+]
 Float32 = Annotated[bool, typer.Option("--float32", help="Compute float64 tensors in float32.")]
 
 
@@ -77,6 +81,7 @@ def import_options(
     states: States,
     signature: Signature,
     float32: Float32,
+    encoder: Encoder = None,
 ) -> dict[str, Any]:
     return {
         "dims": _pairs(dims, "--dim", "height=224", _size_or_range),
@@ -86,6 +91,7 @@ def import_options(
         "state": _pairs(states, "--state", "state_in=state_out", str),
         "signature": signature,
         "float32": float32,
+        "encoder": encoder and str(encoder),
     }
 
 

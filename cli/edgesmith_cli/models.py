@@ -18,6 +18,7 @@ from edgesmith_cli import quantisation as flags
 from edgesmith_cli.arguments import (
     Bounds,
     Dims,
+    Encoder,
     Float32,
     ModelPath,
     Outputs,
@@ -45,13 +46,14 @@ def inspect(
     state: States = None,
     signature: Signature = None,
     float32: Float32 = False,
+    encoder: Encoder = None,
     file_graph: Annotated[
         bool, typer.Option("--file-graph", help="List the file's own nodes, also of a model that is refused.")
     ] = False,
     as_json: Json = False,
 ) -> None:
     """Show a model's inputs, outputs, operators and size."""
-    options = import_options(dim, shape, bound, outputs, state, signature, float32)
+    options = import_options(dim, shape, bound, outputs, state, signature, float32, encoder)
     if file_graph:
         (print_json if as_json else print_file_graph)(edgesmith.file_graph(model, **options))
         return
@@ -107,11 +109,12 @@ def convert(
     state: States = None,
     signature: Signature = None,
     float32: Float32 = False,
+    encoder: Encoder = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Write a model in another format."""
-    options = import_options(dim, shape, bound, outputs, state, signature, float32)
+    options = import_options(dim, shape, bound, outputs, state, signature, float32, encoder)
     notes = edgesmith.convert(model, output, force=force, **options)
     if as_json:
         print_json(output=str(output), notes=notes)
@@ -132,6 +135,7 @@ def compile_model(
     state: States = None,
     signature: Signature = None,
     float32: Float32 = False,
+    encoder: Encoder = None,
     hardware: Annotated[
         str | None, typer.Option(metavar="PRESET|FILE", help="The processor that the bundle is for.")
     ] = None,
@@ -188,7 +192,7 @@ def compile_model(
     as_json: Json = False,
 ) -> None:
     """Compile a model into a bundle of standalone code."""
-    options = import_options(dim, shape, bound, outputs, state, signature, float32)
+    options = import_options(dim, shape, bound, outputs, state, signature, float32, encoder)
     earlier = edgesmith.Bundle.load(tuning).report.options if tuning else {}
     options |= {
         "hardware": hardware_option(hardware),

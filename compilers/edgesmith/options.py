@@ -273,6 +273,13 @@ class ImportOptions(Options):
         "zero, and both become internal.",
         examples=[{"h_in": "h_out"}],
     )
+    encoder: str | None = Field(
+        default=None,
+        max_length=1000,
+        description="Of an encoder-decoder model: the encoder's file in the decoder's folder, if it is not "
+        "encoder_model.onnx.",
+        examples=["encoder_model_quantized.onnx"],
+    )
     signature: str | None = Field(
         default=None,
         max_length=200,

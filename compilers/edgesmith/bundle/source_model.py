@@ -19,7 +19,10 @@ def recorded_origin(build: Build) -> Origin | None:
 def find_model(build: Build, places: Sequence[Path]) -> Path | None:
     """At one of `places`, or in the current folder. A file counts only if it has the recorded digest."""
     origin, places = recorded_origin(build), [*places, Path(Path(build.report.model).name)]
-    return next((x for x in places if origin and x.exists() and model_digest(x) == origin.model), None)
+    if not origin:
+        return None
+    encoder = origin.import_options.get("encoder")
+    return next((x for x in places if x.exists() and model_digest(x, encoder) == origin.model), None)
 
 
 def import_as_compiled(build: Build, path: str | PathLike[str]) -> formats.Model:

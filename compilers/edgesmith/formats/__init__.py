@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from edgesmith.errors import EdgesmithError, ModelError, OptionError
-from edgesmith.formats import archive, detect
+from edgesmith.formats import archive, detect, hub
 from edgesmith.formats.batch import Reader, read_with_batch
 from edgesmith.formats.bounds import Bounds
 from edgesmith.formats.checks import check_weights
@@ -20,6 +20,7 @@ from edgesmith.formats.file_draft import FileDraft
 from edgesmith.formats.model import Model
 from edgesmith.formats.ports import pair_state
 from edgesmith.formats.sources import main_model, model_digest
+from edgesmith.ir import Graph
 from edgesmith.options import ImportOptions
 from edgesmith.passes.precision import in_float32
 from edgesmith.report.file_graph import ModelFile
@@ -50,12 +51,25 @@ def load(
     with _named_errors(name):
         with _model_file(source) as file:
             format_name, read = reader_of(file, options)
-            graph = read_with_batch(read, options)
-        graph = pair_state(graph, options.state)
+            if parts := hub.encoder_decoder(file, options.encoder, is_whole=file != source):
+                graph, completed = _read_encoder_decoder(format_name, parts, options)
+            else:
+                graph, completed = read_with_batch(read, options), options
+        graph = pair_state(graph, completed.state)
         graph = in_float32(graph) if options.float32 else graph
         graph = replace(graph, notes=[*graph.notes, *check_weights(graph)])
-        digest = model_digest(source) if with_digest else None
+        digest = model_digest(source, options.encoder) if with_digest else None
         return Model(name, format_name, graph, digest, options, source.absolute())
+
+
+def _read_encoder_decoder(
+    format_name: str, parts: hub.EncoderDecoder, options: ImportOptions
+) -> tuple[Graph, ImportOptions]:
+    from edgesmith.formats.onnx import encoder_decoder
+
+    if format_name != "onnx":
+        raise OptionError(f"--encoder is for ONNX models, and this is {format_name.upper()}. Leave it out.")
+    return encoder_decoder.read(parts, options)
 
 
 def read_file_graph(path: str | PathLike[str], options: ImportOptions) -> ModelFile:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from edgesmith.errors import ModelError
-from edgesmith.formats import unreadable
+from edgesmith.formats import hub, unreadable
 from edgesmith.formats.archive import MAX_MEMBERS, is_os_metadata
 from edgesmith.formats.ports import quoted
 
@@ -85,6 +85,8 @@ def choose_model(names: Sequence[str]) -> str:
     models = models_among(names)
     if len(models) == 1:
         return models[0]
+    if decoder := hub.main_decoder(models):
+        return decoder
     if models:
         raise ModelError(f"it holds {len(models)} models: {quoted(sorted(models)[:8])}. Give one of them.")
     for pattern, message in _FOREIGN_MEMBERS.items():

@@ -86,7 +86,7 @@ def save(model: Model, path: str | PathLike[str], *, force: bool = False) -> lis
             f"{wanted.name}: its suffix names no format. Use {' or '.join(WRITERS)}, "
             "or .nnef.tgz or .nnef.zip for packed NNEF."
         )
-    inputs = model_files(model.path).values() if model.path else ()
+    inputs = model_files(model.path, model.options.encoder).values() if model.path else ()
     if suffix == ".nnef":
         output = Output(wanted / NNEF_GRAPH, sealed_digests, _EMBEDS[suffix], inputs, force)
     else:

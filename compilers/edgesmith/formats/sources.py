@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from edgesmith.digests import digest_of, digest_of_files
 from edgesmith.errors import EdgesmithError
-from edgesmith.formats import detect
+from edgesmith.formats import detect, hub
 
 if TYPE_CHECKING:
     from edgesmith.formats.nnl.faults import Syntax
@@ -29,15 +29,29 @@ def main_model(folder: Path) -> Path:
     return folder / detect.choose_model(names)
 
 
-def model_digest(path: Path) -> str:
-    """Of the file or folder; for an NNL file that calls models, of all that they are made of."""
-    return digest_of_files(model_files(path)) if path.is_file() and _called(path) else digest_of(path)
+def model_digest(path: Path, encoder: str | None = None) -> str:
+    """Of the file or folder; for a file that brings in other models, of all that they are made of."""
+    has_others = path.is_file() and (_called(path) or _parts(path, encoder))
+    return digest_of_files(model_files(path, encoder)) if has_others else digest_of(path)
 
 
-def model_files(path: Path) -> dict[str, Path]:
+def model_files(path: Path, encoder: str | None = None) -> dict[str, Path]:
     """The model's files, by name relative to its folder. The import, not this, reports damaged or missing ones."""
     if path.is_dir():
         return {name: path / name for name in detect.files_in(path)}
+    if parts := _parts(path, encoder):
+        own = {name: file for part in dict.fromkeys(parts) for name, file in _with_references(part).items()}
+        return own | {file.name: file for file in parts.settings}
+    return _with_references(path)
+
+
+def _parts(path: Path, encoder: str | None) -> hub.EncoderDecoder | None:
+    with suppress(EdgesmithError, OSError):
+        return hub.encoder_decoder(path, encoder)
+    return None
+
+
+def _with_references(path: Path) -> dict[str, Path]:
     files, root = {path.name: path}, path.parent.resolve()
     models, seen = [(PurePosixPath(), path)], {path.resolve()}
     for folder, model in models:

@@ -150,7 +150,7 @@ class Translator:
         given = {name: value for name, value in zip(body.inputs, call.inputs, strict=False) if value}
         inner = replace(
             frame,
-            values=ChainMap({**given}),
+            values=ChainMap({**body.weights, **given}),
             opsets={**frame.opsets, **function.opsets},
             arguments=function.defaults | call.attributes,
             omitted=frozenset(body.inputs) - given.keys(),

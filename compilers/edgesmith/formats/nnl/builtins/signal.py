@@ -6,8 +6,7 @@ from typing import Literal
 import numpy as np
 
 from edgesmith.formats import compose
-from edgesmith.formats.nnl.builtins.elementwise import real
-from edgesmith.formats.nnl.builtins.filter_banks import (
+from edgesmith.formats.compose.filter_banks import (
     DctNorm,
     MelScale,
     WindowName,
@@ -15,6 +14,7 @@ from edgesmith.formats.nnl.builtins.filter_banks import (
     mel_filters,
     window_of,
 )
+from edgesmith.formats.nnl.builtins.elementwise import real
 from edgesmith.formats.nnl.builtins.registry import builtin
 from edgesmith.formats.nnl.faults import Fault
 from edgesmith.formats.nnl.network import NnlLayer
