@@ -270,8 +270,9 @@ class ImportOptions(Options):
     state: dict[str, str] = Field(
         default={},
         description="Inputs that are kept between runs, each with the output that feeds it. They start at "
-        "zero, and both become internal.",
-        examples=[{"h_in": "h_out"}],
+        "zero, and both become internal. A * stands for the same text on both sides. An input with a range "
+        "is a cache: it starts empty, and grows.",
+        examples=[{"h_in": "h_out"}, {"past_key_values.*": "present.*"}],
     )
     encoder: str | None = Field(
         default=None,

@@ -18,8 +18,8 @@ from edgesmith.formats.bounds import Bounds
 from edgesmith.formats.checks import check_weights
 from edgesmith.formats.file_draft import FileDraft
 from edgesmith.formats.model import Model
-from edgesmith.formats.ports import pair_state
 from edgesmith.formats.sources import main_model, model_digest
+from edgesmith.formats.state import pair_state
 from edgesmith.ir import Graph
 from edgesmith.options import ImportOptions
 from edgesmith.passes.precision import in_float32

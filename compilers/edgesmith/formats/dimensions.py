@@ -48,10 +48,27 @@ def terms_of(name: str, free: Collection[str]) -> tuple[list[str], int] | None:
     return (names, sum(numbers)) if is_sum else None
 
 
+def decoder_lengths(free: Collection[str]) -> tuple[str, list[str]] | None:
+    """Where names follow the exporters' custom: the length of a cache, and that of the new tokens if it is free."""
+    own = [name for name in free if not terms_of(name, free) and not re.search("batch|^total", name.lower())]
+    pasts = [name for name in own if re.search("past|cache", name.lower())]
+    tokens = [name for name in own if name not in pasts]
+    return (pasts[0], tokens) if len(pasts) == 1 and len(tokens) <= 1 else None
+
+
+def _totals(free: Collection[str], ranged: Collection[str]) -> dict[str, tuple[list[str], int]]:
+    """A decoder's mask covers its cache and its new tokens, though exporters may call that "total" or "past + 1"."""
+    past, tokens = decoder_lengths(free) or ("", [])
+    if past not in ranged or not tokens:
+        return {}
+    names = (x for x in free if x.lower().startswith("total") or terms_of(x, free) == ([past], 1))
+    return dict.fromkeys(names, ([past, *tokens], 0))
+
+
 def resolve_ranges(free: Sequence[str], sizes: dict[str, int], options: ImportOptions) -> list[Range]:
     """The ranges, with their sums last. `sizes` has the pinned dimensions, and gains the sums of those."""
     stated = options.dim_ranges
-    sums = {name: terms for name in free if (terms := terms_of(name, free))}
+    sums = {name: terms for name in free if (terms := terms_of(name, free))} | _totals(free, stated)
     ranges = {name: Range(name, *stated[name]) for name in free if name in stated and name not in sums}
     for name, (terms, offset) in sums.items():
         if not all(term in sizes or term in ranges for term in terms):

@@ -2,8 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from pydantic import Field
 
 from edgesmith.errors import OptionError
 from edgesmith.formats.dimensions import Declared, Dimension, free_names, resolve_ranges, with_given_names
-from edgesmith.ir import Graph, Shape, State, Tensor
+from edgesmith.ir import Shape, Tensor
 from edgesmith.ir.ranges import Range
 from edgesmith.options import ImportOptions
 
@@ -128,36 +127,6 @@ def require_known(
 
 def quoted(names: Iterable[str]) -> str:
     return ", ".join(f'"{name}"' for name in names)
-
-
-def pair_state(graph: Graph, pairs: Mapping[str, str]) -> Graph:
-    """Keep each named input between runs, fed by its output. It starts as zero; both stop being ports."""
-    inputs = {port.name: port for port in graph.inputs}
-    outputs = {port.name: port for port in graph.outputs}
-    require_known("--state", pairs, inputs, "input")
-    require_known("--state", pairs.values(), outputs, "output")
-    states = list(graph.states)
-    for input_name, output_name in pairs.items():
-        current, following = inputs[input_name], outputs[output_name]
-        if following.varying_axes:
-            raise OptionError(f'--state cannot take output "{output_name}", whose size depends on the data.')
-        if (current.tensor.shape, current.tensor.dtype) != (following.tensor.shape, following.tensor.dtype):
-            raise OptionError(
-                f"--state pairs input {current.source} with output {following.source}, "
-                "but they must have one shape and type."
-            )
-        if current.source.quant != following.source.quant:
-            raise OptionError(
-                f'--state pairs input "{input_name}" with output "{output_name}", but their scales or zero '
-                "points differ. Quantise them alike, or feed the state back in your own code."
-            )
-        states.append(State(current.tensor, following.tensor, zeros_like(current.tensor)))
-    kept = [port for port in graph.outputs if port.name not in pairs.values()]
-    if pairs and not kept:
-        raise OptionError("--state takes every output of the model, so a run would give nothing.")
-    return replace(
-        graph, inputs=[port for port in graph.inputs if port.name not in pairs], outputs=kept, states=states
-    )
 
 
 def zeros_like(tensor: Tensor) -> np.ndarray:

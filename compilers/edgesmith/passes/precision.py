@@ -30,7 +30,12 @@ def in_float32(graph: Graph, kept: Collection[Node] = ()) -> Graph:
         accepts_float32=True,
         inputs=[replace(port, tensor=narrower[port.tensor]) for port in graph.inputs],
         states=[
-            State(narrower[state.current], narrower.narrow(state.following), _values(state.initial))
+            State(
+                narrower[state.current],
+                narrower.narrow(state.following),
+                _values(state.initial),
+                state.is_cache,
+            )
             for state in result.states
         ],
         outputs=[replace(port, tensor=narrower.narrow(port.tensor)) for port in result.outputs],

@@ -7,7 +7,8 @@ import pytest
 
 from edgesmith.errors import ModelError, OptionError, UnsupportedError
 from edgesmith.formats import checks
-from edgesmith.formats.ports import pair_state, resolve_shapes
+from edgesmith.formats.ports import resolve_shapes
+from edgesmith.formats.state import pair_state
 from edgesmith.ir import Builder, Port, Quant, ops
 from edgesmith.ir.interpreter import Interpreter
 from edgesmith.options import ImportOptions

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from onnx import TensorProto
 
-from edgesmith.errors import UnsupportedError
+from edgesmith.errors import OptionError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.bounds import Bounds
 from edgesmith.formats.checks import refuse_operators
@@ -20,6 +20,7 @@ from edgesmith.formats.onnx.strings import vocabulary
 from edgesmith.formats.onnx.translate import Frame, Refusal, Translator
 from edgesmith.formats.onnx.types import BFLOAT16, FLOAT16, FLOATS, dtype_of, held_type, type_name
 from edgesmith.formats.ports import require_known, resolve_inputs
+from edgesmith.formats.state import decoder_flags, keep_caches, matched_pairs
 from edgesmith.ir import DType, Graph, Port, Tensor
 from edgesmith.ir.rewrite import without_dead_nodes
 from edgesmith.ir.tensor import BOOL, INT64
@@ -37,9 +38,11 @@ def import_model(source: Source, options: ImportOptions, pin: Pin | None = None)
         _refuse(translator.refusals, _cut_before_refusals(nodes, outputs, frame, builder))
     builder.bounds.require_all_used()
     ports = [_output(name, translator.lookup(name, frame)) for name in outputs]
+    pairs = matched_pairs(options.state, [port.name for port in builder.inputs], outputs)
+    ports = keep_caches(builder, ports, pairs)
     # The host rounds a float16 output, but it never sees a state, and NumPy's files have no bfloat16.
     for at, port in enumerate(ports):
-        if port.source.dtype == BFLOAT16 or port.name in options.state.values():
+        if port.source.dtype == BFLOAT16 or port.name in pairs.values():
             with builder.source(port.name):
                 ports[at] = replace(port, tensor=compose.cast(builder, port.tensor, port.source.dtype))
     types = {value.dtype for value in frame.values.values() if isinstance(value, Typed)}
@@ -76,9 +79,14 @@ def prepare(
     # A weight that is widened then leaves no narrow copy behind.
     frame = Frame(ChainMap({name: body.weights.pop(name) for name in list(body.weights)}), source.opsets, {})
     read = {*outputs, *(name for node in nodes for name in node.reads)}
-    shapes, ranges = resolve_inputs(
-        {name: item.shape for name, item in _inputs(source, options, read).items()}, options
-    )
+    declared = {name: item.shape for name, item in _inputs(source, options, read).items()}
+    try:
+        shapes, ranges = resolve_inputs(declared, options)
+    except OptionError as error:
+        if "dims" not in error.details or not (flags := decoder_flags(declared, outputs)):
+            raise
+        message = f"it is a decoder with a cache, whose lengths are free. Give it ranges, such as {flags}"
+        raise OptionError(message, **error.details) from None
     builder.declare(ranges)
     for name, shape in shapes.items():
         if name in read or not options.outputs:

@@ -10,6 +10,7 @@ from edgesmith.formats.bounds import Bounds
 from edgesmith.formats.checks import refuse_operators
 from edgesmith.formats.class_names import from_appended_zip, with_class_names
 from edgesmith.formats.ports import quoted, resolve_inputs
+from edgesmith.formats.state import keep_caches
 from edgesmith.formats.tflite.entry import declared_shape, enter_signature, wanted_outputs
 from edgesmith.formats.tflite.flatbuffer import parse
 from edgesmith.formats.tflite.reachability import advice, needed_operators, unsupported
@@ -53,5 +54,5 @@ def read(path: Path, options: ImportOptions) -> Graph:
         replace(Port.of(t.name, value, dtype_of(t)), detects=detects.get(t))
         for t, value in zip(wanted, results, strict=True)
     ]
-    graph = without_dead_nodes(builder.finish(ports))
+    graph = without_dead_nodes(builder.finish(keep_caches(builder, ports, options.state)))
     return with_class_names(graph, from_appended_zip(content), any(port.detects for port in ports))
