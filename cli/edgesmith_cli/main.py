@@ -18,6 +18,7 @@ from edgesmith_cli.boards import boards
 from edgesmith_cli.check import check
 from edgesmith_cli.exploration import explore
 from edgesmith_cli.fit import fit
+from edgesmith_cli.generate import generate
 from edgesmith_cli.package import package
 from edgesmith_cli.serve import backup, clean, restore, serve
 from edgesmith_cli.target_flags import with_target_flags
@@ -35,6 +36,7 @@ _COMMANDS: dict[str, Command | typer.Typer] = {
     "compile": models.compile_model,
     "run": bundles.run,
     "evaluate": bundles.evaluate,
+    "generate": generate,
     "package": package,
     "explore": explore,
     "fit": fit,

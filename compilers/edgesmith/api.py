@@ -34,6 +34,7 @@ from edgesmith.errors import BudgetError, DataError, EdgesmithError, FidelityWar
 from edgesmith.evaluation import evaluate_samples
 from edgesmith.formats import Model
 from edgesmith.formats.save import save
+from edgesmith.generation.bundling import with_generation
 from edgesmith.ir import Graph
 from edgesmith.ir.seeded import seeded_array
 from edgesmith.options import TOKENIZER, Camera, CompileOptions, ImportOptions, ScoringOptions
@@ -179,7 +180,8 @@ def compile_prepared(prepared: Prepared, target: str, **changes: Any) -> Build:
         "fidelity": quantisation and fidelity_of(quantisation, loaded.graph, options.max_accuracy_drop),
         "score_threshold": score_threshold(loaded.graph),
     }
-    return replace(build, files={**build.files, **carried}, report=build.report.model_copy(update=recorded))
+    build = Build({**build.files, **carried}, build.report.model_copy(update=recorded))
+    return with_generation(build, graph, [path for path in (tokenizer, loaded.path) if path])
 
 
 def prepare(

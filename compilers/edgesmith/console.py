@@ -23,7 +23,7 @@ def print_json(record: BaseModel | None = None, **more: Any) -> None:
 
 
 def say(text: str = "") -> None:
-    typer.echo(_printable(text))
+    typer.echo(printable(text))
 
 
 def print_notes(notes: Iterable[str]) -> None:
@@ -52,10 +52,10 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], right: in
         is_number = at >= len(headers) - right
         table.add_column(header, justify="right" if is_number else "left", overflow="fold", no_wrap=is_number)
     for row in rows:
-        table.add_row(*(Text(_printable(cell)) for cell in row))
+        table.add_row(*(Text(printable(cell)) for cell in row))
     console = Console()
     (console if console.is_terminal else Console(width=160)).print(table)
 
 
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+def printable(text: str, also: str = "\n") -> str:
+    return "".join(c if c.isprintable() or c in also else "?" for c in text)

@@ -35,6 +35,10 @@ class SizeError(DataError):
     """A ranged dimension is outside its range, as when a cache is full. The run has changed nothing."""
 
 
+class CacheFullError(SizeError):
+    """A decoder's cache filled before it had given the tokens that were asked for."""
+
+
 class BundleError(EdgesmithError):
     """A folder is not a bundle that this version can read, or cannot be written as one."""
 

@@ -4,17 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from edgesmith import generation
 from edgesmith.bundle import ports, saving, signals, storage
 from edgesmith.bundle.deployment import Deployment
 from edgesmith.devices import DeviceChoice
 from edgesmith.errors import OptionError
 from edgesmith.ir import Array
 from edgesmith.ir.seeded import seeded_array
+from edgesmith.report.generation import GenerationReport
 from edgesmith.report.limits import concluded
 from edgesmith.report.models import Report, RunReport
 from edgesmith.runtime.protocol import Job
@@ -108,6 +110,27 @@ class Bundle:
         outputs, report = self._execute(inputs, repeat, consecutive)
         assert report is not None
         return RunResult(outputs, concluded(self.report, report))
+
+    def generate(
+        self,
+        prompt: str | None = None,
+        *,
+        messages: Sequence[Mapping[str, str]] | None = None,
+        tokens: Sequence[int] | None = None,
+        audio: str | PathLike[str] | None = None,
+        on_token: generation.OnToken | None = None,
+        **options: Any,
+    ) -> GenerationReport:
+        """A decoder's answer to one of `prompt`, `messages` (each with a role and its content), `tokens` and `audio`.
+
+        `on_token` gets each token and its text as they come. The options are the fields of
+        `edgesmith.generation.GenerationOptions`. Each call starts from an empty cache, and leaves `run`'s alone.
+        """
+        if self.deployment or self._simulator:
+            raise OptionError("Generating runs on this machine or its emulator. Use the original bundle.")
+        turns = None if messages is None else [generation.Message.parse(dict(each)) for each in messages]
+        given = generation.Prompt(prompt, turns, tokens, None if audio is None else Path(audio))
+        return generation.generate(self._build, given, generation.GenerationOptions.parse(options), on_token)
 
     def on(self, device: DeviceChoice | None) -> Self:
         """A copy that runs on a board or phone. Its program stays there until `close`, or the end of a `with`.

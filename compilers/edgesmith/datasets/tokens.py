@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
@@ -16,67 +15,63 @@ from edgesmith.datasets.feed import Feed
 from edgesmith.datasets.values import Input
 from edgesmith.errors import DataError
 from edgesmith.ir import Array, Tensor
+from edgesmith.ir.tokens import token_roles
 from edgesmith.options import TOKENIZER
 
 MAX_TOKENIZER_BYTES = 64 * 2**20
 
-# The field of an encoding that an input takes, by the names of Hugging Face and TensorFlow. The first match counts.
-_ROLES = {
-    "attention_mask": re.compile(r"mask"),
-    "type_ids": re.compile(r"type_?ids|segment"),
-    "positions": re.compile(r"position"),
-    "ids": re.compile(r"(input|word|token)_?ids|^ids|tokens"),
-}
 _PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>", "<|endoftext|>", "</s>")
 
 
 def takes_tokens(ports: Sequence[Tensor]) -> bool:
-    return _roles(ports).count("ids") == 1
-
-
-def _roles(ports: Sequence[Tensor]) -> list[str | None]:
-    def role(port: Tensor) -> str | None:
-        found = next((name for name, form in _ROLES.items() if form.search(port.name.lower())), None)
-        are_ids = port.dtype.kind in "iu" and port.dtype.itemsize > 2 and port.rank > 0 and not port.quant
-        if found == "ids" or len(ports) == 1:
-            return "ids" if are_ids else None
-        return found
-
-    return list(map(role, ports))
+    return token_roles(ports).count("ids") == 1
 
 
 def find_tokenizer(*paths: Path) -> Path | None:
-    """The first folder or zip with one, among these and the folders that hold them."""
+    return find_beside([TOKENIZER], *paths)
+
+
+def find_beside(names: Sequence[str], *paths: Path) -> Path | None:
+    """The first folder or zip with a file of one of these names, among these and the folders that hold them."""
     for path in map(Path.absolute, paths):
         # A model hub's folder has its models in onnx/.
         for place in (path, path.parent, *([path.parent.parent] if path.parent.name == "onnx" else [])):
-            if os.path.isfile(place / TOKENIZER) or _packed_name(place):  # noqa: PTH113, as it never raises
+            if any(holds(place, name) for name in names):
                 return place
     return None
 
 
+def holds(place: Path, name: str) -> bool:
+    return os.path.isfile(place / name) or bool(_packed_name(place, name))  # noqa: PTH113, as it never raises
+
+
 def read_tokenizer(path: Path) -> bytes:
-    """From its file, or the folder or zip that holds it."""
+    return read_beside(path, TOKENIZER)
+
+
+def read_beside(path: Path, name: str) -> bytes:
+    """A tokenizer or a file that goes with one: from that file, or the folder or zip that holds it."""
+    title = f"The {'tokenizer' if name == TOKENIZER else name} of {path.name}"
     try:
-        if name := _packed_name(path):
-            with zipfile.ZipFile(path) as archive, archive.open(name) as stream:
+        if member := _packed_name(path, name):
+            with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
                 content = stream.read(MAX_TOKENIZER_BYTES + 1)
         else:
-            with (path / TOKENIZER if path.is_dir() else path).open("rb") as file:
+            with (path / name if path.is_dir() else path).open("rb") as file:
                 content = file.read(min(os.fstat(file.fileno()).st_size, MAX_TOKENIZER_BYTES) + 1)
     except (OSError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
-        raise DataError(f"The tokenizer of {path.name} cannot be read: {cause}.") from None
+        raise DataError(f"{title} cannot be read: {cause}.") from None
     if len(content) > MAX_TOKENIZER_BYTES:
-        raise DataError(f"The tokenizer of {path.name} is over the limit of {MAX_TOKENIZER_BYTES >> 20} MiB.")
+        raise DataError(f"{title} is over the limit of {MAX_TOKENIZER_BYTES >> 20} MiB.")
     return content
 
 
-def _packed_name(path: Path) -> str | None:
-    """The topmost tokenizer of a zip."""
+def _packed_name(path: Path, name: str) -> str | None:
+    """The topmost file of this name in a zip."""
     try:
         with zipfile.ZipFile(path) as archive:
-            names = [each for each in archive.namelist() if PurePosixPath(each).name == TOKENIZER]
+            names = [each for each in archive.namelist() if PurePosixPath(each).name == name]
     except (OSError, zipfile.BadZipFile, ValueError, NotImplementedError):
         return None
     return min(names, key=len, default=None)
@@ -86,7 +81,7 @@ def token_feeds(
     count: int, text: Callable[[int], Sequence[str]], tokenizer: bytes | None, ports: Sequence[Tensor]
 ) -> list[Feed]:
     """Each sample is a text or a pair, which is truncated or padded to the input's length."""
-    roles = _roles(ports)
+    roles = token_roles(ports)
     if None in roles or roles.count("ids") != 1 or len({port.shape for port in ports}) > 1:
         raise DataError(
             "it holds text, which needs a model that takes input_ids and perhaps attention_mask, token_type_ids "
@@ -117,15 +112,22 @@ def token_feeds(
     ]
 
 
-def _encoder(content: bytes, length: int) -> Callable[[Any], Any]:
+def load_tokenizer(content: bytes) -> tuple[Any, Any]:
+    """The library's `Tokenizer`, and its compiled form."""
     with needs_extra("text"):
         import tokenizers
 
     try:
         tokenizer = tokenizers.Tokenizer.from_str(content.decode("utf-8-sig"))
-        compiled = tokenizer.compile()
+        return tokenizer, tokenizer.compile()
     except ValueError as error:
         raise DataError(f"its {TOKENIZER} cannot be read ({str(error)[:200]}). Copy it again.") from None
+
+
+def _encoder(content: bytes, length: int) -> Callable[[Any], Any]:
+    tokenizer, compiled = load_tokenizer(content)
+    import tokenizers
+
     if own := tokenizer.padding:
         padding = tokenizers.Padding(own.direction, own.pad_id, own.pad_type_id, own.pad_token, length)
     else:

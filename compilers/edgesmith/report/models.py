@@ -7,6 +7,7 @@ from pydantic import Field
 
 from edgesmith.report.advice import Advice, Fidelity
 from edgesmith.report.device import DeviceInfo, OutputCheck
+from edgesmith.report.generation import DecoderInfo
 from edgesmith.report.placement import PlacementReport
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.report.record import Basis as Basis
@@ -268,6 +269,9 @@ class Report(WithSections):
     files: list[str] = Field(description="The bundle's other files.")
     self_test_id: str | None = Field(
         default=None, description="Printed by the self-test, so that a board's log can be matched to it."
+    )
+    decoder: DecoderInfo | None = Field(
+        default=None, description="If the bundle can generate: its vocabulary, limits and stop tokens."
     )
     quantisation: QuantisationReport | None = Field(
         default=None, description="If Edgesmith quantised it: what that did, and what it cost."

@@ -19,6 +19,7 @@ from edgesmith.report.device import System
 from edgesmith.report.models import Report, RunReport, TargetStatus, ToolStatus
 from edgesmith.report.placement import NodeSupport
 from edgesmith.report.roofline import PeakRates
+from edgesmith.runtime.launch import Launch
 from edgesmith.runtime.protocol import Job
 from edgesmith.runtime.session.base import Session
 from edgesmith.targets.costs import NodeCosts
@@ -101,6 +102,10 @@ class Target(ABC, Generic[H]):
     def load(self, build: Build) -> Session | None:
         """A quicker way to make untimed runs, if the target has one. Otherwise each is a call of `run`."""
         return None
+
+    def launch(self, build: Build, files: Mapping[str, bytes]) -> Launch:
+        """Builds the network into a program with these headers and C files, of which runner.c has `main`."""
+        raise OptionError(f"The {self.name} target cannot generate. Compile the model for cpu.")
 
     def deploy(self, build: Build, device: Device) -> AbstractContextManager[JobRunner]:
         """Builds the bundle's runner for the device, and keeps it there. Raises DeviceError if they do not match."""

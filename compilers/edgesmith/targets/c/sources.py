@@ -10,9 +10,10 @@ from edgesmith.codegen.kernel import Kernel
 from edgesmith.codegen.templates import load, render
 from edgesmith.codegen.text import byte_string
 from edgesmith.memory.plan import Plan
+from edgesmith.runtime.decoder import DecoderSources, find_decoder, is_decoder_file
 from edgesmith.runtime.port_header import PORT_FUNCTIONS
 from edgesmith.runtime.self_test import TestVectors, make_vectors
-from edgesmith.runtime.writer import Recipe, shared_files
+from edgesmith.runtime.writer import HOSTED_PLATFORM, Recipe, shared_files
 from edgesmith.schedule.block import MachineModel
 from edgesmith.targets.base import Request
 from edgesmith.targets.c.network import Network, Prefetch
@@ -126,6 +127,7 @@ class Sources:
         }
         entry_points = platform.entry_points
         self._values["entry_points"] = entry_points and load(entry_points).make_module(self._values)
+        self.decoder = find_decoder(graph)
 
     def library(self) -> dict[str, bytes]:
         """The network's code and the headers that it includes."""
@@ -148,17 +150,27 @@ class Sources:
             ),
             "README.md": self._render("README.md.j2", literal=literal),
         }
+        if decoder := self._decoder_sources():
+            files |= decoder.files() | {
+                "README.md": b"\n".join([files["README.md"], decoder.readme().encode()])
+            }
         runner_model = self._render("runner_model.h.j2")
         return files | shared_files(self.recipe(), runner_model, self.platform.header, vectors)
 
     def recipe(self) -> Recipe:
         name, platform = self.name, self.platform
         recipe = platform.recipe(name, [f"{name}_net.c", f"{name}_weights.c"], self._optimize)
+        if decoder := self._decoder_sources():
+            recipe = decoder.added_to(recipe, has_example=platform.header == HOSTED_PLATFORM)
         return (
             replace(recipe, link_flags=[*recipe.link_flags, *platform.thread_flags])
             if self.threads
             else recipe
         )
+
+    def _decoder_sources(self) -> DecoderSources | None:
+        values = self._values | {"extension": self.extension}
+        return self.decoder and DecoderSources(self.decoder, self.name, TEMPLATES / "decoder.j2", values)
 
     @cached_property
     def self_test_id(self) -> str:
@@ -192,5 +204,10 @@ def library_files(files: Mapping[str, bytes], name: str) -> dict[str, bytes]:
         path: content
         for path, content in files.items()
         if path in (f"{name}_net.c", f"{name}_net.h", f"{name}_device.h")
-        or (path.startswith("es_") and path.endswith(".h") and path not in ("es_platform.h", "es_threads.h"))
+        or (
+            path.startswith("es_")
+            and path.endswith(".h")
+            and path not in ("es_platform.h", "es_threads.h")
+            and not is_decoder_file(path, name)
+        )
     }

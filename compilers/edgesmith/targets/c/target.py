@@ -26,9 +26,10 @@ from edgesmith.report.models import Report, RunReport
 from edgesmith.report.placement import NodeSupport
 from edgesmith.report.sections import BuildSection
 from edgesmith.runtime import toolchain
+from edgesmith.runtime.launch import Launch
 from edgesmith.runtime.protocol import Counts, Job, Signature
 from edgesmith.runtime.runner import Runner
-from edgesmith.runtime.transports import Program, Transport
+from edgesmith.runtime.transports import LocalProcess, Program, Qemu, Transport
 from edgesmith.schedule.block import Block, MachineModel
 from edgesmith.schedule.builder import ScheduleBuilder
 from edgesmith.schedule.fuse import fuse_layers
@@ -194,6 +195,17 @@ class CTarget(Target[H]):
             self.run_report(report, hardware, answer.counts, job.samples, repeat) if answer.counts else None
         )
         return Execution(answer.outputs, answer.state, timing)
+
+    def launch(self, build: Build, files: Mapping[str, bytes]) -> Launch:
+        hardware = self.hardware(build.report.hardware)
+        transport, platform = self.transport(hardware), self.platform(hardware)
+        assert isinstance(transport, LocalProcess)
+        target_flags, replacements = self.program(build.report, hardware)
+        sources = [name for name in files if name.endswith(".c") and name != "runner.c"]
+        executable = runner_program(build, platform, [*sources, *target_flags], {**files, **replacements})
+        is_emulated = isinstance(transport, Qemu)
+        device = f"{hardware.name}, emulated by QEMU" if is_emulated else platform.about
+        return Launch(Program(executable), transport, device, is_timed=not is_emulated)
 
     def tune(self, graph: Graph, request: Request, seconds: float) -> CompileOptions:
         return tune_variants(self, graph, request, seconds)

@@ -21,6 +21,7 @@ from edgesmith.passes.trim_windows import trim_windows
 from edgesmith.report.models import Report, RunReport, StepTime
 from edgesmith.report.roofline import PeakRates
 from edgesmith.runtime import toolchain
+from edgesmith.runtime.launch import Launch
 from edgesmith.runtime.protocol import Counts, Job
 from edgesmith.runtime.session.in_process import SHARED, InProcess
 from edgesmith.runtime.transports import LocalProcess, Program, Transport, install_hint
@@ -190,6 +191,15 @@ class CpuTarget(CTarget[CpuHardware]):
             _, profile = counting.profiled_run(replace(runner, program=Program(serial)), emulator, first)
         timing = None if job.repeat == 0 else emulation.estimated_run(report, hardware, job.samples, profile)
         return Execution(answer.outputs, answer.state, timing)
+
+    def launch(self, build: Build, files: Mapping[str, bytes]) -> Launch:
+        report, launch = build.report, super().launch(build, files)
+        if launch.is_timed:
+            return replace(launch, device=on_device.with_threads(processor_name(), report))
+        hardware = self.hardware(report.hardware)
+        return replace(
+            launch, transport=emulation.require_emulator(hardware, emulation.board_of(report, hardware))
+        )
 
     def deploy(self, build: Build, device: Device) -> AbstractContextManager[JobRunner]:
         if not device.info.chip:

@@ -1,0 +1,107 @@
+"""Tells whether a graph is a decoder, and what the generation loop must write to each of its inputs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from edgesmith.ir import Graph, Port
+from edgesmith.ir.ranges import Range
+from edgesmith.ir.tensor import FLOAT
+from edgesmith.ir.tokens import token_roles
+
+DECODER_RULE = (
+    "A decoder takes tokens, keeps a cache that grows, and gives logits. Compile one with flags such as --dim "
+    "sequence_length=1..64 --dim past_sequence_length=0..511 --state 'past_key_values.*=present.*'."
+)
+
+# The last two are sizes: of the new tokens, and of those with the past ones.
+Role = Literal["ids", "positions", "type_ids", "attention_mask", "count", "total"]
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """The limits are those of `struct es_decoder`."""
+
+    roles: dict[int, Role]  # by the input's index
+    logits: int  # the output's index
+    vocabulary: int
+    chunk: int
+    most_past: int
+    capacity: int
+
+
+class _ObstacleError(Exception):
+    """A model takes tokens and has a growing state, but the loop cannot drive it."""
+
+
+def find_decoder(graph: Graph) -> Decoder | None:
+    try:
+        return _recognise(graph)
+    except _ObstacleError:
+        return None
+
+
+def obstacle_note(graph: Graph) -> str | None:
+    """For a model that is nearly a decoder."""
+    try:
+        _recognise(graph)
+    except _ObstacleError as obstacle:
+        return f"The bundle has no generation loop, because {obstacle}."
+    return None
+
+
+def _recognise(graph: Graph) -> Decoder | None:
+    states = {state.current for state in graph.states}
+    pasts = [each for each in graph.ranges if each.tensor in states]
+    found = token_roles([port.source for port in graph.model_inputs])
+    if not pasts or found.count("ids") != 1:
+        return None
+    ranges, ids = {each.name: each for each in graph.ranges}, graph.inputs[found.index("ids")]
+    new, chunk = _length(ids, ranges), ids.tensor.size
+    if (new.low if new else chunk) > 1 or any(past.low for past in pasts):
+        raise _ObstacleError("the range of the new tokens must start at 1, and that of the past ones at 0")
+    most_past = min(past.high for past in pasts)
+    capacity = most_past + chunk
+    roles: dict[int, Role] = {}
+    sizes: dict[object, Role] = {new.tensor: "count"} if new else {}
+    for at, (port, role) in enumerate(zip(graph.inputs, found, strict=False)):
+        own = _length(port, ranges) if role else None
+        if role == "attention_mask":
+            capacity = min(capacity, port.tensor.size)
+            sizes |= {own.tensor: "total"} if own and own is not new else {}
+        elif role is None or own is not new or port.tensor.size != chunk:
+            raise _ObstacleError(f'the loop does not know what to give the input "{port.name}"')
+        roles[at] = role  # type: ignore[assignment]
+    for at, port in list(enumerate(graph.inputs))[len(found) :]:
+        if port.tensor not in sizes:
+            raise _ObstacleError(f'the loop does not know the size "{port.name}"')
+        roles[at] = sizes[port.tensor]
+    for total in graph.ranges:
+        if any(past.name in total.parts for past in pasts):
+            has_new = new is not None and new.name in total.parts
+            capacity = min(capacity, total.high - total.offset + (0 if has_new else chunk))
+    logits = _logits(graph, chunk)
+    vocabulary = graph.outputs[logits].tensor.shape[-1]
+    return Decoder(roles, logits, vocabulary, min(chunk, capacity), min(most_past, capacity - 1), capacity)
+
+
+def _length(port: Port, ranges: dict[str, Range]) -> Range | None:
+    """The range of an input that is one row of plain numbers, if it has one."""
+    x, names = port.tensor, [name for name in port.ranges if name]
+    if x.size != max(x.shape, default=1) or len(names) > 1:
+        raise _ObstacleError(f'the input "{port.name}" must be one row: a batch of 1')
+    if x.quant or port.io_quant:
+        raise _ObstacleError(f'the input "{port.name}" is quantised')
+    return ranges[names[0]] if names else None
+
+
+def _logits(graph: Graph, chunk: int) -> int:
+    """The output of that name, or else the first of floats."""
+    named = [port for port in graph.model_outputs if "logit" in port.name.lower()]
+    port = next(
+        (x for x in named or graph.model_outputs if x.source.dtype.kind == "f" and x.tensor.rank), None
+    )
+    if port is None or port.tensor.size // port.tensor.shape[-1] not in (1, chunk) or port.permutation:
+        raise _ObstacleError("no output holds a row of logits for each token, or for the last")
+    if port.tensor.dtype != FLOAT:
+        raise _ObstacleError(f'the output "{port.name}" is not held as float32')
+    return graph.outputs.index(port)
