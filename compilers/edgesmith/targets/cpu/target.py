@@ -38,6 +38,7 @@ from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.isa import INSTRUCTION_SETS
 from edgesmith.targets.cpu.isa.records import InstructionSet
 from edgesmith.targets.cpu.kernels import FAMILIES
+from edgesmith.targets.cpu.kernels.panel_dense import mark_float_products
 from edgesmith.targets.cpu.kernels.winograd import WinogradKernel
 from edgesmith.targets.cpu.peak_rates import peak_rates
 from edgesmith.targets.cpu.platforms import emulated_program, platform_for, processor_for, serial_program
@@ -137,6 +138,8 @@ class CpuTarget(CTarget[CpuHardware]):
         graph = trim_windows(graph) if request.options.optimize else graph
         if request.options.optimize and hardware.instructions.dialects[0].lanes == 1:
             graph = tabulate_tanh(graph)
+        if request.options.optimize and hardware.instructions.vectors[0].code_products:
+            graph = mark_float_products(graph)
         graph = with_row_input(graph) if CpuOptions.of(request.options).row_input else graph
         return super().build_network(graph, hardware, machine, request)
 

@@ -67,6 +67,34 @@ class LaneProduct:
 
 
 @dataclass(frozen=True)
+class CodeProduct:
+    """How packed weights meet quantised activations. Each lane is a channel, and holds one word of its codes."""
+
+    routine: str  # (sums, activations, operand) -> sums. All lanes get the same 4 bytes of activations
+    unpack: tuple[str, ...]  # each makes an operand of a word: the n-th of k takes its codes n, n + k and so on
+    rows: int  # the most in a tile
+    instructions: float  # that the routine takes
+    activations: DType = INT8
+    # The type of sums that hold 8 operands' products at most. `_zero` starts them, and `_total` gives int32 lanes.
+    partial: str = ""
+    signed: bool = False  # it takes bytes less 128
+    pairs: bool = False  # SMMLA takes two rows and two operands at once, where there are two rows
+    note: str = ""  # for the kernel's label
+
+
+@dataclass(frozen=True)
+class CodeProducts:
+    """For the dense kernel on panels. The header also has `widen_halves`, of float16, and `splat_bytes`."""
+
+    header: Path
+    by_bits: Mapping[int, CodeProduct]
+    width: int  # the vectors of channels in a tile of several rows
+    float_rows: int  # the most in a tile of float activations
+    # A quicker product of unsigned activations and signed bytes, whose partial sums hold only small weights.
+    bounded: CodeProduct | None = None
+
+
+@dataclass(frozen=True)
 class TileLimits:
     registers: int  # vectors that a tile can keep without spilling
     reserved: int  # of those, how many a gemm tile leaves for activations and products
@@ -96,6 +124,7 @@ class VectorIsa:
     in_order: bool  # loads do not overlap arithmetic, as on small cores
     prefetches: bool = False  # kernels prefetch weights that do not fit the cache
     winograd_types: tuple[DType, ...] = ()  # for int8, es_portable.h lists the routines that this needs
+    code_products: CodeProducts | None = None
     slack: int = 0  # bytes that its code may read past a tensor
     assembly: Mapping[DType, Assembly] = field(default_factory=dict)  # it then takes those convolutions
 

@@ -12,6 +12,7 @@ from edgesmith.targets.cpu.kernels.matrix_vector import MatrixVectorKernel
 from edgesmith.targets.cpu.kernels.norm import IntegerNormKernel
 from edgesmith.targets.cpu.kernels.packed_attention import PackedAttentionKernel
 from edgesmith.targets.cpu.kernels.packed_matmul import PackedMatMulKernel
+from edgesmith.targets.cpu.kernels.panel_dense import PanelDenseKernel, PanelGatherKernel
 from edgesmith.targets.cpu.kernels.pixel_resize import PixelResizeKernel
 from edgesmith.targets.cpu.kernels.planar import PlanarKernel
 from edgesmith.targets.cpu.kernels.softmax import SoftmaxKernel
@@ -21,6 +22,8 @@ from edgesmith.targets.cpu.kernels.winograd import WinogradKernel
 from edgesmith.targets.cpu.kernels.word_pool import WordPoolKernel
 
 FAMILIES = (
+    PanelDenseKernel,
+    PanelGatherKernel,
     PlanarKernel,
     DepthwiseKernel,
     MatrixVectorKernel,

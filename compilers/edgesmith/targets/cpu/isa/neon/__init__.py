@@ -6,7 +6,7 @@ from pathlib import Path
 from edgesmith.ir.tensor import FLOAT, INT8, INT16
 from edgesmith.targets.cpu.isa.neon.dialect import Neon
 from edgesmith.targets.cpu.isa.portable import PORTABLE
-from edgesmith.targets.cpu.isa.records import DotProduct, InstructionSet, LaneProduct, TileLimits, VectorIsa
+from edgesmith.targets.cpu.isa.records import CodeProduct, CodeProducts, DotProduct, InstructionSet, LaneProduct, TileLimits, VectorIsa
 
 _HERE = Path(__file__).parent
 _TILE = _HERE.parent / "outer_product.c.j2"
@@ -43,6 +43,17 @@ _SMMLA = DotProduct(
     paired=True,
 )
 
+
+def _code_products(of_nibbles: CodeProduct, of_bytes: CodeProduct, width: int) -> CodeProducts:
+    by_bits = {4: replace(of_nibbles, unpack=("low_nibbles", "high_nibbles")), 8: replace(of_bytes, signed=True)}
+    return CodeProducts(_HERE / "es_neon_codes.h", by_bits, width, float_rows=min(20 // width, 8))
+
+
+_SMLAL_CODES = CodeProduct("dot_nibbles", ("",), rows=4, instructions=2, partial="shorts")
+_SMULL_CODES = CodeProduct("dot_bytes", ("",), rows=4, instructions=4, partial="words")
+_SDOT_CODES = CodeProduct("sdot4", ("",), rows=4, instructions=1, note="sdot")
+_SMMLA_CODES = replace(_SDOT_CODES, rows=8, instructions=0.6, pairs=True, note="i8mm")
+
 _NEON = VectorIsa(
     "neon",
     _HERE / "es_neon.h",
@@ -61,6 +72,7 @@ _NEON = VectorIsa(
     in_order=True,
     prefetches=True,
     winograd_types=(FLOAT,),
+    code_products=_code_products(_SMLAL_CODES, _SMULL_CODES, width=2),
 )
 _NEON_DOTPROD = replace(
     _NEON,
@@ -69,8 +81,9 @@ _NEON_DOTPROD = replace(
         **_NEON.lane_products,
         INT8: LaneProduct("sdot4", ("widen", "rows2", "rows3", "rows4"), flip="flip"),
     },
+    code_products=_code_products(_SDOT_CODES, _SDOT_CODES, width=4),
 )
-_NEON_I8MM = replace(_NEON_DOTPROD, dot_products={**_NEON.dot_products, INT8: [_SMMLA, _SDOT4]})
+_NEON_I8MM = replace(_NEON_DOTPROD, dot_products={**_NEON.dot_products, INT8: [_SMMLA, _SDOT4]}, code_products=_code_products(_SMMLA_CODES, _SMMLA_CODES, width=2))
 
 _ARMV8 = InstructionSet(
     "64-bit Arm with NEON",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from edgesmith.ir.tensor import FLOAT, INT8, INT16, UINT8
 from edgesmith.targets.cpu.isa.portable import PORTABLE
-from edgesmith.targets.cpu.isa.records import DotProduct, InstructionSet, LaneProduct, TileLimits, VectorIsa
+from edgesmith.targets.cpu.isa.records import CodeProduct, CodeProducts, DotProduct, InstructionSet, LaneProduct, TileLimits, VectorIsa
 from edgesmith.targets.cpu.isa.x86.dialect import Avx2, Avx512
 
 _HERE = Path(__file__).parent
@@ -38,6 +38,15 @@ _DOT8 = DotProduct(
     sums_activations=True,
     note="vnni",
 )
+# vpmaddubsw, whose int16 sums hold 16 products of a nibble and a byte.
+_NIBBLES = CodeProduct("dot_nibbles", ("low_nibbles", "high_nibbles"), rows=4, instructions=2, partial="shorts")
+_CODES = CodeProducts(
+    _HERE / "es_x86_codes.h",
+    {4: _NIBBLES, 8: CodeProduct("dot_widened", ("even_bytes", "odd_bytes"), 5, 2, INT16)},
+    width=2,
+    float_rows=6,
+    bounded=CodeProduct("dot_bounded", ("",), 4, 2, UINT8, "shorts", signed=True, note="bounded"),
+)
 
 _AVX2 = VectorIsa(
     "avx2",
@@ -60,6 +69,7 @@ _AVX2 = VectorIsa(
     in_order=False,
     prefetches=True,
     winograd_types=(FLOAT, INT8),
+    code_products=_CODES,
 )
 _AVX512 = replace(
     _AVX2,
@@ -71,6 +81,7 @@ _AVX512 = replace(
     # Clang spills a tile of 28 sums.
     tiles=replace(_AVX2.tiles, registers=32, reserved=3),
     cycles=0.5,
+    code_products=replace(_CODES, width=4),
 )
 
 
@@ -107,12 +118,22 @@ def _with_feature(base: InstructionSet, summary: str, feature: str) -> Instructi
     )
 
 
+def _with_byte_products(vectors: VectorIsa) -> VectorIsa:
+    assert vectors.code_products
+    of_bytes = CodeProduct("dot_codes", ("",), rows=5, instructions=1, note="vnni")
+    by_bits = {4: replace(of_bytes, unpack=_NIBBLES.unpack), 8: of_bytes}
+    return replace(
+        vectors,
+        dot_products={FLOAT: [_FMA], INT8: [_DOT8], INT16: [replace(_DOT16, instructions=1)]},
+        code_products=replace(vectors.code_products, by_bits=by_bits, bounded=None),
+    )
+
+
 def _with_vnni(base: InstructionSet, summary: str, feature: str) -> InstructionSet:
-    dot_products = {FLOAT: [_FMA], INT8: [_DOT8], INT16: [replace(_DOT16, instructions=1)]}
     return replace(
         # Otherwise Clang splits some vpdpwssd into a multiply and an add.
         _with_feature(replace(base, cpu=f"{base.cpu}+fast_dpwssd"), summary, feature),
-        vectors=(*(replace(vectors, dot_products=dot_products) for vectors in base.vectors[:-1]), PORTABLE),
+        vectors=(*map(_with_byte_products, base.vectors[:-1]), PORTABLE),
     )
 
 

@@ -10,5 +10,6 @@
 
 #include <avx2intrin.h>
 #include <avxvnniintrin.h>
+#include <f16cintrin.h>
 #include <fmaintrin.h>
 #endif

@@ -1,0 +1,63 @@
+"""Chooses the float products that run on panels. That depends on the graph around a layer, which no kernel sees."""
+
+from dataclasses import dataclass
+
+from edgesmith.ir import Graph, Node, Tensor, ops
+from edgesmith.ir.rewrite import Rewriter
+from edgesmith.ir.tensor import FLOAT
+
+# Smaller weights may stay in a cache from one run to the next.
+_LEAST_BYTES = 256 * 1024
+
+
+@dataclass(frozen=True)
+class PanelDense(ops.Dense):
+    @property
+    def title(self) -> str:
+        return "Dense"
+
+
+@dataclass(frozen=True)
+class PanelGather(ops.Gather):
+    """Rows of the weights of a `PanelDense`."""
+
+    @property
+    def title(self) -> str:
+        return "Gather"
+
+
+def mark_float_products(graph: Graph) -> Graph:
+    """Large products of one row, and those whose weights are also an embedding, with that embedding's gathers."""
+    tables = {node.inputs[0] for node in graph.nodes if _gathers_rows(node)}
+    marked = {
+        node
+        for node in graph.nodes
+        if _is_float_product(node) and (node.inputs[1] in tables or _waits_for_weights(node))
+    }
+    if not marked:
+        return graph
+    shared, rewriter = {node.inputs[1] for node in marked}, Rewriter(graph)
+
+    def rule(node: Node) -> Tensor | None:
+        is_tied = _gathers_rows(node) and node.inputs[0] in shared
+        if node not in marked and not is_tied:
+            return None
+        return rewriter.like(node, PanelGather(0) if is_tied else PanelDense(), *(rewriter[x] for x in node.inputs))
+
+    return rewriter.run(rule)
+
+
+def _gathers_rows(node: Node) -> bool:
+    return node.op == ops.Gather(0) and node.inputs[0].is_constant and not node.inputs[1].is_constant
+
+
+def _is_float_product(node: Node) -> bool:
+    if node.op != ops.Dense():
+        return False
+    x, weights, bias = node.inputs
+    is_stored = weights.is_constant and bias.is_constant and not x.is_constant
+    return is_stored and x.dtype == weights.dtype == FLOAT and weights.size > 0 and x.size > 0
+
+
+def _waits_for_weights(node: Node) -> bool:
+    return node.output.size == node.output.shape[-1] and node.inputs[1].nbytes >= _LEAST_BYTES
