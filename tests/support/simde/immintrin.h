@@ -7,6 +7,7 @@
 #define SIMDE_NO_INLINE
 #define always_inline unused
 #include <simde/x86/avx512.h>
+#include <simde/x86/f16c.h>
 #include <simde/x86/fma.h>
 
 typedef union {
@@ -38,6 +39,7 @@ static simde__m512i gather(lanes a, const void *p) { EACH(i32, ((const int32_t *
 static simde__m512i shift_right(lanes a, lanes b) { EACH(i32, a.i32[i] >> ((uint32_t)b.i32[i] > 31 ? 31 : b.i32[i]), vector); }
 static simde__m512i to_floor(lanes a) { EACH(i32, (int32_t)__builtin_floorf(a.f32[i]), vector); }
 static simde__m512 scale(lanes a, lanes b) { EACH(f32, a.f32[i] * __builtin_exp2(__builtin_floorf(b.f32[i])), floats); }
+static simde__m512 from_halves(lanes a) { EACH(f32, simde_float16_to_float32(simde_uint16_as_float16(a.u16[i])), floats); }
 
 /* A double holds the product exactly, and `error` is what its sum loses. */
 static float multiply_add_down(double a, double b, double c) {
@@ -64,6 +66,7 @@ static simde__m512i masked_bytes(uint64_t mask, const void *p) {
 #define _mm512_scalef_ps(a, b) scale((lanes){.floats = a}, (lanes){.floats = b})
 #define _mm512_maskz_loadu_epi8 masked_bytes
 #define _mm512_cvtepi32_ps(a) to_float((lanes){.vector = a})
+#define _mm512_cvtph_ps(a) from_halves((lanes){.half = a})
 #define _mm512_cvttps_epi32(a) to_int((lanes){.floats = a})
 #define _mm512_cvtepi8_epi32(a) from_bytes((lanes){.quarter = a})
 #define _mm512_cvtepi16_epi32(a) from_shorts((lanes){.half = a})

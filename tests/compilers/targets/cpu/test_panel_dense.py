@@ -55,7 +55,9 @@ def check_products(hardware, cases, **options):
         outputs += [product(b, rows, weights, activations), b.packed_gather(ids, weights)]
     model = b.model(*outputs)
     inputs = random_inputs(model) | {"ids": np.array([[0, 2, -1], [1, -3, -2]])}
-    kernels = [step.kernel for step in check_on_any_processor(model, hardware, inputs, **options).report.steps]
+    kernels = [
+        step.kernel for step in check_on_any_processor(model, hardware, inputs, **options).report.steps
+    ]
     assert sum(kernel.count("panels") for kernel in kernels) == len(outputs)
     return kernels
 
@@ -90,7 +92,9 @@ def test_threads_share_one_row_by_channels_and_many_by_rows():
 def test_a_nan_reaches_its_own_row_alone_and_a_row_of_zeros_gives_the_bias():
     b = Layers(2, "float32")
     x, weights = b.feed(3, 64), random_weights(b.random, 16, 64)
-    model = b.model(*(b.packed_dense(x, weights, activations=Activations(k)) for k in ("blocks", "row_ranges")))
+    model = b.model(
+        *(b.packed_dense(x, weights, activations=Activations(k)) for k in ("blocks", "row_ranges"))
+    )
     values = np.array([[1], [0], [2]], np.float32) * np.ones(64, np.float32)
     values[2, 40] = np.nan
     for y in edgesmith.compile(model).run({"in0": values}).values():

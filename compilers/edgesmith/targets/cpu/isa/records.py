@@ -71,7 +71,9 @@ class CodeProduct:
     """How packed weights meet quantised activations. Each lane is a channel, and holds one word of its codes."""
 
     routine: str  # (sums, activations, operand) -> sums. All lanes get the same 4 bytes of activations
-    unpack: tuple[str, ...]  # each makes an operand of a word: the n-th of k takes its codes n, n + k and so on
+    unpack: tuple[
+        str, ...
+    ]  # each makes an operand of a word: the n-th of k takes its codes n, n + k and so on
     rows: int  # the most in a tile
     instructions: float  # that the routine takes
     activations: DType = INT8

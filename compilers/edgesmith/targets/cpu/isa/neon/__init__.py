@@ -6,7 +6,15 @@ from pathlib import Path
 from edgesmith.ir.tensor import FLOAT, INT8, INT16
 from edgesmith.targets.cpu.isa.neon.dialect import Neon
 from edgesmith.targets.cpu.isa.portable import PORTABLE
-from edgesmith.targets.cpu.isa.records import CodeProduct, CodeProducts, DotProduct, InstructionSet, LaneProduct, TileLimits, VectorIsa
+from edgesmith.targets.cpu.isa.records import (
+    CodeProduct,
+    CodeProducts,
+    DotProduct,
+    InstructionSet,
+    LaneProduct,
+    TileLimits,
+    VectorIsa,
+)
 
 _HERE = Path(__file__).parent
 _TILE = _HERE.parent / "outer_product.c.j2"
@@ -45,7 +53,10 @@ _SMMLA = DotProduct(
 
 
 def _code_products(of_nibbles: CodeProduct, of_bytes: CodeProduct, width: int) -> CodeProducts:
-    by_bits = {4: replace(of_nibbles, unpack=("low_nibbles", "high_nibbles")), 8: replace(of_bytes, signed=True)}
+    by_bits = {
+        4: replace(of_nibbles, unpack=("low_nibbles", "high_nibbles")),
+        8: replace(of_bytes, signed=True),
+    }
     return CodeProducts(_HERE / "es_neon_codes.h", by_bits, width, float_rows=min(20 // width, 8))
 
 
@@ -83,7 +94,11 @@ _NEON_DOTPROD = replace(
     },
     code_products=_code_products(_SDOT_CODES, _SDOT_CODES, width=4),
 )
-_NEON_I8MM = replace(_NEON_DOTPROD, dot_products={**_NEON.dot_products, INT8: [_SMMLA, _SDOT4]}, code_products=_code_products(_SMMLA_CODES, _SMMLA_CODES, width=2))
+_NEON_I8MM = replace(
+    _NEON_DOTPROD,
+    dot_products={**_NEON.dot_products, INT8: [_SMMLA, _SDOT4]},
+    code_products=_code_products(_SMMLA_CODES, _SMMLA_CODES, width=2),
+)
 
 _ARMV8 = InstructionSet(
     "64-bit Arm with NEON",

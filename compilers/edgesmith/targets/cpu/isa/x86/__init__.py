@@ -5,7 +5,15 @@ from pathlib import Path
 
 from edgesmith.ir.tensor import FLOAT, INT8, INT16, UINT8
 from edgesmith.targets.cpu.isa.portable import PORTABLE
-from edgesmith.targets.cpu.isa.records import CodeProduct, CodeProducts, DotProduct, InstructionSet, LaneProduct, TileLimits, VectorIsa
+from edgesmith.targets.cpu.isa.records import (
+    CodeProduct,
+    CodeProducts,
+    DotProduct,
+    InstructionSet,
+    LaneProduct,
+    TileLimits,
+    VectorIsa,
+)
 from edgesmith.targets.cpu.isa.x86.dialect import Avx2, Avx512
 
 _HERE = Path(__file__).parent
@@ -39,7 +47,9 @@ _DOT8 = DotProduct(
     note="vnni",
 )
 # vpmaddubsw, whose int16 sums hold 16 products of a nibble and a byte.
-_NIBBLES = CodeProduct("dot_nibbles", ("low_nibbles", "high_nibbles"), rows=4, instructions=2, partial="shorts")
+_NIBBLES = CodeProduct(
+    "dot_nibbles", ("low_nibbles", "high_nibbles"), rows=4, instructions=2, partial="shorts"
+)
 _CODES = CodeProducts(
     _HERE / "es_x86_codes.h",
     {4: _NIBBLES, 8: CodeProduct("dot_widened", ("even_bytes", "odd_bytes"), 5, 2, INT16)},

@@ -2,6 +2,12 @@
 #ifndef ES_X86_CODES_H
 #define ES_X86_CODES_H
 
+#if defined(__AVX2__)
+#define ES_IN_REGISTER(vector) __asm__ volatile("" : "+v"(vector))
+#else
+#define ES_IN_REGISTER(vector) (void)0 /* a library stands in for the instructions */
+#endif
+
 /* V is the prefix of our routines, M that of the intrinsics, and HALF a vector of half the size. */
 #define ES_CODE_ROUTINES(V, M, HALF)                                                                             \
     ES_INLINE V##_f V##_widen_halves(const uint16_t *p) {                                                        \
@@ -16,7 +22,7 @@
     ES_INLINE V##_i V##_odd_bytes(V##_i w) { return M##_srli_epi16(w, 8); }                                      \
     /* Without this, compilers compute a run's products first, spill them, and add them up as a tree. */         \
     ES_INLINE V##_i V##_in_order(V##_i sums) {                                                                   \
-        __asm__ volatile("" : "+v"(sums));                                                                       \
+        ES_IN_REGISTER(sums);                                                                                    \
         return sums;                                                                                             \
     }                                                                                                            \
     ES_INLINE V##_i V##_dot_widened(V##_i sums, V##_i a, V##_i w) { return V##_in_order(V##_dot16(sums, a, w)); } \

@@ -11,9 +11,9 @@ from edgesmith.ir import Array, ops
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
-from edgesmith.targets.cpu.kernels.vector_only import VectorOnlyKernel
 from edgesmith.targets.cpu.kernels.panel_dense.marking import PanelDense, PanelGather
 from edgesmith.targets.cpu.kernels.panel_dense.panels import CodePanels, Panels, panels_of
+from edgesmith.targets.cpu.kernels.vector_only import VectorOnlyKernel
 
 _SHUFFLES = Path(__file__).parents[1] / "shuffles.j2"
 
@@ -50,6 +50,8 @@ class PanelKernel(VectorOnlyKernel):
         """The template sees each array's type in `types`, and its C code has the array under its name."""
         types = {name: c_type(array.dtype) for name, array in arrays.items()}
         values |= {"k": self, "panels": self.panels, "codes": self.codes, "types": types}
-        code = self.render_fused(f"panel_dense/{template}", list(arrays.values()), shuffles=load(_SHUFFLES).module, **values)
+        code = self.render_fused(
+            f"panel_dense/{template}", list(arrays.values()), shuffles=load(_SHUFFLES).module, **values
+        )
         names = "".join(f"    const {types[name]} *const {name} = c{at};\n" for at, name in enumerate(arrays))
         return Code(names + code.body, code.constants, (*code.headers, self.products.header))

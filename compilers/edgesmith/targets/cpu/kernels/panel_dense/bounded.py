@@ -21,7 +21,9 @@ _SAFE = 63
 def _excess(runs: Array) -> Array:
     """[run, word, lane, weight] gives [run, lane, half]: positive where a bound is passed."""
     ups, downs = (np.maximum(x, 0).sum(axis=1, dtype=np.int16) for x in (runs, -runs))
-    return np.asarray(np.maximum(ups[..., ::2] + ups[..., 1::2] - 127, downs[..., ::2] + downs[..., 1::2] - 128))
+    return np.asarray(
+        np.maximum(ups[..., ::2] + ups[..., 1::2] - 127, downs[..., ::2] + downs[..., 1::2] - 128)
+    )
 
 
 def spill(words: Array, run: int) -> tuple[Array, dict[str, Array]]:

@@ -21,8 +21,6 @@ def computed_indices(layer: Layer) -> str | None:
 
 
 class PanelGatherKernel(PanelKernel):
-
-
     name = "embedding on panels"
     heads: ClassVar[tuple[type[Op], ...]] = (ops.PackedGather, ops.Gather)
     rules: ClassVar[tuple[Rule[Layer], ...]] = (computed_indices, block_size)

@@ -1,9 +1,9 @@
 """The product on panels. It chooses its form by the rows that a call has.
 
-One row reads several panels at once, from places far apart: a core's prefetchers follow each such stream, and one stream
-alone gets two thirds of its bandwidth. More rows are first *prepared* in scratch, a chunk at a time: quantised, and with
-each block's scale and sum. Register tiles of equal heights then pass over each few panels. Cores take a share of the
-rows each if there are many, and otherwise of the panels.
+One row reads several panels at once, from places far apart: a core's prefetchers follow each such stream, and one
+stream alone gets two thirds of its bandwidth. More rows are first *prepared* in scratch, a chunk at a time:
+quantised, and with each block's scale and sum. Register tiles of equal heights then pass over each few panels. Cores
+take a share of the rows each if there are many, and otherwise of the panels.
 """
 
 import math
@@ -20,7 +20,6 @@ from edgesmith.schedule.layer import Layer
 from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.isa.records import CodeProduct
 from edgesmith.targets.cpu.kernels.panel_dense.base import PanelKernel, block_size
-
 
 # The panels that one row reads at once, and how far ahead it prefetches each, in bytes.
 _STREAMS, _AHEAD = 4, 1024
@@ -63,7 +62,9 @@ class PanelDenseKernel(PanelKernel):
         self.pitch = self.block_pitch * panels.blocks
         self.is_ragged = self.pitch != panels.depth
         note = f" ({self.product.note})" if self.product and self.product.note else ""
-        self.label = f"{self.vectors.name} {'int8' if self.product else 'float32'} by {panels.about} panels{note}"
+        self.label = (
+            f"{self.vectors.name} {'int8' if self.product else 'float32'} by {panels.about} panels{note}"
+        )
 
     @property
     def masks_in_place(self) -> bool:

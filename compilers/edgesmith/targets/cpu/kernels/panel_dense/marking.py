@@ -42,7 +42,9 @@ def mark_float_products(graph: Graph) -> Graph:
         is_tied = _gathers_rows(node) and node.inputs[0] in shared
         if node not in marked and not is_tied:
             return None
-        return rewriter.like(node, PanelGather(0) if is_tied else PanelDense(), *(rewriter[x] for x in node.inputs))
+        return rewriter.like(
+            node, PanelGather(0) if is_tied else PanelDense(), *(rewriter[x] for x in node.inputs)
+        )
 
     return rewriter.run(rule)
 

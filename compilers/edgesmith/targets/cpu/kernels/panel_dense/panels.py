@@ -56,7 +56,9 @@ class Panels:
 
     def arrays(self) -> dict[str, Array]:
         halves = self.word_bytes == 2
-        return {"words": self.in_panels(self._floats.astype(np.float16).view(UINT16) if halves else self._floats)}
+        return {
+            "words": self.in_panels(self._floats.astype(np.float16).view(UINT16) if halves else self._floats)
+        }
 
 
 class CodePanels(Panels):
