@@ -25,6 +25,7 @@ from edgesmith_backend.routers import (
     devices,
     events,
     fits,
+    generations,
     graphs,
     health,
     jobs,
@@ -51,7 +52,7 @@ PREFIX = "/api/v1"
 ROUTERS = (
     jobs, builds, models, runs, health, sessions, users, projects, catalog, search, design, conversions, datasets,
     bundles, reports, trials, comparisons, studies, budgets, fits, rebuilds, sweeps, machines, graphs, events,
-    devices, packages, syntheses, operation,
+    devices, packages, syntheses, generations, operation,
 )  # fmt: skip
 
 

@@ -211,14 +211,17 @@ class JobQueue:
             )
         return lease if claimed else None
 
-    def heartbeat(self, lease: Lease, lines: Sequence[str] = ()) -> bool:
-        """Renews the lease and appends to the log, whose last line becomes the job's stage.
+    def heartbeat(
+        self, lease: Lease, lines: Sequence[str] = (), summary: dict[str, Any] | None = None
+    ) -> bool:
+        """Renews the lease and appends to the log, whose last line becomes the job's stage. `summary` is that so far.
 
         False means stop: the job was cancelled, deleted or given to another worker.
         """
-        stage = {"stage": lines[-1]} if lines else {}
+        news: dict[str, Any] = {"stage": lines[-1]} if lines else {}
+        news |= {"summary": summary} if summary else {}
         with self._sessions.begin() as session:
-            wanted = _update(session, _held(lease) & ~Job.cancel_requested, heartbeat_at=now(), **stage)
+            wanted = _update(session, _held(lease) & ~Job.cancel_requested, heartbeat_at=now(), **news)
             if wanted:
                 _log(session, lease.job_id, lines)
             return wanted

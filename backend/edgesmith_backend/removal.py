@@ -12,6 +12,7 @@ from edgesmith_backend.tables import (
     ComparisonEntry,
     Conversion,
     Dataset,
+    Generation,
     Job,
     Model,
     Package,
@@ -40,7 +41,7 @@ def remove_builds(session: Session, builds: Ids) -> None:
     """A comparison goes with its last build."""
     listing = select(ComparisonEntry.comparison_id).where(ComparisonEntry.build_id.in_(builds))
     listed_in = set(session.scalars(listing))
-    for table in (Run, Trial, Package, Synthesis):
+    for table in (Run, Trial, Package, Synthesis, Generation):
         remove_jobs(session, _ids(table, "build_id", builds))
     remove_jobs(session, builds)
     session.connection().execute(

@@ -72,6 +72,7 @@ def one_of_everything(api):
         "trial_id": made(f"/builds/{built}/trials", files={"file": b"x"}),
         "package_id": made(f"/builds/{built}/packages", json={"ecosystem": "arduino"}),
         "synthesis_id": made(f"/builds/{for_tta}/syntheses", json={}),
+        "generation_id": made(f"/builds/{built}/generations", json={"tokens": [1]}),
         "support_id": made(f"/models/{model}/supports"),
         "sweep_id": made(f"/models/{model}/sweeps", json={}),
         "fit_id": made(f"/models/{model}/fits", json={"limits": {"ram": 1}}),

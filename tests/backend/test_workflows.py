@@ -140,8 +140,11 @@ def test_a_repeated_post_with_a_key_makes_nothing_twice(app, api):
         "createBudget": {"json": {"name": "board", "limits": {"ram": 1}}},
         "createSweep": {"json": {}},
         "createSynthesis": {"json": {}},
+        "createGeneration": {"json": {"tokens": [1]}},
         "saveMachine": {"json": {"target": "cpu", "name": "board", "description": {"base": "portable"}}},
-        **dict.fromkeys(["uploadModel", "uploadDataset", "createTrial", "importRun"], file),
+        **dict.fromkeys(
+            ["uploadModel", "uploadDataset", "createTrial", "createTranscription", "importRun"], file
+        ),
     }
     for path, methods in app.openapi()["paths"].items():
         name = methods.get("post", {}).get("operationId")

@@ -1,13 +1,15 @@
 """The scratch folder of one task, which is the only place where its child process can write."""
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 MAX_LINE = 500
 MAX_LOG_BYTES = 256 * 1024
 MAX_OUTPUT_BYTES = 16 * 1024
+MAX_SUMMARY_BYTES = 4 * 2**20
 # Of a socket between two children, if the task has one. In the fork server it is that of the requests.
 CHANNEL_DESCRIPTOR = 3
 
@@ -64,6 +66,20 @@ class JobFolder:
                 return file.read(MAX_LOG_BYTES).decode(errors="replace").replace("\0", "").split("\n")[:-1]
         except OSError:
             return []
+
+    def show_summary(self, summary: dict[str, Any]) -> None:
+        """The job's summary so far, which is stored with the next heartbeat."""
+        arriving = self.root / "summary.partial"
+        arriving.write_text(json.dumps(summary), encoding="ascii")
+        arriving.replace(self.root / "summary.json")
+
+    def shown_summary(self) -> dict[str, Any] | None:
+        try:
+            with open_written(self.root / "summary.json") as file:
+                summary = json.loads(file.read(MAX_SUMMARY_BYTES))
+        except (OSError, ValueError, RecursionError):
+            return None
+        return summary if isinstance(summary, dict) else None
 
     def last_output(self) -> str:
         try:

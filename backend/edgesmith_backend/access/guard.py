@@ -45,6 +45,7 @@ PATH_PARAMETERS: dict[str, type[tables.Entity] | None] = {
     "trial_id": tables.Trial,
     "package_id": tables.Package,
     "synthesis_id": tables.Synthesis,
+    "generation_id": tables.Generation,
     "support_id": tables.Support,
     "sweep_id": tables.Sweep,
     "fit_id": tables.Fit,

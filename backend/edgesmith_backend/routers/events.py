@@ -1,5 +1,6 @@
 """Live progress, as server-sent events. A stream reads the database, and checks its caller's rights each time."""
 
+import json
 import time
 from asyncio import sleep
 from collections.abc import AsyncIterator, Callable
@@ -20,7 +21,7 @@ from edgesmith_backend.routers.common import find
 from edgesmith_backend.routers.jobs import LOG_PAGE, log_after
 from edgesmith_backend.schemas.common import ChangeItem, JobItem
 from edgesmith_backend.services import Services
-from edgesmith_backend.tables import UNFINISHED, Change, Job, now
+from edgesmith_backend.tables import UNFINISHED, Change, Generation, Job, now
 
 MEDIA_TYPE = "text/event-stream"
 POLL_SECONDS = 0.3
@@ -104,19 +105,26 @@ def follow_job(
     seconds: Seconds = 600,
     last_event_id: Annotated[int, Header(ge=0, lt=1 << 53)] = 0,
 ) -> StreamingResponse:
-    """The events `log`, with a LogItem, and `job`, with a JobItem; then `end`, once the job has ended."""
-    shown = None
+    """The events `log`, with a LogItem, and `job`, with a JobItem; then `end`, once the job has ended.
+
+    A generation also has `output`, with all its `tokens` and `text` so far.
+    """
+    shown = output = None
 
     def news(session: Session, _caller: Caller) -> list[bytes]:
-        nonlocal shown, last_event_id
+        nonlocal shown, output, last_event_id
         # Read the job before its log: if the job has ended, the log is then complete.
-        item = JobItem.model_validate(find(session, Job, job_id))
+        job = find(session, Job, job_id)
+        item = JobItem.model_validate(job)
         lines = log_after(session, job_id, last_event_id)
         found = [
             format_sse_event(event="log", id=str(line.number), data_str=line.model_dump_json())
             for line in lines
         ]
         last_event_id = lines[-1].number if lines else last_event_id
+        if isinstance(job, Generation) and job.output not in (None, output):
+            output = job.output
+            found.append(format_sse_event(event="output", data_str=json.dumps(output)))
         if item != shown:
             found.append(_job_event(item))
             shown = item

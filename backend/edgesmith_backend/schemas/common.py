@@ -25,6 +25,7 @@ JobKind = Literal[
     "trial",
     "package",
     "synthesis",
+    "generation",
     "support",
     "sweep",
     "fit",

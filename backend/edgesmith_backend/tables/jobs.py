@@ -258,6 +258,26 @@ class Synthesis(Job):
     request: Mapped[dict[str, Any]]
 
 
+class Generation(Job):
+    """A decoder's answer to a prompt or a recording."""
+
+    __tablename__ = "generations"
+    __mapper_args__: ClassVar = {"polymorphic_identity": "generation"}  # type: ignore[misc]
+    noun = "generation"
+
+    id: Mapped[str] = _job_id()
+    build_id: Mapped[str] = mapped_column(ForeignKey("builds.id"), index=True)
+    request: Mapped[dict[str, Any]]
+    audio_name: Mapped[str | None]
+    audio_blob: Mapped[str | None] = mapped_column(DIGEST)
+    # The network as the C compiler left it, which the build's next generation need not compile again.
+    objects_blob: Mapped[str | None] = mapped_column(DIGEST)
+
+    @property
+    def output(self) -> dict[str, Any] | None:
+        return self.summary
+
+
 class Study(FromModel, Job):
     """An analysis of a model whose only result is a report."""
 

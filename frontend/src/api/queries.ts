@@ -5,6 +5,8 @@ import { everyPage } from "./paging";
 export const PAGE_SIZE = 20;
 // The event stream brings changes sooner. This is for a proxy that holds it back.
 const POLL_MS = 2500;
+// A generation's text grows without an event for everyone.
+const TEXT_POLL_MS = 200;
 // The most lines of a log that the server gives at once.
 const LOG_PAGE = 1000;
 export const MOST_SOURCE_BYTES = 2 * 2 ** 20;
@@ -250,6 +252,11 @@ export const trialSampleQuery = (build_id: string) =>
   lasting(["trial sample", build_id], () => api.getTrialSample({ path: { build_id } }));
 export const trialQuery = (trial_id: string) =>
   job(["trial", trial_id], () => api.getTrial({ path: { trial_id } }));
+export const generationQuery = (generation_id: string) =>
+  queryOptions({
+    ...job(["generation", generation_id], () => api.getGeneration({ path: { generation_id } })),
+    refetchInterval: ({ state }) => Boolean(state.data && isActive(state.data)) && TEXT_POLL_MS,
+  });
 export const ecosystemsQuery = (build_id: string) =>
   ask(["ecosystems", build_id], () => api.listEcosystems({ path: { build_id } }));
 export const packageQuery = (package_id: string) =>

@@ -4,6 +4,9 @@ export interface Transfer {
   onProgress: (fraction: number) => void;
 }
 
+/** For a file that the page has made, whose upload shows no progress. */
+export const SILENT = { signal: new AbortController().signal, onProgress: () => undefined };
+
 /**
  * Options that make a generated upload call report its progress. `fetch` cannot, so the request goes
  * out through XMLHttpRequest.

@@ -4,7 +4,7 @@ import { type ReactNode, useState } from "react";
 import { createTrial, type DataOptions } from "../api/generated";
 import { packed } from "../api/packing";
 import { trialQuery, trialSampleQuery } from "../api/queries";
-import { sending, type Transfer } from "../api/upload";
+import { sending, SILENT, type Transfer } from "../api/upload";
 import { useBuild } from "../builds/context";
 import { type Reading, readingOf, toDataOptions } from "../data/reading";
 import { ReadingFields } from "../data/ReadingFields";
@@ -19,8 +19,9 @@ import { Loaded } from "../ui/Loaded";
 import { Empty } from "../ui/Messages";
 import { useStored } from "../ui/useStored";
 import { Answer } from "./Answer";
+import { BuildGeneration } from "./BuildGeneration";
+import { Microphone } from "./Microphone";
 
-const SILENT = { signal: new AbortController().signal, onProgress: () => undefined };
 const LIST = new Intl.ListFormat("en-GB");
 const OFFERS = {
   image: ["Drop an image or an array", "A picture of another size is cropped to fit."],
@@ -30,6 +31,11 @@ const OFFERS = {
 } as const;
 
 export function BuildTrial() {
+  const { decoder } = useBuild().report;
+  return decoder ? <BuildGeneration decoder={decoder} /> : <SampleTrial />;
+}
+
+function SampleTrial() {
   const { build, report } = useBuild();
   const [trialId, setTrialId] = useParameter("trial");
   const [file, setFile] = useState<File>();
@@ -70,6 +76,7 @@ export function BuildTrial() {
           {sample?.kind === "text" && (
             <TextSample needsTokenizer={sample.needs_tokenizer} send={(file) => send({ file, ...SILENT })} />
           )}
+          {sample?.kind === "audio" && <Microphone send={(file) => send({ file, ...SILENT })} />}
           <DropZone title={offer} hint={`The model takes ${inputs}. ${advice}`} upload={send} />
           <Card title="How to read it" aside={again("Run it again")}>
             <ReadingFields reading={reading} onChange={setReading} />

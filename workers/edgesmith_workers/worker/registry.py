@@ -5,6 +5,8 @@ The entries are here and not in `tasks/` because they read the database, which a
 
 from functools import singledispatch
 
+from sqlalchemy import select
+
 from edgesmith.fit_search import find_parts
 from edgesmith.packaging.ecosystems import get_ecosystem
 from edgesmith.report.score import is_nearness
@@ -14,6 +16,7 @@ from edgesmith_backend.tables import (
     Conversion,
     Dataset,
     Fit,
+    Generation,
     Job,
     Model,
     Package,
@@ -28,6 +31,7 @@ from edgesmith_workers.tasks.build import build_bundle
 from edgesmith_workers.tasks.conversion import convert_model
 from edgesmith_workers.tasks.dataset import inspect_dataset
 from edgesmith_workers.tasks.fit import find_what_fits
+from edgesmith_workers.tasks.generation import generate_text
 from edgesmith_workers.tasks.model import inspect_model
 from edgesmith_workers.tasks.package import package_bundle
 from edgesmith_workers.tasks.run import import_board_log, run_bundle
@@ -117,6 +121,27 @@ def _trial(job: Trial, staging: Staging) -> TaskMessage:
         import_options=build.import_options,
         sample_file=staging.upload(job),
         data_options=job.options,
+    )
+
+
+@task_for.register
+def _generation(job: Generation, staging: Staging) -> TaskMessage:
+    build = staging.session.get_one(Build, job.build_id)
+    staging.warm_cache_for(build.options)
+    objects = staging.session.scalar(
+        select(Generation.objects_blob)
+        .where(Generation.build_id == build.id, Generation.objects_blob.is_not(None))
+        .order_by(Generation.created_at.desc())
+        .limit(1)
+    )
+    name, audio = job.audio_name, job.audio_blob
+    return TaskMessage.of(
+        generate_text,
+        bundle_file=staging.bundle(build),
+        request=job.request,
+        audio=staging.uploaded_file(job.id, name, audio) if name and audio else None,
+        earlier_objects=staging.blob(objects, "earlier_objects.zip") if objects else None,
+        objects_file=staging.by_product("objects_blob", "objects.zip"),
     )
 
 

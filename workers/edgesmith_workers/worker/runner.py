@@ -41,7 +41,7 @@ Launch = Callable[[TaskMessage, JobFolder, Callable[[], bool]], Result]
 
 
 class _Progress:
-    """The lines of a job's log that are not yet in the database."""
+    """The lines of a job's log that are not yet in the database, and its summary so far."""
 
     def __init__(self, folder: JobFolder) -> None:
         self._folder = folder
@@ -49,6 +49,9 @@ class _Progress:
 
     def unstored(self) -> list[str]:
         return self._folder.log_lines()[self.stored :]
+
+    def summary(self) -> dict[str, Any] | None:
+        return self._folder.shown_summary()
 
 
 def _failed(result: Result) -> Outcome:
@@ -175,7 +178,7 @@ class JobRunner:
             while not done.wait(HEARTBEAT_SECONDS):
                 try:
                     lines = progress.unstored()
-                    if not self._services.jobs.heartbeat(lease, lines):
+                    if not self._services.jobs.heartbeat(lease, lines, progress.summary()):
                         revoked.set()
                     progress.stored += len(lines)
                 except SQLAlchemyError as error:

@@ -38,9 +38,12 @@ class Staging:
         return self._blobs.fetch(digest, self._folder.root / name)
 
     def upload(self, upload: Model | Dataset | Trial) -> Path:
-        path = self._folder.uploads / upload.id / upload.name
+        return self.uploaded_file(upload.id, upload.name, upload.sha256)
+
+    def uploaded_file(self, job_id: str, name: str, digest: str) -> Path:
+        path = self._folder.uploads / job_id / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        return self._blobs.fetch(upload.sha256, path)
+        return self._blobs.fetch(digest, path)
 
     def model(self, model_id: str) -> Path:
         return self.upload(self.session.get_one(Model, model_id))
