@@ -48,14 +48,14 @@ _DOT8 = DotProduct(
 )
 # vpmaddubsw, whose int16 sums hold 16 products of a nibble and a byte.
 _NIBBLES = CodeProduct(
-    "dot_nibbles", ("low_nibbles", "high_nibbles"), rows=4, instructions=2, partial="shorts"
+    "dot_nibbles", ("low_nibbles", "high_nibbles"), rows=5, instructions=2, partial="shorts"
 )
 _CODES = CodeProducts(
     _HERE / "es_x86_codes.h",
     {4: _NIBBLES, 8: CodeProduct("dot_widened", ("even_bytes", "odd_bytes"), 5, 2, INT16)},
     width=2,
     float_rows=6,
-    bounded=CodeProduct("dot_bounded", ("",), 4, 2, UINT8, "shorts", signed=True, note="bounded"),
+    bounded=CodeProduct("dot_bounded", ("",), 3, 2, UINT8, "shorts", signed=True, note="bounded"),
 )
 
 _AVX2 = VectorIsa(
