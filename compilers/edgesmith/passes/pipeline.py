@@ -6,7 +6,7 @@ from edgesmith.ir import Graph
 from edgesmith.ir.regions import rewrite_regions
 from edgesmith.passes.activations import recognise_activations
 from edgesmith.passes.affine import fold_affine
-from edgesmith.passes.attention import expand_attention, recognise_attention
+from edgesmith.passes.attention import expand_attention, recognise_attention, recognise_rotary
 from edgesmith.passes.constants import fold_constants
 from edgesmith.passes.detection import detect_in_integers
 from edgesmith.passes.frame import resize_from_bytes
@@ -37,6 +37,7 @@ CANONICAL: list[Pass] = [
     simplify,
     recognise_front_ends,
     recognise_attention,
+    recognise_rotary,
     recognise_activations,
     sink_reshapes,
     recognise_norms,  # and those whose means an exporter has reshaped

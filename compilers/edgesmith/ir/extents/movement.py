@@ -231,6 +231,11 @@ def _closing_gaps(b: Tracker, lengths: Sizes) -> tuple[Tensor, Size]:
     """
     room = capacities(lengths)
     true = b.tensor_of(lengths, INT32)
+    if len(lengths) == 2 and sz.is_known_early(total := lengths[0] + lengths[1]):
+        # One comparison, through which masks can be proven causal.
+        places, first = b.places(capacity(total)), b.scalar(lengths[0])
+        later = b.binary("add", places, b.binary("sub", room[0], first))
+        return b.clamp(b.select(b.binary("lt", places, first), places, later), 0, sum(room) - 1), total
     ends = b.add(ops.CumSum(0), true)
     gaps = b.reshape(b.binary("sub", b.constant(room, INT32), true), (-1, 1))
     steps = b.constant(np.minimum(np.arange(sum(room) + 1), 1).reshape(-1, 1), INT32)

@@ -129,6 +129,9 @@ def _along_last_axis(op: AlongLastAxis, b: Tracker, inputs: Sequence[Tensor], qu
     if are_fixed(sizes[-1]):
         return b.add(op, *inputs, quant=quant), sizes
     if isinstance(op, ops.Softmax):
+        # Rows of padding need no mask, but it tells the pass that finds attention how many there are.
+        rows = [axis for axis in range(x.rank - 1) if sz.is_known_early(sizes[axis])]
+        x = b.masked(x, 0, rows) if sz.is_known_early(sizes[-1]) else x
         return b.add(op, b.masked(x, -math.inf, [x.rank - 1])), sizes
     if not isinstance(op, ops.Normalise):
         raise b.refusal(x)

@@ -80,10 +80,10 @@ class Symbolic:
         return monomial[0] if not others and factor == len(monomial) == 1 else None
 
     def __add__(self, other: "Size") -> "Size":
-        return _polynomial([*self.terms, *_terms(other)])
+        return _polynomial([*self.terms, *terms_of(other)])
 
     def __mul__(self, other: "Size") -> "Size":
-        terms = [(tuple(sorted(a + b)), p * q) for a, p in self.terms for b, q in _terms(other)]
+        terms = [(tuple(sorted(a + b)), p * q) for a, p in self.terms for b, q in terms_of(other)]
         is_large = len(terms) > _MOST_TERMS or any(len(monomial) > _MOST_FACTORS for monomial, _ in terms)
         if is_large and isinstance(other, Symbolic):
             return _applied("mul", self, other, *_times(self.interval, other.interval))
@@ -118,7 +118,7 @@ def _added(spans: Iterable[tuple[int, int]]) -> tuple[int, int]:
     return least, most
 
 
-def _terms(size: Size) -> tuple[tuple[Monomial, int], ...]:
+def terms_of(size: Size) -> tuple[tuple[Monomial, int], ...]:
     return size.terms if isinstance(size, Symbolic) else (((), size),)
 
 
@@ -155,7 +155,7 @@ def of_ranges(ranges: Sequence[Range]) -> dict[str, Size]:
 
 def is_known_early(size: Size) -> bool:
     """Whether it follows from the sizes of ranges alone, and so is known before a run starts."""
-    variables = (variable for monomial, _ in _terms(size) for variable in monomial)
+    variables = (variable for monomial, _ in terms_of(size) for variable in monomial)
     return all(
         all(map(is_known_early, each.operands)) if each.function else each.range_name is not None
         for each in variables
@@ -164,7 +164,7 @@ def is_known_early(size: Size) -> bool:
 
 def _applied(function: Function, a: Size, b: Size, least: int, most: int) -> Size:
     texts = [
-        str([([each.key for each in monomial], factor) for monomial, factor in _terms(x)]) for x in (a, b)
+        str([([each.key for each in monomial], factor) for monomial, factor in terms_of(x)]) for x in (a, b)
     ]
     text = str([function, texts if function in ("div", "lt") else sorted(texts)])
     key = hashlib.sha256(text.encode()).hexdigest()
@@ -244,16 +244,17 @@ def choose(condition: Size, then: Size, otherwise: Size) -> Size:
 
 def exact_quotient(a: Size, b: Size) -> Size | None:
     """If `b` is one term that divides each of a's, or `a` is a multiple of it."""
-    (divisor, scale), *others = _terms(b)
+    (divisor, scale), *others = terms_of(b)
     if not scale:
         return None
     if others:
-        multiple = _terms(a)[0][1] // scale
+        multiple = terms_of(a)[0][1] // scale
         return multiple if multiple * b == a else None
-    if any(factor % scale or (factor and Counter(divisor) - Counter(each)) for each, factor in _terms(a)):
+    if any(factor % scale or (factor and Counter(divisor) - Counter(each)) for each, factor in terms_of(a)):
         return None
     return _polynomial(
-        (tuple((Counter(each) - Counter(divisor)).elements()), factor // scale) for each, factor in _terms(a)
+        (tuple((Counter(each) - Counter(divisor)).elements()), factor // scale)
+        for each, factor in terms_of(a)
     )
 
 

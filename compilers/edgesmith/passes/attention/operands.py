@@ -10,33 +10,47 @@ from edgesmith.passes.views import Run, View, joined
 
 @dataclass(frozen=True)
 class Operand:
-    view: View  # [batch, token, channel]
+    view: View  # [batch, token, channel], or a cache's [batch, head, key, depth]
     heads: Heads
     scale: float
 
+    @property
+    def moved(self) -> int:
+        """How many elements are copied to make it."""
+        return 0 if self.view.is_reshape else math.prod(self.view.shape)
 
-def cheapest_split(factors: list[list[tuple[View, float]]], count: int) -> list[Operand] | None:
+
+def cheapest_split(
+    factors: list[list[tuple[View, float]]], count: int, by_head: bool
+) -> list[Operand] | None:
     """Q, K and V, with the `count` matrices divided into samples and heads so that the least is transposed.
 
     Each factor is given in several forms: a view as [..., token, depth], with the scale that it leaves out.
+    With `by_head`, K and V may stay in a cache's layout.
     """
-
-    def moved(x: Operand) -> int:
-        return 0 if x.view.is_reshape else math.prod(x.view.shape)
-
     splits = []
     for heads in (n for n in range(count, 0, -1) if not count % n):
         choices = [
-            [x for view, scale in forms for x in _operands(view, scale, count // heads, heads, at > 0)]
+            [x for form in forms for x in _operands(*form, count // heads, heads, at > 0, by_head and at > 0)]
             for at, forms in enumerate(factors)
         ]
         if all(choices):
-            splits.append([min(each, key=moved) for each in choices])
+            splits.append([min(each, key=lambda x: x.moved) for each in choices])
+    # A cache says which axis has the heads.
     # The output is likely to be wanted in Q's layout, so that counts twice.
-    return min(splits, key=lambda split: sum(map(moved, (split[0], *split))), default=None)
+    cached = [split for split in splits if len(split[1].view.axes) == 4]
+    return min(cached or splits, key=lambda split: sum(x.moved for x in (split[0], *split)), default=None)
 
 
-def _operands(matrices: View, scale: float, batch: int, count: int, may_share: bool) -> Iterator[Operand]:
+def in_rows(forms: list[View]) -> Operand | None:
+    """The cheapest way to read one of these views of [batch, head, token, depth] as [batch, token, channel]."""
+    found = (x for view in forms for x in _operands(view, 1, *view.shape[:2], may_share=False, by_head=False))
+    return min(found, key=lambda x: x.moved, default=None)
+
+
+def _operands(
+    matrices: View, scale: float, batch: int, count: int, may_share: bool, by_head: bool
+) -> Iterator[Operand]:
     """The ways to read these matrices: where they are in the base's rows, and from a copy."""
     if not (view := matrices.reshaped((batch, count, *matrices.shape[-2:]))):
         return
@@ -44,6 +58,10 @@ def _operands(matrices: View, scale: float, batch: int, count: int, may_share: b
     if may_share and heads and not heads[-1].stride:
         heads = heads[:-1]
     count = math.prod(run.size for run in heads)
+    if by_head and (cache := View(view.base, (samples, heads, tokens, depths), view.offset)) == View.of(
+        view.base
+    ):
+        yield Operand(cache, Heads.packed(count, depth), scale)
     rows = math.prod(run.size for run in (*samples, *tokens) if run.stride)
     width = view.base.size // rows
     stride = heads[0].stride if heads else depth

@@ -8,17 +8,18 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from edgesmith.ir import Graph, Node, Tensor, ops
+from edgesmith.ir.elements import Element, TermBuilder, Tracer
+from edgesmith.ir.extents.size import Size, Symbolic
 from edgesmith.ir.rewrite import Rewriter, joined_sources
-from edgesmith.ir.tensor import FLOAT
-from edgesmith.passes.attention.operands import cheapest_split
+from edgesmith.ir.tensor import FLOAT, INT32
+from edgesmith.passes.attention.masks import MASKING, Mask, MaskProver, Visibility
+from edgesmith.passes.attention.operands import cheapest_split, in_rows
 from edgesmith.passes.layout import sink_transposes
 from edgesmith.passes.views import View
 
 # Adding a number this large to a score leaves just the number, so filling with it is the same as adding it.
+# It does what any masking number does, so it takes their place.
 _ABSORBING = -1e12
-# A key that is filled with this has no weight in a row that has another key, and a row that has none is uniform.
-# An absorbing number does the same, so it takes this one's place.
-_MASKING = -1e4
 _LEAST = float(np.finfo(FLOAT).min)
 # A bias within this size, such as one for relative positions, hides no key.
 _SMALL = 1e3
@@ -54,6 +55,8 @@ class _Match:
     terms: list[_Term] = field(default_factory=list)
     zeroes_nan: bool = False
     peak_of: Tensor | None = None  # a guard zeroes the rows in which this tensor's greatest is -inf
+    # The true numbers of "queries", "keys" and "N samples", where they have ranges. N is the bound.
+    counts: dict[str, Tensor] = field(default_factory=dict)
 
 
 class _Recogniser(Rewriter):
@@ -63,12 +66,25 @@ class _Recogniser(Rewriter):
         self.results = set(graph.results)
         # Layers that share a mask share its bias too.
         self._zero, self._with_term = self.constant(0.0), functools.cache(self._add_term)
-        self._copy = functools.cache(self._copied)
+        self._copy, self._sizes = functools.cache(self._copied), functools.cache(self._pair)
+        self._tracer, self._by_key = Tracer(self.made, graph.ranges), TermBuilder(self)
 
     def visit(self, node: Node) -> Tensor | None:
+        if node.op == ops.Append(2) and node.output.rank == 4:
+            return self._append(node)
         if not isinstance(node.op, ops.MatMul) or node.output.dtype != FLOAT:
             return None
         return self._attention(node, 0) or self._attention(node, 1)
+
+    def _append(self, node: Node) -> Tensor | None:
+        """Takes the new heads from the rows in which they were computed."""
+        cache, length, new, count = node.inputs
+        found = in_rows([view for view, _ in self._matrices(new, new.shape[:2], swap=False, scaled=False)])
+        if not found or found.moved:
+            return None
+        return self.like(
+            node, ops.Append(2, found.heads), cache, self[length], self._copy(found.view), self[count]
+        )
 
     def _attention(self, last: Node, side: int) -> Tensor | None:
         """The weights are the factor on this side. On the right, the product is (V' P')."""
@@ -83,37 +99,94 @@ class _Recogniser(Rewriter):
         factors = [
             self._matrices(first.inputs[turned], lead, swap=bool(turned), scaled=True),
             self._matrices(first.inputs[1 - turned], lead, swap=not turned, scaled=True),
-            self._matrices(last.inputs[1 - side], y.shape[:-2], swap=bool(side), scaled=False),
+            self._matrices(
+                last.inputs[1 - side],
+                y.shape[:-2],
+                swap=bool(side),
+                scaled=False,
+                keys=match.counts.get("keys"),
+            ),
         ]
-        if not (found := cheapest_split(factors, match.rows[0])):
+        if not (found := cheapest_split(factors, match.rows[0], by_head=bool(match.counts))):
             return None
         q, k, v = found
         shape = (count // q.heads.count, q.heads.count, queries, keys)
         self.sources = joined_sources([node.sources for node in reversed(match.nodes)])
-        terms = [(term, x) for term in reversed(match.terms) if (x := self._arranged(term, shape))]
-        if len(terms) < len(match.terms):
+        masks = [Mask(x, t.scale, t.fills) for t in reversed(match.terms) if (x := self._arranged(t, shape))]
+        if len(masks) < len(match.terms):
             return None
         op = ops.Attention(q.heads, k.heads, v.heads, match.scale * q.scale * k.scale, match.zeroes_nan)
-        result = self.add(op, *(self._copy(x.view) for x in found), *self._bias(terms), name=y.name)
+        sizes = []
+        if match.counts:
+            seen, masks = self._proven(masks, match.counts, shape)
+            op = replace(op, causal=seen.causal, window=seen.window)
+            sizes = [self._sizes(match.counts.get("queries", queries), match.counts["keys"])]
+        result = self.add(
+            op, *(self._copy(x.view) for x in found), *self._bias(masks, keys), *sizes, name=y.name
+        )
         result = self.reshape(result, (shape[0], queries, shape[1], -1))
         return self.reshape(self.transpose(result, (0, 2, 3, 1) if side else (0, 2, 1, 3)), y.shape)
 
+    def _proven(
+        self, masks: list[Mask], counts: dict[str, Tensor], shape: tuple[int, int, int, int]
+    ) -> tuple[Visibility, list[Mask]]:
+        """What the masks hide by position, and the masks without that, as far as they then have no axis of queries."""
+        bounds = {f"{shape[0]} samples": shape[0], "queries": shape[2], "keys": shape[3]}
+        sizes: list[Size] = []
+        for name, bound in bounds.items():
+            size = self._tracer.value(Element(self[counts[name]], ())) if name in counts else bound
+            if not isinstance(size, int | Symbolic):
+                return Visibility(), masks
+            sizes.append(size)
+        prover = MaskProver(self._tracer, list(bounds.values()), sizes)
+        seen = prover.visibility(masks)
+        return seen, [replace(x, values=prover.by_key(x, seen, self._by_key) or x.values) for x in masks]
+
+    def _pair(self, *counts: Tensor | int) -> Tensor:
+        parts = (
+            self.constant([n], INT32) if isinstance(n, int) else self.reshape(self[n], (1,)) for n in counts
+        )
+        return self.concat(list(parts), 0)
+
+    def _past_padding(self, node: Node | None, fill: float, match: _Match) -> Node | None:
+        """The node before this mask of the keys, if it is one. All must have one count."""
+        if not node or node.op != ops.MaskPadding(node.output.rank - 1 - match.swapped, fill):
+            return node
+        is_alike = match.counts.setdefault("keys", node.inputs[1]) is node.inputs[1]
+        return self._maker(node.inputs[0], match) if is_alike else None
+
+    def _past_rows(self, node: Node | None, match: _Match) -> Node | None:
+        """The node before the masks of whole rows, whose results nothing reads."""
+        while (
+            node
+            and isinstance(op := node.op, ops.MaskPadding)
+            and op.axis != node.output.rank - 1 - match.swapped
+        ):
+            if op.axis >= node.output.rank - 2:
+                match.counts["queries"] = node.inputs[1]
+            elif op.axis == 0:
+                match.counts[f"{node.output.shape[0]} samples"] = node.inputs[1]
+            node = self._maker(node.inputs[0], match)
+        return node
+
     def _first_product(self, weights: Tensor, match: _Match) -> Node | None:
-        node = self._maker(weights, match)
+        node = self._past_padding(self._maker(weights, match), 0, match)
         if node and isinstance(node.op, ops.Select):
             guarded = self._guarded(node, match)
             node = self._maker(guarded, match) if guarded else None
         if not node or not isinstance(node.op, ops.Softmax) or match.swapped:
             return None
-        seen = [node.inputs[0]]
-        while (node := self._maker(seen[-1], match)) and not isinstance(node.op, ops.MatMul):
-            if not (scores := self._before(node, match)):
-                return None
-            seen.append(scores)
+        logits, node = node.inputs[0], self._maker(node.inputs[0], match)
+        if match.counts:
+            before = self._past_padding(node, -math.inf, match)
+            node = None if before is node else self._past_rows(before, match)
+        while node and not isinstance(node.op, ops.MatMul):
+            scores = self._before(node, match)
+            node = self._maker(scores, match) if scores else None
         if not _fills_can_absorb(match.terms):
             return None
         only = match.terms[0] if len(match.terms) == 1 else None
-        if match.peak_of is None or match.peak_of is seen[0]:
+        if match.peak_of is None or match.peak_of is logits:
             return node
         if not only or only.fills is not None or only.scale < 0 or only.swapped:
             return None
@@ -180,7 +253,7 @@ class _Recogniser(Rewriter):
                 return None
             value = fill * match.scale
             match.terms.append(_Term(condition, value, shape, match.swapped, fills))
-            return scores if value <= _MASKING else None
+            return scores if value <= MASKING else None
         return None
 
     def _holds_product(self, x: Tensor) -> bool:
@@ -209,19 +282,33 @@ class _Recogniser(Rewriter):
             return view.broadcast(x.shape), [node, *passed], scale * found[1]
         if node and isinstance(node.op, through):
             view, passed, scale = self._scaled_view(node.inputs[0], through, scaled)
-            if moved := view.after(node.op):
+            if moved := view if isinstance(node.op, ops.MaskPadding) else view.after(node.op):
                 return moved, [node, *passed], scale
         return View.of(x), [], 1.0
 
     def _matrices(
-        self, x: Tensor, lead: tuple[int, ...], swap: bool, scaled: bool
+        self, x: Tensor, lead: tuple[int, ...], swap: bool, scaled: bool, keys: Tensor | None = None
     ) -> list[tuple[View, float]]:
-        """A factor as [..., token, depth] with its scale: through slices, up to one, and as it is."""
+        """A factor as [..., token, depth] with its scale: through slices, up to one, and as it is.
+
+        It is also taken from before a mask of the tokens past `keys`, which attention does not read.
+        """
         order = (*range(len(lead)), *(len(lead) + at for at in ((1, 0) if swap else (0, 1))))
-        traces = (self._scaled_view(x, through, scaled) for through in ((*_MOVES, ops.Slice), _MOVES, ()))
-        return [
-            (view.broadcast((*lead, *x.shape[-2:])).transposed(order), scale) for view, _, scale in traces
-        ]
+        kinds: list[tuple[type, ...]] = [(*_MOVES, ops.Slice), _MOVES, ()]
+        forms = []
+        for through in [(*each, ops.MaskPadding) for each in kinds if keys] + kinds:
+            view, passed, scale = self._scaled_view(x, through, scaled)
+            view = view.broadcast((*lead, *x.shape[-2:])).transposed(order)
+            if all(self._spares(node, through, view, keys) for node in passed):
+                forms.append((view, scale))
+        return forms
+
+    def _spares(self, node: Node, through: tuple[type, ...], matrices: View, keys: Tensor | None) -> bool:
+        """Whether a node on the way to these matrices leaves their first `keys` tokens as they are."""
+        if not isinstance(node.op, ops.MaskPadding):
+            return True
+        masked, _ = self._traced(node.output, through)
+        return node.inputs[1] is keys and masked.axes[node.op.axis] == matrices.axes[-2]
 
     def _copied(self, view: View) -> Tensor:
         return replace(view, base=self[view.base]).copied(self)
@@ -236,13 +323,14 @@ class _Recogniser(Rewriter):
         batch = tuple(itertools.dropwhile(lambda run: not run.stride, view.axes[0]))
         return self._copy(replace(view, axes=(batch, *view.unbroadcast().axes[1:3], view.axes[3])))
 
-    def _bias(self, terms: list[tuple[_Term, Tensor]]) -> list[Tensor]:
-        """None or one, from the terms in the order in which they are applied."""
-        period, total = math.lcm(*(x.shape[0] for _, x in terms)), self._zero
-        for term, values in terms:
+    def _bias(self, masks: list[Mask], keys: int) -> list[Tensor]:
+        """None or one, from the masks in the order in which they are applied."""
+        period, total = math.lcm(*(x.values.shape[0] for x in masks)), self._zero
+        for mask in masks:
+            values = mask.values
             x = self.concat([values] * (period // values.shape[0] if values.shape[0] > 1 else 1), 0)
-            total = self._with_term(total, x, term.scale, term.fills)
-        return [] if _number(total) == 0 else [total]
+            total = self._with_term(total, x, mask.scale, mask.fills)
+        return [] if _number(total) == 0 else [self.broadcast(total, (*total.shape[:3], keys))]
 
     def _add_term(self, total: Tensor, x: Tensor, scale: float, fills: bool | None) -> Tensor:
         if fills is not None:

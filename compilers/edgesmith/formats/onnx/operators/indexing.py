@@ -14,6 +14,7 @@ from edgesmith.formats.onnx.operators.constants import places
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Array, Shape, Tensor, ops
 from edgesmith.ir.builder import axis_of
+from edgesmith.ir.elements import Element, Tracer, index_below
 from edgesmith.ir.extents import Size, movement
 from edgesmith.ir.extents import size as sz
 from edgesmith.ir.tensor import INT32, INT64
@@ -106,8 +107,28 @@ def _pasted(b: ImportBuilder, x: Tensor, box: Sequence[range], patch: Tensor, ax
     return b.concat([b.slice(x, {axis: slice(start)}), middle, b.slice(x, {axis: slice(stop, None)})], axis)
 
 
+def _is_every_row(b: ImportBuilder, x: Tensor, axes: int, rows: Tensor) -> bool:
+    """Whether each row is named at its own place, as in `mask[..., :length] = y` where that is the whole mask."""
+    sizes = b.shape(x)[:axes]
+    if b.shape(rows) != sizes or not x.size or not all(map(sz.is_known_early, sizes)):
+        return False
+    tracer = Tracer(b.made, b.ranges)
+    index = tuple(index_below(str(axis), count) for axis, count in enumerate(rows.shape))
+    facts = tracer.facts.given(*(size - 1 - at for size, at in zip(sizes, index, strict=True)))
+    cases = tracer.cases(Element(rows, index), facts)
+    wanted = sum(at * math.prod(x.shape[axis + 1 : axes]) for axis, at in enumerate(index))
+    return cases is not None and all(term == wanted for _, term in cases)
+
+
 def scatter(b: ImportBuilder, x: Tensor, axes: int, rows: Tensor, updates: Tensor, reduction: str) -> Tensor:
     """`rows` index the first `axes` axes of x, flattened."""
+    if (
+        b.ranges
+        and reduction == "none"
+        and b.shape(updates) == b.shape(x)
+        and _is_every_row(b, x, axes, rows)
+    ):
+        return updates
     if b.varies(x):
         lead = b.shape(updates)[: updates.rank - (x.rank - axes)]
         updates = b.with_shape(updates, (*lead, *x.shape[axes:]))
