@@ -40,6 +40,7 @@ from edgesmith.ir.seeded import seeded_array
 from edgesmith.options import TOKENIZER, Camera, CompileOptions, ImportOptions, ScoringOptions
 from edgesmith.passes import CANONICAL, DEPLOY, run_passes
 from edgesmith.passes.frame import resize_first
+from edgesmith.passes.packed import widen_packed
 from edgesmith.passes.regions.unrolling import unrolled
 from edgesmith.passes.split_queries import split_queries
 from edgesmith.passes.streaming import as_stream, free_window
@@ -212,7 +213,11 @@ def prepare(
     if calibration is not None:
         log.info("Calibrating and quantising")
         graph, quantisation = quantise(
-            graph, calibration, options, validation, lambda each: get_target(target).node_times(each, options)
+            widen_packed(graph),
+            calibration,
+            options,
+            validation,
+            lambda each: get_target(target).node_times(each, options),
         )
     request = Request(options.name or identifier(Path(loaded.name).stem), loaded.name, options)
     graph = run_passes(graph, DEPLOY)

@@ -5,9 +5,11 @@ import numpy as np
 from edgesmith.ir import ops
 from edgesmith.ir.graph import State
 from edgesmith.ir.ops.attention import Heads
+from edgesmith.ir.ops.packed import Activations
 from edgesmith.ir.regions import loop
 from edgesmith.ir.tensor import Tensor
 from tests.support.layers import Layers
+from tests.support.packed import random_weights
 from tests.support.region_models import branch
 from tests.support.signals import banded, transform
 
@@ -86,6 +88,13 @@ def caches():
     return b.model(*(b.unary("neg", state.following) for state in b.states[1:]))
 
 
+def packed():
+    b = Layers(0, "float32")
+    weights, x = random_weights(b.random, 6, 40), b.feed(3, 40)
+    rows = b.packed_gather(b.add(ops.ArgReduce("max", 1), b.slice(x, {1: slice(6)})), weights)
+    return b.model(rows, b.packed_dense(x, weights), b.packed_dense(x, weights, None, Activations.BLOCKS))
+
+
 def regions():
     b = Layers(0, "float32")
     x, start = b.feed(3, 5), b.feed(5)
@@ -101,4 +110,4 @@ def regions():
     return b.model(*chosen, count)
 
 
-GRAPHS = selections, suppressions, signals_and_trees, rings, caches, regions
+GRAPHS = selections, suppressions, signals_and_trees, rings, caches, packed, regions

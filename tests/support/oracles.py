@@ -5,10 +5,10 @@ import onnxruntime
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 
-def litert(model, inputs):
+def litert(model, inputs, kernels=OpResolverType.BUILTIN_REF):
     """LiteRT's reference kernels on a path or on bytes. An extra leading axis means independent samples."""
     source = {"model_content": model} if isinstance(model, bytes) else {"model_path": str(model)}
-    interpreter = Interpreter(**source, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    interpreter = Interpreter(**source, experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
     details = interpreter.get_input_details()
 

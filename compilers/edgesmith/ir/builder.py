@@ -14,6 +14,8 @@ from edgesmith.ir.encoding import PackedWeights
 from edgesmith.ir.graph import Graph, Node, Op, Port, State
 from edgesmith.ir.interpreter import evaluate_outputs
 from edgesmith.ir.ops.packed import Activations
+from edgesmith.ir.ops.scaled import DequantizeBlocks
+from edgesmith.ir.scaled_integers import ScaledIntegers
 from edgesmith.ir.tensor import COMPLEX, DOUBLE, FLOAT, DType, Quant, Tensor, held_dtype
 from edgesmith.limits import MAX_TENSOR_BYTES, limits
 
@@ -96,7 +98,7 @@ class Builder:
 
     def folds(self, op: Op) -> bool:
         """Whether to fold this operator. Weights stay quantised until their readers have been made integer."""
-        return not isinstance(op, ops.Dequantize)
+        return not isinstance(op, ops.Dequantize | DequantizeBlocks)
 
     def unary(self, function: ops.UnaryFunction, x: Tensor) -> Tensor:
         return self.add(ops.Unary(function), x)
@@ -161,6 +163,11 @@ class Builder:
         reduced = tuple(sorted({axis_of(x, axis) for axis in axes}))
         y = self.add(ops.Reduce(kind, reduced), x) if reduced else x
         return y if keep else self.reshape(y, [n for axis, n in enumerate(x.shape) if axis not in reduced])
+
+    def dequantised(self, stored: ScaledIntegers, name: str = "") -> Tensor:
+        """Float weights that are not constant yet, so that a pass can let their readers take them packed."""
+        arrays = stored.steps, stored.scales, stored.zero_points
+        return self.add(DequantizeBlocks(stored.blocks), *map(self.constant, arrays), name=name)
 
     def packed_dense(
         self,

@@ -6,11 +6,12 @@ import numpy as np
 
 from edgesmith.ir import Array, Graph, Node, Op, Tensor, ops
 from edgesmith.ir.rewrite import Rewriter
+from edgesmith.passes.packed.tie import tied_tables
 
 
 def fold_affine(graph: Graph) -> Graph:
     rewriter, read_once = Rewriter(graph), graph.sole_consumers()
-
+    tied = tied_tables(graph)
     shared: set[Tensor] = set()  # of the new graph
 
     def rule(node: Node) -> Tensor:
@@ -29,10 +30,12 @@ def fold_affine(graph: Graph) -> Graph:
         while layer and _keeps_channels(layer, x.shape[-1]) and layer.inputs[0] not in shared:
             moves.insert(0, layer)
             layer = rewriter.made.get(layer.inputs[0])
+        if layer and isinstance(layer.op, ops.PackedDense) and not moves and np.all(scale == 1):
+            return _with_shift(rewriter, node, layer, layer.op.bias_position, shift)
         if layer is None or not isinstance(layer.op, ops.Conv if moves else (ops.Conv, ops.Dense)):
             return None
         source, weights, bias = layer.inputs
-        if not (weights.is_constant and bias.is_constant):
+        if not (weights.is_constant and bias.is_constant) or (weights in tied and np.any(scale != 1)):
             return None
         scale, shift = np.resize(scale, bias.shape), np.resize(shift, bias.shape)
         if np.any(scale != 1):
@@ -45,6 +48,15 @@ def fold_affine(graph: Graph) -> Graph:
         return rewriter.like(node, op, *inputs)
 
     return rewriter.run(rule)
+
+
+def _with_shift(rewriter: Rewriter, node: Node, layer: Node, position: int, shift: Array) -> Tensor | None:
+    inputs = list(layer.inputs)
+    if not inputs[position].is_constant:
+        return None
+    inputs[position] = replace(inputs[position], data=inputs[position].value + shift)
+    rewriter.absorb(layer)
+    return rewriter.like(node, layer.op, *inputs)
 
 
 def _keeps_channels(node: Node, channels: int) -> bool:

@@ -17,6 +17,7 @@ from edgesmith.passes.limit_suppression import limit_suppression
 from edgesmith.passes.merge_trees import merge_trees
 from edgesmith.passes.narrow import hoist_slices
 from edgesmith.passes.norms import recognise_norms
+from edgesmith.passes.packed import keep_packed, tie_weights, with_float_activations
 from edgesmith.passes.permute_filters import permute_filters
 from edgesmith.passes.regions import simplify_regions
 from edgesmith.passes.signal import expand_bands, recognise_front_ends
@@ -32,7 +33,9 @@ CANONICAL: list[Pass] = [
     sink_transposes,
     recognise_norms,
     fuse_quantised,
+    keep_packed,
     fold_constants,
+    tie_weights,
     fuse_gather_sums,
     simplify,
     recognise_front_ends,
@@ -66,7 +69,7 @@ def run_passes(graph: Graph, passes: Sequence[Pass]) -> Graph:
 
 
 def simplify_for_export(graph: Graph) -> Graph:
-    return run_passes(graph, [*CANONICAL, expand_attention, expand_bands])
+    return run_passes(graph, [*CANONICAL, with_float_activations, expand_attention, expand_bands])
 
 
 def prepare(graph: Graph) -> Graph:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 from edgesmith.errors import UnsupportedError
 from edgesmith.formats.bounds import Bounds
+from edgesmith.formats.onnx.dynamic import DynamicTensors
 from edgesmith.ir import Array, Builder, Op, Quant, Tensor, ops
 from edgesmith.ir.extents import ExtentBuilder
 from edgesmith.ir.interpreter import evaluate
+from edgesmith.ir.ops.scaled import DequantizeBlocks
 
 # A few bytes of a file can ask for any number of large constants.
 MAX_FOLDED_BYTES = 2**32
@@ -20,6 +22,7 @@ class ImportBuilder(ExtentBuilder):
         super().__init__()
         self.bounds = bounds
         self.pin = pin
+        self.dynamic = DynamicTensors()
         self._folded_bytes = 0
 
     def add(self, op: Op, *inputs: Tensor, quant: Quant | None = None, name: str = "") -> Tensor:
@@ -47,5 +50,7 @@ class ImportBuilder(ExtentBuilder):
         """The value of `x`, if it is the same in every run."""
         if self.varies(x):
             return None
+        if (maker := self.made.get(x)) and isinstance(maker.op, DequantizeBlocks):
+            return maker.op.stored(maker).values()
         source = self.stored(x, *range(x.rank))
         return x.data if source is x else evaluate(self.made[x], [source.value])

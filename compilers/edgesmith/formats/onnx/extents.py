@@ -24,7 +24,9 @@ ALONG_ANY_AXIS = {
     "ReduceSumSquare", "Relu", "Reshape", "Round", "Scatter", "ScatterElements", "ScatterND", "SequenceConstruct",
     "SequenceInsert", "Shape", "Sigmoid", "Sign", "Sin", "Sinh", "Size", "Slice", "Softmax", "Softplus", "Split",
     "Sqrt", "Squeeze", "Sub", "Sum", "Tan", "Tanh", "Tile", "TopK", "Transpose", "Trilu", "Unique", "Unsqueeze",
-    "Where", "Xor", "If", "Loop", "Scan",
+    "Where", "Xor", "If", "Loop", "Scan", "MatMulInteger", "com.microsoft.DequantizeLinear",
+    "com.microsoft.DynamicQuantizeMatMul", "com.microsoft.GatherBlockQuantized", "com.microsoft.MatMulIntegerToFloat",
+    "com.microsoft.MatMulNBits",
 }  # fmt: skip
 # These keep the entries of their first input's first axis apart, so only that axis may have an extent.
 ALONG_THE_BATCH = {

@@ -9,6 +9,7 @@ from edgesmith.formats.export.operators import ChannelsFirst, SoftmaxAlong
 from edgesmith.formats.onnx_export import control, elementwise, forest, resize, selection
 from edgesmith.formats.onnx_export.emitter import Emitter, working_type
 from edgesmith.formats.onnx_export.fourier import fourier
+from edgesmith.formats.onnx_export.packed import packed
 from edgesmith.ir import Graph, Node, Tensor, Window, ops
 from edgesmith.ir.intervals import FLOAT32_WHOLE, greatest_product
 from edgesmith.ir.tensor import BOOL, FLOAT, INT32, INT64, UINT8
@@ -33,6 +34,8 @@ def _needs_newer_opset(node: Node) -> bool:
             return node.output.dtype != BOOL
         case ChannelsFirst(ops.AveragePool(window)):
             return max(window.dilations) > 1
+        case ops.PackedOp(encoding):
+            return encoding.bits == 4 or encoding.blocks > 1
         case ops.RoundFloat() as op:
             return bool(op.info.bits == 8)
         case ops.Scatter(combine):
@@ -75,6 +78,8 @@ def _translate(out: Emitter, node: Node) -> str:
             return out.emit("Add", out.emit("MatMul", _centred(out, x), columns), inputs[2])
         case ops.MatMul():
             return out.emit("MatMul", _centred(out, x), _centred(out, inputs[1]))
+        case ops.PackedOp():
+            return packed(out, op, node)
         case SoftmaxAlong(axis):
             return out.emit("Softmax", x, axis=axis)
         case ops.Normalise(epsilon):

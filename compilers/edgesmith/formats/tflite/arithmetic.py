@@ -11,6 +11,7 @@ from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.tflite.call import TfliteCall, is_quantised, one_scale, scale32
 from edgesmith.ir import Array, Builder, DType, Quant, Requant, Rounding, Tensor, ops
 from edgesmith.ir.fixedpoint import shift_away
+from edgesmith.ir.scaled_integers import ScaledIntegers
 from edgesmith.ir.tensor import FLOAT, INT64, limits
 
 Bounds = tuple[float, float]
@@ -131,14 +132,21 @@ def lookup(builder: Builder, x: Tensor, function: Callable[[Array], Array], dtyp
 
 
 def as_float(call: TfliteCall, weights: Tensor) -> Tensor:
-    """The weights of a hybrid operator, whose input is float."""
+    """The weights of a hybrid operator whose activations stay float."""
     if weights.dtype == FLOAT:
         return weights
     call.builder.note(
-        "The model has 8- or 4-bit weights with float activations. The weights are dequantised, and take "
-        "4 bytes each. LiteRT instead quantises the activations as it runs, so its results differ a little."
+        f"{call.kind} multiplies float activations by its 8- or 4-bit weights. LiteRT instead quantises the "
+        "activations as it runs, so its results differ a little."
     )
-    return call.builder.add(ops.Dequantize(), weights)
+    return dequantised(call.builder, weights)
+
+
+def dequantised(builder: Builder, x: Tensor) -> Tensor:
+    """Weights stay integers until a pass has seen whether their readers can take them packed."""
+    if x.is_constant and x.quant and x.rank > 1 and x.size and x.dtype.itemsize == 1:
+        return builder.dequantised(ScaledIntegers.of(x))
+    return builder.add(ops.Dequantize(), x)
 
 
 def through_float(call: TfliteCall, handler: Callable[[TfliteCall], Tensor]) -> Tensor:

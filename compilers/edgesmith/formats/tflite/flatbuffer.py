@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 import tflite
-from flatbuffers import flexbuffers
+from flatbuffers import flexbuffers, number_types
 
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats.checks import require_node_count
 from edgesmith.formats.tflite import flex
 from edgesmith.formats.tflite.stored import (
     DETECTION,
+    Blocks,
     Operator,
     SparseLevel,
     Sparsity,
@@ -33,6 +34,8 @@ def enum_names(enumeration: type) -> dict[int, str]:
 
 
 _BUILTIN_CODE_SLOT = 10  # in an OperatorCode's vtable
+_BLOCKWISE = 2  # a kind of QuantizationDetails that the `tflite` package does not know
+_SCALES_SLOT, _ZERO_POINTS_SLOT, _BLOCK_SIZE_SLOT, _BLOCK_SHAPE_SLOT = 4, 6, 8, 10
 _OPERATORS = enum_names(tflite.BuiltinOperator)
 # The `tflite` package's schema is older than LiteRT's.
 TYPES = enum_names(tflite.TensorType) | {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
@@ -126,6 +129,10 @@ class _Parser:
         require_node_count(table.OperatorsLength())
         tensors = self.each(table, "Tensors", self.tensor)
         _make_names_unique(tensors)
+        for blocks in filter(None, (tensor.blocks for tensor in tensors)):
+            blocks.scales, blocks.zero_points = (
+                None if at < 0 else _pick(tensors, at, "tensor") for at in blocks.indices
+            )
         operators = self.each(table, "Operators", functools.partial(self.operator, tensors))
         inputs, outputs = (self.listed(table, field, tensors) for field in ("Inputs", "Outputs"))
         if len(set(inputs)) < len(inputs):
@@ -137,6 +144,8 @@ class _Parser:
 
     def tensor(self, table: Any) -> StoredTensor:
         quantisation, sparsity = table.Quantization(), table.Sparsity()
+        details = quantisation.DetailsType() if quantisation else 0
+        blocks = self.blocks(quantisation.Details()) if details == _BLOCKWISE else None
         return StoredTensor(
             name=self.text(table.Name()),
             type=TYPES.get(table.Type(), f"number {table.Type()}"),
@@ -146,10 +155,21 @@ class _Parser:
             scales=self.array(quantisation, "Scale"),
             zero_points=self.array(quantisation, "ZeroPoint"),
             quantised_axis=quantisation.QuantizedDimension() if quantisation else 0,
-            has_custom_quantisation=bool(quantisation and quantisation.DetailsType()),
+            has_custom_quantisation=bool(details and not blocks),
             is_variable=table.IsVariable(),
             sparsity=self.sparsity(sparsity) if sparsity else None,
+            blocks=blocks,
         )
+
+    def blocks(self, table: Any) -> Blocks | None:
+        """None for blocks along several axes."""
+        if table is None or table.Offset(_BLOCK_SHAPE_SLOT):
+            return None
+        size, scales, zero_points = (
+            table.GetSlot(slot, 0, number_types.Int32Flags)
+            for slot in (_BLOCK_SIZE_SLOT, _SCALES_SLOT, _ZERO_POINTS_SLOT)
+        )
+        return Blocks(size, (scales, zero_points))
 
     def sparsity(self, table: Any) -> Sparsity:
         levels = self.each(table, "DimMetadata", self.sparse_level)

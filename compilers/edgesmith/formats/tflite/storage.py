@@ -9,6 +9,7 @@ from edgesmith.formats.checks import require_numbers
 from edgesmith.formats.tflite.stored import Sparsity, StoredTensor
 from edgesmith.ir import Array, DType, Quant
 from edgesmith.ir.ops.elementwise import NARROW_FLOATS
+from edgesmith.ir.scaled_integers import ScaledIntegers
 from edgesmith.ir.tensor import COMPLEX, FLOAT, INT8, INT32, INT64, UINT8, limits
 
 # The size limit of a constant that the import computes, as by filling, tiling or padding.
@@ -51,7 +52,7 @@ def dtype_of(tensor: StoredTensor) -> DType:
 def quant_of(tensor: StoredTensor) -> Quant | None:
     scales, dtype = tensor.scales, dtype_of(tensor)
     if tensor.has_custom_quantisation:
-        raise UnsupportedError(f'tensor "{tensor.name}" is quantised by blocks or by a custom rule.')
+        raise UnsupportedError(f'tensor "{tensor.name}" is quantised along several axes or by a custom rule.')
     # Older converters write a scale of 0 on tensors that are not quantised.
     if dtype.kind not in "iu" or not scales.any():
         return None
@@ -70,6 +71,30 @@ def quant_of(tensor: StoredTensor) -> Quant | None:
             f"{zero_points.size} zero points along axis {axis}."
         )
     return Quant.of(scales, zero_points, axis)
+
+
+def blockwise_of(tensor: StoredTensor) -> ScaledIntegers:
+    blocks, steps = tensor.blocks, values_of(tensor)
+    assert blocks
+    fault = f'tensor "{tensor.name}" {list(tensor.shape)} is quantised by blocks of {blocks.size}, but'
+    if steps.dtype not in (INT8, UINT8) or not steps.size or not steps.ndim or blocks.size < 1:
+        raise ModelError(f"{fault} cannot be.")
+    count = steps.size // steps.shape[-1] * -(-steps.shape[-1] // blocks.size)
+    scales = values_of(blocks.scales).ravel() if blocks.scales else np.zeros(0)
+    if scales.size != count or scales.dtype.kind != "f":
+        raise ModelError(f"{fault} does not have {count:,} scales.")
+    # Some writers leave the index of absent zero points at its default, 0.
+    given = blocks.zero_points
+    zero_points = (
+        values_of(given).ravel() if given and given is not tensor and given.data is not None else None
+    )
+    if zero_points is not None and (zero_points.size != count or zero_points.dtype.kind not in "iu"):
+        if blocks.indices[1]:
+            raise ModelError(f"{fault} does not have {count:,} zero points.")
+        zero_points = None
+    return ScaledIntegers.along(
+        steps, scales.astype(FLOAT), 0 if zero_points is None else zero_points, -1, blocks.size
+    )
 
 
 def values_of(tensor: StoredTensor) -> Array:

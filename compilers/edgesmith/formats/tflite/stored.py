@@ -25,6 +25,16 @@ class Sparsity:
 
 
 @dataclass(eq=False)
+class Blocks:
+    """Quantisation by blocks along the last axis. The file gives the tensors' indices."""
+
+    size: int
+    indices: tuple[int, int]  # of the scales, and of the zero points or else -1
+    scales: "StoredTensor | None" = None
+    zero_points: "StoredTensor | None" = None
+
+
+@dataclass(eq=False)
 class StoredTensor:
     name: str  # unique in its subgraph
     type: str
@@ -37,6 +47,7 @@ class StoredTensor:
     has_custom_quantisation: bool
     is_variable: bool
     sparsity: Sparsity | None
+    blocks: Blocks | None = None
 
 
 @dataclass(eq=False)

@@ -11,6 +11,7 @@ from edgesmith.formats.tflite.extents import require_taken
 from edgesmith.formats.tflite.operators import handler_of
 from edgesmith.formats.tflite.storage import (
     PACKED_BITS,
+    blockwise_of,
     dtype_of,
     packed_limits,
     quant_of,
@@ -22,6 +23,7 @@ from edgesmith.formats.tflite.variables import Variables
 from edgesmith.ir import Op, Quant, Tensor, ops
 from edgesmith.ir.extents import ExtentBuilder
 from edgesmith.ir.ops.elementwise import NARROW_FLOATS
+from edgesmith.ir.ops.scaled import DequantizeBlocks
 from edgesmith.ir.tensor import held_dtype
 
 MAX_NESTING = 16
@@ -30,7 +32,7 @@ MAX_NESTING = 16
 class _FoldingBuilder(ExtentBuilder):
     def folds(self, op: Op) -> bool:
         """Dequantised weights become float constants, since TFLite already says which operators are integer."""
-        return True
+        return not isinstance(op, DequantizeBlocks)
 
     def add(self, op: Op, *inputs: Tensor, quant: Quant | None = None, name: str = "") -> Tensor:
         if self.follows_extents and self.varies(*inputs):
@@ -38,7 +40,7 @@ class _FoldingBuilder(ExtentBuilder):
         shape, dtype = op.infer(*inputs)
         if math.prod(filter(None, shape)) >= 2**31:
             raise UnsupportedError(f"its result {list(shape)} is over the limit of 2 GiB for one tensor")
-        if all(tensor.is_constant for tensor in inputs):
+        if all(tensor.is_constant for tensor in inputs) and self.folds(op):
             require_modest("its result", math.prod(shape), dtype.itemsize, sum(t.nbytes for t in inputs))
         return super().add(op, *inputs, quant=quant, name=name)
 
@@ -120,6 +122,8 @@ class Translator:
             return self.variables.read(stored, stored)
         if stored.data is None and 0 not in stored.shape and not stored.sparsity:
             raise ModelError(f'tensor "{stored.name}" has no stored values, and no earlier node makes it.')
+        if stored.blocks:
+            return self.builder.dequantised(blockwise_of(stored), stored.name)
         if stored not in self._constants:
             data = values_of(stored)
             constant = self.builder.constant(data, data.dtype, quant=quant_of(stored), name=stored.name)

@@ -40,11 +40,6 @@ def test_an_operator_code_may_be_in_either_field(imported, unset):
     assert_matches(interpret(imported(net), net.feeds), litert(net.to_bytes(), net.feeds), 1e-6)
 
 
-def int4(net):
-    nibbles = WEIGHTS.ravel() & 15
-    return net.stored((nibbles[::2] | nibbles[1::2] << 4).astype("uint8").tobytes(), (4, 6), "int4", (1, 0))
-
-
 def bfloat16(net):
     upper_halves = WEIGHTS.astype("<f4").view("<u2")[:, 1::2].tobytes()
     return net.op("CAST", net.stored(upper_halves, (4, 6), "bfloat16"), dtype="float32")
@@ -54,16 +49,10 @@ def bfloat16(net):
     ("weights", "note"),
     [
         (lambda net: net.op("DEQUANTIZE", net.constant(WEIGHTS, "float16"), dtype="float32"), "float16"),
-        (lambda net: net.constant(WEIGHTS * 4, "int8", (0.25, 0)), "dequantised"),
-        (
-            lambda net: net.constant(WEIGHTS * [[1], [2], [4], [8]], "int8", (0.5 ** np.arange(4), 0)),
-            "dequantised",
-        ),
-        (int4, "dequantised"),
         (bfloat16, ""),
     ],
 )
-def test_narrow_weights_are_widened(imported, weights, note):
+def test_narrow_floats_are_widened(imported, weights, note):
     graph = imported(dense(weights))
     assert_like_plain(graph)
     assert note in " ".join(graph.notes)

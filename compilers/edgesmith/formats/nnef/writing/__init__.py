@@ -24,7 +24,7 @@ _INEXACT_ADVICE = (
 
 def write(graph: Graph, name: str, folder: Path) -> list[str]:
     """Write a new folder. Returns notes for the user."""
-    scalars, inexact = in_scalars(for_export(unrolled(graph, "NNEF")))
+    scalars, inexact = in_scalars(for_export(unrolled(graph, "NNEF"), "NNEF"))
     prepared = decomposed(scalars)
     _require_expressible(prepared)
     if not graph.accepts_float32:

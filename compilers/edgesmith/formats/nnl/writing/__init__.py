@@ -11,6 +11,7 @@ from edgesmith.formats.nnl.writing.calls import CallPrinter
 from edgesmith.formats.nnl.writing.document import Document, element_type, literal, tensor_type
 from edgesmith.formats.ports import zeros_like
 from edgesmith.ir import Graph, Tensor
+from edgesmith.passes.packed import widen_for
 from edgesmith.passes.pipeline import simplify_for_export
 from edgesmith.passes.regions.unrolling import unrolled
 
@@ -19,7 +20,7 @@ _COMMENT_LENGTH = 48
 
 def write(graph: Graph, name: str, path: Path) -> list[str]:
     """Returns notes for the user."""
-    graph, paired = with_real_ports(simplify_for_export(unrolled(graph, "NNL")))
+    graph, paired = with_real_ports(widen_for(simplify_for_export(unrolled(graph, "NNL")), "NNL"))
     out = Document()
     outputs = [out.port(port.name)[1] for port in graph.outputs]
     for port in graph.inputs:

@@ -4,6 +4,7 @@ from edgesmith.formats.onnx.operators import (  # noqa: F401
     activations,
     arithmetic,
     bilinear,
+    block_quantised,
     classical,
     constants,
     control,

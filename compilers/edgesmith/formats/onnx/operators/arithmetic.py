@@ -35,6 +35,8 @@ def unary(b: ImportBuilder, node: OnnxCall) -> Tensor:
 
 @operator(*_BINARY)
 def binary(b: ImportBuilder, node: OnnxCall) -> Tensor:
+    if node.source.kind == "Mul" and (y := b.dynamic.scaled_product(b, node[0], node[1])):
+        return y
     return functools.reduce(functools.partial(b.binary, _BINARY[node.source.kind]), node.tensors[1:], node[0])
 
 

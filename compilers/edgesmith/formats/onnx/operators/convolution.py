@@ -66,11 +66,16 @@ def _kernel(node: OnnxCall, weights: Tensor) -> Sequence[int]:
     return weights.shape[2:]
 
 
-def convolve(b: ImportBuilder, node: OnnxCall, x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
-    image, filters = b.move_axis(x, 1, -1), b.move_axis(b.stored(weights, 0), 1, -1)
+def seen_by(b: ImportBuilder, node: OnnxCall, x: Tensor, weights: Tensor) -> tuple[Tensor, Window]:
+    """The channels-last image that a convolution of x slides over, and its window."""
     size = _kernel(node, weights)
-    image = without_skipped(b, node, image, size, slack=1)
-    window = window_of(node, size, image)
+    image = without_skipped(b, node, b.move_axis(x, 1, -1), size, slack=1)
+    return image, window_of(node, size, image)
+
+
+def convolve(b: ImportBuilder, node: OnnxCall, x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
+    filters = b.move_axis(b.stored(weights, 0), 1, -1)
+    image, window = seen_by(b, node, x, weights)
     return b.move_axis(compose.conv(b, image, filters, bias, window, node.integer("group", 1)), -1, 1)
 
 

@@ -6,10 +6,11 @@ from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
 from edgesmith.formats.onnx.call import OnnxCall
+from edgesmith.formats.onnx.dynamic import Quantised
 from edgesmith.formats.onnx.operators.activations import BY_NAME
 from edgesmith.formats.onnx.operators.convolution import convolve
 from edgesmith.formats.onnx.operators.products import affine, multiply
-from edgesmith.formats.onnx.operators.quantised import Scaling, dequantise, rounded_by_range
+from edgesmith.formats.onnx.operators.quantised import Scaling, dequantise, dynamic_product, quantise_by_range
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Tensor
 
@@ -54,20 +55,27 @@ def fused_matmul(b: ImportBuilder, node: OnnxCall) -> Tensor:
     return y if alpha == 1 else b.binary("mul", y, alpha)
 
 
-def _dynamic_product(b: ImportBuilder, x: Tensor, steps: Tensor, by: Scaling, bias: Tensor | None) -> Tensor:
+def _dynamic_product(
+    b: ImportBuilder, factor: Quantised | None, x: Tensor, steps: Tensor, by: Scaling, bias: Tensor | None
+) -> Tensor:
+    """`x` is what quantisation leaves of the left factor."""
     if steps.dtype.kind not in "iu":
         raise ModelError(f"its input {steps} must be 8-bit integers")
-    y = multiply(b, x, dequantise(b, steps, by))
+    y = factor and dynamic_product(b, factor, steps, by.scale, by.zero)
+    y = y or multiply(b, x, dequantise(b, steps, by))
     return y if bias is None else b.binary("add", y, bias)
 
 
 @operator("com.microsoft.DynamicQuantizeMatMul")
 def dynamic_matmul(b: ImportBuilder, node: OnnxCall) -> Tensor:
-    scaling = Scaling(node[2], node.optional(3), -1)
-    return _dynamic_product(b, rounded_by_range(b, node[0]), node[1], scaling, node.optional(4))
+    steps, scale, zero = quantise_by_range(b, node[0])
+    x, scaling = dequantise(b, steps, Scaling(scale, zero)), Scaling(node[2], node.optional(3), -1)
+    return _dynamic_product(b, Quantised(node[0], scale, zero), x, node[1], scaling, node.optional(4))
 
 
 @operator("com.microsoft.MatMulIntegerToFloat")
 def matmul_to_float(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = dequantise(b, node[0], Scaling(node[2], node.optional(4), -1))
-    return _dynamic_product(b, x, node[1], Scaling(node[3], node.optional(5), -1), node.optional(6))
+    factor = b.dynamic.found(node[0], node.optional(4))
+    factor = factor if factor and factor.scale is node[2] else None
+    return _dynamic_product(b, factor, x, node[1], Scaling(node[3], node.optional(5), -1), node.optional(6))

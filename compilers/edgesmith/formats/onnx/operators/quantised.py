@@ -12,15 +12,18 @@ from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
 from edgesmith.formats.onnx.call import OnnxCall, Typed
+from edgesmith.formats.onnx.dynamic import Quantised, Sums, packed_matrix
 from edgesmith.formats.onnx.operators.activations import along_axis
-from edgesmith.formats.onnx.operators.convolution import convolve
+from edgesmith.formats.onnx.operators.convolution import convolve, seen_by
 from edgesmith.formats.onnx.operators.pooling import average
 from edgesmith.formats.onnx.operators.products import affine, multiply
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.formats.onnx.types import dtype_of, held_type, type_name
 from edgesmith.ir import DType, Quant, Tensor, ops
 from edgesmith.ir.builder import axis_of
-from edgesmith.ir.tensor import FLOAT, INT16, INT32, UINT8, limits
+from edgesmith.ir.patches import patches
+from edgesmith.ir.scaled_integers import ScaledIntegers
+from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT32, UINT8, limits, resized
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,23 @@ class Scaling:
         many = max(self._checked(x, part).size for part in (scale, zero or scale)) > 1
         return Quant.of(scale.value, zero.value if zero else 0, axis_of(x, self.axis) if many else None)
 
+    def stored(self, x: Tensor) -> ScaledIntegers | None:
+        """Constant weights of bytes with this scaling."""
+        scale, parts = self.scale, [x, self.scale, *filter(None, [self.zero])]
+        if not all(part.is_constant and part.size for part in parts) or x.rank < 2:
+            return None
+        if x.dtype not in (INT8, UINT8) or (scale.rank > 1 and not self.block):
+            return None
+        axis = axis_of(x, self.axis) if any(part.size > 1 for part in parts[1:]) else 0
+        wanted = (
+            resized(x.shape, axis, -(-x.shape[axis] // self.block)) if self.block > 0 else x.shape[axis:][:1]
+        )
+        if misfit := next((part for part in parts[1:] if part.size > 1 and part.shape != wanted), None):
+            raise ModelError(f"{misfit} should have the shape {list(wanted)}, to scale {x}")
+        return ScaledIntegers.along(
+            x.value, scale.value, self.zero.value if self.zero else 0, axis, self.block
+        )
+
     def broadcast(self, b: ImportBuilder, x: Tensor, part: Tensor) -> Tensor:
         """The scale or the zero point, shaped to broadcast against x."""
         if part.size == 1:
@@ -75,6 +95,8 @@ def _labelled(b: ImportBuilder, x: Tensor, quant: Quant) -> Tensor:
 def dequantise(b: ImportBuilder, x: Tensor, scaling: Scaling) -> Tensor:
     if x.dtype.kind in "iu" and (quant := scaling.quant(x)):
         return b.add(ops.Dequantize(), _labelled(b, x, quant))
+    if stored := scaling.stored(x):
+        return b.dequantised(stored)
     steps = b.cast(x, FLOAT)
     if scaling.zero:
         steps = b.binary("sub", steps, b.cast(scaling.broadcast(b, x, scaling.zero), FLOAT))
@@ -117,13 +139,20 @@ def dequantize_linear(b: ImportBuilder, node: OnnxCall) -> Typed:
 
 @operator("DynamicQuantizeLinear")
 def dynamic_quantize_linear(b: ImportBuilder, node: OnnxCall) -> list[Tensor]:
-    return list(quantise_by_range(b, node[0]))
+    steps, scale, zero = quantise_by_range(b, node[0])
+    b.dynamic.quantised[steps] = Quantised(node[0], scale, zero)
+    return [steps, scale, zero]
 
 
 def quantise_by_range(b: ImportBuilder, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """x as uint8 over the range that it has in this run, then the scale and the zero point."""
-    low = b.clamp(b.reduce("min", x, range(x.rank), keep=False), high=0)
-    high = b.clamp(b.reduce("max", x, range(x.rank), keep=False), low=0)
+
+    def extreme(kind: ops.ReduceKind) -> Tensor:
+        # Each row first, so that padding is masked among those results, and its rows need not be computed.
+        rows = b.reduce(kind, x, [-1]) if x.rank and b.varies(x) else x
+        return b.reduce(kind, rows, range(x.rank), keep=False)
+
+    low, high = b.clamp(extreme("min"), high=0), b.clamp(extreme("max"), low=0)
     scale = b.select(b.binary("eq", low, high), 1, b.binary("div", b.binary("sub", high, low), 255))
     zero = b.cast(b.unary("round", b.clamp(b.binary("div", b.unary("neg", low), scale), 0, 255)), UINT8)
     return quantise(b, x, Scaling(scale, zero), UINT8), scale, zero
@@ -229,9 +258,34 @@ def _centred(b: ImportBuilder, node: OnnxCall, at: int, axis: int) -> Tensor:
 
 @operator("ConvInteger")
 def integer_conv(b: ImportBuilder, node: OnnxCall) -> Tensor:
-    return convolve(b, node, _centred(b, node, 0, 1), _centred(b, node, 1, 0), None)
+    y = convolve(b, node, _centred(b, node, 0, 1), _centred(b, node, 1, 0), None)
+    if (factor := b.dynamic.found(node[0], node.optional(2))) and node.integer("group", 1) == 1:
+
+        def scaled(scales: Tensor) -> Tensor | None:
+            weights = packed_matrix(b.move_axis(node[1], 1, -1), scales, node.optional(3), 0)
+            if not weights or scales.size > 1:
+                return None
+            return b.move_axis(
+                factor.times(b, patches(b, *seen_by(b, node, factor.x, node[1])), weights), -1, 1
+            )
+
+        b.dynamic.sums[y] = Sums(factor, b.sources, scaled)
+    return y
 
 
 @operator("MatMulInteger")
 def integer_matmul(b: ImportBuilder, node: OnnxCall) -> Tensor:
-    return b.cast(compose.matmul(b, _centred(b, node, 0, -2), _centred(b, node, 1, -1)), INT32)
+    y = b.cast(compose.matmul(b, _centred(b, node, 0, -2), _centred(b, node, 1, -1)), INT32)
+    if factor := b.dynamic.found(node[0], node.optional(2)):
+        b.dynamic.sums[y] = Sums(
+            factor, b.sources, lambda scales: dynamic_product(b, factor, node[1], scales, node.optional(3))
+        )
+    return y
+
+
+def dynamic_product(
+    b: ImportBuilder, factor: Quantised, steps: Tensor, scales: Tensor, zero: Tensor | None
+) -> Tensor | None:
+    """None unless the weights [K, N] can be packed."""
+    weights = packed_matrix(steps, scales, zero, 1) if steps.rank == 2 else None
+    return weights and factor.times(b, factor.x, weights)

@@ -14,6 +14,7 @@ from edgesmith.ir.builder import axis_of
 from edgesmith.ir.extents import ExtentBuilder, Size, movement
 from edgesmith.ir.extents import size as sz
 from edgesmith.ir.ops.rules import require_kind
+from edgesmith.ir.scaled_integers import ScaledIntegers
 from edgesmith.ir.tensor import FLOAT, INT32, INT64
 
 
@@ -41,15 +42,14 @@ def embedding_lookup(call: TfliteCall) -> Tensor:
     builder, indices, table = call.builder, call.input(0, rank=1), call.input(1)
     if call.dtype != FLOAT or table.dtype == FLOAT:
         return builder.add(ops.Gather(0), table, indices)
-    if table.quant is None or table.quant.axis not in (None, 0) or not table.rank:
+    if table.quant is None or table.quant.axis not in (None, 0) or not table.rank or not table.size:
         raise ModelError(f"its table {table} must have one scale, or one per row")
     # The kernel takes every table as signed and symmetric.
-    signed = builder.constant(call.constant(1, "table").astype(np.int8, copy=False), name=table.name)
-    rows = builder.cast(builder.add(ops.Gather(0), signed, indices), FLOAT)
-    scales = builder.constant(table.quant.arrays(table.rank)[0])
-    if table.quant.axis is not None:
-        scales = builder.add(ops.Gather(0), scales, indices)
-    return builder.binary("mul", rows, scales)
+    rows = call.constant(1, "table").astype(np.int8, copy=False).reshape(table.shape[0], -1)
+    matrix = ScaledIntegers.along(rows, table.quant.arrays(1)[0]).packed()
+    assert matrix
+    y = builder.packed_gather(indices, matrix)
+    return movement.reshape(builder, y, (*builder.shape(indices), *table.shape[1:]))
 
 
 def _row_numbers(builder: ExtentBuilder, indices: Tensor, shape: Shape, sizes: Sequence[Size]) -> Tensor:

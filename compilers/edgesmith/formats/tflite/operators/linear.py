@@ -15,6 +15,7 @@ from edgesmith.formats.tflite.arithmetic import (
     saturating,
 )
 from edgesmith.formats.tflite.call import TfliteCall, handles, one_scale
+from edgesmith.formats.tflite.hybrid import hybrid_product
 from edgesmith.formats.tflite.int64 import Int64, multiply_exactly, requantise_sum
 from edgesmith.formats.tflite.operators.pooling import window_of
 from edgesmith.formats.tflite.storage import require_modest
@@ -125,6 +126,8 @@ def fully_connected(call: TfliteCall) -> Tensor:
         raise UnsupportedError("its weights are shuffled for one Arm kernel. Convert without that option")
     if not call.option("KeepNumDims"):
         x = call.builder.reshape(x, (-1, weights.shape[1]))
+    if y := hybrid_product(call, x, by_columns=False, bias=call.optional(2)):
+        return activate(call, y)
 
     def product(
         x: Tensor, w: Tensor, b: Tensor | None, requant: Requant | None, quant: Quant | None
@@ -140,9 +143,11 @@ def batch_matmul(call: TfliteCall) -> Tensor:
     a, b = call.input(0), call.input(1)
     if min(a.rank, b.rank) < 2 or not a.size or not b.size:
         raise ModelError(f"it cannot multiply {a} by {b}")
+    a = builder.move_axis(a, -1, -2) if call.option("AdjX") else a
+    if y := hybrid_product(call, a, by_columns=not call.option("AdjY")):
+        return y
     if a.dtype == FLOAT:
         b = as_float(call, b)
-    a = builder.move_axis(a, -1, -2) if call.option("AdjX") else a
     b = builder.move_axis(b, -1, -2) if call.option("AdjY") else b
     if a.dtype == FLOAT:
         return compose.matmul(builder, a, b)

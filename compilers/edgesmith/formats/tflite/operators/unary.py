@@ -9,6 +9,7 @@ from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.tflite import interpolated, tables
 from edgesmith.formats.tflite.arithmetic import (
+    dequantised,
     lookup,
     output_requant,
     requant_of,
@@ -126,12 +127,10 @@ def quantize(call: TfliteCall) -> Tensor:
 @handles("DEQUANTIZE")
 def dequantize(call: TfliteCall) -> Tensor:
     x = call.input(0)
-    if not x.is_constant:
-        return x if x.dtype == FLOAT else call.builder.add(ops.Dequantize(), x)
-    stored = call.operator.inputs[0]
-    assert stored is not None
-    call.builder.note(f"Constants stored as {stored.type.lower()} are widened to float32, 4 bytes each.")
-    return x if x.dtype == FLOAT else call.builder.add(ops.Dequantize(), x)
+    y, stored = x if x.dtype == FLOAT else dequantised(call.builder, x), call.operator.inputs[0]
+    if y.is_constant and stored:
+        call.builder.note(f"Constants stored as {stored.type.lower()} are widened to float32, 4 bytes each.")
+    return y
 
 
 @handles("DENSIFY")
