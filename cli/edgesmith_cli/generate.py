@@ -43,6 +43,8 @@ def generate(
     top_p: Annotated[float | None, _flag("top_p", "P")] = None,
     repetition_penalty: Annotated[float, _flag("repetition_penalty", "R")] = 1,
     seed: Annotated[int, _flag("seed", "N")] = 0,
+    language: Annotated[str | None, _flag("language", "CODE")] = None,
+    task: Annotated[str | None, _flag("task", "TASK")] = None,
     stop_tokens: Annotated[str | None, _flag("stop_tokens", "2,7")] = None,
     as_json: Json = False,
 ) -> None:
@@ -62,6 +64,8 @@ def generate(
         top_p=top_p,
         repetition_penalty=repetition_penalty,
         seed=seed,
+        language=language,
+        task=task,
         stop_tokens=_numbers(stop_tokens, "--stop-tokens"),
     )
     if not as_json:
@@ -99,7 +103,7 @@ class _Printer:
     def finish(self, report: GenerationReport) -> None:
         self._write(f"{(report.text or '')[self._characters :]}\n")
         typer.echo(
-            f"\nPrompt: {_speed(len(report.prompt_tokens), report.prefill_tokens_per_second)}. "
+            f"\n{_given(report)}. "
             f"New: {_speed(len(report.tokens), report.decode_tokens_per_second)}.\n"
             f"{report.basis.capitalize()}, on {report.device}. {report.method}",
             err=True,
@@ -110,6 +114,14 @@ class _Printer:
         encoding = sys.stdout.encoding or "utf-8"
         sys.stdout.write(printable(text, _LAYOUT).encode(encoding, errors="replace").decode(encoding))
         sys.stdout.flush()
+
+
+def _given(report: GenerationReport) -> str:
+    if report.audio_seconds is None:
+        return f"Prompt: {_speed(len(report.prompt_tokens), report.prefill_tokens_per_second)}"
+    language = f" ({report.language})" if report.language else ""
+    taken = f" in {report.seconds:,.2f} s" if report.seconds else ""
+    return f"Recording: {report.audio_seconds:,.1f} s{language}{taken}"
 
 
 def _speed(tokens: int, rate: float | None) -> str:

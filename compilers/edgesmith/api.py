@@ -240,7 +240,8 @@ def _with_any_window(model: Source, options: CompileOptions, unpinned: OptionErr
 
 def _with_tokenizer(options: CompileOptions, model: Model, calibration: Data | None) -> CompileOptions:
     """Finds that of a model that takes tokens, unless it is stated."""
-    if options.data_options.tokenizer or not takes_tokens([port.source for port in model.graph.inputs]):
+    own = [port.source for port in model.graph.inputs if not port.invariant]
+    if options.data_options.tokenizer or not takes_tokens(own):
         return options
     places = [Path(each) for each in (model.path, calibration) if isinstance(each, str | PathLike)]
     found = options.data_options.model_copy(update={"tokenizer": find_tokenizer(*places)})

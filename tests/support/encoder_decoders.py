@@ -8,7 +8,6 @@ import onnx
 import onnxruntime
 import scipy.signal
 from onnx import TensorProto, helper, numpy_helper
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 from edgesmith.formats.compose.filter_banks import mel_filters
 from tests.support.onnx_net import Net
@@ -49,11 +48,14 @@ class _Net(Net):
         split = self.op("Reshape", self.dense(x, name), [0, 0, HEADS, WIDTH // HEADS])
         return self.op("Transpose", split, perm=[0, 2, 1, 3])
 
-    def attend(self, x, key, value, name, mask=None):
+    def attend(self, x, key, value, name, mask=None, is_causal=False):
         scores = self.op(
             "MatMul", self.heads(x, f"{name}.query"), self.op("Transpose", key, perm=[0, 1, 3, 2])
         )
         scores = self.op("Mul", scores, 0.25)
+        if is_causal:
+            filled = self.op("Expand", -1e9, self.op("Shape", scores, start=2))
+            scores = self.op("Add", scores, self.op("Trilu", filled, 1))
         if mask:
             hidden = self.op(
                 "Sub", 1.0, self.op("Cast", self.op("Unsqueeze", mask, [1, 2]), to=TensorProto.FLOAT)
@@ -111,7 +113,9 @@ def _decoder(folder, is_text, has_past):
             given[name] = net.op("Concat", *[past] * has_past, net.heads(x, name), axis=2)
         if name.endswith("value"):
             key = given[name.replace("value", "key")]
-            x = net.attend(x, key, given[name], name, "encoder" in name and mask)
+            x = net.attend(
+                x, key, given[name], name, "encoder" in name and mask, "decoder" in name and not has_past
+            )
     net.give("logits", net.op("MatMul", net.dense(x, "head"), net.op("Transpose", table)))
     for name in _CACHES:
         net.give(f"present.{name}", given[name])
@@ -126,6 +130,21 @@ def _merged(folder, first, later):
     switch = net.port("use_cache_branch", TensorProto.BOOL, 1)
     net.out("If", switch, outputs=first.outputs, then_branch=then, else_branch=otherwise)
     return net
+
+
+def _tokenizer(words):
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False) | {"special": True}
+    return {
+        "version": "1.0",
+        "added_tokens": [{"id": at, "content": word} | flags for at, word in enumerate(words) if at >= END],
+        "pre_tokenizer": {"type": "Whitespace"},
+        "decoder": None,
+        "model": {
+            "type": "WordLevel",
+            "vocab": {word: at for at, word in enumerate(words)},
+            "unk_token": "w0",
+        },
+    }
 
 
 def write_model(folder, is_text=False):
@@ -152,12 +171,8 @@ def write_model(folder, is_text=False):
             "suppress_tokens": [*range(0, 40, 3), START, TRANSLATE, TRANSCRIBE],
             "begin_suppress_tokens": [*range(1, 40, 3), END],
         }
-    for name, values in settings.items():
+    for name, values in (settings | {"tokenizer": _tokenizer(WORDS[:END] if is_text else WORDS)}).items():
         (folder / f"{name}.json").write_text(json.dumps(values))
-    tokenizer = Tokenizer(models.WordLevel({word: at for at, word in enumerate(WORDS)}, "w0"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.add_special_tokens(SPECIAL)
-    tokenizer.save(str(folder / "tokenizer.json"))
     return folder / "onnx" / "decoder_model_merged.onnx"
 
 
@@ -218,13 +233,11 @@ class Peer:
         self.is_first = False
         return logits.numpy()[0, -1].copy()
 
-    def greedy(self, prefix, rules, most, has_started=False):
+    def greedy(self, prefix, rules, most):
         """The new tokens, with the end of text if it comes. `rules` are those of generation_config.json."""
         tokens, suppressed = [], np.array(rules.get("suppress_tokens") or [], int)
-        for token in prefix[:-1] if has_started else ():
-            self.logits([token])
         while len(tokens) < most and tokens[-1:] != [rules["eos_token_id"]]:
-            logits = self.logits(tokens[-1:] or (prefix[-1:] if has_started else prefix))
+            logits = self.logits(tokens[-1:] or prefix)
             logits[suppressed] = -np.inf
             if not tokens:
                 logits[rules.get("begin_suppress_tokens") or []] = -np.inf

@@ -7,6 +7,7 @@ from pathlib import Path
 from edgesmith.codegen.templates import render
 from edgesmith.codegen.text import byte_string
 from edgesmith.generation.model_files import ModelFiles, read_companions
+from edgesmith.generation.rules import Rules
 from edgesmith.generation.token_bytes import token_bytes
 from edgesmith.ir import Graph
 from edgesmith.options import TOKENIZER
@@ -25,7 +26,17 @@ def with_generation(build: Build, graph: Graph, places: Sequence[Path]) -> Build
         )
     files = {**build.files, **read_companions(places)}
     known = ModelFiles(files)
+    source, names = decoder.source, {"name": report.name, "NAME": report.name.upper(), "model": report.model}
+    rules = Rules.of(known, decoder.vocabulary) if source else None
+    if rules:
+        files[f"{report.name}_rules.h"] = render(
+            Path(__file__).with_name("rules.h.j2"), rules=rules, **names
+        ).encode()
     info = DecoderInfo(
+        takes="audio" if source and source.sample_rate else "text",
+        source_capacity=source.capacity if source else None,
+        sample_rate=source.sample_rate if source else None,
+        languages=sorted(rules.languages) if rules else [],
         vocabulary=decoder.vocabulary,
         chunk=decoder.chunk,
         most_past=decoder.most_past,
@@ -37,9 +48,7 @@ def with_generation(build: Build, graph: Graph, places: Sequence[Path]) -> Build
     pieces = token_bytes(known, decoder.vocabulary) or []
     files[f"{report.name}_tokens.h"] = render(
         Path(__file__).with_name("tokens.h.j2"),
-        name=report.name,
-        NAME=report.name.upper(),
-        model=report.model,
+        **names,
         stop_tokens=info.stop_tokens,
         text=byte_string(b"".join(pieces)),
         ends=list(itertools.accumulate(map(len, pieces))),

@@ -48,6 +48,14 @@ class GenerationOptions(Options):
         default=None, max_length=MAX_PROMPT_CHARACTERS, description="A system message for the chat template."
     )
     raw: bool = Field(default=False, description="Continue the prompt as it is, without the chat template.")
+    language: str | None = Field(
+        default=None,
+        max_length=20,
+        description="Of a recording, such as en or de. By default it is detected.",
+    )
+    task: str | None = Field(
+        default=None, max_length=20, description="For a recording: transcribe, or translate into English."
+    )
     stop_tokens: list[Token] | None = Field(
         default=None, max_length=MAX_STOP_TOKENS, description="In place of the model's own. Empty for none."
     )

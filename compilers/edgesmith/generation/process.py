@@ -14,7 +14,7 @@ RUNNER = Path(__file__).with_name("runner.c")
 # In place of a token: a prompt starts, or the cache is full.
 STARTED, CACHE_FULL = -1, -2
 
-_JOB, _EVENT = struct.Struct("<Qffifiii4x"), struct.Struct("<Qq")
+_JOB, _EVENT = struct.Struct("<Qffifiiii"), struct.Struct("<Qii")
 # By es_generate's status.
 _CACHE_FULL_STATUS = 21
 _FAILURES = {22: Failure(DataError, "The model gives no token: all of its logits are NaN or minus infinity.")}
@@ -23,13 +23,19 @@ _FAILURES = {22: Failure(DataError, "The model gives no token: all of its logits
 class Event(NamedTuple):
     time: int  # in nanoseconds, if the launch is timed
     token: int
+    language: int = -1  # its token, if the model has languages
 
 
-def encode_job(prompt: Sequence[int], stop: Sequence[int], options: GenerationOptions) -> bytes:
+def encode_job(
+    prompt: Sequence[int], stop: Sequence[int], options: GenerationOptions, source: bytes = b""
+) -> bytes:
+    """An encoder's `source` is float32 samples or int32 tokens."""
     penalty = 0 if options.repetition_penalty == 1 else options.repetition_penalty
     sampling = penalty, options.effective_temperature, options.top_k or 0, options.top_p or 0
-    head = _JOB.pack(options.seed, *sampling, options.max_tokens or 0, len(stop), len(prompt))
-    return head + struct.pack(f"<{len(stop) + len(prompt)}i", *stop, *prompt)
+    head = _JOB.pack(
+        options.seed, *sampling, options.max_tokens or 0, len(stop), len(prompt), len(source) // 4
+    )
+    return head + struct.pack(f"<{len(stop) + len(prompt)}i", *stop, *prompt) + source
 
 
 def events(launch: Launch, job: bytes) -> Generator[Event, None, None]:

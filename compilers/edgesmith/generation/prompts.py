@@ -63,7 +63,12 @@ class Codec:
             raise DataError("The prompt is empty. Give at least one token.")
         is_text = prompt.tokens is None
         self.require_known(tokens, f"The {TOKENIZER} may be another model's." if is_text else "")
-        if len(tokens) > self._decoder.capacity:
+        if (most := self._decoder.source_capacity) and len(tokens) > most:
+            raise DataError(
+                f"The prompt has {len(tokens):,} tokens, but the bundle's encoder takes {most:,}. Shorten it, or "
+                "compile with a wider range for the encoder's tokens in --dim."
+            )
+        if not most and len(tokens) > self._decoder.capacity:
             raise DataError(
                 f"The prompt has {len(tokens):,} tokens, but the bundle's cache holds {self._decoder.capacity:,}. "
                 "Shorten it, or compile with a wider range for the past tokens in --dim."

@@ -7,7 +7,9 @@ from edgesmith.errors import DataError, OptionError
 from edgesmith.generation import process
 from edgesmith.generation.options import GenerationOptions
 from edgesmith.generation.prompts import Codec, Prompt, TextStream
+from edgesmith.generation.rules import DETECT
 from edgesmith.generation.speeds import speeds
+from edgesmith.generation.task import task_of
 from edgesmith.report.generation import DecoderInfo, GenerationReport, StopReason
 from edgesmith.report.models import Report
 from edgesmith.runtime.decoder import DECODER_RULE, program_files
@@ -30,17 +32,15 @@ def generate(
     build: Build, prompt: Prompt, options: GenerationOptions, on_token: OnToken | None = None
 ) -> GenerationReport:
     report, decoder = build.report, require_decoder(build.report)
-    if prompt.audio is not None:
-        raise OptionError(f"{report.model} takes no audio. Give --prompt or --tokens.")
     codec = Codec(build, decoder)
-    tokens = codec.encode(prompt, options)
+    task = task_of(build, decoder, codec, prompt, options)
     stop = decoder.stop_tokens if options.stop_tokens is None else options.stop_tokens
     codec.require_known(stop)
-    stream, notes = _text_stream(codec, decoder, tokens)
+    stream, notes = _text_stream(codec, decoder, [] if task.source else task.first_tokens)
     main = {process.RUNNER.name: process.RUNNER.read_bytes()}
     launch = get_target(report.target).launch(build, program_files(build.files, report.name) | main)
-    happened = []
-    with contextlib.closing(process.events(launch, process.encode_job(tokens, stop, options))) as events:
+    job, happened = process.encode_job(task.first_tokens, stop, options, task.source), []
+    with contextlib.closing(process.events(launch, job)) as events:
         for event in events:
             happened.append(event)
             if event.token >= 0:
@@ -49,17 +49,24 @@ def generate(
                     on_token(event.token, piece)
     if stream:
         stream.finish()
-    reason = _stop_reason(happened[-1].token, stop)
-    if reason == "cache_full":
+    chosen, reason = [x for x in happened if x.token >= 0], _stop_reason(happened[-1].token, stop)
+    done = sum(event.token == process.STARTED for event in happened)
+    notes += _window_notes(task.windows, done)
+    if reason == "cache_full":  # in any window of a recording
         notes.append(_full_cache_note(decoder))
+    if done < task.windows or (reason == "cache_full" and len(chosen) == options.max_tokens):
+        reason = "max_tokens"
+    language = chosen[-1].language if chosen else -1
     return GenerationReport(
-        tokens=[event.token for event in happened if event.token >= 0],
+        tokens=[event.token for event in chosen],
         text=stream.text if stream else None,
         stop_reason=reason,
-        prompt_tokens=tokens,
+        prompt_tokens=[language if token == DETECT else token for token in task.prompt_tokens],
+        audio_seconds=task.audio_seconds,
+        language=task.rules.language_of(language) if task.rules else None,
         device=launch.device,
         notes=notes,
-        **speeds(report, launch, len(tokens), happened)._asdict(),
+        **speeds(report, launch, len(task.prompt_tokens), happened)._asdict(),
     )
 
 
@@ -75,6 +82,15 @@ def _text_stream(
 
 def _stop_reason(last: int, stop: Sequence[int]) -> StopReason:
     return "cache_full" if last == process.CACHE_FULL else "stop_token" if last in stop else "max_tokens"
+
+
+def _window_notes(windows: int, done: int) -> list[str]:
+    if windows == 1:
+        return []
+    ended = f" --max-tokens ended it in window {done}." * (done < windows)
+    return [
+        f"The recording is taken in {windows} consecutive windows, so a word may be cut between two.{ended}"
+    ]
 
 
 def _full_cache_note(decoder: DecoderInfo) -> str:

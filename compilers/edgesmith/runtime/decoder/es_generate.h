@@ -27,6 +27,10 @@ struct es_decoder {
     int (*feed)(const struct es_decoder *decoder, const int32_t *tokens, int32_t count, int32_t past, float **logits);
     void *network;             /* the arena, or an OpenCL session */
     int (*run)(void *network); /* replace it to use threads */
+    /* For a model with an encoder, as es_source.h describes. `resume` is `run` without the encoder. */
+    int32_t source_capacity;
+    void (*load)(const struct es_decoder *decoder, const void *source, int32_t count);
+    int (*resume)(void *network);
 };
 
 struct es_generator {

@@ -18,6 +18,15 @@ Role = Literal["ids", "positions", "type_ids", "attention_mask", "count", "total
 
 
 @dataclass(frozen=True)
+class Source:
+    """What an encoder takes: samples or tokens."""
+
+    roles: dict[int, Literal["samples", "ids", "attention_mask", "count"]]  # by the input's index
+    capacity: int
+    sample_rate: int | None
+
+
+@dataclass(frozen=True)
 class Decoder:
     """The limits are those of `struct es_decoder`."""
 
@@ -27,6 +36,7 @@ class Decoder:
     chunk: int
     most_past: int
     capacity: int
+    source: Source | None = None
 
 
 class _ObstacleError(Exception):
@@ -52,10 +62,11 @@ def obstacle_note(graph: Graph) -> str | None:
 def _recognise(graph: Graph) -> Decoder | None:
     states = {state.current for state in graph.states}
     pasts = [each for each in graph.ranges if each.tensor in states]
-    found = token_roles([port.source for port in graph.model_inputs])
+    own_ports = [port for port in graph.model_inputs if not port.invariant]
+    found = token_roles([port.source for port in own_ports])
     if not pasts or found.count("ids") != 1:
         return None
-    ranges, ids = {each.name: each for each in graph.ranges}, graph.inputs[found.index("ids")]
+    ranges, ids = {each.name: each for each in graph.ranges}, own_ports[found.index("ids")]
     new, chunk = _length(ids, ranges), ids.tensor.size
     if (new.low if new else chunk) > 1 or any(past.low for past in pasts):
         raise _ObstacleError("the range of the new tokens must start at 1, and that of the past ones at 0")
@@ -63,15 +74,17 @@ def _recognise(graph: Graph) -> Decoder | None:
     capacity = most_past + chunk
     roles: dict[int, Role] = {}
     sizes: dict[object, Role] = {new.tensor: "count"} if new else {}
-    for at, (port, role) in enumerate(zip(graph.inputs, found, strict=False)):
+    for port, role in zip(own_ports, found, strict=True):
         own = _length(port, ranges) if role else None
         if role == "attention_mask":
             capacity = min(capacity, port.tensor.size)
             sizes |= {own.tensor: "total"} if own and own is not new else {}
         elif role is None or own is not new or port.tensor.size != chunk:
             raise _ObstacleError(f'the loop does not know what to give the input "{port.name}"')
-        roles[at] = role  # type: ignore[assignment]
-    for at, port in list(enumerate(graph.inputs))[len(found) :]:
+        roles[graph.inputs.index(port)] = role  # type: ignore[assignment]
+    for at, port in enumerate(graph.inputs):
+        if port.invariant or at in roles:
+            continue
         if port.tensor not in sizes:
             raise _ObstacleError(f'the loop does not know the size "{port.name}"')
         roles[at] = sizes[port.tensor]
@@ -81,7 +94,28 @@ def _recognise(graph: Graph) -> Decoder | None:
             capacity = min(capacity, total.high - total.offset + (0 if has_new else chunk))
     logits = _logits(graph, chunk)
     vocabulary = graph.outputs[logits].tensor.shape[-1]
-    return Decoder(roles, logits, vocabulary, min(chunk, capacity), min(most_past, capacity - 1), capacity)
+    limits = min(chunk, capacity), min(most_past, capacity - 1), capacity
+    return Decoder(roles, logits, vocabulary, *limits, _source(graph, ranges))
+
+
+def _source(graph: Graph, ranges: dict[str, Range]) -> Source | None:
+    ports = [port for port in graph.model_inputs if port.invariant]
+    if not ports:
+        return None
+    named = zip(ports, token_roles([port.source for port in ports]), strict=True)
+    roles = {port: "samples" if port.sample_rate else role for port, role in named}
+    main = next((port for port in ports if roles[port] in ("samples", "ids")), ports[0])
+    if roles[main] not in ("samples", "ids"):
+        raise _ObstacleError(f'the encoder takes "{main.name}", which is neither audio nor tokens')
+    length = _length(main, ranges)
+    for port in ports:
+        if port is not main and (roles[port] != "attention_mask" or _length(port, ranges) is not length):
+            raise _ObstacleError(f'the loop does not know what to give the input "{port.name}"')
+    if roles[main] == "ids" and not length and len(ports) == 1:
+        raise _ObstacleError(f'the encoder\'s "{main.name}" has neither a range nor a mask')
+    roles |= {port: "count" for port in graph.inputs if length and port.tensor is length.tensor}
+    by_index = {graph.inputs.index(port): role for port, role in roles.items()}
+    return Source(by_index, main.tensor.size, main.sample_rate)  # type: ignore[arg-type]
 
 
 def _length(port: Port, ranges: dict[str, Range]) -> Range | None:

@@ -11,6 +11,7 @@ from edgesmith.runtime.writer import Recipe, read_files
 _HERE = Path(__file__).parent
 # The same in every bundle.
 _LIBRARY = ("es_generate.h", "es_generate.c", "es_sampler.h", "es_sampler.c")
+_SOURCE_LIBRARY = ("es_source.h", "es_source.c")  # for a model with an encoder
 _MODEL_HEADER = "generate_model.h"
 
 
@@ -23,7 +24,7 @@ class DecoderSources:
     values: Mapping[str, object]  # for all templates: name, NAME, model, graph, and what the binding needs
 
     def files(self) -> dict[str, bytes]:
-        """All but NAME_tokens.h, which needs the tokenizer."""
+        """All but NAME_tokens.h and NAME_rules.h, which need the model's other files."""
         templates = {
             f"{self.name}_decoder.h": "decoder.h.j2",
             f"{self.name}_decoder.c": "decoder.c.j2",
@@ -31,7 +32,11 @@ class DecoderSources:
             "generate.c": "generate.c.j2",
         }
         written = {name: self._render(template).encode() for name, template in templates.items()}
-        return read_files(*(_HERE / name for name in _LIBRARY)) | written
+        return read_files(*(_HERE / name for name in self._library)) | written
+
+    @property
+    def _library(self) -> tuple[str, ...]:
+        return _LIBRARY + (_SOURCE_LIBRARY if self.decoder.source else ())
 
     def readme(self) -> str:
         return self._render("README.md.j2")
@@ -40,7 +45,11 @@ class DecoderSources:
         """The example needs a command line."""
         return replace(
             recipe,
-            sources=[*recipe.sources, f"{self.name}_decoder.c", "es_generate.c", "es_sampler.c"],
+            sources=[
+                *recipe.sources,
+                f"{self.name}_decoder.c",
+                *(x for x in self._library if x.endswith(".c")),
+            ],
             programs=[*recipe.programs, *["generate"] * has_example],
         )
 
@@ -51,7 +60,7 @@ class DecoderSources:
 
 def is_decoder_file(path: str, name: str) -> bool:
     """Whether a program that generates needs it, besides the network."""
-    return path in (*_LIBRARY, f"{name}_decoder.h", f"{name}_decoder.c")
+    return path in (*_LIBRARY, *_SOURCE_LIBRARY, f"{name}_decoder.h", f"{name}_decoder.c", f"{name}_rules.h")
 
 
 def program_files(files: Mapping[str, bytes], name: str) -> dict[str, bytes]:
