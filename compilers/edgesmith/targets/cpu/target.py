@@ -139,7 +139,7 @@ class CpuTarget(CTarget[CpuHardware]):
         if request.options.optimize and hardware.instructions.dialects[0].lanes == 1:
             graph = tabulate_tanh(graph)
         if request.options.optimize and hardware.instructions.vectors[0].code_products:
-            graph = mark_float_products(graph)
+            graph = mark_float_products(graph, hardware.separate_adders)
         graph = with_row_input(graph) if CpuOptions.of(request.options).row_input else graph
         return super().build_network(graph, hardware, machine, request)
 

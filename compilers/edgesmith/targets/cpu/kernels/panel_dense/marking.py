@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from edgesmith.ir import Graph, Node, Tensor, ops
+from edgesmith.ir.prologue import prologue_nodes
 from edgesmith.ir.rewrite import Rewriter
 from edgesmith.ir.tensor import FLOAT
 
@@ -26,13 +27,19 @@ class PanelGather(ops.Gather):
         return "Gather"
 
 
-def mark_float_products(graph: Graph) -> Graph:
-    """Large products of one row, and those whose weights are also an embedding, with that embedding's gathers."""
+def mark_float_products(graph: Graph, gemm_pairs: bool) -> Graph:
+    """Large products of one row, those whose rows a run chooses, and a tied embedding's product and gathers.
+
+    Where the gemm kernel pairs its products it is quicker on many rows, and only a decoder leaves it.
+    """
+    is_ranged = bool(graph.ranges) and (bool(graph.states) or not gemm_pairs)
+    of_any_rows = set(graph.nodes) - prologue_nodes(graph) if is_ranged else set()
     tables = {node.inputs[0] for node in graph.nodes if _gathers_rows(node)}
     marked = {
         node
         for node in graph.nodes
-        if _is_float_product(node) and (node.inputs[1] in tables or _waits_for_weights(node))
+        if _is_float_product(node)
+        and (node in of_any_rows or node.inputs[1] in tables or _waits_for_weights(node))
     }
     if not marked:
         return graph
