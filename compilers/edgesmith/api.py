@@ -108,6 +108,7 @@ def compile(
     """
     parsed, chosen = parse_options(target, options), get_target(target)
     chosen.hardware(parsed.hardware)
+    chosen.require_range_support(parsed.dim_ranges)
     with contextlib.nullcontext() if on is None else using(on) as device:
         if device:
             parsed = options_on(device, target, parsed)
@@ -160,7 +161,8 @@ def compile_prepared(prepared: Prepared, target: str, **changes: Any) -> Build:
     loaded, graph, request, quantisation = prepared
     chosen, options = get_target(target), parse_options(target, dict(request.options) | changes)
     request = replace(request, options=options)
-    if options.ram:
+    chosen.require_range_support(each.name for each in graph.ranges)
+    if options.ram and not graph.ranges:
         graph = split_queries(graph, options.ram)
     tokenizer = options.data_options.tokenizer
     carried = {TOKENIZER: read_tokenizer(tokenizer)} if tokenizer else {}
@@ -200,6 +202,10 @@ def prepare(
         if found := _with_any_window(model, options, error):
             return found
         raise
+    if loaded.graph.ranges and options.stream is not None:
+        raise OptionError(
+            f'--stream needs fixed sizes, but "{loaded.graph.ranges[0].name}" has a range. Pin it.'
+        )
     options = _with_tokenizer(options, loaded, calibration)
     log.info("Simplifying %d nodes", len(loaded.graph.nodes))
     graph = run_passes(loaded.graph, CANONICAL)
@@ -240,7 +246,7 @@ def _with_any_window(model: Source, options: CompileOptions, unpinned: OptionErr
 
 def _with_tokenizer(options: CompileOptions, model: Model, calibration: Data | None) -> CompileOptions:
     """Finds that of a model that takes tokens, unless it is stated."""
-    own = [port.source for port in model.graph.inputs if not port.invariant]
+    own = [port.source for port in model.graph.model_inputs if not port.invariant]
     if options.data_options.tokenizer or not takes_tokens(own):
         return options
     places = [Path(each) for each in (model.path, calibration) if isinstance(each, str | PathLike)]

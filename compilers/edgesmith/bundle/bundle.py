@@ -1,7 +1,8 @@
 """The `Bundle` of the Python API."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from copy import copy as copy_of
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from edgesmith import generation
 from edgesmith.bundle import ports, saving, signals, storage
 from edgesmith.bundle.deployment import Deployment
+from edgesmith.bundle.ranged import RangedRuns
 from edgesmith.devices import DeviceChoice
 from edgesmith.errors import OptionError
 from edgesmith.ir import Array
@@ -21,8 +23,9 @@ from edgesmith.report.limits import concluded
 from edgesmith.report.models import Report, RunReport
 from edgesmith.runtime.protocol import Job
 from edgesmith.runtime.session.base import Session
+from edgesmith.runtime.session.ranged import RangedSession
 from edgesmith.targets import get_target
-from edgesmith.targets.base import Build
+from edgesmith.targets.base import Build, Execution
 
 MAX_REPEAT = 1_000_000
 
@@ -42,6 +45,9 @@ class Bundle:
 
     An output whose size depends on the data has its true size. Among many samples it is padded with zeros to its
     bound, and a further array, "NAME.shape", has each sample's true shape.
+
+    Along a ranged dimension, arrays have their true sizes. Many samples of different sizes are padded to any one
+    size, with their shapes in "NAME.shape"; ranged outputs then come in the same form.
     """
 
     def __init__(self, build: Build, model_places: Sequence[Path] = ()) -> None:
@@ -51,6 +57,8 @@ class Bundle:
         self._shape_ports = ports.shape_ports(build.report.outputs)
         self._state: bytes | None = None
         self._session: Session | None = None
+        self._ranged = RangedRuns(build.report) if build.report.ranges else None
+        self._ranged_session: RangedSession | None = None
         self._simulator: str | None = None
         self.deployment: Deployment | None = None  # if it runs on a device
 
@@ -83,13 +91,23 @@ class Bundle:
         return storage.write_zip(self._build)
 
     def seeded_inputs(self, seed: int = 0) -> dict[str, Array]:
-        """Random arrays for the inputs, by name."""
-        generator = np.random.default_rng(seed)
-        return {p.source.name: seeded_array(ports.as_tensor(p.source), generator) for p in self.report.inputs}
+        """Random arrays for the inputs, by name. Ranged ones are as long as can be."""
+        generator, tensors = (
+            np.random.default_rng(seed),
+            [ports.as_tensor(x.source) for x in self.report.inputs],
+        )
+        if self._ranged:
+            tensors = [
+                replace(x, shape=shape)
+                for x, shape in zip(tensors, self._ranged.seeded_shapes(), strict=True)
+            ]
+        return {x.name: seeded_array(x, generator) for x in tensors}
 
     def reset(self) -> None:
         """Returns the model's state to its start."""
         self._state = None
+        if self._ranged:
+            self._ranged.reset()
 
     def run(self, inputs: Mapping[str, ArrayLike], *, consecutive: bool = False) -> dict[str, Array]:
         """The outputs, by name. With `consecutive`, each of many samples gets the state that the last one left."""
@@ -169,12 +187,22 @@ class Bundle:
         """A copy loads the code for itself."""
         if self.deployment:
             raise TypeError("A bundle on a device cannot be copied. Copy the original, and call `on` again.")
-        return vars(self) | {"_session": None}
+        return vars(self) | {"_session": None, "_ranged_session": None, "_ranged": copy_of(self._ranged)}
+
+    def _run_job(self, job: Job) -> Execution:
+        placed = self.deployment
+        return placed.run(job) if placed else get_target(self.report.target).run(self._build, job)
 
     def _execute(
         self, inputs: Mapping[str, ArrayLike], repeat: int | None, consecutive: bool
     ) -> tuple[dict[str, Array], RunReport | None]:
         report, timing = self._build.report, None
+        if self._ranged:
+            if repeat == 0 and not (self._ranged_session or self.deployment or self._simulator):
+                self._ranged_session = get_target(report.target).load_ranged(self._build)
+            if repeat == 0 and self._ranged_session:
+                return self._ranged.in_process(self._ranged_session, inputs, consecutive), None
+            return self._ranged.by_jobs(self._run_job, inputs, repeat, consecutive)
         if calls := signals.as_calls(report.inputs, inputs):
             results, timing = self._execute(calls, repeat, consecutive=True)
             return signals.joined(report.outputs, results), timing
@@ -188,8 +216,7 @@ class Bundle:
         else:
             held = list(map(ports.to_held, report.inputs, split.arrays))
             job = Job(held, split.samples, repeat, state, consecutive, self._simulator)
-            placed = self.deployment
-            execution = placed.run(job) if placed else get_target(report.target).run(self._build, job)
+            execution = self._run_job(job)
             outputs = list(map(ports.from_held, report.outputs, execution.outputs))
             state, timing = execution.state, execution.report
         if carries:

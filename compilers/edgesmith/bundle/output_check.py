@@ -15,7 +15,7 @@ def check_outputs(build: Build, run: JobRunner) -> OutputCheck | None:
         return None
     vectors = read_vectors(header, build.report)
     try:
-        outputs = run(Job([array[None] for array in vectors.inputs], 1)).outputs
+        outputs = run(Job([array[None] for array in vectors.inputs], 1, sizes=vectors.sizes)).outputs
     except DataError:
         outputs = None
     if outputs is None or vectors.failure:
@@ -24,7 +24,8 @@ def check_outputs(build: Build, run: JobRunner) -> OutputCheck | None:
             return OutputCheck(verdict="exact", values=0, differing=0, message=message)
         message = "Of the device and the interpreter, only one refuses the test vector."
         return OutputCheck(verdict="wrong", values=0, differing=0, message=message)
-    pairs = zip([array for array in outputs if array.size], vectors.outputs, strict=True)
+    filled = [y for y, port in zip(outputs, build.report.outputs, strict=True) if all(port.held.shape)]
+    pairs = zip(filled, vectors.outputs, strict=True)
     errors = [differences(got[0], expected) for got, expected in pairs]
     return _judged(errors, vectors.tolerances)
 
@@ -46,7 +47,9 @@ def _judged(errors: list[Array], tolerances: list[float]) -> OutputCheck:
     if not differing:
         message = f"All {values:,} output values of the test vector are the interpreter's, bit for bit."
         return OutputCheck(verdict="exact", values=values, differing=0, message=message)
-    largest = [(float(each.max()), allowed) for each, allowed in zip(errors, tolerances, strict=True)]
+    largest = [
+        (float(each.max(initial=0)), allowed) for each, allowed in zip(errors, tolerances, strict=True)
+    ]
     error, allowed = max(largest, key=lambda pair: (pair[0] > pair[1], pair[0]))
     message = (
         f"{differing:,} of {values:,} output values of the test vector differ from the interpreter's, "

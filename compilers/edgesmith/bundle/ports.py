@@ -1,6 +1,7 @@
 """Checks the user's arrays against a bundle's ports, and converts between their form and the bundle's."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -71,6 +72,7 @@ class Splitter:
             given_array(x, given, len(ports) == 1, words)
             for x, words in zip(tensors, self._vocabularies, strict=True)
         ]
+        tensors = [_at_sizes(*each) for each in zip(ports, tensors, arrays, strict=True)]
         forms = [_stacking(array, x) for array, x in zip(arrays, tensors, strict=True)]
         if len(set(forms)) > 1:
             counts = ", ".join(
@@ -85,6 +87,33 @@ class Splitter:
         return Split(
             [a.reshape(count, *x.shape) for a, x in zip(arrays, tensors, strict=True)], count, stacking
         )
+
+
+def fits(x: TensorInfo, shape: Sequence[int]) -> bool:
+    """Whether a ranged input may have this shape, if its ranges allow."""
+    axes = zip(x.shape, x.ranges or [None] * len(x.shape), shape, strict=False)
+    return len(shape) == len(x.shape) and all(name is not None or own == size for own, name, size in axes)
+
+
+def _at_sizes(port: PortInfo, x: Tensor, array: Array) -> Tensor:
+    """With the array's sizes along the axes that have ranges."""
+    names, given = port.source.ranges, array.shape[-x.rank :]
+    if not names:
+        return x
+    shape = tuple(
+        own if name is None else size for own, name, size in zip(x.shape, names, given, strict=False)
+    )
+    if array.ndim - x.rank not in (0, 1) or (
+        shape[1:] != given[1:] or (shape[0] != given[0] and shape[0] != 1)
+    ):
+        wanted = ", ".join(
+            str(own) if name is None else name for own, name in zip(x.shape, names, strict=True)
+        )
+        raise DataError(
+            f'Input "{x.name}" takes the shape [{wanted}], or N samples of it along an extra first axis, '
+            f"but the array is {list(array.shape)}."
+        )
+    return replace(x, shape=shape)
 
 
 def _require_batch(ports: Sequence[PortInfo], count: int) -> None:

@@ -8,6 +8,7 @@ The bundle writes its signature, and the kernel its body, which sees:
     c0, c1, ...   its constants, each aligned like the arena
     scratch       `void *`, aligned like the arena, if it asked for any
     first, stop   the output rows to compute; 0 and `Layer.rows` when the layer is called whole
+    stopK         for `code_within`: along axis K of the output, the index at which it may end; at least 1
     part, parts   if it `divides`: which of so many calls this is, that run at once on the same rows
 
 A row is one index of `Layer.axis`, or of the axis of an operand's span.
@@ -17,6 +18,7 @@ It may read up to `MachineModel.slack` bytes past an operand or a constant.
 """
 
 from abc import abstractmethod
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +35,7 @@ INCLUDE = Path(__file__).parent / "include"
 # Every bundle has these.
 HEADERS = (INCLUDE / "es_scalar.h", INCLUDE / "es_math.h")
 DOUBLE_HEADER = INCLUDE / "es_math64.h"
+RANGES_HEADER = INCLUDE / "es_ranges.h"  # for the programs around a network with ranges
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,17 @@ class Kernel(KernelCost):
     @abstractmethod
     def code(self, rows: int, split: bool) -> Code:
         """For one call that computes all rows or, if `split`, for calls of any range of at most `rows`."""
+
+    def followed(self, axes: Collection[int]) -> Mapping[int, int]:
+        """Of these output axes, which are not its rows': those along which `code_within` can end early.
+
+        Each comes with the most indices that it may compute past that end.
+        """
+        return {}
+
+    def code_within(self, rows: int, split: bool, axes: Collection[int]) -> Code:
+        """As `code`, with an end at run time along each of these axes, which `followed` gave."""
+        return self.code(rows, split)
 
 
 class LoopKernel(Kernel):
@@ -118,7 +132,12 @@ class LoopKernel(Kernel):
             return operand == 0
         same_place = isinstance(
             layer.head.op,
-            ops.Elementwise | ops.Softmax | ops.QuantSoftmax | ops.Normalise | ops.QuantNormalise,
+            ops.Elementwise
+            | ops.MaskPadding
+            | ops.Softmax
+            | ops.QuantSoftmax
+            | ops.Normalise
+            | ops.QuantNormalise,
         )
         return same_place and (tensor.shape, tensor.dtype) == (output.shape, output.dtype)
 
@@ -126,8 +145,15 @@ class LoopKernel(Kernel):
     def headers(self) -> tuple[Path, ...]:
         return (DOUBLE_HEADER,) if any(node.uses_double for node in self.layer.nodes) else ()
 
+    def followed(self, axes: Collection[int]) -> Mapping[int, int]:
+        is_plain = len(self.layer.outputs) == 1 and not self.layer.head.op.updates_state
+        return dict.fromkeys(sorted(lower(self.layer, False, limits=axes).limited), 0) if is_plain else {}
+
     def code(self, rows: int, split: bool) -> Code:
-        loops = lower(self.layer, split)
+        return self.code_within(rows, split, ())
+
+    def code_within(self, rows: int, split: bool, axes: Collection[int]) -> Code:
+        loops = lower(self.layer, split, limits=axes)
         body = self.prologue + self._emitter.text(loops.body, self._hint())
         return Code(body, loops.constants, (*self.headers, *self._emitter.headers), loops.can_fail)
 

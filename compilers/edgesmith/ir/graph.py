@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from edgesmith.ir.fixedpoint import Rounding
 from edgesmith.ir.frames import Frames
-from edgesmith.ir.ranges import Range
+from edgesmith.ir.ranges import Range, true_shape
 from edgesmith.ir.tensor import COMPLEX, DOUBLE, Array, DType, Quant, Shape, Tensor
 from edgesmith.ir.window import Span
 
@@ -169,6 +169,19 @@ class Port:
     @property
     def name(self) -> str:
         return self.source.name
+
+    @property
+    def held_ranges(self) -> tuple[str | None, ...]:
+        """`ranges`, for the axes of `tensor`."""
+        return (
+            tuple(self.ranges[at] for at in self.permutation)
+            if self.ranges and self.permutation
+            else self.ranges
+        )
+
+    def held_shape(self, sizes: Mapping[str, int]) -> Shape:
+        """Of an input's true array, given the size of each range."""
+        return true_shape(self.tensor.shape, self.held_ranges, sizes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from edgesmith.ir.graph import Graph, Node
+from edgesmith.ir.graph import Graph, Node, Port
 from edgesmith.ir.ranges import require_within, sizes_in_shapes, with_sums
 from edgesmith.ir.tensor import INT32, Array, Tensor
 
@@ -83,14 +83,21 @@ class Interpreter:
         outputs = self.run(at_bounds(self.graph, inputs))
         for port in self.graph.model_outputs:
             if port.shape_port:
-                outputs[port.name] = outputs[port.name][tuple(map(slice, outputs.pop(port.shape_port)))]
+                outputs[port.name] = true_part(port, outputs)
+                del outputs[port.shape_port]
         return outputs
+
+
+def true_part(port: Port, outputs: Mapping[str, Array]) -> Array:
+    """Of an output that has a `shape_port`."""
+    shape = outputs[port.shape_port]
+    return outputs[port.name][tuple(slice(shape[axis]) for axis in port.permutation or range(len(shape)))]
 
 
 def at_bounds(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
     """Arrays at their true sizes as whole tensors, with an array for each port that holds a size."""
     ranged = [port for port in graph.inputs if port.ranges]
-    sizes = sizes_in_shapes((port.name, port.ranges, np.shape(inputs[port.name])) for port in ranged)
+    sizes = sizes_in_shapes((port.name, port.held_ranges, np.shape(inputs[port.name])) for port in ranged)
     require_within(graph.ranges, sizes)
     whole, names = dict(inputs), {each.tensor: each for each in graph.ranges}
     for port in graph.inputs:

@@ -1,11 +1,16 @@
 """Dimensions whose size each run chooses, within a range."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from edgesmith.errors import DataError, SizeError
 from edgesmith.ir.tensor import Tensor
+
+# The name of a range, from 0 to 1, that a target may add: at 1, a run needs only the last row of each ranged output.
+LAST_ROW_ONLY = "(last row only)"
+_LITTLE_WAY = 6
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,29 @@ def sizes_in_shapes(arrays: Iterable[tuple[str, Sequence[str | None], Sequence[i
                     f'"{name}" is {first[0]} in input "{first[1]}", but {size} in input "{array}".'
                 )
     return {name: size for name, (size, _) in found.items()}
+
+
+def true_shape(
+    bound: Sequence[int], names: Sequence[str | None], sizes: Mapping[str, int]
+) -> tuple[int, ...]:
+    """`names` has the range of each axis, or of the first ones."""
+    axes = itertools.zip_longest(bound, names)
+    return tuple(size if name is None else sizes[name] for size, name in axes)
+
+
+def sample_sizes(
+    ranges: Sequence[AnyRange], fixed: Mapping[str, int], share: float | None = None
+) -> dict[str, int]:
+    """Valid sizes of all ranges. Those not `fixed` are this share of the way up their range, or else a little way."""
+    sizes = {x.name: fixed.get(x.name, x.low) for x in ranges if not x.parts}
+    for each in (x for x in ranges if not x.parts and x.name not in fixed):
+        span = each.high - each.low
+        step = min(span // 2, _LITTLE_WAY) if share is None else round(span * share)
+        totals = with_sums(ranges, sizes)
+        sums = [(x.low - totals[x.name], x.high - totals[x.name]) for x in ranges if each.name in x.parts]
+        step = min([span, max([step, *(least for least, _ in sums)]), *(most for _, most in sums)])
+        sizes[each.name] += max(step, 0)
+    return with_sums(ranges, sizes)
 
 
 def with_sums(ranges: Sequence[AnyRange], sizes: Mapping[str, int]) -> dict[str, int]:

@@ -30,7 +30,9 @@ def tensor_info(tensor: Tensor) -> TensorInfo:
 
 
 def source_info(port: Port) -> TensorInfo:
-    return tensor_info(port.source).model_copy(update={"varying_axes": list(port.varying_axes)})
+    return tensor_info(port.source).model_copy(
+        update={"varying_axes": list(port.varying_axes), "ranges": list(port.ranges)}
+    )
 
 
 def port_info(port: Port, offset: int) -> PortInfo:

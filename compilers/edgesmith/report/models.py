@@ -10,6 +10,7 @@ from edgesmith.report.device import DeviceInfo, OutputCheck
 from edgesmith.report.generation import DecoderInfo
 from edgesmith.report.placement import PlacementReport
 from edgesmith.report.quantisation import QuantisationReport
+from edgesmith.report.ranges import RangeInfo
 from edgesmith.report.record import Basis as Basis
 from edgesmith.report.record import Record as Record
 from edgesmith.report.score import MetricScore
@@ -27,7 +28,11 @@ class TensorInfo(Record):
     constant: bool = False
     varying_axes: list[int] = Field(
         default=[],
-        description="Of an output: the axes whose size depends on the data. `shape` has their bounds.",
+        description="The axes whose size depends on the data, or on a range. `shape` has their bounds.",
+    )
+    ranges: list[str | None] = Field(
+        default=[],
+        description="If ranges alone decide its shape: for each axis, the one that is its size, if any.",
     )
 
 
@@ -234,6 +239,7 @@ class StepInfo(Record):
         default=None, description="By the target's cost model, if it has one."
     )
     reason: str = Field(default="", description="Why the block was fused or split, or is not vectorised.")
+    at_bound: bool = Field(default=False, description="Its work does not shrink with some ranged axis.")
 
 
 class Report(WithSections):
@@ -250,6 +256,10 @@ class Report(WithSections):
         description="Each has the source model's array, its form in the arena, and its offset."
     )
     outputs: list[PortInfo] = Field(min_length=1, description="As `inputs`.")
+    ranges: list[RangeInfo] = Field(
+        default=[],
+        description="The dimensions whose size each run chooses, with time against each. All other figures are for their bounds.",
+    )
     score_threshold: float | None = Field(
         default=None, description="If the first output is a lone score: above this, it means class 1."
     )
@@ -324,6 +334,7 @@ class RunReport(WithSections):
     counters: dict[str, int]
     counters_basis: Basis = "counted"
     samples: int
+    sizes: dict[str, int] = Field(default={}, description="Of each ranged dimension, in the timed run.")
     repeat: int
     steps: list[StepTime] = Field(
         description="The build report's steps in order, then any rows for time outside the layers: "

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from edgesmith.errors import BoundError, DataError, EdgesmithError, ToolchainError
+from edgesmith.errors import BoundError, DataError, EdgesmithError, SizeError, ToolchainError
 from edgesmith.runtime.protocol import Answer, Job, Signature, decode, encode
 from edgesmith.runtime.transports import Exchange, Program, Transport
 
@@ -27,6 +27,7 @@ _FAILURES = {
         BoundError,
         "The input leads a loop or a size past its bound, so there is no result. Compile with a larger --bound.",
     ),
+    8: Failure(SizeError, "A size is outside its range, or a cache is full. Nothing was changed."),
 }
 
 

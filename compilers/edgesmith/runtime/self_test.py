@@ -1,17 +1,20 @@
 """The test vectors that a bundle checks itself against."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edgesmith.codegen.loops import Status
 from edgesmith.errors import BoundError, BundleError, DataError
 from edgesmith.ir import Array, Graph, ops
-from edgesmith.ir.interpreter import interpret
+from edgesmith.ir.interpreter import at_bounds, interpret, true_part
+from edgesmith.ir.ranges import LAST_ROW_ONLY, sample_sizes
 from edgesmith.ir.seeded import seeded_array
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.report.models import PortInfo, Report
+from edgesmith.runtime.size_interface import SizeInterface
 
 VECTORS_HEADER = "example_vectors.h"
 
@@ -28,22 +31,20 @@ class TestVectors:
     outputs: list[Array]  # by the reference interpreter
     tolerances: list[float]
     failure: Status | None = None  # what a run must return, in place of any output
+    sizes: list[int] | None = (
+        None  # to set, if the network has ranges. The arrays then have their true shapes
+    )
 
 
 def make_vectors(graph: Graph, least_tolerance: float = 0.0, float_tolerance: float = 0.0) -> TestVectors:
     """`least_tolerance` is for a device that rounds quantised values in its own way, and `float_tolerance` floats."""
-    generator = np.random.default_rng(0)
-    inputs = {port.name: seeded_array(port.tensor, generator) for port in graph.inputs}
-    results = _outcome(graph, inputs)
+    results: dict[str, Array] | Status
+    for sizes, inputs in _candidates(graph):  # noqa: B007
+        if not isinstance(results := _outcome(graph, inputs), str):
+            break
+    arrays = [inputs[port.name] for port in graph.model_inputs]
     if isinstance(results, str):
-        # Noise can pass a bound that real data keeps to, as when every box of a detector scores.
-        inputs = {
-            port.name: np.full(port.tensor.shape, port.tensor.zero_point, port.tensor.dtype)
-            for port in graph.inputs
-        }
-        results = _outcome(graph, inputs)
-    if isinstance(results, str):
-        return TestVectors(list(inputs.values()), [], [], results)
+        return TestVectors(arrays, [], [], results, sizes)
     nodes = list(ops.all_nodes(graph))
     made = {y for node in nodes for y in node.outputs}
     mixed = any(isinstance(node.op, ops.Quantize) and node.inputs[0] in made for node in nodes)
@@ -63,7 +64,24 @@ def make_vectors(graph: Graph, least_tolerance: float = 0.0, float_tolerance: fl
         if is_quantised and (port.tensor.is_float or port.tensor.quant):
             share = max(share, least_tolerance)
         tolerances.append(float(extent) * share)
-    return TestVectors(list(inputs.values()), [results[port.name] for port in graph.outputs], tolerances)
+    return TestVectors(arrays, [results[port.name] for port in graph.outputs], tolerances, None, sizes)
+
+
+def _candidates(graph: Graph) -> Iterator[tuple[list[int] | None, dict[str, Array]]]:
+    """The sizes to set and the inputs. Noise can pass a bound that real data keeps to, as when every box scores."""
+    generator, interface = np.random.default_rng(0), SizeInterface(graph)
+    kept = {x.name: int(s.initial[0]) for x in graph.ranges for s in graph.states if s.current is x.tensor}
+    # A short run keeps the vectors small, but a model may need more, as for a window to fit.
+    for share in (None, 1.0) if graph.ranges else (None,):
+        sizes = sample_sizes(graph.ranges, kept | {LAST_ROW_ONLY: 0}, share)
+        tensors = {
+            port.name: replace(port.tensor, shape=port.held_shape(sizes)) for port in graph.model_inputs
+        }
+        ports = {x.tensor: np.array([sizes[x.name]]) for x in graph.ranges}
+        fixed = {port.name: ports[port.tensor] for port in graph.inputs if port.tensor in ports}
+        chosen = [sizes[interface.ranges[at].name] for at in interface.given] if graph.ranges else None
+        yield chosen, fixed | {name: seeded_array(x, generator) for name, x in tensors.items()}
+        yield chosen, fixed | {name: np.full(x.shape, x.zero_point, x.dtype) for name, x in tensors.items()}
 
 
 def read_vectors(header: bytes, report: Report) -> TestVectors:
@@ -74,22 +92,29 @@ def read_vectors(header: bytes, report: Report) -> TestVectors:
         held = [port.held for port in ports if all(port.held.shape)]
         return [
             np.frombuffer(text.translate(None, b'"\r\n').decode("unicode_escape").encode("latin-1"), x.dtype)
-            .reshape(x.shape)
-            for text, x in zip(texts, held, strict=True)
+            .reshape(numbers(b"%b%d_shape" % (prefix, at)) or x.shape)
+            for at, (text, x) in enumerate(zip(texts, held, strict=True))
         ]  # fmt: skip
+
+    def numbers(name: bytes) -> list[int] | None:
+        found = re.search(rb"#define %b (.*)" % name.upper(), header)
+        return found and [int(text) for text in re.findall(rb"\d+", found[1])]
 
     try:
         inputs = arrays(b"input", report.inputs)
         tolerances = [float(text) for text in re.findall(rb"tolerance\d+ = (.*?)f?;", header)]
         if not tolerances and any(all(port.held.shape) for port in report.outputs):
-            return TestVectors(inputs, [], [], "ES_BAD_INDEX")
-        return TestVectors(inputs, arrays(b"expected", report.outputs), tolerances)
+            return TestVectors(inputs, [], [], "ES_BAD_INDEX", numbers(b"sizes_to_set"))
+        return TestVectors(
+            inputs, arrays(b"expected", report.outputs), tolerances, None, numbers(b"sizes_to_set")
+        )
     except ValueError:
         raise BundleError(f"The bundle's {VECTORS_HEADER} is damaged. Compile the model again.") from None
 
 
 def _outcome(graph: Graph, inputs: dict[str, Array]) -> dict[str, Array] | Status:
     try:
-        return interpret(graph, inputs)
+        outputs = interpret(graph, at_bounds(graph, inputs))
     except DataError as error:
         return "ES_BOUND_REACHED" if isinstance(error, BoundError) else "ES_BAD_INDEX"
+    return outputs | {port.name: true_part(port, outputs) for port in graph.outputs if port.ranges}

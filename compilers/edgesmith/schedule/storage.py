@@ -59,10 +59,11 @@ class Storages:
         return spans
 
     def kept(self) -> set[Storage]:
-        """The storages that must outlive the last layer: results, state, and what a prologue leaves."""
+        """The storages that must outlive the last layer: results, state, sizes, and what a prologue leaves."""
         graph = self.graph
         lasting = (*graph.results, *(state.current for state in graph.states), *retained(graph))
-        return {self[tensor] for tensor in lasting}
+        sizes = (each.tensor for each in graph.ranges if each.tensor)
+        return {self[tensor] for tensor in (*lasting, *sizes)}
 
     def _own(self, tensor: Tensor) -> None:
         self._of[tensor] = Storage(tensor.name, tensor.nbytes, {tensor: 0})

@@ -1,7 +1,7 @@
 """What a target is: a hardware description, a way to compile a graph, and a way to run the result."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeGuard, TypeVar
@@ -22,6 +22,7 @@ from edgesmith.report.roofline import PeakRates
 from edgesmith.runtime.launch import Launch
 from edgesmith.runtime.protocol import Job
 from edgesmith.runtime.session.base import Session
+from edgesmith.runtime.session.ranged import RangedSession
 from edgesmith.targets.costs import NodeCosts
 from edgesmith.targets.parts import PartSize
 from edgesmith.targets.processor import Processor
@@ -79,6 +80,7 @@ class Target(ABC, Generic[H]):
     is_exact: ClassVar[bool] = True  # its integer results are the interpreter's, bit for bit
     device_systems: ClassVar[tuple[System, ...]] = ()  # of the devices that `deploy` takes
     simulators: ClassVar[tuple[str, ...]] = ()  # those that a job may name
+    takes_ranges: ClassVar[bool] = False  # it compiles a graph that has `ranges`
     hardware_type: type[H]
     host_name: ClassVar[str | None] = (
         None  # a target that the constructor is given, to run the rest of a model
@@ -107,6 +109,10 @@ class Target(ABC, Generic[H]):
         """Builds the network into a program with these headers and C files, of which runner.c has `main`."""
         raise OptionError(f"The {self.name} target cannot generate. Compile the model for cpu.")
 
+    def load_ranged(self, build: Build) -> RangedSession | None:
+        """The same for a bundle with ranges."""
+        return None
+
     def deploy(self, build: Build, device: Device) -> AbstractContextManager[JobRunner]:
         """Builds the bundle's runner for the device, and keeps it there. Raises DeviceError if they do not match."""
         raise NotImplementedError
@@ -122,6 +128,14 @@ class Target(ABC, Generic[H]):
     def chosen_hardware(self, device: Device, options: CompileOptions) -> str | dict[str, Any]:
         """As `hardware_for`, in a compile: it may run programs on the device, and heed the options."""
         return self.hardware_for(device)
+
+    def require_range_support(self, ranges: Iterable[str]) -> None:
+        """For the names of a model's ranged dimensions."""
+        for name in () if self.takes_ranges else ranges:
+            raise OptionError(
+                f'The {self.name} target cannot take a range, which "{name}" has. Pin it with --dim, or compile '
+                "for the cpu target."
+            )
 
     def require_device_support(self, device: Device | None = None) -> None:
         """For this device, or for any."""

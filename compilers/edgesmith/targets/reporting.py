@@ -42,7 +42,7 @@ def build_report(
         target=target,
         hardware=hardware.model_dump(mode="json"),
         options=request.options.model_dump(mode="json"),
-        inputs=[port_info(port, inputs.get(port.name, 0)) for port in ported.inputs],
+        inputs=[port_info(port, inputs.get(port.name, 0)) for port in ported.model_inputs],
         outputs=[port_info(port, outputs.get(port.name, 0)) for port in ported.outputs],
         macs=graph.macs,
         partitions=[PartitionInfo(device=target, macs=graph.macs, nodes=list(range(len(graph.nodes))))],

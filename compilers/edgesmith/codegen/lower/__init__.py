@@ -1,5 +1,7 @@
 """Lowers a layer to the loop IR. Each module registers the operators of one family."""
 
+from collections.abc import Collection
+
 from edgesmith.codegen.lower import (
     attention,
     banded,
@@ -58,7 +60,9 @@ __all__ = [
 ]
 
 
-def lower(layer: Layer, split: bool, whole_operands: bool = False) -> LayerLoops:
-    loops = LayerLoops(layer, split, whole_operands)
+def lower(
+    layer: Layer, split: bool, whole_operands: bool = False, limits: Collection[int] = ()
+) -> LayerLoops:
+    loops = LayerLoops(layer, split, whole_operands, limits)
     lower_head(layer.head.op, layer.head, loops)
     return loops

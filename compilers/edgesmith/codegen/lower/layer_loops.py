@@ -39,10 +39,14 @@ class LayerLoops(Loops):
     """With `split`, the loops cover only `first` to `stop` along the layer's axis, which is then `axis`.
 
     An operand's pointer is at the first row that the call reads or, with `whole_operands`, at its tensor's start.
+    Along each axis K of `limits`, `each_output` ends at the variable stopK; `limited` has those where it did.
     """
 
-    def __init__(self, layer: Layer, split: bool, whole_operands: bool = False) -> None:
+    def __init__(
+        self, layer: Layer, split: bool, whole_operands: bool = False, limits: Collection[int] = ()
+    ) -> None:
         super().__init__()
+        self._limits, self.limited = limits, set[int]()
         self.layer, self._whole_operands = layer, whole_operands
         self.axis = layer.axis if split else None
         self.constants: list[Array] = []
@@ -109,6 +113,9 @@ class LayerLoops(Loops):
             index: list[Expr] = []
             for axis, size in enumerate(self.output.shape):
                 start, stop = (self.first, self.stop) if axis == self.axis else (number(0), number(size))
+                if axis in self._limits and axis not in skip:
+                    stop = Variable(INT32, (1, size), f"stop{axis}")
+                    self.limited.add(axis)
                 index.append(number(0) if axis in skip else stack.enter_context(self.loop(start, stop, True)))
             yield index
 
@@ -144,8 +151,8 @@ class LayerLoops(Loops):
         previous = None
         for axis, size in enumerate(shape):
             pattern = [sizes[axis] == 1 for sizes in shapes] if size > 1 else previous
-            # The tiled axis keeps a loop of its own, and its place among the axes.
-            apart = self.axis is not None and axis <= self.axis + 1
+            # A tiled or limited axis keeps a loop of its own, and its place among the axes.
+            apart = any(own is not None and axis <= own + 1 for own in (self.axis, *self._limits))
             if not self._runs or (previous and pattern != previous) or apart:
                 self._runs.append([])
             self._runs[-1].append(axis)

@@ -1,6 +1,6 @@
 """The kernel of any layer whose loops can be vectorised."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,9 +70,21 @@ class VectorKernel(Kernel):
     def overwrites(self, operand: int) -> bool:
         return self._plain.overwrites(operand)
 
+    def followed(self, axes: Collection[int]) -> Mapping[int, int]:
+        """A loop that ends at run time gets no lanes from us. Along the last axis, only the cheapest do as well."""
+        nodes, y = self.layer.nodes, self.layer.outputs[0]
+        is_cheap = y.outer_axis is None or not any(
+            isinstance(node.op, ops.Unary) or node.macs for node in nodes
+        )
+        return self._plain.followed([axis for axis in axes if axis < y.rank - 1 or is_cheap])
+
     def code(self, rows: int, split: bool) -> Code:
-        source = self._form.source
-        form = _Form.of(source, lower(source, split), self.dialect) if split else self._form
+        return self.code_within(rows, split, ())
+
+    def code_within(self, rows: int, split: bool, axes: Collection[int]) -> Code:
+        source, form = self.layer if axes else self._form.source, self._form
+        if split or axes:
+            form = _Form.of(source, lower(source, split, limits=axes), self.dialect)
         body = self._plain.prologue + self.dialect.text(form.body, "independent")
         headers = (*self._plain.headers, *self.dialect.headers)
         return Code(body, form.loops.constants, headers, form.loops.can_fail)

@@ -9,7 +9,7 @@ import hashlib
 import math
 import operator
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -36,6 +36,15 @@ class Variable:
     operands: tuple["Size", ...] = field(default=(), compare=False, repr=False)
     range_name: str | None = field(default=None, compare=False)  # if it is the size of a `Range`
     sums: tuple["LimitedSum", ...] = field(default=(), compare=False, repr=False)  # that it is a term of
+
+    @functools.cached_property
+    def range_names(self) -> frozenset[str]:
+        own = [] if self.range_name is None else [self.range_name]
+        return frozenset(own).union(*map(range_names, self.operands))
+
+    @functools.cached_property
+    def is_known_early(self) -> bool:
+        return all(map(is_known_early, self.operands)) if self.function else self.range_name is not None
 
 
 class LimitedSum(NamedTuple):
@@ -153,13 +162,29 @@ def of_ranges(ranges: Sequence[Range]) -> dict[str, Size]:
     return sizes
 
 
+def value_at(size: Size, ranges: Mapping[str, int]) -> int:
+    """For a size that `is_known_early`, and each range's size by name."""
+
+    @functools.cache
+    def of_variable(variable: Variable) -> int:
+        if not variable.function:
+            return ranges[str(variable.range_name)]
+        return int(low(_MEANINGS[variable.function](*map(of_size, variable.operands))))
+
+    def of_size(size: Size) -> int:
+        return sum(factor * math.prod(map(of_variable, monomial)) for monomial, factor in terms_of(size))
+
+    return of_size(size)
+
+
+def range_names(size: Size) -> frozenset[str]:
+    """Of the ranges that it depends on."""
+    return frozenset().union(*(variable.range_names for monomial, _ in terms_of(size) for variable in monomial))
+
+
 def is_known_early(size: Size) -> bool:
     """Whether it follows from the sizes of ranges alone, and so is known before a run starts."""
-    variables = (variable for monomial, _ in terms_of(size) for variable in monomial)
-    return all(
-        all(map(is_known_early, each.operands)) if each.function else each.range_name is not None
-        for each in variables
-    )
+    return all(variable.is_known_early for monomial, _ in terms_of(size) for variable in monomial)
 
 
 def _applied(function: Function, a: Size, b: Size, least: int, most: int) -> Size:
@@ -285,3 +310,8 @@ def steps_within(distance: Size, step: Size) -> Size:
 def range_length(start: Size, stop: Size, step: Size) -> Size:
     """As `len(range(start, stop, step))`."""
     return steps_within((1 - 2 * less(step, 0)) * (stop - start), maximum(step, -step))
+
+
+_MEANINGS: dict[Function, Callable[[Size, Size], Size]] = {
+    "min": minimum, "max": maximum, "div": quotient, "mul": operator.mul, "lt": less, "eq": equal,
+}  # fmt: skip

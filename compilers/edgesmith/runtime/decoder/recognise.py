@@ -7,21 +7,23 @@ from edgesmith.ir import Graph, Port
 from edgesmith.ir.ranges import Range
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.ir.tokens import token_roles
+from edgesmith.runtime.size_interface import SizeInterface
 
 DECODER_RULE = (
     "A decoder takes tokens, keeps a cache that grows, and gives logits. Compile one with flags such as --dim "
     "sequence_length=1..64 --dim past_sequence_length=0..511 --state 'past_key_values.*=present.*'."
 )
 
-# The last two are sizes: of the new tokens, and of those with the past ones.
-Role = Literal["ids", "positions", "type_ids", "attention_mask", "count", "total"]
+Role = Literal["ids", "positions", "type_ids", "attention_mask"]
+# What a range counts: the new tokens, those with the past ones, or what the encoder takes.
+Counted = Literal["count", "total", "source"]
 
 
 @dataclass(frozen=True)
 class Source:
     """What an encoder takes: samples or tokens."""
 
-    roles: dict[int, Literal["samples", "ids", "attention_mask", "count"]]  # by the input's index
+    roles: dict[int, Literal["samples", "ids", "attention_mask"]]  # by the input's index
     capacity: int
     sample_rate: int | None
 
@@ -31,6 +33,7 @@ class Decoder:
     """The limits are those of `struct es_decoder`."""
 
     roles: dict[int, Role]  # by the input's index
+    sizes: list[Counted]  # that a run is given
     logits: int  # the output's index
     vocabulary: int
     chunk: int
@@ -73,7 +76,7 @@ def _recognise(graph: Graph) -> Decoder | None:
     most_past = min(past.high for past in pasts)
     capacity = most_past + chunk
     roles: dict[int, Role] = {}
-    sizes: dict[object, Role] = {new.tensor: "count"} if new else {}
+    sizes: dict[object, Counted] = {new.tensor: "count"} if new else {}
     for port, role in zip(own_ports, found, strict=True):
         own = _length(port, ranges) if role else None
         if role == "attention_mask":
@@ -82,12 +85,11 @@ def _recognise(graph: Graph) -> Decoder | None:
         elif role is None or own is not new or port.tensor.size != chunk:
             raise _ObstacleError(f'the loop does not know what to give the input "{port.name}"')
         roles[graph.inputs.index(port)] = role  # type: ignore[assignment]
-    for at, port in enumerate(graph.inputs):
-        if port.invariant or at in roles:
-            continue
-        if port.tensor not in sizes:
-            raise _ObstacleError(f'the loop does not know the size "{port.name}"')
-        roles[at] = sizes[port.tensor]
+    sizes |= {port.tensor: "source" for port in graph.inputs if port.invariant}
+    interface = SizeInterface(graph)
+    given = [interface.ranges[at] for at in interface.given]
+    if unknown := [each.name for each in given if each.tensor not in sizes]:
+        raise _ObstacleError(f'the loop does not know the size "{unknown[0]}"')
     for total in graph.ranges:
         if any(past.name in total.parts for past in pasts):
             has_new = new is not None and new.name in total.parts
@@ -95,7 +97,7 @@ def _recognise(graph: Graph) -> Decoder | None:
     logits = _logits(graph, chunk)
     vocabulary = graph.outputs[logits].tensor.shape[-1]
     limits = min(chunk, capacity), min(most_past, capacity - 1), capacity
-    return Decoder(roles, logits, vocabulary, *limits, _source(graph, ranges))
+    return Decoder(roles, [sizes[each.tensor] for each in given], logits, vocabulary, *limits, _source(graph, ranges))
 
 
 def _source(graph: Graph, ranges: dict[str, Range]) -> Source | None:
@@ -113,7 +115,6 @@ def _source(graph: Graph, ranges: dict[str, Range]) -> Source | None:
             raise _ObstacleError(f'the loop does not know what to give the input "{port.name}"')
     if roles[main] == "ids" and not length and len(ports) == 1:
         raise _ObstacleError(f'the encoder\'s "{main.name}" has neither a range nor a mask')
-    roles |= {port: "count" for port in graph.inputs if length and port.tensor is length.tensor}
     by_index = {graph.inputs.index(port): role for port, role in roles.items()}
     return Source(by_index, main.tensor.size, main.sample_rate)  # type: ignore[arg-type]
 

@@ -4,6 +4,9 @@
  * If there are timed runs, it writes the count of counters (32 bits) and readings of them (64 bits each):
  * `step_runs` of an empty interval, `runs` of a whole run, and `step_runs` of every step in turn.
  * Then it writes each sample's outputs, and the last state. Its exit status is that of the call that failed.
+ *
+ * Where the network has ranges, a sample starts with its length in bytes and the sizes to set, and each input and
+ * output with its true shape, all of 32 bits. Only the true elements follow.
  */
 #include "es_platform.h"
 
@@ -75,7 +78,11 @@ int main(void) {
     if (!es_platform_read(&request, sizeof request)) return BAD_STREAM;
     if (request.has_state && !es_platform_read(state, state_bytes)) return BAD_STREAM;
     for (uint32_t at = 0; at < request.samples; at++) {
-        if (!es_platform_read(sample, sample_bytes)) return BAD_STREAM;
+        uint32_t bytes = (uint32_t)sample_bytes;
+#ifdef ES_SIZED_SAMPLES
+        if (!es_platform_read(&bytes, sizeof bytes) || bytes > sample_bytes) return BAD_STREAM;
+#endif
+        if (!es_platform_read(sample, bytes)) return BAD_STREAM;
         if (at == 0 && request.runs) time_sample(&request);
         load();
         if ((status = run_all())) return status;

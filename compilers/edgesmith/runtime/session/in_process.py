@@ -44,17 +44,14 @@ class InProcess(Session):
             input_count=len(self.inputs),
             port_count=len(self.inputs) + len(self.outputs),
         )
-        _load_guard(triple)
-        library = _load(link({"library.c": source}), ctypes.RTLD_LOCAL)
-        # ctypes never unloads a library, and each holds a model's weights. At exit, a thread may still be in it.
-        weakref.finalize(self, _system().dlclose, ctypes.c_void_p(library._handle)).atexit = False
+        library = load_library(self, triple, link({"library.c": source}))
         ports = [
             (x.name, np.broadcast_to(np.empty((), x.dtype), x.shape)) for x in (*self.inputs, *self.outputs)
         ]
         self._call = _builtin(library.es_call)
         self._run = _builtin(library.es_run, *itertools.chain(*ports), _NUMPY_API)
         self._arena_bytes = ctypes.c_size_t.in_dll(library, "es_arena_bytes").value
-        self._idle: list[_Instance] = []
+        self._idle: list[Instance] = []
         if self._all_in_c and not (self.state_bytes or self._text_inputs or self._text_outputs):
             self.shortcut = _builtin(library.es_shortcut, *itertools.chain(*ports), _NUMPY_API, self._idle)
 
@@ -102,25 +99,25 @@ class InProcess(Session):
             raise failure(status)
         return self._release(instance)
 
-    def _instance(self) -> "_Instance":
+    def _instance(self) -> "Instance":
         try:
             return self._idle.pop()
         except IndexError:
-            return _Instance(self._arena_bytes)
+            return Instance(self._arena_bytes)
 
-    def _release(self, instance: "_Instance") -> bytes:
+    def _release(self, instance: "Instance") -> bytes:
         """Gives the state that its run left."""
         after = ctypes.string_at(instance, self.state_bytes) if self.state_bytes else b""
         self._idle.append(instance)
         return after
 
 
-class _Instance(int):
+class Instance(int):
     """The address of an arena between two pages that fault, which it keeps. Calls at the same time each have one."""
 
     _memory: mmap.mmap
 
-    def __new__(cls, arena_bytes: int) -> "_Instance":
+    def __new__(cls, arena_bytes: int) -> "Instance":
         page = mmap.PAGESIZE
         end = page + -(-arena_bytes // page) * page
         memory = mmap.mmap(-1, end + page, mmap.MAP_PRIVATE)
@@ -130,6 +127,15 @@ class _Instance(int):
         instance = super().__new__(cls, start + page)
         instance._memory = memory
         return instance
+
+
+def load_library(owner: object, triple: str, path: Path) -> ctypes.CDLL:
+    """It stays loaded for as long as its owner lives."""
+    _load_guard(triple)
+    library = _load(path, ctypes.RTLD_LOCAL)
+    # ctypes never unloads a library, and each holds a model's weights. At exit, a thread may still be in it.
+    weakref.finalize(owner, _system().dlclose, ctypes.c_void_p(library._handle)).atexit = False
+    return library
 
 
 def _builtin(function: "ctypes._FuncPointer", *constants: object) -> Callable[..., Any]:

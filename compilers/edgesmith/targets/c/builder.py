@@ -1,5 +1,6 @@
 """One pass from a graph to the network's compiled object: schedule, plan, verify, emit, and measure."""
 
+import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -9,6 +10,8 @@ from typing import Any, Protocol
 from edgesmith.codegen.kernel import Kernel, SmallLoopKernel
 from edgesmith.errors import UnsupportedError
 from edgesmith.ir import Graph, ops
+from edgesmith.ir.extents.liveness import Liveness
+from edgesmith.kernels.chunks import chunked
 from edgesmith.kernels.selection import KernelLibrary, low_memory
 from edgesmith.limits import MAX_TENSOR_BYTES
 from edgesmith.memory.budget_search import BudgetSearch
@@ -81,13 +84,18 @@ class BundleBuilder:
         steps = {each.name: node.name for node in self.graph.nodes for each in ops.with_inner(node)}
         steps |= {node.name: node.name for node in self.graph.nodes}
 
+        # By name, since the scheduler may rewrite the graph.
+        live = Liveness(self.graph) if self.graph.ranges else None
+        ranged = {y.name: live.axes(y) for y in self.graph.producers()} if live else {}
+
         def kernel(layer: Layer) -> Kernel:
             if isinstance(layer.head.op, ReadRows):
                 return ReadRowsKernel(layer, name)
             if savings and Saving(layer.outputs[0].name, is_plain=True) in savings:
                 return SmallLoopKernel(layer, "Plain loops, which are smaller, to fit the flash.")
             variant = options.tuning.get(steps.get(layer.head.name, layer.head.name), 0)
-            found = self.kernels.kernel(layer, savings is not None, variant)
+            select = functools.partial(self.kernels.kernel, compact=savings is not None, variant=variant)
+            found = chunked(layer, ranged.get(layer.outputs[0].name, ()), select) or select(layer)
             if savings and Saving(layer.outputs[0].name, is_plain=False) in savings:
                 found.shrink()
             return found
@@ -96,7 +104,7 @@ class BundleBuilder:
             return not isinstance(layer.head.op, ReadRows) and self.kernels.fuses(layer)
 
         may_split = options.optimize and not self.request.whole_layers
-        for_cache = may_split and savings is None
+        for_cache = may_split and savings is None and not live
         builder = ScheduleBuilder(
             self.machine,
             kernel,

@@ -14,6 +14,7 @@ from edgesmith.report.models import ConstantInfo
 from edgesmith.runtime.weights import Weights
 from edgesmith.schedule.block import Block, MachineModel
 from edgesmith.schedule.layer import Layer
+from edgesmith.targets.c.extents import RangedCall, RunTimeExtents
 from edgesmith.targets.c.region_source import Locate, RegionSource
 from edgesmith.targets.c.regions import RegionKernel
 from edgesmith.targets.c.sharing import merged, pattern_of
@@ -55,6 +56,7 @@ class Invocation:
     function: Function
     arguments: list[str]
     constants: list[tuple[int, int]]  # the offset and size of each, in the weights
+    ranged: RangedCall | None = None  # defines the variables among the arguments
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,7 @@ class Network:
         self.regions: list[RegionSource[StepSource]] = []  # each after those inside it
         self.routines: dict[str, list[StepSource]] = {}  # further functions of an arena, by name
         self.inlined: dict[int, Function] = {}  # by step: what a whole run holds a copy of
+        self.extents = RunTimeExtents(plan) if plan.graph.ranges else None
         self.steps = [self.step_source(step) for step in plan.steps]
         self.prefetches = _prefetches(plan, self.steps, prefetch) if prefetch else {}
         if prefetch and self.prefetches:
@@ -119,7 +122,7 @@ class Network:
                 if call.function.name in shared:
                     one, span = shared[call.function.name]
                     arguments = [*call.arguments, f"ES_WEIGHTS({span[0]})"]
-                    step.invocations[at] = Invocation(one, arguments, [*call.constants, span])
+                    step.invocations[at] = Invocation(one, arguments, [*call.constants, span], call.ranged)
 
     def inline_functions(self, plan: Plan[Kernel], most_cycles: int) -> None:
         """Gives a run of few steps its own copy of each short kernel, in which addresses and alignments are known."""
@@ -177,15 +180,22 @@ class Network:
     def _invocation(
         self, block: Block[Kernel], call: KernelCall[Kernel], places: list[str], bounds: list[str]
     ) -> Invocation:
-        code = call.kernel.code(call.rows, split=bool(bounds))
-        function = self._function(call, code, split=bool(bounds))
+        ranged = self.extents.call(block, call) if self.extents else None
+        axes = list(ranged.stops) if ranged else []
+        if ranged and ranged.has_rows:
+            places, bounds = ranged.places or places, ["first", "stop"]
+        kernel, split = call.kernel, bool(bounds)
+        code = kernel.code_within(call.rows, split, axes) if axes else kernel.code(call.rows, split)
+        function = self._function(call, code, split, axes)
         arguments = [f"ES_ARENA({place})" for place in places]
         constants = [(self.weights.add(constant), constant.nbytes) for constant in code.constants]
         arguments += [f"ES_WEIGHTS({offset})" for offset, _ in constants]
         if call.scratch_bytes:
             arguments.append(self._tiles(block, call) if code.vector_scratch else f"ES_ARENA({call.scratch})")
         share = [str(call.core % block.parts), str(block.parts)] * call.kernel.divides
-        return Invocation(function, arguments + share + bounds, constants)
+        return Invocation(
+            function, arguments + share + bounds + [f"stop{axis}" for axis in axes], constants, ranged
+        )
 
     def _tiles(self, block: Block[Kernel], call: KernelCall[Kernel]) -> str:
         """No scratch outlives its call, so every step's starts at the tightly coupled memory's first byte."""
@@ -196,7 +206,7 @@ class Network:
         self.tcm_used = max(self.tcm_used, needed)
         return f"ES_TILES({call.core * each}, {call.scratch})"
 
-    def _function(self, call: KernelCall[Kernel], code: Code, split: bool) -> Function:
+    def _function(self, call: KernelCall[Kernel], code: Code, split: bool, axes: Sequence[int]) -> Function:
         """Layers that differ only in their weights share one function."""
         kernel, layer = call.kernel, call.kernel.layer
         aliased = [kernel.overwrites(at) for at in range(len(layer.operands))]
@@ -214,6 +224,7 @@ class Network:
         parameters += ["void *restrict scratch"] * bool(call.scratch_bytes)
         parameters += ["int32_t part", "int32_t parts"] * kernel.divides
         parameters += ["int32_t first", "int32_t stop"] * split
+        parameters += [f"int32_t stop{axis}" for axis in axes]
         self.headers.update(dict.fromkeys(code.headers))
         self.helpers.update(dict.fromkeys(code.routines))
         whole_rows = None if split else layer.rows

@@ -14,6 +14,7 @@ from edgesmith.schedule.channels import is_part
 from edgesmith.schedule.frame_front import prepares_pixels
 from edgesmith.targets.base import Build, Hardware, Request
 from edgesmith.targets.c.builder import BuiltNetwork
+from edgesmith.targets.c.range_timing import RangeTiming
 from edgesmith.targets.c.regions import own_kernels, region_buffers
 from edgesmith.targets.c.row_input import ReadRows
 from edgesmith.targets.reporting import build_report, memory_info, node_ids, step_info
@@ -47,6 +48,10 @@ def bundle_of(
         constants=built.constants,
         inside=region_buffers(plan),
     )
+    steps = step_infos(plan, options, cycles)
+    timing = RangeTiming(plan, steps, getattr(hardware, "clock_mhz", None)) if graph.ranges else None
+    if timing:
+        steps, notes = timing.marked_steps(), [*notes, *timing.notes()]
     report = build_report(
         plan,
         ported,
@@ -55,7 +60,8 @@ def bundle_of(
         request,
         memory=memory,
         trade_off=curve,
-        steps=step_infos(plan, options, cycles),
+        steps=steps,
+        ranges=timing.ranges() if timing else [],
         notes=[*graph.notes, *built.search.scheduler.notes, *notes, *memory_notes(built)],
         files=sorted(files),
         self_test_id=built.sources.self_test_id,

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from edgesmith.codegen.kernel import Kernel
+from edgesmith.codegen.kernel import RANGES_HEADER, Kernel
 from edgesmith.codegen.templates import load, render
 from edgesmith.codegen.text import byte_string
 from edgesmith.memory.plan import Plan
 from edgesmith.runtime.decoder import DecoderSources, find_decoder, is_decoder_file
 from edgesmith.runtime.port_header import PORT_FUNCTIONS
 from edgesmith.runtime.self_test import TestVectors, make_vectors
+from edgesmith.runtime.size_interface import SizeInterface
 from edgesmith.runtime.writer import HOSTED_PLATFORM, Recipe, shared_files
 from edgesmith.schedule.block import MachineModel
 from edgesmith.targets.base import Request
@@ -110,7 +111,8 @@ class Sources:
             "name": request.name,
             "NAME": request.name.upper(),
             "model": request.model,
-            "graph": graph,
+            "graph": replace(graph, inputs=graph.model_inputs),
+            "sizes": SizeInterface(graph) if graph.ranges else None,
             "plan": plan,
             "row_input": reader and reader[1].index,
             # The first region is the arena, and the others are arrays that the program defines.
@@ -141,12 +143,14 @@ class Sources:
         """The weights, the programs and the build files."""
         literal, vectors = len(self.weights) <= MAX_LITERAL_BYTES, self.vectors()
         files = {} if literal else {f"{self.name}_weights.bin": self.weights}
+        if self.graph.ranges:
+            files[RANGES_HEADER.name] = RANGES_HEADER.read_bytes()
         if self.threads:
             files["es_threads.h"] = self.threads.read_bytes()
         files |= {
             f"{self.name}_weights.c": self._render("weights.c.j2", weights=self.weights if literal else None),
             "example.c": self._render(
-                "example.c.j2", self_test_id=self.self_test_id, failure=vectors.failure
+                "example.c.j2", self_test_id=self.self_test_id, failure=vectors.failure, vectors=vectors
             ),
             "README.md": self._render("README.md.j2", literal=literal),
         }

@@ -38,6 +38,7 @@ from edgesmith.schedule.storage import Storages
 from edgesmith.targets.base import Build, Execution, H, Request, Target
 from edgesmith.targets.c import reporting, threads
 from edgesmith.targets.c.builder import BuiltNetwork, BundleBuilder, network_object
+from edgesmith.targets.c.extents import with_last_row_switch
 from edgesmith.targets.c.regions import with_regions
 from edgesmith.targets.c.sources import Platform, compile_flags, library_files
 from edgesmith.targets.c.tuning import tune_variants
@@ -117,7 +118,8 @@ class CTarget(Target[H]):
         if options.threads > 1 and not platform.threads:
             raise OptionError(f"Code for {platform.about} runs on one thread. Leave out --threads.")
         notes = resolve_pins(graph, options.pins, (self.name,), {}).notes
-        built = self.build_network(runnable(resize_from_unsigned(graph)), hardware, machine, request)
+        ready = runnable(with_last_row_switch(resize_from_unsigned(graph)))
+        built = self.build_network(ready, hardware, machine, request)
         notes += self.notes(built.plan.graph, built.plan, request)
         cycles = functools.partial(self.cycles, machine=machine, hardware=hardware)
         sections = self.sections(built.plan, hardware, options)
@@ -228,7 +230,7 @@ def runner_program(
     """`linked` are the last arguments of the C compiler, and `more` files are added or used instead."""
     name, optimize = build.report.name, bool(build.report.options.get("optimize", True))
     network = network_object(library_files(build.files, name), name, platform.zig_flags, optimize)
-    needed = {"runner.c", "runner_model.h", "es_platform.h", "es_scalar.h", "es_threads.h"}
+    needed = {"runner.c", "runner_model.h", "es_platform.h", "es_scalar.h", "es_threads.h", "es_ranges.h"}
     needed |= {f"{name}_net.h", f"{name}_weights.c", f"{name}_weights.bin"}
     files = {path: build.files[path] for path in needed & build.files.keys()} | dict(more)
     arguments = [*compile_flags(optimize), "-g0", "-s", "-I."]

@@ -12,8 +12,10 @@ from edgesmith.codegen.kernel import Kernel, LoopKernel
 from edgesmith.codegen.vector.dialect import Dialect
 from edgesmith.devices import Device
 from edgesmith.devices.programs import DeviceToolchain
+from edgesmith.errors import OptionError
 from edgesmith.ir import Graph, Node, ops
 from edgesmith.ir.tensor import FLOAT
+from edgesmith.kernels.chunks import with_padding_apart
 from edgesmith.memory.plan import Plan
 from edgesmith.options import CompileOptions
 from edgesmith.passes.tanh_tables import tabulate_tanh
@@ -23,7 +25,8 @@ from edgesmith.report.roofline import PeakRates
 from edgesmith.runtime import toolchain
 from edgesmith.runtime.launch import Launch
 from edgesmith.runtime.protocol import Counts, Job
-from edgesmith.runtime.session.in_process import SHARED, InProcess
+from edgesmith.runtime.session.in_process import SHARED, InProcess, Link
+from edgesmith.runtime.session.ranged import RangedSession
 from edgesmith.runtime.transports import LocalProcess, Program, Transport, install_hint
 from edgesmith.schedule.block import Block, MachineModel, Region
 from edgesmith.targets.base import Build, Execution, JobRunner, Request
@@ -64,6 +67,7 @@ class CpuTarget(CTarget[CpuHardware]):
     default_hardware = "native"
     hardware_type = CpuHardware
     families = FAMILIES
+    takes_ranges = True
     device_systems = ("linux", "android", "bare-metal")
 
     def presets(self) -> Mapping[str, CpuHardware]:
@@ -140,6 +144,12 @@ class CpuTarget(CTarget[CpuHardware]):
             graph = tabulate_tanh(graph)
         if request.options.optimize and hardware.instructions.vectors[0].code_products:
             graph = mark_float_products(graph, hardware.separate_adders)
+            graph = mark_float_products(graph)
+        graph = with_padding_apart(graph) if graph.ranges else graph
+        if graph.ranges and CpuOptions.of(request.options).row_input:
+            raise OptionError(
+                f'--row-input needs fixed sizes, but "{graph.ranges[0].name}" has a range. Pin it.'
+            )
         graph = with_row_input(graph) if CpuOptions.of(request.options).row_input else graph
         return super().build_network(graph, hardware, machine, request)
 
@@ -223,6 +233,14 @@ class CpuTarget(CTarget[CpuHardware]):
         return on_device.device_platform(hardware, chain)
 
     def load(self, build: Build) -> InProcess | None:
+        link = self._library_linker(build)
+        return InProcess(build.report, host.host_triple(), link) if link else None
+
+    def load_ranged(self, build: Build) -> RangedSession | None:
+        link = self._library_linker(build)
+        return RangedSession(build.report, host.host_triple(), link) if link else None
+
+    def _library_linker(self, build: Build) -> Link | None:
         hardware, triple = self.hardware(build.report.hardware), host.host_triple()
         if hardware.ram_regions or build.report.options.get("row_input"):
             return None  # such code names arrays or a function that the program defines
@@ -231,9 +249,7 @@ class CpuTarget(CTarget[CpuHardware]):
             return None
         system = self.platform(hardware)
         linked = [*system.zig_flags, *system.libraries, *SHARED]
-        return InProcess(
-            build.report, triple, lambda files: runner_program(build, system, linked, files, "library.c")
-        )
+        return lambda files: runner_program(build, system, linked, files, "library.c")
 
     def notes(self, graph: Graph, plan: Plan[Kernel], request: Request) -> list[str]:
         return [*_winograd_notes(plan), *self._float_notes(graph, request)]
