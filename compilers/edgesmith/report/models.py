@@ -258,7 +258,7 @@ class Report(WithSections):
     outputs: list[PortInfo] = Field(min_length=1, description="As `inputs`.")
     ranges: list[RangeInfo] = Field(
         default=[],
-        description="The dimensions whose size each run chooses, with time against each. All other figures are for their bounds.",
+        description="The dimensions that each run sizes, with time against each. Other figures are at their bounds.",
     )
     score_threshold: float | None = Field(
         default=None, description="If the first output is a lone score: above this, it means class 1."
