@@ -31,13 +31,18 @@ class Liveness:
         self._boxes = {state.following: whole(state.following) for state in graph.states}
         for port in graph.outputs:
             self._add(port.tensor, self._wanted(port))
-        prologue, varying = prologue_nodes(graph), {x.name for x in graph.ranges if x.tensor in renewed(graph)}
+        prologue, varying = (
+            prologue_nodes(graph),
+            {x.name for x in graph.ranges if x.tensor in renewed(graph)},
+        )
         for node in reversed(graph.nodes):
             boxes: Mapping[int, Box] = {}
             for y in node.outputs if node in prologue else ():
                 # Later runs, at other sizes, read what the first one leaves.
                 self._boxes[y] = tuple(
-                    extent if varying.isdisjoint(sz.range_names(extent.first) | sz.range_names(extent.stop)) else full
+                    extent
+                    if varying.isdisjoint(sz.range_names(extent.first) | sz.range_names(extent.stop))
+                    else full
                     for extent, full in zip(self.box(y), whole(y), strict=True)
                 )
             if len(node.outputs) == 1:

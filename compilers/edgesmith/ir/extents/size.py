@@ -179,7 +179,9 @@ def value_at(size: Size, ranges: Mapping[str, int]) -> int:
 
 def range_names(size: Size) -> frozenset[str]:
     """Of the ranges that it depends on."""
-    return frozenset().union(*(variable.range_names for monomial, _ in terms_of(size) for variable in monomial))
+    return frozenset().union(
+        *(variable.range_names for monomial, _ in terms_of(size) for variable in monomial)
+    )
 
 
 def is_known_early(size: Size) -> bool:

@@ -97,7 +97,9 @@ def _recognise(graph: Graph) -> Decoder | None:
     logits = _logits(graph, chunk)
     vocabulary = graph.outputs[logits].tensor.shape[-1]
     limits = min(chunk, capacity), min(most_past, capacity - 1), capacity
-    return Decoder(roles, [sizes[each.tensor] for each in given], logits, vocabulary, *limits, _source(graph, ranges))
+    return Decoder(
+        roles, [sizes[each.tensor] for each in given], logits, vocabulary, *limits, _source(graph, ranges)
+    )
 
 
 def _source(graph: Graph, ranges: dict[str, Range]) -> Source | None:
