@@ -144,7 +144,6 @@ class CpuTarget(CTarget[CpuHardware]):
             graph = tabulate_tanh(graph)
         if request.options.optimize and hardware.instructions.vectors[0].code_products:
             graph = mark_float_products(graph, hardware.separate_adders)
-            graph = mark_float_products(graph)
         graph = with_padding_apart(graph) if graph.ranges else graph
         if graph.ranges and CpuOptions.of(request.options).row_input:
             raise OptionError(
