@@ -172,6 +172,9 @@ def compile_model(
     stream_frames: Annotated[
         int | None, typer.Option(metavar="N", help="New frames a call; by default the fewest possible.")
     ] = None,
+    cache: Annotated[
+        str, typer.Option(metavar="float32|float16|int8", help="How a decoder keeps its keys and values.")
+    ] = "float32",
     partitioner: placement.Partitioner = "mincut",
     pin: placement.Pins = None,
     quantize: flags.Quantize = None,
@@ -204,6 +207,7 @@ def compile_model(
         "optimize": level > 0,
         "stream": stream,
         "stream_frames": stream_frames,
+        "cache": cache.lower(),
         "partitioner": partitioner.lower(),
         "pins": pins_option(pin),
     }

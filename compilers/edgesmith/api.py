@@ -36,9 +36,11 @@ from edgesmith.formats import Model
 from edgesmith.formats.save import save
 from edgesmith.generation.bundling import with_generation
 from edgesmith.ir import Graph
+from edgesmith.ir.cache_encoding import CacheEncoding
 from edgesmith.ir.seeded import seeded_array
 from edgesmith.options import TOKENIZER, Camera, CompileOptions, ImportOptions, ScoringOptions
 from edgesmith.passes import CANONICAL, DEPLOY, run_passes
+from edgesmith.passes.attention import store_caches
 from edgesmith.passes.frame import resize_first
 from edgesmith.passes.packed import widen_packed
 from edgesmith.passes.regions.unrolling import unrolled
@@ -226,7 +228,7 @@ def prepare(
             lambda each: get_target(target).node_times(each, options),
         )
     request = Request(options.name or identifier(Path(loaded.name).stem), loaded.name, options)
-    graph = run_passes(graph, DEPLOY)
+    graph = store_caches(run_passes(graph, DEPLOY), CacheEncoding(options.cache))
     if options.stream is not None:
         graph = as_stream(graph, options.stream, options.stream_frames)
     return Prepared(loaded, as_stated(graph, options), request, quantisation)

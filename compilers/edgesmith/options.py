@@ -366,6 +366,11 @@ class CompileOptions(ScoringOptions, ImportOptions):
         title="New frames a call",
         description="The new frames of a call. By default, the fewest that the strides allow.",
     )
+    cache: Literal["float32", "float16", "int8"] = Field(
+        default="float32",
+        title="Key and value cache",
+        description="How a decoder keeps its keys and values. float32 is exact; int8 has a scale per token and head.",
+    )
 
     partitioner: Partitioner = Field(default="mincut", description="How an accelerator's nodes are chosen.")
     pins: dict[str, str] = Field(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgesmith.ir import Quant, ops
+from edgesmith.ir.cache_encoding import CacheEncoding
 from edgesmith.ir.ops.attention import SCORE_QUANT, Heads
 
 
@@ -58,12 +59,23 @@ def grouped(heads, shared, depth, **options):
     )
 
 
-def decoder_attentions(b):
-    """One of each kind that a decoder has. Those with true sizes all take them from the input "sizes"."""
-    sizes = b.input("sizes", (2,), np.int32)
+def encoded_attentions(b, sizes):
+    """On K and V in each narrow encoding, with a depth that ends in part of a vector."""
+    for encoding in (CacheEncoding.FLOAT16, CacheEncoding.INT8):
+        encode = ops.EncodeHeads(Heads.packed(2, 20, 3), encoding)
+        stored = [Heads(2, 20, 0, encode.stored.depth)] * 2
+        op = ops.Attention(Heads.packed(4, 20), *stored, 0.3, causal=True, encoding=encoding)
+        yield b.add(op, b.feed(1, 21, 80), *(b.add(encode, b.feed(1, 45, 43)) for _ in "kv"), sizes)
+
+
+def decoder_attentions(b, sizes):
+    """One of each kind that a decoder has."""
     yield attend(
         b, grouped(6, 2, 16, causal=True), b.feed(1, 21, 96), *(b.feed(1, 2, 45, 16) for _ in "kv"), sizes
     )
+    # So many keys that they go by blocks, of which the window leaves some out.
+    op, x = grouped(8, 1, 8, causal=True, window=110), b.feed(1, 1, 300, 8)
+    yield attend(b, op, b.feed(1, 40, 64), x, x, mask(b, 1, 8, 1, 300), sizes)
     # A window, in two samples with a mask, on heads that fill no vector.
     op, x = grouped(2, 2, 5, causal=True, window=7), b.feed(2, 45, 10)
     yield attend(

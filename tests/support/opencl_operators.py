@@ -8,6 +8,7 @@ from edgesmith.ir.ops.attention import Heads
 from edgesmith.ir.ops.packed import Activations
 from edgesmith.ir.regions import loop
 from edgesmith.ir.tensor import Tensor
+from tests.support.attention import encoded_attentions, rotaries
 from tests.support.layers import Layers
 from tests.support.packed import random_weights
 from tests.support.region_models import branch
@@ -110,4 +111,9 @@ def regions():
     return b.model(*chosen, count)
 
 
-GRAPHS = selections, suppressions, signals_and_trees, rings, caches, packed, regions
+def decoders():
+    b = Layers(0, "float32")
+    return b.model(next(rotaries(b)), *encoded_attentions(b, b.constant([2, 9], np.int32)))
+
+
+GRAPHS = selections, suppressions, signals_and_trees, rings, caches, packed, decoders, regions

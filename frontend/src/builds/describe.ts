@@ -13,6 +13,7 @@ export function optionTags(build: BuildItem): string[] {
     ...(hardware ? [withVersion(hardware, build.machine_version)] : []),
     ...(options.optimize === false ? ["unoptimised"] : []),
     ...(options.quantize ? [options.quantize] : []),
+    ...(options.cache && options.cache !== "float32" ? [`${options.cache} cache`] : []),
     ...(options.ram ? [`RAM ≤ ${bytes(Number(options.ram))}`] : []),
     ...(options.flash ? [`flash ≤ ${bytes(Number(options.flash))}`] : []),
     ...(options.threads ? [plural(options.threads, "thread")] : []),

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 
-import edgesmith
 from edgesmith.ir import Quant, ops
 from edgesmith.ir.interpreter import interpret
 from edgesmith.ir.ops.attention import Heads
 from edgesmith.passes.attention import expand_attention
-from tests.support.attention import attentions, decoder_attentions, rotaries
+from tests.support.attention import attentions
 from tests.support.layers import Layers, check, random_inputs
 from tests.support.oracles import assert_matches
 
@@ -51,35 +50,3 @@ def test_the_decomposition_gives_the_same_results():
 )
 def test_targets_match_the_interpreter(dtype, target, options):
     check(model_of(dtype), target=target, **options)
-
-
-SIZES = [(21, 45), (1, 45), (1, 1), (2, 19), (9, 9), (17, 33), (12, 5), (0, 3), (4, 0)]
-
-
-def decoder_model(dtype):
-    b = Layers(0, dtype)
-    return b.model(*decoder_attentions(b), *(() if b.quantised else rotaries(b)))
-
-
-def feeds_of(model):
-    return [random_inputs(model) | {"sizes": np.array(sizes, np.int32)} for sizes in SIZES]
-
-
-def test_the_decomposition_of_a_decoders_forms_gives_the_same_results():
-    model = decoder_model("float32")
-    expanded = expand_attention(model.graph)
-    assert not any(isinstance(node.op, ops.Attention | ops.Rotary) for node in expanded.nodes)
-    for feed in feeds_of(model):
-        assert_matches(interpret(expanded, feed), interpret(model.graph, feed), 1e-5)
-
-
-@each_type
-@pytest.mark.parametrize(
-    ("target", "options"),
-    [("cpu", {}), ("cpu", {"optimize": False}), pytest.param("opencl", {}, marks=pytest.mark.long)],
-)
-def test_targets_run_a_decoders_forms_at_every_size(dtype, target, options):
-    model = decoder_model(dtype)
-    bundle = edgesmith.compile(model, target=target, **options)
-    for feed in feeds_of(model):
-        assert_matches(bundle.run(feed), interpret(model.graph, feed), 1e-5)

@@ -5,7 +5,8 @@
  *   es_widen_i8, _u8, _i16, _u16 (p)   a narrow element into each lane
  *   es_pack_i8 (a, b, c, d, offset)    each lane plus the offset, saturated, in order
  *   es_pack_i16 (a, b)                 the same with no offset
- * and whichever it has of es_lookup (table, bytes), es_sqrt, es_multiply_high and the es_rescale routines.
+ * If it has floats, it defines es_widen_f16 (p), from the bits of float16 values.
+ * It defines whichever it has of es_lookup (table, bytes), es_sqrt, es_multiply_high and the es_rescale routines.
  * Some of those have no scalar form, and are used only where they give the results of one that has:
  *   es_rescale_up (x, mantissa, exponent)   rounds once with ties up, for exponents below -1
  *   es_rescale_symmetric (the same)         es_rescale_positive of the size of x, with its sign

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from edgesmith.codegen.expr import Expr, Load, apply, call, clamp, number, select
 from edgesmith.codegen.loops import Memory
+from edgesmith.codegen.lower.cache_encoding import decoded
 from edgesmith.codegen.lower.elementwise import requantised_by
 from edgesmith.codegen.lower.layer_loops import LayerLoops, lower_head
 from edgesmith.ir import Node, ops
@@ -43,8 +45,10 @@ class Row:
 
     def element(self, position: int, token: Expr, channel: Expr) -> Expr:
         """An integer as int32."""
-        value = self.stored(position, token, channel)
-        return value.to(INT32) if self.op.integer else value
+        op, entry = self.op, partial(self.stored, position, token)
+        if position and not op.integer:
+            return decoded(self.loops, op.encoding, entry, (op.key, op.value)[position - 1].depth, channel)
+        return entry(channel).to(INT32) if op.integer else entry(channel)
 
     def biases(self, key: Expr) -> list[Expr]:
         """None or one."""

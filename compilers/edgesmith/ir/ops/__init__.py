@@ -7,7 +7,7 @@ Give the writers its form in `formats/onnx_export/`, `formats/nnef/writing/` and
 
 from edgesmith.ir.ops.attention import Attention
 from edgesmith.ir.ops.banded import Banded
-from edgesmith.ir.ops.cache import Append
+from edgesmith.ir.ops.cache import Append, EncodeHeads
 from edgesmith.ir.ops.control import (
     ControlFlow,
     If,
@@ -75,6 +75,7 @@ __all__ = [
     "Dequantize",
     "DetectBoxes",
     "Elementwise",
+    "EncodeHeads",
     "FixedSquash",
     "Forest",
     "Fourier",

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from edgesmith.ir.cache_encoding import CacheEncoding
 from edgesmith.ir.fixedpoint import Requant, Rounding, multiply_high, shift_away, softmax_reciprocal
 from edgesmith.ir.graph import Node, Op
 from edgesmith.ir.ops.rules import common_dtype, require, require_requant
@@ -119,6 +120,8 @@ class Attention(Op):
     integer: IntegerAttention | None = None
     causal: bool = False  # query i sees the keys up to its own, which is number keys - queries + i
     window: int | None = None  # and then only so many, its own included
+    # Of K and V in the float form. Their `Heads` have the depth of the values, and the start and stride of the entries.
+    encoding: CacheEncoding = CacheEncoding.FLOAT32
 
     @staticmethod
     def is_sized(inputs: Sequence[Tensor]) -> bool:
@@ -136,7 +139,15 @@ class Attention(Op):
             return "sizes that are given at run time"
         if self.causal:
             return "a causal mask"
+        if self.encoding is not CacheEncoding.FLOAT32:
+            return f"a cache in {self.encoding}"
         return "K or V in a cache's layout" if any(x.rank == 4 for x in inputs[1:3]) else None
+
+    @property
+    def stored_heads(self) -> tuple[Heads, Heads, Heads]:
+        """Of Q, K and V, each as deep as its entries are wide."""
+        key, value = (replace(x, depth=self.encoding.width(x.depth)) for x in (self.key, self.value))
+        return self.query, key, value
 
     def visible(self, queries: int, keys: int) -> Array:
         """[query, key], at the true sizes."""
@@ -154,9 +165,9 @@ class Attention(Op):
 
     def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
         q, k, v = inputs[:3]
-        dtype = common_dtype(q, k, v)
-        require(dtype == (INT8 if self.integer else FLOAT), f"it cannot take {q}")
-        for x, heads in zip((q, k, v), (self.query, self.key, self.value), strict=True):
+        dtype, stored = (INT8, INT8) if self.integer else (FLOAT, self.encoding.dtype)
+        require(q.dtype == dtype and common_dtype(k, v) == stored, f"it cannot take {q} and {k}")
+        for x, heads in zip((q, k, v), self.stored_heads, strict=True):
             is_by_head = x is not q and x.rank == 4 and x.size and heads == Heads.packed(*x.shape[1::2])
             fits = (is_by_head or heads.fit(x)) and not self.query.count % heads.count
             require(fits, f"its heads do not fit {x}")
@@ -195,11 +206,9 @@ class Attention(Op):
 
     def evaluate(self, node: Node, *values: Array) -> Array:
         count, (queries, keys) = self.query.count, self.true_sizes(node, values)
-        layouts = (self.query, queries), (self.key, keys), (self.value, keys)
-        q, k, v = (
-            heads.of(x[..., :tokens, :], count).astype(np.float64)
-            for (heads, tokens), x in zip(layouts, values[:3], strict=True)
-        )
+        parts = zip(self.stored_heads, values[:3], (queries, keys, keys), strict=True)
+        q, k, v = (heads.of(x[..., :tokens, :], count) for heads, x, tokens in parts)
+        q, k, v = (x.astype(np.float64) for x in (q, self.encoding.decode(k), self.encoding.decode(v)))
         zero = self.integer.requant.zero_point if self.integer else 0.0
         y = np.full((*node.output.shape[:2], count, self.value.depth), zero, np.float64)
         seen = self.visible(queries, keys)

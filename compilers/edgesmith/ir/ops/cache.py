@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgesmith.ir.cache_encoding import CacheEncoding
 from edgesmith.ir.graph import Node, Op
 from edgesmith.ir.ops.attention import Heads
 from edgesmith.ir.ops.rules import common_dtype, require, require_axis
-from edgesmith.ir.tensor import INT32, Array, DType, Shape, Tensor, resized
+from edgesmith.ir.tensor import FLOAT, INT32, Array, DType, Shape, Tensor, resized
+from edgesmith.ir.window import Span
 
 
 @dataclass(frozen=True)
@@ -48,3 +50,27 @@ class Append(Op):
         room = np.moveaxis(result, self.axis, 0)[start : start + np.clip(count.item(), 0, len(new))]
         room[:] = new[: len(room)]
         return result
+
+
+@dataclass(frozen=True)
+class EncodeHeads(Op):
+    """The heads of float32 [batch, token, channel] as a cache stores them, side by side."""
+
+    heads: Heads
+    encoding: CacheEncoding
+
+    @property
+    def stored(self) -> Heads:
+        """Of the output."""
+        return Heads.packed(self.heads.count, self.encoding.width(self.heads.depth))
+
+    def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
+        (x,) = inputs
+        require(x.dtype == FLOAT and self.heads.fit(x), f"its heads do not fit {x}")
+        return (*x.shape[:2], self.stored.count * self.stored.depth), self.encoding.dtype
+
+    def evaluate(self, node: Node, *values: Array) -> Array:
+        return self.encoding.encode(values[0][..., self.heads.channels]).reshape(node.output.shape)
+
+    def spans(self, node: Node, axis: int) -> dict[int, Span]:
+        return {0: Span(axis)}

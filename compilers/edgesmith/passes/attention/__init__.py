@@ -3,5 +3,6 @@
 from edgesmith.passes.attention.expand import expand_attention, written_out
 from edgesmith.passes.attention.recognise import recognise_attention
 from edgesmith.passes.attention.rotary import recognise_rotary
+from edgesmith.passes.attention.storage import store_caches
 
-__all__ = ["expand_attention", "recognise_attention", "recognise_rotary", "written_out"]
+__all__ = ["expand_attention", "recognise_attention", "recognise_rotary", "store_caches", "written_out"]

@@ -6,13 +6,17 @@ from collections.abc import Collection
 import numpy as np
 
 from edgesmith.ir import Graph, Node, Port, Tensor, ops
+from edgesmith.ir.cache_encoding import CacheEncoding
 from edgesmith.ir.ops.attention import Heads
 from edgesmith.ir.rewrite import Rewriter
 from edgesmith.ir.tensor import INT8, INT32, limits
 
 
 def expand_attention(graph: Graph, kept: Collection[Node] = ()) -> Graph:
-    """The int8 form becomes float arithmetic between Dequantize and Quantize: close, but not bit for bit."""
+    """The int8 form becomes float arithmetic between Dequantize and Quantize: close, but not bit for bit.
+
+    Attention on an encoded cache stays.
+    """
     if not any(isinstance(node.op, ops.Attention | ops.Rotary) for node in graph.nodes):
         return graph
     b = Rewriter(graph)
@@ -21,7 +25,7 @@ def expand_attention(graph: Graph, kept: Collection[Node] = ()) -> Graph:
         op = node.op
         if isinstance(op, ops.Rotary):
             return b.like(node, ops.Reshape(node.output.shape), _rotated(b, op, *(b[x] for x in node.inputs)))
-        if not isinstance(op, ops.Attention) or node in kept:
+        if not isinstance(op, ops.Attention) or node in kept or op.encoding is not CacheEncoding.FLOAT32:
             return None
         y = _attend(b, op, *(b[x] for x in node.inputs))
         if op.integer:
@@ -76,7 +80,7 @@ def _seen(b: Rewriter, op: ops.Attention, inputs: tuple[Tensor, ...]) -> Tensor 
     if not op.is_sized(inputs):
         return b.constant(op.visible(*bounds)) if op.causal else None
     query, key = b.constant(np.arange(bounds[0])[:, None], INT32), b.constant(np.arange(bounds[1]), INT32)
-    queries, keys = (b.slice(inputs[-1], {0: slice(at, at + 1)}) for at in range(2))
+    queries, keys = (b.clamp(b.slice(inputs[-1], {0: slice(at, at + 1)}), 0, bounds[at]) for at in range(2))
     if op.causal:
         keys = b.binary("add", b.binary("sub", keys, queries), b.binary("add", query, 1))
     seen = b.binary("and", b.binary("lt", query, queries), b.binary("lt", key, keys))

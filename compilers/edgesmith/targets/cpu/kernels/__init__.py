@@ -1,12 +1,13 @@
 """The cpu target's tuned kernels. Each family is a template over the vector ISAs' headers in ../include."""
 
-from edgesmith.targets.cpu.kernels.attention import AttentionKernel
 from edgesmith.targets.cpu.kernels.banded import BandedKernel
 from edgesmith.targets.cpu.kernels.depthwise import DepthwiseKernel
+from edgesmith.targets.cpu.kernels.float_attention import FloatAttentionKernel
 from edgesmith.targets.cpu.kernels.forest import ForestKernel
 from edgesmith.targets.cpu.kernels.fourier import FourierKernel, SpreadFourierKernel
 from edgesmith.targets.cpu.kernels.gemm import GemmKernel
 from edgesmith.targets.cpu.kernels.im2col import Im2colKernel
+from edgesmith.targets.cpu.kernels.integer_attention import IntegerAttentionKernel
 from edgesmith.targets.cpu.kernels.matmul import IntegerMatMulKernel, MatMulKernel
 from edgesmith.targets.cpu.kernels.matrix_vector import MatrixVectorKernel
 from edgesmith.targets.cpu.kernels.norm import IntegerNormKernel
@@ -35,7 +36,8 @@ FAMILIES = (
     PackedMatMulKernel,
     IntegerMatMulKernel,
     PackedAttentionKernel,
-    AttentionKernel,
+    IntegerAttentionKernel,
+    FloatAttentionKernel,
     IntegerNormKernel,
     SoftmaxKernel,
     TransposeKernel,

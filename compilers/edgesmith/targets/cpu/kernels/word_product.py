@@ -61,9 +61,12 @@ class WordProduct:
         """The most vectors in a tile."""
         return 4 if self.vectors.tiles.registers > 16 else 2
 
+    def tallest(self, width: int) -> int:
+        return min((self.vectors.tiles.registers - 2) // width - 1, _MOST_ROWS)
+
     def height(self, rows: int, width: int) -> int:
         """The quickest tile for this many rows, of which the last tile computes some again."""
-        most = min((self.vectors.tiles.registers - 2) // width - 1, _MOST_ROWS, rows)
+        most = min(self.tallest(width), rows)
         return min(range(most, 0, -1), key=lambda height: self.cycles(rows, height, width))
 
     def cycles(self, rows: int, height: int, width: int) -> float:

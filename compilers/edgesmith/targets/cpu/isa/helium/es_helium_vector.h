@@ -131,6 +131,7 @@ ES_HELIUM_GATHER(es_lookup_u8x16, es_u8x16, es_u8x16, "vldrb.u8", "")
 #define es_gather_i16x4 es_helium_gather_i16
 #define es_gather_u16x4 es_helium_gather_u16
 #define es_gather_i32x4 es_helium_gather_words
+#define es_widen_f16x4(p) (es_f32x4) vcvtbq_f32_f16((float16x8_t)vldrhq_u32((const uint16_t *)(p)))
 #define es_gather_f32x4(p, index) (es_f32x4) es_helium_gather_words(p, index)
 
 ES_NARROWING_PACKS(helium, 16, 8, 4)

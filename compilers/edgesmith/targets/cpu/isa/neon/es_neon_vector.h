@@ -18,6 +18,7 @@ ES_INLINE es_i32x4 es_widen_i8x4(const void *p) { return (es_i32x4)vmovl_s16(vge
 ES_INLINE es_i32x4 es_widen_u8x4(const void *p) { return (es_i32x4)vmovl_u16(vget_low_u16(vmovl_u8((uint8x8_t)es_neon_word(p)))); }
 ES_INLINE es_i32x4 es_widen_i16x4(const int16_t *p) { return (es_i32x4)vmovl_s16(vld1_s16(p)); }
 ES_INLINE es_i32x4 es_widen_u16x4(const uint16_t *p) { return (es_i32x4)vmovl_u16(vld1_u16(p)); }
+ES_INLINE es_f32x4 es_widen_f16x4(const uint16_t *p) { return (es_f32x4)vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p))); }
 
 /* An intrinsic of two vectors of type T, on ours of type V. */
 #define ES_NEON(V, intrinsic, T, a, b) (V) intrinsic((T)(a), (T)(b))

@@ -17,6 +17,7 @@ ES_FLOAT_VECTORS(16)
 #define es_widen_i16x16(p) (es_i32x16) _mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i *)(p)))
 #define es_widen_u16x16(p) (es_i32x16) _mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)(p)))
 #define es_gather_i32x16(p, index) (es_i32x16) _mm512_i32gather_epi32((__m512i)(index), p, 4)
+#define es_widen_f16x16(p) (es_f32x16) _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)(p)))
 #define es_gather_f32x16(p, index) (es_f32x16) _mm512_i32gather_ps((__m512i)(index), p, 4)
 #define es_sqrt_f32x16(x) (es_f32x16) _mm512_sqrt_ps((__m512)(x))
 /* Clang finds these in the general forms, and GCC does not. */

@@ -1,0 +1,120 @@
+"""Float attention, whose work follows the true sizes, in two forms.
+
+Many queries go by tiles, against a block of keys at a time that is decoded into the first-level cache. Each tile keeps
+its greatest score, its total and its sums from block to block, and rescales them as the greatest grows.
+
+A few queries, such as a decoder's step has, go one token at a time with channels in the lanes. That reads K and V
+once, where they lie, in several streams. attention_step.j2 has it.
+"""
+
+from dataclasses import dataclass
+
+from edgesmith.codegen.kernel import Code
+from edgesmith.schedule.layer import Layer
+from edgesmith.targets.cpu.hardware import CpuHardware
+from edgesmith.targets.cpu.kernels.attention import SQUARE, AttentionKernel, in_squares
+from edgesmith.targets.cpu.kernels.word_product import ceil_div
+
+# The floats of K and V in a block, and the most and fewest keys.
+_BLOCK_FLOATS, _MOST_KEYS, _FEWEST_KEYS = 9216, 96, 24
+# So many queries share a block, which is then a small part of their time to copy.
+_QUERIES_AT_ONCE = 384
+# Rows of this many floats would fall into a few sets of the cache, so they are one line further apart.
+_ALIASED, _LINE = 32, 16
+# One core reads memory faster in a few streams than in one.
+_STREAMS = 4
+
+
+@dataclass(frozen=True)
+class Step:
+    """The registers of the form for a few queries."""
+
+    heads: int  # of a group, that it takes at once
+    streams: int  # the keys that it multiplies them by at once
+    vectors: int  # of V's channels that it sums at once
+
+
+class FloatAttentionKernel(AttentionKernel):
+    name = "float attention"
+
+    def __init__(self, layer: Layer, hardware: CpuHardware) -> None:
+        super().__init__(layer, hardware)
+        depth, lanes = self.op.value.depth, self.vectors.lanes
+        self.value_pitch = depth + _LINE * (depth % _ALIASED == 0)
+        most = min(max(_BLOCK_FLOATS // (self.op.key.depth + depth) // 12 * 12, _FEWEST_KEYS), _MOST_KEYS)
+        self.block = self.keys if self.keys <= 2 * most else most
+        # Up to this many tokens leave so many lanes idle that they are quicker one by one.
+        self.few = max(3 * lanes // 4 // self.group, 1)
+        self.has_tiles = self.queries > self.few
+        self.step = self._step() if self.is_sized or not self.has_tiles else None
+
+    @classmethod
+    def pays(cls, layer: Layer, hardware: CpuHardware) -> bool:
+        """The loops are as quick for one or two queries against a few keys, and smaller."""
+        node = layer.head
+        is_tiny = node.output.shape[1] <= 2 and node.inputs[1].shape[-2] <= SQUARE
+        return node.output.is_float and super().pays(layer, hardware) and not is_tiny
+
+    @property
+    def has_transposed_bias(self) -> bool:
+        return super().has_transposed_bias and not self.step
+
+    def _step(self) -> Step:
+        registers, lanes = self.vectors.tiles.registers, self.vectors.lanes
+        heads = max(n for n in range(1, registers // 2) if not self.group % n)
+        room = (registers - 1) // heads - 1
+        count = ceil_div(self.op.value.depth, lanes)
+        streams = min(1 << room.bit_length() - 1, _STREAMS)
+        return Step(heads, streams, ceil_div(count, ceil_div(count, room)))
+
+    @property
+    def state_words(self) -> int:
+        """For each lane of a tile: its query, its sums, its greatest score and its total."""
+        return in_squares(self.query_steps) + self.output_words + 2
+
+    def tiles_at_once(self, rows: int) -> int:
+        width = self.width(rows)
+        most = max(min(_QUERIES_AT_ONCE, self.keys // 2) // (width * self.vectors.lanes), 1)
+        count = ceil_div(self.vectors_in(rows), width)
+        return 1 if self.block == self.keys else ceil_div(count, ceil_div(count, most))
+
+    @property
+    def score_pitch(self) -> int:
+        """Of a step: each stream has whole vectors of scores."""
+        assert self.step
+        return self.keys + -self.keys % (self.step.streams * self.vectors.lanes)
+
+    def buffers(self, rows: int) -> dict[str, int]:
+        op, lanes, tiled, stepped = self.op, self.vectors.lanes, {}, {}
+        if self.has_tiles:
+            span, biases = self.width(rows) * lanes, in_squares(self.block) * self.transposes_bias
+            tiled = {
+                "key_rows": self.block * op.key.depth,
+                "value_rows": self.block * self.value_pitch,
+                "staged": SQUARE * max(in_squares(self.query_steps), self.output_words, biases),
+                "states": self.tiles_at_once(rows) * span * self.state_words,
+                "biases": biases * span,
+                "scores": self.block * span,
+            }
+        if step := self.step:
+            stepped = {
+                "staged": step.heads * (op.key.depth + -op.key.depth % lanes),
+                "states": step.heads * (op.value.depth + -op.value.depth % lanes),
+                "key_rows": step.heads * step.streams * lanes * lanes,
+                "scores": step.heads * self.score_pitch,
+            }
+        return {name: max(tiled.get(name, 0), stepped.get(name, 0)) for name in tiled | stepped}
+
+    def cost(self, rows: int) -> float:
+        op, vectors = self.op, self.vectors
+        queries = rows if self.layer.axis == 1 else self.queries
+        seen = min(op.window or self.keys, self.keys - op.causal * min(self.queries, self.keys) / 2)
+        if self.has_tiles and not (self.step and queries <= self.few):
+            return super().cost(rows) * seen / self.keys
+        key = (op.key.depth + op.value.depth) / vectors.lanes + SQUARE
+        return self.groups_in(rows) * self.group * queries * seen * key * vectors.load_cycles
+
+    def code(self, rows: int, split: bool) -> Code:
+        return self.render_attention(
+            "float_attention.c.j2", [], rows, split, tiles_at_once=self.tiles_at_once(rows)
+        )
