@@ -5,7 +5,7 @@ attention alone; and its later step, which gives the same as the first when its 
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -100,10 +100,11 @@ def _call(
     name: str, source: Source, inputs: Mapping[str, str], outputs: Mapping[str, str]
 ) -> tuple[SourceNode, Function]:
     """`inputs` and `outputs` give the caller's names for the source's own."""
-    nodes: Sequence[SourceNode] = needed_nodes(source.body, list(outputs))
+    # A call's name and a slash come before those of its nodes.
+    nodes = [replace(x, name=x.name.removeprefix("/")) for x in needed_nodes(source.body, list(outputs))]
     read = {each for node in nodes for each in node.reads}
     taken = [each for each in source.inputs if each in read]
-    body = Body(list(nodes), taken, list(outputs), source.body.weights)
+    body = Body(nodes, taken, list(outputs), source.body.weights)
     arguments = tuple(inputs.get(each, each) for each in taken)
     call = SourceNode(name, _DOMAIN, name, "", arguments, tuple(outputs.values()), {})
     return call, Function(body, source.opsets, {})
