@@ -48,7 +48,7 @@ SizesIn = Callable[[Tensor], list[Size] | None]
 
 _IGNORE_GARBAGE = (
     ops.Elementwise, Movement, ops.MaskPadding, ops.Dense, ops.PackedDense, ops.MatMul, AlongLastAxis, Pool,
-    ops.QuantNormalise, ops.Reduce, ops.ArgReduce, ops.CumSum, ops.Attention, ops.Rotary,
+    ops.QuantNormalise, ops.Reduce, ops.ArgReduce, ops.CumSum, ops.Attention, ops.Rotary, ops.EncodeHeads,
 )  # fmt: skip
 
 
