@@ -1,5 +1,6 @@
 """The commands that take a model: inspect, convert and compile."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -254,6 +255,12 @@ def _print_build(report: Report, folder: Path) -> None:
         right=1,
     )
     say(f"{report.macs:,} MACs in {len(report.steps)} steps")
+    if decoder := report.decoder:
+        text = "--prompt TEXT" if decoder.has_tokenizer else "--tokens 5,77,300"
+        command = (
+            f"edgesmith generate {shlex.quote(str(folder))} {'--audio FILE' if decoder.sample_rate else text}"
+        )
+        say(f"It is a decoder, whose cache holds {decoder.capacity:,} tokens. Try: {command}")
     for section in report.sections(BuildSection):
         for line in section.summary():
             say(line)

@@ -11,6 +11,8 @@ from tests.workers.calls import CACHED_BYTECODE
 
 # Long enough for a first build on every target, which also warms the toolchains, on a busy machine.
 PATIENCE_MS = 240_000
+# It beeps, and needs no permission.
+FAKE_MICROPHONE = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 
 
 @pytest.fixture(scope="package")
@@ -28,7 +30,7 @@ def browser():
     assert (STATIC / "index.html").is_file(), 'The UI is not built. Run "make ui".'
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium, args=FAKE_MICROPHONE)
         yield browser
         browser.close()
 

@@ -146,7 +146,7 @@ class Bundle:
         """
         if self.deployment or self._simulator:
             raise OptionError("Generating runs on this machine or its emulator. Use the original bundle.")
-        turns = None if messages is None else [generation.Message.parse(dict(each)) for each in messages]
+        turns = None if messages is None else generation.parse_messages(messages)
         given = generation.Prompt(prompt, turns, tokens, None if audio is None else Path(audio))
         return generation.generate(self._build, given, generation.GenerationOptions.parse(options), on_token)
 

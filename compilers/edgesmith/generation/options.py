@@ -1,9 +1,11 @@
 """What a user can ask of a generation. The CLI, the API and the UI all use these."""
 
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from edgesmith.errors import OptionError
 from edgesmith.options import Options
 
 MAX_PROMPT_CHARACTERS = 2**20
@@ -17,6 +19,13 @@ class Message(Options):
 
     role: Literal["system", "user", "assistant"]
     content: str = Field(max_length=MAX_PROMPT_CHARACTERS)
+
+
+def parse_messages(messages: Iterable[object]) -> list[Message]:
+    turns = list(messages)
+    if not all(isinstance(each, Mapping | Message) for each in turns):
+        raise OptionError("Each message must be a dictionary with a role and content.")
+    return [Message.parse(dict(each)) for each in turns]  # type: ignore[call-overload]
 
 
 class GenerationOptions(Options):

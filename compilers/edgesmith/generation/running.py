@@ -12,7 +12,7 @@ from edgesmith.generation.speeds import speeds
 from edgesmith.generation.task import task_of
 from edgesmith.report.generation import DecoderInfo, GenerationReport, StopReason
 from edgesmith.report.models import Report
-from edgesmith.runtime.decoder import DECODER_RULE, program_files
+from edgesmith.runtime.decoder import DECODER_RULE, NO_LOOP, program_files
 from edgesmith.targets import get_target
 from edgesmith.targets.base import Build
 
@@ -22,9 +22,8 @@ OnToken = Callable[[int, str | None], object]
 
 def require_decoder(report: Report) -> DecoderInfo:
     if not report.decoder:
-        raise OptionError(
-            f"The bundle of {report.model} is not a decoder, so it cannot generate. {DECODER_RULE}"
-        )
+        cause = next((note for note in report.notes if note.startswith(NO_LOOP)), DECODER_RULE)
+        raise OptionError(f"The bundle of {report.model} is not a decoder, so it cannot generate. {cause}")
     return report.decoder
 
 
@@ -66,7 +65,7 @@ def generate(
         language=task.rules.language_of(language) if task.rules else None,
         device=launch.device,
         notes=notes,
-        **speeds(report, launch, len(task.prompt_tokens), happened)._asdict(),
+        **speeds(report, decoder, launch, len(task.prompt_tokens), happened)._asdict(),
     )
 
 

@@ -274,6 +274,9 @@ class Report(WithSections):
         description="Each step's operators, source nodes and kernel, and why it was fused, split or left as "
         "loops."
     )
+    prologue_steps: int = Field(
+        default=0, description="The first so many, such as an encoder's, are left out of a resumed run."
+    )
     graph: GraphInfo
     notes: list[str]
     files: list[str] = Field(description="The bundle's other files.")

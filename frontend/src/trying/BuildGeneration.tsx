@@ -60,7 +60,7 @@ export function BuildGeneration({ decoder }: { decoder: DecoderInfo }) {
               ask={ask}
             />
           )}
-          <Card title="How to choose tokens">
+          <Card title="How to generate">
             <SamplingFields decoder={decoder} typed={typed} onChange={setTyped} />
           </Card>
         </div>
@@ -112,7 +112,7 @@ function Prompt({ decoder, earlier, ask }: PromptProps) {
           onChange={({ target }) => setText(target.value)}
         />
         <p className="muted">
-          The cache holds {exact(decoder.capacity)} tokens.
+          A prompt may have {exact(decoder.source_capacity ?? decoder.capacity)} tokens.
           {!isText && " To type text, upload the model in a zip with its tokenizer.json."}
         </p>
         <div className="row ending">

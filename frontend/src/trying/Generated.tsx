@@ -5,9 +5,10 @@ import { ForEditors } from "../projects/current";
 import { Action } from "../ui/Actions";
 import { Card } from "../ui/Card";
 import { Figure, Figures } from "../ui/Figures";
-import { digits, exact, plural } from "../ui/format";
+import { digits, duration, exact, plural } from "../ui/format";
 import { JobStatus, Unfinished } from "../ui/Jobs";
 import { Notes } from "../ui/Messages";
+import { languageName } from "./Sampling";
 
 const SPEAKERS = { system: "System", user: "Prompt", assistant: "Model" };
 const ENDINGS = {
@@ -68,6 +69,7 @@ export function Generated({ job }: { job: GenerationDetail }) {
 }
 
 function Speeds({ report }: { report: GenerationReport }) {
+  const { audio_seconds, seconds, language } = report;
   const speed = (label: string, rate: number | null, tokens: number[]) =>
     rate !== null && (
       <Figure
@@ -80,7 +82,16 @@ function Speeds({ report }: { report: GenerationReport }) {
   return (
     <>
       <Figures>
-        {speed("Reading the prompt", report.prefill_tokens_per_second, report.prompt_tokens)}
+        {audio_seconds && seconds ? (
+          <Figure
+            label="Time"
+            basis={report.basis}
+            value={duration(1000 * seconds)}
+            detail={`for ${digits(audio_seconds)} s of ${language ? languageName(language) : "sound"}`}
+          />
+        ) : (
+          speed("Reading the prompt", report.prefill_tokens_per_second, report.prompt_tokens)
+        )}
         {speed("Generating", report.decode_tokens_per_second, report.tokens)}
       </Figures>
       <Notes notes={[...report.notes, `On ${report.device}. ${report.method}`]} />

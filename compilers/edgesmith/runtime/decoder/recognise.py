@@ -9,6 +9,7 @@ from edgesmith.ir.tensor import FLOAT
 from edgesmith.ir.tokens import token_roles
 from edgesmith.runtime.size_interface import SizeInterface
 
+NO_LOOP = "The bundle has no generation loop"
 DECODER_RULE = (
     "A decoder takes tokens, keeps a cache that grows, and gives logits. Compile one with flags such as --dim "
     "sequence_length=1..64 --dim past_sequence_length=0..511 --state 'past_key_values.*=present.*'."
@@ -58,7 +59,7 @@ def obstacle_note(graph: Graph) -> str | None:
     try:
         _recognise(graph)
     except _ObstacleError as obstacle:
-        return f"The bundle has no generation loop, because {obstacle}."
+        return f"{NO_LOOP}, because {obstacle}."
     return None
 
 

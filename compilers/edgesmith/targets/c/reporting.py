@@ -63,6 +63,7 @@ def bundle_of(
         steps=steps,
         ranges=timing.ranges() if timing else [],
         notes=[*graph.notes, *built.search.scheduler.notes, *notes, *memory_notes(built)],
+        prologue_steps=plan.prologue_steps,
         files=sorted(files),
         self_test_id=built.sources.self_test_id,
         **sections,
