@@ -10,6 +10,9 @@ from edgesmith.options import ImportOptions
 # A size, the name of a free dimension, or None for a free dimension without a name.
 Dimension = int | str | None
 Declared = Mapping[str, Sequence[Dimension] | None]
+# In the names of a decoder's dimensions that count neither its cache nor its new tokens.
+HEAD_SIZE = "head|_dim$"
+_NO_LENGTH = f"batch|^total|{HEAD_SIZE}"
 
 
 def free_names(declared: Declared) -> list[str]:
@@ -50,7 +53,7 @@ def terms_of(name: str, free: Collection[str]) -> tuple[list[str], int] | None:
 
 def decoder_lengths(free: Collection[str]) -> tuple[str, list[str]] | None:
     """Where names follow the exporters' custom: the length of a cache, and that of the new tokens if it is free."""
-    own = [name for name in free if not terms_of(name, free) and not re.search("batch|^total", name.lower())]
+    own = [name for name in free if not terms_of(name, free) and not re.search(_NO_LENGTH, name.lower())]
     pasts = [name for name in own if re.search("past|cache", name.lower())]
     tokens = [name for name in own if name not in pasts]
     return (pasts[0], tokens) if len(pasts) == 1 and len(tokens) <= 1 else None

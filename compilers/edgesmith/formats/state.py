@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from edgesmith.errors import OptionError
-from edgesmith.formats.dimensions import Declared, decoder_lengths, free_names
+from edgesmith.formats.dimensions import HEAD_SIZE, Declared, decoder_lengths, free_names
 from edgesmith.formats.ports import require_known, zeros_like
 from edgesmith.ir import Graph, Port, State
 from edgesmith.ir.extents import ExtentBuilder
@@ -66,9 +66,10 @@ def keep_caches(b: ExtentBuilder, outputs: Sequence[Port], patterns: Mapping[str
     if not b.ranges or not patterns:
         return list(outputs)
     given, made = ({port.name: port for port in ports} for ports in (b.inputs, outputs))
-    pairs = {x: y for x, y in matched_pairs(patterns, given, made).items() if given[x].ranges}
-    keep_growing(b, [(given[x], made[y]) for x, y in pairs.items()], outputs)
-    return [port for port in outputs if port.name not in pairs.values()]
+    pairs = [(given[x], made[y]) for x, y in matched_pairs(patterns, given, made).items()]
+    keep_growing(b, pairs, outputs)
+    kept = {present.name for past, present in pairs if past.ranges}
+    return [port for port in outputs if port.name not in kept]
 
 
 def pair_state(graph: Graph, patterns: Mapping[str, str]) -> Graph:
@@ -121,6 +122,7 @@ def decoder_flags(inputs: Declared, outputs: Collection[str]) -> str:
     except OptionError:
         return ""
     dims = [f"{name}=1..64" for name in tokens] + [f"{past}=0..511"]
+    dims += [f"{name}=SIZE" for name in free_names(inputs) if re.search(HEAD_SIZE, name.lower())]
     return " ".join(
         [*(f"--dim {shlex.quote(dim)}" for dim in dims), "--state", shlex.quote(f"{left}={right}")]
     )

@@ -26,7 +26,12 @@ ALONG_ANY_AXIS = {
     "Sqrt", "Squeeze", "Sub", "Sum", "Tan", "Tanh", "Tile", "TopK", "Transpose", "Trilu", "Unique", "Unsqueeze",
     "Where", "Xor", "If", "Loop", "Scan", "MatMulInteger", "com.microsoft.DequantizeLinear",
     "com.microsoft.DynamicQuantizeMatMul", "com.microsoft.GatherBlockQuantized", "com.microsoft.MatMulIntegerToFloat",
-    "com.microsoft.MatMulNBits",
+    "com.microsoft.MatMulNBits", "SimplifiedLayerNormalization", "TensorScatter",
+    *(f"com.microsoft.{kind}" for kind in (
+        "Attention", "BiasGelu", "EmbedLayerNormalization", "FastGelu", "FusedMatMul", "Gelu", "GroupQueryAttention",
+        "MultiHeadAttention", "QuickGelu", "RotaryEmbedding", "SkipLayerNormalization",
+        "SkipSimplifiedLayerNormalization",
+    )),
 }  # fmt: skip
 # These keep the entries of their first input's first axis apart, so only that axis may have an extent.
 ALONG_THE_BATCH = {

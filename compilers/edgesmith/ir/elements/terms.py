@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from edgesmith.ir import ops
-from edgesmith.ir.elements.facts import Facts
+from edgesmith.ir.elements.facts import Facts, index_below
 from edgesmith.ir.extents import size as sz
 from edgesmith.ir.extents.size import Size, Sizes, Symbolic
 from edgesmith.ir.graph import Node, Op
@@ -19,6 +19,10 @@ from edgesmith.ir.tensor import BOOL, DType, Tensor, limits
 class Element:
     tensor: Tensor
     index: Sizes
+
+    @classmethod
+    def any(cls, x: Tensor) -> "Element":
+        return cls(x, tuple(index_below(str(axis), count) for axis, count in enumerate(x.shape)))
 
     @property
     def place(self) -> Size:

@@ -37,6 +37,10 @@ class Tracer:
             element = earlier
         return element
 
+    def reshaped(self, element: Element, x: Tensor) -> Element | None:
+        """The element at the same place of a tensor of the same size."""
+        return _Walk(self, self.facts, splits=False).reshaped(element, x)
+
     def cases(self, element: Element, facts: Facts) -> list[tuple[Facts, Term]] | None:
         """Terms that together cover all that the facts allow, each with its own. None if there are too many."""
         found, pending = [], [facts] * facts.are_possible
@@ -96,7 +100,7 @@ class _Walk:
         op, x, index, facts = node.op, node.inputs[0], element.index, self.facts
         match op:
             case ops.Reshape():
-                return self._reshaped(element, x)
+                return self.reshaped(element, x)
             case ops.Broadcast() | ops.Unary("copy"):
                 return element.operand(x)
             case ops.Transpose(order):
@@ -117,7 +121,7 @@ class _Walk:
                     return Element(x, (*index[:axis], place, *index[axis + indices.rank :]))
         return None
 
-    def _reshaped(self, element: Element, x: Tensor) -> Element | None:
+    def reshaped(self, element: Element, x: Tensor) -> Element | None:
         long = [(size, at) for size, at in zip(element.tensor.shape, element.index, strict=True) if size > 1]
         if [size for size, _ in long] == [size for size in x.shape if size > 1]:
             return Element(x, tuple(long.pop(0)[1] if size > 1 else 0 for size in x.shape))

@@ -17,18 +17,27 @@ from edgesmith.ir.tensor import INT32, Tensor
 
 
 def keep_growing(b: ExtentBuilder, pairs: Sequence[tuple[Port, Port]], outputs: Sequence[Port]) -> None:
-    """Adds a state for each pair, and one for each of their ranges. `outputs` are all of the model's."""
+    """Adds a state for each pair whose input has a range, and one for that range. `outputs` are all of the model's.
+
+    Any other pair stays, but is written in place where its origin is an Append.
+    """
     readers = without_dead_nodes(Graph(b.nodes, b.inputs, list(outputs), b.states)).consumers()
     results, lengths, copied = [port.tensor for port in outputs], dict[Range, Size](), []
     for past, present in pairs:
+        x, y = past.tensor, present.tensor
+        is_private = len(readers[x]) == results.count(y) == 1 and x not in results
+        if not past.ranges:
+            origin = b.origins.get(y)
+            if is_private and origin and isinstance(origin.op, ops.Append) and origin.inputs[0] is x:
+                _remake(b, origin)
+            continue
         axis, dimension = _growing_axis(b, past, present)
-        x, y, length = past.tensor, present.tensor, b.shape(present.tensor)[axis]
+        length = b.shape(y)[axis]
         if lengths.setdefault(dimension, length) != length:
             raise OptionError(
                 f'--state keeps several inputs of length "{dimension.name}", but output "{present.name}" '
                 "is not as long as the others. Feed them back in your own code."
             )
-        is_private = len(readers[x]) == results.count(y) == 1 and x not in results
         if not (cache := is_private and _append_in_place(b, x, y, axis)):
             # A longer one is a full cache, which no run reads.
             with b.source(present.name), b.at_bounds():
@@ -70,7 +79,7 @@ def _append_in_place(b: ExtentBuilder, past: Tensor, present: Tensor, axis: int)
     join = b.origins.get(present)
     if not join or join.op != ops.Concat(axis) or len(join.inputs) != 2 or join.inputs[0] is not past:
         return None
-    new, old = join.inputs[1], b.made[present]
+    new = join.inputs[1]
     length, count = b.shape(past)[axis], b.shape(new)[axis]
     if (
         new is past
@@ -80,6 +89,29 @@ def _append_in_place(b: ExtentBuilder, past: Tensor, present: Tensor, axis: int)
         return None
     cache = Tensor(past.name, present.shape, past.dtype, past.quant)
     # The concatenation has made both scalars, so they come before it.
-    inputs = cache, b.scalar(length), new, b.scalar(count)
-    b.nodes[b.nodes.index(old)] = b.made[present] = Node(ops.Append(axis), inputs, present, old.sources)
+    _remake(b, Node(ops.Append(axis), (cache, b.scalar(length), new, b.scalar(count)), present))
     return cache
+
+
+def _remake(b: ExtentBuilder, node: Node) -> None:
+    """Puts it in the place of the node that makes its output."""
+    old = b.made[node.output]
+    b.nodes[b.nodes.index(old)] = b.made[node.output] = Node(node.op, node.inputs, node.output, old.sources)
+
+
+def as_append(
+    b: ExtentBuilder, cache: Tensor, axis: int, start: Tensor, new: Tensor
+) -> tuple[Tensor, ...] | None:
+    """The inputs of an Append that writes from a place in the data, and fails the run first if that does not fit."""
+    room, count = cache.shape[axis], b.shape(new)[axis]
+    if b.varies(cache) or replaced(b.shape(new), axis, room) != cache.shape:
+        return None
+
+    def length() -> Tensor:
+        held = b.cast(b.clamp(b.reshape(start, ()), -1, room), INT32)
+        place = b.variable(held, -1, room)
+        return b.checked(
+            held, sz.at_most(0, place) * sz.at_most(place + count, room), "its update does not fit"
+        )
+
+    return cache, b.remembered(("append", start, count, room), length), new, b.scalar(count)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -125,10 +125,17 @@ class Tracker(Builder):
         with self.at_bounds():
             return replace(x) if x.is_constant else self.add(ops.Reshape(x.shape), x)
 
-    @contextmanager
-    def at_bounds(self) -> Iterator[None]:
+    def at_bounds(self) -> AbstractContextManager[None]:
         """Inside, operators take whole tensors, padding included, and their results have no extents."""
-        outer, self.follows_extents = self.follows_extents, False
+        return self._following(False)
+
+    def at_true_sizes(self) -> AbstractContextManager[None]:
+        """Undoes `at_bounds`, as in what is `remembered`."""
+        return self._following(True)
+
+    @contextmanager
+    def _following(self, follows: bool) -> Iterator[None]:
+        outer, self.follows_extents = self.follows_extents, follows
         try:
             yield
         finally:

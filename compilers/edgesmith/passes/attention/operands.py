@@ -58,9 +58,8 @@ def _operands(
     if may_share and heads and not heads[-1].stride:
         heads = heads[:-1]
     count = math.prod(run.size for run in heads)
-    if by_head and (cache := View(view.base, (samples, heads, tokens, depths), view.offset)) == View.of(
-        view.base
-    ):
+    cache = View(view.base, (samples, heads, tokens, depths), view.offset)
+    if by_head and cache.is_reshape and view.base.shape[-3:] == cache.shape[1:]:
         yield Operand(cache, Heads.packed(count, depth), scale)
     rows = math.prod(run.size for run in (*samples, *tokens) if run.stride)
     width = view.base.size // rows

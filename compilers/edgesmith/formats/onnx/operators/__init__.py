@@ -3,6 +3,7 @@
 from edgesmith.formats.onnx.operators import (  # noqa: F401
     activations,
     arithmetic,
+    attention,
     bilinear,
     block_quantised,
     classical,
@@ -15,6 +16,7 @@ from edgesmith.formats.onnx.operators import (  # noqa: F401
     flex_attention,
     fourier,
     fused,
+    grouped_queries,
     indexing,
     movement,
     ngrams,

@@ -12,11 +12,12 @@ from edgesmith.formats.onnx.builder import ImportBuilder
 from edgesmith.formats.onnx.call import OnnxCall, Typed
 from edgesmith.formats.onnx.operators.constants import places
 from edgesmith.formats.onnx.registry import operator
-from edgesmith.ir import Array, Shape, Tensor, ops
+from edgesmith.ir import Array, Node, Shape, Tensor, ops
 from edgesmith.ir.builder import axis_of
-from edgesmith.ir.elements import Element, Tracer, index_below
+from edgesmith.ir.elements import Element, Tracer
 from edgesmith.ir.extents import Size, movement
 from edgesmith.ir.extents import size as sz
+from edgesmith.ir.extents.caches import as_append
 from edgesmith.ir.tensor import INT32, INT64
 
 _COMBINE: dict[str, Literal["add", "mul", "min", "max"] | None] = {
@@ -112,8 +113,7 @@ def _is_every_row(b: ImportBuilder, x: Tensor, axes: int, rows: Tensor) -> bool:
     sizes = b.shape(x)[:axes]
     if b.shape(rows) != sizes or not x.size or not all(map(sz.is_known_early, sizes)):
         return False
-    tracer = Tracer(b.made, b.ranges)
-    index = tuple(index_below(str(axis), count) for axis, count in enumerate(rows.shape))
+    tracer, index = Tracer(b.made, b.ranges), Element.any(rows).index
     facts = tracer.facts.given(*(size - 1 - at for size, at in zip(sizes, index, strict=True)))
     cases = tracer.cases(Element(rows, index), facts)
     wanted = sum(at * math.prod(x.shape[axis + 1 : axes]) for axis, at in enumerate(index))
@@ -193,12 +193,20 @@ def _scatter_along(
 @operator("TensorScatter")
 def write_cache(b: ImportBuilder, node: OnnxCall) -> Tensor:
     cache, update, axis = node[0], node[1], axis_of(node[0], node.integer("axis"))
-    indices = along(b, update.shape[axis], axis, cache.rank)
+    b.require_fixed(cache, axis)
+    indices = along(b, b.shape(update)[axis], axis, cache.rank)
     if node.has_input(2):
-        indices = b.binary("add", indices, b.reshape(node[2], (-1,) + (1,) * (cache.rank - 1)))
-    if node.choice("mode", ("linear", "circular")) == "circular":
-        indices = b.binary("rem", indices, cache.shape[axis])
-    return _scatter_along(b, cache, axis, b.broadcast(indices, update.shape), update, "none")
+        indices = b.binary("add", indices, movement.reshape(b, node[2], (-1,) + (1,) * (cache.rank - 1)))
+    is_linear = node.choice("mode", ("linear", "circular")) == "linear"
+    indices = indices if is_linear else b.binary("rem", indices, cache.shape[axis])
+    has_one_start = node.has_input(2) and node[2].size == 1
+    in_place = (
+        as_append(b, cache, axis, node[2], update) if b.ranges and is_linear and has_one_start else None
+    )
+    y = _scatter_along(b, cache, axis, movement.expand(b, indices, b.shape(update)), update, "none")
+    if in_place and y is not cache:
+        b.origins[y] = Node(ops.Append(axis), in_place, y)
+    return y
 
 
 @operator("OneHot")

@@ -10,6 +10,7 @@ from edgesmith.formats.onnx.registry import operator
 from edgesmith.formats.onnx.types import dtype_of, held_type
 from edgesmith.ir import Tensor, ops
 from edgesmith.ir.builder import axis_of
+from edgesmith.ir.extents import movement
 
 
 def _per_channel(b: ImportBuilder, values: Tensor, x: Tensor) -> Tensor:
@@ -89,12 +90,25 @@ def layer_norm(b: ImportBuilder, node: OnnxCall) -> list[Result]:
     return [y, *(Typed(b.cast(stashed, held_type(dtype)), dtype) for stashed in (mean, inverse))]
 
 
-@operator("com.microsoft.SkipLayerNormalization", limits="Without its mean and deviation outputs")
+@operator("SimplifiedLayerNormalization", limits="ONNX Runtime's RMS norm, without its deviation output")
+def simplified_layer_norm(b: ImportBuilder, node: OnnxCall) -> Tensor:
+    x, sizes = node[0], b.shape(node[0])
+    rows = movement.reshape(b, x, (*sizes[: axis_of(x, node.integer("axis", -1))], -1))
+    y = b.add(ops.Normalise(node.real("epsilon", 1e-5), centred=False), rows)
+    return b.binary("mul", movement.reshape(b, y, sizes), node[1])
+
+
+@operator(
+    "com.microsoft.SkipLayerNormalization",
+    "com.microsoft.SkipSimplifiedLayerNormalization",
+    limits="Without its mean and deviation outputs",
+)
 def skip_layer_norm(b: ImportBuilder, node: OnnxCall) -> list[Tensor | None]:
-    total = b.binary("add", node[0], node[1])
-    total = b.binary("add", total, node[4]) if node.has_input(4) else total
-    y = b.binary("mul", b.add(ops.Normalise(node.real("epsilon", 1e-12)), total), node[2])
-    return [b.binary("add", y, node[3]) if node.has_input(3) else y, None, None, total]
+    centred = node.source.kind == "SkipLayerNormalization"
+    shift, bias = (node.optional(3), node.optional(4)) if centred else (None, node.optional(3))
+    total = b.binary("add", b.binary("add", node[0], bias) if bias else node[0], node[1])
+    y = b.binary("mul", b.add(ops.Normalise(node.real("epsilon", 1e-12), centred), total), node[2])
+    return [b.binary("add", y, shift) if shift else y, None, None, total]
 
 
 @operator("ImageScaler", limits="Left over in models that were converted from Core ML")
