@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
@@ -218,6 +218,7 @@ class Graph:
     is_classical: bool = False  # a support vector machine or a linear model, for which 8 bits are too few
     accepts_float32: bool = False  # the user has chosen float32 over exactness
     ranges: list[Range] = field(default_factory=list)  # a run is valid only with each size in its range
+    varying_sources: Collection[str] = ()  # the source nodes whose work could follow a range or the data
 
     @property
     def given(self) -> list[Tensor]:

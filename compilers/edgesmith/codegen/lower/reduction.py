@@ -1,8 +1,10 @@
 """Reductions and scans."""
 
+import functools
 import math
 
 from edgesmith.codegen.expr import Expr, apply, number
+from edgesmith.codegen.lower.compaction import in_use
 from edgesmith.codegen.lower.elementwise import requantised
 from edgesmith.codegen.lower.heap import is_nan
 from edgesmith.codegen.lower.layer_loops import LayerLoops, lower_head, replaced
@@ -13,9 +15,12 @@ _COMBINE = {"sum": "add", "mean": "add", "prod": "mul", "min": "min", "max": "ma
 
 
 @lower_head.register
-def _reduce(op: ops.Reduce, node: Node, loops: LayerLoops) -> None:
+def _reduce(operator: ops.Reduce | ops.CountedReduce, node: Node, loops: LayerLoops) -> None:
     x = loops.input(node, 0)
-    sizes = [x.shape[axis] for axis in op.axes]
+    op, counted = (operator, ()) if isinstance(operator, ops.Reduce) else (operator.reduction, operator.axes)
+    sizes: dict[int, Expr] = {axis: number(x.shape[axis]) for axis in op.axes} | {
+        axis: in_use(loops, node, 1 + at, x.shape[axis]) for at, axis in enumerate(counted)
+    }
     combine = {"min": "and", "max": "or"}[op.kind] if x.dtype == BOOL else _COMBINE[op.kind]
     dtype = INT32 if op.requant else x.dtype
 
@@ -24,16 +29,18 @@ def _reduce(op: ops.Reduce, node: Node, loops: LayerLoops) -> None:
         if not axes:
             return x[index].to(dtype)
         total = loops.mutable(number(op.identity(dtype), dtype))
-        with loops.loop(0, x.shape[axes[0]]) as k:
+        with loops.loop(0, sizes[axes[0]]) as k:
             loops.assign(total, apply(combine, total, fold(replaced(index, axes[0], k), axes[1:])))
         return total
 
     with loops.each_output() as index:
         total = fold(index, op.axes)
         if op.requant:
-            total -= number(node.inputs[0].zero_point) * (math.prod(sizes) if combine == "add" else 1)
+            total -= functools.reduce(Expr.__mul__, sizes.values(), number(node.inputs[0].zero_point))
             total = requantised(op.requant, total, x.dtype, lambda data: loops.pick(data, index))
-        loops.write(index, total / float(math.prod(sizes)) if op.kind == "mean" else total)
+        loops.write(
+            index, total / float(math.prod(x.shape[axis] for axis in op.axes)) if op.kind == "mean" else total
+        )
 
 
 @lower_head.register

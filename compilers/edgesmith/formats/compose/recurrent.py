@@ -9,7 +9,8 @@ import numpy as np
 from edgesmith.errors import ModelError
 from edgesmith.formats.compose.products import dense
 from edgesmith.ir import Builder, Tensor
-from edgesmith.ir.regions import loop
+from edgesmith.ir.extents import ExtentBuilder
+from edgesmith.ir.regions import Step, loop
 
 Activation = Callable[[Builder, Tensor], Tensor]
 Memory = tuple[Tensor, ...]
@@ -130,8 +131,32 @@ def recur(
         kept = [builder.select(entries[1], *pair) for pair in zip(following, carried, strict=True)]
         return kept, [builder.select(entries[1], following[0], 0)]
 
+    if isinstance(builder, ExtentBuilder) and builder.varies(projected):
+        return _recur_in_range(builder, body, scanned, memory, reverse)
     if steps == 1:
         last, (output,) = body(list(memory), [builder.reshape(x, x.shape[1:]) for x in scanned])
         return builder.reshape(output, (1, *output.shape)), tuple(last)
     last, (outputs,) = loop(builder, body, steps, memory, scanned, reverse=reverse)
     return outputs, tuple(last)
+
+
+def _recur_in_range(
+    b: ExtentBuilder, body: Step, scanned: Sequence[Tensor], memory: Memory, reverse: bool
+) -> tuple[Tensor, Memory]:
+    """A loop that counts the true steps down. In reverse, it runs forwards over the reversed entries."""
+    b.require_fixed(scanned[0], 1, 2)
+    steps, bound = b.shape(scanned[0])[0], scanned[0].shape[0]
+
+    def in_order(x: Tensor) -> Tensor:
+        x = b.with_shape(x, (steps, *x.shape[1:]))
+        return b.slice(x, {0: slice(None, None, -1)}) if reverse else x
+
+    def counted(carried: list[Tensor], entries: list[Tensor]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+        left, (following, stacked) = b.binary("sub", carried[1], 1), body(carried[2:], entries)
+        return [b.binary("lt", 0, left), left, *following], stacked
+
+    entries = [b.without_extents(b.cut_off(x, 0)) for x in map(in_order, scanned)]
+    start = [b.binary("lt", 0, b.scalar(steps)), b.scalar(steps), *memory]
+    last, (outputs,) = loop(b, counted, bound, start, entries, conditional=True)
+    outputs = b.with_shape(outputs, (steps, *outputs.shape[1:]))
+    return in_order(outputs) if reverse else outputs, tuple(last[2:])

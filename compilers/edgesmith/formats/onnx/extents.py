@@ -9,6 +9,7 @@ from dataclasses import replace
 from edgesmith.formats.onnx.call import OnnxCall, Results, Typed
 from edgesmith.formats.onnx.registry import Handler
 from edgesmith.ir import Tensor
+from edgesmith.ir.extents.size import is_known_early
 
 ALONG_ANY_AXIS = {
     "Abs", "Acos", "Acosh", "Add", "And", "ArgMax", "ArgMin", "Asin", "Asinh", "Atan", "Atanh", "BitShift",
@@ -39,12 +40,23 @@ ALONG_THE_BATCH = {
     "GlobalLpPool", "GlobalMaxPool", "GroupNormalization", "InstanceNormalization", "LRN", "LpPool", "MaxPool",
     "SpaceToDepth",
 }  # fmt: skip
+# These take ranges, but no size that depends on the data, along the axes of their first input that they slide over.
+ALONG_RANGES = {
+    "AveragePool", "BatchNormalization", "Conv", "ConvInteger", "ConvTranspose", "DepthToSpace", "GRU",
+    "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "GroupNormalization", "InstanceNormalization", "LSTM",
+    "LpPool", "MaxPool", "QLinearConv", "RNN", "Resize", "STFT", "Upsample",
+}  # fmt: skip
 
 
 def handle(handler: Handler, node: OnnxCall) -> Results:
     b, title = node.builder, node.source.title
     tensors = [each.value for each in node.inputs if each and isinstance(each.value, Tensor)]
     if title in ALONG_ANY_AXIS or not b.varies(*tensors):
+        return handler(b, node)
+    is_ranged = title in ALONG_RANGES and all(map(is_known_early, b.shape(node[0])))
+    if is_ranged and not (title in ALONG_THE_BATCH and b.varying_axes(node[0]) == [0]):
+        for x in tensors[1:]:
+            b.require_fixed(x, *range(x.rank))
         return handler(b, node)
     if title == "RoiAlign":
         return _for_each_region(handler, node)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from edgesmith.ir import Tensor
 from edgesmith.ir.extents import ExtentBuilder
+from edgesmith.ir.extents.size import is_known_early
 
 ALONG_ANY_AXIS = {
     "ABS", "ADD", "ADD_N", "ARG_MAX", "ARG_MIN", "BATCH_MATMUL", "BITWISE_XOR", "BROADCAST_TO", "CAST", "CEIL",
@@ -18,8 +19,11 @@ ALONG_ANY_AXIS = {
     "SQUEEZE", "STRIDED_SLICE", "SUB", "SUM", "TANH", "TILE", "TOPK_V2", "TRANSPOSE", "UNIQUE", "UNPACK", "WHERE",
     "WHILE", "ZEROS_LIKE",
 }  # fmt: skip
+# The rules of these operators take ranges, and refuse other extents, along an image's rows and columns.
+ALONG_RANGES = {"AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "L2_POOL_2D", "MAX_POOL_2D", "MIRROR_PAD"}
 
 
 def require_taken(builder: ExtentBuilder, kind: str, inputs: Sequence[Tensor | None]) -> None:
     for x in filter(None, inputs) if kind not in ALONG_ANY_AXIS else ():
-        builder.require_fixed(x, *range(x.rank))
+        if kind not in ALONG_RANGES or not all(map(is_known_early, builder.shape(x))):
+            builder.require_fixed(x, *range(x.rank))

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from edgesmith.ir import ops
 from edgesmith.ir.extents import movement, values
+from edgesmith.ir.extents.narrowing import narrowed
 from edgesmith.ir.extents.ports import with_bounds_checked, with_shape_ports, with_size_ports
 from edgesmith.ir.extents.rules import rule
 from edgesmith.ir.extents.size import Size, of_ranges
@@ -84,7 +85,10 @@ class ExtentBuilder(Tracker):
     def finish(self, outputs: Sequence[Port]) -> Graph:
         ports = with_shape_ports(self, outputs, self.range_sizes)
         graph = super().finish(with_bounds_checked(self, ports, self.bound_checks))
-        return with_size_ports(graph, self.ranges)
+        ranges, notes = narrowed(self.ranges, self.naturals)
+        return with_size_ports(
+            replace(graph, notes=[*graph.notes, *notes], varying_sources=self.varying_sources), ranges
+        )
 
     def with_checks(self, results: Sequence[Tensor], first: int) -> list[Tensor]:
         """A region's results, which wait for its own checks of bounds: those from this one on."""

@@ -49,6 +49,7 @@ SizesIn = Callable[[Tensor], list[Size] | None]
 _IGNORE_GARBAGE = (
     ops.Elementwise, Movement, ops.MaskPadding, ops.Dense, ops.PackedDense, ops.MatMul, AlongLastAxis, Pool,
     ops.QuantNormalise, ops.Reduce, ops.ArgReduce, ops.CumSum, ops.Attention, ops.Rotary, ops.EncodeHeads,
+    ops.CountedReduce,
 )  # fmt: skip
 
 
@@ -144,6 +145,8 @@ def _gather(op: ops.Gather, node: Node, box: Box, sizes_in: SizesIn) -> Boxes:
     x, indices = node.inputs
     end = op.axis + indices.rank
     along = _by_spans(op, node, box, sizes_in).get(0, whole(x))[op.axis]
+    places = sizes_in(indices) if indices.size == 1 else None
+    along = Extent(places[0], places[0] + 1) if places and sz.low(places[0]) >= 0 else along
     return {0: (*box[: op.axis], along, *box[end:]), 1: box[op.axis : end]}
 
 
@@ -169,6 +172,14 @@ def _matmul(op: ops.MatMul, node: Node, box: Box, sizes_in: SizesIn) -> Boxes:
 def _reduce(op: ops.Reduce | ops.ArgReduce, node: Node, box: Box, sizes_in: SizesIn) -> Boxes:
     axes = op.axes if isinstance(op, ops.Reduce) else (op.axis,)
     return {0: tuple(full if at in axes else box[at] for at, full in enumerate(whole(node.inputs[0])))}
+
+
+@_demand.register
+def _counted_reduce(op: ops.CountedReduce, node: Node, box: Box, sizes_in: SizesIn) -> Boxes:
+    own = _reduce(op.reduction, node, box, sizes_in)[0]
+    for axis, count in zip(op.axes, map(sizes_in, node.inputs[1:]), strict=True):
+        own = _with(own, axis, own[axis].before(count[0])) if count else own
+    return {0: own}
 
 
 @_demand.register

@@ -113,7 +113,11 @@ def _spread(b: Tracker, packed: Tensor, sizes: Sequence[Size]) -> Tensor:
 
 def _take_nearest(b: Tracker, x: Tensor, axis: int, indices: Tensor) -> Tensor:
     """For indices that leave the axis only where they make padding."""
-    return b.add(ops.Gather(axis), x, b.clamp(indices, 0, x.shape[axis] - 1))
+    return b.add(
+        ops.Gather(axis),
+        b.cut_off(x, axis) if indices.size > 1 else x,
+        b.clamp(indices, 0, x.shape[axis] - 1),
+    )
 
 
 def cut(b: Tracker, x: Tensor, cuts: Mapping[int, Cut]) -> Tensor:
@@ -198,6 +202,27 @@ def pad(b: Tracker, x: Tensor, axis: int, before: Size, total: Size, fill: Opera
             inside = b.reshape(inside, (room[axis], *[1] * (x.rank - 1 - axis)))
             y = b.add(ops.Select(), inside, _take_nearest(b, x, axis, indices), value, quant=x.quant)
         return b.with_shape(y, sizes)
+
+
+def mirrored(b: Tracker, x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
+    """Pads a ranged axis by its own elements, in NumPy's mode "edge", "reflect" or "symmetric"."""
+    size = b.shape(x)[axis]
+    if mode == "wrap" or min(before, after) < 0 or not sz.is_known_early(size):
+        raise UnsupportedError(
+            f'its mode is "{mode}" along an axis whose size depends on the data or on a range'
+        )
+    b.require_natural(size - {"edge": 1, "reflect": max(before, after) + 1}.get(mode, max(before, after)))
+    with b.at_bounds():
+        places, last = b.binary("sub", b.places(x.shape[axis] + before + after), before), b.scalar(size - 1)
+        if mode == "edge":
+            places = b.binary("min", places, last)
+        else:
+            repeats = int(mode == "symmetric")
+            places = b.binary("max", places, b.binary("sub", -repeats, places))
+            places = b.binary("min", places, b.binary("sub", b.scalar(2 * (size - 1) + repeats), places))
+        return b.with_shape(
+            _take_nearest(b, x, axis, places), replaced(b.shape(x), axis, size + before + after)
+        )
 
 
 def concat(b: Tracker, parts: Sequence[Tensor], axis: int) -> Tensor:

@@ -7,6 +7,8 @@ import functools
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from edgesmith.ir import ops
 from edgesmith.ir.extents import movement
 from edgesmith.ir.extents import size as sz
@@ -207,7 +209,11 @@ def _indexable(b: Tracker, x: Tensor, axis: int, indices: Tensor) -> Tensor:
 def _gather(op: ops.Gather, b: Tracker, inputs: Sequence[Tensor], quant: Quant | None) -> Shaped:
     x, indices = inputs
     shape, x = b.shape(x), _indexable(b, x, op.axis, indices)
-    y = b.add(op, x, _safe_indices(b, indices, shape[op.axis], x.shape[op.axis]), quant=quant)
+    if indices.is_constant and np.all((indices.value >= 0) & (indices.value < sz.low(shape[op.axis]))):
+        y = b.add(op, x, indices, quant=quant)
+    else:
+        safe = _safe_indices(b, indices, shape[op.axis], x.shape[op.axis])
+        y = b.add(op, b.cut_off(x, op.axis) if indices.size > 1 else x, safe, quant=quant)
     return y, (*shape[: op.axis], *b.shape(indices), *shape[op.axis + 1 :])
 
 

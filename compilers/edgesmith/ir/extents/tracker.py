@@ -45,6 +45,8 @@ class Tracker(Builder):
         self.origins: dict[Tensor, Node] = {}  # of the results of rules, as they were asked for
         self.values: dict[Tensor, Array] = {}  # of the tensors that hold sizes, as arrays of `Size`
         self.bound_checks: list[Tensor] = []
+        self.naturals: list[tuple[Size, str]] = []  # for `narrowing`
+        self.varying_sources: set[str] = set()  # the user's nodes that have made a tensor with extents
         self.follows_extents = True
         self._shapes: dict[Tensor, Sizes] = {}
         self._remembered: dict[Hashable, tuple[Any, int, list[Node]]] = {}
@@ -83,6 +85,11 @@ class Tracker(Builder):
 
         return self.remembered(("within", size, bound), make)
 
+    def require_natural(self, size: Size) -> None:
+        """For a size that grows with ranges: their sizes at which it is negative are no longer in them."""
+        if low(size) < 0:
+            self.naturals.append((size, next(iter(self.sources), "")))
+
     def require_fixed(self, x: Tensor, *axes: int) -> None:
         """Refuses an extent along one of these axes."""
         if any(axis in self.varying_axes(x) for axis in axes):
@@ -117,6 +124,7 @@ class Tracker(Builder):
         ), f"{new} cannot hold {sizes}"
         if any(isinstance(size, Symbolic) for size in sizes):
             self._shapes[new] = tuple(sizes)
+            self.varying_sources.update(self.sources)
         else:
             self._shapes.pop(new, None)
         return new
@@ -229,6 +237,11 @@ class Tracker(Builder):
     def masked(self, x: Tensor, fill: Operand, axes: Iterable[int] | None = None) -> Tensor:
         """`x`, with its extents, and with `fill` as its padding along these axes; by default along all."""
         return self.filled(x, self.shape(x), fill, axes) if self.varies(x) else x
+
+    def cut_off(self, x: Tensor, axis: int) -> Tensor:
+        """For a reader of places that are not known early. The mask tells `liveness` that it needs no padding."""
+        is_ranged = is_known_early(self.shape(x)[axis]) and not x.is_constant
+        return self.masked(x, x.zero_point, [axis]) if is_ranged else x
 
     def filled(
         self, x: Tensor, sizes: Sequence[Size], fill: Operand, axes: Iterable[int] | None = None

@@ -40,7 +40,7 @@ from edgesmith.ir.ops.linear import Conv, Dense, MatMul
 from edgesmith.ir.ops.movement import Broadcast, Concat, Pad, Reshape, Slice, Transpose
 from edgesmith.ir.ops.normalise import Normalise, QuantSoftmax, Softmax
 from edgesmith.ir.ops.packed import PackedDense, PackedGather, PackedOp
-from edgesmith.ir.ops.padding import MaskPadding
+from edgesmith.ir.ops.padding import CountedReduce, MaskPadding
 from edgesmith.ir.ops.pairwise_probability import Couple
 from edgesmith.ir.ops.pooling import AveragePool, MaxPool
 from edgesmith.ir.ops.quant_normalise import QuantNormalise
@@ -68,6 +68,7 @@ __all__ = [
     "Concat",
     "ControlFlow",
     "Conv",
+    "CountedReduce",
     "Couple",
     "CumSum",
     "Custom",

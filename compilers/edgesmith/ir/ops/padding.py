@@ -1,10 +1,11 @@
-"""The mask that keeps the padding of a ranged axis out of a result."""
+"""The operators that keep the padding of a ranged axis out of a result."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from edgesmith.ir.graph import Node, Op
+from edgesmith.ir.ops.reduction import Reduce
 from edgesmith.ir.ops.rules import require_axis, require_count
 from edgesmith.ir.ops.selection import in_use
 from edgesmith.ir.tensor import Array, DType, Shape, Tensor
@@ -35,3 +36,30 @@ class MaskPadding(Op):
 
     def spans(self, node: Node, axis: int) -> dict[int, Span]:
         return {0: Span(axis)}
+
+
+@dataclass(frozen=True)
+class CountedReduce(Op):
+    """A reduction, but no mean, of the first entries along each of `axes`. An int32 count for each follows x."""
+
+    keeps_quant = True
+    reduction: Reduce
+    axes: Shape
+
+    @property
+    def title(self) -> str:
+        return self.reduction.title
+
+    def infer(self, *inputs: Tensor) -> tuple[Shape, DType]:
+        x, *counts = inputs
+        for _, count in zip(self.axes, counts, strict=True):
+            require_count([count])
+        return self.reduction.infer(x)
+
+    def evaluate(self, node: Node, *values: Array) -> Array:
+        x, *counts = values
+        stops = {axis: in_use(x.shape[axis], [count]) for axis, count in zip(self.axes, counts, strict=True)}
+        return self.reduction.evaluate(node, x[tuple(slice(stops.get(axis)) for axis in range(x.ndim))])
+
+    def spans(self, node: Node, axis: int) -> dict[int, Span] | None:
+        return self.reduction.spans(node, axis)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 from edgesmith.codegen.kernel import Kernel
-from edgesmith.ir import ops
-from edgesmith.ir.extents.size import value_at
+from edgesmith.ir import Node, Tensor, ops
+from edgesmith.ir.extents.size import Size, value_at
 from edgesmith.ir.ranges import LAST_ROW_ONLY, Range, sample_sizes
 from edgesmith.memory.plan import Plan
 from edgesmith.report.models import StepInfo
@@ -15,6 +15,8 @@ from edgesmith.targets.c.extents import RunTimeExtents
 
 _POINTS = 7
 _NAMED_STEPS = 5
+# Of the longest run. A quicker step that is whole in every run is arithmetic on sizes, or works on a reduced tensor.
+_LEAST_SHARE = 1e-3
 
 
 class RangeTiming:
@@ -40,14 +42,25 @@ class RangeTiming:
         ]
 
     def marked_steps(self) -> list[StepInfo]:
+        least = _LEAST_SHARE * sum(info.estimated_cycles or 0 for info in self._steps)
         marked = []
         for step, info in zip(self._plan.steps, self._steps, strict=True):
-            axes = sorted(
-                {axis for kernel in step.block.kernels for axis in self._extents.work[kernel].at_bound}
-            )
-            reason = f"It runs at the bound of axis {' and '.join(map(str, axes))}. {info.reason}".strip()
-            marked.append(info.model_copy(update={"at_bound": True, "reason": reason}) if axes else info)
+            kernels = step.block.kernels
+            axes = sorted({axis for kernel in kernels for axis in self._extents.work[kernel].at_bound})
+            if axes or (any(map(self._is_always_whole, kernels)) and (info.estimated_cycles or 0) > least):
+                along = f" of axis {' and '.join(map(str, axes))}" if axes else ""
+                reason = f"It runs at the bound{along}. {info.reason}".strip()
+                marked.append(info.model_copy(update={"at_bound": True, "reason": reason}))
+            else:
+                marked.append(info)
         return marked
+
+    def _is_always_whole(self, kernel: Kernel) -> bool:
+        """Whether a reader, or the layer itself, needs all of a ranged tensor."""
+        head, work = kernel.layer.head, self._extents.work[kernel]
+        is_ranged = any(name in self._plan.graph.varying_sources for name in head.sources)
+        is_pick = isinstance(head.op, ops.Gather | ops.Slice) and head.output.size * 2 <= head.inputs[0].size
+        return is_ranged and not (work.rows or work.stops or is_pick or self._counts(head))
 
     def notes(self) -> list[str]:
         steps = sorted(
@@ -94,15 +107,19 @@ class RangeTiming:
         share = math.prod(
             value_at(stop, sizes) / layer.output.shape[axis] for axis, stop in work.stops.items()
         )
-        return kernel.cost(-(-rows // parts)) * share * self._counted_share(kernel, sizes) if rows > 0 else 0
+        share *= math.prod(value_at(count, sizes) / bound for count, bound in self._counts(layer.head))
+        return kernel.cost(-(-rows // parts)) * share if rows > 0 else 0
 
-    def _counted_share(self, kernel: Kernel, sizes: Mapping[str, int]) -> float:
-        """For the operators that are given a count, and do no more than that asks."""
-        head, sizes_in = kernel.layer.head, self._extents.liveness.sizes_in
-        if isinstance(head.op, ops.Attention) and head.op.is_sized(head.inputs):
-            counts, bound = sizes_in(head.inputs[-1]), head.inputs[1].shape[-2]
-        elif isinstance(head.op, ops.Append):
-            counts, bound = sizes_in(head.inputs[3]), head.op.entries(head.inputs[2])[head.op.axis]
-        else:
-            return 1
-        return value_at(counts[-1], sizes) / bound if counts else 1
+    def _counts(self, node: Node) -> list[tuple[Size, int]]:
+        """Those that an operator is given, and to which its work is proportional, each with its bound."""
+        op, inputs = node.op, node.inputs
+        given: list[tuple[Tensor, int]] = []
+        if isinstance(op, ops.Attention) and op.is_sized(inputs):
+            given = [(inputs[-1], inputs[1].shape[-2])]
+        elif isinstance(op, ops.Append):
+            given = [(inputs[3], op.entries(inputs[2])[op.axis])]
+        elif isinstance(op, ops.CountedReduce):
+            given = [(count, inputs[0].shape[axis]) for count, axis in zip(inputs[1:], op.axes, strict=True)]
+        elif isinstance(op, ops.While) and op.conditional:
+            given = [(x, op.steps) for x in inputs[1 : op.carried] if not x.is_constant and x.size == 1][:1]
+        return [(sizes[-1], bound) for x, bound in given if (sizes := self._extents.liveness.sizes_in(x))]

@@ -18,6 +18,7 @@ from edgesmith.ir.tensor import FLOAT
 from edgesmith.kernels.chunks import with_padding_apart
 from edgesmith.memory.plan import Plan
 from edgesmith.options import CompileOptions
+from edgesmith.passes.counted_reductions import count_reductions
 from edgesmith.passes.tanh_tables import tabulate_tanh
 from edgesmith.passes.trim_windows import trim_windows
 from edgesmith.report.models import Report, RunReport, StepTime
@@ -144,7 +145,7 @@ class CpuTarget(CTarget[CpuHardware]):
             graph = tabulate_tanh(graph)
         if request.options.optimize and hardware.instructions.vectors[0].code_products:
             graph = mark_float_products(graph, hardware.separate_adders)
-        graph = with_padding_apart(graph) if graph.ranges else graph
+        graph = with_padding_apart(count_reductions(graph)) if graph.ranges else graph
         if graph.ranges and CpuOptions.of(request.options).row_input:
             raise OptionError(
                 f'--row-input needs fixed sizes, but "{graph.ranges[0].name}" has a range. Pin it.'

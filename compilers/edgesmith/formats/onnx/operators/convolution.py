@@ -12,6 +12,8 @@ from edgesmith.formats.onnx.call import OnnxCall
 from edgesmith.formats.onnx.operators.indexing import scatter
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Quant, Tensor, Window, ops
+from edgesmith.ir.extents import size as sz
+from edgesmith.ir.extents import windows
 from edgesmith.ir.tensor import INT32
 
 
@@ -27,14 +29,16 @@ def explicit_window(node: OnnxCall, size: Sequence[int]) -> Window:
     return Window.of(size, node.ints("strides") or None, node.ints("dilations") or None, before, after)
 
 
-def window_of(node: OnnxCall, size: Sequence[int], x: Tensor) -> Window:
-    """The node's window over `x`, which is channels-last."""
+def window_of(
+    node: OnnxCall, size: Sequence[int], x: Tensor, fill: float | None = None
+) -> tuple[Tensor, Window]:
+    """The node's window over `x`, which is channels-last, with `x` as `windows.padded_same` leaves it."""
     window = explicit_window(node, size)
     if x.rank != window.rank + 2:
         raise ModelError(f"a {window.rank}-D window needs an input of rank {window.rank + 2}, not {x.rank}")
     if auto_pad(node).startswith("SAME"):
-        return window.padded_same(x.shape[1:-1], extra_before=auto_pad(node) == "SAME_LOWER")
-    return window
+        return windows.padded_same(node.builder, x, window, fill, extra_before=auto_pad(node) == "SAME_LOWER")
+    return x, window
 
 
 def without_skipped(
@@ -44,9 +48,11 @@ def without_skipped(
 
     Its convolutions crop as if there were one pixel less to spare than its pools do: that is the `slack`.
     """
-    window = window_of(node, size, x)
+    window = window_of(node, size, b.without_extents(x))[1]
     cuts = {}
     for axis, length in enumerate(x.shape[1:-1] if auto_pad(node).startswith("SAME") else ()):
+        if window.strides[axis] - window.extents[axis] - slack > 1:
+            b.require_fixed(x, 1 + axis)
         spare = (length - 1) % window.strides[axis] + 1 - window.extents[axis]
         skipped = (spare - slack - (auto_pad(node) == "SAME_LOWER")) // 2
         if skipped > 0:
@@ -70,7 +76,7 @@ def seen_by(b: ImportBuilder, node: OnnxCall, x: Tensor, weights: Tensor) -> tup
     """The channels-last image that a convolution of x slides over, and its window."""
     size = _kernel(node, weights)
     image = without_skipped(b, node, b.move_axis(x, 1, -1), size, slack=1)
-    return image, window_of(node, size, image)
+    return window_of(node, size, image, image.zero_point)
 
 
 def convolve(b: ImportBuilder, node: OnnxCall, x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
@@ -93,10 +99,18 @@ def conv_transpose(b: ImportBuilder, node: OnnxCall) -> Tensor:
     before, output = _transposed_extent(node, window, x.shape[1:-1])
     filters = _by_output_channel(b, node[1], groups)
     bias = b.stored(node[2], 0) if node.has_input(2) else None
+    if node.ints("output_shape"):
+        b.require_fixed(x, *range(1, x.rank))
+    sizes, whole = b.shape(x), b.without_extents(b.masked(x, x.zero_point, windows.ranged_space(b, x)))
     y = compose.transposed_conv(
-        b, x, filters, bias, strides=window.strides, dilations=window.dilations, before=before, output=output,
+        b, whole, filters, bias, strides=window.strides, dilations=window.dilations, before=before, output=output,
         groups=groups,
     )  # fmt: skip
+    axes = zip(output, sizes[1:], x.shape[1:], window.strides, strict=False)
+    space = [most - (bound - size) * stride for most, size, bound, stride in axes]
+    for size in space:
+        b.require_natural(size - 1)
+    y = b.with_shape(y, (sizes[0], *(sz.maximum(size, 1) for size in space), y.shape[-1]))
     return b.move_axis(y, -1, 1)
 
 

@@ -10,6 +10,7 @@ from edgesmith.formats.onnx.registry import operator
 from edgesmith.formats.onnx.types import dtype_of, held_type
 from edgesmith.ir import Tensor, Window, ops
 from edgesmith.ir.builder import axis_of
+from edgesmith.ir.extents.windows import window_count
 
 _MAX_MEL_WEIGHTS = 2**24
 
@@ -41,7 +42,10 @@ def short_time_transform(b: ImportBuilder, node: OnnxCall) -> Tensor:
     points = node.fixed_number(3) if node.has_input(3) else taper.size if taper else x.shape[1]
     (count,) = Window.of([points], [hop]).output(x.shape)
     op = ops.Fourier(points, points // 2 + 1 if onesided else points, ops.Framing(points, count, hop))
-    y = b.add(op, x, *filter(None, [taper]))
+    b.require_fixed(x, *([2] if taper or node.has_input(3) else [1, 2]))
+    batch, samples, _ = b.shape(x)
+    y = b.add(op, b.without_extents(b.masked(x, 0)), *filter(None, [taper]))
+    y = b.with_shape(y, (batch, window_count(b, samples - points, hop), *y.shape[2:]))
     return b.reshape(y, (*y.shape[:-1], -1, 2))
 
 

@@ -133,6 +133,8 @@ def pad(b: ImportBuilder, node: OnnxCall) -> Tensor:
             before[axis], after[axis] = lead, tail
         elif mode == "constant":
             x = movement.pad(b, x, axis, lead, node.bounded(lead + length + tail), _pad_value(b, node))
+        elif isinstance(lead, int) and isinstance(tail, int):
+            x = movement.mirrored(b, x, axis, lead, tail, mode)
         else:
             raise UnsupportedError(f'its mode is "{mode}" along an axis whose size depends on the data')
     value = _pad_value(b, node) if mode == "constant" else 0

@@ -26,6 +26,15 @@ def _scale_and_shift(b: ImportBuilder, x: Tensor, scale: Tensor, shift: Tensor) 
 
 def _standardised(b: ImportBuilder, x: Tensor, lead: tuple[int, ...], epsilon: float) -> Tensor:
     """With zero mean and unit variance within each of the blocks that `lead` counts."""
+    if any(axis >= len(lead) for axis in b.varying_axes(x)):
+        last = len(lead) - 1
+        is_split = lead != x.shape[: len(lead)]
+        blocks = b.reshape(x, (*lead, x.shape[last] // lead[last], *x.shape[len(lead) :])) if is_split else x
+        axes = range(len(lead), blocks.rank)
+        centred = b.binary("sub", blocks, b.reduce("mean", blocks, axes))
+        variance = b.reduce("mean", b.binary("mul", centred, centred), axes)
+        factor = b.binary("div", 1, b.unary("sqrt", b.binary("add", variance, epsilon)))
+        return b.reshape(b.binary("mul", centred, factor), x.shape)
     return b.reshape(b.add(ops.Normalise(epsilon), b.reshape(x, (*lead, -1))), x.shape)
 
 

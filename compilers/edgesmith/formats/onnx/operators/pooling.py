@@ -10,27 +10,34 @@ from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
 from edgesmith.formats.onnx.call import OnnxCall
-from edgesmith.formats.onnx.operators.convolution import explicit_window, window_of, without_skipped
+from edgesmith.formats.onnx.operators.convolution import auto_pad, explicit_window, window_of, without_skipped
 from edgesmith.formats.onnx.operators.indexing import scatter
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Tensor, Window, ops
+from edgesmith.ir.extents.windows import least_value
 from edgesmith.ir.tensor import INT64
 
 
-def _windows(node: OnnxCall, x: Tensor) -> tuple[Window, Window]:
-    """The window as stated, and with the further padding that `ceil_mode` amounts to."""
-    stated = window_of(node, node.ints("kernel_shape") or (), x)
+def _windows(node: OnnxCall, x: Tensor, fill: float | None = None) -> tuple[Tensor, Window, Window]:
+    """As `window_of`, and then the window with the further padding that `ceil_mode` amounts to."""
+    ranged = node.builder.varying_axes(x)
+    if node.flag("ceil_mode") and auto_pad(node).startswith("SAME"):
+        node.builder.require_fixed(x, *range(1, x.rank))
+    x, stated = window_of(node, node.ints("kernel_shape") or (), x, fill)
     if not node.flag("ceil_mode"):
-        return stated, stated
+        return x, stated, stated
     after = []
     for axis, length in enumerate(x.shape[1:-1]):
         stride, extent, end = stated.strides[axis], stated.extents[axis], stated.before[axis] + length
+        if 1 + axis in ranged:
+            after.append(min(stated.after[axis] + stride, extent) - 1)
+            continue
         last = -(-(end + stated.after[axis] - extent) // stride) * stride
         # A window must start on the input or on the padding before it.
         if last >= end:
             last -= stride
         after.append(max(max(last, 0) + extent - end, 0))
-    return stated, replace(stated, after=tuple(after))
+    return x, stated, replace(stated, after=tuple(after))
 
 
 def average(b: ImportBuilder, node: OnnxCall, x: Tensor) -> Tensor:
@@ -38,7 +45,7 @@ def average(b: ImportBuilder, node: OnnxCall, x: Tensor) -> Tensor:
     # ONNX Runtime refuses negative padding in every other pool, so those start at the first pixel.
     if node.opset >= 19:
         x = without_skipped(b, node, x, node.ints("kernel_shape") or ())
-    stated, window = _windows(node, x)
+    x, stated, window = _windows(node, x)
     overhangs = any(end > pad for end, pad in zip(window.after, stated.after, strict=True))
     # An undilated one comes from PyTorch which, like ONNX Runtime, does not count the overhang.
     if overhangs and node.flag("count_include_pad") and max(window.dilations) > 1:
@@ -60,7 +67,9 @@ def average_pool(b: ImportBuilder, node: OnnxCall) -> Tensor:
 @operator("MaxPool")
 def max_pool(b: ImportBuilder, node: OnnxCall) -> list[Tensor | None]:
     x = b.move_axis(node[0], 1, -1)
-    _, window = _windows(node, x)
+    if node.wants(1):
+        b.require_fixed(x, *range(x.rank))
+    x, _, window = _windows(node, x, least_value(x))
     y = b.move_axis(compose.pool(b, x, ops.MaxPool(window)), -1, 1)
     return [y, _places_of_maxima(b, node, window, y) if node.wants(1) else None]
 
@@ -102,7 +111,7 @@ def _norm(b: ImportBuilder, node: OnnxCall, total: Callable[[Tensor], Tensor]) -
 @operator("LpPool")
 def norm_pool(b: ImportBuilder, node: OnnxCall) -> Tensor:
     def total(x: Tensor) -> Tensor:
-        _, window = _windows(node, x)
+        x, _, window = _windows(node, x, 0)
         mean = compose.pool(b, x, ops.AveragePool(window, (window.before, window.after)))
         return b.binary("mul", mean, window.taps)
 

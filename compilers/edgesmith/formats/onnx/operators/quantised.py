@@ -259,7 +259,11 @@ def _centred(b: ImportBuilder, node: OnnxCall, at: int, axis: int) -> Tensor:
 @operator("ConvInteger")
 def integer_conv(b: ImportBuilder, node: OnnxCall) -> Tensor:
     y = convolve(b, node, _centred(b, node, 0, 1), _centred(b, node, 1, 0), None)
-    if (factor := b.dynamic.found(node[0], node.optional(2))) and node.integer("group", 1) == 1:
+    if (
+        (factor := b.dynamic.found(node[0], node.optional(2)))
+        and node.integer("group", 1) == 1
+        and not b.varies(y)
+    ):
 
         def scaled(scales: Tensor) -> Tensor | None:
             weights = packed_matrix(b.move_axis(node[1], 1, -1), scales, node.optional(3), 0)

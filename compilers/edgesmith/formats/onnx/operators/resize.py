@@ -1,19 +1,20 @@
 """Resize and Upsample, one axis at a time."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edgesmith.errors import ModelError, UnsupportedError
 from edgesmith.formats import compose
 from edgesmith.formats.onnx.builder import ImportBuilder
-from edgesmith.formats.onnx.call import OnnxCall
+from edgesmith.formats.onnx.call import OnnxCall, Typed
 from edgesmith.formats.onnx.operators.constants import places
 from edgesmith.formats.onnx.registry import operator
 from edgesmith.ir import Array, Tensor, ops
 from edgesmith.ir.builder import axis_of
-from edgesmith.ir.tensor import FLOAT, limits
+from edgesmith.ir.extents import size as sz
+from edgesmith.ir.tensor import FLOAT, INT64, limits
 
 _CROP = "tf_crop_and_resize"
 _TRANSFORMS = (
@@ -52,6 +53,8 @@ class _Axis:
 
 @operator("Resize", "Upsample", limits="32- and 64-bit integers in `nearest` mode only")
 def resize(b: ImportBuilder, node: OnnxCall) -> Tensor:
+    if b.varies(node[0]):
+        return _along_ranges(b, node)
     x = node[0]
     mode = node.choice("mode", ("nearest", "linear", "bilinear", "cubic"))
     transform = node.choice("coordinate_transformation_mode", _TRANSFORMS, "asymmetric")
@@ -65,6 +68,42 @@ def resize(b: ImportBuilder, node: OnnxCall) -> Tensor:
         y = _resized(b, node, b.cast(x, FLOAT), mode, transform)
         return b.cast(b.clamp(b.unary("round", y), *limits(x.dtype)), x.dtype)
     return _resized(b, node, x, mode, transform)
+
+
+def _along_ranges(b: ImportBuilder, node: OnnxCall) -> Tensor:
+    """By whole factors, where a position does not depend on the size. Padding repeats the edge, as taps do."""
+    x, sizes = node[0], list(b.shape(node[0]))
+    transform = node.choice("coordinate_transformation_mode", _TRANSFORMS, "asymmetric")
+    if node.has_input(3) and node[3].size:
+        axes = [axis_of(x, axis) for axis in node.ints("axes") or range(x.rank)]
+        wanted = dict(zip(axes, node.sizes(3), strict=True))
+        bounds = [size if isinstance(size, int) else sz.high(size) for size in wanted.values()]
+        factors = (
+            sz.exact_quotient(size, sizes[at]) for at, size in wanted.items() if at in b.varying_axes(x)
+        )
+        follows = all(isinstance(size, int) or at in b.varying_axes(x) for at, size in wanted.items())
+        if not follows or not all(isinstance(factor, int) for factor in factors):
+            raise b.refusal(x)
+        node = replace(node, inputs=[*node.inputs[:3], Typed(b.constant(bounds, INT64), INT64)])
+    is_copy = (
+        node.text("mode") == "nearest"
+        and transform == "asymmetric"
+        and node.text("nearest_mode", "floor") == "floor"
+    )
+    for axis in _axes(node, transform):
+        size = sizes[axis.axis]
+        if isinstance(size, int):
+            sizes[axis.axis] = axis.size
+        elif axis.scale != 1 or transform == _CROP:
+            if axis.scale % 1 or transform in ("align_corners", _CROP) or node.flag("exclude_outside"):
+                raise b.refusal(node[0])
+            sizes[axis.axis] = size * int(axis.scale)
+            x = b.cut_off(x, axis.axis)
+            with b.at_bounds():
+                edge = b.binary("min", b.places(axis.length), b.scalar(sz.maximum(size - 1, 0)))
+                x = x if is_copy else b.label(b.add(ops.Gather(axis.axis), x, edge), b.shape(x))
+    whole = replace(node.typed(0), value=b.without_extents(x))
+    return b.with_shape(resize(b, replace(node, inputs=[whole, *node.inputs[1:]])), sizes)
 
 
 def _resized(b: ImportBuilder, node: OnnxCall, x: Tensor, mode: str, transform: str) -> Tensor:

@@ -17,7 +17,7 @@ from edgesmith.formats.tflite.arithmetic import (
 from edgesmith.formats.tflite.call import TfliteCall, handles, one_scale
 from edgesmith.formats.tflite.hybrid import hybrid_product
 from edgesmith.formats.tflite.int64 import Int64, multiply_exactly, requantise_sum
-from edgesmith.formats.tflite.operators.pooling import window_of
+from edgesmith.formats.tflite.operators.pooling import window_of, window_over
 from edgesmith.formats.tflite.storage import require_modest
 from edgesmith.ir import Array, Quant, Requant, Rounding, Tensor
 from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT32, INT64, UINT8
@@ -83,7 +83,7 @@ def conv_2d(call: TfliteCall) -> Tensor:
         weights, groups = call.builder.transpose(weights, (3, 1, 2, 0)), x.shape[3]
     else:
         groups = x.shape[3] // max(weights.shape[3], 1)
-    window = window_of(call, weights.shape[1:3], x.shape[1:3])
+    x, window = window_over(call, weights.shape[1:3], x, x.zero_point)
 
     def product(
         x: Tensor, w: Tensor, b: Tensor | None, requant: Requant | None, quant: Quant | None

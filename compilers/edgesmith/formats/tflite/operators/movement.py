@@ -102,7 +102,11 @@ def pad(call: TfliteCall) -> Tensor:
             "its padding", math.prod(map(sum, zip(before, after, x.shape, strict=True))), 1, x.nbytes
         )
     if call.kind == "MIRROR_PAD":
-        return compose.pad(call.builder, x, before, after, "symmetric" if call.option("Mode") else "reflect")
+        mode: compose.PadMode = "symmetric" if call.option("Mode") else "reflect"
+        for axis in call.builder.varying_axes(x):
+            x = movement.mirrored(call.builder, x, axis, before[axis], after[axis], mode)
+            before[axis] = after[axis] = 0
+        return compose.pad(call.builder, x, before, after, mode)
     return compose.pad(call.builder, x, before, after, value=_pad_value(call, x))
 
 
