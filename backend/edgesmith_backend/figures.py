@@ -113,6 +113,7 @@ def figures(model: Model, build: Build, runs: LeadingRuns, awaited: Run | None =
             "machine_version": build.machine_version,
             "label": build.label,
             "quantize": build.options.get("quantize"),
+            "weights": build.options.get("weights"),
             "threads": build.options.get("threads", 1),
             "tuned": any(map(build.options.get, ["tune", *tuned_option_names()])),
             "import_options": build.import_options,

@@ -37,7 +37,11 @@ def _datasets(session: Session, body: Compilation, project_id: str) -> dict[str,
             "calibration_id is missing: quantising needs samples of the model's input. "
             'Upload them with POST /datasets, and give the id as "calibration_id", beside "target".'
         )
-    if named and not body.options.quantize:
+    if body.options.weights and body.validation_id is not None:
+        raise OptionError(
+            "options.weights takes no validation_id. Score the build with a run on that data set."
+        )
+    if named and not (body.options.quantize or body.options.weights):
         raise OptionError(
             f"options.quantize is missing: {' and '.join(named)} can only serve quantising. "
             'Add "quantize": "int8" to the options.'

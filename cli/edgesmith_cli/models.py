@@ -178,6 +178,7 @@ def compile_model(
     ] = "float32",
     partitioner: placement.Partitioner = "mincut",
     pin: placement.Pins = None,
+    weights: flags.Weights = None,
     quantize: flags.Quantize = None,
     calibration: flags.Calibration = None,
     validation: flags.Validation = None,
@@ -213,6 +214,7 @@ def compile_model(
         "pins": pins_option(pin),
     }
     options |= {
+        "weights": weights and weights.lower(),
         "quantize": quantize and quantize.lower(),
         "ranges": ranges.lower(),
         "bias_correction": bias_correction,
@@ -268,5 +270,7 @@ def _print_build(report: Report, folder: Path) -> None:
         placement.print_placement(report.placement)
     if report.quantisation:
         flags.print_quantisation(report.quantisation)
+    if report.packing and report.packing.matrices:
+        flags.print_packing(report.packing)
     print_notes(report.notes)
     print_conclusion(report)

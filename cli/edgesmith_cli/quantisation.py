@@ -10,6 +10,7 @@ from edgesmith.console import print_table, say
 from edgesmith.errors import OptionError
 from edgesmith.name_lists import split_names
 from edgesmith.options import METRICS, DataOptions, parse_percentage
+from edgesmith.report.packing import PackingReport
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.report.score import is_nearness
 from edgesmith_cli.arguments import Command, expand_parameter
@@ -68,6 +69,9 @@ Tokenizer = Annotated[
     Path | None, _flag("--tokenizer", "FILE", "Text: a tokenizer.json, if none is beside the model or data.")
 ]
 
+Weights = Annotated[
+    str | None, _flag("--weights", "int8|int4", "Pack float weights by blocks; --calibration is optional.")
+]
 Quantize = Annotated[
     str | None, _flag("--quantize", "auto|int8|int16", "Quantise a float model; needs --calibration.")
 ]
@@ -214,6 +218,14 @@ def print_quantisation(report: QuantisationReport) -> None:
             f"on {accuracy.agreement:.2%} of {accuracy.samples:,} samples ({accuracy.basis}).\n"
             f"{accuracy.method}"
         )
+
+
+def print_packing(report: PackingReport) -> None:
+    say(f"\n{report.summary()} The noisiest ({report.basis}):")
+    rows = (
+        [x.name, " x ".join(map(str, x.shape)), _decibels(x.snr_db)] for x in report.matrices[:SHOWN_LAYERS]
+    )
+    print_table(["Layer", "Weights", "SNR"], rows, right=2)
 
 
 def _decibels(ratio: float | None) -> str:

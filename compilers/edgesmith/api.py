@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgesmith import formats
-from edgesmith.advice import fidelity_of, with_advice
+from edgesmith.advice import fidelity_of, fidelity_of_packing, with_advice
 from edgesmith.bundle import Bundle
 from edgesmith.bundle.manifest import Origin, with_manifest
 from edgesmith.bundle.ports import as_tensor
@@ -47,9 +47,11 @@ from edgesmith.passes.regions.unrolling import unrolled
 from edgesmith.passes.split_queries import split_queries
 from edgesmith.passes.streaming import as_stream, free_window
 from edgesmith.quantize import quantise
+from edgesmith.quantize.packing import pack_weights
 from edgesmith.report.file_graph import ModelFile
 from edgesmith.report.graph import model_report
 from edgesmith.report.models import EvaluationReport, ModelReport, TargetStatus
+from edgesmith.report.packing import PackingReport
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.targets import get_target, target_names, target_status
 from edgesmith.targets.base import Build, Request
@@ -67,6 +69,7 @@ class Prepared(NamedTuple):
     graph: Graph
     request: Request
     quantisation: QuantisationReport | None
+    packing: PackingReport | None = None
 
 
 def load(path: str | PathLike[str], **options: Any) -> Model:
@@ -105,7 +108,7 @@ def compile(
     """Compile a model, or the file at a path, into a `Bundle`.
 
     The options are those of `load`, the other fields of `edgesmith.options.CompileOptions`, and the target's own.
-    `quantize` needs `calibration` data. Accuracy is counted on `validation` data, if there is any.
+    `quantize` needs `calibration` data, and `weights` uses it. Accuracy is counted on any `validation` data.
     `on` is a device: the hardware is then by default its own, and `tune` measures there.
     """
     parsed, chosen = parse_options(target, options), get_target(target)
@@ -160,7 +163,7 @@ def _int8_draft(prepared: Prepared) -> Graph | None:
 
 def compile_prepared(prepared: Prepared, target: str, **changes: Any) -> Build:
     """`changes` are to options that `prepare` does not read, such as hardware, ram and flash."""
-    loaded, graph, request, quantisation = prepared
+    loaded, graph, request, quantisation, packing = prepared
     chosen, options = get_target(target), parse_options(target, dict(request.options) | changes)
     request = replace(request, options=options)
     chosen.require_range_support(each.name for each in graph.ranges)
@@ -182,7 +185,10 @@ def compile_prepared(prepared: Prepared, target: str, **changes: Any) -> Build:
     recorded = {
         "options": as_reported(build.report.options),
         "quantisation": quantisation,
-        "fidelity": quantisation and fidelity_of(quantisation, loaded.graph, options.max_accuracy_drop),
+        "packing": packing,
+        "fidelity": fidelity_of_packing(packing, loaded.graph)
+        if packing
+        else quantisation and fidelity_of(quantisation, loaded.graph, options.max_accuracy_drop),
         "score_threshold": score_threshold(loaded.graph),
     }
     build = Build({**build.files, **carried}, build.report.model_copy(update=recorded))
@@ -217,8 +223,10 @@ def prepare(
         graph = run_passes(flat, CANONICAL)
     if options.stream is None:
         graph = resize_first(graph)
-    quantisation = None
-    if calibration is not None:
+    quantisation = packing = None
+    if options.weights:
+        graph, packing = pack_weights(graph, options, calibration)
+    elif calibration is not None:
         log.info("Calibrating and quantising")
         graph, quantisation = quantise(
             widen_packed(graph),
@@ -231,7 +239,7 @@ def prepare(
     graph = store_caches(run_passes(graph, DEPLOY), CacheEncoding(options.cache))
     if options.stream is not None:
         graph = as_stream(graph, options.stream, options.stream_frames)
-    return Prepared(loaded, as_stated(graph, options), request, quantisation)
+    return Prepared(loaded, as_stated(graph, options), request, quantisation, packing)
 
 
 def _with_any_window(model: Source, options: CompileOptions, unpinned: OptionError) -> Prepared | None:
@@ -268,7 +276,9 @@ def origin_of(model: Model, calibration: Data | None, validation: Data | None) -
 def _check_data(parsed: CompileOptions, calibration: Data | None, validation: Data | None) -> None:
     if parsed.quantize and calibration is None:
         raise OptionError("Quantising needs samples of the model's input: add --calibration DATA.")
-    if not parsed.quantize and (calibration is not None or validation is not None):
+    if parsed.weights and validation is not None:
+        raise OptionError("--weights takes no validation data. Score its bundle with `edgesmith evaluate`.")
+    if not (parsed.quantize or parsed.weights) and (calibration is not None or validation is not None):
         raise OptionError("Calibration and validation data are for quantising: add --quantize int8.")
 
 

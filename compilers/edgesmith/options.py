@@ -380,6 +380,12 @@ class CompileOptions(ScoringOptions, ImportOptions):
         examples=[{"softmax": "cpu"}],
     )
 
+    weights: Literal["int8", "int4"] | None = Field(
+        default=None,
+        title="Pack weights",
+        description="Store float weights as integers by blocks of 32. The arrays keep their types, and calibration "
+        "data is optional.",
+    )
     quantize: Literal["auto", "int8", "int16"] | None = Field(
         default=None,
         title="Quantise",
@@ -420,12 +426,15 @@ class CompileOptions(ScoringOptions, ImportOptions):
 
     @model_validator(mode="after")
     def _check_quantisation(self) -> Self:
+        if self.quantize and self.weights:
+            raise ValueError("--quantize makes the weights integers too, so it cannot be given --weights")
         if self.quantize:
             return self
         for name in QUANTISATION_OPTIONS:
-            if getattr(self, name) != CompileOptions.model_fields[name].default:
+            is_taken = self.weights and name == "keep_float"
+            if not is_taken and getattr(self, name) != CompileOptions.model_fields[name].default:
                 raise ValueError(f"--{name.replace('_', '-')} has no effect without --quantize")
-        for name, value in self.data_options.for_header():
+        for name, value in () if self.weights else self.data_options.for_header():
             if getattr(self.data_options, name) != value:
                 raise ValueError(f"--{name.replace('_', '-')} has no effect without --quantize")
         return self

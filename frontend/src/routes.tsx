@@ -31,6 +31,7 @@ import { BuildFpga } from "./targets/BuildFpga";
 import { BuildKernels } from "./targets/BuildKernels";
 import { BuildPlacement } from "./targets/BuildPlacement";
 import { BuildProcessor } from "./targets/BuildProcessor";
+import { BuildPacking } from "./trying/BuildPacking";
 import { BuildQuantisation } from "./trying/BuildQuantisation";
 import { BuildTrial } from "./trying/BuildTrial";
 
@@ -86,6 +87,7 @@ const pages: RouteObject[] = [
       { path: "processor", Component: BuildProcessor },
       { path: "fpga", Component: BuildFpga },
       { path: "quantisation", Component: BuildQuantisation },
+      { path: "weights", Component: BuildPacking },
       { path: "source", Component: BuildSource },
       { path: "try", Component: BuildTrial },
       { path: "runs", Component: BuildRuns },

@@ -162,7 +162,8 @@ def get_model_history(session: SessionDep, model_id: str) -> list[VersionFigures
         if not _is_superseded(build, models[build.model_id]):
             hardware = (build.summary or {}).get("hardware", "")
             pins = json.dumps(build.import_options, sort_keys=True)
-            kind = build.model_id, build.target, hardware, build.options.get("quantize", ""), pins
+            precision = build.options.get("quantize", ""), build.options.get("weights", "")
+            kind = build.model_id, build.target, hardware, *precision, pins
             newest.setdefault(kind, build)
     builds = [newest[key] for key in sorted(newest)]
     runs = leading_runs(session, builds)

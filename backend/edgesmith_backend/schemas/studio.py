@@ -82,6 +82,7 @@ class Figures(Reply):
     machine_version: int | None = Field(description="Of the hardware, if that is a machine of the project.")
     label: str | None
     quantize: str | None
+    weights: str | None = None
     threads: int
     tuned: bool = Field(description="Whether it asked for a tuning, or repeats one.")
     import_options: dict[str, Any] = Field(description="Those that it was built with.")

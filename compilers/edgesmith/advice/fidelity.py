@@ -1,10 +1,12 @@
 """Judges whether a quantised build's output is near the float model's, by the best evidence that there is."""
 
+import math
 from collections.abc import Iterable
 
 from edgesmith.ir import Graph, Port, ops
 from edgesmith.quantize.detectors import in_order_of_score
 from edgesmith.report.advice import Fidelity
+from edgesmith.report.packing import PackingReport
 from edgesmith.report.quantisation import AccuracyComparison, OutputError, QuantisationReport
 from edgesmith.report.score import ScoreComparison, is_nearness, is_share, is_within, worst_allowed
 
@@ -16,6 +18,7 @@ CHANGING_DB = 23
 LEAST_AGREEMENT = 0.9
 # What a metric may lose: points of a share, or a part of an error in the output's units.
 SHARE_LOSS, ERROR_GROWTH = 0.05, 0.25
+PERPLEXITY_GROWTH = 0.25
 _NEARNESS_LOSS = {"cosine": 0.02, "agreement": 1 - LEAST_AGREEMENT, "relative-error": 0.1}
 # Fewer changed answers than this may be ties, however small the data set.
 _TELLING_CHANGES = 3
@@ -44,6 +47,32 @@ def fidelity_of(report: QuantisationReport, source: Graph, allowed_drop: float |
     ranked = sorted(errors.values(), key=lambda each: float("inf") if each.snr_db is None else each.snr_db)
     found += filter(None, (_by_noise(each, ports[each.name], each.name in shares) for each in ranked))
     return _worst(found)
+
+
+def fidelity_of_packing(report: PackingReport, source: Graph) -> Fidelity | None:
+    """A language model is judged by its next token. What random inputs show of any other is no verdict."""
+    if not report.matrices:
+        return None
+    if report.divergence is not None:
+        growth = math.expm1(min(report.divergence, 20))
+        evidence = f"its next token diverges by {report.divergence:.3f} nats on {report.inputs}"
+        return _verdict(
+            growth > PERPLEXITY_GROWTH, f"{evidence}, which is about {growth:.1%} more perplexity"
+        )
+    ports, shares = {port.name: port for port in source.model_outputs}, _probabilities(source)
+    errors = sorted(report.outputs, key=lambda each: math.inf if each.snr_db is None else each.snr_db)
+    if report.inputs == "calibration data":
+        return _worst(
+            filter(None, (_by_noise(x, ports[x.name], x.name in shares) for x in errors if x.name in ports))
+        )
+    seen = [
+        f'On random inputs, "{x.name}" has an SNR of {x.snr_db:.1f} dB. '
+        for x in errors
+        if x.snr_db is not None
+    ]
+    return Fidelity(
+        verdict="unknown", message=f"{''.join(seen[:1])}--calibration would judge the output on real ones."
+    )
 
 
 def _is_lost(error: OutputError, port: Port) -> bool:

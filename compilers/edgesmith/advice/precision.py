@@ -7,6 +7,7 @@ from edgesmith.advice.pricing import estimate_ms
 from edgesmith.ir import DType, Graph, ops
 from edgesmith.ir.tensor import FLOAT, INT8, INT16
 from edgesmith.options import CompileOptions
+from edgesmith.passes.packed.widen import has_packed_weights
 from edgesmith.report.advice import Change, Gain
 from edgesmith.report.limits import estimated_step_ms, flash_bytes, ram_bytes
 from edgesmith.report.models import Report, StepInfo
@@ -31,6 +32,13 @@ _DRAFT_MACS, _DRAFT_WEIGHT_BYTES = 10**6, 2**18
 
 def restoring(report: Report, options: CompileOptions) -> Change:
     """For a build whose output is far from the float model's."""
+    if options.weights == "int4":
+        expected = "an SNR about 24 dB higher, for twice the weights"
+        return Change.of("Use 8-bit weights", "with --weights int8", Gain(), expected, weights="int8")
+    if options.weights:
+        return Change.of(
+            "Keep the weights float", "without --weights", Gain(), "the float model's output", weights=None
+        )
     if options.quantize != "auto":
         expected = "an SNR of about 20 dB or more, for more time in the layers that it widens"
         flags = "with --quantize auto"
@@ -59,6 +67,8 @@ def narrowing(
 ) -> Iterator[Change]:
     """Nothing where a search chose the wider layers, since those are the price of the accuracy."""
     if options.quantize == "auto" or options.max_accuracy_drop is not None:
+        return
+    if has_packed_weights(graph):  # stand-ins do not price those, and --quantize would first widen them
         return
     wide = INT16 if options.quantize == "int16" and not options.keep_float else FLOAT
     stays_int16 = graph.is_classical or (options.quantize == "int16" and wide == FLOAT)

@@ -107,7 +107,7 @@ class Entry(Limits):
             raise ValueError("it sets no limit; give ram, flash, latency, accuracy, offloaded or regression")
         if self.needs_accuracy and not self.data:
             raise ValueError('accuracy needs samples: add data = "FILE"')
-        if bool(self.options.get("quantize")) != bool(self.calibration):
+        if bool(self.options.get("quantize")) != bool(self.calibration) and not self.options.get("weights"):
             raise ValueError('options.quantize and calibration = "FILE" go together')
         if self.device and self.log:
             raise ValueError("log and device both give the latency; keep one")

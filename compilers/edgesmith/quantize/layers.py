@@ -4,11 +4,13 @@ Convolutions and matrix products always do. A cheaper operator does only where i
 anyway and its result is wanted in int8: between float operators it would add error and save nothing.
 """
 
+import difflib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from edgesmith.errors import OptionError
 from edgesmith.ir import Array, Graph, Node, Tensor, ops
 from edgesmith.ir.tensor import BOOL, FLOAT
 from edgesmith.passes.affine import as_affine
@@ -91,6 +93,15 @@ def has_ranges(node: Node, observers: Mapping[Tensor, RangeObserver]) -> bool:
 
 def names_of(node: Node) -> tuple[str, ...]:
     return node.sources or (node.name,)
+
+
+def check_names(graph: Graph, names: Collection[str]) -> None:
+    known = {name: None for node in ops.all_nodes(graph) for name in names_of(node)}
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            advice = f'Did you mean "{close[0]}"?' if close else "`edgesmith inspect --json` lists the names."
+            raise OptionError(f'The model computes no node "{name}" to keep float. {advice}')
 
 
 def is_product(node: Node) -> bool:

@@ -1,8 +1,7 @@
 """The steps of quantisation, in order."""
 
-import difflib
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 from threadpoolctl import threadpool_limits
 
@@ -17,7 +16,7 @@ from edgesmith.passes.precision import for_quantising
 from edgesmith.quantize.accuracy import Trial
 from edgesmith.quantize.calibrated import CalibratedModel
 from edgesmith.quantize.classical import quantise_classical
-from edgesmith.quantize.layers import names_of
+from edgesmith.quantize.layers import check_names, names_of
 from edgesmith.quantize.mixed.costs import Estimator
 from edgesmith.quantize.mixed.layers import Layer
 from edgesmith.quantize.mixed.search import PrecisionSearch
@@ -47,7 +46,7 @@ def quantise(
 def _quantise(
     graph: Graph, calibration: Data, options: CompileOptions, validation: Data | None, estimate: Estimator
 ) -> tuple[Graph, QuantisationReport]:
-    _check_names(graph, options.keep_float)
+    check_names(graph, options.keep_float)
     data_options = options.data_options.for_labels(graph.outputs[0].labels if graph.outputs else ())
     inputs = [port.source for port in graph.inputs]
     reading = (inputs, data_options, options.camera, Conventions.of_graph(graph))
@@ -154,15 +153,6 @@ def _raised_layers(layers: Sequence[Layer], chosen: Precisions) -> list[RaisedLa
         for layer in layers
         if (precision := chosen.of(layer.head))
     ]
-
-
-def _check_names(graph: Graph, names: Collection[str]) -> None:
-    known = {name: None for node in ops.all_nodes(graph) for name in names_of(node)}
-    for name in names:
-        if name not in known:
-            close = difflib.get_close_matches(name, known, n=1)
-            advice = f'Did you mean "{close[0]}"?' if close else "`edgesmith inspect --json` lists the names."
-            raise OptionError(f'The model computes no node "{name}" to keep float. {advice}')
 
 
 def _tree_notes(graph: Graph) -> list[str]:

@@ -44,7 +44,7 @@ class Stream:
         states = self.graph.states
         following = {state.following: state.following.data for state in states}
         for tensor, value in trace(
-            self.graph, self.given(sample), _watched(inside) if inside else evaluate_outputs
+            self.graph, self.given(sample), watched(inside) if inside else evaluate_outputs
         ):
             if tensor in following:
                 following[tensor] = value
@@ -58,7 +58,7 @@ def affordable(graph: Graph, samples: Samples, least: int, most: int) -> Samples
     return samples.evenly_spaced(min(max(most * SMALL_RUN // (values + 1), least), most))
 
 
-def _watched(see: Watcher) -> Callable[[Node, Sequence[Array]], Sequence[Array]]:
+def watched(see: Watcher) -> Callable[[Node, Sequence[Array]], Sequence[Array]]:
     def compute(node: Node, values: Sequence[Array]) -> Sequence[Array]:
         if isinstance(node.op, ops.ControlFlow):
             return [np.asarray(result) for result in node.op.run(node, values, call)]

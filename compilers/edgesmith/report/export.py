@@ -102,6 +102,9 @@ def build_document(result: Result) -> Document:
         ]
         headers = ["Layer", "Operator", "SNR alone (dB)", "SNR so far (dB)", "Saturated (share)"]
         after.append(Table("Quantisation error, counted", headers, errors))
+    if report.packing:
+        packed: list[list[Cell]] = [[x.name, x.encoding, x.bytes, x.snr_db] for x in report.packing.matrices]
+        after.append(Table("Packed weights, counted", ["Layer", "Encoding", "Bytes", "SNR (dB)"], packed))
     levels: dict[str, list[BufferInfo]] = {}
     for buffer in report.memory.buffers:
         levels.setdefault(buffer.level, []).append(buffer)

@@ -8,6 +8,7 @@ from pydantic import Field
 from edgesmith.report.advice import Advice, Fidelity
 from edgesmith.report.device import DeviceInfo, OutputCheck
 from edgesmith.report.generation import DecoderInfo
+from edgesmith.report.packing import PackingReport
 from edgesmith.report.placement import PlacementReport
 from edgesmith.report.quantisation import QuantisationReport
 from edgesmith.report.ranges import RangeInfo
@@ -288,6 +289,9 @@ class Report(WithSections):
     )
     quantisation: QuantisationReport | None = Field(
         default=None, description="If Edgesmith quantised it: what that did, and what it cost."
+    )
+    packing: PackingReport | None = Field(
+        default=None, description="With `--weights`: what was packed, and what that cost."
     )
     fidelity: Fidelity | None = Field(
         default=None, description="If Edgesmith quantised it: whether the output is near the float model's."

@@ -10,6 +10,7 @@ from edgesmith.codegen.loops import Status
 from edgesmith.errors import BoundError, BundleError, DataError
 from edgesmith.ir import Array, Graph, ops
 from edgesmith.ir.interpreter import at_bounds, interpret, true_part
+from edgesmith.ir.ops.packed import Activations
 from edgesmith.ir.ranges import LAST_ROW_ONLY, sample_sizes
 from edgesmith.ir.seeded import seeded_array
 from edgesmith.ir.tensor import FLOAT
@@ -48,6 +49,7 @@ def make_vectors(graph: Graph, least_tolerance: float = 0.0, float_tolerance: fl
     nodes = list(ops.all_nodes(graph))
     made = {y for node in nodes for y in node.outputs}
     mixed = any(isinstance(node.op, ops.Quantize) and node.inputs[0] in made for node in nodes)
+    mixed |= any(isinstance(x.op, ops.PackedDense) and x.op.activations != Activations.FLOAT for x in nodes)
     is_quantised = any(tensor.quant for tensor in made)
     # One float32 tensor anywhere limits the precision of all that follows it.
     rough = any(tensor.dtype == FLOAT for tensor in made)

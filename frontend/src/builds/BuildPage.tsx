@@ -33,6 +33,7 @@ const VIEWS: [label: string, path: string, part?: keyof Report][] = [
   ["Processor", "/processor", "tta"],
   ["FPGA", "/fpga", "tta"],
   ["Quantisation", "/quantisation", "quantisation"],
+  ["Weights", "/weights", "packing"],
   ["Source", "/source"],
   ["Try it", "/try"],
   ["Runs", "/runs"],

@@ -14,6 +14,7 @@ export function optionTags(build: BuildItem): string[] {
     ...(options.optimize === false ? ["unoptimised"] : []),
     ...(options.quantize ? [options.quantize] : []),
     ...(options.cache && options.cache !== "float32" ? [`${options.cache} cache`] : []),
+    ...(options.weights ? [`${options.weights} weights`] : []),
     ...(options.ram ? [`RAM ≤ ${bytes(Number(options.ram))}`] : []),
     ...(options.flash ? [`flash ≤ ${bytes(Number(options.flash))}`] : []),
     ...(options.threads ? [plural(options.threads, "thread")] : []),

@@ -48,7 +48,7 @@ function BuildDialog({
   );
   const tuning = useTuning(model.id);
   const devices = useDeviceChecks(model.project_id);
-  const { quantize } = form;
+  const { quantize, precision } = form;
 
   async function submit() {
     if (choices.length + devices.chosen.length === 0) throw new Error("Add at least one target.");
@@ -64,7 +64,7 @@ function BuildDialog({
       candidates: choices.map(({ target, hardware }) => ({ target: target.name, hardware })),
       devices: devices.chosen,
       options,
-      calibration_id: quantize ? calibration : null,
+      calibration_id: (precision && calibration) || null,
       validation_id: (quantize && labelled) || null,
       dataset_id: labelled || (calibratesWithLabels ? calibration : null),
       metric: (labelled && metric) || null,
@@ -84,11 +84,13 @@ function BuildDialog({
       <div className="form-section">
         <QuantiseField form={form} />
         <DataPicker label="Labelled data, for accuracy" id={labelled} onChange={setLabelled} />
-        {quantize && (
+        {precision && (
           <>
             <DataPicker label="Calibration data" id={calibration} onChange={setCalibration} />
             <small>
-              Give 50 or more typical inputs. Without other labelled data, accuracy is counted on these.
+              {quantize
+                ? "Give 50 or more typical inputs. Without other labelled data, accuracy is counted on these."
+                : "Optional. With typical inputs, the weights' rounding errors cancel better."}
             </small>
           </>
         )}

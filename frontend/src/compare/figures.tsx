@@ -23,6 +23,7 @@ const tagsOf = ({
   hardware,
   machine_version,
   quantize,
+  weights,
   threads,
   tuned,
   current,
@@ -32,6 +33,7 @@ const tagsOf = ({
   [
     hardware && withVersion(hardware, machine_version),
     quantize,
+    weights && `${weights} weights`,
     threads > 1 && plural(threads, "thread"),
     tuned && "tuned",
     ...(current ? [] : describePins(import_options)),

@@ -8,7 +8,7 @@ import { changed, defaultsOf, only, resolve, type Schema, titleOf, type Values }
 import { SchemaForm } from "./SchemaForm";
 
 /** Options that the form's user sets in a way of its own. */
-const OWN_CONTROLS = ["hardware", "quantize", "metric"];
+const OWN_CONTROLS = ["hardware", "quantize", "weights", "metric"];
 const IN_VIEW = ["ram", "flash", "stream", "stream_frames"];
 export const NEEDS_CALIBRATION = "Quantising needs calibration data. Choose or upload some.";
 const MORE = "More options";
@@ -17,6 +17,8 @@ const QUANTISE_TITLES: Record<string, string> = {
   int8: "To int8",
   int16: "To int16 activations",
 };
+/** One control chooses a way to quantise or to pack. This starts the values of the latter. */
+const PACKED = "weights ";
 
 interface Section {
   /** A section without one is always open. */
@@ -28,7 +30,7 @@ interface Section {
 function sectionsOf(
   schemas: OptionSchemas,
   targets: string[],
-  quantises: boolean,
+  { quantize, weights }: { quantize: string; weights: string },
   inherited: Values,
 ): Section[] {
   const { importing, quantising, tuned, by_target } = schemas;
@@ -42,7 +44,7 @@ function sectionsOf(
   const pins = describePins(inherited).join(", ");
   return [
     { schema: shown(IN_VIEW) },
-    { title: "Quantisation", schema: shown(quantises ? quantising : []) },
+    { title: "Quantisation", schema: shown(quantize ? quantising : weights ? ["keep_float"] : []) },
     {
       title: titleOf("data_options", root.properties!.data_options!),
       about: "Over what the calibration and labelled data state themselves.",
@@ -65,13 +67,15 @@ function sectionsOf(
 export function useBuildOptions(model: ModelItem | undefined, targets: string[]) {
   const schemas = useQuery(optionSchemasQuery).data;
   const [typed, setTyped] = useState<Values>({});
-  const [quantize, setQuantize] = useState("");
+  const [precision, setPrecision] = useState("");
+  const weights = precision.startsWith(PACKED) ? precision.slice(PACKED.length) : "";
+  const quantize = weights ? "" : precision;
   const root: Schema = schemas?.json_schema ?? {};
   // The server merges a map with the model's entry by entry, so the form holds only what it adds.
   const inherited = model?.options ?? {};
   const scalars = Object.entries(inherited).filter(([, value]) => typeof value !== "object");
   const base = { ...defaultsOf(root), ...Object.fromEntries(scalars) };
-  const sections = (schemas ? sectionsOf(schemas, targets, quantize !== "", inherited) : []).map(
+  const sections = (schemas ? sectionsOf(schemas, targets, { quantize, weights }, inherited) : []).map(
     (section) => ({
       ...section,
       asked: changed(section.schema, root, typed, base),
@@ -80,26 +84,37 @@ export function useBuildOptions(model: ModelItem | undefined, targets: string[])
   const options = Object.assign(
     {},
     quantize && { quantize },
+    weights && { weights },
     ...sections.map(({ asked }) => asked),
   ) as CompileOptions;
-  return { options, root, sections, values: { ...base, ...typed }, setTyped, quantize, setQuantize };
+  return {
+    options,
+    root,
+    sections,
+    values: { ...base, ...typed },
+    setTyped,
+    quantize,
+    precision,
+    setPrecision,
+  };
 }
 
 type FormProps = { form: ReturnType<typeof useBuildOptions> };
 
-export function QuantiseField({ form: { root, quantize, setQuantize } }: FormProps) {
-  const ways = (resolve(root.properties?.quantize ?? {}, root).enum ?? []) as string[];
+export function QuantiseField({ form: { root, precision, setPrecision } }: FormProps) {
+  const waysOf = (name: string) => (resolve(root.properties?.[name] ?? {}, root).enum ?? []) as string[];
   return (
     <SelectField
       label="Quantise"
       choices={[
         ["", "No: keep the model's types"],
-        ...ways
+        ...waysOf("quantize")
           .toSorted((a, b) => Number(b === "auto") - Number(a === "auto"))
           .map((way): [string, string] => [way, QUANTISE_TITLES[way] ?? `To ${way}`]),
+        ...waysOf("weights").map((way): [string, string] => [PACKED + way, `Only the weights, to ${way}`]),
       ]}
-      value={quantize}
-      onChange={setQuantize}
+      value={precision}
+      onChange={setPrecision}
     />
   );
 }

@@ -179,7 +179,7 @@ def assert_near(actual, expected, decibels):
 @pytest.mark.parametrize("name", FRONTS)
 def test_each_channel_keeps_its_precision_behind_an_integer_interface(tmp_path, name, dtype, decibels):
     model, calibration, unseen, expected = built(tmp_path, FRONTS[name])
-    _, graph, _, report = prepare(model, CompileOptions(quantize=dtype), calibration)
+    _, graph, _, report, _ = prepare(model, CompileOptions(quantize=dtype), calibration)
     assert_near(interpreted(graph, unseen), expected, decibels)
     assert {port.tensor.dtype.name for port in graph.inputs} == {dtype}
     assert report.float_macs == 0

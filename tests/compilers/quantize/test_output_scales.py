@@ -73,7 +73,7 @@ def worst_decibels(actual, expected):
 @pytest.mark.parametrize("ending", AT_HOST + IN_FLOAT)
 def test_each_channel_keeps_its_precision_and_the_report_says_how_much(tmp_path, ending, dtype, decibels):
     model, calibration, unseen, expected = built(tmp_path, ending)
-    _, graph, _, report = prepare(model, CompileOptions(quantize=dtype), calibration)
+    _, graph, _, report, _ = prepare(model, CompileOptions(quantize=dtype), calibration)
     found = worst_decibels(interpreted(graph, unseen), expected)
     assert found > decibels and report.float_macs == 0
     assert abs(report.outputs[0].snr_db - found) < 8

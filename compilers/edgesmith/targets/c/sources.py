@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from edgesmith.codegen.kernel import RANGES_HEADER, Kernel
 from edgesmith.codegen.templates import load, render
 from edgesmith.codegen.text import byte_string
 from edgesmith.memory.plan import Plan
 from edgesmith.runtime.decoder import DecoderSources, find_decoder, is_decoder_file
+from edgesmith.runtime.mapping import checksum
 from edgesmith.runtime.port_header import PORT_FUNCTIONS
 from edgesmith.runtime.self_test import TestVectors, make_vectors
 from edgesmith.runtime.size_interface import SizeInterface
@@ -123,6 +125,10 @@ class Sources:
             "network": self.network,
             "initial_states": initial,
             "weights_bytes": len(self.weights),
+            # An accelerator's driver, which comes with a `network`, has programs of its own.
+            "may_map": not network
+            and len(self.weights) > MAX_LITERAL_BYTES
+            and platform.header == HOSTED_PLATFORM,
             "flags": compile_flags(request.options.optimize),
             **PORT_FUNCTIONS,
             "byte_string": byte_string,
@@ -148,7 +154,11 @@ class Sources:
         if self.threads:
             files["es_threads.h"] = self.threads.read_bytes()
         files |= {
-            f"{self.name}_weights.c": self._render("weights.c.j2", weights=self.weights if literal else None),
+            f"{self.name}_weights.c": self._render(
+                "weights.c.j2",
+                weights=self.weights if literal else None,
+                checksum=self._values["may_map"] and checksum(self.weights),
+            ),
             "example.c": self._render(
                 "example.c.j2", self_test_id=self.self_test_id, failure=vectors.failure, vectors=vectors
             ),
@@ -164,6 +174,9 @@ class Sources:
     def recipe(self) -> Recipe:
         name, platform = self.name, self.platform
         recipe = platform.recipe(name, [f"{name}_net.c", f"{name}_weights.c"], self._optimize)
+        if self._values["may_map"]:
+            mapping: Any = load(TEMPLATES / "mapping.j2").make_module(self._values)
+            recipe = replace(recipe, make_rules=mapping.make_rules(), cmake_rules=mapping.cmake_rules())
         if decoder := self._decoder_sources():
             recipe = decoder.added_to(recipe, has_example=platform.header == HOSTED_PLATFORM)
         return (
