@@ -9,7 +9,7 @@ import soundfile
 from playwright.sync_api import expect
 
 import edgesmith
-from tests.frontend.steps import audit, button, choose_file, group, open_new_project, region
+from tests.frontend.steps import add_model, audit, button, choose_file, group, open_new_project, region, shown
 from tests.support import encoder_decoders, toy_decoder
 from tests.support.toy_decoder import ANSWER, END
 
@@ -21,14 +21,20 @@ def build_of(page, server, path, **options):
 
 
 def test_a_prompt_is_answered_and_can_be_followed_up(page, server, tmp_path):
-    build = build_of(page, server, toy_decoder.save_zip(tmp_path), **toy_decoder.ranged(4, 99))
+    open_new_project(page, server)
+    add_model(page, toy_decoder.save_zip(tmp_path))
+    expect(group(page, "past_sequence_length").get_by_label("Size")).to_have_value("0..511")
+    group(page, "sequence_length").get_by_label("Size").fill("1 .. 4")
+    button(page, "Import again").click()
+    expect(button(page, "Import again")).to_have_count(0)
+    build = server.post(f"/models/{shown(page, server, 'models')['id']}/builds", json={"target": "cpu"})["id"]
     page.goto(f"/builds/{build}/try")
     page.get_by_role("textbox", name="Prompt").fill("Hello")
     page.get_by_label("System message").fill("S")
     button(page, "Generate").click()
     answer = region(page, "Answer")
     expect(answer.locator("dd")).to_have_text(["Hello", ANSWER])
-    expect(group(page, "Generating")).to_contain_text("tokens/s")
+    expect(group(page, "Generating")).to_contain_text("tokens a second")
     audit(page)
 
     page.get_by_role("textbox", name="Prompt").fill("More")

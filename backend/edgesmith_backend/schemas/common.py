@@ -82,6 +82,13 @@ class Health(Reply):
     version: str
 
 
+class Suggestion(Reply):
+    """Import options to start from."""
+
+    dims: dict[str, str] = Field(description="A range, or SIZE where only the user knows it.")
+    state: dict[str, str]
+
+
 class ErrorDetails(Reply):
     """The facts in a failed job's message."""
 
@@ -98,6 +105,7 @@ class ErrorDetails(Reply):
     shapes: dict[str, list[int | None]] = Field(
         default={}, description="Inputs that need a whole shape, with the sizes that are known."
     )
+    suggested: Suggestion | None = Field(default=None, description="For a decoder: ranges and its state.")
     bounds: list[str] = Field(default=[], description="Nodes that need a bound.")
     signatures: list[str] = Field(default=[], description="The signatures to choose from.")
     outputs: list[str] | None = Field(

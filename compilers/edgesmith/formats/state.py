@@ -107,24 +107,30 @@ def _fixed_state(current: Port, following: Port) -> State:
     return State(x, y, zeros_like(x))
 
 
-def decoder_flags(inputs: Declared, outputs: Collection[str]) -> str:
-    """The flags that compile a decoder with its cache, if the model's names show that it is one."""
+def decoder_options(inputs: Declared, outputs: Collection[str]) -> dict[str, dict[str, str]] | None:
+    """The `dims` and `state` that compile a decoder with its cache, if the model's names show that it is one."""
     lengths = decoder_lengths(free_names(inputs))
     if not lengths:
-        return ""
+        return None
     past, tokens = lengths
     caches = [name for name, shape in inputs.items() if past in (shape or ())]
     presents = [name for name in outputs if "present" in name.lower() or "new" in name.lower()]
-    left, right = _pattern(caches), _pattern(presents)
+    state = {_pattern(caches): _pattern(presents)}
     try:
-        if list(matched_pairs({left: right}, inputs, outputs)) != caches:
-            return ""
+        if list(matched_pairs(state, inputs, outputs)) != caches:
+            return None
     except OptionError:
-        return ""
-    dims = [f"{name}=1..64" for name in tokens] + [f"{past}=0..511"]
-    dims += [f"{name}=SIZE" for name in free_names(inputs) if re.search(HEAD_SIZE, name.lower())]
+        return None
+    dims = dict.fromkeys(tokens, "1..64") | {past: "0..511"}
+    dims |= {name: "SIZE" for name in free_names(inputs) if re.search(HEAD_SIZE, name.lower())}
+    return {"dims": dims, "state": state}
+
+
+def as_flags(options: Mapping[str, Mapping[str, str]]) -> str:
     return " ".join(
-        [*(f"--dim {shlex.quote(dim)}" for dim in dims), "--state", shlex.quote(f"{left}={right}")]
+        f"{flag} {shlex.quote(f'{name}={value}')}"
+        for flag, option in (("--dim", "dims"), ("--state", "state"))
+        for name, value in options[option].items()
     )
 
 

@@ -22,7 +22,7 @@ import { NotMeasured } from "../builds/NotMeasured";
 
 interface Scheduled {
   index: number;
-  step: Omit<StepInfo, "nodes" | "sources" | "estimated_cycles">;
+  step: Omit<StepInfo, "nodes" | "sources" | "estimated_cycles" | "at_bound">;
   /** The first of its operators. */
   operator: string;
   /** A launch, a transfer or a whole partition. These follow the schedule's steps. */

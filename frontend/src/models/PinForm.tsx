@@ -9,7 +9,7 @@ import { cutAskedFor, type Pin, pinsAskedFor, toOptions, VALUE_PATTERNS } from "
 
 const BLANK: Pin = { kind: "dim", name: "", value: "" };
 const VALUES = {
-  dim: { label: "Size", example: "224" },
+  dim: { label: "Size", example: "224 or 1..256" },
   shape: { label: "Shape", example: "1x3x224x224" },
   bound: { label: "Bound", example: "100" },
 };
@@ -21,7 +21,7 @@ export function PinForm({ model, onClose }: { model: ModelItem; onClose?: () => 
   const stated: ImportOptions = model.options;
   const [signature, setSignature] = useState(stated.signature ?? "");
   const [float32, setFloat32] = useState(stated.float32 ?? false);
-  const [state, setState] = useState(stated.state ?? {});
+  const [state, setState] = useState(stated.state ?? model.error_details?.suggested?.state ?? {});
   const { start, isPending, error } = useAction(
     () =>
       inspectModel({
@@ -40,8 +40,8 @@ export function PinForm({ model, onClose }: { model: ModelItem; onClose?: () => 
       }}
     >
       <p className="muted">
-        Compiled code has fixed shapes. A free batch dimension is 1 unless you pin it; any other needs a size.
-        To leave out a model's end, cut it at the tensors before. Earlier builds keep their own.
+        A free batch dimension is 1 unless you pin it. Any other needs a size, or a range for each run to
+        choose from. To leave out a model's end, cut it at the tensors before. Earlier builds keep their own.
       </p>
       {pins.map((pin, index) => (
         <PinRow

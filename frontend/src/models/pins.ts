@@ -2,7 +2,7 @@ import type { ImportOptions, ModelItem } from "../api/generated";
 import { plural } from "../ui/format";
 import { joinNames, splitNames } from "../ui/names";
 
-/** One free dimension's size, one input's whole shape or one node's bound, as typed. */
+/** One free dimension's size or range, one input's whole shape or one node's bound, as typed. */
 export interface Pin {
   kind: "dim" | "shape" | "bound";
   name: string;
@@ -47,11 +47,12 @@ export const isMendable = ({ options, error_details }: ModelItem) =>
     Object.keys(error_details?.shapes ?? {}),
   ].some((asked) => asked?.length);
 
-/** The model's own pins, then an empty one for each that its error asks for. */
+/** The model's own pins, then those that its error suggests, or else an empty one for each that it asks for. */
 export function pinsAskedFor({ options, error_details }: ModelItem): Pin[] {
   const own = pinsOf(options);
+  const free = (error_details?.dims ?? []).map((name): Pin => ({ kind: "dim", name, value: "" }));
   const asked = [
-    ...(error_details?.dims ?? []).map((name): Pin => ({ kind: "dim", name, value: "" })),
+    ...(error_details?.suggested ? pinsOf(error_details.suggested) : free),
     ...Object.keys(error_details?.shapes ?? {}).map((name): Pin => ({ kind: "shape", name, value: "" })),
     ...(error_details?.bounds ?? []).map((name): Pin => ({ kind: "bound", name, value: "" })),
   ];
@@ -64,7 +65,7 @@ export function pinsAskedFor({ options, error_details }: ModelItem): Pin[] {
 const POSITIVE = String.raw`\s*[1-9]\d*\s*`;
 
 export const VALUE_PATTERNS = {
-  dim: POSITIVE,
+  dim: String.raw`${POSITIVE}|\s*\d+\s*\.\.${POSITIVE}`,
   bound: POSITIVE,
   shape: String.raw`[\s\[\(]*\d+((\s*[xX×,]\s*|\s+)\d+)*[\s\]\)]*`,
 };
@@ -74,7 +75,7 @@ export function toOptions(pins: Pin[], cut: string): ImportOptions {
   const entries = <Value>(kind: Pin["kind"], parse: (text: string) => Value) =>
     Object.fromEntries(pins.filter((pin) => pin.kind === kind).map((pin) => [pin.name, parse(pin.value)]));
   return {
-    dims: entries("dim", Number),
+    dims: entries("dim", (text) => (text.includes("..") ? text.replaceAll(/\s/g, "") : Number(text))),
     shapes: entries("shape", (text) => text.match(/\d+/g)!.map(Number)),
     bounds: entries("bound", Number),
     outputs: splitNames(cut).filter(Boolean),

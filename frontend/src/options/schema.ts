@@ -25,6 +25,8 @@ export type Values = Record<string, unknown>;
 export function resolve(field: Schema, root: Schema): Schema {
   const { $ref, anyOf, ...own } = field;
   if (own.items) own.items = resolve(own.items, root);
+  if (typeof own.additionalProperties === "object")
+    own.additionalProperties = resolve(own.additionalProperties, root);
   const inner = $ref ? root.$defs?.[$ref.split("/").at(-1)!] : anyOf?.find(({ type }) => type !== "null");
   return inner ? { ...resolve(inner, root), ...own } : own;
 }

@@ -75,8 +75,8 @@ function Speeds({ report }: { report: GenerationReport }) {
       <Figure
         label={label}
         basis={report.basis}
-        value={`${rate < 100 ? digits(rate) : exact(rate)} tokens/s`}
-        detail={plural(tokens.length, "token")}
+        value={exact(Number(digits(rate)))}
+        detail={`tokens a second, over ${exact(tokens.length)}`}
       />
     );
   return (
@@ -90,7 +90,7 @@ function Speeds({ report }: { report: GenerationReport }) {
             detail={`for ${digits(audio_seconds)} s of ${language ? languageName(language) : "sound"}`}
           />
         ) : (
-          speed("Reading the prompt", report.prefill_tokens_per_second, report.prompt_tokens)
+          speed("Reading", report.prefill_tokens_per_second, report.prompt_tokens)
         )}
         {speed("Generating", report.decode_tokens_per_second, report.tokens)}
       </Figures>

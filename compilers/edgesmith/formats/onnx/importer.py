@@ -20,7 +20,7 @@ from edgesmith.formats.onnx.strings import vocabulary
 from edgesmith.formats.onnx.translate import Frame, Refusal, Translator
 from edgesmith.formats.onnx.types import BFLOAT16, FLOAT16, FLOATS, dtype_of, held_type, type_name
 from edgesmith.formats.ports import require_known, resolve_inputs
-from edgesmith.formats.state import decoder_flags, keep_caches, matched_pairs
+from edgesmith.formats.state import as_flags, decoder_options, keep_caches, matched_pairs
 from edgesmith.ir import DType, Graph, Port, Tensor
 from edgesmith.ir.rewrite import without_dead_nodes
 from edgesmith.ir.tensor import BOOL, INT64
@@ -83,10 +83,10 @@ def prepare(
     try:
         shapes, ranges = resolve_inputs(declared, options)
     except OptionError as error:
-        if "dims" not in error.details or not (flags := decoder_flags(declared, outputs)):
+        if "dims" not in error.details or not (suggested := decoder_options(declared, outputs)):
             raise
-        message = f"it is a decoder with a cache, whose lengths are free. Give it ranges, such as {flags}"
-        raise OptionError(message, **error.details) from None
+        message = "it is a decoder with a cache, whose lengths are free. Give it ranges, such as"
+        raise OptionError(f"{message} {as_flags(suggested)}", **error.details, suggested=suggested) from None
     builder.declare(ranges)
     for name, shape in shapes.items():
         if name in read or not options.outputs:
