@@ -61,7 +61,7 @@ def fidelity_of_packing(report: PackingReport, source: Graph) -> Fidelity | None
         )
     ports, shares = {port.name: port for port in source.model_outputs}, _probabilities(source)
     errors = sorted(report.outputs, key=lambda each: math.inf if each.snr_db is None else each.snr_db)
-    if report.inputs == "calibration data":
+    if report.inputs in ("calibration data", "built-in text"):
         return _worst(
             filter(None, (_by_noise(x, ports[x.name], x.name in shares) for x in errors if x.name in ports))
         )

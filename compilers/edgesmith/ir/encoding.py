@@ -112,6 +112,10 @@ class PackedWeights:
             return np.broadcast_to(np.array(self.encoding.middle, INT16), self.scales.shape)
         return self.zero_points if self.zero_points.dtype == FLOAT else self.zero_points.astype(INT16)
 
+    def row_sums(self) -> Array:
+        """float32 [rows]."""
+        return self.decoded().sum(axis=1, dtype=np.float64).astype(FLOAT)
+
     def decoded(self) -> Array:
         """float32 [rows, depth]."""
         blocks = in_blocks(self.unpacked_codes(), self.encoding.block).astype(FLOAT)

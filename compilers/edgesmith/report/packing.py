@@ -7,6 +7,8 @@ from pydantic import Field
 from edgesmith.report.quantisation import OutputError
 from edgesmith.report.record import Record
 
+WatchedInputs = Literal["calibration data", "built-in text", "text that the model made up", "random inputs"]
+
 
 class PackedMatrix(Record):
     name: str = Field(description="Of the first node that reads it.")
@@ -24,7 +26,7 @@ class PackingReport(Record):
     weights: Literal["int8", "int4"]
     float_bytes: int = Field(description="That the packed matrices took as float32.")
     packed_bytes: int
-    inputs: Literal["calibration data", "text that the model made up", "random inputs"] = Field(
+    inputs: WatchedInputs = Field(
         description="On which the float model was watched, so that rounding errors could be made to cancel."
     )
     runs: int = Field(description="That were watched.")

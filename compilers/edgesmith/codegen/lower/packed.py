@@ -1,10 +1,10 @@
 """Products and look-ups on packed weights, which are decoded as they are read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from edgesmith.codegen.expr import Expr, apply, call, clamp, number, select
-from edgesmith.codegen.loops import Memory
+from edgesmith.codegen.loops import Loops, Memory
 from edgesmith.codegen.lower.layer_loops import LayerLoops, lower_head
 from edgesmith.ir import Node, ops
 from edgesmith.ir.encoding import BlockEncoding
@@ -74,7 +74,7 @@ class _Matrix:
             unpack(number(whole), 1)
 
 
-def _each_block(loops: LayerLoops, depth: int, block: int, body: Callable[[Expr, int], None]) -> None:
+def _each_block(loops: Loops, depth: int, block: int, body: Callable[[Expr, int], None]) -> None:
     """`body` gets a block's number and size: in a loop over the whole ones, and then for a short last one."""
     whole, rest = divmod(depth, block)
     with loops.loop(0, whole) as at:
@@ -83,26 +83,37 @@ def _each_block(loops: LayerLoops, depth: int, block: int, body: Callable[[Expr,
         body(number(whole), rest)
 
 
-def _quantise_row(
-    op: ops.PackedDense, node: Node, loops: LayerLoops, outer: Sequence[Expr], steps: Memory, scales: Memory
-) -> None:
-    """Stores one row's steps less their zero point, and their scales."""
-    x, kind, width = loops.input(node, 0), op.activations, op.activation_block
+def quantise_row(
+    loops: Loops,
+    kind: Activations,
+    width: int,
+    x: Callable[[Expr], Expr],
+    given: Memory | None,
+    steps: Memory,
+    scales: Memory,
+    peak_step: int = 127,
+) -> Expr:
+    """Stores one row's steps less their zero point, and a scale for each `width` of them. Gives the zero point."""
+    zero: Expr = number(0)
 
     def quantise(block: Expr, size: int) -> None:
+        nonlocal zero
+
         def extreme(function: str, term: Callable[[Expr], Expr]) -> Expr:
             found = loops.mutable(number(0, FLOAT), function)
             with loops.loop(0, size) as k:
-                loops.assign(found, apply(function, found, term(x[[*outer, block * width + k]])))
+                loops.assign(found, apply(function, found, term(x(block * width + k))))
             return found
 
-        zero: Expr = number(0)
         if kind == Activations.GIVEN:
-            given = loops.input(node, op.bias_position + 1)
+            assert given
             scale, zero = loops.let(given[0], "scale"), loops.let(call("steps_even", INT32, given[1]), "zero")
         elif kind.is_symmetric:
             peak = extreme("max", lambda value: apply("abs", value))
-            scale, inverse = peak / 127, loops.let(select(peak > 0, number(127, FLOAT) / peak, 0), "inverse")
+            scale, inverse = (
+                peak / peak_step,
+                loops.let(select(peak > 0, number(peak_step, FLOAT) / peak, 0), "inverse"),
+            )
         else:
             low = extreme("min", lambda value: value)
             span = loops.let(extreme("max", lambda value: value) - low, "span")
@@ -111,7 +122,7 @@ def _quantise_row(
             zero = loops.let(call("steps_away", INT32, -128 - low / scale), "zero")
         loops.assign(scales[block], scale)
         with loops.loop(0, size, parallel=True) as k:
-            value = x[[*outer, block * width + k]]
+            value = x(block * width + k)
             if kind == Activations.GIVEN:
                 step = call("steps_even", INT32, value / scale) + zero
             elif kind == Activations.ROW_RANGES:
@@ -120,9 +131,10 @@ def _quantise_row(
                 step = call(
                     "steps_even" if kind == Activations.BLOCKS else "steps_away", INT32, value * inverse
                 )
-            loops.assign(steps[block * width + k], (clamp(step, -128, 127) - zero).to(INT16))
+            loops.assign(steps[block * width + k], (clamp(step, -peak_step - 1, peak_step) - zero).to(INT16))
 
-    _each_block(loops, op.encoding.depth, width, quantise)
+    _each_block(loops, steps.shape[0], width, quantise)
+    return zero
 
 
 @lower_head.register
@@ -137,7 +149,10 @@ def _packed_dense(op: ops.PackedDense, node: Node, loops: LayerLoops) -> None:
         if not is_float:
             steps = loops.reserve_scratch(encoding.depth, INT16, "job", (-255, 255))
             scales = loops.reserve_scratch(encoding.blocks if by_blocks else 1, FLOAT, "job")
-            _quantise_row(op, node, loops, outer, steps, scales)
+            given = loops.input(node, op.bias_position + 1) if op.activations == Activations.GIVEN else None
+            quantise_row(
+                loops, op.activations, op.activation_block, lambda k: x[[*outer, k]], given, steps, scales
+            )
         with loops.loop(0, bias.shape[0], parallel=True) as row:
             total = loops.mutable(bias[row])
 

@@ -21,18 +21,20 @@ def in_blocks(b: Builder, x: Tensor, block: int) -> Tensor:
     return b.reshape(x, (*x.shape[:-1], x.shape[-1] // block, block))
 
 
-def steps_of(b: Builder, op: ops.PackedDense, x: Tensor, given: Tensor | None) -> Steps:
+def steps_of(
+    b: Builder, kind: Activations, block: int, x: Tensor, given: Tensor | None, peak_step: int = 127
+) -> Steps:
     """As `PackedDense.rounded` finds them."""
-    blocks, kind = in_blocks(b, x, op.activation_block), op.activations
+    blocks = in_blocks(b, x, block)
     if given:
         scale, zero = (b.slice(given, {0: slice(at, at + 1)}) for at in range(2))
         steps = b.binary("add", b.unary("round", b.binary("div", blocks, scale)), zero)
         return Steps(b.clamp(steps, -128, 127), scale, zero)
     if kind.is_symmetric:
         peak = b.reduce("max", b.unary("abs", blocks), [-1])
-        scaled = b.binary("mul", blocks, b.binary("div", 127, _not_zero(b, peak)))
+        scaled = b.binary("mul", blocks, b.binary("div", peak_step, _not_zero(b, peak)))
         steps = b.unary("round", scaled) if kind == Activations.BLOCKS else _round_away(b, scaled)
-        return Steps(b.clamp(steps, -128, 127), b.binary("div", peak, 127), None)
+        return Steps(b.clamp(steps, -peak_step, peak_step), b.binary("div", peak, peak_step), None)
     low = b.clamp(b.reduce("min", blocks, [-1]), high=0)
     span = b.binary("sub", b.clamp(b.reduce("max", blocks, [-1]), low=0), low)
     scale = _not_zero(b, b.binary("div", span, 255))

@@ -63,6 +63,6 @@ def with_float_activations(graph: Graph) -> Graph:
 
 
 def _rounded(b: Builder, op: ops.PackedDense, x: Tensor, given: Tensor | None) -> Tensor:
-    steps, scales, zero_points = steps_of(b, op, x, given)
+    steps, scales, zero_points = steps_of(b, op.activations, op.activation_block, x, given)
     blocks = b.binary("mul", b.binary("sub", steps, zero_points) if zero_points else steps, scales)
     return b.slice(b.reshape(blocks, (*x.shape[:-1], -1)), {-1: slice(x.shape[-1])})

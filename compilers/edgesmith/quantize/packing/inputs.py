@@ -1,18 +1,15 @@
 """The inputs on which a model is watched: the user's samples, or else ones that it helps to make up."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from edgesmith.datasets import Conventions, Data, DataOptions, Samples, fit, read_dataset
-from edgesmith.datasets.tokens import load_tokenizer, read_tokenizer
-from edgesmith.errors import DataError
+from edgesmith.datasets import Conventions, Data, DataOptions, Samples, fit
 from edgesmith.ir import Array, Graph, Port, ops
 from edgesmith.ir.seeded import seeded_array
 from edgesmith.ir.tensor import INT32
 from edgesmith.ir.tokens import token_roles
-from edgesmith.options import TOKENIZER
 from edgesmith.quantize.running import encode
 from edgesmith.runtime.decoder import find_decoder
 
@@ -79,6 +76,7 @@ class Inputs:
     def of_tokens(self, others: Held, tokens: Array, past: int) -> Run:
         assert self.ids
         held, size = dict(others), self.ids.tensor.size
+        in_use = np.arange(size) < len(tokens)
         for port, role in self._roles.items():
             x = port.tensor
             if role == "ids":
@@ -87,53 +85,23 @@ class Inputs:
                 places = past + np.arange(x.shape[-1]) % len(tokens)
                 held[port.name] = np.broadcast_to(places, x.shape).astype(x.dtype)
             elif role == "attention_mask":
-                held[port.name] = np.ones(x.shape, x.dtype)
+                # A longer mask also covers a cache.
+                held[port.name] = (
+                    in_use.reshape(x.shape) if x.size == size and not self.decoder else np.ones(x.shape)
+                ).astype(x.dtype)
         for at, role in self.decoder.roles.items() if self.decoder else ():
             if role in ("count", "total"):
                 held[self.graph.inputs[at].name] = np.array([len(tokens) + past * (role == "total")], INT32)
-        return Run(held, not past, np.arange(size) < len(tokens))
+        return Run(held, not past, in_use)
 
     def read_samples(self, data: Data, options: DataOptions, ports: list[Port]) -> Samples:
         return fit(data, [port.source for port in ports], options, None, Conventions.of_graph(self.graph))
 
     def of_sample(self, others: Held, sample: Mapping[str, Array]) -> Run:
         held = others | {x.name: encode(x, sample[x.name]) for x in self.graph.inputs if x.name in sample}
-        masks = [held[port.name] for port, role in self._roles.items() if role == "attention_mask"]
+        masks = [held[name] for name in self.mask_names]
         return Run(held, bool(self.decoder), masks[0].ravel() != 0 if masks and self.ids else None)
 
-    def read_tokens(self, data: Data, options: DataOptions, most: int) -> Array:
-        """A decoder's calibration data as one stream: texts, or an array of tokens of any shape."""
-        assert self.ids
-        dataset = read_dataset(data, options, [self.ids.source])
-        if dataset.texts is not None:
-            if not (path := options.tokenizer or dataset.tokenizer):
-                raise DataError(
-                    f"{dataset.name} holds text, which needs the model's {TOKENIZER}. Name it with --tokenizer."
-                )
-            tokens = _encoded(dataset.texts.read, len(dataset.texts), read_tokenizer(path), most)
-        else:
-            arrays = dataset.arrays
-            found = arrays.get(self.ids.name, next(iter(arrays.values())) if len(arrays) == 1 else None)
-            if found is None or found.dtype.kind not in "iu":
-                raise DataError(f'{dataset.name} must hold text, or tokens in an array "{self.ids.name}".')
-            masks = [arrays.get(x.name) for x, role in self._roles.items() if role == "attention_mask"]
-            is_masked = masks and masks[0] is not None and masks[0].shape == found.shape
-            tokens = found[masks[0] != 0] if is_masked else found.ravel()
-        if not tokens.size or tokens.min() < 0 or tokens.max() >= self.vocabulary:
-            raise DataError(
-                f"{dataset.name} must hold at least one token, and all from 0 to {self.vocabulary - 1:,}."
-            )
-        return np.asarray(tokens)
-
-
-def _encoded(text: Callable[[int], list[str]], count: int, tokenizer: bytes, most: int) -> Array:
-    compiled, tokens = load_tokenizer(tokenizer)[1], list[int]()
-    for index in _spread(count):
-        if len(tokens) < most:
-            tokens += compiled.encode(" ".join(text(index))).ids
-    return np.array(tokens, INT32)
-
-
-def _spread(count: int) -> Iterator[int]:
-    """Indices in a fixed order, of which any first few come from all over the data."""
-    return map(int, np.random.default_rng(0).permutation(count))
+    @property
+    def mask_names(self) -> list[str]:
+        return [port.name for port, role in self._roles.items() if role == "attention_mask"]

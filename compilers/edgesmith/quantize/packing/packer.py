@@ -25,21 +25,22 @@ from edgesmith.quantize.packing.judging import matrix_snr, output_errors
 from edgesmith.quantize.packing.matrices import Matrix, find_matrices
 from edgesmith.quantize.packing.moments import Moments, Observer
 from edgesmith.quantize.packing.rounding import Feedback, round_by_blocks
-from edgesmith.quantize.packing.watching import Origin, Watched, watch
-from edgesmith.report.packing import PackedMatrix, PackingReport
+from edgesmith.quantize.packing.watching import Watched, watch
+from edgesmith.report.packing import PackedMatrix, PackingReport, WatchedInputs
 
 log = logging.getLogger(__name__)
 
 # The less that the watched inputs are like real ones, the less far an error is pushed onto other weights.
-DAMPING: dict[Origin, float] = {
+DAMPING: dict[WatchedInputs, float] = {
     "calibration data": 0.03,
+    "built-in text": 0.03,
     "text that the model made up": 0.05,
     "random inputs": 0.5,
 }
 # It grows by this for each weight of a row per row watched.
 SCARCITY_DAMPING = 0.1
 # A table that is also a product's weights is read as it is too, where errors that cancel in the product all count.
-TIED_DAMPING = 0.5
+TIED_DAMPING = 0.1
 _MOST_THREADS = 4
 
 
@@ -99,7 +100,7 @@ def _pack(graph: Graph, options: CompileOptions, calibration: Data | None) -> tu
 
 
 def _round_group(
-    matrices: list[Matrix], moments: Moments, bits: int, origin: Origin
+    matrices: list[Matrix], moments: Moments, bits: int, origin: WatchedInputs
 ) -> dict[Tensor, _Rounded]:
     damping = max(DAMPING[origin], TIED_DAMPING * bool(matrices[0].lookups))
     found = (

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
@@ -13,7 +12,9 @@ from edgesmith.ir.interpreter import evaluate_outputs, trace
 from edgesmith.ir.prologue import prologue_nodes
 from edgesmith.quantize.packing.inputs import Inputs, Run
 from edgesmith.quantize.packing.moments import Observer
+from edgesmith.quantize.packing.texts import built_in_sequences, given_sequences
 from edgesmith.quantize.running import watched
+from edgesmith.report.packing import WatchedInputs
 
 # The work that all runs may take, in multiply-accumulates of a large product: about ten seconds. A weight that is
 # read, a value that is made and a node that is called each count as many.
@@ -23,7 +24,6 @@ MOST_TOKENS, MOST_RUNS = 4096, 256
 # The share of the sequences that are kept for judging, and do not calibrate.
 _HELD_OUT = 1 / 12
 
-Origin = Literal["calibration data", "text that the model made up", "random inputs"]
 Outputs = dict[str, Array]
 
 
@@ -66,7 +66,7 @@ class Runner:
 
 @dataclass
 class Watched:
-    origin: Origin
+    origin: WatchedInputs
     runs: int = 0
     held_out: list[tuple[Run, Outputs]] = field(default_factory=list)
 
@@ -79,9 +79,11 @@ def watch(inputs: Inputs, observer: Observer, data: Data | None, options: DataOp
     """Where there is only one sequence, it both calibrates and judges."""
     count, runner = _affordable(inputs), Runner(inputs.graph)
     random = np.random.default_rng(0)
-    origin: Origin = "calibration data"
+    origin: WatchedInputs = "calibration data"
     if data is not None and inputs.decoder and not inputs.sources:
-        count, sequence = _of_text(inputs, inputs.read_tokens(data, options, 4 * MOST_TOKENS), count, random)
+        count, sequence = _of_text(inputs, given_sequences(inputs, data, options), count, random)
+    elif data is None and (texts := built_in_sequences(inputs, options.tokenizer)):
+        origin, (count, sequence) = "built-in text", _of_text(inputs, texts, count, random)
     elif data is not None and not inputs.decoder:
         samples = inputs.read_samples(data, options, inputs.graph.model_inputs).evenly_spaced(count)
         count, others = len(samples), inputs.made_up(random)
@@ -126,13 +128,13 @@ def _affordable(inputs: Inputs) -> int:
     return max(min(BUDGET // work, most), 2)
 
 
-def _of_text(inputs: Inputs, tokens: Array, most: int, random: np.random.Generator) -> tuple[int, Sequences]:
-    length, others = inputs.chunk * inputs.runs_in_sequence, inputs.made_up(random)
-    available = -(-len(tokens) // length)
-    count = min(available, most)
+def _of_text(
+    inputs: Inputs, texts: list[Array], most: int, random: np.random.Generator
+) -> tuple[int, Sequences]:
+    count, others = min(len(texts), most), inputs.made_up(random)
 
     def sequence(number: int, run: Callable[[Run], Outputs]) -> None:
-        text = tokens[number * available // count * length :][:length]
+        text = texts[number * len(texts) // count]
         for past in range(0, len(text), inputs.chunk):
             run(inputs.of_tokens(others, text[past : past + inputs.chunk], past))
 

@@ -13,6 +13,7 @@ from edgesmith.kernels.rules import SupportTable
 from edgesmith.memory.plan import Plan
 from edgesmith.options import CompileOptions
 from edgesmith.passes.integer import integer_instance_norms, integer_prelus
+from edgesmith.passes.packed.integer_form import fixed_point_notes
 from edgesmith.report.models import Report, RunReport
 from edgesmith.report.roofline import PeakRates
 from edgesmith.report.sections import BuildSection
@@ -170,13 +171,14 @@ class DspTarget(CTarget[DspHardware]):
         return timing.run_report(report, hardware, counts, samples, repeat)
 
     def notes(self, graph: Graph, plan: Plan[Kernel], request: Request) -> list[str]:
-        floating = _float_macs(graph)
+        floating, notes = _float_macs(graph), fixed_point_notes(graph) if request.options.optimize else []
         if not floating:
-            return []
+            return notes
         share = "All" if floating == graph.macs else f"{floating:,}"
         return [
+            *notes,
             f"{share} of the model's multiply-accumulates are float, and run on the DSP's scalar unit: "
-            "its vector unit takes only integers."
+            "its vector unit takes only integers.",
         ]
 
 
@@ -184,6 +186,6 @@ def _float_macs(graph: Graph) -> int:
     return sum(
         node.op.most_runs * max(map(_float_macs, node.op.regions))
         if isinstance(node.op, ops.ControlFlow)
-        else node.macs * node.outputs[0].is_float
+        else node.macs * (node.outputs[0].is_float and not isinstance(node.op, ops.PackedDense))
         for node in graph.nodes
     )

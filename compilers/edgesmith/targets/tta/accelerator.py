@@ -31,6 +31,7 @@ from edgesmith.targets.tta.plan.float_tables import fused_on_host, with_float_ta
 from edgesmith.targets.tta.plan.fusion import fusable
 from edgesmith.targets.tta.plan.lanes import resident_cycles, run_cycles
 from edgesmith.targets.tta.plan.lowering import lower
+from edgesmith.targets.tta.plan.packed import with_integer_products
 from edgesmith.targets.tta.plan.partition import Plan, outline_partition, plan_partition
 from edgesmith.targets.tta.plan.ram_budget import least_ram, smaller_plans
 from edgesmith.targets.tta.plan.sizing import checked_outline
@@ -128,6 +129,7 @@ class TtaAccelerator(Accelerator[TtaProgram]):
 
     def rewrite(self, graph: Graph) -> Graph:
         graph = with_int16_squares(graph) if self.core.data_bits == 16 else graph
+        graph = with_integer_products(graph, self.core)
         dequantises = any(isinstance(node.op, ops.Dequantize) for node in graph.nodes)
         if dequantises and self.core.has("32-bit elements"):
             self.core = self.core.model_copy(update={"moves_floats": True})

@@ -13,6 +13,7 @@ from edgesmith.targets.dsp.kernels.int16 import Int16Dense, Int16Dot
 from edgesmith.targets.dsp.kernels.int16_depthwise import Int16Depthwise
 from edgesmith.targets.dsp.kernels.matvec import MatrixVector
 from edgesmith.targets.dsp.kernels.norm import Norm
+from edgesmith.targets.dsp.kernels.packed import PackedLookup, PackedProduct
 from edgesmith.targets.dsp.kernels.planes import Planes
 from edgesmith.targets.dsp.kernels.pool import Pooling
 from edgesmith.targets.dsp.kernels.product import Int16Convolution, MatrixProduct
@@ -32,6 +33,8 @@ FAMILIES = (
     Int16Convolution,
     Depthwise,
     Convolution,
+    PackedProduct,
+    PackedLookup,
     Residual,
     Bytewise,
     Pooling,

@@ -35,6 +35,10 @@ def feature_maps(node: Node) -> list[Tensor]:
     return [*(node.inputs[:1] if isinstance(node.op, _WITH_PARAMETERS) else node.inputs), node.output]
 
 
+def _gives_sums(node: Node) -> bool:
+    return isinstance(node.op, ops.Conv | ops.Dense) and node.output.dtype == INT32 and node.output.size > 0
+
+
 @rule()
 def plain_attention(node: Node) -> str | None:
     """a fixed number of queries, each against all keys, with the heads side by side."""
@@ -62,10 +66,10 @@ def byte_data(node: Node) -> str | None:
 
 @rule()
 def integers(node: Node) -> str | None:
-    """int8, uint8 and int16 tensors that are not empty and have one scale each."""
+    """int8, uint8 and int16 tensors that are not empty and have one scale each, and a product's int32 sums."""
     types = (INT8, UINT8, INT16, *[FLOAT] * node.output.is_float)
     return first_misfit(
-        feature_maps(node),
+        feature_maps(node)[: -1 if _gives_sums(node) else None],
         lambda x: x.dtype in types and x.size and (x.quant is None or x.quant.axis is None),
     )
 
@@ -210,6 +214,8 @@ SUPPORT = SupportTable(
 
 
 def _features(node: Node) -> tuple[Feature, ...]:
+    if _gives_sums(node):
+        return ("32-bit elements",)
     if isinstance(node.op, ops.Attention):
         return (*SOFTMAX_FEATURES, "input zero point") if node.inputs[0].zero_point else SOFTMAX_FEATURES
     if isinstance(node.op, ops.MatMul) and node.inputs[0].zero_point:
@@ -223,7 +229,7 @@ def _machine_refusal(node: Node, core: Core) -> Refusal | None:
         if core.has("32-bit elements"):
             return Refusal("constraint", "the TTA takes no floats", typed(node.output))
         return Refusal("constraint", "the TTA takes no floats", core.lacks.get("32-bit elements", ""))
-    if core.basic and isinstance(node.op, _OPTIONAL):
+    if core.basic and (isinstance(node.op, _OPTIONAL) or _gives_sums(node)):
         return Refusal("constraint", f"the machine cannot run a program that has {node.op.title} too")
     for feature in _features(node):
         if feature in core.lacks:
