@@ -86,7 +86,7 @@ class CodeProduct:
 
 @dataclass(frozen=True)
 class CodeProducts:
-    """For the dense kernel on panels. The header also has `widen_halves`, of float16, and `splat_bytes`."""
+    """For the dense kernel on panels. The header also has `widen_halves`, `nearest` and `splat_bytes`."""
 
     header: Path
     by_bits: Mapping[int, CodeProduct]

@@ -5,6 +5,7 @@
 #include "es_neon.h"
 
 ES_INLINE neon_f neon_widen_halves(const uint16_t *p) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p))); }
+ES_INLINE neon_i neon_nearest(neon_f x) { return vcvtnq_s32_f32(x); }
 ES_INLINE neon_i neon_low_nibbles(neon_i w) { return neon_mask(w, 0x0f0f0f0f); }
 ES_INLINE neon_i neon_high_nibbles(neon_i w) { return vreinterpretq_s32_u8(vshrq_n_u8(vreinterpretq_u8_s32(w), 4)); }
 

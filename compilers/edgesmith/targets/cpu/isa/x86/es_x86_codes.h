@@ -15,6 +15,7 @@
         es_copy(&halves, p, sizeof halves);                                                                      \
         return M##_cvtph_ps(halves);                                                                             \
     }                                                                                                            \
+    ES_INLINE V##_i V##_nearest(V##_f x) { return M##_cvtps_epi32(x); }                                          \
     ES_INLINE V##_i V##_splat_bytes(const void *p) { return V##_splat_word(p); }                                 \
     ES_INLINE V##_i V##_low_nibbles(V##_i w) { return V##_mask(w, 0x0f0f0f0f); }                                 \
     ES_INLINE V##_i V##_high_nibbles(V##_i w) { return V##_low_nibbles(M##_srli_epi16(w, 4)); }                  \
