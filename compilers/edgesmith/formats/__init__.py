@@ -51,7 +51,7 @@ def load(
     with _named_errors(name):
         with _model_file(source) as file:
             format_name, read = reader_of(file, options)
-            if parts := hub.encoder_decoder(file, options.encoder, is_whole=file != source):
+            if parts := hub.parts_to_link(file, options, is_whole=file != source):
                 graph, completed = _read_encoder_decoder(format_name, parts, options)
             else:
                 graph, completed = read_with_batch(read, options), options

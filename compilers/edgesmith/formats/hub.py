@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from edgesmith.errors import ModelError, OptionError
-from edgesmith.options import TOKENIZER
+from edgesmith.options import TOKENIZER, ImportOptions
 
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 _SETTINGS = (CONFIG, PREPROCESSOR, "generation_config.json", "tokenizer_config.json", TOKENIZER)
@@ -65,6 +65,14 @@ def encoder_decoder(
     if not first.is_file():
         raise ModelError(f'its first step is in "{first.name}", which is missing. Put that beside it.')
     return EncoderDecoder(found, first, decoder)
+
+
+def parts_to_link(decoder: Path, options: ImportOptions, is_whole: bool) -> EncoderDecoder | None:
+    """A decoder's own file also stands alone if its cache is pinned, since it then cannot generate."""
+    is_pinned = any(name.startswith("past_") for name in (*options.dim_sizes, *options.shapes))
+    if is_pinned and not is_whole and options.encoder is None:
+        return None
+    return encoder_decoder(decoder, options.encoder, is_whole)
 
 
 def main_decoder(names: Sequence[str]) -> str | None:

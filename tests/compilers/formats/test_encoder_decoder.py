@@ -70,11 +70,25 @@ def test_another_encoder_is_named_and_must_lie_beside_the_decoder(decoder):
         edgesmith.load(other, encoder=other.name)
 
 
+def test_a_decoder_whose_cache_is_pinned_stands_alone(decoder):
+    sizes = {
+        "decoder_sequence_length": 1,
+        "past_decoder_sequence_length": 3,
+        "encoder_sequence_length_out": 50,
+    }
+    split = decoder.with_name("decoder_with_past_model.onnx")
+    for path, more in ((decoder, {"encoder_sequence_length / 2": 50}), (split, {})):
+        inputs = edgesmith.load(path, dims=sizes | more).graph.inputs
+        assert "past_key_values.0.encoder.key" in [port.name for port in inputs]
+
+
 def test_settings_and_sizes_that_do_not_fit_are_named(decoder):
     with pytest.raises(OptionError, match='front end makes "feature_size" 20'):
         edgesmith.load(decoder, dims={"feature_size": 80})
-    notes = edgesmith.load(decoder, dims={"decoder_sequence_length": "1..4"}).graph.notes
-    assert any("a token at a time" in note for note in notes)
+    wide = {"decoder_sequence_length": "1..4", "past_decoder_sequence_length": "0..99"}
+    graph = edgesmith.load(decoder, dims=wide, outputs=["logits"]).graph
+    assert "a token at a time" in graph.notes[1] and "has 12 positions" in graph.notes[2]
+    assert [(each.low, each.high) for each in graph.ranges] == [(0, POSITIONS - 1)]
     for text, cause in (
         ("[", "not a JSON object"),
         (json.dumps({"n_fft": 0}), '"n_fft" in its preprocessor'),

@@ -13,12 +13,11 @@ from edgesmith.formats.onnx.linking import PAST, PRESENT, Linked, link
 from edgesmith.ir import Graph
 from edgesmith.ir.rewrite import Rewriter
 from edgesmith.ir.tensor import FLOAT
-from edgesmith.options import ImportOptions
+from edgesmith.options import MAX_RANGE, ImportOptions
 
 _FEATURES, _AUDIO = "input_features", "audio"
 # For a model with relative positions, which states no limit.
 _USUAL_TOKENS = 512
-_POSITIONS = ("max_position_embeddings", "n_positions")
 
 
 def read(files: hub.EncoderDecoder, options: ImportOptions) -> tuple[Graph, ImportOptions]:
@@ -30,7 +29,7 @@ def read(files: hub.EncoderDecoder, options: ImportOptions) -> tuple[Graph, Impo
     own = [port for port in graph.inputs if port.name in linked.encoder_inputs]
     sizes = {each.tensor for each in graph.ranges if any(each.name in port.ranges for port in own)}
     inputs = [replace(port, invariant=port in own or port.tensor in sizes) for port in graph.inputs]
-    notes.insert(0, f"The encoder is {files.encoder.name}. A run that is resumed leaves it out.")
+    notes.insert(0, f"The encoder is {files.encoder.name}.")
     graph = replace(graph, inputs=inputs, notes=[*notes, *graph.notes])
     return _with_front_end(graph, front_end) if front_end else graph, completed
 
@@ -69,23 +68,32 @@ def _completed(
         for name in free(_FEATURES, axis):
             if dims.setdefault(name, size) != size:
                 raise OptionError(f'The model\'s front end makes "{name}" {size}. Leave that --dim out.')
-    for name in free("encoder_input_ids", 1):
-        dims.setdefault(name, f"1..{_positions(config, 'encoder', 'max_source_positions')}")
-    past = [size for name in shapes if name.startswith(PAST) for size in free(name, 2)]
-    for name in past:
-        dims.setdefault(name, f"0..{_positions(config, 'decoder', 'max_target_positions') - 1}")
+    past = list(dict.fromkeys(size for name in shapes if name.startswith(PAST) for size in free(name, 2)))
+    # A run's own token takes the position after the past ones.
+    halves = (free("encoder_input_ids", 1), "encoder", "source", 1), (past, "decoder", "target", 0)
+    for names, half, side, least in halves:
+        limit = _positions(config, half, side)
+        most = (limit or _USUAL_TOKENS) - 1 + least
+        for name in names:
+            dims.setdefault(name, f"{least}..{most}")
+            low, high = options.dim_ranges.get(name, (least, most))
+            if limit and low < most < high:
+                dims[name] = f"{low}..{most}"
+                notes.append(f'"{name}" ends at {most}, not {high}: the {half} has {limit} positions.')
     # The cross attention's keys and values are no ports any more.
     state = {old: new for old, new in options.state.items() if ".encoder." not in old}
     if not state and any(isinstance(dims[name], str) for name in past):
         state = {f"{PAST}*": f"{PRESENT}*"}
-    return options.model_copy(update={"dims": dims, "state": state}), notes
+    caches = linked.source.body.outputs[1:] if state and options.outputs else []
+    update = {"dims": dims, "state": state, "outputs": [*options.outputs, *caches]}
+    return options.model_copy(update=update), notes
 
 
-def _positions(config: dict[str, Any], half: str, key: str) -> int:
-    """The most tokens that one half of the model takes."""
+def _positions(config: dict[str, Any], half: str, side: str) -> int | None:
+    """The most tokens that one half of the model takes. None where positions are relative."""
     own = config[half] if isinstance(config.get(half), dict) else config
-    stated = (own.get(name) for name in (key, *_POSITIONS))
-    return next((count for count in stated if isinstance(count, int) and 1 < count <= 2**20), _USUAL_TOKENS)
+    stated = (own.get(name) for name in (f"max_{side}_positions", "max_position_embeddings"))
+    return next((count for count in stated if isinstance(count, int) and 1 < count <= MAX_RANGE), None)
 
 
 def _with_front_end(graph: Graph, settings: LogMel) -> Graph:
