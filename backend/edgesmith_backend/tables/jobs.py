@@ -192,6 +192,8 @@ class Build(FromModel, Job):
     reused_from: Mapped[str | None] = mapped_column(ID)
     bundle_blob: Mapped[str | None] = mapped_column(DIGEST)
     source_map_blob: Mapped[str | None] = mapped_column(DIGEST)
+    # Of a decoder: its compiled network, so that a generation need only link it.
+    objects_blob: Mapped[str | None] = mapped_column(DIGEST)
 
     __mapper_args__: ClassVar = {"polymorphic_identity": "build"}  # type: ignore[misc]
 
@@ -270,8 +272,6 @@ class Generation(Job):
     request: Mapped[dict[str, Any]]
     audio_name: Mapped[str | None]
     audio_blob: Mapped[str | None] = mapped_column(DIGEST)
-    # The network as the C compiler left it, which the build's next generation need not compile again.
-    objects_blob: Mapped[str | None] = mapped_column(DIGEST)
 
     @property
     def output(self) -> dict[str, Any] | None:

@@ -15,14 +15,15 @@ def upgrade() -> None:
         sa.Column("request", sa.JSON, nullable=False),
         sa.Column("audio_name", sa.Text),
         sa.Column("audio_blob", sa.String(64)),
-        sa.Column("objects_blob", sa.String(64)),
         sa.PrimaryKeyConstraint("id", name="pk_generations"),
         sa.ForeignKeyConstraint(["id"], ["jobs.id"], name="fk_generations_id", ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["build_id"], ["builds.id"], name="fk_generations_build_id"),
     )
     op.create_index("ix_generations_build_id", "generations", ["build_id"])
+    op.add_column("builds", sa.Column("objects_blob", sa.String(64)))
 
 
 def downgrade() -> None:
+    op.drop_column("builds", "objects_blob")
     op.drop_table("generations")
     op.execute("DELETE FROM jobs WHERE kind = 'generation'")

@@ -11,6 +11,7 @@ from edgesmith.codegen.source_map import SourceSpan, is_source, source_map
 from edgesmith.report.limits import flash_bytes, offloaded_share, ram_bytes
 from edgesmith_workers.job_folder import JobFolder
 from edgesmith_workers.messages import Result
+from edgesmith_workers.tasks.objects import save_objects
 
 _SPANS = TypeAdapter(list[SourceSpan])
 
@@ -24,6 +25,7 @@ def build_bundle(
     validation: Path | None,
     bundle_file: Path,
     source_map_file: Path,
+    objects_file: Path,
 ) -> Result:
     folder.log_stage("Reading the model")
     bundle = edgesmith.compile(
@@ -32,6 +34,8 @@ def build_bundle(
     folder.log_stage("Packing the bundle")
     bundle_file.write_bytes(bundle.to_zip())
     report = bundle.report
+    if report.decoder:
+        save_objects(folder, objects_file)
     with zipfile.ZipFile(bundle_file) as archive:
         files = {name: archive.read(name) for name in report.files if is_source(name)}
     source_map_file.write_bytes(_SPANS.dump_json(source_map(files, report)))

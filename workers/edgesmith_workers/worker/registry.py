@@ -5,8 +5,6 @@ The entries are here and not in `tasks/` because they read the database, which a
 
 from functools import singledispatch
 
-from sqlalchemy import select
-
 from edgesmith.fit_search import find_parts
 from edgesmith.packaging.ecosystems import get_ecosystem
 from edgesmith.report.score import is_nearness
@@ -80,6 +78,7 @@ def _build(job: Build, staging: Staging) -> TaskMessage:
         validation=staging.dataset(job.validation_id, job.validation_name),
         bundle_file=staging.output("bundle_blob", "bundle.zip"),
         source_map_file=staging.output("source_map_blob", "source_map.json"),
+        objects_file=staging.by_product("objects_blob", "objects.zip"),
     )
 
 
@@ -128,20 +127,13 @@ def _trial(job: Trial, staging: Staging) -> TaskMessage:
 def _generation(job: Generation, staging: Staging) -> TaskMessage:
     build = staging.session.get_one(Build, job.build_id)
     staging.warm_cache_for(build.options)
-    objects = staging.session.scalar(
-        select(Generation.objects_blob)
-        .where(Generation.build_id == build.id, Generation.objects_blob.is_not(None))
-        .order_by(Generation.created_at.desc())
-        .limit(1)
-    )
     name, audio = job.audio_name, job.audio_blob
     return TaskMessage.of(
         generate_text,
         bundle_file=staging.bundle(build),
+        objects=staging.blob(build.objects_blob, "objects.zip") if build.objects_blob else None,
         request=job.request,
         audio=staging.uploaded_file(job.id, name, audio) if name and audio else None,
-        earlier_objects=staging.blob(objects, "earlier_objects.zip") if objects else None,
-        objects_file=staging.by_product("objects_blob", "objects.zip"),
     )
 
 

@@ -35,6 +35,7 @@ FOLDER_PREFIX = "job-"
 HEARTBEAT_SECONDS = 0.3
 # The delay before a job is queued again after a storage outage.
 OUTAGE_PAUSE_SECONDS = 3
+_BUILD_BLOBS = ("bundle_blob", "source_map_blob", "objects_blob")
 
 # Runs a task in a child, until it ends or the last argument says to stop.
 Launch = Callable[[TaskMessage, JobFolder, Callable[[], bool]], Result]
@@ -77,7 +78,7 @@ def _outcome_of(error: Exception) -> Outcome:
 
 
 def _reused(earlier: Build) -> Outcome:
-    columns = {name: getattr(earlier, name) for name in ("bundle_blob", "source_map_blob", "fingerprint")}
+    columns = {name: getattr(earlier, name) for name in (*_BUILD_BLOBS, "fingerprint")}
     columns["reused_from"] = earlier.reused_from or earlier.id
     return Outcome(Status.succeeded, report=earlier.report, summary=earlier.summary, columns=columns)
 
@@ -145,7 +146,7 @@ class JobRunner:
                 columns["fingerprint"] = digest = reuse.build_fingerprint(session, job)
                 earlier = reuse.equal_build(session, job, digest)
                 if earlier and all(
-                    map(blobs.touch, filter(None, (earlier.bundle_blob, earlier.source_map_blob)))
+                    map(blobs.touch, filter(None, (getattr(earlier, name) for name in _BUILD_BLOBS)))
                 ):
                     folder.log_stage("Taking the bundle of an equal build")
                     return _reused(earlier)
