@@ -13,6 +13,7 @@ from edgesmith.errors import CacheFullError, OptionError
 from edgesmith.generation import GenerationOptions
 from edgesmith.report.generation import GenerationReport
 from edgesmith_cli.arguments import BundlePath
+from edgesmith_cli.on_device import USUAL_TIMEOUT, DeviceTimeout, On, opened
 
 # Besides printable characters: line breaks, tabs, spaces that do not break, and joiners, which emoji and scripts need.
 _LAYOUT = "\n\t\xa0\u200c\u200d\u202f\u3000"
@@ -46,28 +47,32 @@ def generate(
     language: Annotated[str | None, _flag("language", "CODE")] = None,
     task: Annotated[str | None, _flag("task", "TASK")] = None,
     stop_tokens: Annotated[str | None, _flag("stop_tokens", "2,7")] = None,
+    on: On = None,
+    device_timeout: DeviceTimeout = USUAL_TIMEOUT,
     as_json: Json = False,
 ) -> None:
     """Generate text with a decoder's bundle, by its own C loop. Greedy by default."""
     bundle = edgesmith.Bundle.load(folder)
     printer = _Printer()
-    report = bundle.generate(
-        prompt,
-        tokens=_numbers(tokens, "--tokens"),
-        audio=audio,
-        on_token=None if as_json else printer.show,
-        max_tokens=max_tokens,
-        system=system,
-        raw=raw,
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        repetition_penalty=repetition_penalty,
-        seed=seed,
-        language=language,
-        task=task,
-        stop_tokens=_numbers(stop_tokens, "--stop-tokens"),
-    )
+    with opened(on, device_timeout) as device:
+        report = bundle.generate(
+            prompt,
+            tokens=_numbers(tokens, "--tokens"),
+            audio=audio,
+            on=device,
+            on_token=None if as_json else printer.show,
+            max_tokens=max_tokens,
+            system=system,
+            raw=raw,
+            temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
+            repetition_penalty=repetition_penalty,
+            seed=seed,
+            language=language,
+            task=task,
+            stop_tokens=_numbers(stop_tokens, "--stop-tokens"),
+        )
     if not as_json:
         printer.finish(report)
     if report.stop_reason == "cache_full" and max_tokens:

@@ -3,6 +3,7 @@ import pytest
 from tests.support import toy_decoder
 from tests.support.marks import with_long
 from tests.support.native import shell
+from tests.support.shell_devices import linux_board
 from tests.support.toy_decoder import ANSWER, STATE_FLAGS, greedy_tokens
 
 RANGES = ("--dim", "sequence_length=1..8", "--dim", "past_sequence_length=0..39", *STATE_FLAGS)
@@ -40,3 +41,13 @@ def test_text_from_a_zip_and_the_ways_to_fail(cli, tmp_path):
 
     assert '--tokens cannot take "x"' in cli("generate", bundle, "--tokens", "5,x", status=2)
     assert "exactly one of" in cli("generate", bundle, status=2)
+
+
+@pytest.mark.long
+def test_a_board_generates_the_same_until_its_cache_is_full(cli, tmp_path):
+    model, bundle = toy_decoder.save_model(tmp_path), tmp_path / "bundle"
+    cli("compile", model, *RANGES, "--threads", 2, "-o", bundle)
+    with linux_board(tmp_path / "board") as board, board.left_clean():
+        result = cli("generate", bundle, "--tokens", "5,77", "--on", board.address, "--json")
+    assert (result["tokens"], result["stop_reason"]) == (greedy_tokens(model, [5, 77], 39), "cache_full")
+    assert result["basis"] == "measured" and board.address in result["device"]

@@ -1,5 +1,6 @@
 """The `Bundle` of the Python API."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from copy import copy as copy_of
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from edgesmith import generation
 from edgesmith.bundle import ports, saving, signals, storage
 from edgesmith.bundle.deployment import Deployment
 from edgesmith.bundle.ranged import RangedRuns
-from edgesmith.devices import DeviceChoice
+from edgesmith.devices import DeviceChoice, using
 from edgesmith.errors import OptionError
 from edgesmith.ir import Array
 from edgesmith.ir.seeded import seeded_array
@@ -137,18 +138,23 @@ class Bundle:
         tokens: Sequence[int] | None = None,
         audio: str | PathLike[str] | None = None,
         on_token: generation.OnToken | None = None,
+        on: DeviceChoice | None = None,
         **options: Any,
     ) -> GenerationReport:
         """A decoder's answer to one of `prompt`, `messages` (each with a role and its content), `tokens` and `audio`.
 
-        `on_token` gets each token and its text as they come. The options are the fields of
-        `edgesmith.generation.GenerationOptions`. Each call starts from an empty cache, and leaves `run`'s alone.
+        `on_token` gets each token and its text as they come, or at the end if it runs `on` a device.
+        The options are the fields of `edgesmith.generation.GenerationOptions`. Each call starts from an empty
+        cache, and leaves `run`'s alone.
         """
-        if self.deployment or self._simulator:
-            raise OptionError("Generating runs on this machine or its emulator. Use the original bundle.")
+        if self._simulator:
+            raise OptionError("A simulator's copy of a bundle does not generate. Use the original.")
         turns = None if messages is None else generation.parse_messages(messages)
         given = generation.Prompt(prompt, turns, tokens, None if audio is None else Path(audio))
-        return generation.generate(self._build, given, generation.GenerationOptions.parse(options), on_token)
+        parsed = generation.GenerationOptions.parse(options)
+        choice = self.deployment.choice if self.deployment and on is None else on
+        with contextlib.nullcontext() if choice is None else using(choice) as device:
+            return generation.generate(self._build, given, parsed, on_token, device)
 
     def on(self, device: DeviceChoice | None) -> Self:
         """A copy that runs on a board or phone. Its program stays there until `close`, or the end of a `with`.

@@ -22,7 +22,7 @@ class Deployment:
     check: OutputCheck | None  # the latest; None if the bundle has no test vectors
 
     def __init__(self, build: Build, choice: DeviceChoice, model_places: Sequence[Path]) -> None:
-        self._build, self._choice, self._stack = build, choice, contextlib.ExitStack()
+        self._build, self.choice, self._stack = build, choice, contextlib.ExitStack()
         self._samples = SampleCheck(build, model_places)
         self._is_installed = False
         weakref.finalize(self, self._stack.close)
@@ -49,7 +49,7 @@ class Deployment:
         target = get_target(self._build.report.target)
         target.require_device_support()
         with self._closing_on_fault():
-            device = self._stack.enter_context(using(self._choice))
+            device = self._stack.enter_context(using(self.choice))
             target.require_device_support(device)
             self._run = self._stack.enter_context(target.deploy(self._build, device))
             self.info, self._vector_check = device.info, check_outputs(self._build, self._run)

@@ -17,7 +17,14 @@ STARTED, CACHE_FULL = -1, -2
 _JOB, _EVENT = struct.Struct("<Qffifiiii"), struct.Struct("<Qii")
 # By es_generate's status.
 _CACHE_FULL_STATUS = 21
-_FAILURES = {22: Failure(DataError, "The model gives no token: all of its logits are NaN or minus infinity.")}
+_FAILURES = {
+    2: Failure(
+        DataError,
+        "A position or a token is outside one of the model's own tables. If it has fewer positions than the cache "
+        "holds, give --max-tokens, or compile with a narrower range for the past tokens in --dim.",
+    ),
+    22: Failure(DataError, "The model gives no token: all of its logits are NaN or minus infinity."),
+}
 
 
 class Event(NamedTuple):

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 
+from edgesmith.devices import Device
 from edgesmith.errors import DataError, OptionError
 from edgesmith.generation import process
 from edgesmith.generation.options import GenerationOptions
@@ -28,7 +29,11 @@ def require_decoder(report: Report) -> DecoderInfo:
 
 
 def generate(
-    build: Build, prompt: Prompt, options: GenerationOptions, on_token: OnToken | None = None
+    build: Build,
+    prompt: Prompt,
+    options: GenerationOptions,
+    on_token: OnToken | None = None,
+    device: Device | None = None,
 ) -> GenerationReport:
     report, decoder = build.report, require_decoder(build.report)
     codec = Codec(build, decoder)
@@ -37,7 +42,8 @@ def generate(
     codec.require_known(stop)
     stream, notes = _text_stream(codec, decoder, [] if task.source else task.first_tokens)
     main = {process.RUNNER.name: process.RUNNER.read_bytes()}
-    launch = get_target(report.target).launch(build, program_files(build.files, report.name) | main)
+    target, files = get_target(report.target), program_files(build.files, report.name) | main
+    launch = target.launch_on(build, files, device) if device else target.launch(build, files)
     job, happened = process.encode_job(task.first_tokens, stop, options, task.source), []
     with contextlib.closing(process.events(launch, job)) as events:
         for event in events:

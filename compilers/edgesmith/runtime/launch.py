@@ -1,6 +1,7 @@
-"""A program of this machine or its emulator, whose output is read while it runs."""
+"""A program whose output is read while it runs on this machine or its emulator, or once it has ended on a device."""
 
 import contextlib
+import io
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import IO, NamedTuple
 
 from edgesmith.runtime.runner import Failure
-from edgesmith.runtime.transports import LocalProcess, Program, cannot_start, unpacked
+from edgesmith.runtime.transports import LocalProcess, Program, Transport, cannot_start, unpacked
 
 
 class Running(NamedTuple):
@@ -19,7 +20,7 @@ class Running(NamedTuple):
 @dataclass(frozen=True)
 class Launch:
     program: Program
-    transport: LocalProcess
+    transport: Transport
     device: str  # what executes it, in words
     is_timed: bool  # its first counter is nanoseconds on the real hardware
     failures: Mapping[int, Failure] = field(default_factory=dict)  # its own exit statuses
@@ -27,6 +28,11 @@ class Launch:
     @contextlib.contextmanager
     def start(self, request: bytes) -> Iterator[Running]:
         """Leaving the block ends the program."""
+        if not isinstance(self.transport, LocalProcess):
+            with self.transport.install(self.program) as exchange:
+                reply = exchange(request)
+            yield Running(io.BytesIO(reply.output), lambda: (reply.status, reply.errors))
+            return
         command = [*self.transport.launcher, str(self.program.executable)]
         with (
             unpacked(self.program) as environment,

@@ -113,6 +113,9 @@ class Target(ABC, Generic[H]):
         """The same for a bundle with ranges."""
         return None
 
+    def launch_on(self, build: Build, files: Mapping[str, bytes], device: Device) -> Launch:
+        raise OptionError(f"The {self.name} target generates only on this machine. Leave out --on.")
+
     def deploy(self, build: Build, device: Device) -> AbstractContextManager[JobRunner]:
         """Builds the bundle's runner for the device, and keeps it there. Raises DeviceError if they do not match."""
         raise NotImplementedError

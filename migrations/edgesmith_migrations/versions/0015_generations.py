@@ -24,6 +24,7 @@ def upgrade() -> None:
 
 
 def downgrade() -> None:
-    op.drop_column("builds", "objects_blob")
+    with op.batch_alter_table("builds") as batch:
+        batch.drop_column("objects_blob")
     op.drop_table("generations")
     op.execute("DELETE FROM jobs WHERE kind = 'generation'")

@@ -78,6 +78,9 @@ def test_text_goes_through_the_template_and_comes_in_whole_characters(bundle):
     cut = bundle.generate("é\n", raw=True, max_tokens=2)
     assert (cut.prompt_tokens, cut.text, cut.stop_reason) == ([*"é\n".encode()], "H\ufffd", "max_tokens")
     assert bundle.generate(tokens=[0xF0, 0x9F]).text.endswith("!")
+    assert (
+        bundle.generate(tokens=[259, 10]).text == ANSWER
+    )  # the tokenizer lacks the vocabulary's last tokens
     turns = [{"role": role, "content": "a"} for role in ("user", "assistant", "user")]
     assert bundle.generate(messages=turns).prompt_tokens.count(END) == 3
 

@@ -36,7 +36,7 @@ def files_of(**values):
 @pytest.mark.parametrize("name", DECODERS)
 def test_token_bytes_and_the_stream_give_the_tokenizers_text(name):
     decoder, vocab = DECODERS[name]
-    described, tokens = toy_decoder.tokenizer(vocab, decoder), list(range(len(vocab) + 2))
+    described, tokens = toy_decoder.tokenizer(vocab, decoder), list(range(len(vocab) + 3))
     _, tokenizer = load_tokenizer(json.dumps(described).encode())
     table = token_bytes(files_of(tokenizer=described), len(tokens) + 1)
     assert b"".join(table).decode().strip() == tokenizer.decode(tokens) == "a café b"

@@ -29,7 +29,7 @@ from edgesmith.runtime import toolchain
 from edgesmith.runtime.launch import Launch
 from edgesmith.runtime.protocol import Counts, Job, Signature
 from edgesmith.runtime.runner import Runner
-from edgesmith.runtime.transports import LocalProcess, Program, Qemu, Transport
+from edgesmith.runtime.transports import Program, Qemu, Transport
 from edgesmith.schedule.block import Block, MachineModel
 from edgesmith.schedule.builder import ScheduleBuilder
 from edgesmith.schedule.fuse import fuse_layers
@@ -201,10 +201,10 @@ class CTarget(Target[H]):
     def launch(self, build: Build, files: Mapping[str, bytes]) -> Launch:
         hardware = self.hardware(build.report.hardware)
         transport, platform = self.transport(hardware), self.platform(hardware)
-        assert isinstance(transport, LocalProcess)
         target_flags, replacements = self.program(build.report, hardware)
-        sources = [name for name in files if name.endswith(".c") and name != "runner.c"]
-        executable = runner_program(build, platform, [*sources, *target_flags], {**files, **replacements})
+        executable = runner_program(
+            build, platform, [*other_sources(files), *target_flags], {**files, **replacements}
+        )
         is_emulated = isinstance(transport, Qemu)
         device = f"{hardware.name}, emulated by QEMU" if is_emulated else platform.about
         return Launch(Program(executable), transport, device, is_timed=not is_emulated)
@@ -217,6 +217,10 @@ def runnable(graph: Graph) -> Graph:
     """Without the ports that have no elements, and with a place of its own for each result."""
     inputs, outputs = ([port for port in side if port.tensor.size] for side in (graph.inputs, graph.outputs))
     return isolate_results(without_dead_nodes(replace(graph, inputs=inputs, outputs=outputs)))
+
+
+def other_sources(files: Mapping[str, bytes]) -> list[str]:
+    return [name for name in files if name.endswith(".c") and name != "runner.c"]
 
 
 def runner_program(

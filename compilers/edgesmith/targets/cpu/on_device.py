@@ -1,19 +1,20 @@
 """Runs a cpu bundle on a Linux board or a phone."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from edgesmith.devices import Device
 from edgesmith.devices.programs import DeviceToolchain
 from edgesmith.report.device import DeviceInfo
 from edgesmith.report.models import Report, RunReport
+from edgesmith.runtime.launch import Launch
 from edgesmith.runtime.protocol import Job, Signature
 from edgesmith.runtime.runner import Runner
 from edgesmith.runtime.transports import Program
 from edgesmith.targets.base import Build, Execution, JobRunner
 from edgesmith.targets.c.sources import Platform
-from edgesmith.targets.c.target import CTarget, runner_program
+from edgesmith.targets.c.target import CTarget, other_sources, runner_program
 from edgesmith.targets.cpu import emulation
 from edgesmith.targets.cpu.hardware import CpuHardware, host_architecture
 from edgesmith.targets.cpu.isa import INSTRUCTION_SETS
@@ -68,6 +69,18 @@ def deploy_on_system(target: CTarget[CpuHardware], build: Build, device: Device)
             return Execution(answer.outputs, answer.state, timing)
 
         yield run
+
+
+def launch_on_system(
+    build: Build, files: Mapping[str, bytes], hardware: CpuHardware, device: Device
+) -> Launch:
+    info, chain = device.info, DeviceToolchain(device)
+    platform = device_platform(hardware, chain)
+    linked = [*other_sources(files), *platform.libraries]
+    executable = runner_program(build, platform, linked, files, link=chain.program)
+    return Launch(
+        Program(executable), device, with_threads(info.title, build.report), is_timed=not info.emulator
+    )
 
 
 def with_threads(processor: str, report: Report) -> str:

@@ -214,6 +214,13 @@ class CpuTarget(CTarget[CpuHardware]):
             launch, transport=emulation.require_emulator(hardware, emulation.board_of(report, hardware))
         )
 
+    def launch_on(self, build: Build, files: Mapping[str, bytes], device: Device) -> Launch:
+        if device.info.chip:
+            raise device.fault(
+                "runs no operating system, so link the bundle's loop into its firmware to generate."
+            )
+        return on_device.launch_on_system(build, files, self.hardware(build.report.hardware), device)
+
     def deploy(self, build: Build, device: Device) -> AbstractContextManager[JobRunner]:
         if not device.info.chip:
             return on_device.deploy_on_system(self, build, device)
