@@ -1,6 +1,5 @@
 """The tta target: a hybrid bundle whose partitions run on the simulator."""
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -50,13 +49,7 @@ class TtaTarget(HybridTarget[TtaHardware]):
         return True, "Edgesmith's cycle-accurate simulator"
 
     def optional_tools(self) -> list[ToolStatus]:
-        verilator = ToolStatus(
-            name="Verilator",
-            needed_by="run --simulator verilator",
-            installed=bool(shutil.which("verilator")),
-            install="apt install verilator g++ make, or brew install verilator",
-        )
-        return [verilator, YOSYS.status(), NEXTPNR.status()]
+        return [verilator.status(), YOSYS.status(), NEXTPNR.status()]
 
     def rtl_flow(self) -> TtaRtlFlow:
         return TtaRtlFlow()

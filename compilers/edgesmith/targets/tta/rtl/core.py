@@ -128,8 +128,7 @@ class Core:
         for name, memory in memories.items():
             is_routed = transfers.route == MEMORIES.index(name)
             if name == "image":
-                shared = memory.shared_port(stores, stored, is_routed, write, address, transfers.reads_image)
-                m.d.comb += window.eq(shared)
+                m.d.comb += window.eq(memory.shared_port(stores, stored, is_routed, write, address))
             else:
                 memory.write_port(write, is_routed)
         return transfers, is_pending

@@ -22,6 +22,13 @@ def wire(m: Module, value: ValueLike, depth: int = 0) -> Signal:
     return signal
 
 
+def registered(m: Module, value: Value) -> Signal:
+    """The value that it had in the last cycle, stalled or not."""
+    signal = Signal(value.shape(), reset_less=True, src_loc_at=1)
+    m.d.sync += signal.eq(value)
+    return signal
+
+
 def tree(join: Callable[[Value, Value], Value], values: Sequence[Value]) -> Value:
     """Reduces in a balanced tree, whose depth is logarithmic."""
     half = len(values) // 2

@@ -70,15 +70,13 @@ class BankedMemory:
     def write_port(self, write: Write, enable: Value) -> None:
         self._write(self.rows(write.address), write.ring, Mux(enable, self._enables(write), 0))
 
-    def shared_port(
-        self, takes: Value, first: Write, enable: Value, second: Write, address: Value, reads: Value
-    ) -> Value:
-        """Writes `first` if that `takes` the port. Otherwise, at `address`, it writes `second` or `reads`."""
+    def shared_port(self, takes: Value, first: Write, enable: Value, second: Write, address: Value) -> Value:
+        """Writes `first` if that `takes` the port. Otherwise, at `address`, it writes `second` or else reads."""
         rows, bits = self.rows(Mux(takes, first.address, address)), max(len(first.ring), len(second.ring))
         ring = Mux(takes, *(each.ring.replicate(bits // len(each.ring)) for each in (first, second)))
         enables = Mux(takes, self._enables(first), Mux(enable, self._enables(second), 0))
-        self._write(rows, ring, Mux(reads, 0, enables))
-        return self.read_rows(rows, reads)
+        self._write(rows, ring, enables)
+        return self.read_rows(rows, 1)
 
     def _enables(self, write: Write) -> Value:
         """A bit for each bank."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib.fifo import SyncFIFO
 
 from edgesmith.targets.tta.core.units import ROUTE_OUT
 from edgesmith.targets.tta.rtl import axi
@@ -55,7 +56,7 @@ class Transfers:
         self.beat_bytes = len(port["wstrb"])
         self.is_busy, self.ends, self.route = Signal(), Signal(), Signal(3)
         self.has_bus_error, self.has_strayed = Signal(), Signal()
-        self.reads_image, self._is_out, self._fills_image = Signal(), Signal(), Signal()
+        self._reads_image, self._is_out, self._fills_image = Signal(), Signal(), Signal()
 
     def build(self, may_begin: Value, oldest: Mapping[str, Value], window: Value) -> tuple[Write, Value]:
         """Gives the write to the memory of `route`, and the address of that write or of a read of the image memory."""
@@ -68,7 +69,7 @@ class Transfers:
         unanswered = self._request(bursts)
         is_writing, write = self._receive(beats, near)
         is_sending = self._send(beats, near, window, burst_bytes)
-        m.d.comb += beats.steps.eq(port.fires("r") | self.reads_image)
+        m.d.comb += beats.steps.eq(port.fires("r") | self._reads_image)
         is_under_way = bursts.is_active | beats.is_active | is_writing | is_sending | unanswered.any()
         m.d.comb += self.ends.eq(self.is_busy & ~is_under_way)
         m.d.sync += self.is_busy.eq(begins | self.is_busy & is_under_way)
@@ -134,23 +135,23 @@ class Transfers:
         return waiting.length.any(), waiting
 
     def _send(self, beats: _Walker, near: Value, window: Value, burst_bytes: int) -> Value:
+        """Beats wait in a queue, so that WREADY reaches neither the walker nor the memory within a cycle."""
         m, port, size = self.m, self.port, self.beat_bytes.bit_length() - 1
-        is_read, is_last, strobes = Signal(), Signal(), Signal(self.beat_bytes)
+        sent = Cat(port["wdata"], port["wstrb"], port["wlast"])
+        queue = m.submodules.outgoing = SyncFIFO(width=len(sent), depth=4)
+        has_room, is_read, is_last, strobes = Signal(), Signal(), Signal(), Signal(self.beat_bytes)
         first_bank = Signal((len(window) // 8).bit_length() - 1)
-        sends = wire(m, ~port["wvalid"] | port["wready"])
-        m.d.comb += self.reads_image.eq(beats.is_valid & self._is_out & ~self.is_blocked & (~is_read | sends))
-        with m.If(~is_read | sends):
-            skipped, ends_burst = (
-                beats.address[:size],
-                beats.address[size : burst_bytes.bit_length() - 1].all(),
-            )
-            m.d.sync += [is_read.eq(self.reads_image), is_last.eq(beats.ends_run | ends_burst)]
-            m.d.sync += strobes.eq(
-                (~(Const(-1, self.beat_bytes) << beats.length))[: self.beat_bytes] << skipped
-            )
-            m.d.sync += first_bank.eq(near - skipped)
-        data = rotated(m, window, first_bank, self.beat_bytes)
-        with m.If(sends):
-            m.d.sync += [port["wvalid"].eq(is_read), port["wlast"].eq(is_last), port["wstrb"].eq(strobes)]
-            m.d.sync += port["wdata"].eq(data & Cat(strobe.replicate(8) for strobe in strobes))
+        # Two beats may still be on their way when a third is read.
+        m.d.sync += has_room.eq(queue.level <= queue.depth - 3)
+        m.d.comb += self._reads_image.eq(beats.is_valid & self._is_out & ~self.is_blocked & has_room)
+        skipped, ends_burst = beats.address[:size], beats.address[size : burst_bytes.bit_length() - 1].all()
+        m.d.sync += [
+            is_read.eq(self._reads_image),
+            is_last.eq(beats.ends_run | ends_burst),
+            strobes.eq((~(Const(-1, self.beat_bytes) << beats.length))[: self.beat_bytes] << skipped),
+            first_bank.eq(near - skipped),
+        ]
+        data = rotated(m, window, first_bank, self.beat_bytes) & Cat(each.replicate(8) for each in strobes)
+        m.d.comb += [queue.w_en.eq(is_read), queue.w_data.eq(Cat(data, strobes, is_last))]
+        m.d.comb += [queue.r_en.eq(port["wready"]), port["wvalid"].eq(queue.r_rdy), sent.eq(queue.r_data)]
         return is_read | port["wvalid"]

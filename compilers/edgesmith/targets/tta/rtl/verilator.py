@@ -9,7 +9,7 @@ from pathlib import Path
 
 from edgesmith.codegen.templates import render
 from edgesmith.errors import OptionError, ToolchainError, UnavailableError
-from edgesmith.report.models import Report, RunReport
+from edgesmith.report.models import Report, RunReport, ToolStatus
 from edgesmith.runtime import toolchain
 from edgesmith.targets.base import Build
 from edgesmith.targets.hybrid.target import RunnerInputs
@@ -20,7 +20,7 @@ from edgesmith.targets.tta.rtl.driver import SYSTEM, TEMPLATES, driver_files, ne
 from edgesmith.targets.tta.rtl.files import BUNDLED_CORE, CORE, has_fitted_encoding, machine_verilog
 from edgesmith.targets.tta.timing import most_steps, verilated_report
 
-INSTALL = "`sudo apt install verilator g++ make` (Debian, Ubuntu)"
+INSTALL = "apt install verilator g++ make, or brew install verilator"
 # Merging conditions takes Verilator ten times as long as all else, and gains nothing here.
 _VERILATE = (
     "verilator", "--cc", "--exe", "--build", "-j", "0", "-fno-merge-cond", "--top-module", "tta_system",
@@ -41,12 +41,23 @@ def _call(command: Sequence[str], folder: Path | None = None) -> str:
     return done.stdout
 
 
+def _missing_tools() -> list[str]:
+    return [tool for tool in ("verilator", "g++", "make") if not shutil.which(tool)]
+
+
+def status() -> ToolStatus:
+    return ToolStatus(
+        name="Verilator",
+        needed_by="run --simulator verilator",
+        installed=not _missing_tools(),
+        install=INSTALL,
+    )
+
+
 @functools.cache
 def version() -> str:
-    if missing := [tool for tool in ("verilator", "g++", "make") if not shutil.which(tool)]:
-        raise UnavailableError(
-            f"Running the Verilog needs {' and '.join(missing)}. Install them with {INSTALL}."
-        )
+    if missing := _missing_tools():
+        raise UnavailableError(f"Running the Verilog needs {' and '.join(missing)}. To install: {INSTALL}.")
     return " ".join(_call(["verilator", "--version"]).split()[:2])
 
 

@@ -16,6 +16,9 @@ CLOCK = "clk"
 # Every size of ECP5 comes in it.
 _PACKAGE = "CABGA381"
 _REPORT = "timing.json"
+# On a core that fills half the part, this placer needs 15% less wire than the default, and this router is
+# several times as quick.
+_ALGORITHMS = ("--placer", "static", "--router", "router2")
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def place_and_route(
     arguments = [
         f"--{part.name.removeprefix('ecp5-')}", "--package", _PACKAGE, "--speed", str(speed_grade),
         "--json", f"{MOUNT}/{NETLIST}", "--top", TOP, "--lpf-allow-unconstrained",
-        "--freq", f"{clock_mhz:g}", "--timing-allow-fail", "--seed", str(seed),
+        "--freq", f"{clock_mhz:g}", "--timing-allow-fail", "--seed", str(seed), *_ALGORITHMS,
         "--report", f"{MOUNT}/{_REPORT}",
     ]  # fmt: skip
     NEXTPNR.run(arguments, folder, limit)

@@ -1,15 +1,29 @@
 """The image unit's gather: from windows of the banks, or from held lines, to the lanes."""
 
-from amaranth import Cat, Mux, Signal, Value
+from typing import NamedTuple
+
+from amaranth import Cat, Module, Mux, Signal, Value
 
 from edgesmith.targets.tta.core.units import HELD_LINES
-from edgesmith.targets.tta.rtl.logic import any_of, byte_at, wire, words
+from edgesmith.targets.tta.rtl.logic import any_of, byte_at, registered, wire, words
 from edgesmith.targets.tta.rtl.pipeline import Pipeline
 from edgesmith.targets.tta.rtl.stalls import Seen, Stall
 from edgesmith.targets.tta.rtl.storage import BankedMemory
 from edgesmith.targets.tta.rtl.unit import Unit
 from edgesmith.targets.tta.rtl.units.addresses import SCALARS, VECTORS, Load
 from edgesmith.targets.tta.rtl.units.lane_map import LaneMap
+
+
+class _Selection(NamedTuple):
+    """A window of the banks, and what to do with it. These follow the clock and not the steps."""
+
+    window: Value
+    sources: Value  # each lane's bank
+    takes: Value  # by lane: this round has its byte
+    fills: Value  # by held line
+    picks: Value  # the lanes' bytes come from the held lines, at `place`
+    place: Value
+    has_advanced: Value  # this is the first cycle of a step
 
 
 def gather(
@@ -21,7 +35,7 @@ def gather(
     memory: BankedMemory,
     advances: Value,
 ) -> Value:
-    """Reads a window a cycle, and stalls the core until the last. Gives the lanes' bytes, one stage later.
+    """Reads a window a cycle, and stalls the core until the last. Gives the lanes' bytes, and moves `p` on.
 
     Where lines are held, a miss reads each pixel's line in a round of its own, and a last round picks from the lines.
     """
@@ -54,7 +68,6 @@ def gather(
     m.d.sync += cursor.eq(Mux(uses_lines, start + own.pitch, next_window))
     window = memory.read_port(start, is_active | is_scalar)
 
-    # These follow the clock and not the steps: they say what to do with the window that the memory now gives.
     count, in_order = max(lanes, 4), wire(m, is_scalar | uses_lines)
     sources = [Signal(banks.bank_bits, name=f"source{lane}", reset_less=True) for lane in range(count)]
     takes, fills, picks = Signal(count), Signal(min(HELD_LINES, lanes)), Signal()
@@ -71,14 +84,25 @@ def gather(
     m.d.sync += [picks.eq(is_active & uses_lines & is_last), place.eq(p(load.place))]
     m.d.sync += fills.eq(Cat(is_active & uses_lines & ~is_last & (turn == at) for at in range(len(fills))))
 
-    read = wire(m, Cat(byte_at(window, source) for source in sources))
+    unit.leave_memory(p, *VECTORS, *SCALARS)
+    selection = _Selection(window, Cat(sources), takes, fills, picks, place, registered(m, advances))
+    if not p.cut(1):
+        return _to_lanes(m, selection, lane_map)
+    # The banks lie far apart, so this cut goes straight behind them. The rounds then end a cycle late, not a step.
+    late = _to_lanes(m, _Selection(*(registered(m, each) for each in selection)), lane_map)
+    return _held(m, late, selection.has_advanced)
+
+
+def _to_lanes(m: Module, selection: _Selection, lane_map: LaneMap) -> Value:
+    window, sources, takes, fills, picks, place, has_advanced = selection
+    count, lanes = len(takes), lane_map.lanes
+    read = wire(m, Cat(byte_at(window, each) for each in words(sources, len(sources) // count, count)))
     lines = [Signal(8 * lanes, name=f"line{at}", reset_less=True) for at in range(len(fills))]
     for line, is_filled in zip(lines, fills, strict=True):
         with m.If(is_filled):
             m.d.sync += line.eq(read)
     picked = wire(m, Cat(byte_at(line, place) for line in lines))
-    # The rounds of the next load begin while the core is stalled, so `kept` holds this one's until it moves on.
-    so_far, kept, is_fresh = Signal(len(read), reset_less=True), Signal(len(read), reset_less=True), Signal()
+    so_far = Signal(len(read), reset_less=True)
     gathered = Cat(
         Mux(
             takes[lane] & ~picks, new, Mux(picks, byte_at(picked, lane_map.pixels[min(lane, lanes - 1)]), old)
@@ -86,6 +110,13 @@ def gather(
         for lane, (new, old) in enumerate(zip(words(read, 8, count), words(so_far, 8, count), strict=True))
     )
     gathered = wire(m, gathered)
-    result = wire(m, Mux(is_fresh, gathered, kept))
-    m.d.sync += [so_far.eq(gathered), kept.eq(result), is_fresh.eq(advances)]
+    m.d.sync += so_far.eq(gathered)
+    return _held(m, gathered, has_advanced)
+
+
+def _held(m: Module, value: Value, has_advanced: Value) -> Value:
+    """The value as it was in the step's first cycle: the next load's rounds begin while the core is stalled."""
+    kept = Signal(len(value), reset_less=True)
+    result = wire(m, Mux(has_advanced, value, kept))
+    m.d.sync += kept.eq(result)
     return result

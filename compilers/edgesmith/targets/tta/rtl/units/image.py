@@ -21,7 +21,6 @@ def image(unit: Unit, memory: BankedMemory, advances: Value) -> None:
     unit.reach_memory(p)
     mapping = {name: p(registers[name]) for name in MAPPING_REGISTERS}
     lane_map = LaneMap(m, lanes, memory.banks, mapping, p(remaps))
-    gathered = gather(unit, p, load, lane_map, mapping["pixels"][: lanes.bit_length()], memory, advances)
     is_used = p.wire(lane_map.is_used)
     is_inside = p.wire(
         Cat(
@@ -32,17 +31,15 @@ def image(unit: Unit, memory: BankedMemory, advances: Value) -> None:
             for column, channel in zip(lane_map.columns, lane_map.channels, strict=True)
         )
     )
-    unit.leave_memory(p, *VECTORS, *SCALARS)
-    data = p.wire(gathered)
-    p.cut(1)
+    data = gather(unit, p, load, lane_map, mapping["pixels"][: lanes.bit_length()], memory, advances)
     fill, shift = p(registers["fill"]), size_bits(p(registers["type"]))
     fills = words(
         wire(m, Mux(shift[1], fill, Mux(shift[0], fill[:16].replicate(2), fill[:8].replicate(4)))), 8, 4
     )
     vector = Cat(
         Mux(p(is_used)[lane], Mux(p(is_inside)[lane], byte, fills[lane % 4]), 0)
-        for lane, byte in enumerate(words(p(data), 8, lanes))
+        for lane, byte in enumerate(words(data, 8, lanes))
     )
     unit.give(p, VECTORS, vector)
-    word = p(data)[:32]
+    word = data[:32]
     unit.give(p, SCALARS, Mux(unit.runs(p, "ld8"), Cat(word[:8], word[7].replicate(24)), word))
