@@ -48,11 +48,12 @@ class _Net(Net):
         split = self.op("Reshape", self.dense(x, name), [0, 0, HEADS, WIDTH // HEADS])
         return self.op("Transpose", split, perm=[0, 2, 1, 3])
 
-    def attend(self, x, key, value, name, mask=None, is_causal=False):
+    def attend(self, x, key, value, name, mask=None, is_causal=False, bias=None):
         scores = self.op(
             "MatMul", self.heads(x, f"{name}.query"), self.op("Transpose", key, perm=[0, 1, 3, 2])
         )
         scores = self.op("Mul", scores, 0.25)
+        scores = self.op("Add", scores, bias) if bias else scores
         if is_causal:
             filled = self.op("Expand", -1e9, self.op("Shape", scores, start=2))
             scores = self.op("Add", scores, self.op("Trilu", filled, 1))
@@ -105,6 +106,7 @@ def _decoder(folder, is_text, has_past):
     table = net.parameter("embedding", len(WORDS), WIDTH)
     places = net.op("Slice", net.parameter("positions", POSITIONS, WIDTH), start, stop, [0])
     x, given = net.op("Add", net.op("Gather", table, ids), places), {}
+    bias = is_text and _position_bias(net, stop)
     for name in _CACHES:
         past = f"past_key_values.{name}"
         if "encoder" in name:
@@ -113,13 +115,18 @@ def _decoder(folder, is_text, has_past):
             given[name] = net.op("Concat", *[past] * has_past, net.heads(x, name), axis=2)
         if name.endswith("value"):
             key = given[name.replace("value", "key")]
-            x = net.attend(
-                x, key, given[name], name, "encoder" in name and mask, "decoder" in name and not has_past
-            )
+            own = {"is_causal": not has_past, "bias": bias} if "decoder" in name else {"mask": mask}
+            x = net.attend(x, key, given[name], name, **own)
     net.give("logits", net.op("MatMul", net.dense(x, "head"), net.op("Transpose", table)))
     for name in _CACHES:
         net.give(f"present.{name}", given[name])
     return net
+
+
+def _position_bias(net, keys):
+    """Looked up with the heads last, as T5's is."""
+    places = net.op("Unsqueeze", net.op("Range", 0, net.op("Squeeze", keys), 1), [0, 1])
+    return net.op("Transpose", net.op("Gather", net.parameter("bias", POSITIONS, HEADS), places), perm=[0, 3, 1, 2])
 
 
 def _merged(folder, first, later):

@@ -92,8 +92,9 @@ class _TransposeSinker(Rewriter):
             is_moved_later = is_last or bool(wanted and _differ(y, order, wanted))
             return sum(view.base.nbytes for view in fresh if not view.is_reshape) + y.nbytes * is_moved_later
 
-        # On a tie an image stays channels-last, since a convolution is likely to follow.
-        orders = [*pending, plain] if y.rank >= 4 or len(whole) == 1 else [plain, *pending]
+        # On a tie an image stays channels-last, since a convolution is likely to follow. Attention's scores are none.
+        is_image = y.rank >= 4 and not any(x in self.made and self.made[x].op == ops.MatMul() for x in whole)
+        orders = [*pending, plain] if is_image or len(whole) == 1 else [plain, *pending]
         best = min([*orders, wanted] if wanted else orders, key=moved)
         return None if best == plain else best
 

@@ -11,6 +11,7 @@ from edgesmith.errors import ModelError, OptionError
 from edgesmith.formats.sources import model_digest, model_files
 from edgesmith.ir.interpreter import Interpreter
 from edgesmith.ir.prologue import prologue_nodes
+from edgesmith.passes import prepare
 from tests.support.encoder_decoders import POSITIONS, RATE, START, Peer, chirp, features, write_model
 
 
@@ -53,6 +54,8 @@ def test_a_text_model_takes_a_source_of_any_length(tmp_path):
         peer.encode(input_ids=ids, attention_mask=mask)
         assert_same_logits(model, peer, {"encoder_input_ids": ids, "encoder_attention_mask": mask})
     assert [port.name for port in model.graph.inputs if not port.invariant] == ["input_ids"]
+    kinds = [node.op.title for node in prepare(model.graph).nodes]
+    assert kinds.count("Attention") == 5 and "Softmax" not in kinds
 
 
 def test_another_encoder_is_named_and_must_lie_beside_the_decoder(decoder):
