@@ -126,7 +126,9 @@ def _decoder(folder, is_text, has_past):
 def _position_bias(net, keys):
     """Looked up with the heads last, as T5's is."""
     places = net.op("Unsqueeze", net.op("Range", 0, net.op("Squeeze", keys), 1), [0, 1])
-    return net.op("Transpose", net.op("Gather", net.parameter("bias", POSITIONS, HEADS), places), perm=[0, 3, 1, 2])
+    return net.op(
+        "Transpose", net.op("Gather", net.parameter("bias", POSITIONS, HEADS), places), perm=[0, 3, 1, 2]
+    )
 
 
 def _merged(folder, first, later):
