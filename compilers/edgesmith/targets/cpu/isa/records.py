@@ -80,6 +80,7 @@ class CodeProduct:
     # The type of sums that hold 8 operands' products at most. `_zero` starts them, and `_total` gives int32 lanes.
     partial: str = ""
     signed: bool = False  # it takes bytes less 128
+    by_lane: str = ""  # the same product, of a whole vector of activations and the number of a lane of it
     pairs: bool = False  # SMMLA takes two rows and two operands at once, where there are two rows
     note: str = ""  # for the kernel's label
 

@@ -23,14 +23,14 @@ from edgesmith.targets.cpu.kernels.winograd import WinogradKernel
 from edgesmith.targets.cpu.kernels.word_pool import WordPoolKernel
 
 FAMILIES = (
-    PanelDenseKernel,
-    PanelGatherKernel,
     PlanarKernel,
     DepthwiseKernel,
     MatrixVectorKernel,
     Im2colKernel,
     WinogradKernel,
     SparseDenseKernel,
+    PanelDenseKernel,
+    PanelGatherKernel,
     GemmKernel,
     MatMulKernel,
     PackedMatMulKernel,

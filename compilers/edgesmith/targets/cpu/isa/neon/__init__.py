@@ -62,7 +62,7 @@ def _code_products(of_nibbles: CodeProduct, of_bytes: CodeProduct, width: int) -
 
 _SMLAL_CODES = CodeProduct("dot_nibbles", ("",), rows=4, instructions=2, partial="shorts")
 _SMULL_CODES = CodeProduct("dot_bytes", ("",), rows=4, instructions=4, partial="words")
-_SDOT_CODES = CodeProduct("sdot4", ("",), rows=4, instructions=1, note="sdot")
+_SDOT_CODES = CodeProduct("sdot4", ("",), rows=4, instructions=1, by_lane="sdot_lane", note="sdot")
 _SMMLA_CODES = replace(_SDOT_CODES, rows=8, instructions=0.6, pairs=True, note="i8mm")
 
 _NEON = VectorIsa(

@@ -60,6 +60,8 @@ class PanelDenseKernel(PanelKernel):
         self.block_pitch = panels.words * panels.fields
         self.block_pitch += -self.block_pitch % panels.lanes if codes else 0
         self.pitch = self.block_pitch * panels.blocks
+        # Rows are prepared and tiled in groups of this many. A pair's activations alternate by 8 bytes.
+        self.group = 2 if self.product and self.product.pairs and layer.rows * self.pixels > 1 else 1
         self.is_ragged = self.pitch != panels.depth
         note = f" ({self.product.note})" if self.product and self.product.note else ""
         self.label = (
@@ -108,10 +110,13 @@ class PanelDenseKernel(PanelKernel):
     def width(self) -> int:
         return min(self.products.width, self.panels.count)
 
+    def _in_groups(self, rows: int) -> int:
+        return rows + -rows % self.group
+
     def _height(self, rows: int) -> int:
         unpacks = self.codes is not None
         most = self.product.rows if self.product else self.products.float_rows - unpacks
-        return min(most, rows * self.pixels)
+        return min(most, self._in_groups(rows * self.pixels))
 
     @property
     def _row_bytes(self) -> int:
@@ -121,7 +126,7 @@ class PanelDenseKernel(PanelKernel):
     def _chunk(self, rows: int) -> int:
         """Equal chunks, which stay in the cache beside the panels."""
         total, most = rows * self.pixels, max(self.hardware.cache_bytes // 2 // self._row_bytes, 32)
-        return -(-total // -(-total // most))
+        return self._in_groups(-(-total // -(-total // most)))
 
     def scratch(self, rows: int) -> int:
         return self._chunk(rows) * self._row_bytes + 4 * self.pitch * self.is_ragged if self.codes else 0
