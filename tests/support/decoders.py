@@ -12,6 +12,7 @@ from tests.support.onnx_net import Net
 from tests.support.oracles import assert_matches, onnx_runtime
 
 HEADS, SHARED, DEPTH = 4, 2, 16
+FLOAT16 = onnx.TensorProto.FLOAT16
 LEAST = np.finfo(np.float32).min
 FLOAT, INT64, BOOL = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64, onnx.TensorProto.BOOL
 
@@ -19,9 +20,9 @@ FLOAT, INT64, BOOL = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64, onnx.Tensor
 class Decoder(Net):
     """One layer. Its inputs are x [batch, new, channel], a mask, positions, and the caches that it asks for."""
 
-    def __init__(self, folder, opset=18, batch=1):
+    def __init__(self, folder, opset=18, batch=1, rounds=False):
         super().__init__(folder, opset)
-        self.batch, self.caches = batch, {}
+        self.batch, self.rounds, self.caches = batch, rounds, {}
         self.x = self.input(batch, 1, HEADS * DEPTH, name="x", declared=[batch, "new", HEADS * DEPTH])
         self.mask = self.input(value=[[1]], name="mask", declared=[batch, "past + new"])
         self.positions = self.input(value=[[0]], name="positions", declared=[batch, "new"])
@@ -32,6 +33,9 @@ class Decoder(Net):
         shape = (*lead, self.batch, heads, 0, DEPTH)
         self.caches[f"past.{name}"] = np.zeros(shape, np.float32)
         return self.input(*shape, name=f"past.{name}", declared=[*shape[:-2], "past", DEPTH])
+
+    def as_read(self, x):
+        return self.op("Cast", self.op("Cast", x, to=FLOAT16), to=FLOAT) if self.rounds else x
 
     def rows(self, heads):
         return self.op("MatMul", self.x, self.normal(HEADS * DEPTH, heads * DEPTH) / 8)
@@ -57,13 +61,16 @@ class Decoder(Net):
         q, k, v = rotated(self, self.heads(HEADS)), rotated(self, self.heads(SHARED)), self.heads(SHARED)
 
         def repeated(name, new):
-            present = self.out("Concat", self.cache(name), new, axis=-2, outputs=[f"present.{name}"])
+            present = self.out(
+                "Concat", self.as_read(self.cache(name)), new, axis=-2, outputs=[f"present.{name}"]
+            )
             copies = self.op("Expand", self.op("Unsqueeze", present, [2]), [HEADS // SHARED, 1, 1])
             return self.op("Reshape", copies, self.vector(self.batch, HEADS, self.total, DEPTH))
 
         keys = self.op("Transpose", repeated("key", k), perm=[0, 1, 3, 2])
         weights = self.op("Softmax", masked(self, self.op("Mul", self.op("MatMul", q, keys), 0.25)))
         weights = self.op("Where", self.op("IsNaN", weights), 0.0, weights)
+        weights = self.as_read(weights)
         y = self.op("Transpose", self.op("MatMul", weights, repeated("value", v)), perm=[0, 2, 1, 3])
         self.out("Reshape", y, [0, 0, -1], outputs=["y"])
         return self
@@ -86,12 +93,12 @@ class Decoder(Net):
             )
             yield given, outputs
 
-    def checked(self, **runs):
+    def checked(self, tolerance=2e-5, **runs):
         """The graph that targets get, once it has given ONNX Runtime's results."""
         graph = prepare(self.imported().graph)
         interpreter = Interpreter(graph)
         for given, expected in self.runs(**runs):
-            assert_matches(interpreter.run_at_true_sizes(given), expected, 2e-5)
+            assert_matches(interpreter.run_at_true_sizes(given), expected, tolerance)
         return graph
 
 

@@ -71,7 +71,7 @@ def _totals(free: Collection[str], ranged: Collection[str]) -> dict[str, tuple[l
 def resolve_ranges(free: Sequence[str], sizes: dict[str, int], options: ImportOptions) -> list[Range]:
     """The ranges, with their sums last. `sizes` has the pinned dimensions, and gains the sums of those."""
     stated = options.dim_ranges
-    sums = {name: terms for name in free if (terms := terms_of(name, free))} | _totals(free, stated)
+    sums = {name: found for name in free if (found := terms_of(name, free))} | _totals(free, stated)
     ranges = {name: Range(name, *stated[name]) for name in free if name in stated and name not in sums}
     for name, (terms, offset) in sums.items():
         if not all(term in sizes or term in ranges for term in terms):

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
+from edgesmith.ir.interpreter import Interpreter
+from edgesmith.passes.pipeline import prepare
 from tests.support.decoders import (
     BOOL,
     DEPTH,
@@ -15,6 +17,7 @@ from tests.support.decoders import (
     attention_of,
     titles,
 )
+from tests.support.oracles import assert_matches
 
 
 def filled(net, value, *sizes):
@@ -45,7 +48,7 @@ def by_comparison(net, scores, least=0, window=None):
     return biased(net, scores, net.op("And", seen, kept))
 
 
-def by_assignment(net, scores):
+def by_assignment(net, scores, shift=0):
     """From 4.38 on: a triangle, into which `mask[..., :length] = ...` writes the padding."""
     upper = net.op("Trilu", filled(net, LEAST, net.new, net.total), 1)
     causal = net.op("Mul", upper, net.op("Cast", net.op("Less", ages(net), 0), to=FLOAT))
@@ -56,6 +59,7 @@ def by_assignment(net, scores):
         net.op("Reshape", net.op("Range", 0, size, 1), [-1, *[1] * (4 - axis)])
         for axis, size in enumerate(sizes)
     ]
+    places[3] = net.op("Sub", places[3], shift)
     indices = net.op("Concat", *(net.op("Expand", x, net.vector(*sizes, 1)) for x in places), axis=-1)
     return net.op(
         "Add", scores, net.op("ScatterND", causal, indices, net.op("Where", is_padding, LEAST, causal))
@@ -91,7 +95,21 @@ def test_a_causal_mask_is_never_built(tmp_path, masked, batch):
 
 
 def test_a_query_that_sees_only_padding_gives_zeros_as_its_guard_says(tmp_path):
-    assert_lean(Decoder(tmp_path).written_out(by_comparison).checked(hidden=(0, 1)))
+    graph = Decoder(tmp_path).written_out(by_comparison).checked(hidden=(0, 1))
+    assert_lean(graph)
+    assert not graph.notes
+
+
+def test_under_a_finite_mask_only_such_a_query_differs_and_a_note_says_so(tmp_path):
+    net = Decoder(tmp_path).written_out(by_assignment)
+    graph, (given, expected) = prepare(net.imported().graph), next(net.runs(hidden=(0, 1)))
+    found = Interpreter(graph).run_at_true_sizes(given)
+    assert_matches({"y": found["y"][:, 2:]}, {"y": expected["y"][:, 2:]}, 2e-5)
+    assert "sees only masked ones" in graph.notes[0]
+
+
+def test_casts_to_float16_cost_no_copy_of_the_cache(tmp_path):
+    assert_lean(Decoder(tmp_path, rounds=True).written_out(by_comparison).checked(tolerance=2**-9))
 
 
 @pytest.mark.parametrize("window", [1, 3, 13])
@@ -121,12 +139,25 @@ def open_where_the_data_says(net, scores):
     )
 
 
+def assigned_one_key_earlier(net, scores):
+    """The first key's goes to the last, by a negative index."""
+    return by_assignment(net, scores, shift=1)
+
+
 def weak_fill(net, scores):
     return net.op("Add", scores, net.op("Where", net.op("Less", ages(net), 0), -3.0, 0.0))
 
 
 @pytest.mark.parametrize(
-    "masked", [one_look_ahead, table_with_a_hole, open_at_one_size, open_where_the_data_says, weak_fill]
+    "masked",
+    [
+        one_look_ahead,
+        table_with_a_hole,
+        open_at_one_size,
+        open_where_the_data_says,
+        assigned_one_key_earlier,
+        weak_fill,
+    ],
 )
 def test_a_mask_that_may_show_a_later_key_is_kept(tmp_path, masked):
     assert not attention_of(Decoder(tmp_path).written_out(masked).checked()).op.causal

@@ -42,6 +42,8 @@ def _triangle(matrix: Array, rows: int, columns: int) -> Formula | None:
     if not np.all((edge == below) | (edge == above)):
         return None
     first = int(np.argmax(edge == above)) - (len(matrix) - 1)
-    if not np.array_equal(matrix, np.where(np.tri(*matrix.shape, first - 1, bool), below, above)):
+    if not np.array_equal(
+        matrix, np.where(np.tri(len(matrix), matrix.shape[1], first - 1, bool), below, above)
+    ):
         return None
     return lambda index, facts: number(below if facts.less(index[columns] - index[rows], first) else above)

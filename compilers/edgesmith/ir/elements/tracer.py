@@ -150,6 +150,6 @@ class _Walk:
                 op = ops.Binary("mul")
             case ops.Select() if isinstance(condition := self.value(element.operand(x), depth), int):
                 return element.operand(node.inputs[1 if condition else 2])
-        if not isinstance(op, ops.Unary | ops.Binary | ops.Select | ops.Cast | ops.Clamp):
+        if not isinstance(op, ops.Unary | ops.Binary | ops.Select | ops.Cast | ops.Clamp | ops.RoundFloat):
             return None
         return applied(node, op, [self.value(element.operand(each), depth) for each in node.inputs], facts)

@@ -1,6 +1,6 @@
 """Turns an input with a ranged axis, and the output that is longer along it, into a state that grows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def keep_growing(b: ExtentBuilder, pairs: Sequence[tuple[Port, Port]], outputs: 
                 f'--state keeps several inputs of length "{dimension.name}", but output "{present.name}" '
                 "is not as long as the others. Feed them back in your own code."
             )
-        if not (cache := is_private and _append_in_place(b, x, y, axis)):
+        if not (cache := is_private and _append_in_place(b, _as_read(x, readers), x, y, axis)):
             # A longer one is a full cache, which no run reads.
             with b.source(present.name), b.at_bounds():
                 cache, y = x, b.fit(y, x.shape)
@@ -74,15 +74,25 @@ def _growing_axis(b: ExtentBuilder, past: Port, present: Port) -> tuple[int, Ran
     return axis, dimension
 
 
-def _append_in_place(b: ExtentBuilder, past: Tensor, present: Tensor, axis: int) -> Tensor | None:
-    """If `present` is `past` with more entries after it, makes it by an Append instead. Gives that one's cache."""
+def _as_read(past: Tensor, readers: Mapping[Tensor, Sequence[Node]]) -> Tensor:
+    """A float16 model with float32 ports rounds its cache on the way in. It has only put float16 values there."""
+    (reader,) = readers[past]
+    return (
+        reader.output if isinstance(reader.op, ops.RoundFloat) and len(readers[reader.output]) == 1 else past
+    )
+
+
+def _append_in_place(
+    b: ExtentBuilder, read: Tensor, past: Tensor, present: Tensor, axis: int
+) -> Tensor | None:
+    """If `present` is the past as it is `read` and then more, makes it by an Append instead. Gives its cache."""
     join = b.origins.get(present)
-    if not join or join.op != ops.Concat(axis) or len(join.inputs) != 2 or join.inputs[0] is not past:
+    if not join or join.op != ops.Concat(axis) or len(join.inputs) != 2 or join.inputs[0] is not read:
         return None
     new = join.inputs[1]
     length, count = b.shape(past)[axis], b.shape(new)[axis]
     if (
-        new is past
+        new is read
         or new.shape != replaced(past.shape, axis, sz.high(count))
         or set(b.varying_axes(new)) - {axis}
     ):

@@ -1,5 +1,6 @@
 """Proves that a mask is causal, perhaps within a window, and finds what is left of it for the keys that are seen."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,15 +21,17 @@ class Mask:
     scale: float
     fills: bool | None
 
-    def hides(self, term: Term) -> bool:
+    def hides(self, term: Term, limit: float = MASKING) -> bool:
         """Whatever the data. What is added to a masking number is taken to be as small as scores are."""
         if isinstance(term, Applied):
             if isinstance(term.op, ops.Select):
-                return all(map(self.hides, term.operands[1:]))
-            return term.op == ops.Binary("add") and any(map(self.hides, term.operands))
+                return all(self.hides(x, limit) for x in term.operands[1:])
+            return term.op == ops.Binary("add") and any(self.hides(x, limit) for x in term.operands)
         if not isinstance(term, int | float):
             return False
-        return term * self.scale <= MASKING if self.fills is None else term == self.fills
+        return (
+            term * self.scale <= limit if self.fills is None else term == self.fills and self.scale <= limit
+        )
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Visibility:
 
     causal: bool = False
     window: int | None = None
+    # False if the mask is finite. In the source, a query whose visible keys are all masked then sees the others too.
+    is_exact: bool = True
 
 
 class MaskProver:
@@ -58,7 +63,8 @@ class MaskProver:
         if not any(self._hides_all(mask, future) for mask in masks):
             return Visibility()
         window = min(filter(None, map(self._window, masks)), default=None)
-        return Visibility(future.are_possible or window is not None, window)
+        is_exact = any(self._hides_all(mask, future, -math.inf) for mask in masks)
+        return Visibility(future.are_possible or window is not None, window, is_exact)
 
     def by_key(self, mask: Mask, visibility: Visibility, builder: TermBuilder) -> Tensor | None:
         """Values that are the mask's own wherever a key is visible, and have no axis of queries."""
@@ -66,7 +72,11 @@ class MaskProver:
         facts = facts.given(visibility.window - 1 - self._age) if visibility.window else facts
         terms = {term for _, term in self._cases(mask, facts) or ()}
         sample, head, _, key = self._element(mask).index
-        return builder.tensor(*terms, (sample, head, 0, key), mask.values.dtype) if len(terms) == 1 else None
+        return (
+            builder.tensor(terms.pop(), (sample, head, 0, key), mask.values.dtype)
+            if len(terms) == 1
+            else None
+        )
 
     def _window(self, mask: Mask) -> int | None:
         """A comparison with the age has set the hidden keys apart, so it is among their facts."""
@@ -77,9 +87,9 @@ class MaskProver:
         )
         return next((n for n in windows if self._hides_all(mask, self._facts.given(self._age - n))), None)
 
-    def _hides_all(self, mask: Mask, facts: Facts) -> bool:
+    def _hides_all(self, mask: Mask, facts: Facts, limit: float = MASKING) -> bool:
         cases = self._cases(mask, facts)
-        return cases is not None and all(mask.hides(term) for _, term in cases)
+        return cases is not None and all(mask.hides(term, limit) for _, term in cases)
 
     def _cases(self, mask: Mask, facts: Facts) -> list[tuple[Facts, Term]] | None:
         return self._tracer.cases(self._element(mask), facts)

@@ -44,7 +44,11 @@ def cheapest_split(
 
 def in_rows(forms: list[View]) -> Operand | None:
     """The cheapest way to read one of these views of [batch, head, token, depth] as [batch, token, channel]."""
-    found = (x for view in forms for x in _operands(view, 1, *view.shape[:2], may_share=False, by_head=False))
+    found = (
+        x
+        for view in forms
+        for x in _operands(view, 1, view.shape[0], view.shape[1], may_share=False, by_head=False)
+    )
     return min(found, key=lambda x: x.moved, default=None)
 
 

@@ -83,14 +83,17 @@ class _Recogniser(Rewriter):
         if len(masks) < len(match.terms):
             return None
         op = ops.Attention(q.heads, k.heads, v.heads, match.scale * q.scale * k.scale, match.zeroes_nan)
-        sizes = []
+        seen, sizes = Visibility(), []
         if true_keys:
             seen, masks = self._proven(masks, match.counts, shape)
             op = replace(op, causal=seen.causal, window=seen.window)
             sizes = [self._sizes(match.counts.get("queries", queries), true_keys)]
-        result = self.add(
-            op, *(self._copy(x.view) for x in found), *self._bias(masks, keys), *sizes, name=y.name
-        )
+        if (bias := self._bias(masks, keys)) and not seen.is_exact:
+            self.note(
+                "A token that sees only masked ones, as padding on the left does, gets other values than in the "
+                "source model, where it sees later tokens too. No other token is affected."
+            )
+        result = self.add(op, *(self._copy(x.view) for x in found), *bias, *sizes, name=y.name)
         result = self.reshape(result, (shape[0], queries, shape[1], -1))
         return self.reshape(self.transpose(result, (0, 2, 3, 1) if side else (0, 2, 1, 3)), y.shape)
 

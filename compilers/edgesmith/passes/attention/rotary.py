@@ -119,7 +119,7 @@ class _Finder(Rewriter):
         sample, token, head = channels.index
         width = x.size // (batch * tokens)
         if not x.size % (batch * tokens) and (
-            form := linear_form(start - (sample * tokens + token) * width, [head])
+            form := linear_form(start - (sample * tokens + token) * width, (head,))
         ):
             heads = Heads(count, depth, form[0], form[1][0] or depth)
             if heads.fit(rows := self.reshape(x, (batch, tokens, width))) and (form[1][0] > 0 or count == 1):
@@ -174,7 +174,7 @@ class _Channels:
 
     def _unsigned(self, element: Element) -> tuple[Element, list[Node]]:
         """Its origin past negations, and those."""
-        negations = []
+        negations: list[Node] = []
         while True:
             element = self._tracer.origin(element)
             node = self._tracer.producers.get(element.tensor)

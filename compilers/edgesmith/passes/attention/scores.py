@@ -79,6 +79,9 @@ class ScoreWalker:
 
     def _first_product(self, weights: Tensor, match: Match) -> Node | None:
         node = self._past_padding(self._maker(weights, match), 0, match)
+        if match.counts and node and isinstance(node.op, ops.RoundFloat):
+            # A float16 model's softmax is in float32. To round its weights would cost a copy of the cache in each run.
+            node = self._maker(node.inputs[0], match)
         if node and isinstance(node.op, ops.Select):
             guarded = self._guarded(node, match)
             node = self._maker(guarded, match) if guarded else None

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+import edgesmith
 from edgesmith.errors import DataError, UnsupportedError
 from edgesmith.ir.interpreter import Interpreter
 from edgesmith.passes.pipeline import prepare
@@ -82,6 +83,8 @@ def test_grouped_queries_with_a_cache_of_fixed_size(tmp_path, past, tokens, leng
         GROUPED, *rows, *caches, *sizes, *tables, outputs=3, num_heads=HEADS, kv_num_heads=SHARED, do_rotary=1
     )
     net.check(compiled=False)
+    edgesmith.convert(net.load(), tmp_path / "out.onnx")
+    assert_matches(onnx_runtime((tmp_path / "out.onnx").read_bytes(), net.feed), net.expected(), 1e-5)
 
 
 def test_an_input_that_would_change_the_result_is_refused(tmp_path):
