@@ -150,6 +150,8 @@ def print_run(report: RunReport, every_step: bool) -> None:
     if every_step:
         _print_roofline(report)
     say(f"\n{report.latency_ms:.4f} ms per inference ({report.basis}) on {report.device}")
+    if report.sizes:
+        say(f"At {', '.join(f'{name}={size}' for name, size in report.sizes.items())}")
     if report.energy_uj is not None:
         say(f"{report.energy_uj:,.2f} microjoules per inference (estimated)")
     if counters:

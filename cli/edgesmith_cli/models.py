@@ -241,6 +241,13 @@ def compile_model(
             )
 
 
+def _print_times(report: Report) -> None:
+    for each in (each for each in report.ranges if each.times):
+        has_clock = each.times[0].latency_ms is not None
+        rows = ([f"{x.size:,}", f"{x.latency_ms:.4f}" if has_clock else f"{x.cycles:,}"] for x in each.times)
+        print_table([each.name, f"{'ms' if has_clock else 'Cycles'} ({each.time_basis})"], rows, right=2)
+
+
 def _print_build(report: Report, folder: Path) -> None:
     memory, ram = report.memory, ram_bytes(report)
     say(f"Compiled {report.model} for {report.target} ({report.hardware['name']}) into {folder}")
@@ -256,7 +263,8 @@ def _print_build(report: Report, folder: Path) -> None:
         ],
         right=1,
     )
-    say(f"{report.macs:,} MACs in {len(report.steps)} steps")
+    say(f"{report.macs:,} MACs in {len(report.steps)} steps{', at the bounds' * bool(report.ranges)}")
+    _print_times(report)
     if decoder := report.decoder:
         text = "--prompt TEXT" if decoder.has_tokenizer else "--tokens 5,77,300"
         command = (

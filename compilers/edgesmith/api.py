@@ -145,7 +145,7 @@ def _int8_draft(prepared: Prepared) -> Graph | None:
     """Calibrated on one random sample, which is enough to tell its time and size. None if it takes no such sample."""
     model, options = prepared.model, prepared.request.options
     generator = np.random.default_rng(0)
-    sample = {port.name: seeded_array(port.source, generator)[None] for port in model.graph.inputs}
+    sample = {port.name: seeded_array(port.source, generator)[None] for port in model.graph.model_inputs}
     quick = CompileOptions(
         quantize="int8",
         ranges="minmax",

@@ -16,6 +16,8 @@ from edgesmith.metrics.scoring import runs_at_once
 
 def spooled(samples: Samples) -> dict[str, Array]:
     """Like `samples.stacked()`."""
+    if samples.conventions.ranges:
+        return samples.stacked()
     return _joined({name: array[None] for name, array in run.items()} for run in samples)
 
 
@@ -24,6 +26,8 @@ def measure_in_batches(
 ) -> RunResult:
     """Like `bundle.measure`."""
     ports = bundle.report.inputs
+    if bundle.report.ranges:
+        return bundle.measure(inputs, repeat, consecutive=consecutive)
     names = {x.source.name: array_name(as_tensor(x.source), inputs, len(ports) == 1) for x in ports}
     count = _sample_count(bundle, [inputs[name] for name in names.values()])
     # A batch of one would be taken for a lone sample, which has other axes and keeps its state.

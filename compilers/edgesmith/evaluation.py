@@ -96,10 +96,10 @@ def _reference(
 
 def _check_ports(graph: Graph, subject: metrics.Subject, name: str) -> None:
     ours = [(port.source.name, port.source.shape) for port in (*subject.inputs, *subject.outputs)]
-    theirs = [(port.name, list(port.source.shape)) for port in (*graph.inputs, *graph.outputs)]
+    theirs = [(port.name, list(port.source.shape)) for port in (*graph.model_inputs, *graph.outputs)]
     if ours != theirs:
         described = (", ".join(f'"{port}" {shape}' for port, shape in each) for each in (theirs, ours))
         raise OptionError("{} has the arrays {}, but the bundle has {}.".format(name, *described))
-    types = zip(graph.inputs, subject.inputs, strict=True)
+    types = zip(graph.model_inputs, subject.inputs, strict=True)
     if any(port.source.dtype != np.dtype(own.source.dtype) for port, own in types):
         raise OptionError(f"{name} takes inputs of other types than the bundle does.")

@@ -120,3 +120,43 @@ def encoder(net, width=32, heads=2):
     net.out("MatMul", net.op("Gather", x, 0, axis=1), net.normal(width, 3), outputs=["scores"])
     net.out("Tanh", dense(x), outputs=["hidden"])
     net.out("ReduceMean", net.op("Mul", x, net.op("Unsqueeze", kept, [2])), axes=[1], outputs=["mean"])
+
+
+def random_chain(net, random, length):
+    """Layers on [1, time, 8], each of which takes and gives such a tensor, at least 3 long."""
+
+    def channels_first(kind, x, *inputs, **attributes):
+        y = net.op(kind, net.op("Transpose", x, perm=[0, 2, 1]), *inputs, **attributes)
+        return net.op("Transpose", y, perm=[0, 2, 1])
+
+    def attend(x):
+        scores = net.op("MatMul", x, net.op("Transpose", x, perm=[0, 2, 1]))
+        return net.op("MatMul", net.op("Softmax", net.op("Tanh", scores), axis=-1), x)
+
+    def padded(x, mode):
+        return net.op("Pad", x, [0, 1, 0, 0, 2, 0], mode=mode)
+
+    layers = [
+        lambda x: net.op("Add", x, net.op("Tanh", net.op("MatMul", x, net.normal(8, 8) / 3))),
+        lambda x: channels_first("Conv", x, net.normal(8, 8, 3) / 5, pads=[1, 1]),
+        lambda x: channels_first("Conv", x, net.normal(8, 1, 2), group=8, strides=[2], pads=[2, 2]),
+        lambda x: channels_first("MaxPool", x, kernel_shape=[3], pads=[1, 1]),
+        lambda x: channels_first("AveragePool", x, kernel_shape=[3], pads=[0, 2]),
+        lambda x: net.op("Sub", x, net.op("ReduceMean", x, axes=[1])),
+        lambda x: net.op("Mul", x, net.op("Tanh", net.op("Slice", x, [-1], [2**31], [1]))),
+        lambda x: net.op("Add", x, net.op("Gather", x, [1], axis=1)),
+        lambda x: net.op("Slice", padded(x, "constant"), [2], [-1], [1]),
+        lambda x: net.op("Slice", x, [-1], [-(2**31)], [1], [-1]),
+        lambda x: padded(x, "reflect"),
+        lambda x: net.op("Concat", net.normal(1, 2, 8), x, axis=1),
+        lambda x: net.op("Concat", x, net.op("Relu", x), axis=1),
+        lambda x: net.op("MatMul", net.op("Reshape", x, [1, -1, 4]), net.normal(4, 8) / 2),
+        lambda x: net.op("Tanh", net.op("CumSum", x, 1)),
+        lambda x: net.op("Softmax", x, axis=1),
+        lambda x: net.op("LayerNormalization", net.op("Add", x, net.normal(8)), net.normal(8)),
+        attend,
+    ]
+    x = net.input(1, 3, 8, declared=[1, "time", 8])
+    for at in random.integers(len(layers), size=length):
+        x = layers[at](x)
+    net.out("Add", x, 1.0)

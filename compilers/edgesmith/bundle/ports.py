@@ -184,7 +184,7 @@ def to_held(port: PortInfo, samples: Array) -> Array:
     if port.source.dtype == COMPLEX.name:
         return np.stack([samples.real, samples.imag], axis=-1).astype(dtype)
     if port.encoding:
-        scale, offset = _parameters(port.encoding, samples.ndim)
+        scale, offset = _parameters(port.encoding, samples.shape)
         with np.errstate(over="ignore"):
             steps = np.nan_to_num(samples.astype(FLOAT) / scale).astype(np.float64)
         whole = np.floor(offset)
@@ -207,12 +207,16 @@ def from_held(port: PortInfo, samples: Array) -> Array:
     if port.permutation:
         samples = samples.transpose(0, *(np.argsort(port.permutation) + 1).tolist())
     if port.encoding:
-        scale, offset = _parameters(port.encoding, samples.ndim)
+        scale, offset = _parameters(port.encoding, samples.shape)
         samples = (samples - offset).astype(FLOAT) * scale
     with np.errstate(over="ignore"):
         return samples.astype(port.source.dtype, copy=False)
 
 
-def _parameters(encoding: Encoding, rank: int) -> tuple[Array, Array]:
-    shape = [-1 if axis - 1 == encoding.axis else 1 for axis in range(rank)]
-    return np.array(encoding.scale, FLOAT).reshape(shape), np.array(encoding.zero_point).reshape(shape)
+def _parameters(encoding: Encoding, sizes: Sequence[int]) -> tuple[Array, Array]:
+    """Along a ranged axis, only the first ones."""
+    shape = [-1 if axis - 1 == encoding.axis else 1 for axis in range(len(sizes))]
+    used = slice(None if encoding.axis is None else sizes[1 + encoding.axis])
+    return np.array(encoding.scale[used], FLOAT).reshape(shape), np.array(encoding.zero_point[used]).reshape(
+        shape
+    )

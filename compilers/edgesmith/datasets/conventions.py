@@ -8,8 +8,10 @@ from typing import Self
 import numpy as np
 
 from edgesmith.datasets.channels import FirstLayer, first_layers
+from edgesmith.datasets.ranged import RangedAxes, RangedAxis
 from edgesmith.datasets.thresholds import PROBABILITY_THRESHOLD, described_threshold, threshold_of
 from edgesmith.ir import Graph
+from edgesmith.ir.ranges import AnyRange
 from edgesmith.ir.text import Vocabulary
 from edgesmith.report.graph import graph_info, port_info, source_info
 from edgesmith.report.models import GraphInfo, PortInfo, Report, TensorInfo
@@ -29,13 +31,15 @@ class Conventions:
     classes: tuple[str, ...] = ()  # as the model's file or a bundle's header names them
     sample_rate: int | None = None
     tokenizer: bytes | None = None  # that a bundle carries
+    ranges: Mapping[str, RangedAxes] = field(default_factory=dict)  # of the inputs that have any
 
     @classmethod
     def of_graph(cls, graph: Graph) -> Self:
-        inputs = [port_info(port, 0) for port in graph.inputs]
+        inputs = [port_info(port, 0) for port in graph.model_inputs]
         output = source_info(graph.outputs[0]) if graph.outputs else None
         classes = graph.outputs[0].classes if graph.outputs else ()
-        return replace(cls._of(graph_info(graph), inputs, output, score_threshold(graph)), classes=classes)
+        own = cls._of(graph_info(graph), inputs, output, score_threshold(graph))
+        return replace(own, classes=classes, ranges=_ranged_axes(inputs, graph.ranges))
 
     @classmethod
     def of_report(cls, report: Report) -> Self:
@@ -47,6 +51,7 @@ class Conventions:
             cls._of(report.graph, report.inputs, output, threshold),
             sequences=frozenset(sequences),
             classes=tuple(report.outputs[0].classes),
+            ranges=_ranged_axes(report.inputs, report.ranges),
         )
 
     @classmethod
@@ -74,6 +79,12 @@ class Conventions:
         if scores > 1:
             return scores
         return 2 if np.dtype(self.output.dtype).kind in "fb" or self.output.scale else self.ranked
+
+
+def _ranged_axes(inputs: Sequence[PortInfo], ranges: Sequence[AnyRange]) -> dict[str, RangedAxes]:
+    axes = {each.name: RangedAxis(each.name, each.low) for each in ranges}
+    sources = (port.source for port in inputs if port.source.ranges)
+    return {x.name: {at: axes[name] for at, name in enumerate(x.ranges) if name is not None} for x in sources}
 
 
 def score_threshold(graph: Graph) -> float | None:

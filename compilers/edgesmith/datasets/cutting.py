@@ -11,6 +11,7 @@ from edgesmith.datasets.conventions import Conventions
 from edgesmith.datasets.dataset import Dataset
 from edgesmith.datasets.feed import Feed
 from edgesmith.datasets.labels import resembled
+from edgesmith.datasets.ranged import lone_length
 from edgesmith.datasets.rates import model_rate
 from edgesmith.datasets.recordings import Recordings, Windows
 from edgesmith.datasets.signals import Signal, audio_signal, log_signals, window_feeds
@@ -39,25 +40,32 @@ def cut(
         if not (options.sample_rate or model.sample_rate):
             notes += (f"The model states no sample rate. The recordings suggest {rate:,} Hz, which is used.",)
         recordings = _as_input(dataset.audio.recordings(rate, signal.channels), signal.port, options)
-        return _in_windows(replace(dataset, sample_rate=rate, notes=notes), recordings, [signal], options)
+        own = lone_length(signal.port, model.ranges.get(signal.port.name, {}), signal.length)
+        dataset = replace(dataset, sample_rate=rate, notes=notes)
+        return _in_windows(dataset, recordings, [signal], options, own if signal.batch == 1 else None)
     if dataset.texts is not None:
         path = options.tokenizer or (None if model.tokenizer else dataset.tokenizer)
         tokenizer = read_tokenizer(path) if path else model.tokenizer
-        return dataset, token_feeds(len(dataset.texts), dataset.texts.read, tokenizer, ports)
+        return dataset, token_feeds(len(dataset.texts), dataset.texts.read, tokenizer, ports, model.ranges)
     return dataset, []
 
 
 def _in_windows(
-    dataset: Dataset, recordings: Recordings, signals: Sequence[Signal], options: DataOptions
+    dataset: Dataset,
+    recordings: Recordings,
+    signals: Sequence[Signal],
+    options: DataOptions,
+    own_length: tuple[int, int] | None = None,
 ) -> tuple[Dataset, list[Feed]]:
-    windows = Windows(recordings, signals[0].length, options)
+    axis, shortest = own_length or (None, None)
+    windows = Windows(recordings, signals[0].length, options, shortest)
     cut = replace(
         dataset,
         labels=None if dataset.labels is None else np.repeat(dataset.labels, windows.counts),
         folders=dataset.folders and dataset.folders.repeated(windows.counts.tolist()),
         notes=(*dataset.notes, *windows.notes),
     )
-    return cut, window_feeds(windows, signals)
+    return cut, window_feeds(windows, signals, axis)
 
 
 def _without_strays(dataset: Dataset, classes: int | None) -> Dataset:

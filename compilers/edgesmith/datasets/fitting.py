@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from edgesmith.arrays import read_item
+from edgesmith.datasets import ranged
 from edgesmith.datasets.channels import channel_axis, image_channels
 from edgesmith.datasets.class_order import are_words
 from edgesmith.datasets.columns import match_columns
@@ -30,7 +31,7 @@ from edgesmith.datasets.samples import Samples
 from edgesmith.datasets.targets import annotated, as_numbers
 from edgesmith.datasets.values import Input, check_type
 from edgesmith.errors import DataError
-from edgesmith.ir import Array, Shape, Tensor
+from edgesmith.ir import Array, Shape, Tensor, ragged
 from edgesmith.ir.tensor import UINT8
 from edgesmith.ir.text import Vocabulary
 from edgesmith.options import Camera, DataOptions
@@ -53,6 +54,7 @@ def fit(
     options, conventions = options or DataOptions(), conventions or Conventions()
     if options.threshold is not None:
         conventions = replace(conventions, threshold=options.threshold)
+    inputs = [ranged.with_least_batch(port, conventions.ranges.get(port.name, {})) for port in inputs]
     dataset = read_dataset(data, options, inputs, conventions, allows_gaps=True)
     if camera and not options.normalises and _holds_pixels(dataset):
         pixels = {"mean": camera.mean, "scale": camera.scale, "layout": options.layout or camera.layout}
@@ -71,6 +73,7 @@ def fit(
         if runs == {0}:
             raise DataError("it holds no samples.")
         count, batch = feeds[0].count, feeds[0].batch
+        inputs = [feed.taker.port for feed in feeds] if conventions.ranges else inputs
         labels, classes = _labels(dataset, inputs, options)
         targets = annotated(dataset, inputs[0], options, conventions) or as_numbers(labels, classes)
         rows = inputs[0].shape[0] if inputs[0].rank else 1
@@ -98,7 +101,11 @@ def fit(
 
     def load(run: int) -> dict[str, Array]:
         with _named(dataset):
-            return {feed.taker.port.name: feed.run(run, options) for feed in feeds}
+            arrays = {feed.taker.port.name: feed.run(run, options) for feed in feeds}
+            for port in inputs if conventions.ranges and dataset.arrays else ():
+                name = _array_name(port, dataset.arrays, alone=len(inputs) == 1)
+                arrays[port.name] = ranged.true_part(name, arrays[port.name], dataset.arrays, run)
+            return arrays
 
     load(0)
     stated = tuple(options.classes) or (classes if _array_classes(dataset) else ())
@@ -156,7 +163,8 @@ def _feeds(dataset: Dataset, ports: Sequence[Tensor], options: DataOptions, mode
         if port.name in model.vocabularies:
             arrays[at] = model.vocabularies[port.name].indices(arrays[at], port.name)
     for each, array in zip(inputs, arrays, strict=True):
-        feeds.append(_array_feed(array, each, options.layout))
+        sized = ranged.sized_as(each, model.ranges.get(each.port.name, {}), array, options.layout)
+        feeds.append(_array_feed(array, sized, options.layout))
         check_type(array.dtype, each.port, options)
     # Grey images are the same in either layout.
     if not any(array.ndim > 2 and 1 in (array.shape[-3], array.shape[-1]) for array in arrays):
@@ -174,11 +182,16 @@ def _check_layout(inputs: Sequence[Input], options: DataOptions) -> None:
 
 
 def _array_for(port: Tensor, arrays: dict[str, Array], alone: bool) -> Array:
-    others = [name for name in arrays if name not in (*LABEL_ARRAYS, CLASSES_ARRAY)] or list(arrays)
+    return arrays[_array_name(port, arrays, alone)]
+
+
+def _array_name(port: Tensor, arrays: dict[str, Array], alone: bool) -> str:
+    beside = (*LABEL_ARRAYS, CLASSES_ARRAY, *map(ragged.shapes_name, arrays))
+    others = [name for name in arrays if name not in beside] or list(arrays)
     if port.name in arrays:
-        return arrays[port.name]
+        return port.name
     if alone and (len(others) == 1 or "x" in others):
-        return arrays["x" if "x" in others else others[0]]
+        return "x" if "x" in others else others[0]
     held = ", ".join(f'"{name}"' for name in arrays) or "nothing"
     advice = f'Name it "{port.name}"' + (' or "x"' if alone else "")
     raise DataError(f"it has no array for input {port}; it holds {held}. {advice}.")

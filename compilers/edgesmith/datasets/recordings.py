@@ -38,10 +38,14 @@ class Recordings:
 class Windows:
     """The windows of all segments, in order. Only the one that is asked for is read."""
 
-    def __init__(self, recordings: Recordings, length: int, options: DataOptions) -> None:
+    def __init__(
+        self, recordings: Recordings, length: int, options: DataOptions, shortest: int | None = None
+    ) -> None:
+        """With `shortest`, a recording from that length on that is shorter than a window keeps its own."""
         self._recordings, self._length, self._hop = recordings, length, options.hop or length
+        self._shortest = shortest = shortest or length
         steps = np.array([segment.steps for segment in recordings.segments], np.int64)
-        least = 1 if options.pad else max(1, round(length * (1 - recordings.slack)))
+        least = 1 if options.pad else max(1, round(shortest * (1 - recordings.slack)))
         self.counts = np.where(steps < least, 0, np.maximum(steps - length, 0) // self._hop + 1)
         self._ends = np.cumsum(self.counts)
         short = [segment for segment in recordings.segments if segment.steps < least]
@@ -57,7 +61,7 @@ class Windows:
                 f"Stretches of one label that are shorter than a window of {length:,} {recordings.unit} are "
                 f"left out: {len(short):,}, such as {short[0].title}."
             )
-        if padded := int(np.sum((least <= steps) & (steps < length))):
+        if padded := int(np.sum((least <= steps) & (steps < shortest))):
             self.notes.append(f"Recordings that are shorter than a window are filled with zeros: {padded:,}.")
 
     def __len__(self) -> int:
@@ -70,12 +74,14 @@ class Windows:
         steps = min(self._length, self._recordings.segments[at].steps - start)
         values = self._recordings.read(at, start, steps)
         return np.pad(
-            values, ((0, self._length - len(values)), (0, 0)), constant_values=self._recordings.silence
+            values,
+            ((0, max(self._shortest - len(values), 0)), (0, 0)),
+            constant_values=self._recordings.silence,
         )
 
     def _too_short(self, segment: Segment, cause: str) -> DataError:
         advice = "Record more, or fill windows with zeros by --pad." if segment.steps else "Remove it."
         return DataError(
             f"{cause}: it has {segment.steps:,} {self._recordings.unit}, and the model takes "
-            f"{self._length:,}. {advice}"
+            f"{self._shortest:,}{' or more' * (self._shortest < self._length)}. {advice}"
         )

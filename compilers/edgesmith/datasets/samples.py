@@ -9,7 +9,7 @@ from edgesmith.datasets.conventions import Conventions
 from edgesmith.datasets.labels import listed, misspelling, plain_name
 from edgesmith.datasets.targets import Targets
 from edgesmith.errors import DataError
-from edgesmith.ir import Array
+from edgesmith.ir import Array, ragged
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Samples:
     def stacked(self, start: int = 0, stop: int | None = None) -> dict[str, Array]:
         """Runs along one extra leading axis, as a bundle takes them."""
         runs = [self.load(at) for at in range(len(self))[start:stop]]
-        return {name: np.stack([run[name] for run in runs]) for name in runs[0]}
+        return ragged.stack(runs, self.conventions.ranges)
 
     def predictions(self, outputs: Mapping[str, Array], runs: int = 1) -> Array:
         """The classes that the first output gives for each item of these runs.

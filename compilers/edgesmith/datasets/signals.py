@@ -37,19 +37,23 @@ class _WindowFeed(Feed):
     def run(self, number: int, options: DataOptions) -> Array:
         signal = self.signal
         # A flat input has no axis of channels, so the mean and scale are applied before the model's layout.
-        shape = signal.batch, signal.length, signal.channels
-        values = convert(self.items(number), Input(replace(signal.port, shape=shape), 2), options)
-        return (values.transpose(0, 2, 1) if signal.is_channels_first else values).reshape(signal.port.shape)
+        items = self.items(number)
+        values = convert(items, Input(replace(signal.port, shape=items.shape), 2), options)
+        return (values.transpose(0, 2, 1) if signal.is_channels_first else values).reshape(
+            self.sized(items).shape
+        )
 
 
-def window_feeds(windows: Windows, signals: Sequence[Signal]) -> list[Feed]:
+def window_feeds(windows: Windows, signals: Sequence[Signal], ranged_axis: int | None = None) -> list[Feed]:
     """The inputs take the channels in turn."""
 
     def feed(signal: Signal, first: int) -> Feed:
         def item(index: int) -> Array:
             return windows.read(index)[:, first : first + signal.channels]
 
-        return _WindowFeed(Input(signal.port, None), len(windows), item, signal.batch, signal=signal)
+        return _WindowFeed(
+            Input(signal.port, None), len(windows), item, signal.batch, ranged_axis=ranged_axis, signal=signal
+        )
 
     return [feed(each, sum(x.channels for x in signals[:at])) for at, each in enumerate(signals)]
 

@@ -4,7 +4,7 @@ import functools
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from edgesmith.datasets.extras import needs_extra
 from edgesmith.datasets.feed import Feed
+from edgesmith.datasets.ranged import RangedAxes, lone_length
 from edgesmith.datasets.values import Input
 from edgesmith.errors import DataError
 from edgesmith.ir import Array, Tensor
@@ -78,9 +79,16 @@ def _packed_name(path: Path, name: str) -> str | None:
 
 
 def token_feeds(
-    count: int, text: Callable[[int], Sequence[str]], tokenizer: bytes | None, ports: Sequence[Tensor]
+    count: int,
+    text: Callable[[int], Sequence[str]],
+    tokenizer: bytes | None,
+    ports: Sequence[Tensor],
+    ranges: Mapping[str, RangedAxes],
 ) -> list[Feed]:
-    """Each sample is a text or a pair, which is truncated or padded to the input's length."""
+    """Each sample is a text or a pair, which is truncated or padded to the input's length.
+
+    If that has a range, a run is only as long as its longest text.
+    """
     roles = token_roles(ports)
     if None in roles or roles.count("ids") != 1 or len({port.shape for port in ports}) > 1:
         raise DataError(
@@ -96,18 +104,25 @@ def token_feeds(
     length = next((size for size in reversed(shape) if size > 1), 1)
     encode, batch = _encoder(tokenizer, length), ports[0].size // length
 
+    owns = [lone_length(port, ranges.get(port.name, {}), length) for port in ports]
+    axis, shortest = owns[0] if owns[0] and len(set(owns)) == 1 else (None, length)
+
     @functools.lru_cache(maxsize=batch)
     def encoding(index: int) -> Any:
         parts = text(index)
         return encode(parts[0] if len(parts) == 1 else tuple(parts))
 
     def item(role: str, index: int) -> Array:
+        first, mask = index - index % batch, encoding(index).attention_mask
+        run = range(first, min(first + batch, count)) if axis is not None else ()
+        size = max([shortest, *(sum(encoding(at).attention_mask) for at in run)])
+        kept = slice(length - size, None) if mask[-1] else slice(size)
         if role == "positions":
-            return np.maximum(np.cumsum(encoding(index).attention_mask, dtype=np.int64) - 1, 0)
-        return np.array(getattr(encoding(index), role), np.int64)
+            return np.maximum(np.cumsum(mask[kept], dtype=np.int64) - 1, 0)
+        return np.array(getattr(encoding(index), role)[kept], np.int64)
 
     return [
-        Feed(Input(port, None), count, functools.partial(item, str(role)), batch)
+        Feed(Input(port, None), count, functools.partial(item, str(role)), batch, ranged_axis=axis)
         for port, role in zip(ports, roles, strict=True)
     ]
 

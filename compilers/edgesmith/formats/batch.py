@@ -14,15 +14,13 @@ import numpy as np
 from edgesmith.errors import EdgesmithError, ModelError, OptionError, UnsupportedError
 from edgesmith.formats.dimensions import Declared, Dimension, free_names, terms_of
 from edgesmith.formats.ports import (
-    BATCH,
     ShapeProbe,
     ask_for_sizes,
-    says_batch,
-    suggests_batch,
     with_batch_named,
 )
 from edgesmith.ir import Array, Graph, Node, Port, ops
 from edgesmith.ir.batch_dependence import Dependence, trace_entries
+from edgesmith.ir.ranges import BATCH, says_batch, suggests_batch
 from edgesmith.ir.unbroadcast import unbroadcast
 from edgesmith.limits import limits
 from edgesmith.options import ImportOptions

@@ -11,11 +11,9 @@ from pydantic import Field
 from edgesmith.errors import OptionError
 from edgesmith.formats.dimensions import Declared, Dimension, free_names, resolve_ranges, with_given_names
 from edgesmith.ir import Shape, Tensor
-from edgesmith.ir.ranges import Range
+from edgesmith.ir.ranges import BATCH, Range, suggests_batch
 from edgesmith.options import ImportOptions
 
-BATCH = "batch"
-_SHORT_BATCH_NAMES = ("n", "b", "bs")
 _NAMES_SHOWN = 12
 
 
@@ -96,15 +94,6 @@ def resolve_inputs(declared: Declared, options: ImportOptions) -> Resolved:
 def ask_for_sizes(unpinned: Declared) -> tuple[str, dict[str, object]]:
     """A message that says how to pin these inputs, and the same facts as an error's details."""
     return "\n".join(_how_to_pin(name, shape) for name, shape in unpinned.items()), _pins_needed(unpinned)
-
-
-def says_batch(size: Dimension) -> bool:
-    return isinstance(size, str) and BATCH in size.lower()
-
-
-def suggests_batch(size: Dimension) -> bool:
-    """Also true of a short name such as N, which may just as well count steps or points."""
-    return says_batch(size) or str(size).lower() in _SHORT_BATCH_NAMES
 
 
 def require_known(

@@ -11,6 +11,8 @@ from edgesmith.ir.tensor import Tensor
 # The name of a range, from 0 to 1, that a target may add: at 1, a run needs only the last row of each ranged output.
 LAST_ROW_ONLY = "(last row only)"
 _LITTLE_WAY = 6
+BATCH = "batch"
+_SHORT_BATCH_NAMES = ("n", "b", "bs")
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,15 @@ class AnyRange(Protocol):
     def parts(self) -> Sequence[str]: ...
     @property
     def offset(self) -> int: ...
+
+
+def says_batch(dimension: object) -> bool:
+    return isinstance(dimension, str) and BATCH in dimension.lower()
+
+
+def suggests_batch(dimension: object) -> bool:
+    """Also true of a short name such as N, which may just as well count steps or points."""
+    return says_batch(dimension) or str(dimension).lower() in _SHORT_BATCH_NAMES
 
 
 def sizes_in_shapes(arrays: Iterable[tuple[str, Sequence[str | None], Sequence[int]]]) -> dict[str, int]:

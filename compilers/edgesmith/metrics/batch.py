@@ -33,10 +33,10 @@ class Subject:
     def described(self) -> str:
         return ", ".join(f'"{port.source.name}" {port.source.shape}' for port in self.results)
 
-    def scores(self) -> PortInfo:
+    def scores(self, may_be_ranged: bool = False) -> PortInfo:
         """The first output of real numbers. A classical model gives its label before that."""
         for port in self.results:
-            if is_real(port) and not port.source.varying_axes:
+            if is_real(port) and (not port.source.varying_axes or (may_be_ranged and port.source.ranges)):
                 return port
         raise DataError(f"This metric needs an output of scores of a fixed size, not {self.described}.")
 

@@ -27,7 +27,7 @@ class Cosine(Tally):
     title = "Cosine to the float model"
 
     def __init__(self, subject: Subject) -> None:
-        self.port, self.count, self.total = subject.scores(), subject.samples.count, 0.0
+        self.port, self.count, self.total = subject.scores(may_be_ranged=True), subject.samples.count, 0.0
         self.moved = 0  # the samples whose largest element is another
         if subject.width(self.port) == 1:
             raise DataError(f'"{self.port.source.name}" is one number, with no angle. Use relative-error.')
@@ -54,7 +54,7 @@ class RelativeError(Tally):
     title = "Error relative to the float model"
 
     def __init__(self, subject: Subject) -> None:
-        self.port, self.noise, self.signal = subject.scores(), 0.0, 0.0
+        self.port, self.noise, self.signal = subject.scores(may_be_ranged=True), 0.0, 0.0
 
     def add(self, batch: Batch) -> None:
         theirs = batch.rows(batch.reference[self.port.source.name])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from edgesmith.arrays import read_item
 from edgesmith.errors import DataError
-from edgesmith.ir import Array
+from edgesmith.ir import Array, ragged
 from edgesmith.metrics.batch import Arrays, Batch, Runner, Subject
 from edgesmith.metrics.choice import tally_for
 from edgesmith.report.models import PortInfo
@@ -61,6 +61,9 @@ def _batches(subject: Subject, run: Runner | Arrays, reference: Runner | None) -
             run(inputs)
             if callable(run)
             else {name: read_item(y, slice(start, stop)) for name, y in run.items()}
+        )
+        outputs = ragged.trimmed(
+            outputs, [port.source.name for port in subject.outputs if port.source.ranges]
         )
         items = range(start * samples.batch, min(stop * samples.batch, samples.count))
         yield Batch(

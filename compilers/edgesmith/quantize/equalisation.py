@@ -65,7 +65,7 @@ def _ranges(graph: Graph, front: Front, samples: Samples) -> tuple[Array, Array]
     lows, highs = np.full(front.count, np.inf), np.full(front.count, -np.inf)
     lows[0] = highs[0] = 0
     places = {root: front.views[root].origins for root in front.roots}
-    stream = Stream(without_dead_nodes(replace(graph, outputs=[Port.of(x.name, x) for x in places])))
+    stream = Stream(without_dead_nodes(replace(graph, outputs=[Port.of(x.name, x) for x in places])), graph)
     for sample in samples:
         for x, value in stream.trace(sample):
             if x in places:

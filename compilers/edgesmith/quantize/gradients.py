@@ -68,6 +68,7 @@ def _backward(op: Op, node: Node, gradient: Array, y: Array, *inputs: Array) -> 
         for start, x in zip(starts, inputs[: len(sizes)], strict=False)
     ]
     op = replace(op, value=0) if isinstance(op, ops.Pad) else op
+    op = replace(op, fill=0) if isinstance(op, ops.MaskPadding) else op
     origins = op.evaluate(node, *places, *inputs[len(sizes) :])
     sums = np.bincount(origins.ravel(), gradient.ravel(), starts[-1])
     return [sums[start : start + x.size].reshape(x.shape) for start, x in zip(starts, places, strict=False)]

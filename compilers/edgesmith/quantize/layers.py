@@ -5,6 +5,7 @@ anyway and its result is wanted in int8: between float operators it would add er
 """
 
 import difflib
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -47,6 +48,8 @@ def choose_integer_nodes(
     # Log-softmax finds its peak by equality, which an interpolated table would miss.
     compared = {x for node in graph.nodes if is_int16 and node.op == ops.Binary("eq") for x in node.inputs}
 
+    masked = {node.output for node in graph.nodes if isinstance(node.op, ops.MaskPadding)}
+
     def may(node: Node) -> bool:
         if node.output in entries or node.output in compared or any(name in kept for name in names_of(node)):
             return False
@@ -56,6 +59,11 @@ def choose_integer_nodes(
             or _adds_mask(node, observers)
             or _keeps_from_zero(node, observers)
         ):
+            return False
+        # A longer input than any sample would saturate the sum.
+        if isinstance(node.op, ops.Reduce) and node.op.kind == "sum" and node.inputs[0] in masked:
+            return False
+        if isinstance(node.op, ops.MaskPadding) and node.op.fill and math.isfinite(node.op.fill):
             return False
         if isinstance(node.op, ops.Concat) and node.output in ends and node.output in observers:
             least = observers[node.output].width / MAX_RANGE_RATIO

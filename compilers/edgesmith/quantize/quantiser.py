@@ -48,7 +48,7 @@ def _quantise(
 ) -> tuple[Graph, QuantisationReport]:
     check_names(graph, options.keep_float)
     data_options = options.data_options.for_labels(graph.outputs[0].labels if graph.outputs else ())
-    inputs = [port.source for port in graph.inputs]
+    inputs = [port.source for port in graph.model_inputs]
     reading = (inputs, data_options, options.camera, Conventions.of_graph(graph))
     samples = fit(calibration, *reading)
     labelled = samples if validation is None else fit(validation, *reading)

@@ -6,10 +6,11 @@ import numpy as np
 
 from edgesmith.bundle.ports import from_held, to_held
 from edgesmith.datasets import Samples
-from edgesmith.ir import Array, Graph, Node, Port, Tensor, ops
-from edgesmith.ir.interpreter import evaluate_outputs, interpret, trace
+from edgesmith.ir import Array, Graph, Node, Port, Tensor, ops, ragged
+from edgesmith.ir.interpreter import at_bounds, evaluate_outputs, interpret, trace, true_part
 from edgesmith.metrics import Runner, Subject
 from edgesmith.metrics.batch import Arrays, real
+from edgesmith.quantize.padding import PaddingHider
 from edgesmith.report.graph import port_info
 
 # A run of at most this many values is cheap. A product counts as a share of one, since BLAS makes it.
@@ -20,22 +21,33 @@ Watcher = Callable[[Tensor, Array], None]
 
 def encode(port: Port, value: Array) -> Array:
     """As the host converts for a bundle."""
-    return to_held(port_info(port, 0), value[np.newaxis]).reshape(port.tensor.shape)
+    return to_held(port_info(port, 0), value[np.newaxis])[0, ...]
 
 
 def decode(port: Port, value: Array) -> Array:
-    return from_held(port_info(port, 0), value[np.newaxis]).reshape(port.source.shape)
+    return from_held(port_info(port, 0), value[np.newaxis])[0, ...]
+
+
+def held_inputs(graph: Graph, sample: Mapping[str, Array]) -> dict[str, Array]:
+    """Whole tensors for all of its ports."""
+    return at_bounds(graph, {port.name: encode(port, sample[port.name]) for port in graph.model_inputs})
 
 
 class Stream:
-    """Feeds a graph consecutive samples. A stateful graph keeps its state from each to the next."""
+    """Feeds a graph consecutive samples. A stateful graph keeps its state from each to the next.
 
-    def __init__(self, graph: Graph) -> None:
+    A cache would soon be full, so there each sample is a first run. `trace` shows no padding of a ranged tensor.
+    """
+
+    def __init__(self, graph: Graph, whole: Graph | None = None) -> None:
+        """`whole` is the graph that this one was cut from, whose outputs show what is padding."""
         self.graph = graph
         self._state = {state.current: state.initial for state in graph.states}
+        self._padding = PaddingHider(whole or graph) if graph.ranges else None
 
     def given(self, sample: Mapping[str, Array]) -> dict[Tensor, Array]:
-        return {port.tensor: encode(port, sample[port.name]) for port in self.graph.inputs} | self._state
+        held = held_inputs(self.graph, sample)
+        return {port.tensor: held[port.name] for port in self.graph.inputs} | self._state
 
     def trace(
         self, sample: Mapping[str, Array], inside: Watcher | None = None
@@ -43,13 +55,14 @@ class Stream:
         """`inside` is shown the tensors of regions, each time that they run."""
         states = self.graph.states
         following = {state.following: state.following.data for state in states}
-        for tensor, value in trace(
-            self.graph, self.given(sample), watched(inside) if inside else evaluate_outputs
-        ):
+        given, padding = self.given(sample), self._padding
+        sizes = padding.sizes(given) if padding else {}
+        for tensor, value in trace(self.graph, given, watched(inside) if inside else evaluate_outputs):
             if tensor in following:
                 following[tensor] = value
-            yield tensor, value
-        self._state = {state.current: np.asarray(following[state.following]) for state in states}
+            yield tensor, padding.hidden(tensor, value, sizes) if padding else value
+        if not any(state.is_cache for state in states):
+            self._state = {state.current: np.asarray(following[state.following]) for state in states}
 
 
 def affordable(graph: Graph, samples: Samples, least: int, most: int) -> Samples:
@@ -77,7 +90,7 @@ def watched(see: Watcher) -> Callable[[Node, Sequence[Array]], Sequence[Array]]:
 
 def subject_of(graph: Graph, samples: Samples) -> Subject:
     return Subject(
-        samples, *([port_info(port, 0) for port in ports] for ports in (graph.inputs, graph.outputs))
+        samples, *([port_info(port, 0) for port in ports] for ports in (graph.model_inputs, graph.outputs))
     )
 
 
@@ -85,11 +98,13 @@ def runner(graph: Graph) -> Runner:
     """Takes and gives the arrays of many runs, as a bundle does. Every run starts from the initial state."""
 
     def run(inputs: Arrays) -> Arrays:
-        results = []
-        for at in range(len(inputs[graph.inputs[0].name])):
-            held = interpret(graph, {x.name: encode(x, inputs[x.name][at, ...]) for x in graph.inputs})
-            results.append({y.name: decode(y, held[y.name]) for y in graph.outputs})
-        return {name: np.stack([each[name] for each in results]) for name in results[0]}
+        results, names = [], [port.name for port in graph.model_inputs]
+        for sample in zip(*(ragged.parted(name, inputs[name], inputs) for name in names), strict=True):
+            held = interpret(graph, held_inputs(graph, dict(zip(names, sample, strict=True))))
+            results.append(
+                {y.name: decode(y, true_part(y, held) if y.ranges else held[y.name]) for y in graph.outputs}
+            )
+        return ragged.stack(results, [port.name for port in graph.outputs if port.ranges])
 
     return run
 
@@ -105,6 +120,6 @@ def classify(graph: Graph, samples: Samples) -> list[Array]:
     first = graph.outputs[0]
     predictions = []
     for sample in samples:
-        held = interpret(graph, {port.name: encode(port, sample[port.name]) for port in graph.inputs})
+        held = interpret(graph, held_inputs(graph, sample))
         predictions.append(samples.predictions({first.name: decode(first, held[first.name])}))
     return predictions

@@ -64,7 +64,9 @@ def _adds(node: Node) -> bool:
 
 def _moves(node: Node) -> bool:
     """Whether it only rearranges one computed tensor."""
-    chooses = isinstance(node.op, ops.Concat | ops.Pad | ops.MaxPool | ops.Reduce) or is_embedding(node)
+    chooses = isinstance(
+        node.op, ops.Concat | ops.Pad | ops.MaskPadding | ops.MaxPool | ops.Reduce
+    ) or is_embedding(node)
     return selects(node.op) and not chooses
 
 

@@ -128,7 +128,7 @@ def model_report(name: str, format_name: str, graph: Graph) -> ModelReport:
     return ModelReport(
         name=name,
         format=format_name,
-        inputs=[tensor_info(port.source) for port in graph.inputs],
+        inputs=[source_info(port) for port in graph.model_inputs],
         outputs=[source_info(port) for port in graph.model_outputs],
         macs=graph.macs,
         parameters=sum(tensor.size for tensor in constants),

@@ -74,6 +74,9 @@ def multiplied_type(report: Report) -> DType:
 def roofline(report: Report, run: RunReport, peak: PeakRates | None) -> RooflineChart:
     """Without peak rates, the roof is the best that the run's steps reached."""
     times = {at: step.latency_ms for at, step in enumerate(run.steps[: len(report.steps)]) if step.latency_ms}
+    # A step's work and traffic are known only at the bounds.
+    if any(run.sizes.get(each.name) != each.high for each in report.ranges):
+        times = {}
     traffic = peak.traffic if peak else None
     moved = traffic or {at: sum(map(tensor_bytes, operands(report, report.steps[at]))) for at in times}
     moved = {at: size for at, size in moved.items() if size and at in times}

@@ -15,11 +15,17 @@ import { Conclusion } from "./Conclusion";
 import { useBuild, useFigures, useMeasurement } from "./context";
 import { leadingCounter } from "./describe";
 import { NotMeasured } from "./NotMeasured";
+import { TimeAgainstSize } from "./TimeAgainstSize";
 
 export function BuildOverview() {
   const { build, report } = useBuild();
   const { measurement } = useMeasurement();
-  const held = (ports: PortInfo[]) => ports.map((port) => ({ ...port.held, name: port.source.name }));
+  const held = (ports: PortInfo[]) =>
+    ports.map(({ held, source, permutation }) => ({
+      ...held,
+      name: source.name,
+      varying_axes: source.varying_axes.map((axis) => permutation?.indexOf(axis) ?? axis),
+    }));
   const hardware = Object.entries(report.hardware).map(([key, value]): Fact => [
     label(key),
     showValue(value, key),
@@ -44,11 +50,13 @@ export function BuildOverview() {
                     "Inputs",
                     `${plural(measurement.samples, "sample")}, ${plural(measurement.repeat, "repeat")}`,
                   ],
+                  ...Object.entries(measurement.sizes).map(([name, size]): Fact => [name, exact(size)]),
                   ...counterFacts(measurement),
                 ]}
               />
             </Card>
           )}
+          <TimeAgainstSize report={report} />
           <Section title="Build" of={report} />
           {measurement && <Section title="Run" of={measurement} />}
           <Card title="C interface" aside="As the arena holds them" flush>

@@ -94,6 +94,7 @@ export function textFormOf(schema: Schema): TextForm {
   if (first === "name" && second && more.length === 0 && isNumeric(resolve(items!.properties![second]!, {})))
     return namedNumbers(second);
   if (typeof entry !== "object") return DOCUMENT;
+  if (entry.anyOf) return pairs(textFormOf({ type: "string" }), "value");
   if (entry.items?.type === "integer") return pairs(SHAPE, "1x3x224x224");
   return isNumeric(entry) || entry.type === "string"
     ? pairs(textFormOf(entry), isNumeric(entry) ? "number" : "value")

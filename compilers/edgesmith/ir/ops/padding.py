@@ -1,10 +1,12 @@
 """The operators that keep the padding of a ranged axis out of a result."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from edgesmith.ir.graph import Node, Op
+from edgesmith.ir.ops.pooling import MaxPool
 from edgesmith.ir.ops.reduction import Reduce
 from edgesmith.ir.ops.rules import require_axis, require_count
 from edgesmith.ir.ops.selection import in_use
@@ -36,6 +38,16 @@ class MaskPadding(Op):
 
     def spans(self, node: Node, axis: int) -> dict[int, Span]:
         return {0: Span(axis)}
+
+    def only_loses(self, readers: Iterable[Node]) -> bool:
+        """Whether `fill` is there to lose their comparisons, so that the end of an integer type may stand for it."""
+        kind = {-np.inf: "max", np.inf: "min"}.get(self.fill)
+        return all(
+            (isinstance(op, MaxPool) and kind == "max")
+            or (isinstance(op, Reduce) and op.kind == kind)
+            or (isinstance(op, MaskPadding) and op.fill == self.fill)
+            for op in (node.op for node in readers)
+        )
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,8 @@ class Android(Ecosystem):
             return f"It is for {processor.name}, which is no phone's processor. Compile for {_PRESETS}."
         if report.memory.regions or report.options.get("row_input"):
             return "It leaves RAM regions or its input's rows to the firmware. Compile it without them."
+        if report.ranges:
+            return f'Such a package has fixed sizes, but "{report.ranges[0].name}" has a range. Pin it.'
         return None
 
     def contents(self, build: Build, version: str) -> Contents:

@@ -103,7 +103,8 @@ def firmware_files(build: Build, layout: Layout, templates: Path, **more: object
     if weights := build.files.get(f"{name}_weights.bin"):
         sources[f"{name}_weights.bin"] = weights
     # With a copy of each header, since tools copy an example out of its package.
-    self_test = {file: required_file(build, file) for file in ("example_vectors.h", "es_scalar.h")}
+    headers = ["example_vectors.h", "es_scalar.h", *["es_ranges.h"] * bool(build.report.ranges)]
+    self_test = {file: required_file(build, file) for file in headers}
     self_test[f"{name}_self_test.c"] = around("self_test.c.j2", "example.c")
 
     own = render_folder(templates, **values)

@@ -34,6 +34,8 @@ class Wheel(Ecosystem):
             return f"It is for {processor.name}, and a wheel is for a Linux computer. Compile for {_PRESETS}."
         if report.memory.regions or report.options.get("row_input"):
             return "It leaves RAM regions or its input's rows to the firmware. Compile it without them."
+        if report.ranges:
+            return f'Such a package has fixed sizes, but "{report.ranges[0].name}" has a range. Pin it.'
         return None
 
     def contents(self, build: Build, version: str) -> Contents:

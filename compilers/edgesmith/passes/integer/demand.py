@@ -43,7 +43,7 @@ def selects(op: Op) -> bool:
     """
     if isinstance(op, ops.Reduce):
         return op.kind in ("min", "max")
-    return isinstance(op, Movement | ops.MaxPool | ops.Gather | ops.GatherElements)
+    return isinstance(op, Movement | ops.MaskPadding | ops.MaxPool | ops.Gather | ops.GatherElements)
 
 
 def data_inputs(node: Node) -> tuple[Tensor, ...]:

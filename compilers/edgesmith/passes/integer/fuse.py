@@ -45,6 +45,7 @@ class _Fuser(Retyper):
         super().__init__(graph)
         self.rounding, self.strict = rounding, strict
         self.producers = graph.producers()
+        self.readers = graph.consumers()
         self.read_once = graph.sole_consumers()
         self.demands = find_demands(graph)
         self.constants = Constants()
@@ -122,6 +123,10 @@ class _Fuser(Retyper):
             if op.value:
                 return None
             op = replace(op, value=parts[0].zero_point)
+        if isinstance(op, ops.MaskPadding):
+            if op.fill and not op.only_loses(self.readers[node.output]):
+                return None
+            op = replace(op, fill=int(Demand(parts[0].q).stored(op.fill)))
         return self._select(node, op, parts, node.output.name)
 
     def _select(self, node: Node, op: Op, parts: list[Tensor], name: str) -> Tensor:
@@ -221,6 +226,8 @@ class _Fuser(Retyper):
         op = node.op
         if isinstance(op, ops.Pad):
             op = replace(op, value=int(demand.stored(op.value)))
+        if isinstance(op, ops.MaskPadding):
+            op = replace(op, fill=int(demand.stored(op.fill)))
         return self._select(node, op, parts, demand.name)
 
     def _quantise(self, x: Tensor, demand: Demand) -> Tensor:

@@ -115,7 +115,7 @@ def _operands(node: Node) -> range:
             return range(len(node.inputs))
         case ops.Reduce(kind=kind, requant=requant):
             return range(1 if requant or kind in ("min", "max") else 0)
-        case Movement() | ops.MaxPool() | ops.AveragePool() | ops.Clamp():
+        case Movement() | ops.MaskPadding() | ops.MaxPool() | ops.AveragePool() | ops.Clamp():
             return range(1)
         case ops.Gather() | ops.GatherElements() | ops.ArgReduce() | ops.ArgSort():
             return range(1)
@@ -129,6 +129,8 @@ def _signed_op(op: Op) -> Op:
         case ops.Clamp():
             low, high = op.bounds(UINT8)
             return ops.Clamp(low - SIGN_OFFSET, high - SIGN_OFFSET)
+        case ops.MaskPadding():
+            return replace(op, fill=op.fill - SIGN_OFFSET)
         case ops.Pad():
             return replace(op, value=op.value - SIGN_OFFSET)
         case ops.Conv() | ops.Dense() | ops.MatMul() | ops.AveragePool() | ops.Reduce():

@@ -191,6 +191,8 @@ class Int16Rewriter(Rewriter):
             parts = [self._rescaled(part, quant) for part in parts]
         if isinstance(op, ops.Pad):
             op = replace(op, value=int(stored(np.array(op.value), parts[0].q)))
+        if isinstance(op, ops.MaskPadding):
+            op = replace(op, fill=int(stored(np.array(op.fill), parts[0].q)))
         return self.add(op, *parts, *(self[x] for x in node.inputs[len(data) :]), name=node.output.name)
 
     def _follow(self, node: Node) -> tuple[Tensor, Array] | None:
