@@ -15,13 +15,12 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from tokenizers import Tokenizer
-
 from benchmarks import llama_cpp
 from benchmarks.llama_cpp import Figures, run_measured
 from benchmarks.perplexity import llama_cpp_perplexity, perplexity
 from benchmarks.smollm2 import smollm2
 from edgesmith import Bundle
+from edgesmith.datasets.tokens import load_tokenizer
 from edgesmith.targets.cpu.target import processor_name
 
 PROMPT, NEW, CHUNK, WINDOWS = 512, 128, 64, 20
@@ -44,7 +43,7 @@ def compile_bundle(folder: Path, threads: int) -> tuple[float, float]:
 
 
 def measure_bundle(folder: Path) -> Figures:
-    request = Tokenizer.from_file(str(smollm2().with_name("tokenizer.json"))).encode(REQUEST).ids
+    request = load_tokenizer(smollm2().with_name("tokenizer.json").read_bytes())[1].encode(REQUEST).ids
 
     def generate(tokens: list[int]) -> tuple[float, float, int]:
         done = run_measured(folder / "generate", ",".join(map(str, tokens)), NEW + 1)
@@ -75,7 +74,7 @@ def compare(scratch: Path, threads: int, rounds: int) -> Bundle:
     compiling, making = compile_bundle(folder, threads)
     bundle = Bundle.load(folder)
     size = bundle.report.memory.weights_bytes
-    our_rounds, their_rounds, bandwidths = [], [], []
+    our_rounds, their_rounds, bandwidths = [], list[Figures](), []
     for _ in range(rounds):
         our_rounds.append(measure_bundle(folder))
         their_rounds += llama_cpp.measure(threads, PROMPT, NEW)

@@ -145,12 +145,12 @@ def test_directives_shape_the_blocks_or_are_reported():
     assert any('directive on "b" was not followed' in note for note in report.notes)
 
 
-@pytest.mark.parametrize("dtype", ["int8", "float32"])
-def test_rows_and_channels_are_spread_over_threads(dtype):
+@pytest.mark.parametrize(("dtype", "hardware"), [("int8", "native"), ("float32", "portable")])
+def test_rows_and_channels_are_spread_over_threads(dtype, hardware):
     b = Layers(0, dtype)
     x = b.conv(b.feed(1, 31, 32, 16), 32, Window.of((3, 3), (2, 2), before=(1, 1)))
     y = b.dense(b.reshape(x, (1, -1)), 80)
-    reasons = " ".join(step.reason for step in check(b.model(y), threads=2).report.steps)
+    reasons = " ".join(step.reason for step in check(b.model(y), hardware=hardware, threads=2).report.steps)
     assert "rows are spread over 2 cores" in reasons
     assert "Split by channels, so that the cores can share" in reasons
 

@@ -26,7 +26,7 @@ class Panels:
 
     def __init__(self, weights: Array, lanes: int) -> None:
         self._floats, self.lanes = weights, lanes
-        self.channels, self.depth = weights.shape
+        self.channels, self.depth = len(weights), int(weights.shape[1])
         self.block, self.blocks, self.words, self.fields = self.depth, 1, self.depth, 1
 
     @property
