@@ -36,13 +36,12 @@ def angles(b: ExtentBuilder, table: Tensor, places: Tensor) -> Tensor:
     """The rows of a table of cosines or sines for [batch, token], as [batch, 1, token, pair]. Layers share them."""
 
     def make() -> Tensor:
-        with b.at_true_sizes():
-            rows = b.add(ops.Gather(0), table, places)
-            return movement.reshape(b, rows, (b.shape(rows)[0], 1, *b.shape(rows)[1:]))
+        rows = b.add(ops.Gather(0), table, places)
+        return movement.reshape(b, rows, (b.shape(rows)[0], 1, *b.shape(rows)[1:]))
 
     if table.rank != 2 or places.rank != 2:
         raise ModelError(f"it cannot look up the positions {places} in {table}")
-    return b.remembered(("angles", table, places), make)
+    return b.shared(("angles", table, places), make)
 
 
 def rotate(b: ExtentBuilder, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:

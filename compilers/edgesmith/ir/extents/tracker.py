@@ -137,10 +137,6 @@ class Tracker(Builder):
         """Inside, operators take whole tensors, padding included, and their results have no extents."""
         return self._following(False)
 
-    def at_true_sizes(self) -> AbstractContextManager[None]:
-        """Undoes `at_bounds`, as in what is `remembered`."""
-        return self._following(True)
-
     @contextmanager
     def _following(self, follows: bool) -> Iterator[None]:
         outer, self.follows_extents = self.follows_extents, follows
@@ -159,6 +155,15 @@ class Tracker(Builder):
             made = make()
         self._remembered[key] = made, len(self.nodes), self.nodes[-1:]
         return made
+
+    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """As `remembered`, but at true sizes: for what each layer of a model would make again."""
+
+        def at_true_sizes() -> T:
+            with self._following(True):
+                return make()
+
+        return self.remembered(key, at_true_sizes)
 
     def fit(self, x: Tensor, shape: Sequence[int], fill: float | None = None) -> Tensor:
         """Cuts or pads the end of each axis. Call it `at_bounds`."""

@@ -72,7 +72,9 @@ def _masked(
     biases = [bias] if bias else []
     if mask:
         fill = node.real("mask_filter_value", -1e4)
-        biases.append(b.select(_kept_keys(b, mask, batch, keys), 0, fill))
+        biases.append(
+            b.shared((mask, keys, fill), lambda: b.select(_kept_keys(b, mask, batch, keys), 0, fill))
+        )
     if node.flag("unidirectional"):
         biases.append(attention.causal_bias(b, b.scalar(keys - new, INT64), queries, keys))
     return attention.attend(b, heads, node.real("scale", 0), biases)

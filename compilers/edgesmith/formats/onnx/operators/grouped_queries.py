@@ -30,7 +30,7 @@ def grouped_query_attention(b: ImportBuilder, node: OnnxCall) -> list[Tensor]:
     is_appended = not pasts or (b.varies(*pasts) and 2 in b.varying_axes(pasts[0]))
     if is_appended:
         keys, offset = past + queries, b.scalar(past, INT64)
-        padding = b.remembered((node[5], past, keys), lambda: _padding(b, last, past, keys))
+        padding = b.shared((node[5], past, keys), lambda: _padding(b, last, past, keys))
     else:
         # A cache of fixed size is a buffer, in which each sample has its own length.
         keys = max(past, total) if isinstance(past, int) and isinstance(total, int) else past
@@ -81,24 +81,22 @@ def _padding(b: ImportBuilder, last: Tensor, past: Size, keys: Size) -> Tensor:
 
     That fails the run.
     """
-    with b.at_true_sizes():
-        last = b.cast(last, INT64)
-        is_whole = b.reduce(
-            "min", b.cast(b.binary("eq", last, b.scalar(keys - 1, INT64)), INT64), [0], keep=False
-        )
-        fits = sz.either(sz.equal(past, 0), b.variable(is_whole, 0, 1))
-        return b.select(b.binary("le", attention.positions(b, keys), b.checked(last, fits, "")), 0, -math.inf)
+    last = b.cast(last, INT64)
+    is_whole = b.reduce(
+        "min", b.cast(b.binary("eq", last, b.scalar(keys - 1, INT64)), INT64), [0], keep=False
+    )
+    fits = sz.either(sz.equal(past, 0), b.variable(is_whole, 0, 1))
+    return b.select(b.binary("le", attention.positions(b, keys), b.checked(last, fits, "")), 0, -math.inf)
 
 
 def _places(b: ImportBuilder, offset: Tensor, queries: Size) -> Tensor:
     """[batch or 1, token]"""
 
     def make() -> Tensor:
-        with b.at_true_sizes():
-            starts = movement.reshape(b, offset, (b.shape(offset)[0] if offset.rank else 1, 1))
-            return b.binary("add", attention.positions(b, queries), starts)
+        starts = movement.reshape(b, offset, (b.shape(offset)[0] if offset.rank else 1, 1))
+        return b.binary("add", attention.positions(b, queries), starts)
 
-    return b.remembered(("places", offset, queries), make)
+    return b.shared(("places", offset, queries), make)
 
 
 def _written(b: ImportBuilder, past: Tensor, new: Tensor, offset: Tensor, keys: Size) -> Tensor:
