@@ -5,8 +5,8 @@
 The model is Xenova/whisper-tiny, which is fetched once into the user's cache folder; EDGESMITH_WHISPER names a folder
 that holds it already. The usual recordings are read speech from Debian's pocketsphinx-testdata.
 
-Our time is that of `edgesmith generate`: it has the log-mel front end, the language's detection and a new process's
-page faults. ONNX Runtime's has none of them: it is warm, is given features and the language, and uses IO binding.
+Our time is that of `edgesmith generate`: it has the log-mel front end and the language's detection, in a new process
+whose pages are mapped. ONNX Runtime is given the features and the language, is warm, and uses IO binding.
 """
 
 import argparse

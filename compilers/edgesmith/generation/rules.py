@@ -24,6 +24,7 @@ class _Stated(BaseModel):
     forced_decoder_ids: list[tuple[int, _Token | None]] | None = None
     suppress_tokens: list[int] | None = None
     begin_suppress_tokens: list[int] | None = None
+    bad_words_ids: list[list[int]] | None = None
     is_multilingual: bool | None = None
     lang_to_id: dict[str, _Token] | None = None
     task_to_id: dict[str, _Token] | None = None
@@ -65,9 +66,10 @@ class Rules:
         prefix += [last] if last is not None and last not in prefix else []
         if (most := max(*prefix, *languages.values(), *known_tasks.values(), 0)) >= vocabulary:
             raise DataError(f"The model's settings name token {most}, but it has only {vocabulary:,} tokens.")
+        bad = [word[0] for word in stated.bad_words_ids or () if len(word) == 1]
         suppressed, first_suppressed = (
             [token for token in tokens or () if 0 <= token < vocabulary]
-            for tokens in (stated.suppress_tokens, stated.begin_suppress_tokens)
+            for tokens in ([*(stated.suppress_tokens or ()), *bad], stated.begin_suppress_tokens)
         )
         return cls(prefix, languages, known_tasks, suppressed, first_suppressed)
 

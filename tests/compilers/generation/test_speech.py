@@ -122,6 +122,11 @@ def test_the_prefix_follows_the_settings(settings, prefix):
     assert Rules.of(ModelFiles(files), 10).prefix(None, None) == prefix
 
 
+def test_a_bad_word_of_one_token_is_suppressed():
+    files = {"config.json": json.dumps({"bad_words_ids": [[7], [1, 2]], "suppress_tokens": [3, 99]}).encode()}
+    assert Rules.of(ModelFiles(files), 10).suppressed == [3, 7]
+
+
 def test_settings_without_a_first_token_are_named():
     with pytest.raises(DataError, match="decoder_start_token_id"):
         Rules.of(ModelFiles({}), 10).prefix(None, None)
