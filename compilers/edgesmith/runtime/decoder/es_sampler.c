@@ -129,7 +129,9 @@ int32_t es_sample(float *logits, int32_t vocabulary, const struct es_sampling *s
 
     float lightest = 1;
     if (sampling->top_p > 0 && sampling->top_p < 1) {
-        const float share = sampling->top_p * (float)total_weight(logits, vocabulary, lightest);
+        const float total = (float)total_weight(logits, vocabulary, lightest), share = sampling->top_p * total;
+        /* All the tokens under this weigh less together than top-p leaves out, which spares the search most blocks. */
+        lightest = es_max(lightest, 0.9f * (total - share) / (float)vocabulary);
         lightest = threshold(logits, vocabulary, lightest, 1, (uint64_t)share + 1);
     }
     uint64_t drawn = split_mix(random) % total_weight(logits, vocabulary, lightest);
