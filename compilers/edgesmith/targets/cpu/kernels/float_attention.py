@@ -16,13 +16,14 @@ from edgesmith.targets.cpu.kernels.attention import SQUARE, AttentionKernel, in_
 from edgesmith.targets.cpu.kernels.word_product import ceil_div
 
 # The floats of K and V in a block, and the most and fewest keys.
-_BLOCK_FLOATS, _MOST_KEYS, _FEWEST_KEYS = 9216, 96, 24
+_BLOCK_FLOATS, _MOST_KEYS, _FEWEST_KEYS = 12288, 96, 24
 # So many queries share a block, which is then a small part of their time to copy.
 _QUERIES_AT_ONCE = 384
 # Rows of this many floats would fall into a few sets of the cache, so they are one line further apart.
 _ALIASED, _LINE = 32, 16
 # One core reads memory faster in a few streams than in one.
 _STREAMS = 4
+_LONG_SCORES, _UNROLL = 2**18, 4
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,12 @@ class FloatAttentionKernel(AttentionKernel):
         count = ceil_div(self.op.value.depth, lanes)
         streams = min(1 << room.bit_length() - 1, _STREAMS)
         return Step(heads, streams, ceil_div(count, ceil_div(count, room)))
+
+    @property
+    def unroll(self) -> int:
+        """Steps in a turn of the first product. Only long attention repays the code."""
+        is_long = self.keys * self.queries >= _LONG_SCORES
+        return _UNROLL if is_long and not self.query_steps % _UNROLL else 1
 
     @property
     def state_words(self) -> int:
