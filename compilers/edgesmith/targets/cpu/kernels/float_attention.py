@@ -21,18 +21,31 @@ _BLOCK_FLOATS, _MOST_KEYS, _FEWEST_KEYS = 12288, 96, 24
 _QUERIES_AT_ONCE = 384
 # Rows of this many floats would fall into a few sets of the cache, so they are one line further apart.
 _ALIASED, _LINE = 32, 16
-# One core reads memory faster in a few streams than in one.
-_STREAMS = 4
 _LONG_SCORES, _UNROLL = 2**18, 4
 
 
 @dataclass(frozen=True)
 class Step:
-    """The registers of the form for a few queries."""
+    """The sizes of the form for a few queries. Pitches are those of a head's arrays, in floats."""
 
     heads: int  # of a group, that it takes at once
-    streams: int  # the keys that it multiplies them by at once
     vectors: int  # of V's channels that it sums at once
+    query_pitch: int
+    score_pitch: int
+    sum_pitch: int
+    # Several heads have enough arithmetic to stall a core's own reading ahead. So V is asked for while K is multiplied,
+    # and the next group's K while V is.
+    prefetches: bool
+
+    @property
+    def streams(self) -> int:
+        """One core reads memory fastest in about four."""
+        return 2 if self.prefetches else 4
+
+    @property
+    def run(self) -> int:
+        """The keys that it takes from one stream of V before the next."""
+        return 32 // self.streams
 
 
 class FloatAttentionKernel(AttentionKernel):
@@ -61,12 +74,15 @@ class FloatAttentionKernel(AttentionKernel):
         return super().has_transposed_bias and not self.step
 
     def _step(self) -> Step:
-        registers, lanes = self.vectors.tiles.registers, self.vectors.lanes
-        heads = max(n for n in range(1, registers // 2) if not self.group % n)
-        room = (registers - 1) // heads - 1
-        count = ceil_div(self.op.value.depth, lanes)
-        streams = min(1 << room.bit_length() - 1, _STREAMS)
-        return Step(heads, streams, ceil_div(count, ceil_div(count, room)))
+        """A tile of sums needs a register for each of its heads too, and one more."""
+        op, registers, lanes = self.op, self.vectors.tiles.registers, self.vectors.lanes
+        heads = _evened(self.group, (registers - 1) // (SQUARE + 1))
+        vectors = _evened(ceil_div(op.value.depth, lanes), (registers - 1) // heads - 1)
+        sizes = op.key.depth, self.keys + lanes, op.value.depth
+        query_pitch, score_pitch, sum_pitch = (size + -size % lanes for size in sizes)
+        return Step(
+            heads, vectors, query_pitch, score_pitch, sum_pitch, heads > 1 and self.vectors.prefetches
+        )
 
     @property
     def unroll(self) -> int:
@@ -83,13 +99,7 @@ class FloatAttentionKernel(AttentionKernel):
         width = self.width(rows)
         most = max(min(_QUERIES_AT_ONCE, self.keys // 2) // (width * self.vectors.lanes), 1)
         count = ceil_div(self.vectors_in(rows), width)
-        return 1 if self.block == self.keys else ceil_div(count, ceil_div(count, most))
-
-    @property
-    def score_pitch(self) -> int:
-        """Of a step: each stream has whole vectors of scores."""
-        assert self.step
-        return self.keys + -self.keys % (self.step.streams * self.vectors.lanes)
+        return 1 if self.block == self.keys else _evened(count, most)
 
     def buffers(self, rows: int) -> dict[str, int]:
         op, lanes, tiled, stepped = self.op, self.vectors.lanes, {}, {}
@@ -105,10 +115,10 @@ class FloatAttentionKernel(AttentionKernel):
             }
         if step := self.step:
             stepped = {
-                "staged": step.heads * (op.key.depth + -op.key.depth % lanes),
-                "states": step.heads * (op.value.depth + -op.value.depth % lanes),
-                "key_rows": step.heads * step.streams * lanes * lanes,
-                "scores": step.heads * self.score_pitch,
+                "staged": step.heads * step.query_pitch,
+                "states": step.heads * step.sum_pitch,
+                "key_rows": step.heads,
+                "scores": step.heads * step.score_pitch,
             }
         return {name: max(tiled.get(name, 0), stepped.get(name, 0)) for name in tiled | stepped}
 
@@ -125,3 +135,8 @@ class FloatAttentionKernel(AttentionKernel):
         return self.render_attention(
             "float_attention.c.j2", [], rows, split, tiles_at_once=self.tiles_at_once(rows)
         )
+
+
+def _evened(count: int, most: int) -> int:
+    """The size of the fewest pieces of at most `most`, when they are as equal as can be."""
+    return ceil_div(count, ceil_div(count, most))

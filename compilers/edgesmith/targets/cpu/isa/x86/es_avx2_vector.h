@@ -30,6 +30,15 @@ ES_FLOAT_VECTORS(8)
 ES_INLINE es_f32x8 es_avx2_max(es_f32x8 a, es_f32x8 b) { return (es_f32x8)((es_i32x8)es_f32x8_blend(b > a, b, a) | (b != b)); }
 #define es_max_f32x8 es_avx2_max
 
+/* Clang would otherwise load early, and spill a sum. */
+#if defined(__AVX2__)
+ES_INLINE es_f32x8 es_avx2_settled(es_f32x8 sum) {
+    __asm__ volatile("" : "+x"(sum) : : "memory");
+    return sum;
+}
+#define es_settled_f32x8 es_avx2_settled
+#endif
+
 /* The first `size` bytes, a multiple of 4, and zeros. */
 ES_INLINE es_i8x32 es_avx2_first_bytes(const void *p, int size) {
     return (es_i8x32)_mm256_maskload_epi32((const int *)p, (__m256i)(es_ramp_i32x8(0, 4) < size));
