@@ -243,7 +243,8 @@ def has_integer_form(node: Node, is_final: bool) -> bool:
         case ops.Normalise():
             return node.output.shape[-1] >= 2
         case ops.Attention():
-            return True
+            # Each step would quantise the whole cache again. --cache int8 does so once, as it grows.
+            return not (node.op.is_sized(node.inputs) and node.inputs[1].rank == 4)
         case ops.Resample():
             return is_resize(node)
     return selects(node.op) or channel_constant(node, "div") is not None

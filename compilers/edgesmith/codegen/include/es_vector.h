@@ -122,6 +122,7 @@
         const es_f32x##W power = es_from_bits_f32x##W(biased << 23);                                          \
         return x / (es_exp_small_f32x##W(n * -0.693147181f - held) * power + 1.0f);                           \
     }                                                                                                         \
+    ES_INLINE es_i32x##W es_signed_bits_f32x##W(es_f32x##W x) { return (es_i32x##W)x; }                       \
     /* The sum, before any later load is made. It matters only to a tile that needs every register. */        \
     ES_INLINE es_f32x##W es_settled_f32x##W(es_f32x##W sum) { return sum; }                                   \
     /* A float division, which is exact for sizes below 2^23. */                                              \

@@ -58,7 +58,7 @@ class FloatAttentionKernel(AttentionKernel):
         most = min(max(_BLOCK_FLOATS // (self.op.key.depth + depth) // 12 * 12, _FEWEST_KEYS), _MOST_KEYS)
         self.block = self.keys if self.keys <= 2 * most else most
         # Up to this many tokens leave so many lanes idle that they are quicker one by one.
-        self.few = max(3 * lanes // 4 // self.group, 1)
+        self.few = max(3 * lanes // 2 // max(self.group, 2), 1)
         self.has_tiles = self.queries > self.few
         self.step = self._step() if self.is_sized or not self.has_tiles else None
 

@@ -7,7 +7,7 @@ from edgesmith.codegen.vector.dialect import BY_FLOATS, FIXED_POINT, HEADER, Dia
 
 
 class _X86(Dialect):
-    routines = FIXED_POINT | {"rescale_up", "sqrt", "silu", "gather", "lookup"}
+    routines = FIXED_POINT | {"rescale_up", "sqrt", "silu", "signed_bits", "gather", "lookup"}
     masked_bytes: int  # the unit of its masked load
 
     def readable(self, load: VectorLoad) -> str:
