@@ -78,7 +78,8 @@ class RangedRuns:
         timing = None
         for group in [[each] for each in samples.each] if grows else _alike(samples.each):
             sizes = self._sizes(group[0], state)
-            held = list(map(ports.to_held, report.inputs, map(np.stack, zip(*group, strict=True))))
+            columns = zip(report.inputs, zip(*group, strict=True), strict=True)
+            held = [ports.to_held(port, np.stack(column)) for port, column in columns if all(port.held.shape)]
             job = Job(
                 held, len(group), 0 if results else repeat, state, consecutive, sizes=self._given(sizes)
             )

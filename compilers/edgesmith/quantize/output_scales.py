@@ -54,7 +54,9 @@ def equalise_outputs(
     entries: Collection[Tensor],
 ) -> ScaledOutputs:
     """The graph is returned as it is, unless an output gains. No tail reaches back past `entries`."""
-    tails = {port.name: _Tail(graph, port.tensor, observers, kept, entries) for port in graph.outputs}
+    # An element of a ranged output has no range of its own: the samples may all be too short to reach it.
+    ports = [port for port in graph.outputs if not port.ranges]
+    tails = {port.name: _Tail(graph, port.tensor, observers, kept, entries) for port in ports}
     # The weights alone clear most models, which saves a pass over the samples.
     tails = {name: tail for name, tail in tails.items() if tail.is_coarse({})}
     if not tails:

@@ -69,21 +69,29 @@ def make_vectors(graph: Graph, least_tolerance: float = 0.0, float_tolerance: fl
     return TestVectors(arrays, [results[port.name] for port in graph.outputs], tolerances, None, sizes)
 
 
-def _candidates(graph: Graph) -> Iterator[tuple[list[int] | None, dict[str, Array]]]:
-    """The sizes to set and the inputs. Noise can pass a bound that real data keeps to, as when every box scores."""
+def seeded_run(graph: Graph, share: float | None = None) -> tuple[list[int] | None, dict[str, Array]]:
+    """For a first run: the sizes to set, if it has ranges, and an array for each port. See `sample_sizes`."""
     generator, interface = np.random.default_rng(0), SizeInterface(graph)
     kept = {x.name: int(s.initial[0]) for x in graph.ranges for s in graph.states if s.current is x.tensor}
-    # A short run keeps the vectors small, but a model may need more, as for a window to fit.
+    sizes = sample_sizes(graph.ranges, kept | {LAST_ROW_ONLY: 0}, share)
+    names = {x.tensor: x.name for x in graph.ranges}
+    inputs = {
+        port.name: np.array([sizes[names[port.tensor]]])
+        if port.tensor in names
+        else seeded_array(replace(port.tensor, shape=port.held_shape(sizes)), generator)
+        for port in graph.inputs
+    }
+    return [sizes[interface.ranges[at].name] for at in interface.given] if graph.ranges else None, inputs
+
+
+def _candidates(graph: Graph) -> Iterator[tuple[list[int] | None, dict[str, Array]]]:
+    """A short run keeps the vectors small, but a model may need a longer one."""
     for share in (None, 1.0) if graph.ranges else (None,):
-        sizes = sample_sizes(graph.ranges, kept | {LAST_ROW_ONLY: 0}, share)
-        tensors = {
-            port.name: replace(port.tensor, shape=port.held_shape(sizes)) for port in graph.model_inputs
-        }
-        ports = {x.tensor: np.array([sizes[x.name]]) for x in graph.ranges}
-        fixed = {port.name: ports[port.tensor] for port in graph.inputs if port.tensor in ports}
-        chosen = [sizes[interface.ranges[at].name] for at in interface.given] if graph.ranges else None
-        yield chosen, fixed | {name: seeded_array(x, generator) for name, x in tensors.items()}
-        yield chosen, fixed | {name: np.full(x.shape, x.zero_point, x.dtype) for name, x in tensors.items()}
+        sizes, inputs = seeded_run(graph, share)
+        yield sizes, inputs
+        # Noise can pass a bound that real data keeps to, as when every box of a detector scores.
+        zeros = {x.name: np.full_like(inputs[x.name], x.tensor.zero_point) for x in graph.model_inputs}
+        yield sizes, inputs | zeros
 
 
 def read_vectors(header: bytes, report: Report) -> TestVectors:

@@ -111,3 +111,23 @@ def test_recordings_keep_their_own_lengths(tmp_path):
     options, conventions = api.DataOptions(sample_rate=16000), api.Conventions.of_graph(graph)
     samples = api.fit(tmp_path / "sounds", [graph.inputs[0].source], options, None, conventions)
     assert [run["x0"].shape[1] for run in samples] == [4000, 8000, 16000, 16000]
+
+
+@pytest.mark.long
+def test_a_camera_and_tuning_take_a_ranged_image(tmp_path):
+    net = Net(tmp_path)
+    x = net.op(
+        "Conv",
+        net.input(1, 3, 2, 2, declared=[1, 3, "height", "width"]),
+        net.normal(8, 3, 3, 3),
+        pads=[1] * 4,
+    )
+    net.out("Relu", x, outputs=["y"])
+    pixels = np.random.default_rng(0).integers(0, 256, (9, 1, 3, 6, 7))
+    images = ((pixels - 128) / 64).astype(np.float32)
+    options = {"quantize": "int8", "camera": {"mean": 128, "scale": 1 / 64}, "tune": 0.1}
+    bundle = edgesmith.compile(
+        net.load(dims={"height": "2..9", "width": "2..12"}), calibration={"x0": images}, **options
+    )
+    for run in (bundle.run, lambda given: bundle.measure(given, 1).outputs):
+        assert errors(net, run, {"x0": images[0, ..., :5, :3]})["y"] < 0.05

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from edgesmith.errors import OptionError
 from edgesmith.ir import Graph
-from edgesmith.ir.seeded import seeded_array
 from edgesmith.options import VARIANTS, CompileOptions
 from edgesmith.report.models import RunReport
 from edgesmith.runtime.protocol import Job
+from edgesmith.runtime.self_test import seeded_run
 from edgesmith.runtime.tuning import ROUNDS, Search, search_until
 from edgesmith.targets.base import Build, Request, Target
 
@@ -22,8 +20,8 @@ _UNCONSTRAINED = {"tune": None, "ram": None, "flash": None, "threads": 1}
 
 def tune_variants(target: Target[Any], graph: Graph, request: Request, seconds: float) -> CompileOptions:
     """Each trial is a build that gives every layer its next variant, so a few builds try them all."""
-    deadline, generator = time.monotonic() + seconds, np.random.default_rng(0)
-    inputs = [seeded_array(port.tensor, generator)[None] for port in graph.inputs]
+    deadline, (sizes, arrays) = time.monotonic() + seconds, seeded_run(graph, 1)
+    inputs = [arrays[port.name][None] for port in graph.model_inputs if port.tensor.size]
     builds: list[tuple[Build, dict[str, int]]] = []
 
     def add_build(variants: dict[str, int]) -> None:
@@ -31,7 +29,7 @@ def tune_variants(target: Target[Any], graph: Graph, request: Request, seconds: 
         builds.append((target.compile(graph, replace(request, options=options, whole_layers=True)), variants))
 
     def measure(build: Build) -> RunReport:
-        job = Job(inputs, 1, repeat=None)
+        job = Job(inputs, 1, repeat=None, sizes=sizes)
         if request.on:
             with target.deploy(build, request.on) as run:
                 report = run(job).report
