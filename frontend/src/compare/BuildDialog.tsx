@@ -48,7 +48,7 @@ function BuildDialog({
   );
   const tuning = useTuning(model.id);
   const devices = useDeviceChecks(model.project_id);
-  const { quantize, precision } = form;
+  const { quantize, calibrates } = form;
 
   async function submit() {
     if (choices.length + devices.chosen.length === 0) throw new Error("Add at least one target.");
@@ -64,7 +64,7 @@ function BuildDialog({
       candidates: choices.map(({ target, hardware }) => ({ target: target.name, hardware })),
       devices: devices.chosen,
       options,
-      calibration_id: (precision && calibration) || null,
+      calibration_id: (calibrates && calibration) || null,
       validation_id: (quantize && labelled) || null,
       dataset_id: labelled || (calibratesWithLabels ? calibration : null),
       metric: (labelled && metric) || null,
@@ -84,7 +84,7 @@ function BuildDialog({
       <div className="form-section">
         <QuantiseField form={form} />
         <DataPicker label="Labelled data, for accuracy" id={labelled} onChange={setLabelled} />
-        {precision && (
+        {calibrates && (
           <>
             <DataPicker label="Calibration data" id={calibration} onChange={setCalibration} />
             <small>

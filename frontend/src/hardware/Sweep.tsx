@@ -75,7 +75,7 @@ export function Sweep({ target, schemas, hardware }: SweepProps) {
         target,
         vary,
         options: { ...form.options, hardware },
-        calibration_id: (form.precision && calibration) || null,
+        calibration_id: (form.calibrates && calibration) || null,
       },
     });
     change({ model: modelId, sweep: data.id });
@@ -152,7 +152,7 @@ export function Sweep({ target, schemas, hardware }: SweepProps) {
           </button>
           <div className="form-section">
             <QuantiseField form={form} />
-            {form.precision && (
+            {form.calibrates && (
               <DataPicker label="Calibration data" id={calibration} onChange={setCalibration} />
             )}
           </div>

@@ -8,8 +8,8 @@ import { changed, defaultsOf, only, resolve, type Schema, titleOf, type Values }
 import { SchemaForm } from "./SchemaForm";
 
 /** Options that the form's user sets in a way of its own. */
-const OWN_CONTROLS = ["hardware", "quantize", "weights", "metric"];
-const IN_VIEW = ["ram", "flash", "stream", "stream_frames"];
+const OWN_CONTROLS = ["hardware", "quantize", "metric"];
+const IN_VIEW = ["weights", "ram", "flash", "stream", "stream_frames"];
 export const NEEDS_CALIBRATION = "Quantising needs calibration data. Choose or upload some.";
 const MORE = "More options";
 const QUANTISE_TITLES: Record<string, string> = {
@@ -17,8 +17,6 @@ const QUANTISE_TITLES: Record<string, string> = {
   int8: "To int8",
   int16: "To int16 activations",
 };
-/** One control chooses a way to quantise or to pack. This starts the values of the latter. */
-const PACKED = "weights ";
 
 interface Section {
   /** A section without one is always open. */
@@ -30,7 +28,8 @@ interface Section {
 function sectionsOf(
   schemas: OptionSchemas,
   targets: string[],
-  { quantize, weights }: { quantize: string; weights: string },
+  quantises: boolean,
+  packs: boolean,
   inherited: Values,
 ): Section[] {
   const { importing, quantising, tuned, by_target } = schemas;
@@ -44,7 +43,7 @@ function sectionsOf(
   const pins = describePins(inherited).join(", ");
   return [
     { schema: shown(IN_VIEW) },
-    { title: "Quantisation", schema: shown(quantize ? quantising : weights ? ["keep_float"] : []) },
+    { title: "Quantisation", schema: shown(quantises ? quantising : packs ? ["keep_float"] : []) },
     {
       title: titleOf("data_options", root.properties!.data_options!),
       about: "Over what the calibration and labelled data state themselves.",
@@ -67,15 +66,14 @@ function sectionsOf(
 export function useBuildOptions(model: ModelItem | undefined, targets: string[]) {
   const schemas = useQuery(optionSchemasQuery).data;
   const [typed, setTyped] = useState<Values>({});
-  const [precision, setPrecision] = useState("");
-  const weights = precision.startsWith(PACKED) ? precision.slice(PACKED.length) : "";
-  const quantize = weights ? "" : precision;
+  const [quantize, setQuantize] = useState("");
   const root: Schema = schemas?.json_schema ?? {};
   // The server merges a map with the model's entry by entry, so the form holds only what it adds.
   const inherited = model?.options ?? {};
   const scalars = Object.entries(inherited).filter(([, value]) => typeof value !== "object");
   const base = { ...defaultsOf(root), ...Object.fromEntries(scalars) };
-  const sections = (schemas ? sectionsOf(schemas, targets, { quantize, weights }, inherited) : []).map(
+  const packs = Boolean(typed.weights);
+  const sections = (schemas ? sectionsOf(schemas, targets, quantize !== "", packs, inherited) : []).map(
     (section) => ({
       ...section,
       asked: changed(section.schema, root, typed, base),
@@ -84,37 +82,36 @@ export function useBuildOptions(model: ModelItem | undefined, targets: string[])
   const options = Object.assign(
     {},
     quantize && { quantize },
-    weights && { weights },
     ...sections.map(({ asked }) => asked),
   ) as CompileOptions;
+  const values = { ...base, ...typed };
   return {
     options,
     root,
     sections,
-    values: { ...base, ...typed },
+    values,
     setTyped,
     quantize,
-    precision,
-    setPrecision,
+    setQuantize,
+    calibrates: packs || quantize !== "",
   };
 }
 
 type FormProps = { form: ReturnType<typeof useBuildOptions> };
 
-export function QuantiseField({ form: { root, precision, setPrecision } }: FormProps) {
-  const waysOf = (name: string) => (resolve(root.properties?.[name] ?? {}, root).enum ?? []) as string[];
+export function QuantiseField({ form: { root, quantize, setQuantize } }: FormProps) {
+  const ways = (resolve(root.properties?.quantize ?? {}, root).enum ?? []) as string[];
   return (
     <SelectField
       label="Quantise"
       choices={[
         ["", "No: keep the model's types"],
-        ...waysOf("quantize")
+        ...ways
           .toSorted((a, b) => Number(b === "auto") - Number(a === "auto"))
           .map((way): [string, string] => [way, QUANTISE_TITLES[way] ?? `To ${way}`]),
-        ...waysOf("weights").map((way): [string, string] => [PACKED + way, `Only the weights, to ${way}`]),
       ]}
-      value={precision}
-      onChange={setPrecision}
+      value={quantize}
+      onChange={setQuantize}
     />
   );
 }
