@@ -1,5 +1,7 @@
 """`--weights`: what is packed, how well, and what the report says of it."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -109,6 +111,24 @@ def test_deep_convolutions_are_packed_and_tables_of_positions_are_not():
     assert kinds == [ops.PackedDense, ops.PackedDense, ops.PackedGather, ops.Gather, ops.Conv]
     inputs = {x.name: b.random.uniform(0, 5, x.source.shape).astype(x.source.dtype) for x in graph.inputs}
     assert_matches(interpret(graph, inputs), interpret(model.graph, inputs), 0.02)
+
+
+def test_small_matrices_keep_8_bits():
+    b = Layers(0, "float32")
+    model = b.model(b.dense(b.dense(b.feed(1, 16), 32), 256))
+    matrices = prepare(model, CompileOptions(weights="int4")).packing.matrices
+    assert {each.shape[0]: each.encoding for each in matrices} == {32: "int8 by rows", 256: "int4 by rows"}
+
+
+def test_a_model_with_a_tokenizer_is_watched_on_built_in_text(cases, tmp_path):
+    words = {"type": "WordLevel", "vocab": {"?": 0, "the": 1, "a": 2, "of": 3}, "unk_token": "?"}
+    tokenizer = {"version": "1.0", "model": words, "pre_tokenizer": {"type": "Whitespace"}}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (tmp_path / "own.txt").write_text("The rest of the day was quiet, and a little cold.\n" * 9)
+    model = edgesmith.load(cases / "sequence/llama.onnx", **DECODER)
+    options = CompileOptions(weights="int8", data_options={"tokenizer": tmp_path / "tokenizer.json"})
+    origins = [prepare(model, options, data).packing.inputs for data in (None, tmp_path / "own.txt")]
+    assert origins == ["built-in text", "calibration data"]
 
 
 def test_a_decoder_makes_up_its_text_and_stores_its_tied_embedding_once(cases):

@@ -41,6 +41,8 @@ DAMPING: dict[WatchedInputs, float] = {
 SCARCITY_DAMPING = 0.1
 # A table that is also a product's weights is read as it is too, where errors that cancel in the product all count.
 TIED_DAMPING = 0.1
+# Matrices of up to so many weights get 8 bits, as far as they hold only this share of all weights.
+SMALL_MATRIX, SMALL_SHARE = 2**13, 0.08
 _MOST_THREADS = 4
 
 
@@ -77,10 +79,13 @@ def _pack(graph: Graph, options: CompileOptions, calibration: Data | None) -> tu
             f"The model fails on made-up inputs, so rounding errors may not cancel. Add --calibration. {error}"
         )
     log.info("Rounding the weights")
-    bits = int(options.weights.removeprefix("int"))
+    bits, small = int(options.weights.removeprefix("int")), _small_ones(matrices)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         groups = sorted(observer.groups, key=lambda group: -sum(each.tensor.size for each in group[0]))
-        parts = pool.map(lambda group: _round_group(*group, bits, watched.origin), groups)
+        parts = pool.map(
+            lambda group: _round_group(*group, 8 if small.issuperset(group[0]) else bits, watched.origin),
+            groups,
+        )
         rounded = {tensor: each for part in parts for tensor, each in part.items()}
     readers = {node.output: rounded[matrix.tensor].weights for matrix in matrices for node in matrix.readers}
     packed = _with_packed_readers(replace(graph, notes=[*graph.notes, *notes]), readers)
@@ -97,6 +102,16 @@ def _pack(graph: Graph, options: CompileOptions, calibration: Data | None) -> tu
         outputs=outputs,
         divergence=divergence,
     )
+
+
+def _small_ones(matrices: list[Matrix]) -> set[Matrix]:
+    """Such as a CNN's first layers, which err the most in 4 bits and save the least."""
+    room, found = SMALL_SHARE * sum(each.tensor.size for each in matrices), set()
+    for each in sorted(matrices, key=lambda each: each.tensor.size):
+        if each.tensor.size <= min(room, SMALL_MATRIX):
+            room -= each.tensor.size
+            found.add(each)
+    return found
 
 
 def _round_group(
