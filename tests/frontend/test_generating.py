@@ -20,7 +20,7 @@ def build_of(page, server, path, **options):
     return server.post(f"/models/{model}/builds", json={"target": "cpu"})["id"]
 
 
-def test_a_prompt_is_answered_and_can_be_followed_up(page, server, tmp_path):
+def test_a_decoder_is_imported_as_suggested_and_answers_a_prompt(page, server, tmp_path):
     open_new_project(page, server)
     add_model(page, toy_decoder.save_zip(tmp_path))
     expect(group(page, "past_sequence_length").get_by_label("Size")).to_have_value("0..511")
@@ -37,18 +37,29 @@ def test_a_prompt_is_answered_and_can_be_followed_up(page, server, tmp_path):
     expect(group(page, "Generating")).to_contain_text("tokens a second")
     audit(page)
 
-    page.get_by_role("textbox", name="Prompt").fill("More")
-    page.get_by_label("Most new tokens").fill("3")
-    button(page, "Send as a reply").click()
-    expect(answer.locator("dd")).to_have_text(["Hello", ANSWER, "More", "Hé"])
     job = server.succeeded("generations", page.url.rpartition("=")[2])
-    assert job["report"]["prompt_tokens"].count(END) == 4
     events = server.client.get(f"/jobs/{job['id']}/events").text
     assert f"event: output\ndata: {json.dumps(job['output'])}" in events
 
     path = f"/builds/{build}/generations"
     for body in ({}, {"prompt": ""}, {"prompt": "a", "tokens": [1]}, {"tokens": [1], "top_p": 2}):
         assert server.client.post(path, json=body).status_code == 422
+
+
+@pytest.mark.long
+def test_an_answer_can_be_followed_up(page, server, tmp_path):
+    build = build_of(page, server, toy_decoder.save_zip(tmp_path), **toy_decoder.ranged(4, 99))
+    page.goto(f"/builds/{build}/try")
+    page.get_by_role("textbox", name="Prompt").fill("Hello")
+    button(page, "Generate").click()
+    answer = region(page, "Answer")
+    page.get_by_role("textbox", name="Prompt").fill("More")
+    page.get_by_label("Most new tokens").fill("3")
+    button(page, "Send as a reply").click()
+    expect(answer.locator("dd")).to_have_text(["Hello", ANSWER, "More", "Hé"])
+    job = server.succeeded("generations", page.url.rpartition("=")[2])
+    assert job["report"]["prompt_tokens"].count(END) == 3
+    path = f"/builds/{build}/generations"
     failed = server.wait("generations", server.post(path, json={"tokens": [999]})["id"])
     assert "outside the model's vocabulary" in failed["error"]
 

@@ -24,7 +24,7 @@ class Speeds(NamedTuple):
 class _Wait(NamedTuple):
     """For one token."""
 
-    index: int  # 0 for the first after a prompt
+    place: int  # 0 for the first after a prompt
     seconds: float
 
 
@@ -47,7 +47,7 @@ def speeds(
             "the hardware's clock, without sampling. No silicon was used."
         )
     first, later = (
-        [each.seconds for each in waits if bool(each.index) == is_later] for is_later in (False, True)
+        [each.seconds for each in waits if bool(each.place) == is_later] for is_later in (False, True)
     )
     return Speeds(
         _rate(prompt_tokens * len(first), sum(first)),

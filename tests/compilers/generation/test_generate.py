@@ -13,7 +13,6 @@ import pytest
 import edgesmith
 from edgesmith.errors import DataError, OptionError
 from tests.support import toy_decoder
-from tests.support.marks import with_long
 from tests.support.native import shell
 from tests.support.toy_decoder import ANSWER, END, START, greedy_tokens, ranged
 
@@ -202,7 +201,8 @@ OTHER_BUILDS = {
 }
 
 
-@pytest.mark.parametrize("name", with_long(OTHER_BUILDS, set(OTHER_BUILDS) - {"a range for the sum"}))
+@pytest.mark.long
+@pytest.mark.parametrize("name", OTHER_BUILDS)
 def test_other_builds_give_the_same_tokens(model, name):
     options = ranged(4, 12) | OTHER_BUILDS[name]
     report = edgesmith.compile(model, **options).generate(tokens=range(20, 27), stop_tokens=[])

@@ -20,7 +20,7 @@ def restore_objects(folder: JobFolder, archive: Path) -> None:
     """Their names hash the sources and the compiler, so those that no longer suit are never found."""
     if built := _own_results(folder):
         with zipfile.ZipFile(archive) as packed:
-            packed.extractall(built, filter(_OBJECT_NAME.fullmatch, packed.namelist()))
+            packed.extractall(built, [name for name in packed.namelist() if _OBJECT_NAME.fullmatch(name)])
 
 
 def _own_results(folder: JobFolder) -> Path | None:

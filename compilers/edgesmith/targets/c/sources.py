@@ -187,7 +187,11 @@ class Sources:
 
     def _decoder_sources(self) -> DecoderSources | None:
         values = self._values | {"extension": self.extension}
-        return self.decoder and DecoderSources(self.decoder, self.name, TEMPLATES / "decoder.j2", values)
+        return (
+            DecoderSources(self.decoder, self.name, TEMPLATES / "decoder.j2", values)
+            if self.decoder
+            else None
+        )
 
     @cached_property
     def self_test_id(self) -> str:
