@@ -42,7 +42,7 @@ from edgesmith.options import TOKENIZER, Camera, CompileOptions, ImportOptions, 
 from edgesmith.passes import CANONICAL, DEPLOY, run_passes
 from edgesmith.passes.attention import store_caches
 from edgesmith.passes.frame import resize_first
-from edgesmith.passes.packed import widen_packed
+from edgesmith.passes.packed import keep_packed, widen_packed
 from edgesmith.passes.regions.unrolling import unrolled
 from edgesmith.passes.split_queries import split_queries
 from edgesmith.passes.streaming import as_stream, free_window
@@ -216,11 +216,13 @@ def prepare(
         )
     options = _with_tokenizer(options, loaded, calibration)
     log.info("Simplifying %d nodes", len(loaded.graph.nodes))
-    graph = run_passes(loaded.graph, CANONICAL)
+    # The quantiser makes its own integers, from float layers in the form that the model has.
+    canonical = [each for each in CANONICAL if each is not keep_packed or not options.quantize]
+    graph = run_passes(loaded.graph, canonical)
     if (flag := options.unrolling_flag) and (
         flat := unrolled(graph, flag, f"Leave out {flag}.")
     ) is not graph:
-        graph = run_passes(flat, CANONICAL)
+        graph = run_passes(flat, canonical)
     if options.stream is None:
         graph = resize_first(graph)
     quantisation = packing = None

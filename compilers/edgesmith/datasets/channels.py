@@ -13,7 +13,7 @@ COLOUR_COUNTS = (1, 3, 4)
 _MOST_SENSORS = 16
 
 _CONVOLUTIONS = ("Conv", "DepthwiseConv")
-_PRODUCTS = ("Dense", "MatMul")
+_PRODUCTS = ("Dense", "PackedDense", "MatMul")
 _MOVE_AXES = ("Gather", "GatherElements", "Custom")
 
 

@@ -31,7 +31,7 @@ _FIXED: dict[str, Interval] = {
     "Normalise": _ANY,
     "QuantNormalise": _ANY,
 }
-_LINEAR = ("Dense", "Conv", "DepthwiseConv", "MatMul")
+_LINEAR = ("Dense", "PackedDense", "Conv", "DepthwiseConv", "MatMul")
 # Monotonically rising functions of one operand.
 _RISING: dict[str, Callable[[Array], Array]] = {
     "Log": lambda x: np.log(np.maximum(x, 0)), "Log1p": lambda x: np.log1p(np.maximum(x, -1)),

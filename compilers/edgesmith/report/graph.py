@@ -125,13 +125,14 @@ def graph_info(graph: Graph) -> GraphInfo:
 
 def model_report(name: str, format_name: str, graph: Graph) -> ModelReport:
     constants = graph.constants()
+    packed = _packed_parameters(graph)
     return ModelReport(
         name=name,
         format=format_name,
         inputs=[source_info(port) for port in graph.model_inputs],
         outputs=[source_info(port) for port in graph.model_outputs],
         macs=graph.macs,
-        parameters=sum(tensor.size for tensor in constants),
+        parameters=sum(packed.get(tensor, tensor.size) for tensor in constants),
         weights_bytes=sum(tensor.nbytes for tensor in constants),
         operators=dict(Counter(map(operator_name, ops.all_nodes(graph))).most_common()),
         graph=graph_info(graph),
@@ -143,3 +144,13 @@ def _attributes(node: Node) -> dict[str, str]:
     assert dataclasses.is_dataclass(node.op)
     values = {field.name: getattr(node.op, field.name) for field in dataclasses.fields(node.op) if field.repr}
     return {name: str(list(v) if isinstance(v, tuple) else v) for name, v in values.items() if v is not None}
+
+
+def _packed_parameters(graph: Graph) -> dict[Tensor, int]:
+    """How many weights each constant of an encoding stands for: its codes all, and the others none."""
+    found: dict[Tensor, int] = {}
+    for node in ops.all_nodes(graph):
+        if isinstance(node.op, ops.PackedOp):
+            codes, *others = node.op.constants(node.inputs)
+            found |= {codes: codes.shape[0] * node.op.encoding.depth} | dict.fromkeys(others, 0)
+    return found

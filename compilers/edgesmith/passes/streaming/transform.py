@@ -255,7 +255,7 @@ def _remaining_axis(node: Node, position: int, axis: int) -> int | None:
     op, x, y = node.op, node.inputs[position], node.outputs[0]
     if (kept := framewise_axis(node, position, axis)) is not None:
         return kept
-    if isinstance(op, ops.Dense | ops.MatMul | ops.Reshape) or y.rank != x.rank:
+    if isinstance(op, ops.Dense | ops.PackedDense | ops.MatMul | ops.Reshape) or y.rank != x.rank:
         return None
     is_channels = isinstance(op, ops.Conv) and axis == x.rank - 1
     is_few = isinstance(op, ops.Gather | ops.Slice | ops.ArgSort) and 2 * y.shape[axis] < x.shape[axis]
