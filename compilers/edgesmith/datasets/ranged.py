@@ -49,4 +49,4 @@ def true_part(name: str, whole: Array, arrays: Mapping[str, Array], run: int) ->
     shape = ragged.true_shapes(name, arrays[name], arrays)[run].tolist()
     if whole.shape[whole.ndim - len(shape) :] != arrays[name].shape[1:]:
         raise DataError(f'"{ragged.shapes_name(name)}" needs an array "{name}" in the model\'s own layout.')
-    return whole[(..., *map(slice, shape))]
+    return ragged.corner(whole, shape)

@@ -1,6 +1,7 @@
 """Samples of different sizes in one array: each is padded with zeros, and "NAME.shape" has its true shape."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from types import EllipsisType
 
 import numpy as np
 
@@ -12,12 +13,18 @@ def shapes_name(name: str) -> str:
     return f"{name}.shape"
 
 
+def corner(array: Array, shape: Sequence[int]) -> Array:
+    """A view of the start of each of its last axes."""
+    index: list[EllipsisType | slice] = [...]
+    return array[tuple(index + [slice(size) for size in shape])]
+
+
 def joined(samples: Sequence[Array]) -> tuple[Array, Array]:
     """Along a new first axis, with their shapes. Each is padded to the largest."""
     shapes = np.array([sample.shape for sample in samples], INT32).reshape(len(samples), -1)
     padded = np.zeros((len(samples), *shapes.max(axis=0)), np.result_type(*{x.dtype for x in samples}))
     for at, sample in enumerate(samples):
-        padded[(at, *map(slice, sample.shape))] = sample
+        corner(padded[at, ...], sample.shape)[...] = sample
     return padded, shapes
 
 
@@ -37,15 +44,14 @@ def parted(name: str, padded: Array, arrays: Mapping[str, object]) -> list[Array
     if shapes_name(name) not in arrays:
         return [padded[at, ...] for at in range(len(padded))]
     shapes = true_shapes(name, padded, arrays).tolist()
-    return [padded[(at, *map(slice, shape), ...)] for at, shape in enumerate(shapes)]
+    return [corner(padded[at, ...], shape) for at, shape in enumerate(shapes)]
 
 
 def trimmed(arrays: Mapping[str, Array], names: Iterable[str]) -> dict[str, Array]:
     """With the arrays of these names padded to their largest sample only."""
     longest = {name: arrays[shapes_name(name)].max(axis=0) for name in names if shapes_name(name) in arrays}
     return {
-        name: array[:, *map(slice, longest[name])] if name in longest else array
-        for name, array in arrays.items()
+        name: corner(array, longest[name]) if name in longest else array for name, array in arrays.items()
     }
 
 

@@ -1,5 +1,6 @@
 """Runs the first sample of a data set through a bundle and through the interpreter, and compares the answers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from edgesmith.ir import Array, Graph
 from edgesmith.metrics.batch import Arrays, Batch, Runner, Subject, real
 from edgesmith.metrics.detectors import CONFIDENT, find_detector
 from edgesmith.quantize.running import runner
-from edgesmith.report.models import PortInfo
+from edgesmith.report.models import PortInfo, TensorInfo
 from edgesmith.report.trial import TrialReport
 from edgesmith.trials import answers
 from edgesmith.trials.answers import Answers
@@ -27,7 +28,9 @@ def run_trial(subject: Subject, run: Runner, graph: Graph, options: DataOptions)
     subject = replace(subject, samples=samples)
     # As one of many samples, an output whose size depends on the data stays padded, as the interpreter's does.
     inputs = samples.stacked(0, 1)
-    trial = _Trial(subject, graph, inputs, (run(inputs), runner(graph)(inputs)))
+    outputs = run(inputs), runner(graph)(inputs)
+    subject = Subject(samples, _at_sizes(subject.inputs, inputs), _at_sizes(subject.outputs, outputs[0]))
+    trial = _Trial(subject, graph, inputs, outputs)
     port, given = trial.as_boxes(
         CONFIDENT if options.threshold is None else options.threshold
     ) or trial.as_first_output(options.threshold is not None)
@@ -46,6 +49,17 @@ def run_trial(subject: Subject, run: Runner, graph: Graph, options: DataOptions)
         largest_difference=_largest_difference(*trial.pair(port)),
         notes=[*samples.notes, *trial.notes],
     )
+
+
+def _at_sizes(ports: Sequence[PortInfo], arrays: Arrays) -> list[PortInfo]:
+    """As if each range were pinned at its size in this one run."""
+
+    def pinned(x: TensorInfo) -> TensorInfo:
+        return x.model_copy(
+            update={"shape": list(arrays[x.name].shape[1:]), "varying_axes": [], "ranges": []}
+        )
+
+    return [x.model_copy(update={"source": pinned(x.source)}) if x.source.ranges else x for x in ports]
 
 
 def _batch(subject: Subject) -> int:

@@ -36,7 +36,8 @@ def _reduce(operator: ops.Reduce | ops.CountedReduce, node: Node, loops: LayerLo
     with loops.each_output() as index:
         total = fold(index, op.axes)
         if op.requant:
-            total -= functools.reduce(Expr.__mul__, sizes.values(), number(node.inputs[0].zero_point))
+            zero_point: Expr = number(node.inputs[0].zero_point)
+            total -= functools.reduce(Expr.__mul__, sizes.values(), zero_point)
             total = requantised(op.requant, total, x.dtype, lambda data: loops.pick(data, index))
         loops.write(
             index, total / float(math.prod(x.shape[axis] for axis in op.axes)) if op.kind == "mean" else total

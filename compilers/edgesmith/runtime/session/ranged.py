@@ -8,6 +8,7 @@ import numpy as np
 
 from edgesmith.codegen.templates import render
 from edgesmith.ir import Array
+from edgesmith.ir.ragged import corner
 from edgesmith.report.models import PortInfo, Report
 from edgesmith.runtime.runner import failure
 from edgesmith.runtime.session.in_process import Instance, Link, load_library
@@ -31,7 +32,7 @@ class Arena:
         report, self._session = session.report, session
         size = ctypes.c_size_t.in_dll(session.library, "es_arena_bytes").value
         self._instance = Instance(size)
-        self.memory = np.frombuffer((ctypes.c_ubyte * size).from_address(self._instance), np.uint8)
+        self.memory = np.ctypeslib.as_array((ctypes.c_ubyte * size).from_address(self._instance))
         self.state = self.memory[: report.memory.state_bytes]
         self._inputs, self._outputs = (
             list(map(self._view, side)) for side in (report.inputs, report.outputs)
@@ -57,11 +58,11 @@ class Arena:
     def run(self, inputs: Sequence[Array], sizes: Sequence[int]) -> list[Array]:
         """Arrays are as the network holds them, at their true shapes. The outputs are views into the arena."""
         for place, array in zip(self._inputs, inputs, strict=True):
-            place[(*map(slice, array.shape), ...)] = array
+            corner(place, array.shape)[...] = array
         numbers = (ctypes.c_int32 * len(sizes))(*sizes)
         if status := self._session.library.es_run(ctypes.c_void_p(self._instance), numbers):
             raise failure(status)
         return [
-            y[tuple(map(slice, shape[0][shape[1]].tolist()))] if shape else y
+            corner(y, [*shape[0][shape[1]].tolist(), *y.shape[len(shape[0]) :]]) if shape else y
             for y, shape in zip(self._outputs, self._shapes, strict=True)
         ]
