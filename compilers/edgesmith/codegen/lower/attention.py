@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from edgesmith.codegen.expr import Expr, Load, apply, call, clamp, number, select
@@ -26,7 +26,8 @@ class Row:
     sample: Expr
     query: Expr
     head: Expr
-    seen: tuple[Expr, Expr] | None = None  # the first key and the stop, where it does not see all
+    # The first key and the stop, where it does not see all.
+    seen: tuple[Expr, Expr] | None = field(default=None, kw_only=True)
 
     @property
     def keys(self) -> int:
