@@ -28,7 +28,7 @@ class CacheEncoding(StrEnum):
         """The elements of an entry."""
         return depth + FLOAT.itemsize * (self is CacheEncoding.INT8)
 
-    def encode(self, values: Array) -> Array:
+    def entries_of(self, values: Array) -> Array:
         if self is CacheEncoding.FLOAT16:
             return np.asarray(values.clip(-GREATEST_HALF, GREATEST_HALF).astype(np.float16).view(UINT16))
         if self is CacheEncoding.INT8:
@@ -38,7 +38,7 @@ class CacheEncoding(StrEnum):
             return np.concatenate([codes.astype(INT8), scales.view(INT8)], -1)
         return values
 
-    def decode(self, entries: Array) -> Array:
+    def values_of(self, entries: Array) -> Array:
         if self is CacheEncoding.FLOAT16:
             return entries.view(np.float16).astype(FLOAT)
         if self is CacheEncoding.INT8:

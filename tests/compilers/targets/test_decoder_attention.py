@@ -99,5 +99,5 @@ def test_entries_are_encoded_bit_for_bit():
     stored = check(b.model(*outputs), feed).run(feed)["out1"][:, :-3]
     rows = feed[x.name][:, :-3]
     assert np.all(
-        np.abs(CacheEncoding.INT8.decode(stored) - rows) <= np.abs(rows).max(-1, keepdims=True) / 253
+        np.abs(CacheEncoding.INT8.values_of(stored) - rows) <= np.abs(rows).max(-1, keepdims=True) / 253
     )

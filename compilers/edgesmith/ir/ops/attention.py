@@ -208,7 +208,7 @@ class Attention(Op):
         count, (queries, keys) = self.query.count, self.true_sizes(node, values)
         parts = zip(self.stored_heads, values[:3], (queries, keys, keys), strict=True)
         q, k, v = (heads.of(x[..., :tokens, :], count) for heads, x, tokens in parts)
-        q, k, v = (x.astype(np.float64) for x in (q, self.encoding.decode(k), self.encoding.decode(v)))
+        q, k, v = (x.astype(np.float64) for x in (q, self.encoding.values_of(k), self.encoding.values_of(v)))
         zero = self.integer.requant.zero_point if self.integer else 0.0
         y = np.full((*node.output.shape[:2], count, self.value.depth), zero, np.float64)
         seen = self.visible(queries, keys)

@@ -70,7 +70,7 @@ class EncodeHeads(Op):
         return (*x.shape[:2], self.stored.count * self.stored.depth), self.encoding.dtype
 
     def evaluate(self, node: Node, *values: Array) -> Array:
-        return self.encoding.encode(values[0][..., self.heads.channels]).reshape(node.output.shape)
+        return self.encoding.entries_of(values[0][..., self.heads.channels]).reshape(node.output.shape)
 
     def spans(self, node: Node, axis: int) -> dict[int, Span]:
         return {0: Span(axis)}
