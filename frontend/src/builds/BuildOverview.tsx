@@ -104,6 +104,12 @@ function counterFacts({ counters, counters_basis, energy_uj }: ScoredRunReport):
   return energy ? [...facts, ["Energy", energy]] : facts;
 }
 
+/** Empty for a model without ranges. */
+function atSizes(sizes: Record<string, number>) {
+  const [first] = Object.entries(sizes);
+  return first ? `at ${first[0]}=${first[1]}` : "";
+}
+
 function Headline() {
   const { build, report } = useBuild();
   const { memory, macs, target } = report;
@@ -118,7 +124,7 @@ function Headline() {
           label="Latency"
           basis={measurement.basis}
           value={duration(measurement.latency_ms)}
-          detail={device ? `per inference on ${device}` : "per inference"}
+          detail={`${atSizes(measurement.sizes) || "per inference"}${device ? ` on ${device}` : ""}`}
         />
       )}
       {measurement && typeof estimated_ms === "number" && (
@@ -158,7 +164,7 @@ function Headline() {
         detail={
           macs > 0 && (offloaded ?? 1) < 1
             ? `${percent(offloaded!)} on the ${target}`
-            : `${exact(macs)} per inference`
+            : `${exact(macs)} ${report.ranges.length > 0 ? "at the bounds" : "per inference"}`
         }
       />
       {score && (

@@ -102,6 +102,55 @@ def test_quantised_bundles_are_the_interpreters(tmp_path, monkeypatch, precision
             assert max(errors(net, bundle.run, given(length)).values()) < 0.15
 
 
+def test_a_model_that_comes_quantised_stays_integer(tmp_path):
+    net, code = Net(tmp_path), (0.05, np.uint8(120))
+
+    def weights(*shape):
+        return net.random.integers(-20, 20, shape).astype(np.int8), 0.01, np.int8(0)
+
+    x = net.op("QuantizeLinear", net.input(1, 4, 2, declared=[1, 4, "time"]), *code)
+    x = net.op("QLinearConv", x, *code, *weights(4, 4, 3), *code, pads=[1, 1])
+    x = net.op(
+        "com.microsoft.QLinearAdd",
+        x,
+        *code,
+        net.op("com.microsoft.QLinearSigmoid", x, *code, *code),
+        *code,
+        *code,
+    )
+    x = net.op(
+        "QuantizeLinear",
+        net.op("MaxPool", net.op("DequantizeLinear", x, *code), kernel_shape=[3], pads=[1, 1]),
+        *code,
+    )
+    y = net.op(
+        "Conv",
+        net.op("DequantizeLinear", x, *code),
+        net.op("DequantizeLinear", *weights(4, 4, 3)),
+        pads=[1, 1],
+    )
+    y = net.op("QuantizeLinear", y, *code)
+    net.out("DequantizeLinear", y, *code)
+    net.out("DequantizeLinear", net.op("com.microsoft.QLinearGlobalAveragePool", y, *code, *code), *code)
+    net.out(
+        "DequantizeLinear",
+        net.op("com.microsoft.QLinearSoftmax", y, *code, 1 / 256, np.uint8(0), axis=-1, opset=13),
+        1 / 256,
+        np.uint8(0),
+    )
+    graph = api.prepare(net.load(dims={"time": "1..300"}), CompileOptions()).graph
+    assert not any(
+        node.output.is_float for node in graph.nodes if isinstance(node.op, ops.Conv | ops.MaxPool)
+    )
+    for length in (2, 9, 300):
+        given = nets.feed_at(net, {"time": length}, np.random.default_rng(length))
+        outputs, expected = interpreted(graph)(given), onnx_runtime(net.model().SerializeToString(), given)
+        assert all(
+            np.abs(outputs[name] - y).max() <= step
+            for (name, y), step in zip(expected.items(), (0.051, 0.051, 0.012), strict=True)
+        )
+
+
 def test_recordings_keep_their_own_lengths(tmp_path):
     net = Net(tmp_path)
     net.out("ReduceMax", net.input(1, 2, declared=[1, "samples"]), axes=[1])

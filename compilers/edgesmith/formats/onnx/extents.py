@@ -33,6 +33,10 @@ ALONG_ANY_AXIS = {
         "MultiHeadAttention", "QuickGelu", "RotaryEmbedding", "SkipLayerNormalization",
         "SkipSimplifiedLayerNormalization",
     )),
+    "QLinearMatMul", "com.microsoft.FusedGemm", "com.microsoft.QGemm", "com.microsoft.QLinearAdd",
+    "com.microsoft.QLinearConcat", "com.microsoft.QLinearLeakyRelu", "com.microsoft.QLinearMul",
+    "com.microsoft.QLinearSigmoid", "com.microsoft.QLinearSoftmax", "com.microsoft.QLinearWhere",
+    "com.microsoft.QuantizeLinear",
 }  # fmt: skip
 # These keep the entries of their first input's first axis apart, so only that axis may have an extent.
 ALONG_THE_BATCH = {
@@ -45,6 +49,7 @@ ALONG_RANGES = {
     "AveragePool", "BatchNormalization", "Conv", "ConvInteger", "ConvTranspose", "DepthToSpace", "GRU",
     "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "GroupNormalization", "InstanceNormalization", "LSTM",
     "LpPool", "MaxPool", "QLinearConv", "RNN", "Resize", "STFT", "Upsample",
+    "com.microsoft.FusedConv", "com.microsoft.QLinearAveragePool", "com.microsoft.QLinearGlobalAveragePool",
 }  # fmt: skip
 
 
