@@ -24,8 +24,9 @@ NAMED_BUFFERS = 6
 class BudgetSearch(Generic[K]):
     def __init__(self, graph: Graph, builder: ScheduleBuilder[K]) -> None:
         self.builder = builder
-        self.scheduler = builder.scheduler(builder.split_for_cores(graph))
-        self._fastest = _planned(self.scheduler, self.scheduler.fastest())
+        schedulers = map(builder.scheduler, builder.forms_for_cores(graph))
+        planned = ((each, _planned(each, each.fastest())) for each in schedulers)
+        self.scheduler, self._fastest = min(planned, key=lambda pair: pair[1].cycles)
 
     def fastest(self) -> Plan[K]:
         return self._fastest

@@ -39,7 +39,13 @@ class ScheduleBuilder(Generic[K]):
         )
         return Scheduler(candidates, for_cache=self.for_cache, for_frames=self.for_frames)
 
-    def split_for_cores(self, graph: Graph) -> Graph:
+    def forms_for_cores(self, graph: Graph) -> Iterator[Graph]:
+        """With several cores, also one whose 1-D signals are columns, so that the cores can share their rows."""
+        yield self._split_for_cores(graph)
+        if self.machine.cores > 1 and (transposed := transpose_1d(graph)):
+            yield self._split_for_cores(transposed)
+
+    def _split_for_cores(self, graph: Graph) -> Graph:
         """Split by channels the layers that have one row only, but are slow enough to run on several cores."""
         machine, sole = self.machine, graph.sole_consumers()
         chains = [

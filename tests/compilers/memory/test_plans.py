@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from edgesmith.errors import BudgetError
+from edgesmith.ir import Window
 from edgesmith.kernels.selection import KernelLibrary
 from edgesmith.memory.budget_search import BudgetSearch
 from edgesmith.memory.pack import Extent, alive_bytes, pack
@@ -16,6 +17,7 @@ from edgesmith.passes import prepare
 from edgesmith.passes.results import isolate_results
 from edgesmith.schedule.builder import ScheduleBuilder
 from edgesmith.targets import get_target
+from tests.support.layers import Layers
 from tests.support.networks import random_network
 
 
@@ -47,6 +49,14 @@ def test_every_budget_from_the_named_one_up_gives_a_sound_plan(seed):
         plan = search.within(ram)
         verify_plan(plan.graph, plan)
         assert plan.lower_bound_bytes <= plan.arena_bytes <= ram
+
+
+def test_cores_share_a_convolution_along_one_signal():
+    b = Layers(0, "float32")
+    y = b.conv(b.feed(1, 1, 1500, 128), 128, Window.of((1, 3)))
+    plan = search_for(b.model(y), cores=2).fastest()
+    verify_plan(plan.graph, plan)
+    assert [step.block.cores for step in plan.steps] == [2]
 
 
 def test_the_verifier_rejects_a_plan_with_any_operand_moved():

@@ -130,3 +130,13 @@ def test_spilling_keeps_every_weight_and_no_int16_sum_can_overflow(run):
     panels = np.repeat(np.arange(3), np.diff(tables["starts"]))
     np.add.at(kept, (panels, tables["places"][:-1] // 4), spilled.reshape(-1, 8, 4))
     assert np.array_equal(kept, words)
+
+
+@needs_vectors
+def test_a_large_tied_embedding_stays_on_its_panels():
+    """Its product has one row and 8 MiB of weights, which the kernel that skips zeros would store again."""
+    b = Layers(4, "float32")
+    table = b.constant(b.random.normal(size=(2**14, 128)).astype(np.float16).astype(np.float32))
+    x = b.add(ops.Gather(0), table, b.input("ids", (1, 1), np.int32))
+    report = edgesmith.compile(b.model(b.add(ops.Dense(), x, table, b.constant(np.zeros(2**14))))).report
+    assert report.memory.weights_bytes < 0.55 * table.nbytes

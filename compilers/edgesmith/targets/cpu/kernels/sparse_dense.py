@@ -16,9 +16,11 @@ from edgesmith.kernels.findings import extents
 from edgesmith.kernels.packing import by_vector, pack, padded
 from edgesmith.kernels.rules import rule
 from edgesmith.schedule.layer import Layer
+from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.kernels.base import float32_or_int8
 from edgesmith.targets.cpu.kernels.gemm import GemmKernel
 from edgesmith.targets.cpu.kernels.microkernel import CACHE_LINE
+from edgesmith.targets.cpu.kernels.panel_dense.marking import PanelDense
 
 _ROWS_TOGETHER = 4
 
@@ -45,6 +47,10 @@ class SparseDenseKernel(GemmKernel):
     name = "dense that skips zeros"
     heads: ClassVar[tuple[type[Op], ...]] = (ops.Dense,)
     rules = (*GemmKernel.rules, float32_or_int8, one_sample_of_many_weights, rectified)
+
+    @classmethod
+    def pays(cls, layer: Layer, hardware: CpuHardware) -> bool:
+        return super().pays(layer, hardware) and layer.head.op != PanelDense(is_required=True)
 
     @property
     def _skips(self) -> bool:

@@ -13,6 +13,8 @@ _LEAST_BYTES = 256 * 1024
 
 @dataclass(frozen=True)
 class PanelDense(ops.Dense):
+    is_required: bool = False  # it is tied or of a ranged model, so no kernel with another layout may take it
+
     @property
     def title(self) -> str:
         return "Dense"
@@ -35,12 +37,9 @@ def mark_float_products(graph: Graph, gemm_pairs: bool) -> Graph:
     is_ranged = bool(graph.ranges) and (bool(graph.states) or not gemm_pairs)
     of_any_rows = set(graph.nodes) - prologue_nodes(graph) if is_ranged else set()
     tables = {node.inputs[0] for node in graph.nodes if _gathers_rows(node)}
-    marked = {
-        node
-        for node in graph.nodes
-        if _is_float_product(node)
-        and (node in of_any_rows or node.inputs[1] in tables or _waits_for_weights(node))
-    }
+    products = list(filter(_is_float_product, graph.nodes))
+    required = {node for node in products if node in of_any_rows or node.inputs[1] in tables}
+    marked = required.union(filter(_waits_for_weights, products))
     if not marked:
         return graph
     shared, rewriter = {node.inputs[1] for node in marked}, Rewriter(graph)
@@ -49,9 +48,8 @@ def mark_float_products(graph: Graph, gemm_pairs: bool) -> Graph:
         is_tied = _gathers_rows(node) and node.inputs[0] in shared
         if node not in marked and not is_tied:
             return None
-        return rewriter.like(
-            node, PanelGather(0) if is_tied else PanelDense(), *(rewriter[x] for x in node.inputs)
-        )
+        op = PanelGather(0) if is_tied else PanelDense(is_required=node in required)
+        return rewriter.like(node, op, *(rewriter[x] for x in node.inputs))
 
     return rewriter.run(rule)
 
