@@ -73,6 +73,20 @@ def test_a_ranged_batch_and_a_ram_budget(tmp_path):
         assert not [step.name for step in whole.report.steps if step.at_bound and step.macs]
 
 
+@pytest.mark.long
+def test_a_length_behind_a_batch_is_followed(tmp_path):
+    net = Net(tmp_path)
+    x = net.op(
+        "Conv", net.input(1, 8, 2, declared=["batch", 8, "time"]), net.normal(64, 8, 3) / 5, pads=[1, 1]
+    )
+    x = net.op("Transpose", net.op("Relu", x), perm=[0, 2, 1])
+    net.out("Add", x, net.op("MatMul", x, net.normal(64, 64) / 8))
+    bundle = edgesmith.compile(net.load(dims={"batch": "1..3", "time": "1..210"}), threads=2)
+    sizes = [{"batch": batch, "time": time} for batch, time in [(1, 1), (3, 5), (2, 106), (3, 210)]]
+    nets.check_sizes(net, [bundle.run], sizes)
+    assert not [step.name for step in bundle.report.steps if step.at_bound and step.macs]
+
+
 @pytest.mark.parametrize(
     ("kind", "inputs", "attributes"),
     [

@@ -84,9 +84,9 @@ class BundleBuilder:
         steps = {each.name: node.name for node in self.graph.nodes for each in ops.with_inner(node)}
         steps |= {node.name: node.name for node in self.graph.nodes}
 
-        # By name, since the scheduler may rewrite the graph.
+        # By name and shape, since the scheduler may rewrite the graph.
         live = Liveness(self.graph) if self.graph.ranges else None
-        ranged = {y.name: live.axes(y) for y in self.graph.producers()} if live else {}
+        ranged = {(y.name, y.shape): live.axes(y) for y in self.graph.producers()} if live else {}
 
         def kernel(layer: Layer) -> Kernel:
             if isinstance(layer.head.op, ReadRows):
@@ -95,7 +95,7 @@ class BundleBuilder:
                 return SmallLoopKernel(layer, "Plain loops, which are smaller, to fit the flash.")
             variant = options.tuning.get(steps.get(layer.head.name, layer.head.name), 0)
             select = functools.partial(self.kernels.kernel, compact=savings is not None, variant=variant)
-            found = chunked(layer, ranged.get(layer.outputs[0].name, ()), select) or select(layer)
+            found = chunked(layer, ranged.get((layer.outputs[0].name, layer.outputs[0].shape), ()), select)
             if savings and Saving(layer.outputs[0].name, is_plain=False) in savings:
                 found.shrink()
             return found
