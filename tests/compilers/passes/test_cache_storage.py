@@ -76,7 +76,7 @@ def test_attention_on_a_cache_stays_float_when_the_rest_is_quantised(tmp_path):
     assert any(isinstance(node.op, ops.Dense) and node.op.requant for node in graph.nodes)
 
 
-@pytest.mark.parametrize("is_text", [False, True])
+@pytest.mark.parametrize("is_text", with_long([False, True], [True]))
 def test_an_encoders_keys_and_values_lie_by_head(tmp_path, is_text):
     model = edgesmith.load(encoder_decoders.write_model(tmp_path / "model", is_text))
     for cache, dtype in (("float32", np.float32), ("float16", np.uint16)):

@@ -11,52 +11,55 @@ from edgesmith.ir.ops.attention import Heads
 from edgesmith.passes.attention import expand_attention
 from tests.support.attention import decoder_attentions, encoded_attentions, grouped, rotaries
 from tests.support.layers import Layers, check, random_inputs
+from tests.support.marks import with_long
 from tests.support.oracles import assert_matches
 from tests.support.x86 import check_on_any_processor
 
 # Queries and keys. Each layer holds them to its bounds.
 SIZES = [(40, 300), (33, 205), (1, 300), (1, 45), (1, 1), (2, 19), (9, 9), (17, 33), (12, 5), (0, 3), (4, 0)]
+X86 = ["x86-64-v3", "x86-64-v4"]
 
 
-def decoder_model(dtype, with_encoded=True):
+def decoder_model(dtype, kept=None):
+    """With the layers at these places, or with all. The last two float ones have encoded caches."""
     b = Layers(0, dtype)
     sizes = b.input("sizes", (2,), np.int32)
-    floats = [] if b.quantised else [*rotaries(b), *(encoded_attentions(b, sizes) if with_encoded else ())]
-    return b.model(*decoder_attentions(b, sizes), *floats)
+    outputs = [
+        *decoder_attentions(b, sizes),
+        *([] if b.quantised else [*rotaries(b), *encoded_attentions(b, sizes)]),
+    ]
+    return b.model(*(outputs[at] for at in kept or range(len(outputs))))
 
 
 def feeds_of(model):
     return [random_inputs(model) | {"sizes": np.array(sizes, np.int32)} for sizes in SIZES]
 
 
-def long(*values):
-    return pytest.param(*values, marks=pytest.mark.long)
-
-
 def test_the_decomposition_gives_the_same_results():
-    model = decoder_model("float32", with_encoded=False)
+    model = decoder_model("float32", kept=range(10))
     expanded = expand_attention(model.graph)
     assert not any(isinstance(node.op, ops.Attention | ops.Rotary) for node in expanded.nodes)
     for feed in feeds_of(model):
         assert_matches(interpret(expanded, feed), interpret(model.graph, feed), 1e-5)
 
 
+@pytest.mark.parametrize(("dtype", "kept"), [("float32", (1, 2, 6, 9, 11)), ("int8", (2,))])
+def test_the_cpu_runs_some_at_every_size(dtype, kept):
+    model = decoder_model(dtype, kept=kept)
+    check_on_any_processor(model, "x86-64-v3", feeds_of(model), threads=2)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
 @pytest.mark.parametrize(
-    ("dtype", "hardware", "options"),
+    ("hardware", "options"),
     [
-        ("float32", "x86-64-v3", {"threads": 2}),
-        long("float32", "x86-64-v3", {"optimize": False}),
-        ("int8", "x86-64-v3", {}),
-        long("int8", "x86-64-v3", {"threads": 3}),
-        long("int8", "x86-64-v3", {"optimize": False}),
-        *(
-            long(dtype, hardware, {})
-            for dtype in ("float32", "int8")
-            for hardware in ("x86-64-v4-vnni", "aarch64", "aarch64-dotprod", "cortex-m55", "portable")
-        ),
+        ("x86-64-v3", {"threads": 3}),
+        ("x86-64-v3", {"optimize": False}),
+        *((name, {}) for name in ("x86-64-v4-vnni", "aarch64", "aarch64-dotprod", "cortex-m55", "portable")),
     ],
 )
-def test_the_cpu_runs_them_at_every_size(dtype, hardware, options):
+def test_the_cpu_runs_all_at_every_size(dtype, hardware, options):
     model = decoder_model(dtype)
     check_on_any_processor(model, hardware, feeds_of(model), **options)
 
@@ -71,7 +74,7 @@ def test_other_targets_run_them_as_loops(dtype, target):
         assert_matches(bundle.run(feed), interpret(model.graph, feed), 1e-5)
 
 
-@pytest.mark.parametrize("hardware", ["aarch64-dotprod", long("x86-64-v3"), long("x86-64-v4")])
+@pytest.mark.parametrize("hardware", with_long(["aarch64-dotprod", *X86], X86))
 def test_nothing_past_the_true_sizes_is_read(hardware):
     b = Layers(0, "float32")
     inputs = b.feed(1, 20, 48), b.feed(1, 2, 220, 8), b.feed(1, 2, 220, 8), b.feed(1, 1, 20, 220)
