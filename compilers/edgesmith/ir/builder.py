@@ -164,7 +164,7 @@ class Builder:
         y = self.add(ops.Reduce(kind, reduced), x) if reduced else x
         return y if keep else self.reshape(y, [n for axis, n in enumerate(x.shape) if axis not in reduced])
 
-    def dequantised(self, stored: ScaledIntegers, name: str = "") -> Tensor:
+    def scaled(self, stored: ScaledIntegers, name: str = "") -> Tensor:
         """Float weights that are not constant yet, so that a pass can let their readers take them packed."""
         arrays = stored.steps, stored.scales, stored.zero_points
         return self.add(DequantizeBlocks(stored.blocks), *map(self.constant, arrays), name=name)

@@ -114,7 +114,7 @@ class PackedWeights:
 
     def row_sums(self) -> Array:
         """float32 [rows]."""
-        return self.decoded().sum(axis=1, dtype=np.float64).astype(FLOAT)
+        return np.asarray(self.decoded().sum(axis=1, dtype=np.float64), FLOAT)
 
     def decoded(self) -> Array:
         """float32 [rows, depth]."""

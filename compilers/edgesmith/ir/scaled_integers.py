@@ -44,8 +44,8 @@ class ScaledIntegers:
         return np.asarray((self.steps.astype(FLOAT) - zero_points.astype(FLOAT)) * scales, FLOAT)
 
     def transposed(self, order: Sequence[int]) -> "ScaledIntegers":
-        arrays = (x.transpose(order) for x in (self.steps, self.scales, self.zero_points))
-        return ScaledIntegers(*arrays, blocks=tuple(self.blocks[axis] for axis in order))  # type: ignore[misc]
+        steps, scales, zero_points = (x.transpose(order) for x in (self.steps, self.scales, self.zero_points))
+        return ScaledIntegers(steps, scales, zero_points, tuple(self.blocks[axis] for axis in order))
 
     def reshaped(self, shape: Shape) -> "ScaledIntegers | None":
         """None unless it only adds or drops axes of size 1."""

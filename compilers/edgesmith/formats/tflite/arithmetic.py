@@ -145,7 +145,7 @@ def as_float(call: TfliteCall, weights: Tensor) -> Tensor:
 def dequantised(builder: Builder, x: Tensor) -> Tensor:
     """Weights stay integers until a pass has seen whether their readers can take them packed."""
     if x.is_constant and x.quant and x.rank > 1 and x.size and x.dtype.itemsize == 1:
-        return builder.dequantised(ScaledIntegers.of(x))
+        return builder.scaled(ScaledIntegers.of(x))
     return builder.add(ops.Dequantize(), x)
 
 

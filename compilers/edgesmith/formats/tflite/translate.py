@@ -123,7 +123,7 @@ class Translator:
         if stored.data is None and 0 not in stored.shape and not stored.sparsity:
             raise ModelError(f'tensor "{stored.name}" has no stored values, and no earlier node makes it.')
         if stored.blocks:
-            return self.builder.dequantised(blockwise_of(stored), stored.name)
+            return self.builder.scaled(blockwise_of(stored), stored.name)
         if stored not in self._constants:
             data = values_of(stored)
             constant = self.builder.constant(data, data.dtype, quant=quant_of(stored), name=stored.name)

@@ -74,7 +74,7 @@ class _Packer(Rewriter):
             if by_columns:
                 stored = self._stored[weights].reshaped(weights.shape[-2:])
                 stored = stored and stored.transposed((1, 0))
-            self._matrices[weights, by_columns] = stored and stored.packed()
+            self._matrices[weights, by_columns] = stored.packed() if stored else None
         return self._matrices[weights, by_columns]
 
     def _is_dequantised(self, x: Tensor) -> bool:

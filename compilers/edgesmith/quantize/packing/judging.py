@@ -61,7 +61,9 @@ def output_errors(packed: Graph, inputs: Inputs, watched: Watched) -> tuple[list
         )
         for name, (ratio, answers) in found.items()
     ]
-    return errors if watched.held_out else [], round(max(np.mean(divergences), 0), 5) if divergences else None
+    return errors if watched.held_out else [], round(
+        max(float(np.mean(divergences)), 0), 5
+    ) if divergences else None
 
 
 def _log_softmax(logits: Array) -> Array:

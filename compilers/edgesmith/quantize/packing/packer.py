@@ -82,9 +82,9 @@ def _pack(graph: Graph, options: CompileOptions, calibration: Data | None) -> tu
     bits, small = int(options.weights.removeprefix("int")), _small_ones(matrices)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         groups = sorted(observer.groups, key=lambda group: -sum(each.tensor.size for each in group[0]))
+        widths = [8 if small.issuperset(group) else bits for group, _ in groups]
         parts = pool.map(
-            lambda group: _round_group(*group, 8 if small.issuperset(group[0]) else bits, watched.origin),
-            groups,
+            lambda group, width: _round_group(group[0], group[1], width, watched.origin), groups, widths
         )
         rounded = {tensor: each for part in parts for tensor, each in part.items()}
     readers = {node.output: rounded[matrix.tensor].weights for matrix in matrices for node in matrix.readers}

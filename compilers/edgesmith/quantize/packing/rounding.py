@@ -73,7 +73,7 @@ def _scales(weights: Array, importance: Array, bits: int) -> Array:
     fits = sizes.max() < half.max and np.median(sizes[sizes > 0] if sizes.any() else 1) > half.tiny / 4
     least = FLOAT.type(half.smallest_subnormal if fits else np.finfo(FLOAT).tiny)
     scales = np.copysign(np.maximum(sizes, least), scales)
-    return scales.astype(np.float16).astype(FLOAT) if fits else scales
+    return np.asarray(scales.astype(np.float16) if fits else scales, FLOAT)
 
 
 def _best_scales(blocks: Array, importance: Array, bits: int) -> Array:

@@ -62,7 +62,7 @@ def _encoded(inputs: Inputs, texts: Iterable[str], tokenizer: Path) -> list[Arra
 
     def encode(text: str) -> Array:
         encoding = compiled.encode(text)
-        return np.array(encoding.ids, INT32)[np.array(encoding.attention_mask, bool)]
+        return np.compress(encoding.attention_mask, np.array(encoding.ids, INT32))
 
     for text in texts:
         found.append(encode(text + "\n\n" * bool(inputs.decoder)))

@@ -40,7 +40,7 @@ def _bits(b: ImportBuilder, node: OnnxCall) -> int:
 def _fields(packed: Array, bits: int) -> Array:
     """The codes in the bytes along the last axis, the lowest bits first."""
     if bits == 2:
-        return (packed[..., None] >> np.arange(0, 8, 2, dtype=UINT8) & 3).reshape(*packed.shape[:-1], -1)
+        return np.reshape(packed[..., None] >> np.arange(0, 8, 2, dtype=UINT8) & 3, (*packed.shape[:-1], -1))
     return nibbles(np.ascontiguousarray(packed)) if bits == 4 else packed
 
 
@@ -99,6 +99,6 @@ def gather_block_quantised(b: ImportBuilder, node: OnnxCall) -> Typed:
             zero_points = np.array(1 << (bits - 1))
     if scales.size != math.prod(steps.shape) // steps.shape[axis] * -(-steps.shape[axis] // block):
         raise ModelError(f"its scales {node[2]} do not fit {node[0]} in blocks of {block}")
-    table = b.dequantised(ScaledIntegers.along(steps, scales, zero_points, axis, block))
+    table = b.scaled(ScaledIntegers.along(steps, scales, zero_points, axis, block))
     y = b.add(ops.Gather(axis_of(table, node.integer("gather_axis", 0))), table, node[1])
     return Typed(y, node.typed(2).dtype)

@@ -96,7 +96,7 @@ def dequantise(b: ImportBuilder, x: Tensor, scaling: Scaling) -> Tensor:
     if x.dtype.kind in "iu" and (quant := scaling.quant(x)):
         return b.add(ops.Dequantize(), _labelled(b, x, quant))
     if stored := scaling.stored(x):
-        return b.dequantised(stored)
+        return b.scaled(stored)
     steps = b.cast(x, FLOAT)
     if scaling.zero:
         steps = b.binary("sub", steps, b.cast(scaling.broadcast(b, x, scaling.zero), FLOAT))
@@ -292,4 +292,4 @@ def dynamic_product(
 ) -> Tensor | None:
     """None unless the weights [K, N] can be packed."""
     weights = packed_matrix(steps, scales, zero, 1) if steps.rank == 2 else None
-    return weights and factor.times(b, factor.x, weights)
+    return factor.times(b, factor.x, weights) if weights else None
