@@ -44,7 +44,7 @@ class Step:
 
     @property
     def run(self) -> int:
-        """The keys that it takes from one stream of V before the next."""
+        """The keys of each stream of V whose channels it sums in one pass."""
         return 32 // self.streams
 
 
