@@ -44,7 +44,7 @@ def forgetful(graph):
     return run
 
 
-@pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 300), marks=pytest.mark.long)], ids=str)
+@pytest.mark.parametrize("seeds", [range(10), pytest.param(range(10, 300), marks=pytest.mark.long)], ids=str)
 def test_nothing_outside_the_boxes_reaches_an_output(tmp_path, seeds):
     for seed in seeds:
         nets.random_chain(net := Net(tmp_path), np.random.default_rng(seed), 4)

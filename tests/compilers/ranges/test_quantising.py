@@ -42,7 +42,7 @@ def interpreted(graph):
     }
 
 
-@pytest.mark.parametrize("precision", ["int8", "int16", "auto"])
+@pytest.mark.parametrize("precision", ["int8", "int16", pytest.param("auto", marks=pytest.mark.long)])
 def test_short_samples_calibrate_for_every_length(tmp_path, precision):
     net, data = (
         signal_net(tmp_path),
