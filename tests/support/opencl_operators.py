@@ -89,6 +89,14 @@ def caches():
     return b.model(*(b.unary("neg", state.following) for state in b.states[1:]))
 
 
+def paddings():
+    b = Layers(0, "float32")
+    x = b.feed(2, 7, 5)
+    count = _positives(b, b.feed(6))
+    total = b.add(ops.CountedReduce(ops.Reduce("sum", (0, 1)), (1,)), x, count)
+    return b.model(b.add(ops.MaskPadding(1, -1), x, count), b.add(ops.MaskPadding(2), x, count), total)
+
+
 def packed():
     b = Layers(0, "float32")
     weights, x = random_weights(b.random, 6, 40), b.feed(3, 40)
@@ -116,4 +124,4 @@ def decoders():
     return b.model(next(rotaries(b)), *encoded_attentions(b, b.constant([2, 9], np.int32)))
 
 
-GRAPHS = selections, suppressions, signals_and_trees, rings, caches, packed, decoders, regions
+GRAPHS = selections, suppressions, signals_and_trees, rings, caches, paddings, packed, decoders, regions
