@@ -7,7 +7,7 @@ from tests.support.shell_devices import linux_board
 from tests.support.toy_decoder import ANSWER, STATE_FLAGS, greedy_tokens
 
 RANGES = ("--dim", "sequence_length=1..8", "--dim", "past_sequence_length=0..39", *STATE_FLAGS)
-CASES = [f"{name} by {way}" for name in ("llama_int4", "llama") for way in ("command", "make")]
+CASES = [f"{name} by {way}" for name in ("llama", "llama_int4") for way in ("command", "make")]
 
 
 @pytest.mark.parametrize("case", with_long(CASES, CASES[1:]))

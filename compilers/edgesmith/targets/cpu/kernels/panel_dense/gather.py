@@ -37,4 +37,7 @@ class PanelGatherKernel(PanelKernel):
         return 3.0 * rows * self.layer.row_size + 100
 
     def code(self, rows: int, split: bool) -> Code:
-        return replace(self.render_with("gather.c.j2", self.panels.arrays()), can_fail=True)
+        # A Gather's tile is given its indices whole, and a PackedGather's from its first row on.
+        has_all_indices = isinstance(self.layer.head.op, ops.Gather)
+        code = self.render_with("gather.c.j2", self.panels.arrays(), has_all_indices=has_all_indices)
+        return replace(code, can_fail=True)
