@@ -226,7 +226,8 @@ def random_machine(seed, model, slack=None):
         "dma_queue": pick(1, 4, 15),
     }
     hardware |= {
-        f"{unit}_latency": pick(1, 2, 4) for unit in ("alu", "load", "mac", "pool", "requant", "table")
+        f"{unit}_latency": pick(1, 2, 3, 4, 6, 8)
+        for unit in ("alu", "load", "mac", "pool", "requant", "table")
     }
     least = least_memories(model, hardware)
     return hardware | {name: size * (slack or pick(1, 3, 10, 100)) for name, size in least.items()}
