@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import scipy.signal
+import soundfile
 from onnx import TensorProto, helper, numpy_helper
 
 from edgesmith.formats.compose.filter_banks import mel_filters
@@ -256,3 +257,19 @@ class Peer:
     def language(self, rules):
         languages = list(rules["lang_to_id"].values())
         return languages[self.logits([rules["decoder_start_token_id"]])[languages].argmax()]
+
+
+def rules_of(decoder):
+    return json.loads((decoder.parents[1] / "generation_config.json").read_text())
+
+
+def transcript(decoder, recording, language=None, task=TRANSCRIBE):
+    """The prefix, and each window's tokens."""
+    peer, rules, windows = Peer(decoder), rules_of(decoder), []
+    for samples in soundfile.blocks(recording, RATE):
+        peer.encode(input_features=features(samples))
+        language = language or peer.language(rules)
+        peer.restart()
+        prefix = [START, language, task, NO_TIMESTAMPS]
+        windows.append(peer.greedy(prefix, rules, POSITIONS - len(prefix) + 1))
+    return prefix, windows

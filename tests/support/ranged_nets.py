@@ -160,3 +160,12 @@ def random_chain(net, random, length):
     for at in random.integers(len(layers), size=length):
         x = layers[at](x)
     net.out("Add", x, 1.0)
+
+
+TIMES = [{"time": size} for size in (4, 5, 6, 7, 48, 49, 97, 119, 120)]
+IMAGES = [{"height": h, "width": w} for h, w in [(2, 2), (3, 24), (24, 5), (13, 14), (24, 24)]]
+CASES = {
+    "signal": (signal_windows, {"time": "4..120"}, TIMES),
+    "recurrent": (recurrences, {"time": "1..12"}, [{"time": size} for size in (1, 2, 7, 12)]),
+    "image": (image_windows, {"height": "2..24", "width": "2..24"}, IMAGES),
+}

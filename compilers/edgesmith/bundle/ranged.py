@@ -1,5 +1,6 @@
 """Runs a bundle with ranges on arrays at their true sizes."""
 
+import contextlib
 import itertools
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -99,10 +100,11 @@ class RangedRuns:
         return [np.array(ports.from_held(port, y[None])[0, ...], order="C") for port, y in outputs]
 
     def _arena(self, session: RangedSession) -> Arena:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return Arena(session)
+        with contextlib.suppress(IndexError):
+            while not (arena := self._idle.pop()).is_usable():
+                continue
+            return arena
+        return session.new_arena()
 
     def _keep(self, state: bytes | None) -> None:
         with self._lock:
@@ -111,7 +113,7 @@ class RangedRuns:
 
     def _saved(self) -> bytes | None:
         with self._lock:
-            return self._state.state.tobytes() if isinstance(self._state, Arena) else self._state
+            return self._state.saved() if isinstance(self._state, Arena) else self._state
 
     def _kept(self, state: Arena | bytes | None) -> dict[str, int]:
         """The sizes that are part of the state. A cache starts empty."""

@@ -138,6 +138,7 @@ class LaunchPlan(Allocation):
     halved: Collection[Tensor]  # float32 tensors that are stored as float16
     status: range  # the bytes in which a kernel records a failure, if any can
     inner_nodes: Sequence[Node] = ()  # of the graph's regions, as they read the tensors around them
+    prologue_steps: int = 0  # as in a `Plan`
 
     @property
     def controls(self) -> list[tuple[int, Control]]:

@@ -82,7 +82,8 @@ def verify_launches(plan: LaunchPlan) -> None:
     }
     updated = _updated_in_place(graph)
     lasting = [*graph.results, *(state.current for state in graph.states if state.current not in updated)]
-    last_use.update(dict.fromkeys(lasting, len(order)))
+    kept = [*retained(plan.graph), *(x.tensor for x in graph.ranges if x.tensor)]
+    last_use.update(dict.fromkeys([*lasting, *kept], len(order)))
     computed = {node for step in steps for node in step.nodes}
     replay = _Replay(graph, plan.arena_bytes, computed, last_use, {}, plan.halved)
     spans = {tensor: (address, replay.stored(tensor)) for tensor, address in plan.addresses.items()}
@@ -115,6 +116,9 @@ def verify_launches(plan: LaunchPlan) -> None:
         access(steps[at].reads, steps[at].writes)
         replay.forget(number)
     access(lasting, [])
+    for tensor in renewed(plan.graph) if plan.prologue_steps else ():
+        replay.write(tensor, 0, spans[tensor][1], spans[tensor][0])
+    access(kept, [])
     if any(sum(spans[state.current]) > plan.state_bytes for state in graph.states):
         raise PlanError("a state is outside the state's bytes")
     _check_queues(plan, spans)
@@ -226,10 +230,12 @@ class _Replay:
             for node in graph.nodes
             if node not in computed
         }
+        # A region's input may be among these alone, if it never leaves a kernel's local memory.
+        viewed = [source for parts in self.views.values() for source, _ in parts]
         # The bytes in a piece of each tensor: the largest size that no call and no view cuts through.
         self.grain = {
             tensor: math.gcd(self.stored(tensor) or 1, cuts.get(tensor, 0))
-            for tensor in (*graph.given, *graph.producers(), *last_read)
+            for tensor in (*graph.given, *graph.producers(), *last_read, *viewed)
         }
         for tensor, parts in reversed(self.views.items()):
             for source, start in parts:

@@ -1,10 +1,11 @@
 """The parts of a build's report that every target fills in the same way."""
 
 import importlib.metadata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from edgesmith.ir import Graph, Node, ops
+from edgesmith.ir import Graph, Node, Tensor, ops
+from edgesmith.ir.ranges import LAST_ROW_ONLY, Range
 from edgesmith.ir.rewrite import joined_sources
 from edgesmith.memory.plan import Allocation, Buffer, LaunchPlan, Plan
 from edgesmith.report.graph import graph_info, operator_name, port_info
@@ -18,6 +19,7 @@ from edgesmith.report.models import (
     Report,
     StepInfo,
 )
+from edgesmith.report.ranges import RangeInfo, TimeAtSize
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.base import Hardware, Request
 
@@ -107,6 +109,26 @@ def constant_infos(steps: Iterable[Iterable[tuple[int, int]]]) -> list[ConstantI
             if size and offset not in found:
                 found[offset] = ConstantInfo(step=at, offset=offset, bytes=size)
     return [found[offset] for offset in sorted(found)]
+
+
+def range_infos(
+    graph: Graph, addresses: Mapping[Tensor, int], times: Callable[[Range], list[TimeAtSize]] = lambda _: []
+) -> list[RangeInfo]:
+    """`times` is for a target that has a model of time."""
+    states = {state.current for state in graph.states}
+    return [
+        RangeInfo(
+            name=each.name,
+            low=each.low,
+            high=each.high,
+            parts=list(each.parts),
+            offset=each.offset,
+            state_offset=addresses[each.tensor] if each.tensor and each.tensor in states else None,
+            times=[] if each.parts else times(each),
+        )
+        for each in graph.ranges
+        if each.name != LAST_ROW_ONLY
+    ]
 
 
 def node_ids(graph: Graph) -> dict[Node, int]:

@@ -12,11 +12,7 @@ from edgesmith.errors import DataError, OptionError
 from edgesmith.generation.model_files import ModelFiles
 from edgesmith.generation.rules import Rules
 from tests.support import encoder_decoders as tiny
-from tests.support.encoder_decoders import RATE, START, Peer, chirp, features
-
-
-def rules_of(decoder):
-    return json.loads((decoder.parents[1] / "generation_config.json").read_text())
+from tests.support.encoder_decoders import RATE, START, Peer, chirp, rules_of, transcript
 
 
 @pytest.fixture(scope="module")
@@ -35,18 +31,6 @@ def recording(tmp_path_factory):
     path = tmp_path_factory.mktemp("audio") / "chirps.wav"
     soundfile.write(path, np.concatenate([chirp(1), chirp(1, 3000, 200), chirp(0.4, 500, 900)]), RATE)
     return path
-
-
-def transcript(decoder, recording, language=None, task=tiny.TRANSCRIBE):
-    """The prefix, and each window's tokens."""
-    peer, rules, windows = Peer(decoder), rules_of(decoder), []
-    for samples in soundfile.blocks(recording, RATE):
-        peer.encode(input_features=features(samples))
-        language = language or peer.language(rules)
-        peer.restart()
-        prefix = [START, language, task, tiny.NO_TIMESTAMPS]
-        windows.append(peer.greedy(prefix, rules, tiny.POSITIONS - len(prefix) + 1))
-    return prefix, windows
 
 
 def test_a_recording_is_transcribed_window_by_window_in_its_detected_language(decoder, bundle, recording):

@@ -11,14 +11,7 @@ from tests.support import ranged_nets as nets
 from tests.support import tflite_builder
 from tests.support.onnx_net import Net
 from tests.support.oracles import assert_matches, litert
-
-TIMES = [{"time": size} for size in (4, 5, 6, 7, 48, 49, 97, 119, 120)]
-IMAGES = [{"height": h, "width": w} for h, w in [(2, 2), (3, 24), (24, 5), (13, 14), (24, 24)]]
-CASES = {
-    "signal": (nets.signal_windows, {"time": "4..120"}, TIMES),
-    "recurrent": (nets.recurrences, {"time": "1..12"}, [{"time": size} for size in (1, 2, 7, 12)]),
-    "image": (nets.image_windows, {"height": "2..24", "width": "2..24"}, IMAGES),
-}
+from tests.support.ranged_nets import CASES
 
 
 @pytest.fixture(autouse=True)

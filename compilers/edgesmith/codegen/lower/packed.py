@@ -83,6 +83,49 @@ def _each_block(loops: Loops, depth: int, block: int, body: Callable[[Expr, int]
         body(number(whole), rest)
 
 
+def quantiser(
+    loops: Loops,
+    kind: Activations,
+    size: int,
+    x: Callable[[Expr], Expr],
+    given: Memory | None,
+    peak_step: int = 127,
+) -> tuple[Expr, Expr, Callable[[Expr], Expr]]:
+    """For `size` activations: their scale, their zero point, and what gives a value's step less that."""
+
+    def extreme(function: str, term: Callable[[Expr], Expr]) -> Expr:
+        found = loops.mutable(number(0, FLOAT), function)
+        with loops.loop(0, size) as k:
+            loops.assign(found, apply(function, found, term(x(k))))
+        return found
+
+    zero: Expr = number(0)
+    if kind == Activations.GIVEN:
+        assert given
+        scale, zero = loops.let(given[0], "scale"), loops.let(call("steps_even", INT32, given[1]), "zero")
+    elif kind.is_symmetric:
+        peak = extreme("max", lambda value: apply("abs", value))
+        scale = peak / peak_step
+        inverse = loops.let(select(peak > 0, number(peak_step, FLOAT) / peak, 0), "inverse")
+    else:
+        low = extreme("min", lambda value: value)
+        span = loops.let(extreme("max", lambda value: value) - low, "span")
+        scale = loops.let(select(apply("eq", span, 0), 1, span / 255), "scale")
+        inverse = loops.let(number(1, FLOAT) / scale, "inverse")
+        zero = loops.let(call("steps_away", INT32, -128 - low / scale), "zero")
+
+    def step_of(value: Expr) -> Expr:
+        if kind == Activations.GIVEN:
+            step = call("steps_even", INT32, value / scale) + zero
+        elif kind == Activations.ROW_RANGES:
+            step = call("steps_away", INT32, zero.to(FLOAT) + value * inverse)
+        else:
+            step = call("steps_even" if kind == Activations.BLOCKS else "steps_away", INT32, value * inverse)
+        return clamp(step, -peak_step - 1, peak_step) - zero
+
+    return scale, zero, step_of
+
+
 def quantise_row(
     loops: Loops,
     kind: Activations,
@@ -98,40 +141,10 @@ def quantise_row(
 
     def quantise(block: Expr, size: int) -> None:
         nonlocal zero
-
-        def extreme(function: str, term: Callable[[Expr], Expr]) -> Expr:
-            found = loops.mutable(number(0, FLOAT), function)
-            with loops.loop(0, size) as k:
-                loops.assign(found, apply(function, found, term(x(block * width + k))))
-            return found
-
-        if kind == Activations.GIVEN:
-            assert given
-            scale, zero = loops.let(given[0], "scale"), loops.let(call("steps_even", INT32, given[1]), "zero")
-        elif kind.is_symmetric:
-            peak = extreme("max", lambda value: apply("abs", value))
-            scale, inverse = (
-                peak / peak_step,
-                loops.let(select(peak > 0, number(peak_step, FLOAT) / peak, 0), "inverse"),
-            )
-        else:
-            low = extreme("min", lambda value: value)
-            span = loops.let(extreme("max", lambda value: value) - low, "span")
-            scale = loops.let(select(apply("eq", span, 0), 1, span / 255), "scale")
-            inverse = loops.let(number(1, FLOAT) / scale, "inverse")
-            zero = loops.let(call("steps_away", INT32, -128 - low / scale), "zero")
+        scale, zero, step_of = quantiser(loops, kind, size, lambda k: x(block * width + k), given, peak_step)
         loops.assign(scales[block], scale)
         with loops.loop(0, size, parallel=True) as k:
-            value = x(block * width + k)
-            if kind == Activations.GIVEN:
-                step = call("steps_even", INT32, value / scale) + zero
-            elif kind == Activations.ROW_RANGES:
-                step = call("steps_away", INT32, zero.to(FLOAT) + value * inverse)
-            else:
-                step = call(
-                    "steps_even" if kind == Activations.BLOCKS else "steps_away", INT32, value * inverse
-                )
-            loops.assign(steps[block * width + k], (clamp(step, -peak_step - 1, peak_step) - zero).to(INT16))
+            loops.assign(steps[block * width + k], step_of(x(block * width + k)).to(INT16))
 
     _each_block(loops, steps.shape[0], width, quantise)
     return zero

@@ -30,6 +30,10 @@ _ALIGNMENT = 64
 _POLLS = 2000
 
 
+def polls(may_spin: bool) -> int:
+    return _POLLS * (may_spin and (os.cpu_count() or 1) > 1)
+
+
 class Resident(Session):
     def __init__(
         self,
@@ -46,21 +50,21 @@ class Resident(Session):
         super().__init__(report)
         sizes = [self.state_bytes, *(port.nbytes for port in (*self.inputs, *self.outputs))]
         *self._offsets, self._shared_bytes = itertools.accumulate(size + -size % _ALIGNMENT for size in sizes)
-        self._polls = _POLLS * (may_spin and (os.cpu_count() or 1) > 1)
+        self._polls = polls(may_spin)
         source = self.render(
             template, offsets=self._offsets, shared_bytes=self._shared_bytes, polls=self._polls
         )
         header = self.render(Path(__file__).with_name("conversions.h.j2"))
         self._program = build({"resident.c": source, "conversions.h": header})
         self._failures, self._lock = failures, threading.Lock()
-        self._child: _Child | None = None
+        self._child: Child | None = None
 
     def call(self, inputs: Sequence[Array], outputs: Collection[Array], state: bytes | None) -> bytes:
         with self._lock:
             # The child is put back only after a whole exchange, so an interrupted call leaves no answer behind.
             child, self._child = self._child, None
             if not (child and child.is_usable()):
-                child = _Child(self._program, self._shared_bytes)
+                child = Child(self._program, self._shared_bytes)
             places = [
                 np.ndarray(array.shape, array.dtype, child.shared, offset)
                 for array, offset in zip((*inputs, *outputs), self._offsets, strict=True)
@@ -68,7 +72,7 @@ class Resident(Session):
             child.shared[: len(state or b"")] = state or b""
             for place, array in zip(places, inputs, strict=False):
                 place[...] = array
-            if not child.run(state is not None, self._polls):
+            if not child.ask(state is not None, self._polls):
                 raise failure(*child.ending(), self._failures)
             for array, place in zip(outputs, places[len(inputs) :], strict=True):
                 array[...] = place
@@ -76,7 +80,7 @@ class Resident(Session):
             return child.shared[: self.state_bytes]
 
 
-class _Child:
+class Child:
     def __init__(self, program: Program, shared_bytes: int) -> None:
         self._owner = os.getpid()
         with contextlib.ExitStack() as stack, tempfile.TemporaryFile() as file:
@@ -105,14 +109,15 @@ class _Child:
         """Not after a fork, nor if something ended it between two calls, as Ctrl-C in a terminal does."""
         return self._owner == os.getpid() and self._process.poll() is None
 
-    def run(self, has_state: bool, polls: int) -> bool:
+    def ask(self, request: int, polls: int) -> bytes:
+        """Sends a byte, and gives the one that answers it; or none, if the child has ended."""
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):  # the answer's absence says so
-            self._process.stdin.write(bytes([has_state]))
+            self._process.stdin.write(bytes([request]))
         for _ in range(polls):
             if self._answered.poll(0):
                 break
-        return bool(os.read(self._answers, 1))
+        return os.read(self._answers, 1)
 
     def ending(self) -> tuple[int, bytes]:
         """Its exit status, and what it printed."""

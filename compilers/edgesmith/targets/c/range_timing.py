@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from edgesmith.codegen.kernel import Kernel
 from edgesmith.ir import Node, Tensor, ops
 from edgesmith.ir.extents.size import Size, value_at
-from edgesmith.ir.ranges import LAST_ROW_ONLY, Range, sample_sizes
+from edgesmith.ir.ranges import Range, sample_sizes
 from edgesmith.memory.plan import Plan
 from edgesmith.report.models import StepInfo
 from edgesmith.report.ranges import RangeInfo, TimeAtSize
 from edgesmith.schedule.block import Block
 from edgesmith.targets.c.extents import RunTimeExtents
+from edgesmith.targets.reporting import range_infos
 
 _POINTS = 7
 _NAMED_STEPS = 5
@@ -25,21 +26,7 @@ class RangeTiming:
         self._extents = RunTimeExtents(plan)
 
     def ranges(self) -> list[RangeInfo]:
-        graph, addresses = self._plan.graph, self._plan.addresses
-        states = {state.current for state in graph.states}
-        return [
-            RangeInfo(
-                name=each.name,
-                low=each.low,
-                high=each.high,
-                parts=list(each.parts),
-                offset=each.offset,
-                state_offset=addresses[each.tensor] if each.tensor and each.tensor in states else None,
-                times=[] if each.parts else self._times(each),
-            )
-            for each in graph.ranges
-            if each.name != LAST_ROW_ONLY
-        ]
+        return range_infos(self._plan.graph, self._plan.addresses, self._times)
 
     def marked_steps(self) -> list[StepInfo]:
         least = _LEAST_SHARE * sum(info.estimated_cycles or 0 for info in self._steps)

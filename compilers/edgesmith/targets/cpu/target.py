@@ -27,7 +27,7 @@ from edgesmith.runtime import toolchain
 from edgesmith.runtime.launch import Launch
 from edgesmith.runtime.protocol import Counts, Job
 from edgesmith.runtime.session.in_process import SHARED, InProcess, Link
-from edgesmith.runtime.session.ranged import RangedSession
+from edgesmith.runtime.session.ranged import LibrarySession, RangedSession
 from edgesmith.runtime.transports import LocalProcess, Program, Transport, install_hint
 from edgesmith.schedule.block import Block, MachineModel, Region
 from edgesmith.targets.base import Build, Execution, JobRunner, Request
@@ -245,7 +245,7 @@ class CpuTarget(CTarget[CpuHardware]):
 
     def load_ranged(self, build: Build) -> RangedSession | None:
         link = self._library_linker(build)
-        return RangedSession(build.report, host.host_triple(), link) if link else None
+        return LibrarySession(build.report, host.host_triple(), link) if link else None
 
     def _library_linker(self, build: Build) -> Link | None:
         hardware, triple = self.hardware(build.report.hardware), host.host_triple()

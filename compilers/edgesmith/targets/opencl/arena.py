@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from edgesmith.ir import DType, Tensor
+from edgesmith.ir.prologue import renewed
 from edgesmith.ir.tensor import FLOAT, INT32
 from edgesmith.memory.allocation import Group, Use, allocate, find_lifetimes
 from edgesmith.memory.plan import LaunchPlan, LaunchStep
@@ -56,6 +57,10 @@ def lay_out(launches: Sequence[Launch], context: Context) -> LaunchPlan:
             for buffer in buffers.values():
                 if buffer.first < first <= buffer.last:  # every step of the loop needs it
                     buffer.last = max(buffer.last, last)
+    prologue = sum(launch.in_prologue for launch in launches)
+    # These are written anew while what the prologue left is in the arena.
+    for storage in sharing.of(renewed(context.graph)):
+        buffers[storage].last = max(buffers[storage].last, prologue)
     for storage in filter(sharing.is_scratch, buffers):
         buffers[storage].kind = "scratch"
     groups = [Group.alone(buffer, MACHINE) for storage, buffer in buffers.items() if not storage.is_state]
@@ -76,6 +81,7 @@ def lay_out(launches: Sequence[Launch], context: Context) -> LaunchPlan:
         halved={tensor for storage in halved for tensor in members[storage]},
         status=range(allocation.state_bytes, allocation.state_bytes + status_bytes),
         inner_nodes=list(sharing.inner_nodes()),
+        prologue_steps=prologue,
     )
 
 

@@ -6,11 +6,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from edgesmith.ir import Builder, Graph, Node, State, Tensor, ops
+from edgesmith.ir.extents.demand import Box, Extent, whole
+from edgesmith.ir.extents.liveness import Liveness
+from edgesmith.ir.extents.size import Size, value_at
+from edgesmith.ir.ranges import sample_sizes
 from edgesmith.ir.regions import entry_of, inline, region
 from edgesmith.ir.rewrite import without_dead_nodes
 from edgesmith.passes.results import isolate_results
 from edgesmith.schedule.storage import Storage, Storages
 from edgesmith.targets.opencl.hardware import OpenClHardware
+from edgesmith.targets.opencl.ranges.spans import flat_span
 from edgesmith.targets.opencl.report import OpenClFeature
 from edgesmith.targets.opencl.spec import OpenClOptions
 
@@ -120,6 +125,20 @@ class Context:
     low_memory: bool = False  # no kernel may need scratch, so as to fit a budget
     features: frozenset[OpenClFeature] = frozenset()
     measured: Measured = field(default_factory=Measured, compare=False)
+    liveness: Liveness | None = None  # without it, kernels compute whole tensors
+    on_panels: frozenset[Node] = frozenset()  # the float products and gathers that the panel kernels take
+
+    def box(self, tensor: Tensor) -> Box:
+        """The elements that a run needs."""
+        return self.liveness.box(tensor) if self.liveness else whole(tensor)
+
+    def live_rows(self, tensor: Tensor) -> Extent:
+        """Those that a run needs, of the tensor as a matrix whose columns are its last axis."""
+        return flat_span(self.box(tensor)[:-1], tensor.shape[:-1])
+
+    def least(self, size: Size) -> int:
+        """Its value in the shortest run."""
+        return value_at(size, sample_sizes(self.liveness.graph.ranges if self.liveness else [], {}, 0))
 
     def inside(self, node: Node) -> list["Context"]:
         """For each region of one of the graph's nodes."""

@@ -6,6 +6,8 @@ The program writes a kernel's signature, and the kernel its body, which sees:
     item     int, from 0 to `items`
     shared   `local uchar *`, to `local_bytes` bytes that are aligned to 64
 
+In a model with ranges, a run launches only the `live` groups, and a kernel has no `accesses` to rely on.
+
 A body reaches its arrays only through views, calls no `get_*_id`, and returns early only if it `can_fail`.
 So a kernel can be made of others: it `inline`s their bodies with other groups, items and views.
 
@@ -21,8 +23,11 @@ from typing import Self
 import numpy as np
 
 from edgesmith.ir import Array, DType, Tensor
+from edgesmith.ir.extents.demand import Extent
+from edgesmith.ir.extents.size import Size
 from edgesmith.memory.plan import Control
 from edgesmith.schedule.layer import Layer
+from edgesmith.targets.opencl.context import Context
 from edgesmith.targets.opencl.views import View
 
 Views = Mapping[str, View]
@@ -91,6 +96,7 @@ class Kernel(ABC):
     registers = 64  # about how many a work-item needs
     reuse = 1  # about how many MACs it does with each element that it loads
     reason = ""  # for the report
+    live: Extent | None = None  # the groups that a run needs, if not all
 
     def __init__(self, *layers: Layer) -> None:
         """A layer may take several kernels, with scratch tensors, which no graph holds, between them."""
@@ -100,6 +106,22 @@ class Kernel(ABC):
         self.inputs: dict[str, Tensor] = {}
         self.outputs: dict[str, Tensor] = {}
         self.constants: dict[str, Constant] = {}
+        self.sizes: dict[str, Size] = {}  # each is a view of one int, which the host works out for each run
+
+    @property
+    def live_groups(self) -> Extent:
+        """It is empty if `stop` is not past `first`."""
+        return (self.live or Extent(0, self.groups)).within(self.groups)
+
+    @property
+    def is_ranged(self) -> bool:
+        """Whether the host sets it up anew for each run's sizes."""
+        return bool(self.sizes) or self.live not in (None, (0, self.groups))
+
+    def fewest_groups(self, context: Context) -> int:
+        """Those of the shortest run."""
+        first, stop = self.live_groups
+        return max(context.least(stop - first), 0) if self.live else self.groups
 
     def read(self, name: str, tensor: Tensor) -> None:
         if tensor.is_constant:
@@ -164,6 +186,7 @@ class Launch:
     queue: int = 0
     relays: bool = False  # where the device allows, the next launch is part of this one
     controls: tuple[Control, ...] = ()  # the loops and branches that start here, outermost first
+    in_prologue: bool = False  # a run may leave it out while the invariant inputs stay
 
     @classmethod
     def whole(cls, kernel: Kernel) -> Self:

@@ -44,6 +44,12 @@ typedef ulong uint64_t;
 #define ES_ROOMY_GROUP_OF ES_GROUP_OF
 #endif
 
+#ifdef ES_PTX
+#define ES_PREFETCH(address) asm volatile("prefetch.global.L1 [%0];" : : "l"(address))
+#else
+#define ES_PREFETCH(address)
+#endif
+
 /* With --float16, the type of short runs of products. */
 #ifdef cl_khr_fp16
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable

@@ -11,10 +11,11 @@ from edgesmith.ir.tensor import INT32
 from edgesmith.memory.plan import LaunchPlan
 from edgesmith.targets.opencl.arena import Place
 from edgesmith.targets.opencl.context import Context
+from edgesmith.targets.opencl.dependent.relay import resident_groups
 from edgesmith.targets.opencl.dialect import PRELUDE
 from edgesmith.targets.opencl.hardware import REGISTER_FILE
 from edgesmith.targets.opencl.kernel import STATUS, Constant, Kernel, Launch
-from edgesmith.targets.opencl.views import View, cl_type
+from edgesmith.targets.opencl.views import ValueView, View, cl_type
 from edgesmith.targets.reporting import operator_names
 
 FOLDER = Path(__file__).parent
@@ -39,6 +40,7 @@ class Function:
     """Layers that differ only in their weights and addresses share one."""
 
     parameters: tuple[Parameter, ...]
+    sizes: tuple[str, ...]
     body: str
     items: int
     work_items: int  # 1 where a single work-item runs all the items in turn
@@ -55,7 +57,7 @@ class Relay:
     first: Function
     second: Function
     first_groups: int
-    groups: int
+    groups: int  # both are 0 where each run chooses its groups
     has_room: bool
 
 
@@ -67,6 +69,7 @@ class LaunchRow:
     offsets: list[int]
     after: list[int]
     relay: str  # the name of the kernel that runs this launch and the next, if there is one
+    relay_groups: int  # the most that either of the two may then have
 
 
 class OpenClProgram:
@@ -80,13 +83,16 @@ class OpenClProgram:
         self.relays: dict[Relay, str] = {}
         self.calls = []
         for at, (launch, step) in enumerate(zip(launches, plan.steps, strict=True)):
-            (function, offsets), name = made[launch.kernel], ""
+            (function, offsets), name, most = made[launch.kernel], "", 0
             if launch.relays:
                 first, second = launch.kernel, launches[at + 1].kernel
-                groups = first.groups + second.groups
-                relay = Relay(function, made[second][0], first.groups, groups, self._has_room(first, second))
+                is_ranged = first.is_ranged or second.is_ranged
+                groups = (0, 0) if is_ranged else (first.groups, first.groups + second.groups)
+                relay = Relay(function, made[second][0], *groups, self._has_room(first, second))
                 name = self.relays.setdefault(relay, f"es_r{len(self.relays):04}")
-            self.calls.append(LaunchRow(launch, self.names[function], function, offsets, step.after, name))
+                most = resident_groups((first, second), context.hardware)
+            row = LaunchRow(launch, self.names[function], function, offsets, step.after, name, most)
+            self.calls.append(row)
 
     def source(self, title: str, headers: str = "") -> str:
         """It stands alone, since OpenCL compilers find included files by the working directory.
@@ -110,7 +116,9 @@ class OpenClProgram:
         """Whether work-groups that are large enough for all of these can take more registers, and still fit at once."""
         hardware, items = self._context.hardware, max(x.items for x in kernels)
         resident = REGISTER_FILE // (items * _ROOMY_REGISTERS) * hardware.compute_units
-        return hardware.mma and all(x.registers <= 112 and x.groups <= 1.25 * resident for x in kernels)
+        return hardware.mma and all(
+            x.registers <= 112 and x.fewest_groups(self._context) <= 1.25 * resident for x in kernels
+        )
 
     def _function(self, kernel: Kernel) -> tuple[Function, list[int]]:
         buffers = self._context.buffers
@@ -133,10 +141,12 @@ class OpenClProgram:
             )
             parameters.append(parameter)
         views = {name: View(name, place.dtype, place.alignment) for name, place in places.items()}
+        views |= {name: ValueView(name, INT32, 1) for name in kernel.sizes}
         # A CPU runtime runs work-items sequentially anyway, and compiles a plain loop sooner and better.
         sequential = self._context.hardware.kind == "cpu" and not kernel.has_barrier
         function = Function(
             tuple(parameters),
+            tuple(kernel.sizes),
             render_body(FOLDER / "body.cl.j2", body=kernel.body(views)),
             kernel.items,
             1 if sequential else kernel.items,

@@ -1,18 +1,24 @@
 """Fills the reports of a build and of a run. A step is one launch."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from edgesmith.ir import Graph, ops
 from edgesmith.report.models import MemoryInfo, Report, RunReport, StepInfo, StepTime
 from edgesmith.report.overheads import launch_gaps
 from edgesmith.targets.opencl.arena import MACHINE
 from edgesmith.targets.opencl.cl2 import features
 from edgesmith.targets.opencl.dependent.describe import dependences
 from edgesmith.targets.opencl.devices import Device
-from edgesmith.targets.opencl.kernel import Launch, PipeEnd
+from edgesmith.targets.opencl.kernel import Kernel, Launch, PipeEnd
+from edgesmith.targets.opencl.kernels.chain import is_tiny
 from edgesmith.targets.opencl.report import CacheMisses, KernelEvent, LaunchInfo, OpenClBuild, OpenClRun
 from edgesmith.targets.opencl.runner import Times
 from edgesmith.targets.opencl.sources import Sources
 from edgesmith.targets.reporting import constant_infos, memory_info, node_ids, step_info
+
+_NAMED_STEPS = 5
+_COUNTING = (ops.Attention, ops.Append, ops.CountedReduce, ops.Gather, ops.Slice, ops.While)
 
 
 def memory_of(sources: Sources) -> MemoryInfo:
@@ -34,11 +40,31 @@ def memory_of(sources: Sources) -> MemoryInfo:
 def steps_of(sources: Sources) -> list[StepInfo]:
     ids = node_ids(sources.context.graph)
     ids |= {node: ids[holder] for node, holder in sources.context.buffers.inner_nodes().items()}
-    return [
-        step_info(kernel.layers, ids, kernel=kernel.family, macs=runs * _macs(launch), reason=kernel.reason)
-        for launch, runs in zip(sources.launches, sources.plan.runs(), strict=True)
-        for kernel in [launch.kernel]
-    ]
+    steps = []
+    for launch, runs in zip(sources.launches, sources.plan.runs(), strict=True):
+        kernel = launch.kernel
+        at_bound = _is_at_bound(kernel, sources.context.graph)
+        reason = f"{'It runs at the bound. ' * at_bound}{kernel.reason}".strip()
+        step = step_info(kernel.layers, ids, kernel=kernel.family, macs=runs * _macs(launch), reason=reason)
+        steps.append(step.model_copy(update={"at_bound": at_bound}))
+    return steps
+
+
+def _is_at_bound(kernel: Kernel, graph: Graph) -> bool:
+    """Whether it does all its work on a ranged tensor, whatever the sizes. Some operators are told their counts."""
+    heads = [layer.head for layer in kernel.layers if not isinstance(layer.head.op, _COUNTING)]
+    ranged = [head for head in heads if any(name in graph.varying_sources for name in head.sources)]
+    arrays = [x for head in ranged for x in (*head.inputs, *head.outputs) if not x.is_constant]
+    return bool(graph.ranges) and not kernel.is_ranged and not is_tiny(0, arrays)
+
+
+def bound_notes(steps: Sequence[StepInfo]) -> list[str]:
+    names = [f'"{step.name}"' for step in steps if step.at_bound]
+    listed = ", ".join(names[:_NAMED_STEPS]) + ", …" * (len(names) > _NAMED_STEPS)
+    note = (
+        f"{len(names)} of {len(steps)} steps run at the bound of a ranged axis, whatever its size: {listed}."
+    )
+    return [note] if names else []
 
 
 def _macs(launch: Launch) -> int:

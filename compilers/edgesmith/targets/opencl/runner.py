@@ -12,13 +12,16 @@ import numpy as np
 from edgesmith.errors import UnavailableError
 from edgesmith.ir import Array
 from edgesmith.runtime import toolchain
+from edgesmith.runtime.launch import Launch
 from edgesmith.runtime.protocol import Answer, Signature
 from edgesmith.runtime.runner import Failure, Runner
+from edgesmith.runtime.session.ranged import RangedSession
 from edgesmith.runtime.session.resident import Resident
-from edgesmith.runtime.transports import Program
+from edgesmith.runtime.transports import LocalProcess, Program
 from edgesmith.runtime.writer import HOSTED_PLATFORM, runner_files
 from edgesmith.targets.base import Build
 from edgesmith.targets.opencl.devices import Choice, host_program
+from edgesmith.targets.opencl.ranges.session import ResidentSession
 from edgesmith.targets.opencl.sources import HOST, TEMPLATES, Sources, runner_model
 
 # By es_status.
@@ -52,7 +55,8 @@ class Times:
 def build_runner(
     files: Mapping[str, bytes], name: str, signature: Signature, device: Choice, keeps_binary: bool = True
 ) -> Runner:
-    caller = runner_files(runner_model(name), HOSTED_PLATFORM)
+    model = files["runner_model.h"] if signature.has_ranges else runner_model(name)
+    caller = runner_files(model, HOSTED_PLATFORM)
     if device.on:
         caller["es_platform.h"] += (HOST / "private_output.h").read_bytes()
     program = _program(files, name, device, keeps_binary, caller)
@@ -69,6 +73,18 @@ def trial_runner(sources: Sources, device: Choice, keeps_binary: bool) -> Runner
 def resident(build: Build, device: Choice, is_cpu: bool) -> Resident:
     program = functools.partial(_program, build.files, build.report.name, device, True)
     return Resident(build.report, TEMPLATES / "resident.c.j2", program, _FAILURES, may_spin=not is_cpu)
+
+
+def ranged_resident(build: Build, device: Choice, is_cpu: bool) -> RangedSession:
+    program = functools.partial(_program, build.files, build.report.name, device, True)
+    return ResidentSession(build.report, program, _FAILURES, may_spin=not is_cpu)
+
+
+def launch(build: Build, files: Mapping[str, bytes], device: Choice, title: str) -> Launch:
+    """Of a program whose own sources are `files`."""
+    caller = {"es_platform.h": HOSTED_PLATFORM.read_bytes(), **files}
+    program = _program(build.files, build.report.name, device, True, caller)
+    return Launch(program, LocalProcess(), title, is_timed=True, failures=_FAILURES)
 
 
 def _program(

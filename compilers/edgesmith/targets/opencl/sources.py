@@ -6,13 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from edgesmith.codegen.templates import render
+from edgesmith.codegen.kernel import INCLUDE, RANGES_HEADER
+from edgesmith.codegen.templates import load, render
 from edgesmith.memory.plan import LaunchPlan
 from edgesmith.runtime.android import PAGE_FLAGS
+from edgesmith.runtime.decoder import DecoderSources, find_decoder
 from edgesmith.runtime.port_header import PORT_FUNCTIONS
 from edgesmith.runtime.self_test import FLOAT_TOLERANCE, MIXED_TOLERANCE, TestVectors, make_vectors
 from edgesmith.runtime.weights import Weights
 from edgesmith.runtime.writer import HOSTED_PLATFORM, Recipe, read_files, shared_files
+from edgesmith.targets.c.sources import TEMPLATES as C_TEMPLATES
 from edgesmith.targets.opencl import cl2
 from edgesmith.targets.opencl.arena import MACHINE
 from edgesmith.targets.opencl.context import Context
@@ -21,25 +24,31 @@ from edgesmith.targets.opencl.dependent.relay import RELAY
 from edgesmith.targets.opencl.dialect import VECTORS
 from edgesmith.targets.opencl.kernel import Constant, Launch
 from edgesmith.targets.opencl.program import OpenClProgram
+from edgesmith.targets.opencl.ranges.table import ExtentTable
 
 HOST = Path(__file__).parent / "host"
 TEMPLATES = Path(__file__).parent / "templates"
 FLOAT64 = Path(__file__).parent / "float64.cl"
 HALVES = Path(__file__).parent / "halves.cl"
 MMA = Path(__file__).parent / "kernels" / "mma.cl"
+DOT = Path(__file__).parent / "kernels" / "panels" / "dot.cl"
 # The same in every bundle.
 LIBRARY = (HOST / "es_opencl.h", HOST / "es_opencl.c", cl2.HEADER, cl2.SOURCE)
+_OPENING_NOTE = "`network` is a `struct {name}_network`, whose `session` you open first with `es_open`."
 
 
 def runner_model(name: str) -> bytes:
-    return render(TEMPLATES / "runner_model.h.j2", name=name).encode()
+    """For a model without ranges."""
+    return render(TEMPLATES / "runner_model.h.j2", name=name, ranged=None).encode()
 
 
 @dataclass(frozen=True)
 class WeightsFile:
     content: bytes
     offsets: Mapping[Constant, int]
-    initial_state: int = 0  # the offset of the arena's first bytes, as they are before the first run
+    initials: Sequence[
+        tuple[int, int, int]
+    ] = ()  # of the state: an address, its bytes, and their offset here
 
 
 def pack_weights(launches: Sequence[Launch], plan: LaunchPlan) -> WeightsFile:
@@ -47,12 +56,23 @@ def pack_weights(launches: Sequence[Launch], plan: LaunchPlan) -> WeightsFile:
     weights = Weights(replace(MACHINE, slack=MACHINE.alignment))
     constants = dict.fromkeys(x for launch in launches for x in launch.kernel.constants.values())
     offsets = {constant: weights.add(constant.make()) for constant in constants}
-    initial = np.zeros(plan.state_bytes, np.uint8)
-    for state in plan.graph.states:
-        start, data = plan.addresses[state.current], state.initial.astype(state.current.dtype).tobytes()
-        initial[start : start + len(data)] = np.frombuffer(data, np.uint8)
-    initial_state = weights.add(initial)
-    return WeightsFile(weights.finish(), offsets, initial_state)
+    initials = [
+        (start, len(data), weights.add(np.frombuffer(data, np.uint8))) for start, data in _initial_runs(plan)
+    ]
+    return WeightsFile(weights.finish(), offsets, initials)
+
+
+def _initial_runs(plan: LaunchPlan) -> list[tuple[int, bytearray]]:
+    """The state's first value, in the longest runs of bytes that have no cache in them."""
+    runs: list[tuple[int, bytearray]] = []
+    for state in sorted(plan.graph.states, key=lambda state: plan.addresses[state.current]):
+        if state.current.size and not state.is_cache:
+            address, data = plan.addresses[state.current], state.initial.astype(state.current.dtype).tobytes()
+            if not runs or address > runs[-1][0] + MACHINE.aligned(len(runs[-1][1])):
+                runs.append((address, bytearray()))
+            start, run = runs[-1]
+            run += bytes(address - start - len(run)) + data
+    return runs
 
 
 class Sources:
@@ -76,11 +96,14 @@ class Sources:
         self.uses_double = any(
             node.uses_double for x in launches for y in x.kernel.layers for node in y.nodes
         )
+        extents = self.extents = context.liveness and ExtentTable(context.liveness, launches)
         self._values = {
             "name": name,
             "NAME": name.upper(),
             "model": model,
-            "graph": context.graph,
+            "graph": replace(context.graph, inputs=context.graph.model_inputs),
+            "extents": extents,
+            "sizes": extents and extents.interface,
             "plan": plan,
             "weights": weights,
             "program": self.program,
@@ -103,7 +126,7 @@ class Sources:
             f"{name}_weights.bin": self.weights.content,
             f"{name}_net.h": self._render(TEMPLATES / "net.h.j2"),
             f"{name}_net.c": self._render(TEMPLATES / "net.c.j2"),
-        } | read_files(*LIBRARY)
+        } | read_files(*LIBRARY, *[INCLUDE / "es_scalar.h", RANGES_HEADER] * bool(self.extents))
 
     def rest(self) -> dict[str, bytes]:
         """The test programs and the build files."""
@@ -117,15 +140,26 @@ class Sources:
         )
         vectors = self._vectors()
         files = {
-            name: self._render(TEMPLATES / f"{name}.j2", failure=vectors.failure, page_flags=PAGE_FLAGS)
+            name: self._render(TEMPLATES / f"{name}.j2", vectors=vectors, page_flags=PAGE_FLAGS)
             for name in ("example.c", "README.md")
         }
-        return files | shared_files(recipe, runner_model(self.name), HOSTED_PLATFORM, vectors)
+        if decoder := find_decoder(self.context.graph):
+            binding = DecoderSources(decoder, self.name, TEMPLATES / "decoder.j2", self._values)
+            recipe = binding.added_to(recipe, has_example=True)
+            files |= binding.files() | read_files(INCLUDE / "es_math.h")
+            files["README.md"] += f"\n{binding.readme()}\n{_OPENING_NOTE.format(name=self.name)}\n".encode()
+        ranged = self.extents and load(C_TEMPLATES / "ranged_runner.j2").make_module(self._values)
+        model = self._render(TEMPLATES / "runner_model.h.j2", ranged=ranged)
+        return files | shared_files(recipe, model, HOSTED_PLATFORM, vectors)
 
     def _headers(self, launches: Sequence[Launch]) -> str:
-        has_mma = any("ES_BLOCK(" in function.body for function in self.program.names)
+        def is_used(routine: str) -> bool:
+            return any(routine in function.body for function in self.program.names)
+
+        has_mma = is_used("ES_BLOCK(")
         needed = {
-            HALVES: self.context.options.float16 or has_mma,
+            HALVES: self.context.options.float16 or has_mma or is_used("es_widen4("),
+            DOT: is_used("es_dot4("),
             MMA: has_mma,
             RELAY: bool(self.program.relays),
             FLOAT64: self.uses_double,

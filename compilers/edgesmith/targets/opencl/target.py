@@ -18,10 +18,14 @@ from edgesmith.options import CompileOptions
 from edgesmith.report.advice import Change
 from edgesmith.report.models import Report
 from edgesmith.report.placement import NodeSupport
+from edgesmith.runtime.launch import Launch as ProgramLaunch
 from edgesmith.runtime.protocol import Job, Signature
 from edgesmith.runtime.session.base import Session
+from edgesmith.runtime.session.ranged import RangedSession
+from edgesmith.schedule.layer import Layer
 from edgesmith.schedule.storage import Storages
 from edgesmith.targets.base import Build, Execution, JobRunner, Request, Target
+from edgesmith.targets.c.extents import with_last_row_switch
 from edgesmith.targets.c.target import runnable
 from edgesmith.targets.opencl import devices, on_device, reporting, runner, tuning
 from edgesmith.targets.opencl.arena import plan_arena
@@ -33,15 +37,18 @@ from edgesmith.targets.opencl.dependent.fusion import pairs_in
 from edgesmith.targets.opencl.dependent.schedule import schedule, with_branch_order
 from edgesmith.targets.opencl.hardware import PRESETS, OpenClHardware
 from edgesmith.targets.opencl.kernel import Kernel, Launch, RegionCall
+from edgesmith.targets.opencl.kernels.append import with_appends
 from edgesmith.targets.opencl.kernels.chain import chained
 from edgesmith.targets.opencl.kernels.choose import FAMILIES, kernels_of, layers_of, survey
+from edgesmith.targets.opencl.kernels.panels.family import float_layers_on_panels
+from edgesmith.targets.opencl.ranges.following import with_liveness
 from edgesmith.targets.opencl.regions.nest import expanded, flattened
 from edgesmith.targets.opencl.regions.serial import count_uses, is_small, merged
 from edgesmith.targets.opencl.report import CacheMisses
 from edgesmith.targets.opencl.sources import Sources, pack_weights
 from edgesmith.targets.opencl.spec import OpenClOptions
 from edgesmith.targets.parts import PartSize
-from edgesmith.targets.reporting import build_report
+from edgesmith.targets.reporting import build_report, range_infos
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +65,7 @@ class OpenClTarget(Target[OpenClHardware]):
     default_hardware = "native"
     device_systems = ("linux", "android")
     hardware_type = OpenClHardware
+    takes_ranges = True
 
     def presets(self) -> Mapping[str, OpenClHardware]:
         try:
@@ -95,7 +103,7 @@ class OpenClTarget(Target[OpenClHardware]):
         return super().unusable_options(options) | {"threads", "tuning"}
 
     def compile(self, graph: Graph, request: Request) -> Build:
-        context = _with_measurements(self._context(graph, request))
+        context = with_liveness(_with_measurements(self._context(graph, request)))
         options, notes = context.options, [*graph.notes]
         context = replace(context, features=features.wanted(context))
         if graph.directives:
@@ -111,7 +119,8 @@ class OpenClTarget(Target[OpenClHardware]):
             notes.append("The simulated cache sees one step of each loop, and both branches of each If.")
         details = reporting.build_info(sources, _cache_misses(sources) if options.simulate_cache else None)
         repeatable = options.model_copy(update={"schedules": context.measured.used})
-        files = sources.library() | sources.rest()
+        files, steps = sources.library() | sources.rest(), reporting.steps_of(sources)
+        notes += reporting.bound_notes(steps)
         report = build_report(
             sources.plan,
             graph,
@@ -120,7 +129,9 @@ class OpenClTarget(Target[OpenClHardware]):
             replace(request, options=repeatable),
             memory=reporting.memory_of(sources),
             trade_off=[],
-            steps=reporting.steps_of(sources),
+            steps=steps,
+            ranges=range_infos(sources.plan.graph, sources.plan.addresses),
+            prologue_steps=sources.plan.prologue_steps,
             notes=notes,
             files=sorted(files),
             opencl=details,
@@ -158,6 +169,15 @@ class OpenClTarget(Target[OpenClHardware]):
         device = devices.chosen_device(choice)
         return runner.resident(build, choice, device.is_cpu) if os.name == "posix" else None
 
+    def load_ranged(self, build: Build) -> RangedSession | None:
+        choice = devices.device_choice(build.report.options.get("device"))
+        device = devices.chosen_device(choice)
+        return runner.ranged_resident(build, choice, device.is_cpu) if os.name == "posix" else None
+
+    def launch(self, build: Build, files: Mapping[str, bytes]) -> ProgramLaunch:
+        choice = devices.device_choice(build.report.options.get("device"))
+        return runner.launch(build, files, choice, devices.chosen_device(choice).name)
+
     def tune(self, graph: Graph, request: Request, seconds: float) -> CompileOptions:
         """Adds to the schedules that are saved for the device, which `compile` then finds."""
         _tune(self._context(graph, request), request, seconds)
@@ -166,12 +186,15 @@ class OpenClTarget(Target[OpenClHardware]):
     def _context(self, graph: Graph, request: Request) -> Context:
         options = OpenClOptions.of(request.options)
         _check_options(options)
-        return self._context_for(runnable(graph), options)
+        _check_ranges(graph, options)
+        return self._context_for(runnable(with_last_row_switch(graph)), options)
 
     def _context_for(self, graph: Graph, options: OpenClOptions) -> Context:
         hardware = self._hardware_for(options)
         _check_precision(graph, hardware)
-        return Context(graph, hardware, options, Buffers(Storages(graph)))
+        return Context(
+            graph, hardware, options, Buffers(Storages(graph)), on_panels=float_layers_on_panels(graph)
+        )
 
     def _hardware_for(self, options: OpenClOptions) -> OpenClHardware:
         # A description that is spelt out, as a manifest's is, needs no device.
@@ -206,7 +229,18 @@ def _installed(build: Build, on: Device | None) -> Iterator[JobRunner]:
 
 
 def plan_launches(context: Context) -> list[Launch]:
-    outer = schedule(_kernels(context), context, context.measured)
+    first, rest = (_launches(layers, context) for layers in _layers_by_part(context))
+    return [*(replace(launch, in_prologue=bool(rest)) for launch in first), *rest]
+
+
+def _layers_by_part(context: Context) -> tuple[list[Layer], list[Layer]]:
+    """Those of the prologue, and the others. No launch may hold layers of both."""
+    layers, prologue = layers_of(with_branch_order(context)), context.buffers.storages.prologue
+    return [x for x in layers if x.head in prologue], [x for x in layers if x.head not in prologue]
+
+
+def _launches(layers: list[Layer], context: Context) -> list[Launch]:
+    outer = schedule(chained(_kernels_of_layers(layers, context), context), context, context.measured)
     runs = [expanded(launch, context, _region_launches) for launch in outer]
     uses = count_uses([item for run in runs for item in run], context)
     return flattened([item for run in runs for item in merged(run, uses, context)], context)
@@ -231,8 +265,12 @@ def _kernels(context: Context) -> list[Kernel]:
 
 
 def _layer_kernels(context: Context) -> list[Kernel]:
-    layers = layers_of(with_branch_order(context))
-    return [kernel for layer in layers for kernel in kernels_of(layer, context, context.measured)]
+    return _kernels_of_layers(layers_of(with_branch_order(context)), context)
+
+
+def _kernels_of_layers(layers: list[Layer], context: Context) -> list[Kernel]:
+    kernels = [kernel for layer in layers for kernel in kernels_of(layer, context, context.measured)]
+    return with_appends(kernels, context)
 
 
 def _cache_misses(sources: Sources) -> CacheMisses:
@@ -266,6 +304,15 @@ def _check_options(options: OpenClOptions) -> None:
         raise OptionError("Only tuned kernels take float16, so it cannot be combined with -O0.")
 
 
+def _check_ranges(graph: Graph, options: OpenClOptions) -> None:
+    """These fix the work-groups of each launch, or what passes between them."""
+    fixed = [f"--opencl-features {name}" for name in options.opencl_features or () if name != "svm"]
+    for flag in [*fixed, *["--simulate-cache"] * options.simulate_cache] if graph.ranges else ():
+        raise OptionError(
+            f'{flag} needs fixed sizes, but "{graph.ranges[0].name}" has a range. Leave it out, or pin that.'
+        )
+
+
 def _check_precision(graph: Graph, hardware: OpenClHardware) -> None:
     node = next((node for node in graph.nodes if node.uses_double), None)
     if node and not hardware.float64:
@@ -292,7 +339,7 @@ def _tune(context: Context, request: Request, seconds: float) -> None:
         if time.monotonic() < (deadline := start + seconds * _PAIRS_SHARE):
             tuning.search_all(searches, context, choice, deadline)
             tuning.save(searches, context.hardware.device)
-    if context.options.opencl_features is None:
+    if context.options.opencl_features is None and not context.graph.ranges:
         context = _with_measurements(context)
         features.measure(
             context, choice, device.features, start + seconds, lambda form: _fitted(form, request)

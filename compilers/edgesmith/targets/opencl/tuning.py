@@ -93,7 +93,8 @@ def searches_of(context: Context) -> list[ScheduleSearch]:
 
 
 def searches_among(found: Iterable[Family], saved: Mapping[str, Schedule]) -> list[ScheduleSearch]:
-    families = sorted({each.key: each for each in found}.values(), key=lambda each: -each.layer.head.macs)
+    timed = {each.key: each for each in found if each.can_be_timed}
+    families = sorted(timed.values(), key=lambda each: -each.layer.head.macs)
     searches = [ScheduleSearch(family, saved.get(family.key)) for family in families]
     return [search for search in searches if search.count > 1]
 

@@ -72,6 +72,17 @@ class View:
 
 
 @dataclass(frozen=True)
+class ValueView(View):
+    """One value in place of an array."""
+
+    def load(self, index: str, width: int = 1) -> str:
+        return self.pointer
+
+    def store(self, index: str, value: str, width: int = 1) -> str:
+        return f"{self.pointer} = {value};"
+
+
+@dataclass(frozen=True)
 class StatusView(View):
     """The status word of a kernel that another has inlined, and that may therefore not just return."""
 

@@ -28,25 +28,30 @@ def shallow_first(graph: Graph) -> list[Node]:
 
 def fuse_horizontally(kernels: Sequence[Kernel], context: Context) -> list[Kernel]:
     flow, result = Dataflow(kernels, context.buffers), dict(enumerate(kernels))
+    joined: dict[int, int] = {}  # the earlier kernel whose launch each has joined
     for at, kernel in enumerate(kernels):
         for later in range(at + 1, min(at + REACH, len(kernels))) if at in result else ():
-            is_free = later in result and not any(flow.conflict(n, later) for n in range(at, later))
+            between = (n for n in range(at, later) if not (kernel.is_ranged and joined.get(n, n) < at))
+            is_free = later in result and not any(flow.conflict(n, later) for n in between)
             if is_free and (both := _joined(kernel, kernels[later], context)):
-                result[at] = both
+                result[at], joined[later] = both, at
                 del result[later]
-                break
+                if not (kernel := both).is_ranged:  # a decoder's step has three small products side by side
+                    break
     return list(result.values())
 
 
 def _joined(one: Kernel, other: Kernel, context: Context) -> HorizontalFusion | None:
     """The kernel with more MACs goes first and keeps its schedule; the other may be retiled to fit."""
     small, large = sorted((one, other), key=lambda kernel: kernel.macs)
-    if small.groups > _BUSY * context.hardware.compute_units:
+    if small.fewest_groups(context) > _BUSY * context.hardware.compute_units:
+        return None
+    if not (small.fewest_groups(context) and large.fewest_groups(context)):
         return None
     if HorizontalFusion.takes(large, small):
         return HorizontalFusion(large, small)
-    family = family_of(small.layers[-1], context)
-    if family and isinstance(small, ProductKernel) and small.outputs["y"] is small.layers[-1].output:
+    family = isinstance(small, ProductKernel) and family_of(small.layers[-1], context)
+    if family and small.outputs["y"] is small.layers[-1].output:
         for schedule in family.candidates()[:_ALTERNATIVES]:
             if schedule["parts"] == 1 and not schedule["winograd"]:
                 (retiled,) = family.kernels(schedule)

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
+from edgesmith.ir.extents import size as sz
+from edgesmith.ir.extents.demand import Extent
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.kernel import Kernel, MemoryAccess, Views
@@ -17,6 +19,7 @@ def add_arrays(outer: Kernel, inner: Kernel, prefix: str, without: str = "") -> 
     outer.inputs |= {prefix + name: x for name, x in inner.inputs.items() if name != without}
     outer.outputs |= {prefix + name: x for name, x in inner.outputs.items() if name != without}
     outer.constants |= {prefix + name: x for name, x in inner.constants.items()}
+    outer.sizes |= {prefix + name: x for name, x in inner.sizes.items()}
 
 
 def own_views(views: Views, prefix: str) -> dict[str, View]:
@@ -50,7 +53,7 @@ class Wrapper(Kernel):
         self.family, self.reason, self.schedule = inner.family, inner.reason, inner.schedule
         self.groups, self.items, self.local_bytes = inner.groups, inner.items, inner.local_bytes
         self.has_barrier, self.can_fail, self.takes_half = inner.has_barrier, inner.can_fail, inner.takes_half
-        self.tuned, self.macs, self.pipe = inner.tuned, inner.macs, inner.pipe
+        self.tuned, self.macs, self.pipe, self.live = inner.tuned, inner.macs, inner.pipe, inner.live
         add_arrays(self, inner, "")
 
 
@@ -79,7 +82,7 @@ class HorizontalFusion(Kernel):
     family = "side by side"
 
     def __init__(self, first: Kernel, second: Kernel) -> None:
-        super().__init__(*first.layers, *second.layers)
+        super().__init__(*dict.fromkeys((*first.layers, *second.layers)))
         self.first, self.second = first, second
         self.groups, self.items = first.groups + second.groups, max(first.items, second.items)
         self.local_bytes, self.macs = max(first.local_bytes, second.local_bytes), first.macs + second.macs
@@ -89,6 +92,11 @@ class HorizontalFusion(Kernel):
         self.reason = f"Its {first.family} and {second.family} kernels are independent, and share a launch."
         add_arrays(self, first, "a_")
         add_arrays(self, second, "b_")
+        if first.is_ranged or second.is_ranged:
+            one, other = first.live_groups, second.live_groups
+            count, more = (sz.maximum(stop - start, 0) for start, stop in (one, other))
+            self.live = Extent(0, count + more)
+            self.sizes |= {"n_first": one.first, "n_count": count, "n_second": other.first}
 
     @staticmethod
     def takes(first: Kernel, second: Kernel) -> bool:
@@ -104,11 +112,23 @@ class HorizontalFusion(Kernel):
             guard += f"if (item < {kernel.items}) " * (kernel.items < self.items)
             return f"{{\n{guard}{kernel.inline(own_views(views, prefix), group)}\n}}"
 
-        count = self.first.groups
-        first, second = branch(self.first, "a_", "group"), branch(self.second, "b_", f"group - {count}")
+        count, starts = str(self.first.groups), ["", ""]
+        if self.live:
+            count = views["n_count"].load("0")
+            starts = [f"{views[name].load('0')} + " for name in ("n_first", "n_second")]
+        first = branch(self.first, "a_", f"{starts[0]}group")
+        second = branch(self.second, "b_", f"{starts[1]}group - {count}")
         return f"if (group < {count}) {first} else {second}"
 
     def accesses(self, group: int) -> list[MemoryAccess]:
         if group < self.first.groups:
             return own_accesses(self, self.first.accesses(group), "a_")
         return own_accesses(self, self.second.accesses(group - self.first.groups), "b_")
+
+
+class Alternatives(HorizontalFusion):
+    """Two forms of one layer, of which each run's sizes give groups to one."""
+
+    def __init__(self, first: Kernel, second: Kernel) -> None:
+        super().__init__(first, second)
+        self.family, self.reason, self.macs, self.reuse = first.family, "", max(first.macs, second.macs), 1

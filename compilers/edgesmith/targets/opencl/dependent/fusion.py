@@ -23,6 +23,7 @@ def pairs_in(kernels: Sequence[Kernel], context: Context) -> dict[tuple[int, int
         for storage in filter(flow.is_private, flow.writes[at]):
             reader = flow.last_reader[storage]
             near = at < reader <= at + REACH and not any(flow.conflict(at, n) for n in range(at + 1, reader))
+            near = near and not (kernel.is_ranged or kernels[reader].is_ranged)
             if near and (pair := Pair.of(kernel, kernels[reader], context)) and pair.ways:
                 found[at, reader] = pair
     return found

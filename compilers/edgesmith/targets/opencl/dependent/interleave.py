@@ -35,7 +35,7 @@ def _extends(chain: list[Kernel], kernel: Kernel, context: Context) -> bool:
     cache, buffers, last = context.hardware.cache_bytes, context.buffers, chain[-1]
     if context.low_memory or context.options.ram or len(chain) == _LONGEST or last.pipe or kernel.pipe:
         return False
-    if sum(tensor.nbytes for tensor in _passed(last, kernel)) <= cache:
+    if context.liveness or sum(tensor.nbytes for tensor in _passed(last, kernel)) <= cache:
         return False
     if any(
         sum(x.nbytes for x in each.constants.values()) > _WEIGHTS_SHARE * cache for each in (last, kernel)

@@ -19,6 +19,7 @@ _REDUCING = (
     ops.ArgReduce,
     ops.ArgSort,
     ops.Dense,
+    ops.PackedDense,
     ops.MatMul,
     ops.Softmax,
     ops.QuantSoftmax,

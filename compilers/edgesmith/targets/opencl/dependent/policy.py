@@ -24,7 +24,7 @@ def with_policies(launches: Sequence[Launch], context: Context) -> list[Launch]:
     result, backwards = [], False
     for at, launch in enumerate(launches):
         kernel = launch.kernel
-        if parts[kernel] > 1 or isinstance(kernel, RegionCall):
+        if parts[kernel] > 1 or isinstance(kernel, RegionCall) or kernel.is_ranged:
             result.append(launch)
             backwards = False
             continue

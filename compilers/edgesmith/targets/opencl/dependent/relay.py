@@ -12,7 +12,7 @@ from pathlib import Path
 from edgesmith.targets.opencl.context import Context
 from edgesmith.targets.opencl.dependent.derived import CachePolicyKernel
 from edgesmith.targets.opencl.hardware import REGISTER_FILE, OpenClHardware
-from edgesmith.targets.opencl.kernel import Launch
+from edgesmith.targets.opencl.kernel import Kernel, Launch
 
 RELAY = Path(__file__).with_name("relay.cl")
 # With more MACs than this on each compute unit, a kernel runs for longer than the next takes to queue.
@@ -22,21 +22,26 @@ _SHORT_MACS = 300_000
 def with_relays(launches: Sequence[Launch], context: Context) -> list[Launch]:
     result = list(launches)
     for at in range(len(result) - 1) if context.hardware.mma and context.saves_launches else ():
-        if not (at and result[at - 1].relays) and _can_relay(result[at : at + 2], context.hardware):
+        if not (at and result[at - 1].relays) and _can_relay(result[at : at + 2], context):
             result[at] = replace(result[at], relays=True)
     return result
 
 
-def _can_relay(pair: Sequence[Launch], hardware: OpenClHardware) -> bool:
-    """Each kernel's work-groups get the larger size and more registers of the two, and must still all fit at once."""
-    kernels = [launch.kernel for launch in pair]
+def resident_groups(kernels: Sequence[Kernel], hardware: OpenClHardware) -> int:
+    """How many of a relay's work-groups run at once. They get the larger size and more registers of the two kernels."""
+    registers = max(x.items for x in kernels) * max(x.registers for x in kernels)
+    local_bytes = max(1, *(x.local_bytes for x in kernels))
+    return min(REGISTER_FILE // registers, 4 * hardware.local_bytes // local_bytes) * hardware.compute_units
+
+
+def _can_relay(pair: Sequence[Launch], context: Context) -> bool:
+    """Each kernel's work-groups must all fit at once. With ranges, that is in the shortest run."""
+    kernels, hardware = [launch.kernel for launch in pair], context.hardware
     # A streaming load may be moved ahead of the wait.
     if any(x.pipe or isinstance(x, CachePolicyKernel) for x in kernels):
         return False
-    registers = max(x.items for x in kernels) * max(x.registers for x in kernels)
-    resident = min(
-        REGISTER_FILE // registers, 4 * hardware.local_bytes // max(1, *(x.local_bytes for x in kernels))
-    )
-    return min(x.macs for x in kernels) <= _SHORT_MACS * hardware.compute_units and all(
-        len(launch.groups) == launch.kernel.groups <= resident * hardware.compute_units for launch in pair
-    )
+    if any(len(launch.groups) != launch.kernel.groups for launch in pair):
+        return False
+    groups = {x: x.fewest_groups(context) for x in kernels}
+    is_short = any(x.macs * groups[x] <= _SHORT_MACS * hardware.compute_units * x.groups for x in kernels)
+    return is_short and all(0 < count <= resident_groups(kernels, hardware) for count in groups.values())

@@ -221,6 +221,11 @@ static int pass_offsets(struct es_session *session, cl_kernel kernel, int index,
     return ES_OK;
 }
 
+/* Its offsets and its sizes. */
+static int argument_count(const struct es_launch *launch) {
+    return launch->offset_count + (launch->use_count ? launch->use_count - 2 : 0);
+}
+
 static int make_relay(struct es_session *session, int at) {
     const struct es_launch *launch = &session->model->launches[at];
     if (!launch->relay || session->narrow_program || !es_has_mma(session->device)) return ES_OK;
@@ -233,7 +238,7 @@ static int make_relay(struct es_session *session, int at) {
     CHECK(launch->relay, code);
     CHECK(launch->relay, clSetKernelArg(kernel, 2, sizeof(cl_mem), &session->ended));
     int status = pass_offsets(session, kernel, 3, launch);
-    if (!status) status = pass_offsets(session, kernel, 3 + launch->offset_count, launch + 1);
+    if (!status) status = pass_offsets(session, kernel, 3 + argument_count(launch), launch + 1);
     return status ? status : pass_buffers(session, kernel, 0);
 }
 
@@ -308,6 +313,27 @@ static int make_queues(struct es_session *session, cl_command_queue *queues, cl_
     return ES_OK;
 }
 
+/* Sizes start at their least, and nothing has been stored or passed. */
+static int make_sizes(struct es_session *session) {
+    const int ranges = session->model->range_count, extents = session->model->extent_count;
+    if (!(session->sizes = malloc((2 * (ranges + extents) + 1) * sizeof(cl_int)))) return 0;
+    session->stored_sizes = session->sizes + ranges;
+    session->extents = session->stored_sizes + ranges;
+    session->passed_extents = session->extents + extents;
+    for (int at = 0; at < 2 * (ranges + extents); at++)
+        session->sizes[at] = at < ranges ? session->model->ranges[at].low : CL_INT_MIN;
+    return 1;
+}
+
+static int clear_state(struct es_session *session) {
+    const struct es_span span = {0, session->model->state_bytes};
+    void *state;
+    const int status = es_map(session, span, &state);
+    if (status || !state) return status;
+    memset(state, 0, span.bytes);
+    return es_unmap(session, span, state);
+}
+
 int es_open(struct es_session *session, const struct es_model *model, const struct es_options *options) {
     const struct es_options usual = {NULL, NULL, NULL};
     options = options ? options : &usual;
@@ -326,7 +352,7 @@ int es_open(struct es_session *session, const struct es_model *model, const stru
     session->events = calloc(model->launch_count + 1, sizeof(cl_event));
     session->work_items = calloc(model->launch_count + 1, sizeof(size_t));
     session->relays = calloc(model->launch_count + 1, sizeof(cl_kernel));
-    if (!session->kernels || !session->events || !session->work_items || !session->relays)
+    if (!session->kernels || !session->events || !session->work_items || !session->relays || !make_sizes(session))
         return fail(session, ES_FAILED, "Out of memory", "");
     int status = make_queues(session, session->queues, 0);
     if (status) return status;
@@ -344,6 +370,7 @@ int es_open(struct es_session *session, const struct es_model *model, const stru
     free(source);
     for (int at = 0; at < model->launch_count && !status; at++) status = make_relay(session, at);
     if (!status && is_rooted(session)) status = make_root(session);
+    if (!status) status = clear_state(session);
     return status ? status : es_reset(session);
 }
 
@@ -370,6 +397,7 @@ void es_close(struct es_session *session) {
     free(session->relays);
     free(session->work_items);
     free(session->events);
+    free(session->sizes);
     memset(session, 0, sizeof *session);
 }
 
@@ -391,6 +419,7 @@ int es_map(struct es_session *session, struct es_span span, void **data) {
 
 int es_unmap(struct es_session *session, struct es_span span, void *data) {
     if (!span.bytes) return ES_OK;
+    session->knows_kept_sizes &= span.offset >= session->model->state_bytes;
     if (session->arena) {
         CHECK("es_unmap", clEnqueueUnmapMemObject(session->queues[0], session->arena, data, 0, NULL, NULL));
     } else {
@@ -413,6 +442,7 @@ static int copy_mapped(struct es_session *session, struct es_span span, const vo
 
 int es_write(struct es_session *session, struct es_span span, const void *data) {
     if (!span.bytes) return ES_OK;
+    session->knows_kept_sizes &= span.offset >= session->model->state_bytes;
     if (!session->arena) return copy_mapped(session, span, data, NULL);
     CHECK("es_write", clEnqueueWriteBuffer(session->queues[0], session->arena, CL_TRUE, span.offset, span.bytes,
                                            data, 0, NULL, NULL));
@@ -436,22 +466,160 @@ static int clear_status(struct es_session *session) {
 }
 
 int es_reset(struct es_session *session) {
-    const struct es_model *model = session->model;
-    if (model->state_bytes) {
-        const struct es_span span = {0, model->state_bytes};
+    for (const struct es_initial *each = session->model->initials; each->span.bytes; each++) {
         void *state;
-        int status = es_map(session, span, &state);
+        int status = es_map(session, each->span, &state);
         if (status) return status;
-        CHECK("es_reset", clEnqueueReadBuffer(session->queues[0], session->weights, CL_TRUE, model->initial_state,
-                                              span.bytes, state, 0, NULL, NULL));
-        if ((status = es_unmap(session, span, state))) return status;
+        CHECK("es_reset", clEnqueueReadBuffer(session->queues[0], session->weights, CL_TRUE, each->source,
+                                              each->span.bytes, state, 0, NULL, NULL));
+        if ((status = es_unmap(session, each->span, state))) return status;
     }
     return clear_status(session);
 }
 
+static struct es_span size_span(const struct es_range *range) { return (struct es_span){range->offset, sizeof(cl_int)}; }
+
+void es_set_sizes(struct es_session *session, const cl_int *sizes) {
+    for (int at = 0; at < session->model->range_count; at++) {
+        if (session->model->ranges[at].kind == ES_GIVEN_SIZE) session->sizes[at] = *sizes++;
+        if (session->model->ranges[at].kind == ES_LAST_ROW_SIZE) session->sizes[at] = 0;
+    }
+}
+
+void es_last_row_only(struct es_session *session) {
+    for (int at = 0; at < session->model->range_count; at++)
+        if (session->model->ranges[at].kind == ES_LAST_ROW_SIZE) session->sizes[at] = 1;
+}
+
+/* Brings the sizes and the extents up to date for the next run. */
+static int find_extents(struct es_session *session) {
+    const struct es_model *model = session->model;
+    for (int at = 0; at < model->range_count && !session->knows_kept_sizes; at++) {
+        if (model->ranges[at].kind != ES_KEPT_SIZE) continue;
+        const int status = es_read(session, size_span(&model->ranges[at]), &session->sizes[at]);
+        if (status) return status;
+        session->stored_sizes[at] = session->sizes[at];
+    }
+    session->knows_kept_sizes = 1;
+    if (model->range_count) model->find_extents(session->sizes, session->extents);
+    return ES_OK;
+}
+
+int es_size(struct es_session *session, int index, cl_int *size) {
+    const int status = find_extents(session);
+    *size = session->sizes[index];
+    return status;
+}
+
+/* The live bytes of port number `port`, which counts the inputs and then the outputs. */
+static struct es_span live_span(struct es_session *session, const cl_int *extents, int port, struct es_span whole) {
+    if (!session->model->range_count) return whole;
+    const int *const uses = session->model->extent_uses + 2 * port;
+    const cl_int first = extents[uses[0]], stop = extents[uses[1]];
+    const int fits = 0 <= first && first < stop && (size_t)stop <= whole.bytes;
+    return (struct es_span){whole.offset + (fits ? first : 0), fits ? stop - first : 0};
+}
+
+int es_write_input(struct es_session *session, int index, const void *data) {
+    const int status = find_extents(session);
+    const struct es_span whole = session->model->inputs[index], span = live_span(session, session->extents, index, whole);
+    return status ? status : es_write(session, span, (const char *)data + (span.offset - whole.offset));
+}
+
+int es_read_output(struct es_session *session, int index, void *data) {
+    const struct es_span whole = session->model->outputs[index];
+    const struct es_span span = live_span(session, session->passed_extents, session->model->input_count + index, whole);
+    return es_read(session, span, (char *)data + (span.offset - whole.offset));
+}
+
+/* The work-groups of a launch in this run. */
+struct groups {
+    cl_int first, count;
+};
+
+static struct groups groups_of(struct es_session *session, const struct es_launch *launch) {
+    if (!launch->use_count) return (struct groups){launch->first_group, launch->groups};
+    const int *const uses = session->model->extent_uses + launch->first_use;
+    const cl_int first = session->extents[uses[0]], stop = session->extents[uses[1]];
+    return (struct groups){first, stop > first ? stop - first : 0};
+}
+
+static int has_changed(struct es_session *session, const struct es_launch *launch) {
+    for (int next = 0; next < launch->use_count; next++) {
+        const int extent = session->model->extent_uses[launch->first_use + next];
+        if (session->extents[extent] != session->passed_extents[extent]) return 1;
+    }
+    return 0;
+}
+
+/* `index` is that of the launch's first offset among the kernel's arguments. */
+static int pass_sizes(struct es_session *session, cl_kernel kernel, int index, const struct es_launch *launch) {
+    for (int next = 2; next < launch->use_count; next++) {
+        const cl_int *const size = &session->extents[session->model->extent_uses[launch->first_use + next]];
+        CHECK(launch->kernel, clSetKernelArg(kernel, index + launch->offset_count + next - 2, sizeof *size, size));
+    }
+    return ES_OK;
+}
+
+static int resize_launch(struct es_session *session, int at) {
+    const struct es_launch *launch = &session->model->launches[at], *next = launch + 1;
+    const struct groups own = groups_of(session, launch);
+    const cl_kernel relay = session->relays[at];
+    int status = ES_OK;
+    if (has_changed(session, launch)) {
+        CHECK(launch->kernel, clSetKernelArg(session->kernels[1 + at], 2, sizeof own.first, &own.first));
+        status = pass_sizes(session, session->kernels[1 + at], 3, launch);
+    }
+    if (status || !relay || !(has_changed(session, launch) || has_changed(session, next))) return status;
+    const int middle = 3 + argument_count(launch), end = middle + argument_count(next);
+    const cl_int groups[] = {own.first, own.count, groups_of(session, next).first};
+    for (int each = 0; each < 3; each++)
+        CHECK(launch->relay, clSetKernelArg(relay, end + each, sizeof *groups, groups + each));
+    status = pass_sizes(session, relay, 3, launch);
+    return status ? status : pass_sizes(session, relay, middle, next);
+}
+
+/* Writes the sizes that differ from the arena's. */
+static int store_sizes(struct es_session *session) {
+    for (int at = 0; at < session->model->range_count; at++) {
+        const struct es_range *range = &session->model->ranges[at];
+        if (range->kind == ES_SUM_SIZE || session->sizes[at] == session->stored_sizes[at]) continue;
+        const int status = es_write(session, size_span(range), &session->sizes[at]);
+        if (status) return status;
+        session->stored_sizes[at] = session->sizes[at];
+    }
+    return ES_OK;
+}
+
+/* Checks a run's sizes, and only then hands them to the device and the kernels. */
+static int apply_sizes(struct es_session *session) {
+    const struct es_model *model = session->model;
+    int status = find_extents(session);
+    for (int at = 0; at < model->range_count && !status; at++) {
+        const struct es_range *range = &model->ranges[at];
+        if (session->sizes[at] >= range->low && session->sizes[at] <= range->high) continue;
+        snprintf(session->error, sizeof session->error, "\"%.200s\" is %d, outside its range of %d..%d", range->name,
+                 session->sizes[at], range->low, range->high);
+        return ES_BAD_SIZE;
+    }
+    if (!status) status = store_sizes(session);
+    for (int at = 0; at < model->launch_count && model->range_count && !status; at++)
+        status = resize_launch(session, at);
+    if (!status) memcpy(session->passed_extents, session->extents, model->extent_count * sizeof(cl_int));
+    return status;
+}
+
+/* The kernels after one that fails still run. With its old length, a cache is as it was. */
+static int restore_kept_sizes(struct es_session *session) {
+    for (int at = 0; at < session->model->range_count; at++)
+        if (session->model->ranges[at].kind == ES_KEPT_SIZE) session->stored_sizes[at] = CL_INT_MIN;
+    return store_sizes(session);
+}
+
 static int enqueue(struct es_session *session, cl_command_queue *queues, int at, int is_timed) {
     const struct es_launch *launch = &session->model->launches[at];
-    const size_t items = session->work_items[at], all_items = items * launch->groups;
+    const size_t items = session->work_items[at], all_items = items * groups_of(session, launch).count;
+    if (!all_items) return ES_OK;
     cl_event waits[ES_MAX_QUEUES];
     cl_uint count = 0;
     for (; count < ES_MAX_QUEUES && launch->after[count] >= 0; count++)
@@ -463,11 +631,18 @@ static int enqueue(struct es_session *session, cl_command_queue *queues, int at,
     return ES_OK;
 }
 
+static int may_relay(struct es_session *session, int at) {
+    const struct es_launch *first = &session->model->launches[at];
+    if (!session->relays[at]) return 0;
+    const cl_int own = groups_of(session, first).count, next = groups_of(session, first + 1).count;
+    return own && next && own <= first->relay_groups && next <= first->relay_groups;
+}
+
 /* This launch and the next. A model with relays has one queue. */
 static int enqueue_relay(struct es_session *session, int at) {
     const struct es_launch *first = &session->model->launches[at], *second = first + 1;
     const size_t items = first->work_items > second->work_items ? first->work_items : second->work_items;
-    const size_t all_items = items * (first->groups + second->groups);
+    const size_t all_items = items * (groups_of(session, first).count + groups_of(session, second).count);
     CHECK(first->relay, clEnqueueNDRangeKernel(session->queues[0], session->relays[at], 1, NULL, &all_items, &items, 0,
                                                NULL, NULL));
     return ES_OK;
@@ -504,7 +679,7 @@ static int enqueue_range(struct es_session *session, cl_command_queue *queues, c
     while (at < stop && !status) {
         while (control->first < at) control++;
         if (control->first > at) {
-            status = session->relays[at] && !times ? enqueue_relay(session, at++) : enqueue(session, queues, at, !!times);
+            status = !times && may_relay(session, at) ? enqueue_relay(session, at++) : enqueue(session, queues, at, !!times);
             at++;
             continue;
         }
@@ -524,32 +699,37 @@ static int enqueue_range(struct es_session *session, cl_command_queue *queues, c
     return status;
 }
 
-static int run(struct es_session *session, cl_command_queue *queues, cl_ulong (*times)[2]) {
+static int run(struct es_session *session, cl_command_queue *queues, cl_ulong (*times)[2], int first) {
     const struct es_model *model = session->model;
-    int status;
-    if (is_rooted(session) && !times) {
+    int status = apply_sizes(session);
+    if (status) return status;
+    session->knows_kept_sizes = 0;
+    if (is_rooted(session) && !times && !first) {
         const cl_int no_values[4] = {0};
         es_family_run(&session->layer, &session->family, 1, 1, no_values);
         status = layer_status(session);
     } else {
-        status = enqueue_range(session, queues, times, 0, model->launch_count, model->controls);
+        status = enqueue_range(session, queues, times, first, model->launch_count, model->controls);
     }
     status = finish(session, queues, times, status);
     if (status || model->status < 0) return status;
     cl_int word = 0;
     const struct es_span span = {(size_t)model->status, sizeof word};
     if ((status = es_read(session, span, &word)) || !word || (status = clear_status(session))) return status;
+    if ((status = restore_kept_sizes(session))) return status;
     if (word == ES_BOUND_REACHED) return fail(session, word, "The input led a loop or a size past its bound", "");
     return fail(session, ES_BAD_INDEX, "The input led to an index outside a tensor", "");
 }
 
-int es_run(struct es_session *session) { return run(session, session->queues, NULL); }
+int es_run(struct es_session *session) { return run(session, session->queues, NULL, 0); }
+
+int es_resume(struct es_session *session) { return run(session, session->queues, NULL, session->model->prologue_count); }
 
 int es_run_timed(struct es_session *session, cl_ulong (*times)[2]) {
     const int count = session->model->launch_count;
     memset(times, 0, count * sizeof *times);
     int status = make_queues(session, session->timed_queues, CL_QUEUE_PROFILING_ENABLE);
-    if (!status) status = run(session, session->timed_queues, times);
+    if (!status) status = run(session, session->timed_queues, times, 0);
     /* A launch that did not run is put at the start of the next that did, or else at the end of the last. */
     cl_ulong moment = 0;
     for (int at = 0; at < count; at++) moment = times[at][1] > moment ? times[at][1] : moment;

@@ -46,6 +46,7 @@ def _fits(kernel: Kernel, items: int) -> bool:
     if (
         not items
         or kernel.can_fail
+        or kernel.is_ranged
         or not is_tiny(kernel.macs, [*kernel.inputs.values(), *kernel.outputs.values()])
     ):
         return False

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,20 +17,9 @@ from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.dialect import OpenClEmitter
 from edgesmith.targets.opencl.kernel import Constant, Kernel, MemoryAccess, Views
 from edgesmith.targets.opencl.kernels.footprint import footprint
-from edgesmith.targets.opencl.views import View, cl_type
+from edgesmith.targets.opencl.views import ValueView, cl_type
 
 TEMPLATE = Path(__file__).with_name("epilogue.cl.j2")
-
-
-@dataclass(frozen=True)
-class _Register(View):
-    """One value in place of an array."""
-
-    def load(self, index: str, width: int = 1) -> str:
-        return self.pointer
-
-    def store(self, index: str, value: str, width: int = 1) -> str:
-        return f"{self.pointer} = {value};"
 
 
 class Epilogue:
@@ -43,7 +32,8 @@ class Epilogue:
         head, self.output = layer.head, layer.output
         self.channels = self.output.shape[-1]
         self.total_dtype = FLOAT if head.output.dtype == FLOAT else INT32
-        self._bias = (bias or head.inputs[2]).value if isinstance(head.op, ops.Conv | ops.Dense) else None
+        bias = bias or (head.inputs[2] if isinstance(head.op, ops.Conv | ops.Dense) else None)
+        self._bias = bias.value if bias else None
         copy = Node(ops.Unary("copy"), (head.output,), replace(head.output))
         tail = Layer(layer.nodes[1:] or (copy,))
         self._operands = {f"x{at}": operand.tensor for at, operand in enumerate(tail.operands)}
@@ -70,8 +60,8 @@ class Epilogue:
 
     def store(self, views: Views, totals: str, row: str, channel: str, width: int) -> str:
         """A block that finishes and stores a vector of sums. `channels` is a multiple of the width."""
-        registers = dict.fromkeys(self._own, _Register(self._head.name, self._head.dtype, 1))
-        registers["y"] = _Register("es_results.lanes[es_lane]", self.output.dtype, 1)
+        registers = dict.fromkeys(self._own, ValueView(self._head.name, self._head.dtype, 1))
+        registers["y"] = ValueView("es_results.lanes[es_lane]", self.output.dtype, 1)
         return render(
             TEMPLATE,
             statements=OpenClEmitter({**views, **registers}).text(self._program.body),

@@ -16,6 +16,8 @@ Schedule = Mapping[str, int]
 
 
 class Family(KernelFamily, ABC):
+    can_be_timed = True  # on inputs that are zeros
+
     def __init__(self, layer: Layer, context: Context) -> None:
         self.layer, self.context = layer, context
 

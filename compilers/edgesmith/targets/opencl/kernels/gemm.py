@@ -9,6 +9,7 @@ import numpy as np
 
 from edgesmith.codegen.templates import render
 from edgesmith.ir import Array, DType, Tensor
+from edgesmith.ir.extents.demand import Extent
 from edgesmith.ir.tensor import FLOAT, INT32
 from edgesmith.kernels.packing import Index, pack, padded
 from edgesmith.schedule.layer import Layer
@@ -18,6 +19,7 @@ from edgesmith.targets.opencl.kernels.epilogue import Epilogue
 from edgesmith.targets.opencl.kernels.family import widest
 from edgesmith.targets.opencl.kernels.norm import NormedLayer
 from edgesmith.targets.opencl.kernels.tiles import ROW_PAD, Product, Tiles
+from edgesmith.targets.opencl.ranges.spans import covering
 from edgesmith.targets.opencl.views import View, cl_type
 
 FOLDER = Path(__file__).parent
@@ -57,6 +59,8 @@ class ProductKernel(Kernel):
         self.has_barrier = self.local_bytes > 0
         self.macs, self.registers = layer.head.macs, tiles.registers
         self.part_depth = tiles.part_depth(product)
+        if context.liveness and (rows := _live_rows(layer, product, context)):
+            self.live = covering(rows, tiles.height, math.prod(tiles.grid(product)[1:]))
         # The columns of a tile's packed weights. Those of a lone tile are not padded to its breadth.
         whole = -(-product.columns // tiles.width) * tiles.width
         self.panel = tiles.breadth if tiles.mma else min(tiles.breadth, whole)
@@ -214,6 +218,8 @@ class SumKernel(JobKernel):
         self.count = layer.output.size // self.width
         self.items = min(128, context.hardware.max_work_items)
         self.groups = -(-self.count // self.items)
+        first, stop = (end * (parts.shape[2] // self.width) for end in context.live_rows(layer.output))
+        self.live = covering(Extent(first, stop), self.items)
 
     def body(self, views: Views) -> str:
         kind = cl_type(self.parts.dtype, self.width)
@@ -224,6 +230,15 @@ class SumKernel(JobKernel):
         rows, columns = np.divmod(np.ravel(jobs[:, None] * self.width + np.arange(self.width)), channels)
         starts = (rows * parts + np.arange(parts)[:, None]) * channels + columns
         return [MemoryAccess.of("parts", False, starts), *self.epilogue.accesses(self, rows, columns)]
+
+
+def _live_rows(layer: Layer, product: Product, context: Context) -> Extent | None:
+    """Of each batch. None for all, as in a product of transformed tiles."""
+    y = layer.output
+    if not product.grouped:
+        return context.box(y)[-2]
+    rows = context.live_rows(y)
+    return None if rows == (0, y.size // y.shape[-1]) else rows
 
 
 def product_kernels(

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +15,8 @@ from edgesmith.codegen.lower.layer_loops import LayerLoops
 from edgesmith.codegen.text import c_type
 from edgesmith.codegen.vector.vectorise import IDENTITIES, Vectoriser
 from edgesmith.ir import Array, Tensor, ops
+from edgesmith.ir.extents import size as sz
+from edgesmith.ir.extents.demand import Box, Extent
 from edgesmith.ir.tensor import INT32
 from edgesmith.schedule.layer import Layer
 from edgesmith.targets.opencl.context import Context
@@ -21,35 +24,57 @@ from edgesmith.targets.opencl.dialect import OpenClDialect, OpenClEmitter
 from edgesmith.targets.opencl.kernel import STATUS, Constant, Kernel, MemoryAccess, Views
 from edgesmith.targets.opencl.kernels.chain import is_tiny
 from edgesmith.targets.opencl.kernels.footprint import footprint
+from edgesmith.targets.opencl.ranges.spans import covering, flat_span, has_elements, only_if
 from edgesmith.targets.opencl.views import View, cl_type
 
 GPU_ITEMS = 128
 # On a CPU, an innermost loop of such a length stays in its work-item, where it is vectorised.
 _CPU_INNER_TRIPS = range(4, 4097)
-# Their sequential loops do nothing but fold into accumulators.
 _TEAM_HEADS = (ops.Reduce, ops.AveragePool, ops.Softmax, ops.QuantSoftmax, ops.Normalise, ops.QuantNormalise)
 _LEAST_TEAM_TERMS = 32
+# Loops of theirs that stand side by side are independent, and worth jobs of their own.
+_INDEPENDENT_HEADS = {"cpu": (ops.Concat,), "gpu": (ops.Concat, ops.Rotary)}
 _NO_INNER_LOOP = "Each work-item computes one element, so vectors are left to the device's compiler."
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 
 
 def loop_kernels(layer: Layer, context: Context) -> list[Kernel]:
-    loops, hardware = lower(layer, split=False, whole_operands=True), context.hardware
-    mapper = _JobMapper(isinstance(layer.head.op, ops.Concat), hardware.kind == "cpu")
+    box = context.box(layer.outputs[0])
+    loops = lower(layer, split=False, whole_operands=True, limits=limited_axes(layer, box))
+    return kernels_of_loops(loops, box, context, isinstance(layer.head.op, _TEAM_HEADS))
+
+
+def limited_axes(layer: Layer, box: Box) -> list[int]:
+    """Those along which a run needs only a part of its output, which is `box`."""
+    if len(layer.outputs) > 1 or layer.head.op.updates_state:
+        return []
+    return [axis for axis, size in enumerate(layer.output.shape) if box[axis] != (0, size)]
+
+
+def kernels_of_loops(loops: LayerLoops, box: Box, context: Context, only_folds: bool) -> list[Kernel]:
+    """With `only_folds`, its sequential loops do nothing but fold into accumulators, and it may read garbage."""
+    layer, hardware = loops.layer, context.hardware
+    extents = {f"stop{axis}": box[axis] for axis in sorted(loops.limited)}
+    mapper = _JobMapper(isinstance(layer.head.op, _INDEPENDENT_HEADS[hardware.kind]), hardware.kind == "cpu")
     kernels: list[Kernel] = []
     phases = _phases(loops)
     counts = [mapper.count(phase) for phase in phases]
     scratch = _arena_scratch(loops, phases, counts)
     for phase, count in zip(phases, counts, strict=True):
-        body = mapper.statements(phase, Variable(INT32, (0, count - 1), "job"))
+        job = Variable(INT32, (0, count - 1), "job")
+        body = mapper.statements(phase, job)
         if hardware.kind == "cpu":
             items = min(max(count // (8 * hardware.compute_units), 1), 1024)
         else:
             items = min(GPU_ITEMS, hardware.max_work_items, count)
-        team = _team(layer, body, count, context)
-        kernel = (
-            ReductionKernel(loops, body, count, team) if team > 1 else LoopKernel(loops, body, count, items)
-        )
+        kernel: LoopKernel
+        if only_folds and (team := _team(layer, body, count, context)) > 1:
+            kernel = ReductionKernel(loops, body, count, team)
+        else:
+            body = replace(mapper, checks_ends=True).statements(phase, job) if extents else body
+            kernel = LoopKernel(loops, body, count, items)
+        if extents:
+            kernel.follow(extents, list(mapper.axes(phase)), may_start_late=len(phases) == 1)
         kernel.outputs |= scratch
         if context.has_vectors:
             kernel.vectorise(hardware.vector_width)
@@ -102,6 +127,19 @@ class LoopKernel(Kernel):
             each.memory.name: each.memory.shape[0] for each in loops.scratch if each.scope == "job"
         }
 
+    def follow(
+        self, extents: Mapping[str, Extent], axes: list[tuple[str, int]], may_start_late: bool
+    ) -> None:
+        """`extents` go by the variables at which loops end. `axes` are those of its jobs: each one's end and size."""
+        box = [extents.get(end, Extent(0, size)) for end, size in axes]
+        first, stop = flat_span(box, [size for _, size in axes])
+        others = [extent for end, extent in extents.items() if end not in dict(axes)]
+        self.live = covering(only_if(has_elements(others), Extent(first * may_start_late, stop)), self.jobs)
+        self.sizes = {f"n_{end}": sz.maximum(extent.stop, 1) for end, extent in extents.items()}
+
+    def _ends(self, views: Views) -> str:
+        return "".join(f"const int {name[2:]} = {views[name].load('0')};\n" for name in self.sizes)
+
     def vectorise(self, lanes: int) -> None:
         """The scalar `statements` remain, since they read and write the same elements."""
         dtypes = {name: x.dtype for name, x in (self.outputs | self.inputs | self.constants).items()}
@@ -129,7 +167,7 @@ class LoopKernel(Kernel):
             text = f"{cl_type(work.dtype)} {work.name}[{work.shape[0]}];\n{text}"
         if self.count % self.jobs:
             text = f"if (job < {self.count}) {{\n{text}\n}}"
-        return f"const int job = group * {self.jobs} + item;\n{text}"
+        return f"{self._ends(views)}const int job = group * {self.jobs} + item;\n{text}"
 
     def accesses(self, group: int) -> list[MemoryAccess]:
         return self.job_accesses(np.arange(group * self.jobs, min((group + 1) * self.jobs, self.count)))
@@ -166,7 +204,7 @@ class ReductionKernel(LoopKernel):
         emitter = OpenClEmitter(views)
         lines = [
             f"#ifdef ES_FEWER_ITEMS\nES_ITEMS({self.jobs}) {{\n{super().body(views)}\n}}\n#else",
-            f"const int member = item / {self._member_step} % {self.team};",
+            f"{self._ends(views)}const int member = item / {self._member_step} % {self.team};",
             f"const int job = group * {self.jobs} + item / {self._job_step} % {self.jobs};",
         ]
         member = Variable(INT32, (0, self.team - 1), "member")
@@ -224,6 +262,7 @@ class _JobMapper:
 
     independent: bool  # statements that stand side by side do not depend on each other
     keeps_innermost: bool
+    checks_ends: bool = False  # a job that is past a run-time end does nothing
 
     def count(self, body: list[Statement]) -> int:
         work = [statement for statement in body if not _is_repeatable(statement)]
@@ -246,10 +285,24 @@ class _JobMapper:
             if isinstance(statement, For) and own > 1:
                 each = self.count(statement.body)
                 counter = Declare(statement.variable, place / each + statement.start, mutable=False)
-                inner = [counter, *self.statements(statement.body, apply("rem", place, each))]
+                inner = self.statements(statement.body, apply("rem", place, each))
+                is_checked = self.checks_ends and _end_of(statement)
+                inner = [
+                    counter,
+                    *([If(statement.variable < statement.stop, inner)] if is_checked else inner),
+                ]
             result += inner if own == count else [If((job >= start) & (job < start + own), inner)]
             start += own
         return result
+
+    def axes(self, body: list[Statement]) -> Iterator[tuple[str, int]]:
+        """Along which jobs are numbered: the variable at which each ends, if one does, and its greatest size."""
+        work = [statement for statement in body if not _is_repeatable(statement)]
+        if len(work) == 1 and isinstance(work[0], For) and self._count(work[0]) > 1:
+            yield _end_of(work[0]), trips(work[0])
+            yield from self.axes(work[0].body)
+        else:
+            yield "", self.count(body)
 
     def _count(self, statement: Statement) -> int:
         if not isinstance(statement, For) or not statement.parallel:
@@ -258,6 +311,11 @@ class _JobMapper:
         if self.keeps_innermost and is_innermost and trips(statement) in _CPU_INNER_TRIPS:
             return 1
         return max(trips(statement) * self.count(statement.body), 1)
+
+
+def _end_of(loop: For) -> str:
+    """The variable at which `each_output` has ended it, if it has."""
+    return loop.stop.name if isinstance(loop.stop, Variable) and loop.stop.name.startswith("stop") else ""
 
 
 def _is_repeatable(statement: Statement) -> bool:
@@ -279,7 +337,7 @@ def _phases(loops: LayerLoops) -> list[list[Statement]]:
 def _team(layer: Layer, body: list[Statement], count: int, context: Context) -> int:
     """How many work-items share a job."""
     hardware, loops = context.hardware, [statement for statement in body if isinstance(statement, For)]
-    if not (context.options.optimize and hardware.kind == "gpu" and isinstance(layer.head.op, _TEAM_HEADS)):
+    if not (context.options.optimize and hardware.kind == "gpu"):
         return 1
     terms = layer.head.inputs[0].size // count
     if not loops or terms < _LEAST_TEAM_TERMS or count >= 1024 * hardware.compute_units:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgesmith.ir import Array, DType, ops
+from edgesmith.ir.extents.demand import whole
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.findings import shapes_of, typed
@@ -138,6 +139,9 @@ class ProductFamily(Family):
     def _winograd_sizes(self) -> tuple[int, ...]:
         product, image, weights = self.product, self.product.image, self.layer.head.inputs[1]
         if self.context.low_memory or not image or weights.dtype != FLOAT or product.batches > 1:
+            return ()
+        # A tile mixes its pixels, of which some may hold garbage.
+        if self.context.box(self.layer.output) != whole(self.layer.output):
             return ()
         window = image.window
         if window.size not in ((3, 3), (5, 5)) or set(window.strides + window.dilations) != {1}:

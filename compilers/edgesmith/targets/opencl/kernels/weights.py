@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgesmith.ir import DType
+from edgesmith.ir import Array, DType
 from edgesmith.ir.tensor import FLOAT, INT8, INT16, INT32
 from edgesmith.kernels.contraction import Contraction
 from edgesmith.targets.opencl.views import HALF
@@ -11,11 +11,15 @@ from edgesmith.targets.opencl.views import HALF
 _LARGEST_HALF = 2.0**14
 
 
+def fits_halves(weights: Array) -> bool:
+    return bool(np.abs(weights).max() < _LARGEST_HALF)
+
+
 def stored_dtype(contraction: Contraction, float16: bool) -> DType:
     """The narrowest type that holds the centred weights."""
     weights = contraction.weights
     if weights.dtype == FLOAT:
-        return HALF if float16 and np.abs(weights.value).max() < _LARGEST_HALF else FLOAT
+        return HALF if float16 and fits_halves(weights.value) else FLOAT
     if not contraction.has_weight_zero_points and weights.dtype.kind == "i":
         return weights.dtype
     values = contraction.centred()

@@ -8,6 +8,7 @@ import numpy as np
 
 from edgesmith.codegen.templates import render
 from edgesmith.ir import Array, ops
+from edgesmith.ir.extents.demand import Extent
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.kernels.contraction import Contraction
 from edgesmith.kernels.layer_rules import constant_parameters, one_filter_per_channel
@@ -21,6 +22,7 @@ from edgesmith.targets.opencl.kernels.family import Family, Schedule, narrow_inp
 from edgesmith.targets.opencl.kernels.image import Image
 from edgesmith.targets.opencl.kernels.product import computed_input
 from edgesmith.targets.opencl.kernels.weights import stored_dtype
+from edgesmith.targets.opencl.ranges.spans import covering, flat_span
 
 TEMPLATE = Path(__file__).with_name("window.cl.j2")
 
@@ -72,6 +74,9 @@ class WindowKernel(JobKernel):
         self.runs = -(-self.image.out_width // self.pixels)  # in a row
         self.count = self.image.count * self.image.out_height * self.runs * self.channels // self.width
         self.groups, self.macs = -(-self.count // self.items), head.macs
+        lines = flat_span(context.box(layer.output)[:2], layer.output.shape[:2])
+        first, stop = (end * (self.runs * self.channels // self.width) for end in lines)
+        self.live = covering(Extent(first, stop), self.items)
         self._is_cpu = context.hardware.kind == "cpu"
         self.epilogue.bind(self)
         self.inputs["x"] = head.inputs[0]

@@ -26,6 +26,8 @@ _SPARSE_READERS = (ops.Gather, ops.GatherElements, ops.Slice)
 def is_small(kernel: Kernel, context: Context) -> bool:
     if not context.options.optimize or kernel.pipe or isinstance(kernel, CachePolicyKernel | RegionCall):
         return False
+    if kernel.is_ranged:
+        return False
     # All items must reach each barrier.
     if kernel.has_barrier and (kernel.can_fail or (kernel.items, kernel.groups) != (chain_items(context), 1)):
         return False
