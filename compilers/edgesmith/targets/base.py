@@ -107,7 +107,7 @@ class Target(ABC, Generic[H]):
 
     def launch(self, build: Build, files: Mapping[str, bytes]) -> Launch:
         """Builds the network into a program with these headers and C files, of which runner.c has `main`."""
-        raise OptionError(f"The {self.name} target cannot generate. Compile the model for cpu.")
+        raise OptionError(f"The {self.name} target cannot generate. Compile the model for cpu or opencl.")
 
     def load_ranged(self, build: Build) -> RangedSession | None:
         """The same for a bundle with ranges."""
@@ -137,7 +137,7 @@ class Target(ABC, Generic[H]):
         for name in () if self.takes_ranges else ranges:
             raise OptionError(
                 f'The {self.name} target cannot take a range, which "{name}" has. Pin it with --dim, or compile '
-                "for the cpu target."
+                "for cpu or opencl."
             )
 
     def require_device_support(self, device: Device | None = None) -> None:

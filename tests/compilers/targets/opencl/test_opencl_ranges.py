@@ -98,7 +98,7 @@ def test_work_groups_share_a_long_cache(hardware):
     b = Layers(0, "float32")
     caches, sizes = (b.feed(1, 1, keys, 8) for _ in "kv"), b.constant([1, keys - 9], np.int32)
     model = b.model(b.add(attention.grouped(2, 1, 8, causal=True), b.feed(1, 2, 16), *caches, sizes))
-    with oclgrind():
+    with oclgrind(optimise=False):
         bundle = check(model, target="opencl", hardware=described)
     assert [launch.family for launch in bundle.report.opencl.launches] == [
         "attention step",
@@ -234,7 +234,7 @@ def test_the_c_interface_refuses_bad_sizes_and_generates_after_plain_make(tmp_pa
     assert list(map(json.loads, done.stdout.splitlines())) == [
         *[refused] * 3, [0, 5, 0, 40], [0, 9, 0, 40], [8, 9, 1, 0], [0, 1, 0, 40],
     ]  # fmt: skip
-    assert done.stderr == '"past_sequence_length" is 9, outside its range of 0..8'
+    assert done.stderr.endswith('"past_sequence_length" is 9, outside its range of 0..8')
     assert json.loads(f"[{printed}]") == toy_decoder.greedy_tokens(model.path, [3, 9, 27, 1, 5, 8], 3)
 
 

@@ -132,8 +132,8 @@ class AttentionKernel(Kernel):
     def accesses(self, group: int) -> list[MemoryAccess]:
         op, count = self.op, self.op.query.count
         (batch, queries, _), keys = self.tensors["q"].shape, self.tensors["k"].shape[-2]
-        places = zip(self.group_steps, (self.tiles, count, batch), strict=True)
-        tile, head, sample = (group // step % size for step, size in places)
+        axes = zip(self.group_steps, (self.tiles, count, batch), strict=True)
+        tile, head, sample = (group // step % size for step, size in axes)
         rows = np.arange(tile * self.queries, min((tile + 1) * self.queries, queries))
         found = [MemoryAccess.of("powers", False, np.array(0), FARTHEST + 1)] * bool(op.integer)
         for name, heads in zip("qkv", op.stored_heads, strict=True):
