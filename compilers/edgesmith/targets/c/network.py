@@ -78,6 +78,13 @@ class StepSource:
             yield from step.with_inner()
 
     @property
+    def sharing(self) -> str:
+        """In C: whether a core other than the first has work, at a run's true sizes."""
+        others = [] if self.table else [call.ranged for call in self.invocations[1:]]
+        tests = [f"{each.first} < {each.stop}" if each and each.has_rows else "1" for each in others]
+        return " || ".join(dict.fromkeys(tests)) or "0"
+
+    @property
     def table_type(self) -> str:
         return "uint16_t" if max(map(max, self.table)) < 2**16 else "uint32_t"
 

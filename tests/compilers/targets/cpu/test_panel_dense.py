@@ -14,7 +14,10 @@ from edgesmith.targets.cpu.hardware import host_runs
 from edgesmith.targets.cpu.kernels.panel_dense.bounded import spill
 from tests.support.layers import Layers, check, random_inputs
 from tests.support.marks import with_long
+from tests.support.native import shell
+from tests.support.onnx_net import Net
 from tests.support.packed import random_weights
+from tests.support.ranged_nets import check_sizes
 from tests.support.x86 import check_on_any_processor
 
 needs_vectors = pytest.mark.skipif(not host_runs("x86-64-v3"), reason="needs AVX2")
@@ -140,3 +143,32 @@ def test_a_large_tied_embedding_stays_on_its_panels():
     x = b.add(ops.Gather(0), table, b.input("ids", (1, 1), np.int32))
     report = edgesmith.compile(b.model(b.add(ops.Dense(), x, table, b.constant(np.zeros(2**14))))).report
     assert report.memory.weights_bytes < 0.55 * table.nbytes
+
+
+SHARED_STEPS = """
+#include <stdio.h>
+#include "model_net.h"
+static _Alignas(MODEL_ARENA_ALIGNMENT) unsigned char arena[MODEL_ARENA_BYTES];
+int main(void) {
+    for (int rows = 1; rows <= 2; rows++) {
+        model_set_sizes(arena, rows);
+        for (int step = 0; step < MODEL_STEPS; step++) printf("%d", model_is_shared(arena, step));
+    }
+}
+"""
+
+
+@needs_vectors
+def test_a_ranged_product_takes_any_rows_and_one_row_wakes_threads_for_it_alone(tmp_path):
+    net = Net(tmp_path)
+    x = net.input(1, 2, 64, declared=[1, "tokens", 64])
+    net.out("Softmax", net.op("MatMul", x, net.normal(64, 1001) / np.float32(8)))
+    hardware = {"name": "unpaired", "level": "x86-64-v3"}
+    bundle = edgesmith.compile(net.load(dims={"tokens": "1..70"}), hardware=hardware, threads=2, name="model")
+    assert ["panels" in step.kernel for step in bundle.report.steps] == [True, False, False]
+    sizes = [{"tokens": rows} for rows in (1, 2, 5, 7, 13, 33, 70)]
+    check_sizes(net, [lambda given: bundle.measure(given, 1).outputs], sizes)
+    bundle.save(folder := tmp_path / "bundle")
+    (folder / "main.c").write_text(SHARED_STEPS)
+    shell("cc", "-march=x86-64-v3", "main.c", "model_net.c", "model_weights.c", "-lm", folder=folder)
+    assert shell("./a.out", folder=folder) == "100" + "110"
