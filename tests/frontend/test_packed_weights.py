@@ -1,5 +1,6 @@
 """Packing a model's weights from the form, with no calibration data."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.frontend import steps
@@ -7,6 +8,7 @@ from tests.frontend.steps import audit, group, rows
 from tests.support.onnx_net import Net
 
 
+@pytest.mark.long
 def test_the_form_packs_weights_and_the_build_lists_them(page, server, tmp_path):
     net = Net(tmp_path)
     net.out("MatMul", net.op("MatMul", net.input(8, 64), net.normal(64, 32), name="first"), net.normal(32, 8))

@@ -22,6 +22,7 @@ PERPLEXITY_GROWTH = 0.25
 _NEARNESS_LOSS = {"cosine": 0.02, "agreement": 1 - LEAST_AGREEMENT, "relative-error": 0.1}
 # Fewer changed answers than this may be ties, however small the data set.
 _TELLING_CHANGES = 3
+_CALIBRATE = "--calibration would judge the output on real inputs."
 _FAR, _NEAR = "The output is far from the float model's", "The output is near the float model's"
 
 
@@ -50,15 +51,16 @@ def fidelity_of(report: QuantisationReport, source: Graph, allowed_drop: float |
 
 
 def fidelity_of_packing(report: PackingReport, source: Graph) -> Fidelity | None:
-    """A language model is judged by its next token. What random inputs show of any other is no verdict."""
+    """A language model is judged by its next token. Random inputs do not show that an output is near."""
     if not report.matrices:
         return None
     if report.divergence is not None:
         growth = math.expm1(min(report.divergence, 20))
         evidence = f"its next token diverges by {report.divergence:.3f} nats on {report.inputs}"
-        return _verdict(
-            growth > PERPLEXITY_GROWTH, f"{evidence}, which is about {growth:.1%} more perplexity"
-        )
+        evidence += f", which is about {growth:.1%} more perplexity"
+        if growth > PERPLEXITY_GROWTH or report.inputs != "random inputs":
+            return _verdict(growth > PERPLEXITY_GROWTH, evidence)
+        return Fidelity(verdict="unknown", message=f"{evidence.capitalize()}. {_CALIBRATE}")
     ports, shares = {port.name: port for port in source.model_outputs}, _probabilities(source)
     errors = sorted(report.outputs, key=lambda each: math.inf if each.snr_db is None else each.snr_db)
     if report.inputs in ("calibration data", "built-in text"):
@@ -70,9 +72,7 @@ def fidelity_of_packing(report: PackingReport, source: Graph) -> Fidelity | None
         for x in errors
         if x.snr_db is not None
     ]
-    return Fidelity(
-        verdict="unknown", message=f"{''.join(seen[:1])}--calibration would judge the output on real ones."
-    )
+    return Fidelity(verdict="unknown", message="".join([*seen[:1], _CALIBRATE]))
 
 
 def _is_lost(error: OutputError, port: Port) -> bool:

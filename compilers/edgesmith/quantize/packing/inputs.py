@@ -58,6 +58,8 @@ class Inputs:
                 held[port.name] = np.ones(x.shape, x.dtype)
             elif role == "ids":
                 held[port.name] = random.integers(0, max(self.vocabulary, 1), x.shape).astype(x.dtype)
+            elif x.is_float and port.sample_rate:
+                held[port.name] = _babble(x.size, port.sample_rate, random).reshape(x.shape).astype(x.dtype)
             elif x.is_float:
                 held[port.name] = (random.standard_normal(x.shape) * (not is_cache)).astype(x.dtype)
             else:
@@ -105,3 +107,19 @@ class Inputs:
     @property
     def mask_names(self) -> list[str]:
         return [port.name for port, role in self._roles.items() if role == "attention_mask"]
+
+
+def _babble(count: int, rate: int, random: np.random.Generator) -> Array:
+    """Noise whose spectrum and loudness change every 80 ms. White noise would give every frame the same features."""
+    frame = max(rate // 12, 2)
+    frames, bins = -(-count // frame), frame // 2 + 1
+    pitch = np.sqrt(np.linspace(0, 1, bins))
+    ripples = np.cos(np.pi * np.arange(12)[:, None] * pitch)
+    gains = np.exp(
+        random.normal(0, 0.5, (frames, 12)) @ ripples + random.normal(0, 1.5, (frames, 1)) - 4 * pitch
+    )
+    sound = (
+        np.fft.irfft(np.fft.rfft(random.standard_normal((frames, frame))) * gains, frame)
+        * np.hanning(frame + 2)[1:-1]
+    )
+    return np.asarray(0.5 * sound.ravel()[:count] / np.abs(sound).max())

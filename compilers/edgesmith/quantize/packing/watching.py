@@ -95,7 +95,13 @@ def watch(inputs: Inputs, observer: Observer, data: Data | None, options: DataOp
         sources = (
             None if data is None else inputs.read_samples(data, options, inputs.sources).evenly_spaced(count)
         )
-        origin = origin if sources else "text that the model made up" if inputs.logits else "random inputs"
+        origin = (
+            origin
+            if sources
+            else "text that the model made up"
+            if inputs.logits and not inputs.sources
+            else "random inputs"
+        )
         sequence = _MadeUp(inputs, sources, random)
     result, first_held_out = Watched(origin), count - max(int(count * _HELD_OUT), 1)
 
