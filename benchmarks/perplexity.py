@@ -73,6 +73,7 @@ def main() -> None:
     parser.add_argument("text", type=Path)
     parser.add_argument("--bundle", type=Path, help="By default, SmolLM2 is compiled with --weights.")
     parser.add_argument("--weights", default="int4")
+    parser.add_argument("--cache", default="float32")
     parser.add_argument("--llama-cpp", type=Path)
     parser.add_argument("--gguf", type=Path, nargs="*", default=[])
     parser.add_argument("--windows", type=int, default=20)
@@ -83,7 +84,11 @@ def main() -> None:
         start = time.perf_counter()
         dims = {"sequence_length": f"1..{CHUNK}", "past_sequence_length": f"0..{WINDOW - 1}"}
         bundle = edgesmith.compile(
-            smollm2(), dims=dims, state={"past_key_values.*": "present.*"}, weights=given.weights
+            smollm2(),
+            dims=dims,
+            state={"past_key_values.*": "present.*"},
+            weights=given.weights,
+            cache=given.cache,
         )
         print(f"Compiled in {time.perf_counter() - start:.0f} s")
     ours = perplexity(bundle, given.text.read_text(encoding="utf-8"), given.windows)
