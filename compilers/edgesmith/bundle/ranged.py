@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,6 +35,10 @@ class RangedRuns:
         self._state: Arena | bytes | None = None
         self._idle: list[Arena] = []
         self._lock = threading.Lock()
+        self._is_held_as_given = not any(
+            port.encoding or port.permutation or port.labels or port.source.dtype != port.held.dtype
+            for port in (*report.inputs, *report.outputs)
+        )
 
     def __getstate__(self) -> tuple[Report, bytes | None]:
         return self._report, self._saved()
@@ -95,6 +99,8 @@ class RangedRuns:
 
     def _run(self, arena: Arena, sample: Sample) -> Sample:
         report, sizes = self._report, self._given(self._sizes(sample, arena))
+        if self._is_held_as_given:
+            return [y.copy() for y in arena.run(sample, sizes)]
         held = [ports.to_held(port, x[None])[0, ...] for port, x in zip(report.inputs, sample, strict=True)]
         outputs = zip(report.outputs, arena.run(held, sizes), strict=True)
         return [np.array(ports.from_held(port, y[None])[0, ...], order="C") for port, y in outputs]
@@ -142,6 +148,11 @@ class RangedRuns:
 
     def _split(self, given: Mapping[str, ArrayLike], as_steps: bool) -> _Samples:
         inputs = self._report.inputs
+        # The usual call needs few checks. The others cost a short run a twentieth of its time, in cache misses.
+        if self._is_held_as_given and isinstance(given, dict):
+            sample = [given.get(port.source.name) for port in inputs]
+            if all(map(_is_exact, inputs, sample)):
+                return _Samples([cast(Sample, sample)], "single", False)
         split = self._splitter.split(given, as_steps and self._report.memory.state_bytes > 0)
         names = [ports.array_name(ports.as_tensor(x.source), given, len(inputs) == 1) for x in inputs]
         is_ragged = split.stacking != "single" and any(ragged.shapes_name(name) in given for name in names)
@@ -168,6 +179,14 @@ class RangedRuns:
             if is_padded and port.shape_port:
                 arrays[port.shape_port] = np.stack(columns[port.shape_port])
         return arrays
+
+
+def _is_exact(port: PortInfo, array: object) -> bool:
+    return (
+        type(array) is np.ndarray
+        and array.dtype == port.source.dtype
+        and ports.fits(port.source, array.shape)
+    )
 
 
 def _is_padded(port: PortInfo, is_ragged: bool) -> bool:

@@ -271,7 +271,8 @@ class _Fuser(Retyper):
         ):
             return None
         others = [self.in_score_steps(x) if x.is_float else self[x] for x in node.inputs[3:]]
-        return integer, q, k, v, *others
+        operands: tuple[Tensor, ...] = (q, k, v, *others)
+        return (integer, *operands)
 
     def _in_score_steps(self, bias: Tensor) -> Tensor:
         return self.add(ops.Quantize(INT16), self[bias], quant=SCORE_QUANT, name=f"{bias.name}/int16")

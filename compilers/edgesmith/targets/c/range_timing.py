@@ -14,7 +14,7 @@ from edgesmith.schedule.block import Block
 from edgesmith.targets.c.extents import RunTimeExtents
 from edgesmith.targets.reporting import range_infos
 
-_POINTS = 7
+_POINTS = 9
 _NAMED_STEPS = 5
 # Of the longest run. A quicker step that is whole in every run is arithmetic on sizes, or works on a reduced tensor.
 _LEAST_SHARE = 1e-3

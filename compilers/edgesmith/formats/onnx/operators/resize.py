@@ -53,8 +53,10 @@ class _Axis:
 
 @operator("Resize", "Upsample", limits="32- and 64-bit integers in `nearest` mode only")
 def resize(b: ImportBuilder, node: OnnxCall) -> Tensor:
-    if b.varies(node[0]):
-        return _along_ranges(b, node)
+    return _along_ranges(b, node) if b.varies(node[0]) else _at_fixed_sizes(b, node)
+
+
+def _at_fixed_sizes(b: ImportBuilder, node: OnnxCall) -> Tensor:
     x = node[0]
     mode = node.choice("mode", ("nearest", "linear", "bilinear", "cubic"))
     transform = node.choice("coordinate_transformation_mode", _TRANSFORMS, "asymmetric")
@@ -103,7 +105,7 @@ def _along_ranges(b: ImportBuilder, node: OnnxCall) -> Tensor:
                 edge = b.binary("min", b.places(axis.length), b.scalar(sz.maximum(size - 1, 0)))
                 x = x if is_copy else b.label(b.add(ops.Gather(axis.axis), x, edge), b.shape(x))
     whole = replace(node.typed(0), value=b.without_extents(x))
-    return b.with_shape(resize(b, replace(node, inputs=[whole, *node.inputs[1:]])), sizes)
+    return b.with_shape(_at_fixed_sizes(b, replace(node, inputs=[whole, *node.inputs[1:]])), sizes)
 
 
 def _resized(b: ImportBuilder, node: OnnxCall, x: Tensor, mode: str, transform: str) -> Tensor:
