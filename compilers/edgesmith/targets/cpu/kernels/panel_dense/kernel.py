@@ -21,8 +21,9 @@ from edgesmith.targets.cpu.hardware import CpuHardware
 from edgesmith.targets.cpu.isa.records import CodeProduct
 from edgesmith.targets.cpu.kernels.panel_dense.base import PanelKernel, block_size
 
-# The panels that one row reads at once, and how far ahead it prefetches each, in bytes.
-_STREAMS, _AHEAD = 4, 1024
+# The panels that one row reads at once, and how far ahead it prefetches each, in bytes. Three measured quickest,
+# but float sums take four to hide the latency of their multiply-adds.
+_STREAMS, _FLOAT_STREAMS, _AHEAD = 3, 4, 1024
 # With fewer rows for each core, they would not hide its reading of all the weights.
 _LEAST_SHARED_ROWS = 16
 # In a longer block, the zero point's share of a float sum would swamp the rest.
@@ -165,7 +166,7 @@ class PanelDenseKernel(PanelKernel):
             product=self.product,
             chunk=self._chunk(rows),
             tallest=self._height(rows),
-            streams=min(_STREAMS, panels.count),
+            streams=min(_STREAMS if self.product else _FLOAT_STREAMS, panels.count),
             ahead=_AHEAD,
             least_shared_rows=_LEAST_SHARED_ROWS,
         )
