@@ -100,7 +100,18 @@ def python_calls() -> str:
 
     calls = {name: getattr(edgesmith, name) for name in edgesmith.__all__} | {
         f"Bundle.{name}": getattr(edgesmith.Bundle, name)
-        for name in ("load", "save", "to_zip", "run", "measure", "seeded_inputs", "reset", "on", "close")
+        for name in (
+            "load",
+            "save",
+            "to_zip",
+            "run",
+            "measure",
+            "generate",
+            "seeded_inputs",
+            "reset",
+            "on",
+            "close",
+        )
     }
     rows = (row(name, each) for name, each in calls.items() if inspect.isroutine(each))
     return markdown(["Call, in `edgesmith`", "Meaning"], rows)
