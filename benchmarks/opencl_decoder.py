@@ -1,12 +1,13 @@
 """SmolLM2-135M on an OpenCL device: tokens a second for a prompt and for the steps after it.
 
-    python -m benchmarks.opencl_decoder [--weights int4] [--cache float16] [--chunk 256] [--steps]
+    python -m benchmarks.opencl_decoder [--weights int4] [--cache float16] [--chunk 256] [--steps] [--bandwidth]
 
 Each figure is the best of three generations by the bundle's own C loop, sampling included.
 """
 
 import argparse
 import collections
+import itertools
 import time
 
 import numpy as np
@@ -14,6 +15,9 @@ import numpy as np
 import edgesmith
 from benchmarks.smollm2 import smollm2
 from edgesmith.bundle import Bundle
+from edgesmith.ir.ops.packed import Activations
+from tests.support.layers import Layers
+from tests.support.packed import random_weights
 
 # Tokens in a prompt, and after it.
 CASES = [(16, 128), (512, 128), (1792, 128)]
@@ -48,13 +52,35 @@ def print_steps(bundle: Bundle, chunk: int) -> None:
             print(f"{len(taken):4} x {1e3 * np.mean(taken):7.1f} µs  {kind}")
 
 
+def print_bandwidth() -> None:
+    """Of steps through matrices that are too large for a cache, at a 7B model's sizes."""
+    for bits, activations in itertools.product((4, 8), (Activations.BLOCKS, Activations.FLOAT)):
+        b = Layers(0, "float32")
+        x = b.feed(1, 4096)
+        for _ in range(3):
+            for rows, depth in ((14336, 4096), (4096, 14336)):
+                x = b.packed_dense(x, random_weights(b.random, rows, depth, bits), None, activations)
+        bundle = edgesmith.compile(b.model(x), "opencl")
+        taken, size = (
+            bundle.measure(bundle.seeded_inputs()).report.latency_ms,
+            bundle.report.memory.weights_bytes,
+        )
+        print(
+            f"int{bits}, activations as {activations}: {size / 1e6:.0f} MB at {size / taken / 1e6:,.0f} GB/s"
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--weights", default="int4", choices=["int4", "int8", "float"])
     parser.add_argument("--cache", default="float32")
     parser.add_argument("--chunk", type=int, default=256, help="The most tokens in one run.")
     parser.add_argument("--steps", action="store_true", help="Also time each kind of kernel.")
+    parser.add_argument("--bandwidth", action="store_true", help="Time large seeded matrices instead.")
     given = parser.parse_args()
+    if given.bandwidth:
+        print_bandwidth()
+        return
     start = time.monotonic()
     bundle = edgesmith.compile(
         smollm2(),

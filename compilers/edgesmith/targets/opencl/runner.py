@@ -17,7 +17,7 @@ from edgesmith.runtime.protocol import Answer, Signature
 from edgesmith.runtime.runner import Failure, Runner
 from edgesmith.runtime.session.ranged import RangedSession
 from edgesmith.runtime.session.resident import Resident
-from edgesmith.runtime.transports import LocalProcess, Program
+from edgesmith.runtime.transports import Program
 from edgesmith.runtime.writer import HOSTED_PLATFORM, runner_files
 from edgesmith.targets.base import Build
 from edgesmith.targets.opencl.devices import Choice, host_program
@@ -56,9 +56,7 @@ def build_runner(
     files: Mapping[str, bytes], name: str, signature: Signature, device: Choice, keeps_binary: bool = True
 ) -> Runner:
     model = files["runner_model.h"] if signature.has_ranges else runner_model(name)
-    caller = runner_files(model, HOSTED_PLATFORM)
-    if device.on:
-        caller["es_platform.h"] += (HOST / "private_output.h").read_bytes()
+    caller = runner_files(model, HOSTED_PLATFORM) | _platform(device)
     program = _program(files, name, device, keeps_binary, caller)
     return Runner(program, replace(signature, most_step_runs=_MOST_EVENT_RUNS), failures=_FAILURES)
 
@@ -82,9 +80,17 @@ def ranged_resident(build: Build, device: Choice, is_cpu: bool) -> RangedSession
 
 def launch(build: Build, files: Mapping[str, bytes], device: Choice, title: str) -> Launch:
     """Of a program whose own sources are `files`."""
-    caller = {"es_platform.h": HOSTED_PLATFORM.read_bytes(), **files}
-    program = _program(build.files, build.report.name, device, True, caller)
-    return Launch(program, LocalProcess(), title, is_timed=True, failures=_FAILURES)
+    program, on = (
+        _program(build.files, build.report.name, device, True, _platform(device) | {**files}),
+        device.on,
+    )
+    title = f"{title} in {on.info.title}" if on else title
+    return Launch(program, device.transport, title, not (on and on.info.emulator), _FAILURES)
+
+
+def _platform(device: Choice) -> dict[str, bytes]:
+    more = (HOST / "private_output.h").read_bytes() if device.on else b""
+    return {"es_platform.h": HOSTED_PLATFORM.read_bytes() + more}
 
 
 def _program(

@@ -175,7 +175,10 @@ class OpenClTarget(Target[OpenClHardware]):
         return runner.ranged_resident(build, choice, device.is_cpu) if os.name == "posix" else None
 
     def launch(self, build: Build, files: Mapping[str, bytes]) -> ProgramLaunch:
-        choice = devices.device_choice(build.report.options.get("device"))
+        return self.launch_on(build, files, None)
+
+    def launch_on(self, build: Build, files: Mapping[str, bytes], device: Device | None) -> ProgramLaunch:
+        choice = devices.device_choice(build.report.options.get("device"), device)
         return runner.launch(build, files, choice, devices.chosen_device(choice).name)
 
     def tune(self, graph: Graph, request: Request, seconds: float) -> CompileOptions:

@@ -87,7 +87,7 @@ class HorizontalFusion(Kernel):
         self.groups, self.items = first.groups + second.groups, max(first.items, second.items)
         self.local_bytes, self.macs = max(first.local_bytes, second.local_bytes), first.macs + second.macs
         self.has_barrier = first.has_barrier or second.has_barrier
-        self.registers = max(first.registers, second.registers)
+        self.registers, self.tuned = max(first.registers, second.registers), first.tuned and second.tuned
         self.takes_half = first.takes_half and second.takes_half
         self.reason = f"Its {first.family} and {second.family} kernels are independent, and share a launch."
         add_arrays(self, first, "a_")

@@ -43,5 +43,7 @@ def _can_relay(pair: Sequence[Launch], context: Context) -> bool:
     if any(len(launch.groups) != launch.kernel.groups for launch in pair):
         return False
     groups = {x: x.fewest_groups(context) for x in kernels}
+    if not any(groups.values()):  # the host judges them when they run, if one needs the other
+        return not set(kernels[0].outputs.values()).isdisjoint(kernels[1].inputs.values())
     is_short = any(x.macs * groups[x] <= _SHORT_MACS * hardware.compute_units * x.groups for x in kernels)
     return is_short and all(0 < count <= resident_groups(kernels, hardware) for count in groups.values())

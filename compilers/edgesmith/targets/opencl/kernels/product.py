@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgesmith.ir import Array, DType, ops
+from edgesmith.ir.extents import size as sz
 from edgesmith.ir.extents.demand import whole
 from edgesmith.ir.tensor import FLOAT
 from edgesmith.kernels.contraction import Contraction
@@ -16,6 +17,7 @@ from edgesmith.kernels.layer_rules import constant_parameters
 from edgesmith.kernels.rules import rule
 from edgesmith.limits import MAX_TENSOR_BYTES
 from edgesmith.schedule.layer import Layer
+from edgesmith.targets.opencl.dependent.derived import Alternatives
 from edgesmith.targets.opencl.hardware import OpenClHardware
 from edgesmith.targets.opencl.kernel import Kernel
 from edgesmith.targets.opencl.kernels.chain import chain_items, is_tiny
@@ -27,10 +29,13 @@ from edgesmith.targets.opencl.kernels.norm import NormedLayer
 from edgesmith.targets.opencl.kernels.tiles import Product, Tiles, chain_tiles, ranked_tiles
 from edgesmith.targets.opencl.kernels.weights import stored_dtype
 from edgesmith.targets.opencl.kernels.winograd import POINTS, InputTransform, OutputTransform, Winograd
+from edgesmith.targets.opencl.ranges.spans import only_if
 from edgesmith.targets.opencl.views import HALF
 
 # With fewer channels, Winograd's transforms cost more than they save.
 _LEAST_WINOGRAD_CHANNELS = 32
+# A run is short if it has no more than one in this many of the rows.
+_SHORT_SHARE = 8
 # Estimated cycles of the two transforms: to launch them, and for each element of their scratch on a compute unit.
 _TRANSFORM_CYCLES = {"gpu": (16000, 0.54), "cpu": (30000, 1.5)}
 
@@ -128,7 +133,32 @@ class ProductFamily(Family):
             Matrices(self._matrices, self.weight_dtype) if product.right_step is None else contraction.weights
         )
         epilogue = Epilogue(layer, bias=contraction.bias)
-        return product_kernels(layer, product, tiles, (contraction.x, right), epilogue, context)
+        kernels = product_kernels(layer, product, tiles, (contraction.x, right), epilogue, context)
+        return self._with_short_form(kernels[0]) if isinstance(kernels[-1], ProductKernel) else kernels
+
+    def _with_short_form(self, whole: Kernel) -> list[Kernel]:
+        """Where a run chooses the rows, few of them get lower tiles on the same weights."""
+        assert isinstance(whole, ProductKernel)
+        product, tiles, context = self.product, whole.tiles, self.context
+        rows, few = context.live_rows(self.layer.output), product.rows // _SHORT_SHARE
+        is_short = sz.at_most(rows.stop - rows.first, few)
+        if isinstance(is_short, int) or not (context.saves_launches and product.grouped and few):
+            return [whole]
+
+        def layout(each: Tiles) -> tuple[int, ...]:
+            return each.items, each.breadth, each.width, each.parts, each.part_depth(product), bool(each.mma)
+
+        ranked = ranked_tiles(replace(product, rows=few), context.hardware, False)
+        low = next((each for _, each in ranked if layout(each) == layout(tiles)), tiles)
+        if low.height >= tiles.height:
+            return [whole]
+        short = ProductKernel(self.layer, product, low, (whole.left, whole.right), whole.result, context)
+        short.constants = whole.constants
+        short.live, whole.live = (
+            only_if(is_short, short.live_groups),
+            only_if(1 - is_short, whole.live_groups),
+        )
+        return [Alternatives(short, whole)]
 
     def _matrices(self) -> Array:
         product = self.product

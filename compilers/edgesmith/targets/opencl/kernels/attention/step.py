@@ -13,7 +13,7 @@ from edgesmith.targets.opencl.kernels.tiles import ROW_PAD
 # Up to this many queries are taken one by one.
 FEW_QUERIES = 2
 # Past this many chunks of keys, the launch that joins parts costs less than taking the chunks in turn.
-LONG_CHUNKS = 2
+LONG_CHUNKS = 3
 # On a GPU: the items of a group, which are also the keys in a chunk, and the most values that one holds.
 _ITEMS, _MOST_VALUES = 256, 32
 _MOST_PARTS = 16

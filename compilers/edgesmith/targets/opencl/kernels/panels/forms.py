@@ -89,7 +89,7 @@ def _cycles(form: Form, work: Work, hardware: OpenClHardware) -> float:
     stages, turns = -(-work.units // form.stage), -(-form.stage // form.slices)
     sums, words = form.rows * form.columns, work.unit_words
     each_turn = sums * (words + 4) + form.columns * (2 * words + 8) + form.rows * (words + 4)
-    staging = -(-form.height * form.stage // form.items) * (6 * work.unit + 20)
+    staging = -(-form.height * form.stage // form.items) * (10 * work.unit + 20)
     instructions = stages * (staging + turns * each_turn + 3 * sums) + 2 * sums + 2 * form.slices + 40
     waiting = stages * (_STAGE_CYCLES + turns * _LOAD_CYCLES)
     resident = -(-groups // hardware.compute_units)
