@@ -340,7 +340,7 @@ def test_a_tuned_decoder_generates_the_same(tmp_path, monkeypatch):
 def test_a_board_generates_on_its_own_device(tmp_path):
     model = toy_decoder.save_model(tmp_path)
     bundle = edgesmith.compile(model, "opencl", hardware="mobile", **toy_decoder.ranged(4, 9))
-    with linux_board(tmp_path / "board") as board:
+    with linux_board(tmp_path / "board") as board, board.left_clean():
         board.export(OCL_ICD_VENDORS=OCLGRIND)
         report = bundle.generate(tokens=[5, 77], stop_tokens=[], on=board.address)
     assert (report.tokens, report.stop_reason) == (toy_decoder.greedy_tokens(model, [5, 77], 9), "cache_full")
