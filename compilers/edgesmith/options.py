@@ -222,8 +222,12 @@ def _size_or_range(value: object) -> object:
     """A range is kept as "LOW..HIGH". Python may give it as a pair."""
     if isinstance(value, tuple | list):
         value = "..".join(map(str, value))
-    if not isinstance(value, str) or value.strip().isdecimal():
-        return int(value) if isinstance(value, str) else value
+    if isinstance(value, str) and value.strip().isdecimal():
+        value = int(value)
+    if isinstance(value, int) and value < 1:
+        raise ValueError(f"a size must be 1 or more, not {value}; a range, such as 0..511, may start at 0")
+    if not isinstance(value, str):
+        return value
     found = re.fullmatch(r"\s*(\d{1,12})\s*\.\.\s*(\d{1,12})\s*", value)
     if not found:
         raise ValueError(f'"{value}" is neither a size nor a range; write it like 224 or 1..256')

@@ -13,6 +13,7 @@ def test_a_range_is_compiled_run_and_kept(cli, tmp_path):
     assert "neither a size nor a range" in cli(
         "compile", net.path, "--dim", "time=2..", "-o", bundle, status=2
     )
+    assert "a size must be 1 or more" in cli("compile", net.path, "--dim", "time=0", "-o", bundle, status=2)
     assert "ms (estimated)" in cli("compile", net.path, "--dim", "time=2..50", "-o", bundle)
 
     np.savez(given, x=(x := net.normal(1, 7, 4)))
