@@ -13,7 +13,7 @@ import soundfile
 import edgesmith
 from edgesmith.api import prepare
 from edgesmith.bundle import Bundle
-from edgesmith.errors import DataError, OptionError, SizeError
+from edgesmith.errors import DataError, OptionError, SizeError, ToolchainError
 from edgesmith.ir import ops
 from edgesmith.ir.interpreter import Interpreter
 from edgesmith.ir.ops.packed import Activations
@@ -181,6 +181,13 @@ def test_a_step_of_a_decoder_takes_few_launches_and_one_copy_of_the_weights(tmp_
     assert "Normalise" in projections and "Append" not in steps and "Normalise" not in steps
     assert sum(each.bytes == 40 * 32 * 4 for each in report.memory.constants) == 1
     assert [each.name for each in report.ranges if each.state_offset is not None] == ["past_sequence_length"]
+
+
+@pytest.mark.long
+def test_pocl_refuses_the_kernels_that_it_would_miscompile(tmp_path):
+    bundle = edgesmith.compile(small_llama(tmp_path), "opencl", hardware="h100", device="pthread")
+    with pytest.raises(ToolchainError, match="PoCL cannot run these kernels"):
+        bundle.run(tokens_from(0, [3]))
 
 
 CALLER = """
