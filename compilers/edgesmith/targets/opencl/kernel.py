@@ -88,7 +88,7 @@ class Kernel(ABC):
     items: int
     local_bytes = 0
     has_barrier = False  # if not, its items may also be run one after another, by fewer work-items
-    barrier_depth = 0  # of the branches between other kernels within which its barriers lie
+    has_sized_barriers = False  # a run's sizes choose between branches that have barriers
     can_fail = False
     takes_half = False  # its float tensors may be stored as float16
     pipe: PipeEnd | None = None

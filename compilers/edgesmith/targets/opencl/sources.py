@@ -31,7 +31,7 @@ TEMPLATES = Path(__file__).parent / "templates"
 FLOAT64 = Path(__file__).parent / "float64.cl"
 HALVES = Path(__file__).parent / "halves.cl"
 MMA = Path(__file__).parent / "kernels" / "mma.cl"
-NESTED = Path(__file__).parent / "dependent" / "nested.cl"
+BRANCHED = Path(__file__).parent / "dependent" / "branched.cl"
 DOT = Path(__file__).parent / "kernels" / "panels" / "dot.cl"
 # The same in every bundle.
 LIBRARY = (HOST / "es_opencl.h", HOST / "es_opencl.c", cl2.HEADER, cl2.SOURCE)
@@ -162,7 +162,7 @@ class Sources:
             HALVES: self.context.options.float16 or has_mma or is_used("es_widen4("),
             DOT: is_used("es_dot4("),
             MMA: has_mma,
-            NESTED: any(launch.kernel.barrier_depth > 1 for launch in launches),
+            BRANCHED: any(launch.kernel.has_sized_barriers for launch in launches),
             RELAY: bool(self.program.relays),
             FLOAT64: self.uses_double,
             VECTORS: self.context.has_vectors,

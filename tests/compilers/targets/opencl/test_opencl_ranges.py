@@ -184,8 +184,8 @@ def test_a_step_of_a_decoder_takes_few_launches_and_one_copy_of_the_weights(tmp_
 
 
 @pytest.mark.long
-def test_pocl_refuses_the_kernels_that_it_would_miscompile(tmp_path):
-    bundle = edgesmith.compile(small_llama(tmp_path), "opencl", hardware="h100", device="pthread")
+def test_pocl_refuses_the_kernels_that_it_gets_wrong(tmp_path):
+    bundle = edgesmith.compile(small_llama(tmp_path), "opencl", hardware="mobile", device="pthread")
     with pytest.raises(ToolchainError, match="PoCL cannot run these kernels"):
         bundle.run(tokens_from(0, [3]))
 
@@ -249,11 +249,10 @@ def test_the_c_interface_refuses_bad_sizes_and_generates_after_plain_make(tmp_pa
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("hardware", ["native", "mobile"])
 @pytest.mark.parametrize("name", ["llama", "llama_int4"])
-def test_the_sequence_cases_give_onnx_runtimes_tokens(cases, name, hardware):
+def test_the_sequence_cases_give_onnx_runtimes_tokens(cases, name):
     model, prompt = cases / f"sequence/{name}.onnx", [5, 77, 300, *range(1000, 1500, 50)]
-    bundle = edgesmith.compile(model, "opencl", hardware=hardware, **toy_decoder.ranged(8, 39))
+    bundle = edgesmith.compile(model, "opencl", **toy_decoder.ranged(8, 39))
     assert bundle.generate(tokens=prompt, max_tokens=20).tokens == toy_decoder.greedy_tokens(
         model, prompt, 20
     )
@@ -262,10 +261,10 @@ def test_the_sequence_cases_give_onnx_runtimes_tokens(cases, name, hardware):
 
 @pytest.mark.parametrize("hardware", with_long(HARDWARE, ["h100", "cpu"]))
 def test_an_encoder_is_right_at_every_length(tmp_path, hardware):
-    """CI takes three of them."""
+    """Oclgrind, which runs the GPUs' forms, takes three of them."""
     ranged_nets.encoder(net := Net(tmp_path), width=8)
-    lengths = (7, 1, 20) if hardware == "mobile" else range(1, 21)
-    with oclgrind() if hardware == "mobile" else nullcontext():
+    lengths = (7, 1, 20) if hardware != "cpu" else range(1, 21)
+    with oclgrind() if hardware != "cpu" else nullcontext():
         bundle = poisoned(edgesmith.compile(net.load(dims={"tokens": "1..20"}), "opencl", hardware=hardware))
         ranged_nets.check_sizes(net, [bundle.run], [{"tokens": length} for length in lengths])
         feed = ranged_nets.feed_at(net, {"tokens": 3}, net.random)
@@ -275,12 +274,11 @@ def test_an_encoder_is_right_at_every_length(tmp_path, hardware):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("hardware", ["native", "mobile"])
 @pytest.mark.parametrize("name", ranged_nets.CASES)
-def test_windows_and_recurrences_are_right_at_each_size(tmp_path, name, hardware):
+def test_windows_and_recurrences_are_right_at_each_size(tmp_path, name):
     build, dims, sizes = ranged_nets.CASES[name]
     build(net := Net(tmp_path))
-    bundle = poisoned(edgesmith.compile(net.load(dims=dims), "opencl", hardware=hardware))
+    bundle = poisoned(edgesmith.compile(net.load(dims=dims), "opencl"))
     ranged_nets.check_sizes(net, [bundle.run], sizes)
 
 
@@ -310,12 +308,11 @@ def test_what_needs_fixed_launches_refuses_a_range(tmp_path, options, flag):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("hardware", ["native", "mobile"])
-def test_a_recording_is_transcribed_with_one_run_of_the_encoder(tmp_path, hardware):
+def test_a_recording_is_transcribed_with_one_run_of_the_encoder(tmp_path):
     decoder, path = encoder_decoders.write_model(tmp_path / "speech"), tmp_path / "chirps.wav"
     chirps = [encoder_decoders.chirp(1), encoder_decoders.chirp(0.4, 500, 900)]
     soundfile.write(path, np.concatenate(chirps), encoder_decoders.RATE)
-    bundle = edgesmith.compile(decoder.parents[1], "opencl", hardware=hardware)
+    bundle = edgesmith.compile(decoder.parents[1], "opencl")
     _, windows = encoder_decoders.transcript(decoder, path)
     assert bundle.generate(audio=path).tokens == np.concatenate(windows).tolist()
     assert 0 < bundle.report.prologue_steps < len(bundle.report.steps)

@@ -48,9 +48,6 @@ def _joined(one: Kernel, other: Kernel, context: Context) -> HorizontalFusion | 
         return None
     if not (small.fewest_groups(context) and large.fewest_groups(context)):
         return None
-    # PoCL 3.1 miscompiles barriers in nested branches, so only a bundle for NVIDIA's GPUs has them.
-    if (small.barrier_depth or large.barrier_depth) and not context.hardware.mma:
-        return None
     if HorizontalFusion.takes(large, small):
         return HorizontalFusion(large, small)
     family = isinstance(small, ProductKernel) and family_of(small.layers[-1], context)

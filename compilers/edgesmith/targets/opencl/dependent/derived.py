@@ -54,7 +54,7 @@ class Wrapper(Kernel):
         self.groups, self.items, self.local_bytes = inner.groups, inner.items, inner.local_bytes
         self.has_barrier, self.can_fail, self.takes_half = inner.has_barrier, inner.can_fail, inner.takes_half
         self.tuned, self.macs, self.pipe, self.live = inner.tuned, inner.macs, inner.pipe, inner.live
-        self.barrier_depth = inner.barrier_depth
+        self.has_sized_barriers = inner.has_sized_barriers
         add_arrays(self, inner, "")
 
 
@@ -88,7 +88,6 @@ class HorizontalFusion(Kernel):
         self.groups, self.items = first.groups + second.groups, max(first.items, second.items)
         self.local_bytes, self.macs = max(first.local_bytes, second.local_bytes), first.macs + second.macs
         self.has_barrier = first.has_barrier or second.has_barrier
-        self.barrier_depth = self.has_barrier + max(first.barrier_depth, second.barrier_depth)
         self.registers, self.tuned = max(first.registers, second.registers), first.tuned and second.tuned
         self.takes_half = first.takes_half and second.takes_half
         self.reason = f"Its {first.family} and {second.family} kernels are independent, and share a launch."
@@ -97,7 +96,7 @@ class HorizontalFusion(Kernel):
         if first.is_ranged or second.is_ranged:
             one, other = first.live_groups, second.live_groups
             count, more = (sz.maximum(stop - start, 0) for start, stop in (one, other))
-            self.live = Extent(0, count + more)
+            self.live, self.has_sized_barriers = Extent(0, count + more), self.has_barrier
             self.sizes |= {"n_first": one.first, "n_count": count, "n_second": other.first}
 
     @staticmethod
