@@ -21,6 +21,9 @@ from edgesmith.runtime import base_cache
 
 # The least recently used results go when they take more than this.
 CACHE_BYTES = 2 * 2**30
+# Pruning looks at every result. So a process prunes at its first build, and then after adding this part of the limit.
+_PRUNE_SHARE = 1 / 64
+_bytes_until_prune: dict[Path, float] = {}
 
 _ZIG = Path(ziglang.__file__).resolve().with_name("zig.exe" if os.name == "nt" else "zig")
 # A cache for each installation of Zig, since two would keep rebuilding each other's libraries.
@@ -48,6 +51,16 @@ def libc_headers(name: str) -> Path:
 
 
 def version() -> str:
+    try:
+        status = _ZIG.stat()
+    except OSError:
+        return _version_of(None)
+    return _version_of((status.st_ino, status.st_mtime_ns))
+
+
+@functools.cache
+def _version_of(_installation: tuple[int, int] | None) -> str:
+    """Each build asks, and reading a package's metadata takes milliseconds."""
     return importlib.metadata.version("ziglang")
 
 
@@ -148,7 +161,7 @@ def cached(recipe: object, files: Mapping[str, bytes], suffix: str, make: Callab
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(content)
         make(folder)
-        _prune(results)
+        _make_room(results, (folder / f"output{suffix}").stat().st_size)
         arriving = results / f"{folder.name}.partial"
         shutil.move(folder / f"output{suffix}", arriving)
         arriving.replace(result)
@@ -172,6 +185,14 @@ def try_out(triple: str) -> None:
                 f"A program that was built in {cache_folder()} does not run: {error}. "
                 "Set EDGESMITH_CACHE to a folder whose file system allows programs."
             ) from None
+
+
+def _make_room(results: Path, size: int) -> None:
+    left = _bytes_until_prune.get(results, 0) - size
+    if left < 0:
+        _prune(results)
+        left = CACHE_BYTES * _PRUNE_SHARE
+    _bytes_until_prune[results] = left
 
 
 def _prune(results: Path) -> None:
