@@ -118,7 +118,7 @@ def _plugin(emulator: str) -> Path:
     found = re.search(r"version (\d+)", _answer(emulator, "--version"))
     # QEMU 9 raised the oldest interface that it takes.
     api = 2 if found and int(found[1]) >= 9 else 1
-    flags = ["-target", host_triple(), "-O2", "-g0", "-shared", "-fPIC", f"-DPLUGIN_API={api}"]
+    flags = ["-target", host_triple(), "-O2", "-g0", "-s", "-shared", "-fPIC", f"-DPLUGIN_API={api}"]
     flags += ["-Wl,-undefined,dynamic_lookup"] * (sys.platform == "darwin")
     return toolchain.build({_PLUGIN.name: _PLUGIN.read_bytes()}, [*flags, _PLUGIN.name], ".so")
 

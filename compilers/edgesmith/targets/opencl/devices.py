@@ -24,7 +24,7 @@ INSTALL = (
 )
 # With __AVX__, OpenCL's header includes all of x86's intrinsics, which take longer to compile than the program.
 _FLAGS = ("-std=c11", "-O1", "-g0", "-I.", "-U__AVX__")
-_LINK = ("-framework", "OpenCL") if sys.platform == "darwin" else ("-lOpenCL",)
+_LINK = ("-framework", "OpenCL") if sys.platform == "darwin" else ("-s", "-lOpenCL")
 _PROBE_SECONDS = 60
 
 

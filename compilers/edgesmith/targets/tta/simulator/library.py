@@ -48,7 +48,7 @@ def _library(plugins: Mapping[str, bytes]) -> ctypes.CDLL:
     files = {**plugins, **sources()}
     units = [name for name in sorted(files) if name.endswith(".c")]
     library = ctypes.CDLL(
-        str(toolchain.build(files, ["-std=c11", "-O2", "-g0", "-shared", "-fPIC", *units], ".so"))
+        str(toolchain.build(files, ["-std=c11", "-O2", "-g0", "-s", "-shared", "-fPIC", *units], ".so"))
     )
     for name, (result, arguments) in _SIGNATURES.items():
         getattr(library, name).restype, getattr(library, name).argtypes = result, arguments
