@@ -9,6 +9,9 @@ from hypothesis import HealthCheck, settings
 # The tests run one to a core, where a second BLAS thread only spins.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+# By default Python looks for cycles after every 700 new objects, which took 6% of the time that the tests spend in it.
+gc.set_threshold(50_000)
+
 # A shell starts a background job with Ctrl-C ignored, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

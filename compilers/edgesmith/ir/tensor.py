@@ -1,5 +1,6 @@
 """Tensors, their element types and their quantisation."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any, Self
@@ -39,6 +40,13 @@ def fraction_bits(values: Array) -> int:
     return next((bits for bits in range(FLOAT_BITS) if not (values * 2**bits % 1).any()), FLOAT_BITS)
 
 
+@functools.cache
+def _type_name(dtype: DType) -> str:
+    """NumPy is slow to give it, and every check of a node words its message beforehand."""
+    return str(dtype)
+
+
+@functools.cache
 def limits(dtype: DType) -> tuple[int, int]:
     """The least and greatest value of an integer or boolean type."""
     if dtype == BOOL:
@@ -141,4 +149,4 @@ class Tensor:
         return wide - self.q.arrays(self.rank)[1].astype(dtype) if has_zero_points else wide
 
     def __repr__(self) -> str:
-        return f'"{self.name}" {self.dtype}{list(self.shape)}'
+        return f'"{self.name}" {_type_name(self.dtype)}{list(self.shape)}'
