@@ -151,7 +151,7 @@ def test_targets_give_the_interpreter_s_bits(tmp_path, options):
 def test_flash_does_not_grow_with_the_steps_and_is_less_than_in_float(tmp_path):
     def flash(steps, **options):
         net = classifier(tmp_path, "GRU", 3, 16, steps)
-        data = {"calibration": samples(net, 2)} if options else {}
+        data = {"calibration": samples(net, 1)} if options else {}
         memory = edgesmith.compile(net.load(), hardware="cortex-m4", **data, **options).report.memory
         return memory.weights_bytes + memory.code_bytes
 
