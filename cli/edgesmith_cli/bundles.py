@@ -137,7 +137,8 @@ def _read_inputs(
 
 
 def print_run(report: RunReport, every_step: bool) -> None:
-    counters, shown = list(report.counters), report.steps
+    shown = report.steps
+    counters = [name for name in report.counters if any(name in step.counters for step in shown)]
     if not every_step and len(shown) > _SLOWEST_SHOWN:
         shown = sorted(shown, key=lambda step: -step.latency_ms)[:_SLOWEST_SHOWN]
         say(f"The slowest {len(shown)} of {len(report.steps)} steps; --steps lists them all.")

@@ -202,7 +202,7 @@ class TtaAccelerator(Accelerator[TtaProgram]):
             except MachineError as error:
                 if self.core.basic:
                     raise
-                raise ProgramMisfitError(str(error)) from None
+                raise ProgramMisfitError(str(error), **error.details) from None
         return self._linked[1]
 
     def files(self, layout: Layout[TtaProgram]) -> DeviceFiles:

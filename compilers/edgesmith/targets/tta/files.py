@@ -1,6 +1,7 @@
 """The TTA's files in a bundle."""
 
 import json
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -115,6 +116,7 @@ def device_files(name: str, partitions: Partitions, linked: Linked, hardware: Tt
         "mailbox": list(machine.spaces).index("mailbox"),
         "most_cycles": most_cycles(partitions),
         "signature": signature(hardware, linked.encoding),
+        "program_tag": zlib.crc32(linked.binary.data) or 1,
     }
     texts = {
         f"{name}_tta.h": render(TEMPLATES / "core.h.j2", **values),

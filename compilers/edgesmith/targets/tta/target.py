@@ -20,6 +20,7 @@ from edgesmith.targets.tta.core.from_adf import described_by
 from edgesmith.targets.tta.diagram import diagram
 from edgesmith.targets.tta.files import embedded_images, simulator_sources
 from edgesmith.targets.tta.hardware import PRESETS, TtaHardware
+from edgesmith.targets.tta.machine import MachineError
 from edgesmith.targets.tta.plan.rules import SUPPORT
 from edgesmith.targets.tta.report import TtaMachine
 from edgesmith.targets.tta.rtl import verilator
@@ -77,8 +78,15 @@ class TtaTarget(HybridTarget[TtaHardware]):
             return super().compile_with(graph, request, hardware, accelerator)
         except ProgramMisfitError as error:
             note = f"The TTA runs only its basic routines, and the host the rest. {error}"
-            basic = TtaAccelerator(hardware, request, basic=True)
+            whole = error.details.get("instruction_bytes", 0)
+        basic = TtaAccelerator(hardware, request, basic=True)
+        try:
             return super().compile_with(replace(graph, notes=[*graph.notes, note]), request, hardware, basic)
+        except MachineError as error:
+            if whole <= error.details.get("instruction_bytes", whole):
+                raise
+            more = f"That leaves some nodes to the host; with instruction_bytes = {whole} the TTA runs those too."
+            raise MachineError(f"{error} {more}", **error.details) from None
 
     def runner_inputs(self, build: Build, hardware: TtaHardware) -> RunnerInputs:
         """The simulator's objects are built apart, so that all bundles share them in the cache."""

@@ -10,7 +10,7 @@ from edgesmith.ir import Quant, Requant, Rounding, Window, ops
 from edgesmith.ir.tensor import INT8, INT16, UINT8
 from edgesmith.targets.tta.core.from_adf import machine_of
 from edgesmith.targets.tta.hardware import PRESETS
-from edgesmith.targets.tta.machine import write_adf
+from edgesmith.targets.tta.machine import MachineError, write_adf
 from tests.compilers.codegen.test_integer_norms import hard_rows, norm
 from tests.support import tflite_builder
 from tests.support.attention import attentions, self_attention
@@ -150,6 +150,8 @@ def test_a_machine_that_is_too_small_for_a_node_leaves_it_to_the_host(transforme
     bundle = check(transformer, random_inputs(transformer), "tta", hardware=small, encoding="fitted")
     assert reasons(bundle).keys() == {"QuantNormalise", "Attention", "Transpose"}
     assert any("instruction memory of 2,000 bytes is too small" in note for note in bundle.report.notes)
+    with pytest.raises(MachineError, match=r"leaves some nodes to the host; with instruction_bytes = \d+ "):
+        edgesmith.compile(transformer, "tta", hardware={"instruction_bytes": 100})
 
 
 def test_the_variance_of_a_quantised_tflite_norm(tmp_path):

@@ -69,6 +69,16 @@ def test_one_small_core_runs_every_operator_and_reports_its_faults(tmp_path, mon
         with pytest.raises(ToolchainError, match=message):
             edited(path, old, new).run(inputs)
 
+    # As when a second network is opened: an empty program, with another tag, takes the core before each run.
+    replaces = f"""int tta_core_load(void *, const unsigned char *, size_t, unsigned, unsigned);
+    if (tta_core_load(*(void **){name.upper()}_DEVICE_CONTEXT(arena), program, 0, {name.upper()}_TTA_SIGNATURE, 7))
+        return 1;
+    \\g<0>"""
+    shared = edited(f"{name}_tta.c", rb"return \w+_tta_run", replaces.encode())
+    assert_matches(shared.run(inputs), interpret(model.graph, inputs))
+    package = get_target("tta").rtl_flow().files(check(model, target="tta", hardware=TINY_CORE).build)
+    assert package[f"{name}_tta_core.c"] == bundle.build.files[f"rtl/{name}_tta_core.c"]
+
 
 def test_what_has_no_verilog_is_refused_by_name():
     model = two_partitions()

@@ -45,11 +45,11 @@ def _with_room(machine: Machine) -> Machine:
 def _encoded(
     machine: Machine, program: Program, hardware: TtaHardware, options: TtaOptions
 ) -> tuple[Encoding, Binary]:
-    def fitted() -> Encoding:
+    def fitted(rtl: bool) -> Encoding:
         # The Verilog's instruction memory has words of one width.
-        return fitted_encoding(machine, program, sparse=False if options.rtl else None)
+        return fitted_encoding(machine, program, sparse=False if rtl else None)
 
-    encoding = fitted() if options.encoding == "fitted" else machine_encoding(machine)
+    encoding = fitted(options.rtl) if options.encoding == "fitted" else machine_encoding(machine)
     binary = encode(encoding, program)
     if (size := len(binary.data)) <= hardware.instruction_bytes:
         return encoding, binary
@@ -57,8 +57,10 @@ def _encoded(
         f"The instruction memory of {hardware.instruction_bytes:,} bytes is too small for the program's "
         f"{len(binary.words):,} instructions: instruction_bytes = {size} is the least that would do."
     )
-    if (shorter := len(encode(fitted(), program).data)) <= hardware.instruction_bytes:
-        message += f" With --encoding fitted they take {shorter:,} bytes, on a core for this network alone."
+    shorter, as_verilog = (len(encode(fitted(rtl), program).data) for rtl in (options.rtl, True))
+    if shorter <= hardware.instruction_bytes:
+        message += f" With --encoding fitted they take {shorter:,} bytes, on a core for this network alone"
+        message += f", or {as_verilog:,} with --rtl." if as_verilog != shorter else "."
     raise MachineError(message, instruction_bytes=size)
 
 

@@ -29,10 +29,10 @@ class ControlPort:
             Signal(range(instructions + 2), name="program_length"),
         )
         self._instructions = instructions
-        self._stored = {
-            Register.REGION_BASE + at: Signal(32, name=f"region_word{at}") for at in range(2 * REGIONS)
-        }
-        words, unaligned = list(self._stored.values()), beat_bytes.bit_length() - 1
+        words = [Signal(32, name=f"region_word{at}") for at in range(2 * REGIONS)]
+        self._stored = dict(enumerate(words, Register.REGION_BASE))
+        self._stored[Register.PROGRAM_TAG] = Signal(32, name="program_tag")
+        unaligned = beat_bytes.bit_length() - 1
         self.regions = [
             Region(Cat(Const(0, unaligned), base[unaligned:]), size)
             for base, size in zip(words[::2], words[1::2], strict=True)

@@ -32,13 +32,15 @@ def machine_verilog(hardware: TtaHardware) -> bytes:
     return verilog(hardware, machine_encoding(machine_of(hardware)))
 
 
-def _readme(hardware: TtaHardware, name: str, is_fitted: bool = False) -> dict[str, bytes]:
+def _readme(
+    hardware: TtaHardware, name: str, is_fitted: bool = False, tests_network: bool = True
+) -> dict[str, bytes]:
     serves = (
         "Its decoder fits this network only."
         if is_fitted
         else "It runs any network compiled for its machine."
     )
-    tested = "the network's first partition" if name else "a small convolution and a pool"
+    tested = "the network's first partition" if tests_network else "a small convolution and a pool"
     text = render(TEMPLATES / "README.md.j2", hardware=hardware, name=name, serves=serves, tested=tested)
     return {"README.md": text.encode()}
 
@@ -74,13 +76,12 @@ def files_in_folder(build: Build) -> dict[str, bytes]:
     return {path.removeprefix(prefix): each for path, each in build.files.items() if path.startswith(prefix)}
 
 
-def core_files(hardware: TtaHardware) -> dict[str, bytes]:
-    """The core alone. Its test bench runs a small network of our own."""
+def core_files(hardware: TtaHardware, name: str = "") -> dict[str, bytes]:
+    """The core, and what joins a bundle of this name to it. Its test bench runs a small network of our own."""
     from edgesmith.targets import get_target
 
     options = TtaOptions(hardware=hardware.model_dump(), rtl=True, partitioner="greedy")
     build = get_target("tta").compile(_bench_network(), Request("bench", "bench", options))
     own = files_in_folder(build)
-    return {path: each for path, each in own.items() if path not in network_on_core("bench")} | _readme(
-        hardware, ""
-    )
+    files = {path: each for path, each in own.items() if path not in network_on_core("bench")}
+    return files | (network_on_core(name) if name else {}) | _readme(hardware, name, tests_network=False)

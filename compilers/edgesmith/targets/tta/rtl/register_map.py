@@ -1,6 +1,7 @@
 """The control port's registers. The Verilog, the C driver and the test bench all take them from here."""
 
 from enum import IntEnum, IntFlag
+from typing import Self
 
 REGIONS = 3
 
@@ -8,26 +9,34 @@ REGIONS = 3
 class Register(IntEnum):
     """Each has 32 bits. Its address is four times its number."""
 
-    CONTROL = 0  # write `Control`
-    STATUS = 1  # read `Status`
-    INTERRUPT_ENABLE = 2  # while bit 0 is set, `irq` follows DONE
-    SIGNATURE = 3  # of the machine and its encoding
-    CYCLES = 4  # from the first instruction to the halt
-    STALLS = 5
-    PROGRESS = 6  # what `config_mark` last wrote
-    INSTRUCTION_BITS = 7
-    INSTRUCTION_PART = 8  # a write shifts 32 bits into the next instruction, from below
-    INSTRUCTION_ADDRESS = 9  # a write stores that instruction there
-    PROGRAM_LENGTH = 10  # in instructions
-    PROGRAM_CAPACITY = 11
-    REGION_BASE = 16  # region n has this register and the next, 2n further on
-    REGION_BYTES = 17
+    meaning: str
+
+    def __new__(cls, number: int, meaning: str) -> Self:
+        register = int.__new__(cls, number)
+        register._value_, register.meaning = number, meaning
+        return register
+
+    CONTROL = 0, "write: the CONTROL flags"
+    STATUS = 1, "read: the STATUS flags"
+    INTERRUPT_ENABLE = 2, "while bit 0 is set, irq follows DONE"
+    SIGNATURE = 3, "read: a checksum of the machine and its encoding"
+    CYCLES = 4, "read: from the first instruction to the halt"
+    STALLS = 5, "read: those of the cycles in which the core waited"
+    PROGRESS = 6, "read: the step of the network that is running"
+    INSTRUCTION_BITS = 7, "read: an instruction's width"
+    INSTRUCTION_PART = 8, "write: shifts 32 bits into the next instruction, from below"
+    INSTRUCTION_ADDRESS = 9, "write: stores that instruction at this address"
+    PROGRAM_LENGTH = 10, "in instructions; the core halts at this address"
+    PROGRAM_CAPACITY = 11, "read: the instructions that its memory holds"
+    PROGRAM_TAG = 12, "the driver's note of which program is loaded; 0 after a reset"
+    REGION_BASE = 16, "region 0's address on the AXI master; region n has this and the next, 8n bytes on"
+    REGION_BYTES = 17, "its size; only region 0 may be written"
 
 
 class Control(IntFlag):
     START = 1
     STOP = 2
-    ACKNOWLEDGE = 4  # clears DONE
+    ACKNOWLEDGE = 4
 
 
 class Status(IntFlag):

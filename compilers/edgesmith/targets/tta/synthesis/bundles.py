@@ -19,7 +19,7 @@ class TtaRtlFlow(RtlFlow):
 
     def files(self, build: Build) -> dict[str, bytes]:
         if sources.core_of(build).text is None:
-            return core_files(sources.described(build.report.hardware))
+            return core_files(sources.described(build.report.hardware), build.report.name)
         return files_in_folder(build)
 
     def estimates(self, report: Report) -> list[FpgaArea]:

@@ -11,12 +11,13 @@ static tta_result reported(void *core, tta_result result) {
 
 static int is_busy(void *core) { return tta_platform_read(core, TTA_STATUS) & TTA_STATUS_BUSY; }
 
-tta_result tta_core_load(void *core, const unsigned char *program, size_t bytes, uint32_t signature) {
+tta_result tta_core_load(void *core, const unsigned char *program, size_t bytes, uint32_t signature, uint32_t tag) {
     if (tta_platform_read(core, TTA_SIGNATURE) != signature) return reported(core, TTA_OTHER_CORE);
     if (is_busy(core)) return reported(core, TTA_IS_BUSY);
     const uint32_t bits = tta_platform_read(core, TTA_INSTRUCTION_BITS);
     const size_t count = bytes * 8 / bits;
     if (count > tta_platform_read(core, TTA_PROGRAM_CAPACITY)) return reported(core, TTA_PROGRAM_TOO_LONG);
+    tta_platform_write(core, TTA_PROGRAM_TAG, 0);
     size_t at = 0; /* instructions lie back to back, from the first byte's top bit */
     for (uint32_t address = 0; address < count; address++) {
         uint32_t part = 0;
@@ -28,8 +29,11 @@ tta_result tta_core_load(void *core, const unsigned char *program, size_t bytes,
     }
     tta_platform_write(core, TTA_PROGRAM_LENGTH, (uint32_t)count);
     tta_platform_write(core, TTA_INTERRUPT_ENABLE, 1);
+    tta_platform_write(core, TTA_PROGRAM_TAG, tag);
     return TTA_OK;
 }
+
+int tta_core_holds(void *core, uint32_t tag) { return tta_platform_read(core, TTA_PROGRAM_TAG) == tag; }
 
 tta_result tta_core_start(void *core, const tta_region regions[TTA_REGIONS]) {
     if (is_busy(core)) return reported(core, TTA_IS_BUSY);
