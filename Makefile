@@ -12,7 +12,7 @@ NODE_MODULES := frontend/node_modules/.package-lock.json
 UI := backend/edgesmith_backend/static/index.html
 UI_SOURCES := $(shell find frontend -name node_modules -prune -o -name generated -prune -o -type f -print)
 
-.PHONY: run test pytest test-programs lint lint-python lint-frontend ui openapi
+.PHONY: run test test-programs lint lint-python lint-frontend ui openapi
 
 # The tests start many processes, and each would compile all that it imports again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -22,11 +22,8 @@ run: $(VENV)/.installed $(UI)
 	@exec $(BIN)/edgesmith serve $(ARGS)
 
 test:
-	@$(MAKE) --no-print-directory --jobs 4 lint pytest
-
-# Beside the linters, so that no core waits for the slowest of them. The tests run make too, and not as a part of this one.
-pytest: test-programs $(VENV)/.installed-test $(UI)
-	env -u MAKEFLAGS -u MFLAGS $(BIN)/pytest -n 2 --dist worksteal -m "not long" $(ARGS)
+	@$(MAKE) --no-print-directory --jobs 3 test-programs lint $(UI)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not long" $(ARGS)
 
 test-programs: | $(BIN)/pip
 	@sh scripts/apt-install.sh $(TEST_PACKAGES)
