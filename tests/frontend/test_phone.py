@@ -58,7 +58,11 @@ def test_no_page_scrolls_sideways(browser, server, tmp_path):
     options = {"quantize": "int8", "partitioner": "greedy"}
     (row,) = server.post(f"/models/{model}/comparisons", json=request | {"options": options})["rows"]
     opencl = server.post(f"/models/{model}/builds", json={"target": "opencl"})["id"]
+    packed = server.post(f"/models/{model}/builds", json={"target": "cpu", "options": {"weights": "int8"}})[
+        "id"
+    ]
     server.succeeded("builds", opencl)
+    server.succeeded("builds", packed)
     server.succeeded("runs", row["run_id"])
     roof = server.client.get(f"/runs/{row['run_id']}/roofline").json()["roof"]
     assert (roof["gmacs"], roof["gb_per_s"]) == (64 * 0.4, 8 * 0.4)
@@ -71,7 +75,7 @@ def test_no_page_scrolls_sideways(browser, server, tmp_path):
     page.goto(f"/projects/{project}#token={server.token}")
     expect(page.locator("main h1")).to_be_visible()
     for pattern in addresses():
-        build = opencl if pattern.endswith("/kernels") else row["build_id"]
+        build = {"kernels": opencl, "weights": packed}.get(pattern.rpartition("/")[2], row["build_id"])
         values = {"projectId": project, "modelId": model, "buildId": build, "target?": "tta"}
         visit(page, re.sub(r":([\w?]+)", lambda name, values=values: values[name[1]], pattern))
         assert (page.title().startswith("There is no such page")) == (pattern == "/*"), pattern

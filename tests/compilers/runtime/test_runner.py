@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import edgesmith
-from edgesmith.errors import BundleError, DataError, ToolchainError
+from edgesmith.errors import BundleError, DataError, SizeError, ToolchainError
 from edgesmith.ir.interpreter import interpret
 from edgesmith.runtime.protocol import Job, Signature
 from edgesmith.runtime.runner import Failure, Runner
@@ -87,7 +87,8 @@ def test_an_installed_runner_takes_several_jobs_over_another_transport(bundles, 
     [
         (2, DataError, "an index that is outside"),
         (7, BundleError, "^Refused: {why} \ufffd$"),
-        (8, ToolchainError, "status 8. {why}"),
+        (8, SizeError, "outside its range"),
+        (99, ToolchainError, "status 99. {why}"),
         (-11, ToolchainError, "signal 11"),
     ],
 )

@@ -16,9 +16,10 @@ CLOCK = "clk"
 # Every size of ECP5 comes in it.
 _PACKAGE = "CABGA381"
 _REPORT = "timing.json"
-# On a core that fills half the part, this placer needs 15% less wire than the default, and this router is
-# several times as quick.
-_ALGORITHMS = ("--placer", "static", "--router", "router2")
+# On a large core, this placer needs 15% less wire than the default, and this router is several times as quick. A
+# small one keeps the defaults, since on one these found no route for the clock.
+_FOR_LARGE_CORES = ("--placer", "static", "--router", "router2")
+_LARGE_CELLS = 40_000
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,12 @@ def place_and_route(
     netlist = json.loads((folder / NETLIST).read_bytes())
     register_ports(netlist["modules"][TOP])
     (folder / NETLIST).write_text(json.dumps(netlist))
+    is_large = len(netlist["modules"][TOP]["cells"]) > _LARGE_CELLS
     del netlist
     arguments = [
         f"--{part.name.removeprefix('ecp5-')}", "--package", _PACKAGE, "--speed", str(speed_grade),
         "--json", f"{MOUNT}/{NETLIST}", "--top", TOP, "--lpf-allow-unconstrained",
-        "--freq", f"{clock_mhz:g}", "--timing-allow-fail", "--seed", str(seed), *_ALGORITHMS,
+        "--freq", f"{clock_mhz:g}", "--timing-allow-fail", "--seed", str(seed), *(_FOR_LARGE_CORES if is_large else ()),
         "--report", f"{MOUNT}/{_REPORT}",
     ]  # fmt: skip
     NEXTPNR.run(arguments, folder, limit)
