@@ -78,12 +78,12 @@ class TtaTarget(HybridTarget[TtaHardware]):
             return super().compile_with(graph, request, hardware, accelerator)
         except ProgramMisfitError as error:
             note = f"The TTA runs only its basic routines, and the host the rest. {error}"
-            whole = error.details.get("instruction_bytes", 0)
+            whole = error.details.get("instruction_bytes")
         basic = TtaAccelerator(hardware, request, basic=True)
         try:
             return super().compile_with(replace(graph, notes=[*graph.notes, note]), request, hardware, basic)
         except MachineError as error:
-            if whole <= error.details.get("instruction_bytes", whole):
+            if whole is None or error.details.get("instruction_bytes") in (None, whole):
                 raise
             more = f"That leaves some nodes to the host; with instruction_bytes = {whole} the TTA runs those too."
             raise MachineError(f"{error} {more}", **error.details) from None
